@@ -1,0 +1,117 @@
+//! Everything that the stand-in remembers, and the site that it starts with.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use super::job::Job;
+use super::{Access, Behavior, Credential, Host, Inventory, Template};
+use super::{LINUX_ROOT, PRODUCTION, PROVISION_LINUX, PROVISIONING};
+
+/// What a request for a new token gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tokens {
+    Issued,
+    /// 403, as for an account from LDAP.
+    Refused,
+    /// An HTML 404, as on controllers that dropped OAuth2.
+    NoRoute,
+}
+
+/// Switches that a test may flip at any time.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// Shown by `me/`, and decides who may cancel. Each object's `Access` applies either way.
+    pub superuser: bool,
+    pub basic_auth: bool,
+    pub tokens: Tokens,
+    /// When off, `bulk/host_delete/` is an HTML 404, as before 23.6.0.
+    pub bulk_delete: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { superuser: true, basic_auth: true, tokens: Tokens::Issued, bulk_delete: true }
+    }
+}
+
+#[derive(Default)]
+pub struct State {
+    pub gateway: bool,
+    pub settings: Settings,
+    pub token: String,
+    pub valid_tokens: BTreeMap<u64, String>,
+    /// One sequence for every kind of object, so that an id sent to the wrong route finds nothing.
+    pub next_id: u64,
+    pub organizations: Vec<String>,
+    pub inventories: BTreeMap<u64, Inventory>,
+    pub hosts: BTreeMap<u64, Host>,
+    pub credentials: BTreeMap<u64, Credential>,
+    pub templates: BTreeMap<u64, Template>,
+    /// For each template, behaviors that its next jobs take instead of its own.
+    pub upcoming: BTreeMap<u64, VecDeque<Behavior>>,
+    pub jobs: BTreeMap<u64, Job>,
+    pub peak_active: usize,
+}
+
+impl State {
+    /// The ids are those of the recorded site, so recordings replay unedited.
+    pub fn fixture(gateway: bool) -> Self {
+        let mut state = Self { gateway, next_id: 1, organizations: vec!["Default".into()], ..Self::default() };
+        state.inventories.insert(PROVISIONING, Inventory::new("Provisioning Servers"));
+        state.inventories.insert(PRODUCTION, Inventory::new("Production"));
+        for name in ["web01", "web02", "db01"] {
+            let host = Host::new(&format!("{name}.example.com")).aged(Duration::from_hours(90 * 24));
+            state.add_host(PRODUCTION, host);
+        }
+        state.credentials.insert(LINUX_ROOT, Credential::machine("Linux Default Root"));
+        let template = Template { credentials: vec![LINUX_ROOT], ..Template::new("Provision Linux") };
+        state.templates.insert(PROVISION_LINUX, template);
+        state.next_id = 100;
+        state.token = state.issue_token().1;
+        state
+    }
+
+    pub fn root(&self) -> &'static str {
+        if self.gateway { "/api/controller/v2/" } else { "/api/v2/" }
+    }
+
+    pub fn take_id(&mut self) -> u64 {
+        self.next_id += 1;
+        self.next_id - 1
+    }
+
+    pub fn issue_token(&mut self) -> (u64, String) {
+        let id = self.take_id();
+        let token: String = std::iter::repeat_with(fastrand::alphanumeric).take(30).collect();
+        self.valid_tokens.insert(id, token.clone());
+        (id, token)
+    }
+
+    pub fn add_organization(&mut self, name: &str) {
+        if !self.organizations.iter().any(|known| known == name) {
+            self.organizations.push(name.into());
+        }
+    }
+
+    pub fn add_host(&mut self, inventory: u64, host: Host) -> u64 {
+        let id = self.take_id();
+        self.hosts.insert(id, Host { id, inventory, ..host });
+        id
+    }
+
+    pub fn hosts_of(&self, inventory: u64) -> impl Iterator<Item = &Host> {
+        self.hosts.values().filter(move |host| host.inventory == inventory)
+    }
+
+    pub fn template_of(&self, job: &Job) -> Option<&Template> {
+        self.templates.get(&job.order.template?)
+    }
+
+    pub fn can_read(&self, job: &Job) -> bool {
+        !job.order.hidden && self.template_of(job).is_none_or(|template| template.access >= Access::Read)
+    }
+
+    pub fn job_mut(&mut self, id: u64) -> &mut Job {
+        self.jobs.get_mut(&id).unwrap_or_else(|| panic!("the stand-in has no job {id}"))
+    }
+}
