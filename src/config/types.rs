@@ -1,0 +1,150 @@
+//! Server types: from the name that a machine sends to the plan that provisions it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use ipnet::IpNet;
+
+use super::Mistake;
+use super::sections::{Awx, DEFAULT_JOB_TIMEOUT, TypeTable};
+use crate::domain::callback::Callback;
+use crate::domain::host::InventoryRef;
+use crate::domain::job::Backend;
+use crate::domain::plan::{Action, Named, Plan, Recipe};
+use crate::domain::text::{is_unprintable, joined, nearest, quoted};
+use crate::domain::warning::{Warning, WarningCode};
+use crate::domain::{Problem, Result, variables};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ServerType {
+    pub name: String,
+    pub aliases: Vec<String>,
+    pub auto_approve: Vec<IpNet>,
+    pub recipe: Recipe,
+}
+
+impl ServerType {
+    fn names(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.name).chain(&self.aliases)
+    }
+
+    pub fn plan_for(&self, callback: &Callback) -> Result<Plan> {
+        let address = callback.address().ok_or_else(|| Problem::refused("this request has no address to provision"))?;
+        Ok(Plan {
+            server_type: self.name.clone(),
+            recipe: self.recipe.clone(),
+            host_name: callback.host_name.clone(),
+            address,
+            mac: callback.claims.mac.clone(),
+            ssh_host_keys: callback.claims.ssh_host_keys.clone(),
+        })
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Types(Vec<ServerType>);
+
+impl Types {
+    pub(super) fn resolve(
+        tables: &BTreeMap<String, TypeTable>,
+        awx: Option<&Awx>,
+        directory: &Path,
+    ) -> Result<Self, Mistake> {
+        let mut types = Self::default();
+        for (name, table) in tables {
+            let server_type = ServerType {
+                name: name.clone(),
+                aliases: table.aliases.clone(),
+                auto_approve: table.auto_approve.clone(),
+                recipe: recipe(name, table, awx, directory)?,
+            };
+            for spelling in server_type.names() {
+                if spelling.trim().is_empty() || spelling.contains(['{', '}']) || spelling.contains(is_unprintable) {
+                    return Err(Mistake::at(&["types", name], "a name needs plain text, with no braces"));
+                }
+                if let Some(other) = types.find(spelling) {
+                    let why = format!("{spelling} already means {}, as letter case is ignored; rename one", other.name);
+                    return Err(Mistake::at(&["types", name], why));
+                }
+            }
+            types.0.push(server_type);
+        }
+        Ok(types)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &ServerType> {
+        self.0.iter()
+    }
+
+    /// By name or alias, whatever the letter case.
+    pub fn find(&self, name: &str) -> Option<&ServerType> {
+        let name = name.trim().to_lowercase();
+        self.0.iter().find(|server_type| server_type.names().any(|known| known.to_lowercase() == name))
+    }
+
+    pub fn require(&self, name: &str) -> Result<&ServerType> {
+        self.find(name).ok_or_else(|| {
+            let hint = match nearest(name, self.0.iter().flat_map(ServerType::names).map(String::as_str)) {
+                Some(known) => format!("did you mean {known}?"),
+                None if self.0.is_empty() => "the config has no [types.NAME] table yet".to_owned(),
+                None => format!("the types are {}", joined(self.0.iter().map(|known| &known.name), ", ")),
+            };
+            Problem::refused(format!("there is no type {}; {hint}", quoted(name)))
+        })
+    }
+
+    /// The configured spelling of a name, or the name itself if it is unknown.
+    pub fn canonical<'a>(&'a self, name: &'a str) -> &'a str {
+        self.find(name).map_or(name, |server_type| &server_type.name)
+    }
+
+    /// Judged when read, not when stored, so that adding the type to the config clears it.
+    pub fn warning_for(&self, callback: &Callback) -> Option<Warning> {
+        if callback.source.is_gate() || callback.decision.is_some() {
+            return None;
+        }
+        match &callback.claims.server_type {
+            Some(name) => self.require(name).err().map(|why| Warning::new(WarningCode::UnknownType, why.message)),
+            None => Some(Warning::new(WarningCode::MissingType, "the call names no type; choose one when approving")),
+        }
+    }
+}
+
+fn recipe(name: &str, table: &TypeTable, awx: Option<&Awx>, directory: &Path) -> Result<Recipe, Mistake> {
+    let wrong = |key: &str, why: &str| Mistake::at(&["types", name, key], why);
+    let organization = table.organization.clone().or_else(|| awx.and_then(|awx| awx.organization.clone()));
+    let named = |name: &String| Named { name: name.clone(), organization: organization.clone() };
+    let action = match (&table.template, &table.workflow, &table.playbook, &table.command) {
+        (Some(template), None, None, None) => {
+            Action::Template { template: named(template), credentials: table.credentials.iter().map(named).collect() }
+        }
+        (None, Some(workflow), None, None) => Action::Workflow { workflow: named(workflow) },
+        (None, None, Some(path), None) => Action::Playbook { path: directory.join(path), directory: directory.into() },
+        (None, None, None, Some(argv)) if argv.first().is_none_or(String::is_empty) => {
+            return Err(wrong("command", "name a program and its arguments, as [\"./register.sh\"]"));
+        }
+        (None, None, None, Some(argv)) => Action::Command { argv: argv.clone(), directory: directory.into() },
+        _ => return Err(Mistake::at(&["types", name], "give exactly one of template, workflow, playbook and command")),
+    };
+    if !table.credentials.is_empty() && table.template.is_none() {
+        return Err(wrong("credentials", "only a `template` type takes credentials; remove them"));
+    }
+    if let Some(reserved) = variables::RESERVED.iter().find(|reserved| table.extra_vars.contains_key(**reserved)) {
+        return Err(wrong("extra_vars", &format!("{reserved} is set by hostgate for each machine; remove it")));
+    }
+    let (inventory, controller) = match (action.backend(), awx) {
+        (Backend::Awx, Some(awx)) => {
+            let name = table.inventory.clone().unwrap_or_else(|| awx.inventory.clone());
+            (InventoryRef { backend: Backend::Awx, name, organization }, Some(awx.url.to_string()))
+        }
+        (Backend::Awx, None) => {
+            return Err(Mistake::at(&["types", name], "this type needs an [awx] table; run `hostgate login URL`"));
+        }
+        (Backend::Local, _) if table.inventory.is_some() || table.organization.is_some() => {
+            return Err(Mistake::at(&["types", name], "inventory and organization are for AWX types; remove them"));
+        }
+        (Backend::Local, _) => (InventoryRef::local(), None),
+    };
+    let timeout = table.timeout.unwrap_or(DEFAULT_JOB_TIMEOUT);
+    Ok(Recipe { action, inventory, extra_vars: table.extra_vars.clone(), timeout, controller })
+}

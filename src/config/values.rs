@@ -1,0 +1,155 @@
+//! The small value types of the config, each with an error that shows the right form.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::str::FromStr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Deserializer, de};
+use url::Url;
+
+use crate::domain::text::quoted;
+use crate::domain::{Problem, Result, address, serde_as_text};
+
+pub fn parse_duration(text: &str) -> Result<Duration> {
+    humantime::parse_duration(text.trim()).map_err(|_| {
+        Problem::invalid(format!("{} is not a duration; write one like 90s, 30m, 24h or 7d", quoted(text)))
+    })
+}
+
+/// Reads a string with `parse`, and says what was `expected` when the value is not a string at all.
+fn from_text<'de, D: Deserializer<'de>, T>(
+    input: D,
+    expected: &str,
+    parse: fn(&str) -> Result<T>,
+) -> Result<T, D::Error> {
+    let text = String::deserialize(input).map_err(|_| de::Error::custom(format!("expected {expected}")))?;
+    parse(&text).map_err(de::Error::custom)
+}
+
+pub fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    from_text(input, "a duration in quotes, like \"30m\"", parse_duration)
+}
+
+pub fn some_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
+    duration(input).map(Some)
+}
+
+pub fn socket<'de, D: Deserializer<'de>>(input: D) -> Result<SocketAddr, D::Error> {
+    from_text(input, "an address and port in quotes, like \"127.0.0.1:8470\"", |text| {
+        let address = text.trim().replacen("localhost:", "127.0.0.1:", 1).parse();
+        address.map_err(|_| Problem::invalid(format!("{} is not an address and port like 0.0.0.0:8470", quoted(text))))
+    })
+}
+
+pub fn networks<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<IpNet>, D::Error> {
+    let expected = |_| de::Error::custom("expected a list of networks, like [\"10.20.0.0/16\"]");
+    let texts = Vec::<String>::deserialize(input).map_err(expected)?;
+    texts.iter().map(|text| address::network(text).map_err(de::Error::custom)).collect()
+}
+
+/// A server's base URL. A bare host name means HTTPS.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct BaseUrl(Url);
+
+serde_as_text!(BaseUrl);
+
+impl BaseUrl {
+    pub fn url(&self) -> &Url {
+        &self.0
+    }
+
+    /// The host, with the port if it is not the usual one.
+    pub fn authority(&self) -> &str {
+        self.0.authority()
+    }
+
+    pub fn is_tls(&self) -> bool {
+        self.0.scheme() == "https"
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        let host = self.0.host_str().unwrap_or_default();
+        host == "localhost" || address::parse(host).is_some_and(|ip| ip.is_loopback())
+    }
+}
+
+impl FromStr for BaseUrl {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.trim();
+        let whole = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
+        let url = Url::parse(&whole).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        // The text is not echoed, since a URL can hold a password.
+        let mut url = url.ok_or_else(|| Problem::invalid("that is not a URL like https://aap.example.com"))?;
+        if !url.username().is_empty() || url.password().is_some() {
+            return Err(Problem::invalid("the URL holds a user name or password; leave them out of it"));
+        }
+        // People paste the address of the API or of a page of the web UI.
+        let path = format!("{}/", url.path().trim_end_matches('/'));
+        let prefix = path.split("/api/").next().unwrap_or_default().trim_end_matches('/').to_owned();
+        url.set_path(&prefix);
+        url.set_query(None);
+        url.set_fragment(None);
+        Ok(Self(url))
+    }
+}
+
+impl fmt::Display for BaseUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.as_str().trim_end_matches('/'))
+    }
+}
+
+/// The SHA-256 of a certificate.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fingerprint(String);
+
+serde_as_text!(Fingerprint);
+
+impl Fingerprint {
+    pub fn of(certificate_der: &[u8]) -> Self {
+        Self(crate::secrets::hashing::sha256(certificate_der))
+    }
+}
+
+impl FromStr for Fingerprint {
+    type Err = Problem;
+
+    /// Takes our own form and the one that `openssl x509 -fingerprint -sha256` prints.
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.trim().to_lowercase();
+        let digits = text.rsplit('=').next().unwrap_or_default().trim_start_matches("sha256:").replace(':', "");
+        if digits.len() == 64 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Ok(Self(digits));
+        }
+        Err(Problem::invalid("a fingerprint is the certificate's SHA-256: 64 hex digits, colons allowed"))
+    }
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "sha256:{}", self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pasted_urls_give_the_base() {
+        for text in [
+            "aap.example.com",
+            "https://aap.example.com/",
+            "https://aap.example.com/api/v2",
+            "https://aap.example.com/#/jobs",
+        ] {
+            assert_eq!(text.parse::<BaseUrl>().unwrap().to_string(), "https://aap.example.com");
+        }
+        assert_eq!("http://[::1]:80/awx/api/".parse::<BaseUrl>().unwrap().to_string(), "http://[::1]/awx");
+        assert!(!"https://me:hunter2@aap".parse::<BaseUrl>().unwrap_err().message.contains("hunter2"));
+    }
+}

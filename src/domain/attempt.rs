@@ -1,0 +1,145 @@
+//! One try at running a plan. Each step is saved before it is taken, so that a restart knows what may have happened.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::callback::CallbackId;
+use super::job::{Job, JobId};
+use super::plan::Plan;
+use super::text::elapsed;
+
+/// Tells one attempt's job and host from every other. Safe in a limit and in a description.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Marker(String);
+
+impl Marker {
+    pub fn from_random(bits: u64) -> Self {
+        Self(format!("hostgate-{bits:016x}"))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Marker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Step {
+    /// In the queue; it holds no slot.
+    Waiting,
+    /// Checking the template and adding the host. Both are safe to repeat.
+    Preparing,
+    /// The launch may have been sent, so it is never sent again.
+    Launching,
+    Following,
+    /// Ended with no job found after a launch that may have been sent. The host name stays reserved.
+    Unknown,
+    Finished,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Approval,
+    /// An operator's relaunch, which passes the brake.
+    Relaunch,
+    /// The nth automatic retry of a host that was unreachable.
+    Retry(u32),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub marker: Marker,
+    pub callback: CallbackId,
+    pub cause: Cause,
+    pub plan: Plan,
+    pub step: Step,
+    /// The process that drives it.
+    pub owner: Option<String>,
+    pub not_before: Timestamp,
+    /// Set before the host is added, since a lost reply may hide that it was.
+    pub may_have_host: bool,
+    pub host_id: Option<String>,
+    /// When the launch was about to be sent.
+    pub launched_at: Option<Timestamp>,
+    pub job: Option<JobId>,
+    pub canceled_by: Option<String>,
+    /// Why the job was stopped at once, if the controller did not launch what we asked for.
+    pub fault: Option<String>,
+    /// Why it failed.
+    pub result: Option<String>,
+}
+
+impl Attempt {
+    pub fn new(marker: Marker, callback: CallbackId, cause: Cause, plan: Plan, not_before: Timestamp) -> Self {
+        let step = Step::Waiting;
+        Self {
+            marker,
+            callback,
+            cause,
+            plan,
+            step,
+            owner: None,
+            not_before,
+            may_have_host: false,
+            host_id: None,
+            launched_at: None,
+            job: None,
+            canceled_by: None,
+            fault: None,
+            result: None,
+        }
+    }
+
+    /// Counted from the job's start, so that time spent waiting in the controller does not count.
+    pub fn is_overdue(&self, job: &Job, now: Timestamp) -> bool {
+        job.status.is_active() && job.started_at.is_some_and(|start| elapsed(start, now) > self.plan.recipe.timeout)
+    }
+
+    pub fn retries_so_far(&self) -> u32 {
+        match self.cause {
+            Cause::Retry(count) => count,
+            Cause::Approval | Cause::Relaunch => 0,
+        }
+    }
+}
+
+/// A hold on launches, for one type or for all.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Pause {
+    pub server_type: Option<String>,
+    pub by: String,
+    pub at: Timestamp,
+    pub reason: String,
+    /// Set by failures in a row, not by an operator.
+    pub brake: bool,
+}
+
+impl Pause {
+    pub fn covers(&self, server_type: &str) -> bool {
+        self.server_type.as_deref().is_none_or(|paused| paused.to_lowercase() == server_type.to_lowercase())
+    }
+
+    pub fn holds(&self, server_type: &str, is_relaunch: bool) -> bool {
+        self.covers(server_type) && !(self.brake && is_relaunch)
+    }
+}
+
+impl fmt::Display for Pause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.server_type {
+            Some(name) => write!(f, "{name} is paused")?,
+            None => write!(f, "all launches are paused")?,
+        }
+        if self.brake { write!(f, ": {}", self.reason) } else { write!(f, " by {}", self.by) }
+    }
+}

@@ -1,0 +1,338 @@
+//! An unknown machine's request to be let in, and the states that it passes through.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::access::TokenId;
+use super::job::JobId;
+use super::mac::Mac;
+use super::plan::Plan;
+use super::text::{elapsed, quoted};
+use super::variables::Variables;
+use super::warning::Warning;
+use super::{Problem, Result, serde_as_text};
+
+const REPEATS_JOIN_DENIED: Duration = Duration::from_secs(24 * 3600);
+const REPEATS_JOIN_DONE: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallbackId(pub i64);
+
+serde_as_text!(CallbackId);
+
+impl fmt::Display for CallbackId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for CallbackId {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        text.parse().map(Self).map_err(|_| {
+            Problem::invalid(format!("{} is not a callback id; `hostgate callbacks` lists them", quoted(text)))
+        })
+    }
+}
+
+/// The way in which a request arrived.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Source {
+    Callback,
+    AwxLaunch,
+    AwxCallback,
+    PhoneHome,
+    AwxApproval,
+}
+
+impl Source {
+    /// Whether the request waits in an outside system, which must be told of the decision.
+    pub fn is_gate(self) -> bool {
+        self == Self::AwxApproval
+    }
+}
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::EnumIter,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum State {
+    Pending,
+    Queued,
+    Running,
+    Done,
+    Failed,
+    Canceled,
+    Denied,
+    Expired,
+}
+
+impl State {
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::Pending | Self::Queued | Self::Running)
+    }
+
+    pub fn may_become(self, next: Self) -> bool {
+        use State::*;
+        matches!(
+            (self, next),
+            (Pending, Queued | Denied | Expired)
+                | (Queued, Running | Done | Failed | Canceled)
+                // Back to queued is the retry of a host that was unreachable.
+                | (Running, Done | Failed | Canceled | Queued)
+                | (Done | Failed | Canceled, Queued)
+                // A launch of unknown outcome turned out to have made a job.
+                | (Failed, Running)
+        )
+    }
+}
+
+/// What the machine says of itself. Claims never change: other claims make another record.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Claims {
+    pub server_type: Option<String>,
+    pub mac: Option<Mac>,
+    /// The first is the target. Several mean that none was the observed one.
+    pub addresses: Vec<IpAddr>,
+    pub hostname: Option<String>,
+    pub instance_id: Option<String>,
+    pub ssh_host_keys: Vec<String>,
+    /// A workflow's variables, for the operator to read. They are never passed on.
+    pub variables: Variables,
+}
+
+/// What we saw for ourselves.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub observed_ip: Option<IpAddr>,
+    /// The trusted proxy or relay that carried the call.
+    pub via: Option<IpAddr>,
+    /// What a peer that is not a trusted proxy wrote in a forwarding header.
+    pub ignored_forwarding: Option<String>,
+    pub token: Option<String>,
+    pub token_id: Option<TokenId>,
+    pub calls: u64,
+    pub first_seen: Timestamp,
+    pub last_seen: Timestamp,
+    /// In words, why it was or was not approved automatically.
+    pub auto_approval: String,
+}
+
+impl Evidence {
+    pub fn first_seen_at(now: Timestamp) -> Self {
+        Self {
+            observed_ip: None,
+            via: None,
+            ignored_forwarding: None,
+            token: None,
+            token_id: None,
+            calls: 1,
+            first_seen: now,
+            last_seen: now,
+            auto_approval: String::new(),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub approved: bool,
+    pub by: String,
+    pub at: Timestamp,
+    pub reason: String,
+    /// Frozen here, so that a config reload never alters what was approved.
+    pub plan: Option<Plan>,
+}
+
+/// What became of the temporary host.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Cleanup {
+    Pending,
+    Removed,
+    Kept,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Callback {
+    pub id: CallbackId,
+    pub source: Source,
+    /// Equal for repeats of one call; for a gate, the outside system's id.
+    pub key: String,
+    pub claims: Claims,
+    pub evidence: Evidence,
+    pub warnings: Vec<Warning>,
+    pub host_name: String,
+    pub previous: Option<CallbackId>,
+    /// At a gate, what approving sets going. Elsewhere the plan says that.
+    pub consequence: Option<String>,
+    pub state: State,
+    /// Why it is in this state.
+    pub reason: Option<String>,
+    pub decision: Option<Decision>,
+    pub jobs: Vec<JobId>,
+    pub cleanup: Option<Cleanup>,
+    pub closed_at: Option<Timestamp>,
+}
+
+impl Callback {
+    /// A new record. The store gives it its id.
+    pub fn pending(source: Source, key: String, claims: Claims, evidence: Evidence, host_name: String) -> Self {
+        Self {
+            id: CallbackId(0),
+            source,
+            key,
+            claims,
+            evidence,
+            warnings: Vec::new(),
+            host_name,
+            previous: None,
+            consequence: None,
+            state: State::Pending,
+            reason: None,
+            decision: None,
+            jobs: Vec::new(),
+            cleanup: None,
+            closed_at: None,
+        }
+    }
+
+    /// The address that a job connects to.
+    pub fn address(&self) -> Option<IpAddr> {
+        self.claims.addresses.first().copied().or(self.evidence.observed_ip)
+    }
+
+    pub fn plan(&self) -> Option<&Plan> {
+        self.decision.as_ref()?.plan.as_ref()
+    }
+
+    /// The approved type, or before that the claimed one.
+    pub fn server_type(&self) -> Option<&str> {
+        self.plan().map(|plan| plan.server_type.as_str()).or(self.claims.server_type.as_deref())
+    }
+
+    pub fn move_to(&mut self, next: State, reason: Option<String>, now: Timestamp) -> Result<()> {
+        if !self.state.may_become(next) {
+            return Err(Problem::refused(format!(
+                "callback {} is {}, so it cannot become {next}",
+                self.id, self.state
+            )));
+        }
+        self.state = next;
+        self.reason = reason;
+        self.closed_at = (!next.is_open()).then_some(now);
+        Ok(())
+    }
+
+    /// Refuses a second decision, and says who made the first.
+    pub fn require_pending(&self) -> Result<()> {
+        let id = self.id;
+        match (&self.decision, self.state) {
+            (_, State::Pending) => Ok(()),
+            (Some(decision), state) => {
+                let verb = if decision.approved { "approved" } else { "denied" };
+                Err(Problem::refused(format!("callback {id} was already {verb} by {} and is {state}", decision.by)))
+            }
+            (None, state) => Err(Problem::refused(format!("callback {id} is {state}; have the machine call again"))),
+        }
+    }
+
+    /// Whether the same call, made again now, belongs to this record.
+    pub fn takes_repeat(&self, now: Timestamp) -> bool {
+        let closed_for = self.closed_at.map(|closed| elapsed(closed, now)).unwrap_or_default();
+        match self.state {
+            State::Denied => closed_for < REPEATS_JOIN_DENIED,
+            State::Done => closed_for < REPEATS_JOIN_DONE,
+            state => state.is_open(),
+        }
+    }
+}
+
+/// The temporary host's name. It is safe in a limit: no colon, comma or pattern character.
+pub fn host_name(prefix: &str, mac: Option<&Mac>, address: IpAddr) -> String {
+    match mac {
+        Some(mac) => format!("{prefix}{}", mac.hex()),
+        None => format!("{prefix}ip-{}", address.to_string().replace(['.', ':'], "-")),
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use proptest::prelude::*;
+    use strum::IntoEnumIterator;
+
+    use super::*;
+    use crate::domain::text::later;
+
+    pub fn sample(id: i64, mac: &str, ip: &str) -> Callback {
+        let (mac, ip): (Mac, IpAddr) = (mac.parse().unwrap(), ip.parse().unwrap());
+        let name = host_name("prov_", Some(&mac), ip);
+        let claims =
+            Claims { server_type: Some("RHEL".into()), mac: Some(mac), addresses: vec![ip], ..Claims::default() };
+        let evidence = Evidence { observed_ip: Some(ip), ..Evidence::first_seen_at(Timestamp::UNIX_EPOCH) };
+        Callback { id: CallbackId(id), ..Callback::pending(Source::Callback, id.to_string(), claims, evidence, name) }
+    }
+
+    #[test]
+    fn repeats_join_closed_records_only_for_their_window() {
+        let joins = |state, seconds| {
+            let record = Callback { state, closed_at: Some(Timestamp::UNIX_EPOCH), ..sample(1, "525400abcdef", "::2") };
+            record.takes_repeat(later(Timestamp::UNIX_EPOCH, Duration::from_secs(seconds)))
+        };
+        assert!(joins(State::Done, 599) && !joins(State::Done, 600));
+        assert!(joins(State::Denied, 86_399) && !joins(State::Denied, 86_400));
+        assert!(!joins(State::Failed, 0) && !joins(State::Canceled, 0) && !joins(State::Expired, 0));
+    }
+
+    proptest! {
+        #![proptest_config(crate::domain::seeded())]
+
+        #[test]
+        fn nothing_runs_without_being_queued_and_a_refusal_is_final(
+            moves in prop::collection::vec(prop::sample::select(State::iter().collect::<Vec<_>>()), 0..30)
+        ) {
+            let mut record = sample(1, "525400abcdef", "192.0.2.10");
+            let mut was_queued = false;
+            for next in moves {
+                let before = record.clone();
+                if record.move_to(next, None, Timestamp::UNIX_EPOCH).is_err() {
+                    prop_assert_eq!(&record, &before);
+                    continue;
+                }
+                was_queued |= next == State::Queued;
+                prop_assert!(!matches!(before.state, State::Denied | State::Expired));
+                prop_assert!(was_queued || matches!(next, State::Denied | State::Expired));
+                prop_assert_eq!(record.closed_at.is_none(), next.is_open());
+            }
+        }
+
+        #[test]
+        fn a_name_from_any_address_is_safe_in_a_limit(address: IpAddr) {
+            let name = host_name("prov_", None, address);
+            prop_assert!(name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-'));
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The result of checking one part of the set-up.
+
+use serde::{Deserialize, Serialize};
+
+use super::Result;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Level {
+    Ok,
+    Warning,
+    Error,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    pub check: String,
+    pub status: Level,
+    pub message: String,
+}
+
+impl Finding {
+    pub fn new(status: Level, check: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { check: check.into(), status, message: message.into() }
+    }
+
+    pub fn from_result(check: impl Into<String>, result: Result<String>) -> Self {
+        match result {
+            Ok(message) => Self::new(Level::Ok, check, message),
+            Err(problem) => Self::new(Level::Error, check, problem.message),
+        }
+    }
+}
+
+pub fn worst(findings: &[Finding]) -> Level {
+    findings.iter().map(|finding| finding.status).max().unwrap_or(Level::Ok)
+}

@@ -1,0 +1,177 @@
+//! Inventories, their hosts, and when a temporary host is stale.
+
+use std::fmt;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::attempt::{Attempt, Marker};
+use super::callback::CallbackId;
+use super::job::Backend;
+use super::plan::Named;
+use super::text::{brief, elapsed};
+use super::variables::{self, Variables};
+
+const LOCAL_INVENTORY: &str = "local";
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct InventoryRef {
+    pub backend: Backend,
+    pub name: String,
+    pub organization: Option<String>,
+}
+
+impl InventoryRef {
+    pub fn local() -> Self {
+        Self { backend: Backend::Local, name: LOCAL_INVENTORY.into(), organization: None }
+    }
+
+    pub fn named(&self) -> Named {
+        Named { name: self.name.clone(), organization: self.organization.clone() }
+    }
+
+    /// Whether both may mean the same inventory, when either leaves the organization open.
+    pub fn may_be(&self, other: &Self) -> bool {
+        let organizations = self.organization.as_ref().zip(other.organization.as_ref());
+        self.backend == other.backend && self.name == other.name && organizations.is_none_or(|(a, b)| a == b)
+    }
+}
+
+impl fmt::Display for InventoryRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct InventorySummary {
+    /// Such as `awx:2`, or `local`.
+    pub id: String,
+    #[serde(flatten)]
+    pub inventory: InventoryRef,
+    pub hosts: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub id: String,
+    pub name: String,
+    pub inventory: String,
+    pub enabled: bool,
+    pub address: Option<String>,
+    pub groups: Vec<String>,
+    pub variables: Variables,
+}
+
+impl Host {
+    /// Secret-looking variables are hidden here, before they can reach any screen.
+    pub fn new(id: String, name: String, inventory: &str, enabled: bool, variables: Variables) -> Self {
+        let address = variables.get("ansible_host").or(variables.get("ansible_ssh_host")).map(variables::shown);
+        let variables = variables::redacted(variables);
+        Self { id, name, inventory: inventory.into(), enabled, address, groups: Vec::new(), variables }
+    }
+}
+
+/// A host as clean-up needs to know it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct HostRecord {
+    pub id: String,
+    pub name: String,
+    pub description: String,
+    pub enabled: bool,
+    pub in_groups: bool,
+    /// The latest of its creation, its last change and its last job.
+    pub last_active: Timestamp,
+}
+
+impl HostRecord {
+    pub fn bears(&self, marker: &Marker) -> bool {
+        self.description.contains(marker.as_str())
+    }
+}
+
+/// The duty to remove one attempt's host. It outlives the attempt, and any restart.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RemovalDuty {
+    pub marker: Marker,
+    pub callback: CallbackId,
+    pub inventory: InventoryRef,
+    pub controller: Option<String>,
+    pub host_name: String,
+    pub host_id: Option<String>,
+    pub since: Timestamp,
+    pub tries: u32,
+    pub next_try: Timestamp,
+    pub reported_stuck: bool,
+}
+
+impl RemovalDuty {
+    pub fn of(attempt: &Attempt, now: Timestamp) -> Self {
+        Self {
+            marker: attempt.marker.clone(),
+            callback: attempt.callback,
+            inventory: attempt.plan.recipe.inventory.clone(),
+            controller: attempt.plan.recipe.controller.clone(),
+            host_name: attempt.plan.host_name.clone(),
+            host_id: attempt.host_id.clone(),
+            since: now,
+            tries: 0,
+            next_try: now,
+            reported_stuck: false,
+        }
+    }
+
+    /// A playbook may rewrite the description, so the id counts too.
+    pub fn is_for(&self, host: &HostRecord) -> bool {
+        host.name == self.host_name && (host.bears(&self.marker) || self.host_id.as_ref() == Some(&host.id))
+    }
+}
+
+/// The description that marks a host as one attempt's own.
+pub fn description(marker: &Marker) -> String {
+    format!("Temporary host ({marker})")
+}
+
+/// Why a host is stale (`Ok`) or kept (`Err`). `wanted_by` names the open attempt that needs it, if any.
+pub fn staleness(
+    host: &HostRecord,
+    prefix: &str,
+    wanted_by: Option<&str>,
+    stale_after: Duration,
+    now: Timestamp,
+) -> Result<String, String> {
+    let idle = elapsed(host.last_active, now);
+    if prefix.is_empty() || !host.name.starts_with(prefix) {
+        Err(format!("not temporary: its name does not start with {prefix}"))
+    } else if let Some(who) = wanted_by {
+        Err(format!("wanted by {who}"))
+    } else if idle < stale_after {
+        Err(format!("idle for {}, stale after {}", brief(idle), brief(stale_after)))
+    } else {
+        Ok(format!("idle for {}", brief(idle)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::domain::seeded())]
+
+        #[test]
+        fn stale_means_temporary_unwanted_and_idle(
+            name in "(prov_|PROV_|web|x_prov_)[a-f0-9]{0,4}", wanted: bool, idle in -100..200i64, after in 0..150u64,
+        ) {
+            let now = Timestamp::from_second(1000).unwrap();
+            let last_active = Timestamp::from_second(1000 - idle).unwrap();
+            let (id, description) = (String::new(), String::new());
+            let host = HostRecord { id, name: name.clone(), description, enabled: true, in_groups: false, last_active };
+            let verdict = staleness(&host, "prov_", wanted.then_some("callback 1"), Duration::from_secs(after), now);
+            prop_assert_eq!(verdict.is_ok(), name.starts_with('p') && !wanted && idle.max(0) >= after as i64);
+        }
+    }
+}

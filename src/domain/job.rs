@@ -1,0 +1,265 @@
+//! A run of something on a backend, and the judgement of whether it provisioned its host.
+
+use std::fmt;
+use std::str::FromStr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::text::{clipped, joined, quoted};
+use super::variables::Variables;
+use super::{Problem, Result, serde_as_text};
+
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Backend {
+    Awx,
+    Local,
+}
+
+/// Written as `awx:103` or `local:7`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobId {
+    pub backend: Backend,
+    pub number: u64,
+}
+
+serde_as_text!(JobId);
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.backend, self.number)
+    }
+}
+
+impl FromStr for JobId {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parts = text.split_once(':');
+        let id =
+            parts.and_then(|(name, number)| Some(Self { backend: name.parse().ok()?, number: number.parse().ok()? }));
+        id.ok_or_else(|| {
+            Problem::invalid(format!(
+                "{} is not a job id such as awx:103 or local:7; see `hostgate jobs`",
+                quoted(text)
+            ))
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum JobStatus {
+    Waiting,
+    Running,
+    Successful,
+    Failed,
+    /// The backend could not run it, or lost it.
+    Error,
+    Canceled,
+}
+
+impl JobStatus {
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Waiting | Self::Running)
+    }
+
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Error)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub id: JobId,
+    pub name: String,
+    /// Such as `job`, `workflow_job`, `playbook` or `command`.
+    pub kind: String,
+    pub status: JobStatus,
+    pub limit: String,
+    pub inventory: Option<String>,
+    pub started_by: Option<String>,
+    pub created_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    /// Why it failed, in one line.
+    pub reason: Option<String>,
+    /// The task that it is on, where the backend can tell at no cost.
+    pub task: Option<String>,
+}
+
+impl Job {
+    /// Stands for an active job that its backend no longer shows.
+    pub fn vanished(id: JobId, last_seen: Option<&Self>) -> Self {
+        let blank = || Self {
+            id,
+            name: String::new(),
+            kind: String::new(),
+            status: JobStatus::Error,
+            limit: String::new(),
+            inventory: None,
+            started_by: None,
+            created_at: Timestamp::UNIX_EPOCH,
+            started_at: None,
+            finished_at: None,
+            reason: None,
+            task: None,
+        };
+        let reason = Some(format!("job {id} is gone: it was deleted, or the account may no longer read it"));
+        Self { status: JobStatus::Error, reason, task: None, ..last_seen.cloned().unwrap_or_else(blank) }
+    }
+}
+
+/// What a job was launched with, as a relaunch would use it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct JobInputs {
+    pub limit: String,
+    pub credentials: Vec<String>,
+    pub variables: Variables,
+}
+
+/// Ansible's count of task results on one host.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostSummary {
+    pub ok: u32,
+    pub failed: u32,
+    pub unreachable: u32,
+}
+
+impl HostSummary {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            ok: self.ok + other.ok,
+            failed: self.failed + other.failed,
+            unreachable: self.unreachable + other.unreachable,
+        }
+    }
+}
+
+/// The task that failed, and what it said.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TaskFailure {
+    pub task: String,
+    pub message: String,
+}
+
+impl fmt::Display for TaskFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let message = clipped(&joined(self.message.split_whitespace(), " "), 400);
+        if self.task.is_empty() { f.write_str(&message) } else { write!(f, "{}: {message}", clipped(&self.task, 120)) }
+    }
+}
+
+/// What a finished job did on one host.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Outcome {
+    /// A plain command has no tasks: its exit code is all there is to go by.
+    pub exit_code_decides: bool,
+    pub summary: Option<HostSummary>,
+    pub failure: Option<TaskFailure>,
+    /// Cut off by the end of the process that ran it.
+    pub interrupted: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Verdict {
+    Done,
+    Canceled,
+    /// Says nothing about the type, so the brake does not count it.
+    Interrupted(String),
+    /// No task ran, so trying again later is harmless.
+    Unreachable(String),
+    Failed(String),
+}
+
+fn is_host_key_trouble(message: &str) -> bool {
+    let message = message.to_lowercase();
+    message.contains("host key verification failed") || message.contains("host identification has changed")
+}
+
+/// A green status is not enough: a job that matched no host, or skipped every task, is also green.
+pub fn judge(job: &Job, host: &str, outcome: &Outcome) -> Verdict {
+    let cause = outcome.failure.as_ref().map(TaskFailure::to_string).or_else(|| job.reason.clone());
+    let cause = cause.unwrap_or_else(|| format!("job {} ended as {}; see `hostgate logs {0}`", job.id, job.status));
+    let summary = outcome.summary.unwrap_or_default();
+    match job.status {
+        JobStatus::Canceled => Verdict::Canceled,
+        _ if outcome.interrupted => Verdict::Interrupted(cause),
+        _ if outcome.failure.as_ref().is_some_and(|failure| is_host_key_trouble(&failure.message))
+            && summary.unreachable > 0 =>
+        {
+            Verdict::Failed(format!(
+                "the SSH host key of {host} is not the one on record; if the machine was rebuilt, \
+                 remove the old key from known_hosts and relaunch"
+            ))
+        }
+        _ if summary.unreachable > 0 && summary.ok == 0 && summary.failed == 0 => {
+            Verdict::Unreachable(format!("unreachable: {cause}"))
+        }
+        JobStatus::Successful if summary.failed + summary.unreachable > 0 => Verdict::Failed(cause),
+        JobStatus::Successful if outcome.exit_code_decides || summary.ok > 0 => Verdict::Done,
+        JobStatus::Successful => Verdict::Failed(format!(
+            "nothing ran: job {} succeeded without running a task on {host}; check the play's `hosts:` and conditions",
+            job.id
+        )),
+        _ => Verdict::Failed(cause),
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    pub fn sample(number: u64, status: JobStatus) -> Job {
+        Job {
+            id: JobId { backend: Backend::Awx, number },
+            name: "Provision Linux".into(),
+            kind: "job".into(),
+            status,
+            limit: "prov_525400abcdef".into(),
+            inventory: Some("Provisioning Servers".into()),
+            started_by: Some("admin".into()),
+            created_at: Timestamp::UNIX_EPOCH,
+            started_at: Some(Timestamp::UNIX_EPOCH),
+            finished_at: (!status.is_active()).then_some(Timestamp::UNIX_EPOCH),
+            reason: None,
+            task: None,
+        }
+    }
+
+    #[test]
+    fn only_a_host_that_was_never_reached_may_be_retried() {
+        let verdict = |ok, message: &str| {
+            let failure = Some(TaskFailure { task: "Gathering Facts".into(), message: message.into() });
+            let summary = Some(HostSummary { ok, failed: 0, unreachable: 1 });
+            judge(&sample(1, JobStatus::Failed), "h", &Outcome { summary, failure, ..Outcome::default() })
+        };
+        assert_eq!(verdict(0, "No route"), Verdict::Unreachable("unreachable: Gathering Facts: No route".into()));
+        assert_eq!(verdict(2, "No route"), Verdict::Failed("Gathering Facts: No route".into()));
+        assert!(
+            matches!(verdict(0, "Host key verification failed."), Verdict::Failed(why) if why.contains("host key"))
+        );
+    }
+
+    proptest! {
+        #![proptest_config(crate::domain::seeded())]
+
+        #[test]
+        fn done_needs_a_green_job_and_a_clean_summary_with_work_in_it(
+            status in prop::sample::select(&[JobStatus::Successful, JobStatus::Failed, JobStatus::Error, JobStatus::Canceled][..]),
+            counts in prop::option::of((0..3u32, 0..2u32, 0..2u32)),
+        ) {
+            let summary = counts.map(|(ok, failed, unreachable)| HostSummary { ok, failed, unreachable });
+            let verdict = judge(&sample(1, status), "h", &Outcome { summary, ..Outcome::default() });
+            let earned = status == JobStatus::Successful && matches!(counts, Some((1.., 0, 0)));
+            prop_assert_eq!(verdict == Verdict::Done, earned);
+        }
+    }
+}

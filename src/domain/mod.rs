@@ -1,0 +1,45 @@
+//! The model, and the rules about it as pure functions. Nothing here does I/O or reads the clock.
+
+pub mod access;
+pub mod address;
+pub mod attempt;
+pub mod audit;
+pub mod callback;
+pub mod health;
+pub mod host;
+pub mod job;
+pub mod limit;
+pub mod mac;
+pub mod output;
+pub mod plan;
+pub mod problem;
+pub mod text;
+pub mod variables;
+pub mod warning;
+
+pub use problem::{Problem, ProblemKind, Result};
+
+/// Stores and sends a type as the text that its `Display` and `FromStr` agree on.
+macro_rules! serde_as_text {
+    ($name:ty) => {
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $name {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+                <String as serde::Deserialize>::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+pub(crate) use serde_as_text;
+
+/// Property tests use one seed, so that a failure repeats on every machine.
+#[cfg(test)]
+pub fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(0x686f_7374), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,106 @@
+//! What approving a callback will do, resolved from its server type.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::host::InventoryRef;
+use super::job::Backend;
+use super::mac::Mac;
+use super::variables::{self, Variables};
+
+/// An object on the controller. Names are unique only inside an organization.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Named {
+    pub name: String,
+    pub organization: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Action {
+    Template { template: Named, credentials: Vec<Named> },
+    Workflow { workflow: Named },
+    Playbook { path: PathBuf, directory: PathBuf },
+    Command { argv: Vec<String>, directory: PathBuf },
+}
+
+impl Action {
+    pub fn credential_names(&self) -> Vec<String> {
+        match self {
+            Self::Template { credentials, .. } => {
+                credentials.iter().map(|credential| credential.name.clone()).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn backend(&self) -> Backend {
+        match self {
+            Self::Template { .. } | Self::Workflow { .. } => Backend::Awx,
+            Self::Playbook { .. } | Self::Command { .. } => Backend::Local,
+        }
+    }
+}
+
+fn file_name(path: &Path) -> impl fmt::Display + '_ {
+    path.file_name().unwrap_or(path.as_os_str()).display()
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Template { template, credentials } if credentials.is_empty() => f.write_str(&template.name),
+            Self::Template { template, .. } => write!(f, "{} [{}]", template.name, self.credential_names().join(", ")),
+            Self::Workflow { workflow } => write!(f, "workflow {}", workflow.name),
+            Self::Playbook { path, .. } => write!(f, "playbook {}", file_name(path)),
+            // Arguments are left out: they are where people put secrets.
+            Self::Command { argv, .. } => write!(f, "command {}", file_name(Path::new(argv.first().map_or("", |p| p)))),
+        }
+    }
+}
+
+/// The part of a plan that is the same for every machine of a type.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub action: Action,
+    pub inventory: InventoryRef,
+    pub extra_vars: Variables,
+    pub timeout: Duration,
+    /// The controller that the names belong to.
+    pub controller: Option<String>,
+}
+
+impl fmt::Display for Recipe {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "add to {} → {} → remove", self.inventory.name, self.action)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub server_type: String,
+    pub recipe: Recipe,
+    pub host_name: String,
+    pub address: IpAddr,
+    pub mac: Option<Mac>,
+    pub ssh_host_keys: Vec<String>,
+}
+
+impl Plan {
+    pub fn backend(&self) -> Backend {
+        self.recipe.action.backend()
+    }
+
+    /// The job's variables. Each comes from the config or was parsed and printed again, so none is caller's text.
+    pub fn variables(&self) -> Variables {
+        let mut all = self.recipe.extra_vars.clone();
+        all.insert(variables::SERVER_TYPE.into(), self.server_type.clone().into());
+        all.insert(variables::IP_ADDRESS.into(), self.address.to_string().into());
+        all.insert(variables::MAC_ADDRESS.into(), self.mac.as_ref().map(Mac::to_string).unwrap_or_default().into());
+        all
+    }
+}

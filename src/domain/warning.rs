@@ -1,0 +1,122 @@
+//! Doubts about a callback. Any one of them stops automatic approval.
+
+use serde::{Deserialize, Serialize};
+
+use super::callback::{Callback, State};
+use super::text::joined;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum WarningCode {
+    AddressMismatch,
+    AmbiguousAddress,
+    UntrustedForwarding,
+    DuplicateMac,
+    DuplicateIp,
+    SeenBefore,
+    UnknownType,
+    MissingType,
+}
+
+impl WarningCode {
+    /// A few words for a table cell.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::AddressMismatch => "address mismatch",
+            Self::AmbiguousAddress => "several addresses",
+            Self::UntrustedForwarding => "untrusted proxy",
+            Self::DuplicateMac => "duplicate MAC",
+            Self::DuplicateIp => "duplicate address",
+            Self::SeenBefore => "seen before",
+            Self::UnknownType => "unknown type",
+            Self::MissingType => "no type",
+        }
+    }
+
+    /// Choosing a type answers these; the others must be accepted knowingly.
+    pub fn is_about_type(self) -> bool {
+        matches!(self, Self::UnknownType | Self::MissingType)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Warning {
+    pub code: WarningCode,
+    pub message: String,
+}
+
+impl Warning {
+    pub fn new(code: WarningCode, message: impl Into<String>) -> Self {
+        Self { code, message: message.into() }
+    }
+}
+
+/// What is doubtful about a call taken by itself.
+pub fn about_call(call: &Callback) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    let Some(observed) = call.evidence.observed_ip else { return warnings };
+    match call.claims.addresses.as_slice() {
+        [claimed] if *claimed != observed => {
+            let message = format!("claims {claimed} but called from {observed}");
+            warnings.push(Warning::new(WarningCode::AddressMismatch, message));
+        }
+        all @ [first, _, ..] => {
+            let message = format!("claims {} but called from {observed}; a job would use {first}", joined(all, ", "));
+            warnings.push(Warning::new(WarningCode::AmbiguousAddress, message));
+        }
+        _ => {}
+    }
+    if let Some(header) = &call.evidence.ignored_forwarding {
+        let message = format!(
+            "{observed} says that it forwards for {header}, which was ignored; \
+             if it is your proxy, add it to listener.trusted_proxies"
+        );
+        warnings.push(Warning::new(WarningCode::UntrustedForwarding, message));
+    }
+    warnings
+}
+
+/// What `other`, another record, casts on `call`.
+pub fn from_neighbour(call: &Callback, other: &Callback) -> Option<Warning> {
+    let same_mac = call.claims.mac.is_some() && call.claims.mac == other.claims.mac;
+    let same_address = call.address().is_some() && call.address() == other.address();
+    let (id, state) = (other.id, other.state);
+    if state.is_open() {
+        if same_mac {
+            let place = other.address().map(|ip| format!(" at {ip}")).unwrap_or_default();
+            return Some(Warning::new(WarningCode::DuplicateMac, format!("callback {id}{place} has the same MAC")));
+        }
+        let message = || format!("callback {id} ({}) has the same address", other.host_name);
+        return same_address.then(|| Warning::new(WarningCode::DuplicateIp, message()));
+    }
+    // Leases get reused, so an address alone identifies a machine only when a MAC is missing.
+    let same_machine = same_mac || (same_address && (call.claims.mac.is_none() || other.claims.mac.is_none()));
+    let outcome = if state == State::Done { "was provisioned".to_owned() } else { format!("ended {state}") };
+    same_machine.then(|| Warning::new(WarningCode::SeenBefore, format!("called before as {id}, which {outcome}")))
+}
+
+/// Keeps the first warning of each kind. Returns whether this one was new.
+pub fn add(warnings: &mut Vec<Warning>, warning: Warning) -> bool {
+    let is_new = warnings.iter().all(|known| known.code != warning.code);
+    if is_new {
+        warnings.push(warning);
+    }
+    is_new
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::callback::tests::sample;
+
+    #[test]
+    fn neighbours_warn_by_what_they_share_and_whether_they_are_open() {
+        let call = sample(2, "525400abcdef", "192.0.2.10");
+        let code = |mac, ip, state| from_neighbour(&call, &Callback { state, ..sample(1, mac, ip) }).map(|w| w.code);
+        assert_eq!(code("525400abcdef", "192.0.2.11", State::Running), Some(WarningCode::DuplicateMac));
+        assert_eq!(code("525400000001", "192.0.2.10", State::Pending), Some(WarningCode::DuplicateIp));
+        assert_eq!(code("525400abcdef", "192.0.2.11", State::Done), Some(WarningCode::SeenBefore));
+        assert_eq!(code("525400000001", "192.0.2.10", State::Done), None, "a reused lease is no doubt");
+    }
+}

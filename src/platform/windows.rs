@@ -1,0 +1,103 @@
+//! Windows.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+
+use tokio::net::windows::named_pipe::{NamedPipeServer, ServerOptions};
+use tokio::process::{Child, Command};
+
+pub const DEFAULT_EDITOR: &str = "notepad";
+
+pub(super) fn unnamed_user() -> String {
+    "unknown".to_owned()
+}
+
+/// Folders under the user's profile inherit its private access list.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(path)
+}
+
+pub fn private_temp_dir() -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix("hostgate-").tempdir()
+}
+
+pub fn connection_allowance(wanted: usize) -> usize {
+    wanted
+}
+
+pub fn is_readable_by_anyone(_metadata: &std::fs::Metadata) -> bool {
+    false
+}
+
+pub fn find_program(name: &Path, directory: &Path) -> Option<PathBuf> {
+    let runnable = |path: PathBuf| [path.with_extension("exe"), path].into_iter().find(|path| path.is_file());
+    if name.components().count() > 1 {
+        return runnable(directory.join(name));
+    }
+    std::env::split_paths(&std::env::var_os("PATH")?).find_map(|folder| runnable(folder.join(name)))
+}
+
+pub fn keyring_store() -> keyring_core::Result<Arc<keyring_core::CredentialStore>> {
+    Ok(windows_native_keyring_store::Store::new()?)
+}
+
+/// Listens from the call on, and resolves when the process is asked to end.
+pub fn termination() -> io::Result<impl Future<Output = ()>> {
+    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    let mut close = tokio::signal::windows::ctrl_close()?;
+    Ok(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = close.recv() => {} }
+    })
+}
+
+/// A job and everything that it starts.
+pub struct ProcessGroup {
+    id: u32,
+}
+
+impl ProcessGroup {
+    pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
+        let child = command.kill_on_drop(true).spawn()?;
+        Ok((Self { id: child.id().ok_or(io::ErrorKind::NotFound)? }, child))
+    }
+
+    /// A console program has no polite way to be asked.
+    pub fn ask_to_end(&self) {
+        self.kill();
+    }
+
+    pub fn kill(&self) {
+        let mut taskkill = std::process::Command::new("taskkill");
+        let _ = taskkill.args(["/T", "/F", "/PID", &self.id.to_string()]).stdout(Stdio::null()).output();
+    }
+
+    pub async fn release(self) {}
+}
+
+/// The pipe on which the engine serves its owner's other processes. By default only its creator may write to it.
+pub struct LocalListener {
+    name: String,
+    next: NamedPipeServer,
+}
+
+impl LocalListener {
+    pub fn bind(_private_dir: &Path) -> io::Result<Self> {
+        let name = format!(r"\\.\pipe\hostgate-{:032x}", fastrand::u128(..));
+        Ok(Self { next: ServerOptions::new().first_pipe_instance(true).create(&name)?, name })
+    }
+
+    pub fn address(&self) -> String {
+        self.name.clone()
+    }
+
+    pub async fn accept(&mut self) -> io::Result<NamedPipeServer> {
+        self.next.connect().await?;
+        Ok(std::mem::replace(&mut self.next, ServerOptions::new().create(&self.name)?))
+    }
+}
+
+pub fn connect_locally(builder: reqwest::ClientBuilder, address: &str) -> reqwest::ClientBuilder {
+    builder.windows_named_pipe(address)
+}

@@ -1,0 +1,46 @@
+//! Making tokens, and the hashes by which the store knows them.
+
+use std::num::NonZeroU32;
+
+use aws_lc_rs::{digest, pbkdf2};
+
+use super::{ExposeSecret, Secret};
+use crate::domain::{Problem, Result};
+
+const GENERATED_PREFIX: &str = "hg_";
+const GENERATED_BYTES: usize = 24;
+
+/// Part of the store's format: adopted tokens are found by this hash.
+const PBKDF2_ROUNDS: NonZeroU32 = NonZeroU32::new(100_000).expect("a constant above zero");
+
+pub fn random_hex(bytes: usize) -> Result<String> {
+    let mut random = vec![0; bytes];
+    aws_lc_rs::rand::fill(&mut random).map_err(|_| Problem::unavailable("the system gave no random bytes"))?;
+    Ok(hex::encode(random))
+}
+
+/// ASCII only, so that it survives URLs, INI files and Windows code pages.
+pub fn generate_token() -> Result<Secret> {
+    Ok(format!("{GENERATED_PREFIX}{}", random_hex(GENERATED_BYTES)?).into())
+}
+
+pub fn sha256(bytes: &[u8]) -> String {
+    hex::encode(digest::digest(&digest::SHA256, bytes))
+}
+
+/// A generated token has too many bits to guess, so a quick hash is enough for it.
+pub fn looks_generated(secret: &Secret) -> bool {
+    let random = secret.expose_secret().strip_prefix(GENERATED_PREFIX).unwrap_or_default();
+    random.len() == 2 * GENERATED_BYTES && random.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// An adopted password may be weak, so its hash is salted and slow. Call this off the async threads.
+pub fn token_hash(secret: &Secret, salt: &str) -> String {
+    let bytes = secret.expose_secret().as_bytes();
+    if looks_generated(secret) {
+        return format!("sha256:{}", sha256(bytes));
+    }
+    let mut hash = [0; 32];
+    pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, PBKDF2_ROUNDS, salt.as_bytes(), bytes, &mut hash);
+    format!("pbkdf2:{}", hex::encode(hash))
+}

@@ -1,0 +1,107 @@
+//! References to secrets, and resolving them. A resolved secret cannot be printed or serialised.
+
+pub mod hashing;
+pub mod keyring;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::str::FromStr;
+use std::time::Duration;
+
+pub use secrecy::{ExposeSecret, SecretString as Secret};
+
+use crate::domain::{Problem, Result, serde_as_text};
+use crate::platform;
+
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum SecretRef {
+    Keyring(String),
+    Env(String),
+    File(PathBuf),
+    Command(String),
+    /// A systemd credential, by name.
+    Credential(String),
+}
+
+serde_as_text!(SecretRef);
+
+impl FromStr for SecretRef {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.split_once(':').map(|(scheme, rest)| (scheme, rest.trim())).filter(|(_, rest)| !rest.is_empty()) {
+            Some(("keyring", name)) => Ok(Self::Keyring(name.into())),
+            Some(("env", name)) => Ok(Self::Env(name.into())),
+            Some(("file", path)) => Ok(Self::File(path.into())),
+            Some(("command", line)) => Ok(Self::Command(line.into())),
+            Some(("credential", name)) => Ok(Self::Credential(name.into())),
+            // The text is never echoed: it may be the secret itself.
+            _ => Err(Problem::invalid(
+                "a secret is never written here; give a reference: keyring:NAME, env:NAME, file:PATH or command:…",
+            )),
+        }
+    }
+}
+
+impl fmt::Display for SecretRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Keyring(name) => write!(f, "keyring:{name}"),
+            Self::Env(name) => write!(f, "env:{name}"),
+            Self::File(path) => write!(f, "file:{}", path.display()),
+            Self::Command(line) => write!(f, "command:{line}"),
+            Self::Credential(name) => write!(f, "credential:{name}"),
+        }
+    }
+}
+
+impl SecretRef {
+    /// Reads the secret now. Relative paths and commands start in `directory`.
+    pub async fn resolve(&self, directory: &Path) -> Result<Secret> {
+        let found = match self {
+            Self::Keyring(name) => return keyring::get(name).await,
+            Self::Env(name) => std::env::var(name).map_err(|_| format!("the variable {name} is not set; export it")),
+            Self::File(path) => read_private_file(&directory.join(path)),
+            Self::Command(line) => run(line, directory).await,
+            Self::Credential(name) => match std::env::var_os("CREDENTIALS_DIRECTORY") {
+                Some(folder) => read_private_file(&Path::new(&folder).join(name)),
+                None => Err(format!("no systemd credentials here; add LoadCredential={name}:PATH to the unit")),
+            },
+        };
+        let secret = found.and_then(|text| from_line(&text).ok_or_else(|| "the secret is empty".to_owned()));
+        secret.map_err(|why| Problem::unauthorized(format!("cannot read the secret {self}: {why}")))
+    }
+}
+
+/// A secret as typed or piped: the line ending is not part of it.
+pub fn from_line(text: &str) -> Option<Secret> {
+    let secret = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    (!secret.is_empty()).then(|| secret.into())
+}
+
+fn read_private_file(path: &Path) -> Result<String, String> {
+    let metadata = path.metadata().map_err(|error| format!("{}: {error}", path.display()))?;
+    if platform::is_readable_by_anyone(&metadata) {
+        tracing::warn!(path = %path.display(), "every user can read this secret; run chmod 600 on it");
+    }
+    std::fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))
+}
+
+async fn run(line: &str, directory: &Path) -> Result<String, String> {
+    let words = shell_words::split(line).map_err(|error| error.to_string())?;
+    let (name, arguments) = words.split_first().ok_or("the command is empty")?;
+    let program = platform::find_program(Path::new(name), directory).ok_or(format!("{name} was not found"))?;
+    let mut command = tokio::process::Command::new(program);
+    // Its error output could hold the secret, and would draw over the console.
+    command.args(arguments).current_dir(directory).stdin(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
+    let running = command.stdout(Stdio::piped()).spawn().map_err(|error| error.to_string())?;
+    let output = tokio::time::timeout(COMMAND_TIMEOUT, running.wait_with_output()).await;
+    let output = output.map_err(|_| "it gave no answer in 30s")?.map_err(|error| error.to_string())?;
+    if !output.status.success() {
+        return Err(format!("it ended with {}; run it by hand to see why", output.status));
+    }
+    String::from_utf8(output.stdout).map_err(|_| "its output is not UTF-8 text".to_owned())
+}
