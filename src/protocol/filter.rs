@@ -1,0 +1,241 @@
+//! The filter language of the console and of `--filter`: words, `field:value`, and `!` to negate.
+
+use memchr::memmem::Finder;
+
+use super::rows::*;
+use crate::domain::audit::{AuditEntry, Refusal};
+use crate::domain::host::Host;
+use crate::domain::text::{joined, printable};
+use crate::domain::variables;
+
+const FIELD_END: u8 = 0x1f;
+
+/// A row that can be filtered.
+pub trait Searchable {
+    const FIELDS: &'static [&'static str];
+
+    /// One value for each of `FIELDS`.
+    fn values(&self) -> Vec<String>;
+
+    /// All of the row's text in one piece, made once so that each key press only scans it.
+    fn haystack(&self) -> Haystack {
+        let values = self.values();
+        let text = joined(values.iter().map(|value| printable(value)), "\x1f");
+        Haystack(text.to_lowercase().into_bytes().into())
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Haystack(Box<[u8]>);
+
+#[derive(Debug, Clone)]
+struct Term {
+    field: Option<usize>,
+    needle: Finder<'static>,
+    negated: bool,
+}
+
+impl Term {
+    fn is_in(&self, text: &[u8]) -> bool {
+        let Some(field) = self.field else { return self.needle.find(text).is_some() };
+        let mut ends = memchr::memchr_iter(FIELD_END, text);
+        let start = field.checked_sub(1).map_or(Some(0), |before| ends.nth(before).map(|end| end + 1));
+        start.is_some_and(|start| self.needle.find(&text[start..ends.next().unwrap_or(text.len())]).is_some())
+    }
+}
+
+/// Matches a row when every term does.
+#[derive(Debug, Clone, Default)]
+pub struct Filter(Vec<Term>);
+
+/// Splits on spaces outside double quotes. A quote that is still open, as while typing, runs to the end.
+fn words(text: &str) -> impl Iterator<Item = String> {
+    let mut quoted = false;
+    let is_gap = move |c: char| {
+        quoted ^= c == '"';
+        c.is_whitespace() && !quoted
+    };
+    text.split(is_gap).map(|word| word.replace('"', ""))
+}
+
+impl Filter {
+    /// A word before a colon that is not one of `fields` is plain text, so `52:54:00` and `awx:7` work.
+    pub fn parse(text: &str, fields: &[&str]) -> Self {
+        let term = |word: String| {
+            let (negated, word) = word.strip_prefix('!').map_or((false, word.as_str()), |rest| (true, rest));
+            let named = word.split_once(':').and_then(|(name, value)| {
+                let name = if name == "status" { "state" } else { name };
+                Some((Some(fields.iter().position(|field| *field == name)?), value))
+            });
+            let (field, needle) = named.unwrap_or((None, word));
+            (!needle.is_empty()).then(|| Term { field, needle: Finder::new(needle).into_owned(), negated })
+        };
+        Self(words(&text.to_lowercase()).filter_map(term).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn matches(&self, haystack: &Haystack) -> bool {
+        self.0.iter().all(|term| term.is_in(&haystack.0) != term.negated)
+    }
+}
+
+fn text(value: &Option<impl ToString>) -> String {
+    value.as_ref().map(ToString::to_string).unwrap_or_default()
+}
+
+impl Searchable for CallbackRow {
+    const FIELDS: &[&str] = &["state", "type", "host", "ip", "mac", "id", "source", "token", "job", "note"];
+
+    fn values(&self) -> Vec<String> {
+        let seen_elsewhere = self.observed_ip.filter(|seen| Some(*seen) != self.ip);
+        vec![
+            self.state.to_string(),
+            text(&self.server_type),
+            joined([&self.host_name].into_iter().chain(&self.reported_name), " "),
+            joined(self.ip.iter().chain(&seen_elsewhere), " "),
+            text(&self.mac),
+            self.id.to_string(),
+            self.source.to_string(),
+            text(&self.token),
+            joined(&self.jobs, " "),
+            self.note(),
+        ]
+    }
+}
+
+impl Searchable for JobRow {
+    const FIELDS: &[&str] = &["state", "name", "type", "limit", "id", "inventory", "by", "note"];
+
+    fn values(&self) -> Vec<String> {
+        let job = &self.job;
+        let (inventory, by) = (text(&job.inventory), text(&job.started_by));
+        vec![
+            self.state(),
+            job.name.clone(),
+            text(&self.server_type),
+            job.limit.clone(),
+            job.id.to_string(),
+            inventory,
+            by,
+            self.note().into(),
+        ]
+    }
+}
+
+impl Searchable for InventoryRow {
+    const FIELDS: &[&str] = &["name", "org", "id"];
+
+    fn values(&self) -> Vec<String> {
+        let inventory = &self.summary.inventory;
+        vec![inventory.name.clone(), text(&inventory.organization), self.summary.id.clone()]
+    }
+}
+
+impl Searchable for Host {
+    const FIELDS: &[&str] = &["name", "ip", "state", "inventory", "group", "vars"];
+
+    fn values(&self) -> Vec<String> {
+        let state = if self.enabled { "enabled" } else { "disabled" };
+        let vars =
+            joined(self.variables.iter().map(|(name, value)| format!("{name}={}", variables::shown(value))), " ");
+        vec![self.name.clone(), text(&self.address), state.into(), self.inventory.clone(), self.groups.join(" "), vars]
+    }
+}
+
+impl Searchable for TypeRow {
+    const FIELDS: &[&str] = &["type", "state", "backend", "action", "note"];
+
+    fn values(&self) -> Vec<String> {
+        let names = joined([&self.name].into_iter().chain(&self.aliases), " ");
+        let state = format!("{}{}", self.health, if self.paused.is_some() { " paused" } else { "" });
+        vec![names, state, self.backend.to_string(), self.action.clone(), self.note()]
+    }
+}
+
+impl Searchable for PurgeRow {
+    const FIELDS: &[&str] = &["state", "host", "inventory", "note"];
+
+    fn values(&self) -> Vec<String> {
+        let state = if self.action == PurgeAction::WouldRemove { "stale".into() } else { self.action.to_string() };
+        vec![state, self.name.clone(), self.inventory.clone(), self.reason.clone()]
+    }
+}
+
+impl Searchable for AuditEntry {
+    const FIELDS: &[&str] = &["by", "action", "target", "callback", "note"];
+
+    fn values(&self) -> Vec<String> {
+        vec![
+            self.actor.clone(),
+            self.action.to_string(),
+            self.target.clone(),
+            text(&self.callback),
+            self.reason.clone(),
+        ]
+    }
+}
+
+impl Searchable for Refusal {
+    const FIELDS: &[&str] = &["ip", "state", "note"];
+
+    fn values(&self) -> Vec<String> {
+        vec![self.observed_ip.to_string(), self.status.to_string(), self.reason.clone()]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    struct Row([String; 3]);
+
+    impl Searchable for Row {
+        const FIELDS: &[&str] = &["state", "name", "mac"];
+
+        fn values(&self) -> Vec<String> {
+            self.0.to_vec()
+        }
+    }
+
+    fn matches(filter: &str, row: [&str; 3]) -> bool {
+        Filter::parse(filter, Row::FIELDS).matches(&Row(row.map(String::from)).haystack())
+    }
+
+    #[test]
+    fn words_fields_quotes_and_negation() {
+        let row = ["failed", "Provision Linux", "52:54:00:ab:cd:ef"];
+        for filter in [
+            "",
+            "LINUX",
+            "state:fail name:prov",
+            "status:failed",
+            "52:54",
+            "mac:cd:ef",
+            "name:\"n lin",
+            "!done",
+            "state:",
+        ] {
+            assert!(matches(filter, row), "{filter}");
+        }
+        for filter in
+            ["name:failed", "state:linux", "linux windows", "!state:failed", "\"linux provision\"", "failedprov"]
+        {
+            assert!(!matches(filter, row), "{filter}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::domain::seeded())]
+
+        #[test]
+        fn a_field_term_sees_that_field_alone(values in ["[ab\x1f]{0,3}", "[ab\x1f]{0,3}", "[ab\x1f]{0,3}"], field in 0..3usize) {
+            let filter = format!("{}:a", Row::FIELDS[field]);
+            prop_assert_eq!(matches(&filter, [&values[0], &values[1], &values[2]]), values[field].contains('a'));
+        }
+    }
+}

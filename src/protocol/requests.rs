@@ -1,0 +1,245 @@
+//! Every request, with the reply that it gets.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::rows::*;
+use super::status::{Revisions, Status};
+use crate::domain::access::Role;
+use crate::domain::audit::{AuditEntry, Refusal};
+use crate::domain::callback::CallbackId;
+use crate::domain::health::Finding;
+use crate::domain::host::Host;
+use crate::domain::job::JobId;
+use crate::domain::warning::WarningCode;
+use crate::domain::{Problem, Result, serde_as_text};
+
+/// A request whose reply type is known, so that a client cannot mistake one reply for another.
+pub trait Ask: Into<Request> + Send + 'static {
+    type Reply: Serialize + DeserializeOwned + Send + 'static;
+
+    fn extract(reply: Reply) -> Option<Self::Reply>;
+}
+
+macro_rules! requests {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty),* $(,)? } -> $reply:ty;)*) => {
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Request { $($name($name)),* }
+
+        #[derive(Debug, Serialize, Deserialize)]
+        #[serde(rename_all = "snake_case")]
+        pub enum Reply { $($name(Box<$reply>)),* }
+
+        $(
+            $(#[$doc])*
+            #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+            pub struct $name { $($(#[$field_doc])* pub $field: $type),* }
+
+            impl From<$name> for Request {
+                fn from(request: $name) -> Self {
+                    Self::$name(request)
+                }
+            }
+
+            impl Ask for $name {
+                type Reply = $reply;
+
+                fn extract(reply: Reply) -> Option<$reply> {
+                    if let Reply::$name(reply) = reply { Some(*reply) } else { None }
+                }
+            }
+        )*
+    };
+}
+
+requests! {
+    /// With `seen`, waits a while for something to differ from it.
+    GetStatus { seen: Option<Revisions> } -> Status;
+    ListCallbacks { window: Window } -> Page<CallbackRow>;
+    ShowCallback { id: CallbackId } -> CallbackDetail;
+    ListRefusals {} -> Vec<Refusal>;
+    /// What approving or relaunching would do, without doing it.
+    Preview { subject: Subject, server_type: Option<String>, consult_backend: bool } -> Intent;
+    Approve {
+        id: CallbackId,
+        server_type: Option<String>,
+        reason: Option<String>,
+        force: bool,
+        /// What the operator was shown. If the plan or the warnings have changed since, nothing is approved.
+        seen: Option<Seen>,
+    } -> CallbackRow;
+    Deny { id: CallbackId, reason: Option<String> } -> CallbackRow;
+    Relaunch {
+        subject: Subject,
+        server_type: Option<String>,
+        reason: Option<String>,
+        failed_hosts: bool,
+        seen: Option<Seen>,
+    } -> Effect;
+    Cancel { subject: Subject, reason: Option<String> } -> Effect;
+    SetPause { server_type: Option<String>, paused: bool, reason: Option<String> } -> PauseChange;
+    /// With `fresh`, asks the backends first.
+    ListJobs { window: Window, fresh: bool } -> Page<JobRow>;
+    ShowJob { id: JobId } -> JobRow;
+    ReadLog { job: JobId, place: LogPlace } -> LogChunk;
+    /// The offset of the nearest matching line that starts at or after `from`, or `backwards`, before it.
+    SearchLog { job: JobId, quarry: Quarry, from: u64, backwards: bool } -> Option<u64>;
+    ListInventories { fresh: bool } -> Listing<InventoryRow>;
+    /// `inventory` is a name or an id from the list of inventories.
+    ListHosts { inventory: String, fresh: bool } -> Vec<Host>;
+    /// By part of a name, address or MAC, in every inventory.
+    FindHosts { text: String } -> Listing<Host>;
+    ListTypes { fresh: bool } -> Vec<TypeRow>;
+    /// The temporary hosts, each with why it is stale or kept.
+    Survey { older_than: Option<Duration>, fresh: bool } -> Listing<PurgeRow>;
+    /// Removes what is still stale, among `only` if that is given.
+    Purge { older_than: Option<Duration>, only: Option<Vec<String>> } -> Listing<PurgeRow>;
+    ListAudit { window: Window } -> Page<AuditEntry>;
+    ListTokens {} -> Vec<TokenRow>;
+    /// The salt with which a client hashes a new token. The secret itself never travels.
+    GetTokenSalt {} -> String;
+    CreateToken { grant: Grant, hash: String } -> TokenRow;
+    RevokeToken { name: String } -> TokenRow;
+    Diagnose {} -> Vec<Finding>;
+    ReloadConfig {} -> ();
+}
+
+impl Request {
+    /// The least role that may make this request.
+    pub fn needs(&self) -> Role {
+        use Request::*;
+        match self {
+            GetStatus(_) | ListCallbacks(_) | ShowCallback(_) | ListRefusals(_) | Preview(_) | ListJobs(_)
+            | ShowJob(_) | ReadLog(_) | SearchLog(_) | ListInventories(_) | ListHosts(_) | FindHosts(_)
+            | ListTypes(_) | Survey(_) | ListAudit(_) | ListTokens(_) | Diagnose(_) => Role::Viewer,
+            Approve(_) | Deny(_) | Relaunch(_) | Cancel(_) | SetPause(_) | Purge(_) => Role::Operator,
+            // A token can approve by itself, and the config says what code runs.
+            GetTokenSalt(_) | CreateToken(_) | RevokeToken(_) | ReloadConfig(_) => Role::Admin,
+        }
+    }
+}
+
+/// Which part of a long list is wanted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Window {
+    /// The newest rows, and the oldest of those that need attention.
+    Newest { limit: usize },
+    /// Open callbacks, or active jobs.
+    Open,
+    /// Goes on from a page's `next`.
+    Older { cursor: u64, limit: usize },
+    /// What changed since a page's `revision`.
+    Changed { since: u64, limit: usize },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Page<T> {
+    pub rows: Vec<T>,
+    pub revision: u64,
+    pub next: Option<u64>,
+}
+
+/// Rows gathered from several places, with what went wrong at the ones that gave none.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Listing<T> {
+    pub rows: Vec<T>,
+    pub problems: Vec<Problem>,
+}
+
+impl<T> FromIterator<Result<Vec<T>>> for Listing<T> {
+    fn from_iter<I: IntoIterator<Item = Result<Vec<T>>>>(parts: I) -> Self {
+        let mut listing = Self { rows: Vec::new(), problems: Vec::new() };
+        for part in parts {
+            match part {
+                Ok(rows) => listing.rows.extend(rows),
+                Err(problem) if listing.problems.contains(&problem) => {}
+                Err(problem) => listing.problems.push(problem),
+            }
+        }
+        listing
+    }
+}
+
+/// What `cancel` and `relaunch` act on. A callback that has no job yet can only be named by its own id.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Subject {
+    Job(JobId),
+    Callback(CallbackId),
+}
+
+serde_as_text!(Subject);
+
+impl FromStr for Subject {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        text.parse().map(Self::Callback).or_else(|_| text.parse().map(Self::Job))
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Job(id) => id.fmt(f),
+            Self::Callback(id) => id.fmt(f),
+        }
+    }
+}
+
+/// Stands for what a preview showed.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Seen {
+    /// A hash of the whole plan.
+    pub plan: Option<String>,
+    pub warnings: Vec<WarningCode>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogPlace {
+    End,
+    From(u64),
+    Around(u64),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Quarry {
+    Text(String),
+    FailedTask,
+}
+
+/// The terms of a new token.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    pub name: String,
+    pub role: Role,
+    pub server_type: Option<String>,
+    pub lifetime: Option<Duration>,
+    pub max_uses: Option<u32>,
+    pub networks: Vec<IpNet>,
+    pub auto_approve: bool,
+    pub relay: bool,
+}
+
+impl Grant {
+    pub fn caller(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            role: Role::Caller,
+            server_type: None,
+            lifetime: None,
+            max_uses: None,
+            networks: Vec::new(),
+            auto_approve: false,
+            relay: false,
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! The engine's summary of itself, which also tells clients what to fetch again.
+
+use std::net::SocketAddr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::access::Actor;
+use crate::domain::attempt::Pause;
+
+/// A number for each topic, which changes when that topic's rows do.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Revisions {
+    /// Changes when rows that a client holds may be wrong or gone: at a restart, a reload or retention.
+    pub epoch: u64,
+    pub callbacks: u64,
+    pub audit: u64,
+    pub jobs: u64,
+    /// Changes when the saved jobs give way to live ones.
+    pub jobs_epoch: u64,
+    pub hosts: u64,
+    /// Anything else in the status.
+    pub status: u64,
+}
+
+/// How the link to the controller is doing.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Feed {
+    pub name: String,
+    pub last_ok: Option<Timestamp>,
+    pub problem: Option<String>,
+}
+
+/// Where machines call in.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Endpoint {
+    pub bound: SocketAddr,
+    pub url: String,
+    pub fingerprint: Option<String>,
+    /// The certificate in PEM, when it is a generated one that callers have to be given.
+    pub generated_certificate: Option<String>,
+}
+
+/// Counts for each quarter of an hour, oldest first.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Activity {
+    pub arrived: Vec<u64>,
+    pub done: Vec<u64>,
+    pub failed: Vec<u64>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Counts {
+    pub pending: u64,
+    pub queued: u64,
+    pub running: u64,
+    /// In the last 24 hours.
+    pub failed: u64,
+    /// In the last 24 hours.
+    pub refused: u64,
+    pub cleanup_pending: u64,
+    /// Local jobs that would be interrupted if the engine stopped now.
+    pub local_jobs: u64,
+    pub active_jobs: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    pub now: Timestamp,
+    pub revisions: Revisions,
+    pub actor: Actor,
+    /// False when a command answers for itself because no engine runs.
+    pub engine_running: bool,
+    pub listener: Option<Endpoint>,
+    pub api: Option<Endpoint>,
+    pub controller: Option<Feed>,
+    pub counts: Counts,
+    pub pauses: Vec<Pause>,
+    /// Faults that need an operator, such as a bad config or a listener that could not start.
+    pub alerts: Vec<String>,
+    pub types: Vec<String>,
+    pub activity: Activity,
+}

@@ -1,0 +1,39 @@
+//! The saved duty to remove a temporary host.
+
+use super::{Db, to_json};
+use crate::domain::Result;
+use crate::domain::attempt::Marker;
+use crate::domain::callback::CallbackId;
+use crate::domain::host::{InventoryRef, RemovalDuty};
+
+impl Db<'_> {
+    pub fn add_duty(&self, duty: &RemovalDuty) -> Result<()> {
+        let sql = "INSERT OR REPLACE INTO removals VALUES (?, ?, ?)";
+        self.run(sql, (duty.marker.as_str(), duty.callback.0, to_json(duty)?)).map(drop)
+    }
+
+    pub fn update_duty(&self, duty: &RemovalDuty) -> Result<()> {
+        self.run("UPDATE removals SET data = ? WHERE marker = ?", (to_json(duty)?, duty.marker.as_str())).map(drop)
+    }
+
+    pub fn duties(&self) -> Result<Vec<RemovalDuty>> {
+        self.records("SELECT data FROM removals ORDER BY callback", [])
+    }
+
+    pub fn duty_count(&self) -> Result<u64> {
+        self.count("SELECT count(*) FROM removals", [])
+    }
+
+    pub fn duties_of(&self, callback: CallbackId) -> Result<Vec<RemovalDuty>> {
+        self.records("SELECT data FROM removals WHERE callback = ?", [callback.0])
+    }
+
+    pub fn drop_duty(&self, marker: &Marker) -> Result<()> {
+        self.run("DELETE FROM removals WHERE marker = ?", [marker.as_str()]).map(drop)
+    }
+
+    pub fn drop_duties_of(&self, callback: CallbackId, inventory: &InventoryRef) -> Result<()> {
+        let duties = self.duties_of(callback)?;
+        duties.iter().filter(|duty| duty.inventory.may_be(inventory)).try_for_each(|duty| self.drop_duty(&duty.marker))
+    }
+}

@@ -1,0 +1,89 @@
+//! Opening the database file and bringing it to this version's schema.
+
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+
+use crate::domain::{Problem, Result};
+
+/// A released migration is never edited: a change is a new file at the end.
+const MIGRATIONS: &[&str] = &[include_str!("migrations/001_initial.sql")];
+
+/// "HGAT", so that another program's database is not mistaken for ours.
+const APPLICATION_ID: u32 = 0x4847_4154;
+
+const BUSY_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// The schema version, after making sure that this hostgate can work with it.
+pub fn usable_version(connection: &Connection, path: &Path) -> Result<usize> {
+    let (version, application, tables): (u32, u32, u32) = connection
+        .query_row(
+            "SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema)
+             FROM pragma_user_version, pragma_application_id",
+            [],
+            |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)),
+        )
+        .map_err(|error| Problem::from(error).about(path.display()))?;
+    if application != APPLICATION_ID && tables > 0 {
+        return Err(Problem::refused(format!("{} is not a hostgate store; check the path", path.display())));
+    }
+    if version as usize > MIGRATIONS.len() {
+        return Err(Problem::refused(format!(
+            "{} was written by a newer hostgate (store version {version}; this one knows {}); \
+             upgrade hostgate, or restore a backup",
+            path.display(),
+            MIGRATIONS.len()
+        )));
+    }
+    Ok(version as usize)
+}
+
+fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
+    let connection = Connection::open_with_flags(path, flags).map_err(|error| Problem::io("open", path, error))?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.set_prepared_statement_cache_capacity(96);
+    Ok(connection)
+}
+
+pub fn open_for_writing(path: &Path) -> Result<Connection> {
+    let mut connection = connect(path, OpenFlags::default())?;
+    if usable_version(&connection, path)? < MIGRATIONS.len() {
+        migrate(&mut connection, path)?;
+    }
+    use_write_ahead_log(&connection)?;
+    // FULL syncs at every commit: an acknowledged callback must survive a power cut.
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -32768")?;
+    Ok(connection)
+}
+
+/// Changing the journal mode ignores the busy time-out, and several first runs may start together.
+fn use_write_ahead_log(connection: &Connection) -> Result<()> {
+    let started = std::time::Instant::now();
+    loop {
+        match connection.pragma_update(None, "journal_mode", "WAL") {
+            Err(error)
+                if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseBusy)
+                    && started.elapsed() < BUSY_TIMEOUT =>
+            {
+                std::thread::sleep(Duration::from_millis(fastrand::u64(5..30)));
+            }
+            result => return Ok(result?),
+        }
+    }
+}
+
+pub fn open_for_reading(path: &Path) -> Result<Connection> {
+    connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)
+}
+
+fn migrate(connection: &mut Connection, path: &Path) -> Result<()> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // Read again under the lock: another process may have migrated meanwhile.
+    for migration in &MIGRATIONS[usable_version(&transaction, path)?..] {
+        transaction.execute_batch(migration)?;
+    }
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    Ok(transaction.commit()?)
+}
