@@ -1,0 +1,138 @@
+//! A job's output, rebuilt from its events in a scratch file that all viewers share.
+//!
+//! The `stdout/` route is no use: above 1 MiB it answers 200 with an apology in place of the output.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tempfile::NamedTempFile;
+
+use super::Awx;
+use super::http::PAGE_SIZE;
+use super::jobs::{events_route, is_settled};
+use super::wire::{Event, WORKFLOW_JOB};
+use crate::backends::Output;
+use crate::domain::{Problem, Result};
+
+const MOST_SPOOLS: usize = 16;
+/// However many people watch a job, the controller is asked this often.
+const ASK_EVERY: Duration = Duration::from_secs(1);
+/// A long output is fetched in turns of this length, so that its start shows while the rest loads.
+const TURN: Duration = Duration::from_millis(400);
+
+struct Spool {
+    file: NamedTempFile,
+    /// The counter of the last event written. Events are saved out of order, so a gap is waited for.
+    counter: u64,
+    settled: bool,
+    complete: bool,
+    caught_up_at: Option<Instant>,
+    /// A workflow's nodes that have been listed.
+    listed: Vec<u64>,
+}
+
+impl Spool {
+    fn append(&mut self, text: &str) -> Result<()> {
+        self.file.write_all(text.as_bytes()).map_err(|error| Problem::io("write", self.file.path(), error))
+    }
+}
+
+type SharedSpool = Arc<tokio::sync::Mutex<Spool>>;
+
+pub struct Spools {
+    folder: PathBuf,
+    /// The one used last is at the back.
+    open: parking_lot::Mutex<VecDeque<(u64, SharedSpool)>>,
+}
+
+impl Spools {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, open: Default::default() }
+    }
+
+    fn of(&self, job: u64) -> Result<SharedSpool> {
+        let mut open = self.open.lock();
+        let spool = match open.iter().position(|(id, _)| *id == job).and_then(|place| open.remove(place)) {
+            Some((_, spool)) => spool,
+            None => {
+                let file = NamedTempFile::new_in(&self.folder)
+                    .map_err(|error| Problem::io("write in", &self.folder, error))?;
+                let spool =
+                    Spool { file, counter: 0, settled: false, complete: false, caught_up_at: None, listed: Vec::new() };
+                Arc::new(spool.into())
+            }
+        };
+        open.push_back((job, spool.clone()));
+        if open.len() > MOST_SPOOLS {
+            open.pop_front();
+        }
+        Ok(spool)
+    }
+}
+
+impl Awx {
+    pub(super) async fn spool_output(&self, id: u64) -> Result<Output> {
+        let kind = self.kind_of(id).await?;
+        let spool = self.spools.of(id)?;
+        let mut spool = spool.lock().await;
+        if !spool.complete && spool.caught_up_at.is_none_or(|at| at.elapsed() >= ASK_EVERY) {
+            spool.caught_up_at = None;
+            if kind == WORKFLOW_JOB {
+                self.spool_nodes(id, &mut spool).await?;
+            } else {
+                self.spool_events(&kind, id, &mut spool).await?;
+            }
+        }
+        Ok(Output { path: spool.file.path().into(), loading: spool.caught_up_at.is_none(), complete: spool.complete })
+    }
+
+    async fn spool_events(&self, kind: &str, id: u64, spool: &mut Spool) -> Result<()> {
+        let started = Instant::now();
+        while started.elapsed() < TURN {
+            let after = spool.counter.to_string();
+            let query = [("counter__gt", after.as_str()), ("order_by", "counter"), ("no_truncate", "1")];
+            let events: Vec<Event> = self.http.first(&events_route(kind, id), &query, PAGE_SIZE).await?;
+            let (mut text, mut counter, mut taken) = (String::new(), spool.counter, 0);
+            for event in &events {
+                if event.counter != counter + 1 && !spool.settled {
+                    break;
+                }
+                (counter, taken) = (event.counter, taken + 1);
+                if let Some(stdout) = event.stdout.as_deref().filter(|stdout| !stdout.is_empty()) {
+                    text += &stdout.replace("\r\n", "\n");
+                    text.push('\n');
+                }
+            }
+            spool.append(&text)?;
+            spool.counter = counter;
+            if taken == PAGE_SIZE {
+                continue;
+            }
+            // Events read before the job had settled may lack the last ones, so settling means one more read.
+            spool.complete = spool.settled;
+            spool.settled = spool.settled || is_settled(&self.detail(kind, id).await?);
+            if spool.complete || !spool.settled {
+                spool.caught_up_at = Some(Instant::now());
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// A workflow prints nothing itself, so its output names the jobs that do.
+    async fn spool_nodes(&self, id: u64, spool: &mut Spool) -> Result<()> {
+        let ended = is_settled(&self.detail(WORKFLOW_JOB, id).await?);
+        for node in self.nodes(id).await? {
+            if let Some(job) = node.job.filter(|job| !spool.listed.contains(job)) {
+                let name = node.summary_fields.job.name.unwrap_or_default();
+                spool.append(&format!("started awx:{job}  {name}\n"))?;
+                spool.listed.push(job);
+            }
+        }
+        (spool.complete, spool.caught_up_at) = (ended, Some(Instant::now()));
+        Ok(())
+    }
+}

@@ -1,0 +1,260 @@
+//! The parts of AWX's JSON that we read. Fields differ by version and by kind of job, so nearly all are optional.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::domain::job::{Backend, Job, JobId, JobStatus};
+use crate::domain::variables::Variables;
+
+#[derive(Deserialize)]
+pub struct Page<T> {
+    pub next: Option<String>,
+    pub results: Vec<T>,
+}
+
+/// A related object, as `summary_fields` and launch defaults show it.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Brief {
+    pub id: Option<u64>,
+    pub name: Option<String>,
+    pub username: Option<String>,
+    pub status: Option<String>,
+    pub finished: Option<Timestamp>,
+    pub count: u64,
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+    pub unified_job_type: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Capabilities {
+    pub edit: Option<bool>,
+    pub start: Option<bool>,
+    #[serde(rename = "use")]
+    pub use_it: Option<bool>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    pub organization: Brief,
+    pub inventory: Brief,
+    pub created_by: Brief,
+    pub last_job: Brief,
+    pub groups: Brief,
+    pub job: Brief,
+    pub unified_job_template: Brief,
+    pub source_workflow_job: Brief,
+    pub approved_or_denied_by: Brief,
+    pub credentials: Vec<Brief>,
+    pub user_capabilities: Capabilities,
+}
+
+/// An inventory, credential, template or group in a list.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Object {
+    pub id: u64,
+    pub name: String,
+    pub kind: Option<String>,
+    pub total_hosts: u64,
+    pub credential_type: u64,
+    pub inputs: Variables,
+    pub allow_simultaneous: bool,
+    pub summary_fields: Summary,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct HostRow {
+    pub id: u64,
+    pub name: String,
+    #[serde(default)]
+    pub description: String,
+    pub enabled: bool,
+    #[serde(default)]
+    pub variables: String,
+    pub created: Timestamp,
+    pub modified: Option<Timestamp>,
+    #[serde(default)]
+    pub summary_fields: Summary,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct JobRow {
+    pub id: u64,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub name: String,
+    pub status: String,
+    pub launch_type: String,
+    pub limit: Option<String>,
+    pub inventory: Option<u64>,
+    pub extra_vars: Option<String>,
+    pub job_explanation: Option<String>,
+    pub created: Timestamp,
+    pub started: Option<Timestamp>,
+    pub finished: Option<Timestamp>,
+    pub event_processing_finished: Option<bool>,
+    pub timed_out: bool,
+    pub ignored_fields: Variables,
+    pub summary_fields: Summary,
+}
+
+pub const WORKFLOW_JOB: &str = "workflow_job";
+pub const ACTIVE_STATUSES: &str = "new,pending,waiting,running";
+
+impl JobRow {
+    pub fn status(&self) -> JobStatus {
+        match self.status.as_str() {
+            "running" => JobStatus::Running,
+            "successful" => JobStatus::Successful,
+            "failed" => JobStatus::Failed,
+            "error" => JobStatus::Error,
+            "canceled" => JobStatus::Canceled,
+            // Counting an unknown status as active keeps clean-up away from its hosts.
+            _ => JobStatus::Waiting,
+        }
+    }
+
+    pub fn limit(&self) -> &str {
+        self.limit.as_deref().unwrap_or_default()
+    }
+
+    pub fn variables(&self) -> Variables {
+        parse_variables(self.extra_vars.as_deref().unwrap_or_default())
+    }
+
+    pub fn to_job(&self) -> Job {
+        let status = self.status();
+        Job {
+            id: JobId { backend: Backend::Awx, number: self.id },
+            name: self.name.clone(),
+            kind: self.kind.clone(),
+            status,
+            limit: self.limit().into(),
+            inventory: self.summary_fields.inventory.name.clone(),
+            started_by: self.summary_fields.created_by.username.clone(),
+            created_at: self.created,
+            started_at: self.started,
+            finished_at: self.finished,
+            // A canceled job's explanation is a misleading parse error.
+            reason: self.job_explanation.clone().filter(|why| !why.is_empty() && status.is_failure()),
+            task: None,
+        }
+    }
+}
+
+/// AWX keeps variables as a string of JSON or YAML. What does not parse has none that we can show.
+pub fn parse_variables(text: &str) -> Variables {
+    serde_json::from_str(text).ok().or_else(|| serde_saphyr::from_str(text).ok()).unwrap_or_default()
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Event {
+    pub counter: u64,
+    pub stdout: Option<String>,
+    pub task: Option<String>,
+    pub event_data: Value,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct HostSummaryRow {
+    pub host_name: String,
+    pub ok: u32,
+    pub failures: u32,
+    pub dark: u32,
+}
+
+/// A node of a workflow template, or of a workflow job.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Node {
+    pub job: Option<u64>,
+    pub inventory: Option<u64>,
+    pub job_type: Option<String>,
+    pub job_slice_count: Option<u32>,
+    pub summary_fields: Summary,
+}
+
+/// What `GET …/launch/` says of a template.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Prompts {
+    pub ask_limit_on_launch: bool,
+    pub ask_variables_on_launch: bool,
+    pub ask_inventory_on_launch: bool,
+    pub ask_credential_on_launch: bool,
+    pub survey_enabled: bool,
+    pub variables_needed_to_start: Vec<String>,
+    #[serde(alias = "workflow_job_template_data")]
+    pub job_template_data: Brief,
+    pub defaults: Defaults,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Defaults {
+    pub inventory: Brief,
+    pub limit: Option<String>,
+    pub job_type: Option<String>,
+    pub job_slice_count: Option<u32>,
+    pub credentials: Vec<CredentialUse>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct CredentialUse {
+    pub id: u64,
+    pub name: String,
+    pub credential_type: u64,
+    pub vault_id: Option<String>,
+    pub passwords_needed: Vec<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Survey {
+    pub spec: Vec<Question>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Question {
+    pub variable: String,
+}
+
+/// The body of a 409 from a delete.
+#[derive(Debug, Deserialize)]
+pub struct Lock {
+    pub active_jobs: Vec<LockHolder>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct LockHolder {
+    pub id: u64,
+    #[serde(rename = "type")]
+    pub kind: String,
+}
+
+/// Error bodies have no one shape: a message may stand under any key, in a string, a list or a map.
+pub fn error_text(body: &Value) -> String {
+    let parts: Vec<String> = match body {
+        Value::String(text) => return text.clone(),
+        Value::Array(items) => items.iter().map(error_text).collect(),
+        Value::Object(map) => {
+            let labelled = |(key, value): (&String, &Value)| match key.as_str() {
+                "detail" | "error" | "msg" | "ERROR" | "__all__" => error_text(value),
+                _ => format!("{key}: {}", error_text(value)),
+            };
+            map.iter().map(labelled).collect()
+        }
+        other => return other.to_string(),
+    };
+    parts.join("; ")
+}

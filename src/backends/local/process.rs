@@ -1,0 +1,190 @@
+//! Starting a local job's process and seeing it to its end.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::process::{Child, Command};
+
+use super::jobs::{CANCEL, OUTPUT, Record};
+use super::{Local, playbook};
+use crate::domain::attempt::Marker;
+use crate::domain::job::{Backend, Job, JobId, JobInputs, JobStatus};
+use crate::domain::plan::{Action, Plan, Recipe};
+use crate::domain::text::{brief, clipped};
+use crate::domain::{Problem, Result, output, variables};
+use crate::platform::{self, ProcessGroup};
+
+/// How long a job may take to end by itself once it is asked to.
+const GRACE: Duration = Duration::from_secs(3);
+const CANCEL_CHECK: Duration = Duration::from_millis(200);
+pub const COMMAND_KIND: &str = "command";
+/// Enough of the output's end to hold the recap and the failure before it.
+pub const TAIL_BYTES: u64 = 256 * 1024;
+
+/// The program that a recipe runs, and the folder that it runs in.
+pub fn locate(recipe: &Recipe) -> Result<(PathBuf, &Path)> {
+    let (name, directory, fix) = match &recipe.action {
+        Action::Playbook { path, .. } if !path.is_file() => {
+            return Err(Problem::refused(format!(
+                "the playbook {} does not exist; fix the path in the config",
+                path.display()
+            )));
+        }
+        Action::Playbook { directory, .. } => {
+            (playbook::PROGRAM, directory, "install ansible-core, and put it on the PATH")
+        }
+        Action::Command { argv, directory } => {
+            (argv.first().map_or("", String::as_str), directory, "check its path, and that it is executable")
+        }
+        other => return Err(Problem::invalid(format!("{other} cannot run locally"))),
+    };
+    let program = platform::find_program(Path::new(name), directory);
+    Ok((program.ok_or_else(|| Problem::refused(format!("the program {name} was not found; {fix}")))?, directory))
+}
+
+enum Ending {
+    Exited(std::io::Result<ExitStatus>),
+    Canceled,
+    TimedOut,
+    Interrupted,
+}
+
+/// What must last as long as the job does.
+struct Running {
+    record: Record,
+    group: ProcessGroup,
+    child: Child,
+    _lock: File,
+    _private: tempfile::TempDir,
+}
+
+impl Local {
+    fn command(&self, plan: &Plan, inputs: &JobInputs, private: &Path) -> Result<Command> {
+        let (program, directory) = locate(&plan.recipe)?;
+        let mut command = Command::new(program);
+        command.current_dir(directory).stdin(Stdio::null());
+        for name in &self.hidden_variables {
+            command.env_remove(name);
+        }
+        command.env("HOSTGATE_HOST", &plan.host_name).env("HOSTGATE_IP", plan.address.to_string());
+        command.env("HOSTGATE_MAC", plan.mac.as_ref().map(ToString::to_string).unwrap_or_default());
+        command.env("HOSTGATE_TYPE", &plan.server_type);
+        for (name, value) in &plan.recipe.extra_vars {
+            command.env(format!("HOSTGATE_VAR_{}", name.to_uppercase()), variables::shown(value));
+        }
+        match &plan.recipe.action {
+            Action::Playbook { path, .. } => self.aim_playbook(&mut command, path, plan, &inputs.variables, private)?,
+            Action::Command { argv, .. } => drop(command.args(argv.iter().skip(1))),
+            Action::Template { .. } | Action::Workflow { .. } => {}
+        }
+        Ok(command)
+    }
+
+    /// An error means that nothing was started.
+    pub(super) fn start(&self, plan: Plan, marker: Marker, inputs: JobInputs) -> Result<Job> {
+        // Short, because ssh's control sockets go here and their paths are limited.
+        let private =
+            platform::private_temp_dir().map_err(|error| Problem::io("write in", &std::env::temp_dir(), error))?;
+        let mut command = self.command(&plan, &inputs, private.path())?;
+        let now = Timestamp::now();
+        let is_playbook = matches!(plan.recipe.action, Action::Playbook { .. });
+        let job = Job {
+            id: JobId { backend: Backend::Local, number: 0 },
+            name: plan.server_type.clone(),
+            kind: if is_playbook { "playbook" } else { COMMAND_KIND }.into(),
+            status: JobStatus::Running,
+            limit: plan.host_name.clone(),
+            inventory: Some(plan.recipe.inventory.name.clone()),
+            started_by: Some(crate::domain::audit::ENGINE.into()),
+            created_at: now,
+            started_at: Some(now),
+            finished_at: None,
+            reason: None,
+            task: None,
+        };
+        let mut record = Record { job, marker, inputs, interrupted: false };
+        let lock = self.jobs.create(&mut record)?;
+        // The job writes straight to its file, so its output is saved whatever becomes of us.
+        let spawned = File::options().append(true).open(self.jobs.file(record.job.id.number, OUTPUT)).and_then(|log| {
+            command.stderr(log.try_clone()?).stdout(log);
+            ProcessGroup::spawn(&mut command)
+        });
+        match spawned {
+            Ok((group, child)) => {
+                let running = Running { record: record.clone(), group, child, _lock: lock, _private: private };
+                tokio::spawn(self.clone().supervise(running, plan.recipe.timeout));
+            }
+            Err(error) => {
+                record.end(
+                    JobStatus::Error,
+                    Some(format!("it could not be started ({error}); check its first line and mode")),
+                );
+                self.jobs.save(&record)?;
+            }
+        }
+        Ok(record.job)
+    }
+
+    async fn supervise(self, mut running: Running, timeout: Duration) {
+        let number = running.record.job.id.number;
+        // A file, so that any process can ask.
+        let canceled = async {
+            while !self.jobs.file(number, CANCEL).exists() {
+                tokio::time::sleep(CANCEL_CHECK).await;
+            }
+        };
+        let ending = tokio::select! {
+            status = running.child.wait() => Ending::Exited(status),
+            () = canceled => Ending::Canceled,
+            () = tokio::time::sleep(timeout) => Ending::TimedOut,
+            () = self.stop.cancelled() => Ending::Interrupted,
+        };
+        if !matches!(ending, Ending::Exited(_)) {
+            running.group.ask_to_end();
+            let _ = tokio::time::timeout(GRACE, running.child.wait()).await;
+            running.group.kill();
+            let _ = running.child.wait().await;
+        }
+        running.group.release().await;
+
+        let mut record = running.record;
+        match ending {
+            Ending::Exited(Ok(status)) if status.success() => record.end(JobStatus::Successful, None),
+            Ending::Exited(Ok(status)) => record.end(JobStatus::Failed, Some(self.why_failed(number, status))),
+            Ending::Exited(Err(error)) => record.end(JobStatus::Error, Some(format!("its end was not seen: {error}"))),
+            Ending::Canceled => record.end(JobStatus::Canceled, None),
+            Ending::TimedOut => {
+                let why = format!("timed out after {}; raise the type's `timeout` if it needs longer", brief(timeout));
+                record.end(JobStatus::Failed, Some(why));
+            }
+            Ending::Interrupted => record.interrupt(),
+        }
+        // On a full disk the result waits here, under the lock, for space to return.
+        while let Err(problem) = self.save_result(record.clone()).await {
+            tracing::error!(job = number, %problem, "cannot save a job's result");
+            if self.stop.run_until_cancelled(tokio::time::sleep(GRACE)).await.is_none() {
+                break;
+            }
+        }
+        self.job_ended.notify_one();
+    }
+
+    async fn save_result(&self, record: Record) -> Result<()> {
+        self.on_disk(move |local| local.hosts.touch(&record.job.limit).and_then(|()| local.jobs.save(&record))).await
+    }
+
+    fn why_failed(&self, number: u64, status: ExitStatus) -> String {
+        let tail = self.jobs.tail(number, TAIL_BYTES);
+        if let Some(failure) = output::last_failure(&tail) {
+            return failure.to_string();
+        }
+        let ended = status.code().map_or_else(|| status.to_string(), |code| format!("exit {code}"));
+        match tail.lines().rev().map(str::trim).find(|line| !line.is_empty()) {
+            Some(last_line) => format!("{ended}: {}", clipped(last_line, 300)),
+            None => ended,
+        }
+    }
+}

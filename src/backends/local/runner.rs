@@ -1,0 +1,131 @@
+//! Local jobs as the engine sees them.
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+
+use super::Local;
+use super::jobs::{CANCEL, OUTPUT};
+use super::process::{COMMAND_KIND, TAIL_BYTES, locate};
+use crate::backends::{Cancellation, CheckedLaunch, LaunchFailure, Launched, Output, Runner};
+use crate::domain::attempt::Marker;
+use crate::domain::health::Finding;
+use crate::domain::job::{Job, JobInputs, Outcome, TaskFailure};
+use crate::domain::plan::{Plan, Recipe};
+use crate::domain::text::earlier;
+use crate::domain::{Problem, Result, output, variables};
+
+const RECENT_JOBS: usize = 50;
+/// How far the clock may have been set back between a launch and the search for it.
+const CLOCK_SLACK: std::time::Duration = std::time::Duration::from_secs(3600);
+
+#[async_trait]
+impl Runner for Local {
+    async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding> {
+        vec![Finding::from_result("program", locate(recipe).map(|(program, _)| format!("runs {}", program.display())))]
+    }
+
+    async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch> {
+        locate(&plan.recipe)?;
+        let mut variables = plan.variables();
+        variables.insert(variables::MARKER.into(), marker.as_str().into());
+        let inputs = JobInputs { limit: plan.host_name.clone(), credentials: Vec::new(), variables };
+        let (local, plan, marker, given) = (self.clone(), plan.clone(), marker.clone(), inputs.clone());
+        let send = Box::pin(async move {
+            let job = local
+                .on_disk(move |local| local.start(plan, marker, given))
+                .await
+                .map_err(LaunchFailure::NotLaunched)?;
+            Ok(Launched { job, fault: None })
+        });
+        Ok(CheckedLaunch { inputs, send })
+    }
+
+    async fn find(&self, _: &Plan, marker: &Marker, since: Timestamp) -> Result<Option<Job>> {
+        let marker = marker.clone();
+        self.on_disk(move |local| {
+            for number in local.jobs.numbers()? {
+                match local.jobs.read(number)? {
+                    Some(record) if record.marker == marker => return Ok(Some(record.job)),
+                    Some(record) if record.job.created_at < earlier(since, CLOCK_SLACK) => break,
+                    _ => {}
+                }
+            }
+            Ok(None)
+        })
+        .await
+    }
+
+    /// An older job that still runs belongs to an attempt, and the engine asks for those by number.
+    async fn recent(&self) -> Result<Vec<Job>> {
+        self.older(None, RECENT_JOBS).await
+    }
+
+    async fn poll(&self, newest: u64, also: &[u64]) -> Result<Vec<Job>> {
+        let also = also.to_vec();
+        self.on_disk(move |local| {
+            let newer = (newest + 1..).take_while(|number| local.jobs.file(*number, OUTPUT).exists());
+            local.jobs.jobs(also.into_iter().filter(|number| *number <= newest).chain(newer))
+        })
+        .await
+    }
+
+    async fn older(&self, before: Option<u64>, limit: usize) -> Result<Vec<Job>> {
+        self.on_disk(move |local| {
+            let numbers =
+                local.jobs.numbers()?.into_iter().filter(|number| before.is_none_or(|before| *number < before));
+            local.jobs.jobs(numbers.take(limit))
+        })
+        .await
+    }
+
+    async fn job(&self, number: u64) -> Result<Job> {
+        self.on_disk(move |local| Ok(local.jobs.require(number)?.job)).await
+    }
+
+    async fn inputs(&self, number: u64) -> Result<JobInputs> {
+        self.on_disk(move |local| Ok(local.jobs.require(number)?.inputs)).await
+    }
+
+    async fn failure(&self, number: u64) -> Result<Option<TaskFailure>> {
+        self.on_disk(move |local| Ok(output::last_failure(&local.jobs.tail(number, TAIL_BYTES)))).await
+    }
+
+    async fn outcome(&self, job: &Job, host: &str) -> Result<Option<Outcome>> {
+        let (number, host) = (job.id.number, host.to_owned());
+        self.on_disk(move |local| {
+            let record = local.jobs.require(number)?;
+            let mut outcome = Outcome { interrupted: record.interrupted, ..Outcome::default() };
+            outcome.exit_code_decides = record.job.kind == COMMAND_KIND;
+            if !outcome.exit_code_decides {
+                let tail = local.jobs.tail(number, TAIL_BYTES);
+                outcome.summary = output::recap(&tail, &host);
+                // With no recap the run was cut short, and the job's own reason says why.
+                outcome.failure = outcome.summary.and_then(|_| output::last_failure(&tail));
+            }
+            Ok(Some(outcome))
+        })
+        .await
+    }
+
+    async fn output(&self, number: u64) -> Result<Output> {
+        let complete = !self.job(number).await?.status.is_active();
+        Ok(Output { path: self.jobs.file(number, OUTPUT), loading: false, complete })
+    }
+
+    async fn cancel(&self, number: u64) -> Result<Cancellation> {
+        self.on_disk(move |local| {
+            let (job, request) = (local.jobs.require(number)?.job, local.jobs.file(number, CANCEL));
+            if job.status.is_active() {
+                std::fs::File::create(&request).map_err(|error| Problem::io("write", &request, error))?;
+            }
+            Ok(Cancellation { accepted: job.status.is_active(), job })
+        })
+        .await
+    }
+
+    async fn relaunch(&self, number: u64, _: bool) -> Result<Job> {
+        Err(Problem::refused(format!(
+            "the callback of job local:{number} is no longer on record; have the machine call again"
+        )))
+    }
+}

@@ -1,0 +1,159 @@
+//! Outside systems. Each has one folder, and the engine knows them only through these three traits.
+
+pub mod awx;
+pub mod local;
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use futures_util::future::BoxFuture;
+
+use crate::domain::attempt::Marker;
+use crate::domain::callback::{Claims, Source};
+use crate::domain::health::Finding;
+use crate::domain::host::{Host, HostRecord, InventoryRef, InventorySummary};
+use crate::domain::job::{Job, JobInputs, Outcome, TaskFailure};
+use crate::domain::plan::{Plan, Recipe};
+use crate::domain::{Problem, Result};
+
+/// A launch that passed its check. Holding one is the only way to launch, and it can be sent only once.
+pub struct CheckedLaunch {
+    pub inputs: JobInputs,
+    pub send: BoxFuture<'static, Result<Launched, LaunchFailure>>,
+}
+
+pub struct Launched {
+    pub job: Job,
+    /// Set when the job is not the one that was asked for, and must be stopped.
+    pub fault: Option<String>,
+}
+
+pub enum LaunchFailure {
+    /// Certainly no job was made.
+    NotLaunched(Problem),
+    /// A job may exist.
+    Unknown(Problem),
+}
+
+pub struct Cancellation {
+    /// False if the job had ended already.
+    pub accepted: bool,
+    pub job: Job,
+}
+
+/// A job's output so far, as a file on this machine.
+pub struct Output {
+    pub path: PathBuf,
+    /// The backend has more that is still being fetched.
+    pub loading: bool,
+    pub complete: bool,
+}
+
+/// Runs jobs. Jobs are known to it by number.
+#[async_trait]
+pub trait Runner: Send + Sync {
+    /// What is right and wrong with a type's mapping.
+    async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding>;
+    /// Makes sure that the plan would run on its host alone. Changes nothing.
+    async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch>;
+    /// The job that the attempt with this marker launched at `since`, if it launched one.
+    async fn find(&self, plan: &Plan, marker: &Marker, since: jiff::Timestamp) -> Result<Option<Job>>;
+    /// Every active job, and the latest finished ones.
+    async fn recent(&self) -> Result<Vec<Job>>;
+    /// Every job that is active, newer than `newest` or among `also`, in one request.
+    async fn poll(&self, newest: u64, also: &[u64]) -> Result<Vec<Job>>;
+    /// Jobs numbered below `before`, newest first.
+    async fn older(&self, before: Option<u64>, limit: usize) -> Result<Vec<Job>>;
+    async fn job(&self, number: u64) -> Result<Job>;
+    async fn inputs(&self, number: u64) -> Result<JobInputs>;
+    async fn failure(&self, number: u64) -> Result<Option<TaskFailure>>;
+    /// What a finished job did on `host`; none while the backend is still recording that.
+    async fn outcome(&self, job: &Job, host: &str) -> Result<Option<Outcome>>;
+    async fn output(&self, number: u64) -> Result<Output>;
+    async fn cancel(&self, number: u64) -> Result<Cancellation>;
+    /// The backend's own relaunch, for a job that hostgate did not start.
+    async fn relaunch(&self, number: u64, failed_hosts: bool) -> Result<Job>;
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Selection<'a> {
+    Prefix(&'a str),
+    Names(&'a [String]),
+}
+
+impl Selection<'_> {
+    pub fn includes(self, name: &str) -> bool {
+        match self {
+            Self::Prefix(prefix) => name.starts_with(prefix),
+            Self::Names(names) => names.iter().any(|wanted| wanted == name),
+        }
+    }
+}
+
+pub enum Added {
+    /// The new host's id.
+    New(String),
+    /// A host of that name is there already.
+    Taken(HostRecord),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Removal {
+    Removed,
+    /// Not now, for this reason. A later try may work.
+    Held(String),
+    Failed(Problem),
+}
+
+/// Holds hosts.
+#[async_trait]
+pub trait Inventory: Send + Sync {
+    async fn inventories(&self) -> Result<Vec<InventorySummary>>;
+    /// Whether temporary hosts can be added here and removed again.
+    async fn diagnose(&self, inventory: &InventoryRef) -> Finding;
+    async fn hosts(&self, inventory: &InventoryRef) -> Result<Vec<Host>>;
+    /// Hosts of any inventory whose name or variables hold one of `spellings`.
+    async fn search(&self, spellings: &[String]) -> Result<Vec<Host>>;
+    async fn records(&self, inventory: &InventoryRef, selection: Selection<'_>) -> Result<Vec<HostRecord>>;
+    async fn add(&self, plan: &Plan, marker: &Marker) -> Result<Added>;
+    /// Sets up for this attempt a host that an earlier attempt of the same callback added.
+    async fn reclaim(&self, host: &HostRecord, plan: &Plan, marker: &Marker) -> Result<()>;
+    /// For each host, the job that may touch it, among the jobs that can be seen without changing anything.
+    async fn in_use(&self, inventory: &InventoryRef, hosts: &[HostRecord]) -> Result<Vec<Option<String>>>;
+    /// Removes each host that no active job may touch. `hosts` must have just been read.
+    async fn remove(&self, inventory: &InventoryRef, hosts: &[HostRecord]) -> Result<Vec<Removal>>;
+}
+
+/// Something that waits at a gate.
+pub struct Waiting {
+    /// What to call it when its claims hold no MAC or address.
+    pub name: String,
+    pub claims: Claims,
+    /// What approving it sets going.
+    pub consequence: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum GateState {
+    Waiting,
+    Approved {
+        by: String,
+    },
+    Denied {
+        by: String,
+    },
+    /// No longer there to decide, for this reason.
+    Gone(String),
+}
+
+/// An outside system's own queue of requests.
+#[async_trait]
+pub trait Gate: Send + Sync {
+    fn source(&self) -> Source;
+    /// The keys of all that waits.
+    async fn waiting(&self) -> Result<Vec<String>>;
+    async fn describe(&self, key: &str) -> Result<Waiting>;
+    async fn state(&self, key: &str) -> Result<GateState>;
+    /// Decides that one item. Returns false if it was no longer open to a decision.
+    async fn decide(&self, key: &str, approve: bool) -> Result<bool>;
+}

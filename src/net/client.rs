@@ -1,0 +1,152 @@
+//! Building HTTP clients that trust the right certificates, and wording their failures.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{self, CryptoProvider};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{DigitallySignedStruct, SignatureScheme};
+
+use crate::config::values::{BaseUrl, Fingerprint};
+use crate::domain::{Problem, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Which certificate a server must show.
+#[derive(Debug, Clone, Default)]
+pub struct Trust {
+    /// Roots to accept beside the system's.
+    pub ca_file: Option<PathBuf>,
+    /// This certificate and no other, whatever its names, dates and issuer.
+    pub fingerprint: Option<Fingerprint>,
+}
+
+/// A client that loads no roots, for plain HTTP. Redirects are never followed: they would turn a POST into a GET.
+pub fn bare_builder() -> reqwest::ClientBuilder {
+    common_builder().tls_certs_only([])
+}
+
+fn common_builder() -> reqwest::ClientBuilder {
+    reqwest::Client::builder()
+        .user_agent(concat!("hostgate/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+}
+
+pub fn builder(url: &BaseUrl, trust: &Trust) -> Result<reqwest::ClientBuilder> {
+    let builder = match (&trust.fingerprint, &trust.ca_file) {
+        _ if !url.is_tls() => bare_builder(),
+        (Some(fingerprint), _) => common_builder().tls_backend_preconfigured(pinned(fingerprint)?),
+        (None, Some(path)) => {
+            let unusable = |why: String| Problem::invalid(format!("the CA file {} {why}", path.display()));
+            let pem = std::fs::read(path).map_err(|error| unusable(format!("cannot be read: {error}")))?;
+            let roots = reqwest::Certificate::from_pem_bundle(&pem).ok().filter(|roots| !roots.is_empty());
+            common_builder().tls_certs_merge(roots.ok_or_else(|| unusable("holds no PEM certificate".into()))?)
+        }
+        (None, None) => common_builder(),
+    };
+    Ok(if url.is_loopback() { builder.no_proxy() } else { builder })
+}
+
+pub fn finish(builder: reqwest::ClientBuilder) -> Result<reqwest::Client> {
+    builder.build().map_err(|error| Problem::invalid(format!("cannot set up HTTPS: {}", root_cause(&error))))
+}
+
+fn root_cause(error: &reqwest::Error) -> String {
+    let causes = std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source());
+    // The outermost message holds the URL, which for a webhook is a secret.
+    causes.skip(1).last().map_or_else(|| "the request failed".into(), ToString::to_string)
+}
+
+pub fn is_certificate_fault(error: &reqwest::Error) -> bool {
+    error.is_connect() && root_cause(error).contains("certificate")
+}
+
+/// Why a request to `server` failed. `trust_hint` names the settings that would make its certificate trusted.
+pub fn describe(error: &reqwest::Error, server: &str, trust_hint: &str) -> Problem {
+    let cause = root_cause(error);
+    Problem::unavailable(if is_certificate_fault(error) {
+        format!("the TLS certificate of {server} is not trusted ({cause}); {trust_hint}")
+    } else if error.is_timeout() {
+        format!("{server} did not answer in time; check that it is up and not overloaded")
+    } else if error.is_connect() {
+        format!("cannot reach {server} ({cause}); check its address and that it is up")
+    } else {
+        format!("the connection to {server} broke ({cause})")
+    })
+}
+
+/// The fingerprint of whatever certificate the server shows, for a person to compare. No credential is sent.
+pub async fn shown_fingerprint(url: &BaseUrl) -> Option<Fingerprint> {
+    let builder = bare_builder().tls_danger_accept_invalid_certs(true).tls_info(true).timeout(CONNECT_TIMEOUT);
+    let client = if url.is_loopback() { builder.no_proxy() } else { builder }.build().ok()?;
+    let response = client.head(url.url().clone()).send().await.ok()?;
+    response.extensions().get::<reqwest::tls::TlsInfo>()?.peer_certificate().map(Fingerprint::of)
+}
+
+fn pinned(fingerprint: &Fingerprint) -> Result<rustls::ClientConfig> {
+    let provider = Arc::new(crypto::aws_lc_rs::default_provider());
+    let verifier = Arc::new(Pinned { fingerprint: fingerprint.clone(), provider: provider.clone() });
+    let versions = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let versions = versions.map_err(|error| Problem::invalid(format!("cannot set up TLS: {error}")))?;
+    Ok(versions.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
+}
+
+/// Accepts one certificate. The handshake's signature is still checked, so the server must hold its key.
+#[derive(Debug)]
+struct Pinned {
+    fingerprint: Fingerprint,
+    provider: Arc<CryptoProvider>,
+}
+
+impl ServerCertVerifier for Pinned {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer<'_>,
+        _intermediates: &[CertificateDer<'_>],
+        _name: &ServerName<'_>,
+        _ocsp: &[u8],
+        _now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        let shown = Fingerprint::of(certificate);
+        if shown == self.fingerprint {
+            return Ok(ServerCertVerified::assertion());
+        }
+        Err(rustls::Error::General(format!("its certificate is {shown}, not the pinned fingerprint")))
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls12_signature(
+            message,
+            certificate,
+            signature,
+            &self.provider.signature_verification_algorithms,
+        )
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        crypto::verify_tls13_signature(
+            message,
+            certificate,
+            signature,
+            &self.provider.signature_verification_algorithms,
+        )
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.provider.signature_verification_algorithms.supported_schemes()
+    }
+}

@@ -1,0 +1,6 @@
+//! HTTP and TLS plumbing shared by the clients and the servers.
+
+pub mod client;
+pub mod server;
+pub mod throttle;
+pub mod tls;
