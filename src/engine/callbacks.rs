@@ -1,0 +1,185 @@
+//! Listing callbacks and the audit trail.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::Engine;
+use super::setup::Setup;
+use crate::domain::Result;
+use crate::domain::attempt::{Cause, Pause};
+use crate::domain::audit::AuditEntry;
+use crate::domain::callback::{Callback, CallbackId, State};
+use crate::domain::job::Backend;
+use crate::protocol::{CallbackDetail, CallbackRow, Page, Window};
+use crate::store::Db;
+
+const OPEN: [State; 3] = [State::Pending, State::Queued, State::Running];
+const ALL_TIME: std::ops::Range<Timestamp> = Timestamp::MIN..Timestamp::MAX;
+/// Bounds the memory that one request can make the engine use.
+pub const LARGEST_PAGE: usize = 5000;
+
+/// What a row depends on besides its record.
+struct Context {
+    setup: Arc<Setup>,
+    pauses: Vec<Pause>,
+    holds: Vec<(Backend, String)>,
+    is_driven: bool,
+}
+
+impl Context {
+    fn why_queued(&self, db: &Db, callback: &Callback) -> Result<Option<String>> {
+        let Some(plan) = callback.plan() else { return Ok(None) };
+        if let Some(pause) = self.pauses.iter().find(|pause| pause.covers(&plan.server_type)) {
+            let is_relaunch =
+                db.attempts_of(callback.id)?.pop().is_some_and(|attempt| attempt.cause == Cause::Relaunch);
+            if self.pauses.iter().any(|pause| pause.holds(&plan.server_type, is_relaunch)) {
+                return Ok(Some(pause.to_string()));
+            }
+        }
+        let held = self.holds.iter().find(|(backend, _)| *backend == plan.backend()).map(|(_, why)| why.clone());
+        Ok(callback.reason.clone().or(held).or(match db.holding_host(&plan.host_name)? {
+            Some(holder) if holder != callback.id => {
+                Some(format!("waiting until callback {holder} is done with this host name"))
+            }
+            Some(_) => Some("starting".into()),
+            None if self.is_driven => Some("waiting for its turn".into()),
+            None => Some("waiting for an engine; start `hostgate` or `hostgate serve`".into()),
+        }))
+    }
+
+    fn row(&self, db: &Db, callback: Callback) -> Result<CallbackRow> {
+        let types = &self.setup.config.types;
+        let proposed = || Some(&types.find(callback.claims.server_type.as_ref()?)?.recipe);
+        let plan = match callback.plan() {
+            Some(plan) => Some(plan.recipe.to_string()),
+            None if callback.source.is_gate() => callback.consequence.clone(),
+            None => proposed().filter(|_| callback.state == State::Pending).map(ToString::to_string),
+        };
+        Ok(CallbackRow {
+            id: callback.id,
+            source: callback.source,
+            state: callback.state,
+            reason: if callback.state == State::Queued {
+                self.why_queued(db, &callback)?
+            } else {
+                callback.reason.clone()
+            },
+            server_type: callback.server_type().map(|name| types.canonical(name).to_owned()),
+            ip: callback.address(),
+            ip_claimed: !callback.claims.addresses.is_empty(),
+            warnings: callback.warnings.iter().cloned().chain(types.warning_for(&callback)).collect(),
+            plan,
+            mac: callback.claims.mac,
+            observed_ip: callback.evidence.observed_ip,
+            via: callback.evidence.via,
+            host_name: callback.host_name,
+            reported_name: callback.claims.hostname,
+            jobs: callback.jobs,
+            token: callback.evidence.token,
+            calls: callback.evidence.calls,
+            first_seen: callback.evidence.first_seen,
+            last_seen: callback.evidence.last_seen,
+            closed_at: callback.closed_at,
+            previous: callback.previous,
+            auto_approval: callback.evidence.auto_approval,
+            decided_by: callback.decision.map(|decision| decision.by),
+            cleanup: callback.cleanup,
+        })
+    }
+
+    fn rows(&self, db: &Db, callbacks: Vec<Callback>) -> Result<Vec<CallbackRow>> {
+        callbacks.into_iter().map(|callback| self.row(db, callback)).collect()
+    }
+}
+
+fn open_callbacks(db: &Db, most_of_each: usize) -> Result<Vec<Callback>> {
+    Ok(OPEN
+        .into_iter()
+        .map(|state| db.callbacks_in(state, ALL_TIME, most_of_each))
+        .collect::<Result<Vec<_>>>()?
+        .concat())
+}
+
+impl Engine {
+    async fn with_context<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Db, Context) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (setup, is_driven) = (self.setup(), *self.charge.lock() != super::Charge::Nothing);
+        let holds = self.vitals.lock().holds.iter().map(|(backend, (_, _, why))| (*backend, why.clone())).collect();
+        self.store.read(move |db| work(db, Context { setup, pauses: db.pauses()?, holds, is_driven })).await
+    }
+
+    pub(super) async fn callback_row(&self, id: CallbackId) -> Result<CallbackRow> {
+        self.with_context(move |db, context| context.row(db, db.callback(id)?)).await
+    }
+
+    pub(super) async fn list_callbacks(&self, window: Window) -> Result<Page<CallbackRow>> {
+        if !self.is_in_charge()
+            && matches!(window, Window::Open | Window::Newest { .. } | Window::Older { cursor: u64::MAX, .. })
+        {
+            self.glance_at_gates().await;
+        }
+        self.with_context(move |db, context| {
+            let (mut revision, mut next) = (db.revision()?, None);
+            let mut page = |cursor, limit: usize| {
+                let found = db.callbacks_before(cursor, limit.min(LARGEST_PAGE))?;
+                next = found
+                    .last()
+                    .filter(|_| found.len() == limit.min(LARGEST_PAGE))
+                    .map(|last| last.id.0.unsigned_abs());
+                Ok::<_, crate::domain::Problem>(found)
+            };
+            let mut callbacks = match window {
+                Window::Open => open_callbacks(db, usize::MAX)?,
+                Window::Newest { limit } => [page(None, limit)?, open_callbacks(db, limit.min(LARGEST_PAGE))?].concat(),
+                Window::Older { cursor, limit } => page(Some(cursor), limit)?,
+                Window::Changed { since, limit } => {
+                    let (changed, reached) = db.callbacks_changed_after(since, limit.min(LARGEST_PAGE))?;
+                    revision = reached;
+                    changed
+                }
+            };
+            callbacks.sort_by_key(|callback| callback.id);
+            callbacks.dedup_by_key(|callback| callback.id);
+            Ok(Page { rows: context.rows(db, callbacks)?, revision, next })
+        })
+        .await
+    }
+
+    pub(super) async fn show_callback(&self, id: CallbackId) -> Result<CallbackDetail> {
+        self.with_context(move |db, context| {
+            let callback = db.callback(id)?;
+            let (related, claims) = (context.rows(db, db.neighbours(&callback)?)?, callback.claims.clone());
+            Ok(CallbackDetail {
+                row: context.row(db, callback)?,
+                instance_id: claims.instance_id,
+                ssh_host_keys: claims.ssh_host_keys,
+                variables: claims.variables,
+                related,
+                timeline: db.timeline(id)?,
+            })
+        })
+        .await
+    }
+
+    pub(super) async fn list_audit(&self, window: Window) -> Result<Page<AuditEntry>> {
+        self.store
+            .read(move |db| {
+                let last_id = |rows: &[AuditEntry]| rows.last().and_then(|entry| entry.id.parse().ok());
+                let (cursor, limit) = match window {
+                    Window::Changed { since, limit } => {
+                        let rows = db.audit_after(since, limit.min(LARGEST_PAGE))?;
+                        return Ok(Page { revision: last_id(&rows).unwrap_or(since), rows, next: None });
+                    }
+                    Window::Open => (None, 0),
+                    Window::Newest { limit } => (None, limit.min(LARGEST_PAGE)),
+                    Window::Older { cursor, limit } => (Some(cursor), limit.min(LARGEST_PAGE)),
+                };
+                let rows = db.audit_before(cursor, limit)?;
+                Ok(Page { next: last_id(&rows).filter(|_| rows.len() == limit), revision: db.last_audit_id()?, rows })
+            })
+            .await
+    }
+}

@@ -1,0 +1,217 @@
+//! Approving and denying, and showing beforehand what a decision would do.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::Engine;
+use crate::backends::Selection;
+use crate::config::Config;
+use crate::domain::attempt::{Attempt, Cause, Marker};
+use crate::domain::audit::Deed;
+use crate::domain::callback::{Callback, CallbackId, Decision, State};
+use crate::domain::job::JobInputs;
+use crate::domain::plan::Plan;
+use crate::domain::text::{clipped, joined};
+use crate::domain::warning::Warning;
+use crate::domain::{Problem, Result, variables};
+use crate::protocol::{Approve, CallbackRow, Deny, Intent, Preview, Seen, Subject};
+use crate::secrets::hashing::sha256;
+use crate::store::Db;
+
+const LONGEST_REASON: usize = 1000;
+/// A preview is still useful without the backend's part.
+const PREVIEW_PATIENCE: Duration = Duration::from_secs(3);
+
+pub(super) fn reason_or(given: Option<String>, default: &str) -> String {
+    clipped(given.as_deref().map(str::trim).filter(|reason| !reason.is_empty()).unwrap_or(default), LONGEST_REASON)
+}
+
+pub(super) fn new_attempt(callback: CallbackId, cause: Cause, plan: Plan, not_before: Timestamp) -> Attempt {
+    Attempt::new(Marker::from_random(fastrand::u64(..)), callback, cause, plan, not_before)
+}
+
+/// Freezes the plan in a decision and queues an attempt at it.
+pub(super) fn enqueue(
+    db: &Db,
+    callback: &mut Callback,
+    plan: Plan,
+    cause: Cause,
+    by: &str,
+    reason: &str,
+) -> Result<()> {
+    let now = Timestamp::now();
+    callback.move_to(State::Queued, None, now)?;
+    let deed = if cause == Cause::Relaunch { Deed::Relaunch } else { Deed::Approve };
+    db.chronicle(by, deed, callback, &format!("as {}: {reason}", plan.server_type))?;
+    callback.decision =
+        Some(Decision { approved: true, by: by.into(), at: now, reason: reason.into(), plan: Some(plan.clone()) });
+    db.save_callback(callback)?;
+    db.save_attempt(&new_attempt(callback.id, cause, plan, now))
+}
+
+/// What the config now makes of this callback, as `chosen` or else as its own type.
+pub(super) fn plan_for(config: &Config, callback: &Callback, chosen: Option<&str>) -> Result<Plan> {
+    let name = chosen.or(callback.server_type()).ok_or_else(|| Problem::refused("the call names no type"));
+    let server_type = name.and_then(|name| config.types.require(name));
+    server_type
+        .map_err(|problem| Problem { message: format!("{problem}; choose a type to approve it as"), ..problem })?
+        .plan_for(callback)
+}
+
+fn seen(plan: Option<&Plan>, warnings: &[Warning]) -> Seen {
+    let plan = plan.map(|plan| sha256(&serde_json::to_vec(plan).unwrap_or_default()));
+    Seen { plan, warnings: warnings.iter().map(|warning| warning.code).collect() }
+}
+
+pub(super) fn require_as_seen(shown: Option<&Seen>, plan: Option<&Plan>, callback: &Callback) -> Result<()> {
+    if shown.is_some_and(|shown| *shown != seen(plan, &callback.warnings)) {
+        return Err(Problem::refused("its plan or its warnings changed after you looked; look again"));
+    }
+    Ok(())
+}
+
+fn require_accepted(callback: &Callback, force: bool) -> Result<()> {
+    if force || callback.warnings.is_empty() {
+        return Ok(());
+    }
+    let warnings =
+        joined(callback.warnings.iter().map(|warning| format!("{}: {}", warning.code, warning.message)), "; ");
+    Err(Problem::refused(format!(
+        "callback {} has warnings ({warnings}); approve with --force to accept them",
+        callback.id
+    )))
+}
+
+impl Engine {
+    pub(super) async fn approve(&self, by: String, ask: Approve) -> Result<CallbackRow> {
+        let (id, setup) = (ask.id, self.setup());
+        let callback = self.store.read(move |db| db.callback(id)).await?;
+        let mut reason = reason_or(ask.reason, "no reason given");
+        if ask.force && !callback.warnings.is_empty() {
+            reason += &format!(" (accepting {})", joined(callback.warnings.iter().map(|warning| warning.code), ", "));
+        }
+        if callback.source.is_gate() {
+            if ask.server_type.is_some() {
+                return Err(Problem::refused(
+                    "its workflow decides what runs, so no type can be chosen; approve it as it is",
+                ));
+            }
+            callback.require_pending()?;
+            require_as_seen(ask.seen.as_ref(), None, &callback)?;
+            require_accepted(&callback, ask.force)?;
+            self.decide_at_gate(&callback, true, by, reason).await?;
+        } else {
+            self.store
+                .write(move |db| {
+                    let mut callback = db.callback(id)?;
+                    callback.require_pending()?;
+                    let plan = plan_for(&setup.config, &callback, ask.server_type.as_deref())?;
+                    require_as_seen(ask.seen.as_ref(), Some(&plan), &callback)?;
+                    require_accepted(&callback, ask.force)?;
+                    enqueue(db, &mut callback, plan, Cause::Approval, &by, &reason)
+                })
+                .await?;
+            self.wake.scheduler.notify_one();
+        }
+        self.callback_row(id).await
+    }
+
+    pub(super) async fn deny(&self, by: String, Deny { id, reason }: Deny) -> Result<CallbackRow> {
+        let (callback, reason) =
+            (self.store.read(move |db| db.callback(id)).await?, reason_or(reason, "no reason given"));
+        callback.require_pending()?;
+        if callback.source.is_gate() {
+            self.decide_at_gate(&callback, false, by, reason).await?;
+        } else {
+            self.store.write(move |db| close_by_decision(db, id, false, &by, &reason)).await?;
+        }
+        self.callback_row(id).await
+    }
+
+    pub(super) async fn preview(&self, ask: Preview) -> Result<Intent> {
+        let setup = self.setup();
+        let Some(callback) = self.callback_behind(ask.subject).await? else {
+            let Subject::Job(job) = ask.subject else { return Err(Problem::not_found("there is no such callback")) };
+            let mut inputs = setup.runner(job.backend)?.inputs(job.number).await?;
+            inputs.variables = variables::redacted(inputs.variables);
+            let plan = "the controller's own relaunch, with the same inputs".into();
+            return Ok(Intent {
+                callback: None,
+                server_type: None,
+                plan,
+                inputs,
+                warnings: Vec::new(),
+                notes: Vec::new(),
+                seen: seen(None, &[]),
+            });
+        };
+        let mut intent = Intent {
+            callback: Some(callback.id),
+            server_type: None,
+            plan: callback.consequence.clone().unwrap_or_default(),
+            inputs: JobInputs { variables: callback.claims.variables.clone(), ..JobInputs::default() },
+            warnings: callback.warnings.clone(),
+            notes: Vec::new(),
+            seen: seen(None, &callback.warnings),
+        };
+        if !callback.source.is_gate() {
+            let plan = plan_for(&setup.config, &callback, ask.server_type.as_deref())?;
+            intent.inputs = JobInputs {
+                limit: plan.host_name.clone(),
+                credentials: plan.recipe.action.credential_names(),
+                variables: plan.variables(),
+            };
+            if ask.consult_backend {
+                let _ =
+                    tokio::time::timeout(PREVIEW_PATIENCE, self.add_backend_notes(&callback, &plan, &mut intent)).await;
+            }
+            let pauses = self.store.read(|db| db.pauses()).await?;
+            let holding =
+                pauses.iter().filter(|pause| pause.holds(&plan.server_type, callback.state != State::Pending));
+            intent.notes.extend(holding.map(|pause| format!("it will wait: {pause}")));
+            intent.inputs.variables = variables::redacted(intent.inputs.variables);
+            (intent.plan, intent.seen) = (plan.recipe.to_string(), seen(Some(&plan), &callback.warnings));
+            intent.server_type = Some(plan.server_type);
+        }
+        Ok(intent)
+    }
+
+    /// Runs the launch's own check, which changes nothing, and looks for a host that is in the way.
+    async fn add_backend_notes(&self, callback: &Callback, plan: &Plan, intent: &mut Intent) -> Result<()> {
+        let (setup, id, names) = (self.setup(), callback.id, [plan.host_name.clone()]);
+        let (runner, inventory) = (setup.runner(plan.backend())?, setup.inventory(plan.backend())?);
+        let unused = Marker::from_random(0);
+        let (checked, hosts) = tokio::join!(
+            runner.check(plan, &unused),
+            inventory.records(&plan.recipe.inventory, Selection::Names(&names))
+        );
+        match checked {
+            Ok(checked) => intent.inputs.credentials = checked.inputs.credentials,
+            Err(problem) if problem.is_passing() => intent.notes.push(format!("it will wait: {problem}")),
+            Err(problem) => intent.notes.push(format!("it will fail: {problem}")),
+        }
+        let attempts = self.store.read(move |db| db.attempts_of(id)).await?;
+        if hosts?.iter().any(|host| !attempts.iter().any(|attempt| host.bears(&attempt.marker))) {
+            intent
+                .notes
+                .push(format!("{} already holds a host of this name, which will be replaced", plan.recipe.inventory));
+        }
+        Ok(())
+    }
+}
+
+/// Records a decision after which nothing is left to run: a denial, or an approval at a gate.
+pub(super) fn close_by_decision(db: &Db, id: CallbackId, approved: bool, by: &str, reason: &str) -> Result<()> {
+    let (mut callback, now) = (db.callback(id)?, Timestamp::now());
+    callback.require_pending()?;
+    if approved {
+        callback.move_to(State::Queued, None, now)?;
+        callback.move_to(State::Done, Some(format!("approved by {by}")), now)?;
+    } else {
+        callback.move_to(State::Denied, Some(format!("by {by}: {reason}")), now)?;
+    }
+    callback.decision = Some(Decision { approved, by: by.into(), at: now, reason: reason.into(), plan: None });
+    db.chronicle(by, if approved { Deed::Approve } else { Deed::Deny }, &callback, reason)?;
+    db.save_callback(&callback)
+}

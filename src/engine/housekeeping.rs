@@ -1,0 +1,135 @@
+//! Small standing duties: expiry, second looks at unknown launches, and retention.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+
+use super::Engine;
+use super::webhook::post;
+use crate::config::Config;
+use crate::domain::Result;
+use crate::domain::attempt::Step;
+use crate::domain::audit::{Deed, ENGINE, NoticeKind};
+use crate::domain::callback::{Callback, State};
+use crate::domain::text::{brief, earlier, elapsed};
+use crate::store::Db;
+
+const TICK: Duration = Duration::from_secs(1);
+const LOOK_AGAIN_EVERY: Duration = Duration::from_secs(20);
+/// No controller takes this long to act on a request, so by then no job is coming.
+const UNKNOWN_FOR: Duration = Duration::from_secs(15 * 60);
+const RETENTION_EVERY: Duration = Duration::from_secs(3600);
+const MOST_PER_PASS: usize = 500;
+const NOTIFIED_UP_TO: &str = "waiting_notified_up_to";
+
+pub(super) fn expire(db: &Db, mut callback: Callback, why: String) -> Result<()> {
+    db.chronicle(ENGINE, Deed::Expire, &callback, &why)?;
+    callback.move_to(State::Expired, Some(why), Timestamp::now())?;
+    db.save_callback(&callback)
+}
+
+/// What waits at a gate expires there, not here.
+fn overdue_for_expiry(db: &Db, config: &Config) -> Result<Vec<Callback>> {
+    let cutoff = earlier(Timestamp::now(), config.listener.expire_after);
+    let mut overdue = db.callbacks_in(State::Pending, Timestamp::MIN..cutoff, MOST_PER_PASS)?;
+    overdue.retain(|callback| !callback.source.is_gate());
+    Ok(overdue)
+}
+
+/// Those that have waited too long since the last notice, and the time up to which that is then known.
+fn waiting_too_long(db: &Db, config: &Config, most: usize) -> Result<(Vec<Callback>, Timestamp)> {
+    let (from, to) =
+        (db.note(NOTIFIED_UP_TO)?.unwrap_or(Timestamp::MIN), earlier(Timestamp::now(), config.notify.waiting_after));
+    Ok((
+        if config.notify.webhook.is_some() { db.callbacks_in(State::Pending, from..to, most)? } else { Vec::new() },
+        to,
+    ))
+}
+
+fn tend_pending(db: &Db, config: &Config) -> Result<()> {
+    let (waiting, up_to) = waiting_too_long(db, config, usize::MAX)?;
+    for callback in &waiting {
+        let message =
+            format!("has waited {} for a decision", brief(elapsed(callback.evidence.first_seen, Timestamp::now())));
+        post(db, config, NoticeKind::HostWaiting, Some(callback.id), &callback.host_name, &message)?;
+    }
+    if !waiting.is_empty() {
+        db.set_note(NOTIFIED_UP_TO, &up_to)?;
+    }
+    let why = format!("nobody decided within {}", brief(config.listener.expire_after));
+    overdue_for_expiry(db, config)?.into_iter().try_for_each(|callback| expire(db, callback, why.clone()))
+}
+
+/// Says when something that should happen every so often is due, starting now.
+struct Every(Duration, Option<Instant>);
+
+impl Every {
+    fn is_due(&mut self) -> bool {
+        let due = self.1.is_none_or(|last| last.elapsed() >= self.0);
+        if due {
+            self.1 = Some(Instant::now());
+        }
+        due
+    }
+}
+
+impl Engine {
+    pub(super) async fn keep_house(self: Arc<Self>) {
+        self.owner.sweep();
+        let (mut retention, mut second_look) = (Every(RETENTION_EVERY, None), Every(LOOK_AGAIN_EVERY, None));
+        loop {
+            tokio::time::sleep(TICK).await;
+            let mut results = vec![self.save_refusals().await, self.tend_pending().await];
+            if second_look.is_due() {
+                // It waits for the controller, which the rest must not.
+                self.spawn(self.clone().look_again_at_unknowns());
+            }
+            if retention.is_due() {
+                results.push(self.apply_retention().await);
+            }
+            self.report("housekeeping", results.into_iter().find_map(Result::err));
+        }
+    }
+
+    async fn tend_pending(&self) -> Result<()> {
+        let (setup, again) = (self.setup(), self.setup());
+        let any_due = move |db: &Db| {
+            Ok(!overdue_for_expiry(db, &setup.config)?.is_empty()
+                || !waiting_too_long(db, &setup.config, 1)?.0.is_empty())
+        };
+        if self.store.read(any_due).await? {
+            self.store.write(move |db| tend_pending(db, &again.config)).await?;
+        }
+        Ok(())
+    }
+
+    async fn look_again_at_unknowns(self: Arc<Self>) {
+        for attempt in self.store.read(|db| db.attempts_at(Step::Unknown)).await.unwrap_or_default() {
+            let give_up = attempt.launched_at.is_none_or(|at| elapsed(at, Timestamp::now()) > UNKNOWN_FOR);
+            if self.look_again(&attempt, give_up).await.is_err() {
+                break;
+            }
+        }
+    }
+
+    async fn apply_retention(&self) -> Result<()> {
+        let (setup, now, mut dropped) = (self.setup(), Timestamp::now(), 0);
+        if let Some(cutoff) = setup.config.retention.records.map(|keep| earlier(now, keep)) {
+            while let count @ 1.. = self.store.write(move |db| db.drop_history_before(cutoff)).await? {
+                dropped += count;
+            }
+        }
+        if let Some(keep) = setup.config.retention.logs
+            && setup.local.drop_jobs_before(earlier(now, keep)).await? > 0
+        {
+            self.update_board(|board| board.forget(crate::domain::job::Backend::Local));
+            self.wake.local.notify_one();
+        }
+        if dropped > 0 {
+            tracing::info!(dropped, "dropped old records");
+            self.new_epoch();
+        }
+        Ok(())
+    }
+}

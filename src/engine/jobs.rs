@@ -1,0 +1,132 @@
+//! Listing jobs, each joined to the attempt behind it.
+
+use futures_util::future::try_join_all;
+use jiff::Timestamp;
+
+use super::Engine;
+use super::setup::Setup;
+use crate::domain::Result;
+use crate::domain::attempt::Attempt;
+use crate::domain::job::{Backend, Job, JobId};
+use crate::protocol::{JobRow, ListJobs, Page, Window};
+use crate::store::Db;
+
+/// The controller takes about a second for this many rows.
+const LARGEST_PAGE: usize = 100;
+
+/// How far back each backend's jobs have been read, packed into a page's one cursor.
+#[derive(Clone, Copy)]
+struct Depths([u32; 2]);
+
+impl Depths {
+    const TOP: u32 = u32::MAX;
+    const EXHAUSTED: u32 = 0;
+
+    fn unpack(cursor: u64) -> Self {
+        Self([(cursor >> 32) as u32, cursor as u32])
+    }
+
+    fn pack(self) -> Option<u64> {
+        Some(u64::from(self.0[0]) << 32 | u64::from(self.0[1])).filter(|cursor| *cursor != 0)
+    }
+
+    fn of(&mut self, backend: Backend) -> &mut u32 {
+        &mut self.0[usize::from(backend == Backend::Local)]
+    }
+}
+
+impl Setup {
+    /// Another controller's job may have had the same number.
+    pub(super) fn attempt_behind(&self, db: &Db, job: JobId) -> Result<Option<Attempt>> {
+        let same_controller =
+            |attempt: &Attempt| self.require_same_controller(attempt.plan.recipe.controller.as_ref()).is_ok();
+        Ok(db.attempt_with_job(job)?.filter(same_controller))
+    }
+}
+
+impl Engine {
+    /// Each job comes with whether it is a saved one.
+    async fn job_rows(&self, jobs: Vec<(Job, bool)>) -> Result<Vec<JobRow>> {
+        let cancelling: Vec<bool> = jobs.iter().map(|(job, _)| self.board.lock().is_cancelling(job.id)).collect();
+        let (setup, now) = (self.setup(), Timestamp::now());
+        self.store
+            .read(move |db| {
+                let row = |((mut job, stale), cancelling): ((Job, bool), bool)| {
+                    let attempt = setup.attempt_behind(db, job.id)?;
+                    let asked_to_stop =
+                        cancelling || attempt.as_ref().is_some_and(|attempt| attempt.canceled_by.is_some());
+                    // Our judgement says more than the backend's: a green job may have done nothing.
+                    job.reason = attempt.as_ref().and_then(|attempt| attempt.result.clone()).or(job.reason);
+                    Ok(JobRow {
+                        callback: attempt.as_ref().map(|attempt| attempt.callback),
+                        cancelling: asked_to_stop && job.status.is_active(),
+                        overdue: attempt.as_ref().is_some_and(|attempt| attempt.is_overdue(&job, now)),
+                        server_type: attempt.map(|attempt| attempt.plan.server_type),
+                        stale,
+                        job,
+                    })
+                };
+                jobs.into_iter().zip(cancelling).map(row).collect()
+            })
+            .await
+    }
+
+    pub(super) async fn list_jobs(&self, ListJobs { window, fresh }: ListJobs) -> Result<Page<JobRow>> {
+        let setup = self.setup();
+        if fresh {
+            try_join_all(setup.backends().map(|backend| self.poll(&setup, backend))).await?;
+        }
+        let (revision, _) = self.board.lock().revisions();
+        let (mut jobs, mut depths): (Vec<(Job, bool)>, _) = (Vec::new(), Depths([Depths::EXHAUSTED; 2]));
+        match window {
+            Window::Older { cursor, limit } => {
+                let (mut asked, limit) = (Depths::unpack(cursor), limit.min(LARGEST_PAGE));
+                for backend in setup.backends() {
+                    let found = match *asked.of(backend) {
+                        Depths::EXHAUSTED => continue,
+                        Depths::TOP => setup.runner(backend)?.older(None, limit).await?,
+                        depth => setup.runner(backend)?.older(Some(depth.into()), limit).await?,
+                    };
+                    let oldest = found.last().filter(|_| found.len() == limit).map(|job| job.id.number);
+                    *depths.of(backend) = oldest.and_then(|number| number.try_into().ok()).unwrap_or(Depths::EXHAUSTED);
+                    // The board's row may know why the job failed.
+                    let board = self.board.lock();
+                    jobs.extend(
+                        found.into_iter().map(|job| (board.live(job.id).map_or(job, |(known, _)| known), false)),
+                    );
+                }
+            }
+            Window::Changed { since, .. } => {
+                jobs.extend(self.board.lock().changed_since(since).map(|job| (job.clone(), false)))
+            }
+            Window::Open | Window::Newest { .. } => {
+                let (board, limit) = (self.board.lock(), if let Window::Newest { limit } = window { limit } else { 0 });
+                for backend in setup.backends() {
+                    let wanted = board
+                        .of(backend)
+                        .rev()
+                        .enumerate()
+                        .filter(|(place, job)| *place < limit || job.status.is_active());
+                    jobs.extend(wanted.map(|(_, job)| (job.clone(), false)));
+                    // The board can have gaps, so paging starts from the top.
+                    *depths.of(backend) = Depths::TOP;
+                }
+                jobs.extend(board.saved().filter(|_| limit > 0).map(|job| (job.clone(), true)));
+            }
+        }
+        jobs.sort_by_key(|(job, _)| std::cmp::Reverse((job.created_at, job.id)));
+        Ok(Page { rows: self.job_rows(jobs).await?, revision, next: depths.pack() })
+    }
+
+    pub(super) async fn show_job(&self, id: JobId) -> Result<JobRow> {
+        let setup = self.setup();
+        let runner = setup.runner(id.backend)?;
+        let mut job = runner.job(id.number).await?;
+        if job.status.is_failure() && job.reason.is_none() {
+            job.reason = runner.failure(id.number).await?.map(|failure| failure.to_string());
+        }
+        self.update_board(|board| board.put(job.clone()));
+        let row = self.job_rows(vec![(job, false)]).await?.pop();
+        row.ok_or_else(|| crate::domain::Problem::not_found(format!("there is no job {id}")))
+    }
+}

@@ -1,0 +1,184 @@
+//! Reading and searching a job's output by byte ranges, so that its size costs no memory.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::Engine;
+use crate::backends::Output;
+use crate::domain::job::JobId;
+use crate::domain::{Problem, Result, output};
+use crate::protocol::{LogChunk, LogLine, LogPlace, Quarry, ReadLog, SearchLog};
+
+const CHUNK: u64 = 64 * 1024;
+const SEARCH_BLOCK: u64 = 1024 * 1024;
+/// A longer line is served in pieces.
+const LONGEST_LINE: u64 = 16 * 1024;
+
+fn read_range(file: &mut File, start: u64, end: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(end.saturating_sub(start) as usize);
+    file.seek(SeekFrom::Start(start))?;
+    file.take(end.saturating_sub(start)).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// The start of the line that holds `offset`, or within a very long line, the offset itself.
+fn line_start(file: &mut File, offset: u64) -> io::Result<u64> {
+    let from = offset.saturating_sub(LONGEST_LINE);
+    let newline = memchr::memrchr(b'\n', &read_range(file, from, offset)?);
+    Ok(newline.map_or(if from == 0 { 0 } else { offset }, |at| from + at as u64 + 1))
+}
+
+fn read_chunk(file: &mut File, place: LogPlace, complete: bool) -> io::Result<LogChunk> {
+    let size = file.metadata()?.len();
+    let (start, end) = match place {
+        LogPlace::From(offset) => (offset.min(size), offset.saturating_add(CHUNK).min(size)),
+        LogPlace::End => (line_start(file, size.saturating_sub(CHUNK))?, size),
+        LogPlace::Around(offset) => {
+            (line_start(file, offset.min(size).saturating_sub(CHUNK))?, offset.saturating_add(CHUNK).min(size))
+        }
+    };
+    let bytes = read_range(file, start, end)?;
+    let mut chunk = LogChunk { next: start, size, ..LogChunk::default() };
+    let mut rest = bytes.as_slice();
+    while !rest.is_empty() {
+        let reach = &rest[..rest.len().min(LONGEST_LINE as usize)];
+        let (length, is_whole) = match memchr::memchr(b'\n', reach) {
+            Some(at) => (at + 1, true),
+            // Cut between characters, never inside one.
+            None if rest.len() > reach.len() => {
+                ((1..=reach.len()).rev().take(4).find(|at| rest[*at] & 0xc0 != 0x80).unwrap_or(reach.len()), true)
+            }
+            None if end < size => break,
+            None => (rest.len(), complete),
+        };
+        let text = String::from_utf8_lossy(&rest[..length]);
+        chunk.lines.push(LogLine {
+            offset: chunk.next,
+            text: output::coloured(text.trim_end_matches('\n')),
+            ends: text.ends_with('\n'),
+        });
+        chunk.next += if is_whole { length as u64 } else { 0 };
+        rest = &rest[length..];
+    }
+    Ok(chunk)
+}
+
+fn pattern(quarry: &Quarry) -> Result<Regex> {
+    let pattern = match quarry {
+        Quarry::Text(text) => format!("(?i){}", regex::escape(text)),
+        Quarry::FailedTask => {
+            format!("^(?:\x1b\\[[0-9;]*m)*(?:{})", output::FAILURE_STARTS.map(regex::escape).join("|"))
+        }
+    };
+    RegexBuilder::new(&pattern).multi_line(true).build().map_err(|_| Problem::invalid("that is too long to search for"))
+}
+
+fn search(file: &mut File, pattern: &Regex, from: u64, backwards: bool) -> io::Result<Option<u64>> {
+    let size = file.metadata()?.len();
+    // Blocks are cut at line starts, so that a match is never split.
+    let mut edge = line_start(file, from.min(size))?;
+    while if backwards { edge > 0 } else { edge < size } {
+        let far = if backwards { edge.saturating_sub(SEARCH_BLOCK) } else { (edge + SEARCH_BLOCK).min(size) };
+        let far = if far == size { far } else { line_start(file, far)? };
+        let (start, block) = (edge.min(far), read_range(file, edge.min(far), edge.max(far))?);
+        let line_of = |found: regex::bytes::Match| {
+            start + memchr::memrchr(b'\n', &block[..found.start()]).map_or(0, |at| at as u64 + 1)
+        };
+        let found = if backwards {
+            pattern.find_iter(&block).last().map(line_of)
+        } else {
+            pattern.find_iter(&block).map(line_of).find(|line| *line >= from)
+        };
+        if found.is_some() {
+            return Ok(found);
+        }
+        edge = far;
+    }
+    Ok(None)
+}
+
+impl Engine {
+    async fn with_output<T: Send + 'static>(
+        &self,
+        job: JobId,
+        work: impl FnOnce(&mut File, &Output) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let output = self.setup().runner(job.backend)?.output(job.number).await?;
+        let read = move || {
+            File::open(&output.path)
+                .and_then(|mut file| work(&mut file, &output))
+                .map_err(|e| Problem::io("read", &output.path, e))
+        };
+        tokio::task::spawn_blocking(read).await.map_err(|error| Problem::unavailable(error.to_string()))?
+    }
+
+    pub(super) async fn read_log(&self, ReadLog { job, place }: ReadLog) -> Result<LogChunk> {
+        self.with_output(job, move |file, output| {
+            Ok(LogChunk {
+                loading: output.loading,
+                complete: output.complete,
+                ..read_chunk(file, place, output.complete)?
+            })
+        })
+        .await
+    }
+
+    pub(super) async fn search_log(&self, ask: SearchLog) -> Result<Option<u64>> {
+        let pattern = pattern(&ask.quarry)?;
+        self.with_output(ask.job, move |file, _| search(file, &pattern, ask.from, ask.backwards)).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn file_of(text: &str) -> File {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(text.as_bytes()).unwrap();
+        file
+    }
+
+    #[test]
+    fn an_unfinished_line_is_shown_but_read_again() {
+        let chunk = read_chunk(&mut file_of("one\ntw"), LogPlace::From(0), false).unwrap();
+        assert_eq!((chunk.lines.len(), chunk.next), (2, 4));
+    }
+
+    #[test]
+    fn search_finds_the_nearest_line_across_blocks_in_both_directions() {
+        let filler = "ok: [h]\n".repeat(200_000);
+        let mut file = file_of(&format!("fatal: [a]\n{filler}\x1b[0;31mfatal: [b]\n{filler}said fatal: [c]"));
+        let (failed, second) = (pattern(&Quarry::FailedTask).unwrap(), 11 + filler.len() as u64);
+        assert_eq!(search(&mut file, &failed, 1, false).unwrap(), Some(second));
+        assert_eq!(search(&mut file, &failed, second + 1, false).unwrap(), None);
+        assert_eq!(search(&mut file, &failed, second, true).unwrap(), Some(0));
+        assert_eq!(
+            search(&mut file, &pattern(&Quarry::Text("FATAL: [B".into())).unwrap(), u64::MAX, true).unwrap(),
+            Some(second)
+        );
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 24, ..crate::domain::seeded() })]
+
+        #[test]
+        fn reading_chunk_after_chunk_gives_the_whole_text(lengths in prop::collection::vec(0..30_000usize, 0..8), last in "x?") {
+            let text = lengths.iter().map(|length| format!("a{}\n", "é".repeat(*length))).collect::<String>() + &last;
+            let (mut file, mut read, mut next) = (file_of(&text), String::new(), 0);
+            while next < text.len() as u64 {
+                let chunk = read_chunk(&mut file, LogPlace::From(next), true).unwrap();
+                prop_assert!(chunk.next > next);
+                read.extend(chunk.lines.iter().map(|line| format!("{}{}", line.text, if line.ends { "\n" } else { "" })));
+                next = chunk.next;
+            }
+            prop_assert!(read == text);
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! The engine: it owns the store, talks to every outside system, and drives attempts.
+//!
+//! Any process can run one on the same store. The one that holds the home's lock also does the standing duties.
+
+mod admission;
+mod attempt;
+mod board;
+mod cache;
+mod callbacks;
+mod catalog;
+mod conclusion;
+mod decisions;
+mod door;
+mod gates;
+mod housekeeping;
+mod jobs;
+mod locks;
+mod logs;
+mod purge;
+mod removal;
+mod schedule;
+mod setup;
+mod status;
+mod steering;
+mod tokens;
+mod watch;
+mod webhook;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use admission::Call;
+pub use locks::HomeLock;
+use parking_lot::{Mutex, RwLock};
+pub use status::Surface;
+pub use tokens::{Bearer, LoginFailure};
+use tokio::sync::{Notify, watch as channel};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::config::{Config, Home};
+use crate::domain::callback::CallbackId;
+use crate::domain::job::Backend;
+use crate::domain::{Problem, Result};
+use crate::store::{Db, Store};
+
+/// Beyond this, a launch in flight is left to recovery.
+const LONGEST_SHUTDOWN: Duration = Duration::from_secs(60);
+const LONGEST_INTERRUPTION: Duration = Duration::from_secs(6);
+const STORE_RETRY: Duration = Duration::from_secs(1);
+
+/// Whose work an engine advances.
+#[derive(Debug, Clone, PartialEq, Eq)]
+enum Charge {
+    /// It only answers requests.
+    Nothing,
+    /// A command that waits for these callbacks.
+    Only(Vec<CallbackId>),
+    /// It holds the home's lock.
+    Everything,
+}
+
+/// Ways to tell a background loop that there may be work.
+#[derive(Default)]
+struct Wakers {
+    scheduler: Notify,
+    remover: Notify,
+    removals_hurried: std::sync::atomic::AtomicBool,
+    controller: Arc<Notify>,
+    local: Arc<Notify>,
+}
+
+impl Wakers {
+    fn watcher(&self, backend: Backend) -> &Notify {
+        match backend {
+            Backend::Awx => &self.controller,
+            Backend::Local => &self.local,
+        }
+    }
+}
+
+pub struct Engine {
+    home: Home,
+    store: Store,
+    owner: locks::Owner,
+    charge: Mutex<Charge>,
+    setup: RwLock<Arc<setup::Setup>>,
+    board: Mutex<board::Board>,
+    vitals: Mutex<status::Vitals>,
+    /// Changes with the board and the vitals, which live outside the store.
+    changes: channel::Sender<()>,
+    logins: tokens::Logins,
+    refusals: admission::Tally,
+    gate_decisions: tokio::sync::Mutex<()>,
+    wake: Wakers,
+    /// Launches and operators' actions, which a shutdown lets finish.
+    in_flight: TaskTracker,
+    /// Shutdown goes through these in order: take no more work, interrupt local jobs, end every task.
+    closing: CancellationToken,
+    interrupt: CancellationToken,
+    halt: CancellationToken,
+}
+
+impl Engine {
+    /// An engine that answers requests and starts nothing.
+    pub fn open(home: Home, config: Config) -> Result<Arc<Self>> {
+        home.prepare()?;
+        let store = Store::open(&home.store_file())?;
+        let owner = locks::Owner::new(&home)?;
+        let (wake, interrupt) = (Wakers::default(), CancellationToken::new());
+        let setup = setup::Setup::new(config, None, &home, &owner, &wake, &interrupt);
+        Ok(Arc::new(Self {
+            home,
+            store,
+            owner,
+            charge: Mutex::new(Charge::Nothing),
+            setup: RwLock::new(Arc::new(setup)),
+            board: Mutex::default(),
+            vitals: Mutex::new(status::Vitals::new()),
+            changes: channel::Sender::new(()),
+            logins: Default::default(),
+            refusals: Default::default(),
+            gate_decisions: Default::default(),
+            wake,
+            in_flight: TaskTracker::new(),
+            closing: CancellationToken::new(),
+            interrupt,
+            halt: CancellationToken::new(),
+        }))
+    }
+
+    /// Takes on all work, recovery and the standing duties. The lock shows that no other engine has them.
+    pub async fn take_charge(self: &Arc<Self>, _lock: &HomeLock) {
+        self.show_saved_jobs().await;
+        self.start_driving(Charge::Everything);
+        self.spawn(self.clone().watch_gates());
+        self.spawn(self.clone().watch_config());
+        self.spawn(self.clone().keep_house());
+        self.spawn(self.clone().sweep_on_schedule());
+        self.spawn(self.clone().send_notices());
+    }
+
+    /// Keeps the jobs live for a console, and advances nothing.
+    pub async fn watch_only(self: &Arc<Self>) {
+        self.show_saved_jobs().await;
+        self.spawn(self.clone().watch_jobs(Backend::Local));
+        self.spawn(self.clone().watch_jobs(Backend::Awx));
+    }
+
+    /// Sees these callbacks through, and nobody else's.
+    pub fn drive_only(self: &Arc<Self>, callbacks: Vec<CallbackId>) {
+        self.start_driving(Charge::Only(callbacks));
+    }
+
+    fn start_driving(self: &Arc<Self>, charge: Charge) {
+        *self.charge.lock() = charge;
+        self.spawn(self.clone().schedule());
+        self.spawn(self.clone().remove_hosts());
+        self.spawn(self.clone().watch_jobs(Backend::Local));
+        self.spawn(self.clone().watch_jobs(Backend::Awx));
+    }
+
+    fn is_in_charge(&self) -> bool {
+        *self.charge.lock() == Charge::Everything
+    }
+
+    fn drives(&self, callback: CallbackId) -> bool {
+        match &*self.charge.lock() {
+            Charge::Nothing => false,
+            Charge::Only(callbacks) => callbacks.contains(&callback),
+            Charge::Everything => true,
+        }
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    /// Cancelled when servers should stop taking connections.
+    pub fn closing(&self) -> CancellationToken {
+        self.closing.clone()
+    }
+
+    fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.halt.clone().run_until_cancelled_owned(task));
+    }
+
+    /// For a write that records what has already happened: on a full disk it waits for space.
+    async fn persist<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Db) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<T> {
+        loop {
+            match self.store.write(work.clone()).await {
+                Err(problem) if problem.is_passing() && !self.closing.is_cancelled() => {
+                    self.report("store", Some(&problem));
+                    tokio::time::sleep(STORE_RETRY).await;
+                }
+                result => {
+                    self.report("store", None::<&Problem>);
+                    return result;
+                }
+            }
+        }
+    }
+
+    /// Finishes launches in flight and interrupts local jobs. Jobs on the controller run on, for the next engine.
+    pub async fn shut_down(&self) {
+        self.closing.cancel();
+        self.in_flight.close();
+        let _ = tokio::time::timeout(LONGEST_SHUTDOWN, self.in_flight.wait()).await;
+        self.interrupt.cancel();
+        let recorded = async {
+            while self.own_local_jobs().await.is_ok_and(|count| count > 0) {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+        };
+        let _ = tokio::time::timeout(LONGEST_INTERRUPTION, recorded).await;
+        let _ = self.save_refusals().await;
+        self.halt.cancel();
+        self.owner.leave();
+    }
+}
+
+/// Sleeps until woken, or at most this long.
+async fn doze(waker: &Notify, longest: Duration) {
+    let _ = tokio::time::timeout(longest, waker.notified()).await;
+}
+
+/// One second, doubling with each try up to `cap`.
+fn backoff(tries: u32, cap: Duration) -> Duration {
+    Duration::from_secs(1 << tries.min(16)).min(cap)
+}

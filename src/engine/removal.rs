@@ -1,0 +1,149 @@
+//! Removing the temporary hosts of finished attempts, however long that takes.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::setup::Setup;
+use super::webhook::post;
+use super::{Engine, backoff, doze};
+use crate::backends::{Removal, Selection};
+use crate::config::Config;
+use crate::domain::Result;
+use crate::domain::audit::{Deed, ENGINE, NoticeKind};
+use crate::domain::callback::{Cleanup, State};
+use crate::domain::host::{HostRecord, InventoryRef, RemovalDuty};
+use crate::domain::text::{elapsed, later};
+use crate::store::Db;
+
+const TICK: Duration = Duration::from_secs(1);
+const IDLE_TICK: Duration = Duration::from_secs(5);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+enum Progress {
+    Removed,
+    LeftAlone(String),
+    Blocked(String),
+}
+
+fn record(db: &Db, config: &Config, mut duty: RemovalDuty, progress: Progress) -> Result<()> {
+    let (mut callback, now) = (db.callback(duty.callback)?, Timestamp::now());
+    let (cleanup, note) = match progress {
+        Progress::Blocked(why) => {
+            let is_stuck = elapsed(duty.since, now) >= config.notify.stuck_after;
+            if is_stuck && !std::mem::replace(&mut duty.reported_stuck, true) {
+                post(db, config, NoticeKind::CleanupStuck, Some(callback.id), &duty.host_name, &why)?;
+            }
+            (duty.next_try, duty.tries) = (later(now, backoff(duty.tries, LONGEST_BACKOFF)), duty.tries + 1);
+            db.update_duty(&duty)?;
+            (Cleanup::Pending, format!("cleanup pending: {why}"))
+        }
+        Progress::Removed => {
+            db.drop_duty(&duty.marker)?;
+            db.chronicle(ENGINE, Deed::RemoveHost, &callback, &format!("from {}", duty.inventory))?;
+            (Cleanup::Removed, "host removed".into())
+        }
+        Progress::LeftAlone(why) => {
+            db.drop_duty(&duty.marker)?;
+            db.chronicle(ENGINE, Deed::KeepHost, &callback, &why)?;
+            (Cleanup::Kept, why)
+        }
+    };
+    // After a relaunch the row is about the new attempt.
+    if callback.cleanup != Some(Cleanup::Pending) || callback.state.is_open() {
+        return Ok(());
+    }
+    let reason = if callback.state == State::Done { Some(note) } else { callback.reason.clone() };
+    if (Some(cleanup), &reason) != (callback.cleanup, &callback.reason) {
+        (callback.cleanup, callback.reason) = (Some(cleanup), reason);
+        db.save_callback(&callback)?;
+    }
+    Ok(())
+}
+
+impl Engine {
+    /// Tries every waiting removal now, whatever its back-off.
+    pub(super) fn hurry_removals(&self) {
+        self.wake.removals_hurried.store(true, Ordering::Relaxed);
+        self.wake.remover.notify_one();
+    }
+
+    pub(super) async fn remove_hosts(self: Arc<Self>) {
+        loop {
+            let hurried = self.wake.removals_hurried.swap(false, Ordering::Relaxed);
+            let mut by_inventory: BTreeMap<_, Vec<RemovalDuty>> = BTreeMap::new();
+            for duty in self.store.read(|db| db.duties()).await.unwrap_or_default() {
+                if self.drives(duty.callback) {
+                    by_inventory.entry((duty.inventory.clone(), duty.controller.clone())).or_default().push(duty);
+                }
+            }
+            let tick = if by_inventory.is_empty() { IDLE_TICK } else { TICK };
+            // One inventory's duties go together: they cost the same few requests as one.
+            for ((inventory, controller), duties) in by_inventory {
+                if hurried || duties.iter().any(|duty| duty.next_try <= Timestamp::now()) {
+                    self.discharge(&inventory, controller, duties).await;
+                }
+            }
+            doze(&self.wake.remover, tick).await;
+        }
+    }
+
+    async fn discharge(&self, inventory: &InventoryRef, controller: Option<String>, duties: Vec<RemovalDuty>) {
+        let (setup, owner) = (self.setup(), self.owner.id.clone());
+        // A name that an attempt holds is skipped, and the duty is read again since a relaunch may have dropped it.
+        let reserved = self.store.write(move |db| {
+            let mut reserved = Vec::new();
+            for duty in duties {
+                if db.duties_of(duty.callback)?.contains(&duty) && db.reserve_for_removal(&duty.host_name, &owner)? {
+                    reserved.push(duty);
+                }
+            }
+            Ok(reserved)
+        });
+        let Some(duties) = reserved.await.ok().filter(|duties| !duties.is_empty()) else { return };
+        let progress = match setup.require_same_controller(controller.as_ref()) {
+            Err(problem) => vec![Progress::LeftAlone(format!("host left in place: {problem}")); duties.len()],
+            Ok(()) => {
+                let tried = self.try_duties(&setup, inventory, &duties).await;
+                tried.unwrap_or_else(|problem| vec![Progress::Blocked(problem.message); duties.len()])
+            }
+        };
+        let (owner, changed) =
+            (self.owner.id.clone(), progress.iter().any(|progress| !matches!(progress, Progress::Blocked(_))));
+        let recorded = self.persist(move |db| {
+            duties.into_iter().zip(progress).try_for_each(|(duty, progress)| {
+                db.release_after_removal(&duty.host_name, &owner)?;
+                record(db, &setup.config, duty, progress)
+            })
+        });
+        if recorded.await.is_ok() && changed {
+            self.note_hosts_changed();
+        }
+        self.wake.scheduler.notify_one();
+    }
+
+    async fn try_duties(
+        &self,
+        setup: &Setup,
+        inventory: &InventoryRef,
+        duties: &[RemovalDuty],
+    ) -> Result<Vec<Progress>> {
+        let backend = setup.inventory(inventory.backend)?;
+        let names: Vec<String> = duties.iter().map(|duty| duty.host_name.clone()).collect();
+        // By name, so that a host that its playbook renamed is not found, and stays.
+        let mut hosts: Vec<HostRecord> = backend.records(inventory, Selection::Names(&names)).await?;
+        hosts.retain(|host| duties.iter().any(|duty| duty.is_for(host)));
+        let removals = backend.remove(inventory, &hosts).await?;
+        let progress = |duty: &RemovalDuty| match hosts.iter().zip(&removals).find(|(host, _)| duty.is_for(host)) {
+            Some((_, Removal::Removed)) => Progress::Removed,
+            Some((_, Removal::Held(why))) => Progress::Blocked(why.clone()),
+            Some((_, Removal::Failed(problem))) => Progress::Blocked(problem.message.clone()),
+            None => Progress::LeftAlone("nothing to remove: the host was renamed or is gone".into()),
+        };
+        Ok(duties.iter().map(progress).collect())
+    }
+}

@@ -1,0 +1,138 @@
+//! The config with the backends built from it, and replacing both while the engine runs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+use super::catalog::Caches;
+use super::locks::Owner;
+use super::{Engine, Wakers};
+use crate::backends::awx::{Awx, Folders};
+use crate::backends::local::Local;
+use crate::backends::{Gate, Inventory, Runner};
+use crate::config::{Config, Home, file};
+use crate::domain::audit::{Deed, ENGINE};
+use crate::domain::callback::Source;
+use crate::domain::job::Backend;
+use crate::domain::{Problem, Result};
+
+const CONFIG_CHECK: Duration = Duration::from_secs(1);
+
+pub struct Setup {
+    pub config: Config,
+    pub awx: Option<Arc<Awx>>,
+    pub local: Arc<Local>,
+    pub caches: Caches,
+}
+
+impl Setup {
+    pub(super) fn new(
+        config: Config,
+        old: Option<&Self>,
+        home: &Home,
+        owner: &Owner,
+        wake: &Wakers,
+        interrupt: &CancellationToken,
+    ) -> Self {
+        let unchanged = old.filter(|old| old.config.awx == config.awx).and_then(|old| old.awx.clone());
+        let folders = Folders { config: config.directory.clone(), state: home.state_dir(), scratch: owner.scratch() };
+        let awx = unchanged.or_else(|| config.awx.clone().map(|settings| Arc::new(Awx::new(settings, folders))));
+        let local = Local::new(&home.state_dir(), config.secret_variables(), wake.local.clone(), interrupt.clone());
+        Self { config, awx, local: Arc::new(local), caches: Caches::default() }
+    }
+
+    fn controller(&self) -> Result<&Awx> {
+        self.awx.as_deref().ok_or_else(|| Problem::unavailable("no controller is set up; run `hostgate login URL`"))
+    }
+
+    pub fn controller_url(&self) -> Option<String> {
+        self.config.awx.as_ref().map(|awx| awx.url.to_string())
+    }
+
+    pub fn backends(&self) -> impl Iterator<Item = Backend> + use<> {
+        self.awx.is_some().then_some(Backend::Awx).into_iter().chain([Backend::Local])
+    }
+
+    pub fn runner(&self, backend: Backend) -> Result<&dyn Runner> {
+        Ok(match backend {
+            Backend::Awx => self.controller()?,
+            Backend::Local => &*self.local,
+        })
+    }
+
+    pub fn inventory(&self, backend: Backend) -> Result<&dyn Inventory> {
+        Ok(match backend {
+            Backend::Awx => self.controller()?,
+            Backend::Local => &*self.local,
+        })
+    }
+
+    pub fn gates(&self) -> Vec<&dyn Gate> {
+        let wanted = self.config.awx.as_ref().is_some_and(|awx| awx.approvals);
+        self.awx.iter().filter(|_| wanted).map(|awx| &**awx as &dyn Gate).collect()
+    }
+
+    pub fn gate(&self, source: Source) -> Result<&dyn Gate> {
+        let found = self.gates().into_iter().find(|gate| gate.source() == source);
+        found.ok_or_else(|| {
+            Problem::refused(format!("{source} requests are switched off in the config; decide it at its source"))
+        })
+    }
+
+    /// Names and ids that were frozen for one controller mean other things on another.
+    pub fn require_same_controller(&self, frozen: Option<&String>) -> Result<()> {
+        match (frozen, self.controller_url()) {
+            (Some(frozen), Some(current)) if *frozen != current => {
+                Err(Problem::refused(format!("it was approved for {frozen}, but awx.url is now {current}")))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Engine {
+    pub fn setup(&self) -> Arc<Setup> {
+        self.setup.read().clone()
+    }
+
+    /// Takes the config file as it now is, or keeps the old config if it is bad.
+    pub(super) async fn reload_config(&self, actor: &str) -> Result<()> {
+        let path = self.home.config_file();
+        let loaded = file::read(&path).and_then(|text| Config::parse(&text, &path));
+        self.report("config", loaded.as_ref().err().map(|problem| format!("the old config stays in force: {problem}")));
+        let (config, old) = (loaded?, self.setup());
+        if config == old.config {
+            return Ok(());
+        }
+        let setup = Setup::new(config, Some(&old), &self.home, &self.owner, &self.wake, &self.interrupt);
+        if setup.controller_url() != old.controller_url() {
+            self.board.lock().forget(Backend::Awx);
+        }
+        let sockets = |config: &Config| (config.listener.bind, config.listener_certificate(), config.api.clone());
+        if sockets(&setup.config) != sockets(&old.config) {
+            self.report("sockets", Some("restart hostgate for the change of address or certificate to take effect"));
+        }
+        *self.setup.write() = Arc::new(setup);
+        self.new_epoch();
+        self.wake.controller.notify_one();
+        self.wake.scheduler.notify_one();
+        let actor = actor.to_owned();
+        self.store.write(move |db| db.audit(&actor, Deed::ReloadConfig, "config.toml", "the file changed")).await
+    }
+
+    pub(super) async fn watch_config(self: Arc<Self>) {
+        let (mut last, mut applied) = (None, None);
+        loop {
+            tokio::time::sleep(CONFIG_CHECK).await;
+            let now = Some(std::fs::read(self.home.config_file()).ok());
+            // An editor may empty the file before writing it, so the same text must be seen twice.
+            if now == last && now != applied && (applied.is_some() || self.home.config_file().exists()) {
+                // The alert that it raises is the report.
+                let _ = self.reload_config(ENGINE).await;
+                applied.clone_from(&now);
+            }
+            last = now;
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Issuing tokens, and recognising whoever presents one.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+
+use super::Engine;
+use crate::domain::access::{Role, Token, TokenId};
+use crate::domain::audit::Deed;
+use crate::domain::text::{is_unprintable, later, quoted};
+use crate::domain::{Problem, Result};
+use crate::net::throttle::Throttle;
+use crate::protocol::{CreateToken, TokenRow};
+use crate::secrets::hashing::{looks_generated, sha256, token_hash};
+use crate::secrets::{ExposeSecret, Secret};
+
+const MOST_REMEMBERED_HASHES: usize = 4096;
+const LONGEST_NAME: usize = 150;
+
+#[derive(Debug, Clone)]
+pub struct Bearer {
+    pub id: TokenId,
+    pub token: Token,
+}
+
+pub enum LoginFailure {
+    Refused(Problem),
+    Throttled,
+}
+
+impl From<Problem> for LoginFailure {
+    fn from(problem: Problem) -> Self {
+        Self::Refused(problem)
+    }
+}
+
+#[derive(Default)]
+pub struct Logins {
+    failures: Throttle,
+    /// Only new wrong passwords count here, so that one machine stuck on an old one does not lock out its rack.
+    guesses: Throttle,
+    /// Slow hashes by the quick hash of their secret. The lock also keeps slow hashing to one core.
+    slow_hashes: tokio::sync::Mutex<HashMap<String, String>>,
+}
+
+fn row(token: Token) -> TokenRow {
+    TokenRow { state: token.state(Timestamp::now()).into(), token }
+}
+
+impl Engine {
+    /// The hash to look for, and whether it had to be worked out the slow way.
+    async fn hash_of(&self, secret: Secret, from: IpAddr) -> Result<(String, bool), LoginFailure> {
+        // A generated token cannot be guessed, so it is never throttled.
+        if looks_generated(&secret) {
+            return Ok((token_hash(&secret, ""), false));
+        }
+        let (salt, any_adopted) = self.store.read(|db| Ok((db.salt()?, db.has_adopted_tokens()?))).await?;
+        if !any_adopted {
+            return Ok((String::new(), false));
+        }
+        let mut known = self.logins.slow_hashes.lock().await;
+        if self.logins.guesses.is_blocked(from) {
+            return Err(LoginFailure::Throttled);
+        }
+        let quick = sha256(secret.expose_secret().as_bytes());
+        if let Some(hash) = known.get(&quick) {
+            return Ok((hash.clone(), false));
+        }
+        let hash = tokio::task::spawn_blocking(move || token_hash(&secret, &salt)).await;
+        let hash = hash.map_err(|error| Problem::unavailable(error.to_string()))?;
+        if known.len() >= MOST_REMEMBERED_HASHES {
+            known.clear();
+        }
+        known.insert(quick, hash.clone());
+        Ok((hash, true))
+    }
+
+    /// Finds the token that `secret` is. With `name`, as from a user name, the token must be called that.
+    pub async fn authenticate(&self, secret: Secret, name: Option<&str>, from: IpAddr) -> Result<Bearer, LoginFailure> {
+        let (hash, is_new_guess) = self.hash_of(secret, from).await?;
+        let found = self.store.read(move |db| db.token_with_hash(&hash)).await?;
+        let Some((id, token)) = found.filter(|(_, token)| name.is_none_or(|name| name == token.name)) else {
+            if is_new_guess {
+                self.logins.guesses.count_failure(from);
+            }
+            if self.logins.failures.is_blocked(from) {
+                return Err(LoginFailure::Throttled);
+            }
+            self.logins.failures.count_failure(from);
+            let what = if name.is_some() { "user name and password match no token" } else { "token is not known" };
+            return Err(Problem::unauthorized(format!(
+                "the {what}; an operator makes one with `hostgate token create NAME`"
+            ))
+            .into());
+        };
+        token.check_valid(from, Timestamp::now())?;
+        Ok(Bearer { id, token })
+    }
+
+    pub(super) async fn list_tokens(&self) -> Result<Vec<TokenRow>> {
+        Ok(self.store.read(|db| db.tokens()).await?.into_iter().map(row).collect())
+    }
+
+    pub(super) async fn create_token(&self, by: String, CreateToken { grant, hash }: CreateToken) -> Result<TokenRow> {
+        let name = grant.name;
+        if name.trim().is_empty() || name.len() > LONGEST_NAME || name.contains(is_unprintable) || name.contains(':') {
+            return Err(Problem::invalid(format!(
+                "{} cannot name a token; use short plain text with no colon",
+                quoted(&name)
+            )));
+        }
+        let for_callers = grant.server_type.is_some() || grant.max_uses.is_some() || grant.auto_approve || grant.relay;
+        if grant.role != Role::Caller && for_callers {
+            return Err(Problem::invalid(
+                "--type, --uses, --auto-approve and --relay are for caller tokens; leave out --role",
+            ));
+        }
+        let setup = self.setup();
+        let server_type =
+            grant.server_type.map(|name| setup.config.types.require(&name).map(|found| found.name.clone()));
+        let now = Timestamp::now();
+        let token = Token {
+            name,
+            role: grant.role,
+            server_type: server_type.transpose()?,
+            expires_at: grant.lifetime.map(|lifetime| later(now, lifetime)),
+            max_uses: grant.max_uses,
+            uses: 0,
+            networks: grant.networks,
+            auto_approve: grant.auto_approve,
+            relay: grant.relay,
+            created_at: now,
+            created_by: by,
+            revoked_at: None,
+        };
+        self.store
+            .write(move |db| {
+                let name = &token.name;
+                if db.live_token_named(name)?.is_some() {
+                    return Err(Problem::refused(format!(
+                        "there is already a token named {name}; revoke it, or pick another name"
+                    )));
+                }
+                if let Some((_, twin)) = db.token_with_hash(&hash)?.filter(|(_, twin)| twin.revoked_at.is_none()) {
+                    return Err(Problem::refused(format!("token {} has that same secret; revoke it first", twin.name)));
+                }
+                db.insert_token(&token, &hash)?;
+                let terms =
+                    format!("{} token{}", token.role, if token.auto_approve { " that approves by itself" } else { "" });
+                db.audit(&token.created_by, Deed::CreateToken, name, &terms)?;
+                Ok(row(token))
+            })
+            .await
+    }
+
+    pub(super) async fn revoke_token(&self, by: String, name: String) -> Result<TokenRow> {
+        self.store
+            .write(move |db| {
+                let missing = || {
+                    Problem::not_found(format!("no live token is named {}; see `hostgate token list`", quoted(&name)))
+                };
+                let (id, mut token) = db.live_token_named(&name)?.ok_or_else(missing)?;
+                token.revoked_at = Some(Timestamp::now());
+                db.save_token(id, &token)?;
+                db.audit(&by, Deed::RevokeToken, &name, "")?;
+                Ok(row(token))
+            })
+            .await
+    }
+}

@@ -1,0 +1,113 @@
+//! Telling people, through a webhook, what needs them.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{Engine, backoff};
+use crate::config::Config;
+use crate::config::sections::WebhookFormat;
+use crate::domain::audit::{Notice, NoticeKind};
+use crate::domain::callback::CallbackId;
+use crate::domain::text::{clipped, printable};
+use crate::domain::{Problem, Result};
+use crate::net::client::{self, Trust};
+use crate::secrets::{ExposeSecret, SecretRef};
+use crate::store::Db;
+
+const TICK: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(15);
+const MOST_PER_POST: usize = 1000;
+const MOST_LINES: usize = 10;
+
+/// Queues a notice in the same transaction as what it tells of.
+pub fn post(
+    db: &Db,
+    config: &Config,
+    event: NoticeKind,
+    callback: Option<CallbackId>,
+    subject: &str,
+    message: &str,
+) -> Result<()> {
+    if config.notify.webhook.is_none() {
+        return Ok(());
+    }
+    db.post_notice(&Notice { event, at: Timestamp::now(), callback, subject: subject.into(), message: message.into() })
+}
+
+pub async fn address(reference: &SecretRef, config: &Config) -> Result<Url> {
+    let url = Url::parse(reference.resolve(&config.directory).await?.expose_secret().trim()).ok();
+    url.filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or_else(|| Problem::invalid(format!("{reference} does not hold an http(s) URL")))
+}
+
+fn summary(notices: &[Notice]) -> String {
+    let mut urgent_first: Vec<&Notice> = notices.iter().collect();
+    urgent_first.sort_by_key(|notice| notice.event);
+    let line = |notice: &&Notice| {
+        let what = match notice.event {
+            NoticeKind::TypePaused => "is paused:",
+            NoticeKind::JobFailed => "failed:",
+            NoticeKind::HostWaiting => "is waiting: it",
+            NoticeKind::CleanupStuck => "cannot be cleaned up:",
+        };
+        printable(&format!("hostgate: {} {what} {}", notice.subject, clipped(&notice.message, 200))).into_owned()
+    };
+    let more = (notices.len() > MOST_LINES).then(|| format!("…and {} more", notices.len() - MOST_LINES));
+    urgent_first.iter().take(MOST_LINES).map(line).chain(more).collect::<Vec<_>>().join("\n")
+}
+
+fn payload(format: WebhookFormat, notices: &[Notice]) -> Value {
+    let text = summary(notices);
+    match format {
+        WebhookFormat::Json => json!({"text": text, "events": notices}),
+        // Unescaped, a job's output could ping a whole channel or hide a link.
+        WebhookFormat::Slack => {
+            let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+            json!({"text": escaped, "mrkdwn": false, "unfurl_links": false})
+        }
+    }
+}
+
+async fn deliver(reference: &SecretRef, config: &Config, notices: &[Notice]) -> Result<()> {
+    let url = address(reference, config).await?;
+    let http = client::finish(client::builder(&url.origin().ascii_serialization().parse()?, &Trust::default())?)?;
+    let sent = http.post(url).json(&payload(config.notify.format, notices)).timeout(TIMEOUT).send().await;
+    let status =
+        sent.map_err(|error| client::describe(&error, "the webhook", "add its CA to the system's roots"))?.status();
+    if status.is_success() {
+        Ok(())
+    } else {
+        Err(Problem::unavailable(format!("the webhook answered {status}; check its URL")))
+    }
+}
+
+impl Engine {
+    /// The first notice goes at once. Those that follow it within `notify.batch` go together.
+    pub(super) async fn send_notices(self: Arc<Self>) {
+        let (mut failures, mut not_before) = (0, Instant::now());
+        loop {
+            tokio::time::sleep(TICK).await;
+            let setup = self.setup();
+            let Some(reference) = setup.config.notify.webhook.as_ref().filter(|_| Instant::now() >= not_before) else {
+                continue;
+            };
+            let waiting = self.store.read(|db| db.notices(MOST_PER_POST)).await.unwrap_or_default();
+            let Some(last) = waiting.last().map(|(place, _)| *place) else { continue };
+            let notices: Vec<Notice> = waiting.into_iter().map(|(_, notice)| notice).collect();
+            let delivered = deliver(reference, &setup.config, &notices).await;
+            self.report("webhook", delivered.as_ref().err());
+            if delivered.is_ok() {
+                // If this is not saved they are sent twice, which is the lesser harm.
+                let _ = self.persist(move |db| db.clear_notices_through(last)).await;
+                (failures, not_before) = (0, Instant::now() + setup.config.notify.batch.min(LONGEST_BACKOFF * 12));
+            } else {
+                (failures, not_before) = (failures + 1, Instant::now() + backoff(failures, LONGEST_BACKOFF));
+            }
+        }
+    }
+}
