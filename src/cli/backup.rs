@@ -1,0 +1,70 @@
+//! `backup` and `restore` of the store.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use super::session::server_settings;
+use super::{Exit, Options, print};
+use crate::config::{Config, Home};
+use crate::domain::{Problem, Result};
+use crate::engine::HomeLock;
+use crate::store;
+
+fn local_home(options: &Options) -> Result<Home> {
+    let home = options.home()?;
+    match server_settings(&Config::load(&home))? {
+        Some(server) => Err(Problem::invalid(format!("the store is on {}; run this there", server.url))),
+        None => Ok(home),
+    }
+}
+
+/// Write a consistent copy of the store, even while the engine runs
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate backup /var/backups/hostgate-$(date +%F).db")]
+pub struct Backup {
+    /// A file that does not exist yet
+    file: PathBuf,
+}
+
+impl Backup {
+    pub fn run(self, options: &Options) -> Result<Exit> {
+        let from = local_home(options)?.store_file();
+        if !from.exists() {
+            return Err(Problem::refused(format!(
+                "there is no store at {} yet; check --profile and HOSTGATE_HOME",
+                from.display()
+            )));
+        }
+        if self.file.exists() {
+            return Err(Problem::refused(format!("{} exists already; name a new file", self.file.display())));
+        }
+        store::copy(&from, &self.file)?;
+        print::outcome(options, &json!({"file": self.file}), &format!("backed up to {}", self.file.display()))
+    }
+}
+
+/// Put a backup in the store's place; the old store is kept beside it
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate restore /var/backups/hostgate-2026-01-31.db")]
+pub struct Restore {
+    /// A file written by `hostgate backup`
+    file: PathBuf,
+}
+
+impl Restore {
+    pub fn run(self, options: &Options) -> Result<Exit> {
+        options.require_writable()?;
+        let home = local_home(options)?;
+        let _lock = HomeLock::take(&home)?
+            .ok_or_else(|| Problem::refused("an engine is running on this home; stop it first"))?;
+        let kept = store::restore(&self.file, &home.store_file(), &crate::platform::user_name())?;
+        let old = kept.as_ref().map(|kept| format!("; the old store is at {}", kept.display())).unwrap_or_default();
+        let sentence = format!(
+            "restored {}{old}. Launches are paused: check what is queued, then `hostgate resume`",
+            self.file.display()
+        );
+        print::outcome(options, &json!({"file": self.file, "old_store": kept}), &sentence)
+    }
+}

@@ -1,0 +1,97 @@
+//! `doctor`: checks the whole set-up, and names what to fix.
+
+use clap::Args;
+
+use super::session::{Session, server_settings};
+use super::{Exit, Options, print};
+use crate::config::{Config, Home};
+use crate::domain::Result;
+use crate::domain::health::{Finding, Level, worst};
+use crate::domain::text::counted;
+use crate::platform;
+use crate::protocol::{Diagnose, GetStatus};
+use crate::secrets::{SecretRef, keyring};
+
+/// Check the config, keyring, TLS, login, inventories and every type
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate doctor --json")]
+pub struct Doctor {}
+
+async fn check_secrets(config: &Config) -> Vec<Finding> {
+    let in_use = config.secret_references().any(|reference| matches!(reference, SecretRef::Keyring(_)));
+    let mut findings = vec![match keyring::probe().await {
+        Ok(()) => Finding::new(Level::Ok, "keyring", "it stores and returns a secret"),
+        Err(problem) if in_use => Finding::new(Level::Error, "keyring", problem.message),
+        Err(_) => Finding::new(Level::Ok, "keyring", "there is none here, and the config needs none"),
+    }];
+    for reference in config.secret_references() {
+        if let SecretRef::File(path) = reference
+            && config.directory.join(path).metadata().is_ok_and(|file| platform::is_readable_by_anyone(&file))
+        {
+            findings.push(Finding::new(
+                Level::Warning,
+                "secrets",
+                format!("every user can read {reference}; run chmod 600 on it"),
+            ));
+        }
+    }
+    findings
+}
+
+async fn check_engine(options: &Options, config: &Config) -> Result<Vec<Finding>> {
+    let session = Session::for_command(options).await?;
+    let asked = async {
+        Ok((session.ask(GetStatus { seen: None }).await?, print::patiently(&session, "checking", Diagnose {}).await?))
+    };
+    let answers: Result<_> = asked.await;
+    session.close().await;
+    let (status, checked) = answers?;
+    let exposed = !config.listener.bind.ip().is_loopback() && config.listener_certificate().is_none();
+    let mut findings = vec![match status.listener {
+        _ if exposed => Finding::new(
+            Level::Warning,
+            "listener",
+            "it is plain HTTP off loopback, so tokens travel in clear; set listener.tls = true",
+        ),
+        Some(listener) => Finding::new(Level::Ok, "listener", format!("machines call in at {}", listener.url)),
+        None => Finding::new(Level::Ok, "listener", "it is not running; `hostgate` or `hostgate serve` starts it"),
+    }];
+    findings.extend(status.alerts.into_iter().map(|alert| Finding::new(Level::Error, "engine", alert)));
+    findings.extend(status.pauses.iter().map(|pause| Finding::new(Level::Warning, "launches", pause.to_string())));
+    Ok([findings, checked].concat())
+}
+
+fn describe_config(home: &Home, config: &Config, is_remote: bool) -> String {
+    let path = home.config_file();
+    match () {
+        () if is_remote => "this profile is a console for a server, whose checks follow".into(),
+        () if path.exists() => {
+            format!("{} is valid, with {}", path.display(), counted(config.types.iter().count(), "type"))
+        }
+        () => format!("there is none yet at {}; `hostgate` writes a starter", path.display()),
+    }
+}
+
+impl Doctor {
+    pub async fn run(self, options: &Options) -> Result<Exit> {
+        let home = options.home()?;
+        let loaded = Config::load(&home);
+        let is_remote = server_settings(&loaded)?.is_some();
+        let mut findings = vec![Finding::from_result(
+            "config",
+            loaded.clone().map(|config| describe_config(&home, &config, is_remote)),
+        )];
+        if let Ok(config) = &loaded {
+            findings.extend(check_secrets(config).await);
+            findings.extend(
+                check_engine(options, config)
+                    .await
+                    .unwrap_or_else(|problem| vec![Finding::from_result("engine", Err(problem))]),
+            );
+        }
+        print::list(options, &findings, "", ["STATUS", "CHECK", "RESULT"], |finding| {
+            [finding.status.to_string(), finding.check.clone(), finding.message.clone()]
+        })?;
+        Ok(if loaded.is_err() { Exit::BadConfig } else { Exit::success_if(worst(&findings) != Level::Error) })
+    }
+}

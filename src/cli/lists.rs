@@ -1,0 +1,267 @@
+//! The commands that list things.
+
+use clap::Args;
+use jiff::Timestamp;
+
+use super::Exit;
+use super::print::{self, or_dash};
+use super::session::Session;
+use crate::domain::Result;
+use crate::domain::host::Host;
+use crate::domain::text::age;
+use crate::protocol::filter::{Filter, Searchable};
+use crate::protocol::{
+    Ask, FindHosts, ListAudit, ListCallbacks, ListHosts, ListInventories, ListJobs, ListRefusals, Page, Window,
+};
+
+const PAGE: usize = 2000;
+
+#[derive(Args)]
+pub struct Filtered {
+    /// Keep only matching rows: words, or fields such as state:failed
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    filter: Option<String>,
+}
+
+impl Filtered {
+    pub fn keep<T: Searchable>(&self, mut rows: Vec<T>) -> Vec<T> {
+        let filter = Filter::parse(self.filter.as_deref().unwrap_or_default(), T::FIELDS);
+        rows.retain(|row| filter.is_empty() || filter.matches(&row.haystack()));
+        rows
+    }
+
+    /// Pages back from the newest until `most` rows have matched.
+    async fn newest<T: Searchable, A: Ask<Reply = Page<T>>>(
+        &self,
+        session: &Session,
+        most: usize,
+        ask: impl Fn(Window) -> A,
+    ) -> Result<Vec<T>> {
+        let (mut rows, mut next, _spinner) = (Vec::new(), Some(u64::MAX), print::progress("reading", None));
+        while let Some(cursor) = next.filter(|_| rows.len() < most) {
+            let limit = if self.filter.is_some() { PAGE } else { PAGE.min(most - rows.len()) };
+            let page = session.ask(ask(Window::Older { cursor, limit })).await?;
+            rows.extend(self.keep(page.rows));
+            next = page.next;
+        }
+        Ok(rows)
+    }
+}
+
+/// List the open callbacks: pending, queued and running
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate callbacks --all --filter state:failed")]
+pub struct Callbacks {
+    /// Include the ones that have ended
+    #[arg(long)]
+    all: bool,
+    /// List the calls that the listener turned away instead
+    #[arg(long, conflicts_with = "all")]
+    refused: bool,
+    #[command(flatten)]
+    filtered: Filtered,
+}
+
+impl Callbacks {
+    pub async fn run(self, session: &Session) -> Result<Exit> {
+        let (options, now) = (&session.options, Timestamp::now());
+        if self.refused {
+            let rows = self.filtered.keep(session.ask(ListRefusals {}).await?);
+            print::list(
+                options,
+                &rows,
+                "no call has been refused",
+                ["FROM", "STATUS", "CALLS", "LAST", "REASON"],
+                |row| {
+                    [
+                        row.observed_ip.to_string(),
+                        row.status.to_string(),
+                        row.count.to_string(),
+                        age(row.last_seen, now),
+                        row.reason.clone(),
+                    ]
+                },
+            )?;
+            return Ok(Exit::Success);
+        }
+        let mut rows = if self.all {
+            self.filtered.newest(session, usize::MAX, |window| ListCallbacks { window }).await?
+        } else {
+            self.filtered.keep(session.ask(ListCallbacks { window: Window::Open }).await?.rows)
+        };
+        rows.sort_by_key(|row| row.id);
+        let if_empty =
+            "no callbacks to show; --all includes ended ones, and --refused shows calls that were turned away";
+        print::list(
+            options,
+            &rows,
+            if_empty,
+            ["ID", "STATE", "HOST", "ADDRESS", "TYPE", "FROM", "AGE", "NOTE"],
+            |row| {
+                let (id, state, kind) = (row.id.to_string(), row.state.to_string(), or_dash(row.server_type.as_ref()));
+                [
+                    id,
+                    state,
+                    row.host_name.clone(),
+                    or_dash(row.ip),
+                    kind,
+                    row.source.to_string(),
+                    age(row.first_seen, now),
+                    row.note(),
+                ]
+            },
+        )?;
+        Ok(Exit::Success)
+    }
+}
+
+/// List active and recent jobs, whoever started them
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate jobs --last 200 --filter state:failed")]
+pub struct Jobs {
+    /// List this many of the newest, paging back as far as that takes
+    #[arg(long, value_name = "COUNT")]
+    last: Option<usize>,
+    #[command(flatten)]
+    filtered: Filtered,
+}
+
+impl Jobs {
+    pub async fn run(self, session: &Session) -> Result<Exit> {
+        const RECENT: usize = 50;
+        let mut rows = match self.last {
+            Some(most) => self.filtered.newest(session, most, |window| ListJobs { window, fresh: false }).await?,
+            None => self
+                .filtered
+                .keep(session.ask(ListJobs { window: Window::Newest { limit: RECENT }, fresh: true }).await?.rows),
+        };
+        rows.sort_by_key(|row| std::cmp::Reverse((row.job.created_at, row.job.id)));
+        rows.truncate(self.last.unwrap_or(usize::MAX));
+        let now = Timestamp::now();
+        print::list(&session.options, &rows, "no jobs yet", ["ID", "STATUS", "NAME", "LIMIT", "AGE", "NOTE"], |row| {
+            let job = &row.job;
+            [
+                job.id.to_string(),
+                row.state(),
+                job.name.clone(),
+                or_dash(Some(&job.limit)),
+                age(job.created_at, now),
+                row.note().into(),
+            ]
+        })?;
+        Ok(Exit::Success)
+    }
+}
+
+/// List inventories
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate inventories --json")]
+pub struct Inventories {
+    #[command(flatten)]
+    filtered: Filtered,
+}
+
+impl Inventories {
+    pub async fn run(self, session: &Session) -> Result<Exit> {
+        let listing = session.ask(ListInventories { fresh: true }).await?;
+        print::list(
+            &session.options,
+            &self.filtered.keep(listing.rows),
+            "no inventories",
+            ["ID", "NAME", "ORGANIZATION", "HOSTS", "USE"],
+            |row| {
+                let (inventory, purpose) = (&row.summary.inventory, if row.provisioning { "provisioning" } else { "" });
+                [
+                    row.summary.id.clone(),
+                    inventory.name.clone(),
+                    or_dash(inventory.organization.as_ref()),
+                    row.summary.hosts.to_string(),
+                    purpose.into(),
+                ]
+            },
+        )?;
+        Ok(print::gaps(&listing.problems))
+    }
+}
+
+fn print_hosts(session: &Session, hosts: &[Host], if_empty: &str) -> Result<()> {
+    print::list(&session.options, hosts, if_empty, ["NAME", "ADDRESS", "ENABLED", "INVENTORY", "GROUPS"], |host| {
+        let enabled = if host.enabled { "yes" } else { "no" };
+        [
+            host.name.clone(),
+            or_dash(host.address.as_ref()),
+            enabled.into(),
+            host.inventory.clone(),
+            host.groups.join(","),
+        ]
+    })
+}
+
+/// List an inventory's hosts
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate hosts \"Provisioning Servers\"")]
+pub struct Hosts {
+    /// Its name, or its id from `hostgate inventories`
+    inventory: String,
+    #[command(flatten)]
+    filtered: Filtered,
+}
+
+impl Hosts {
+    pub async fn run(self, session: &Session) -> Result<Exit> {
+        let hosts = print::patiently(session, "reading", ListHosts { inventory: self.inventory, fresh: true }).await?;
+        print_hosts(session, &self.filtered.keep(hosts), "no hosts to show").map(|()| Exit::Success)
+    }
+}
+
+/// Find a host by name, address or MAC, in every inventory
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate find 52:54:00:ab:cd:ef")]
+pub struct Find {
+    text: String,
+}
+
+impl Find {
+    pub async fn run(self, session: &Session) -> Result<Exit> {
+        let listing = print::patiently(session, "searching", FindHosts { text: self.text }).await?;
+        print_hosts(session, &listing.rows, "no host matches")?;
+        Ok(print::gaps(&listing.problems))
+    }
+}
+
+/// Show who did what, oldest first
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate audit --filter action:approve")]
+pub struct Audit {
+    /// Only this many of the newest entries
+    #[arg(long, value_name = "COUNT")]
+    last: Option<usize>,
+    #[command(flatten)]
+    filtered: Filtered,
+}
+
+impl Audit {
+    pub async fn run(self, session: &Session) -> Result<Exit> {
+        let most = self.last.unwrap_or(usize::MAX);
+        let mut rows = self.filtered.newest(session, most, |window| ListAudit { window }).await?;
+        rows.truncate(most);
+        rows.reverse();
+        print::list(
+            &session.options,
+            &rows,
+            "nothing has happened yet",
+            ["TIME", "WHO", "ACTION", "TARGET", "CALLBACK", "REASON"],
+            |row| {
+                [
+                    format!("{:.0}", row.at),
+                    row.actor.clone(),
+                    row.action.to_string(),
+                    row.target.clone(),
+                    or_dash(row.callback),
+                    row.reason.clone(),
+                ]
+            },
+        )?;
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,247 @@
+//! `login` and `logout`: a credential is checked, kept in the keyring, and only named in the config.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use super::session::require_private_transport;
+use super::{Exit, Options, print};
+use crate::api::{Client, Remote, is_hostgate};
+use crate::backends::awx::{Awx, Credential};
+use crate::config::edit::Draft;
+use crate::config::values::{BaseUrl, Fingerprint};
+use crate::config::{Config, Home, sections};
+use crate::domain::{Problem, Result};
+use crate::net::client::Trust;
+use crate::protocol::GetStatus;
+use crate::secrets::{Secret, SecretRef, keyring};
+
+const AWX: &str = "awx";
+const SERVER: &str = "server";
+const SECRET_KEYS: [&str; 2] = ["token", "password"];
+
+/// Check a credential for AWX, AAP or a hostgate server, and keep it in the OS keyring
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  hostgate login https://aap.example.com\n  hostgate login https://aap.example.com --secret env:AWX_TOKEN"
+)]
+pub struct Login {
+    /// The server's base URL
+    url: BaseUrl,
+    /// Read the token from standard input instead of asking
+    #[arg(long, conflicts_with_all = ["username", "secret"])]
+    token_stdin: bool,
+    /// Log in to AWX with this user's password instead of a token
+    #[arg(long, value_name = "NAME")]
+    username: Option<String>,
+    /// Read the password from standard input instead of asking
+    #[arg(long, requires = "username", conflicts_with = "secret")]
+    password_stdin: bool,
+    /// Use no keyring: the secret is at env:NAME, file:PATH or command:…
+    #[arg(long, value_name = "REFERENCE")]
+    secret: Option<String>,
+    /// Trust this CA bundle as well as the system's roots
+    #[arg(long, value_name = "PATH")]
+    ca_file: Option<PathBuf>,
+    /// Trust exactly the certificate with this SHA-256
+    #[arg(long, value_name = "SHA256", env = "HOSTGATE_FINGERPRINT")]
+    fingerprint: Option<Fingerprint>,
+    /// Allow a hostgate server on plain HTTP off loopback
+    #[arg(long)]
+    allow_plain_http: bool,
+}
+
+/// A credential that worked, and where in the config it belongs.
+struct Verified {
+    key: &'static str,
+    secret: Secret,
+    account: String,
+}
+
+fn absolute(path: &PathBuf) -> Result<PathBuf> {
+    std::path::absolute(path).map_err(|error| Problem::io("find", path, error))
+}
+
+impl Login {
+    /// What was given now, or else what the config already trusts for this URL.
+    fn trust(&self, draft: &Draft, home: &Home) -> Result<Trust> {
+        if self.ca_file.is_some() || self.fingerprint.is_some() {
+            return Ok(Trust {
+                ca_file: self.ca_file.as_ref().map(absolute).transpose()?,
+                fingerprint: self.fingerprint.clone(),
+            });
+        }
+        let table = [AWX, SERVER].into_iter().find(|table| self.is_url_of(draft, table));
+        let setting = |key| draft.text(table?, key);
+        Ok(Trust {
+            ca_file: setting("ca_file").map(|path| home.config_dir().join(path)),
+            fingerprint: setting("fingerprint").map(str::parse).transpose()?,
+        })
+    }
+
+    fn is_url_of(&self, draft: &Draft, table: &str) -> bool {
+        draft.text(table, "url").is_some_and(|url| url.parse().as_ref() == Ok(&self.url))
+    }
+
+    async fn obtain(&self, reference: Option<&SecretRef>, home: &Home) -> Result<Secret> {
+        if let Some(reference) = reference {
+            return reference.resolve(&home.config_dir()).await;
+        }
+        if !self.token_stdin && !self.password_stdin && !std::io::stdin().is_terminal() {
+            return Err(Problem::invalid(
+                "there is no terminal to ask on; pipe the secret in with --token-stdin or --password-stdin",
+            ));
+        }
+        print::read_secret(if self.username.is_some() { "Password: " } else { "Token: " }).await
+    }
+
+    fn controller(&self, trust: &Trust, home: &Home, credential: Option<Credential>) -> Awx {
+        let settings = sections::Awx {
+            ca_file: trust.ca_file.clone(),
+            fingerprint: trust.fingerprint.clone(),
+            ..sections::Awx::at(self.url.clone())
+        };
+        Awx::with_credential(settings, &home.config_dir(), credential)
+    }
+
+    async fn verify_controller(&self, secret: Secret, trust: &Trust, home: &Home) -> Result<Verified> {
+        let Some(username) = self.username.clone() else {
+            let account =
+                self.controller(trust, home, Some(Credential::Token(secret.clone()))).account().await?.username;
+            return Ok(Verified { key: "token", secret, account });
+        };
+        let controller =
+            self.controller(trust, home, Some(Credential::Password { username, password: secret.clone() }));
+        let account = controller.account().await?.username;
+        // A token is quicker for the controller to check, and can be revoked without a change of password.
+        let token = if self.secret.is_none() { controller.create_token().await } else { None };
+        Ok(token.map_or(Verified { key: "password", secret, account: account.clone() }, |secret| Verified {
+            key: "token",
+            secret,
+            account,
+        }))
+    }
+
+    async fn verify_server(&self, token: Secret, trust: Trust) -> Result<Verified> {
+        let client = Client::remote(Remote { url: self.url.clone(), token: token.clone(), trust }, false)?;
+        let actor = client.ask(GetStatus { seen: None }).await?.actor;
+        Ok(Verified { key: "token", secret: token, account: format!("{} ({})", actor.name, actor.role) })
+    }
+
+    fn write_settings(&self, draft: &mut Draft, table: &str, trust: &Trust) -> Result<()> {
+        if !self.is_url_of(draft, table) || self.ca_file.is_some() || self.fingerprint.is_some() {
+            ["ca_file", "fingerprint", "allow_plain_http"].into_iter().for_each(|key| draft.remove(table, key));
+            draft.set(&[table], "url", self.url.to_string())?;
+            if let Some(path) = &trust.ca_file {
+                draft.set(&[table], "ca_file", path.display().to_string())?;
+            }
+            if let Some(fingerprint) = &trust.fingerprint {
+                draft.set(&[table], "fingerprint", fingerprint.to_string())?;
+            }
+        }
+        if table == SERVER && self.allow_plain_http {
+            draft.set(&[table], "allow_plain_http", true)?;
+        }
+        Ok(())
+    }
+
+    pub async fn run(self, options: &Options) -> Result<Exit> {
+        options.require_writable()?;
+        let home = options.home()?;
+        let reference = match self
+            .secret
+            .as_deref()
+            .map(str::parse)
+            .transpose()
+            .map_err(|problem: Problem| problem.about("--secret"))?
+        {
+            Some(SecretRef::File(path)) => Some(SecretRef::File(absolute(&path)?)),
+            other => other,
+        };
+        // Before anyone types a secret, make sure that there is somewhere to keep it.
+        if reference.is_none() {
+            keyring::probe().await.map_err(|problem| Problem {
+                message: format!("{problem}, as with `login URL --secret env:NAME`"),
+                ..problem
+            })?;
+        }
+        let mut draft = Draft::open(&home)?;
+        let trust = self.trust(&draft, &home)?;
+        let table = if is_hostgate(&self.url, &trust).await? { SERVER } else { AWX };
+        if table == SERVER {
+            require_private_transport(&sections::Server {
+                allow_plain_http: self.allow_plain_http,
+                ..sections::Server::at(self.url.clone())
+            })?;
+        } else if draft.text(SERVER, "url").is_some() {
+            return Err(Problem::invalid(
+                "this profile is a console for a hostgate server; log in to AWX under another --profile",
+            ));
+        } else {
+            self.controller(&trust, &home, None).discover().await?;
+        }
+        self.write_settings(&mut draft, table, &trust)?;
+        let secret = self.obtain(reference.as_ref(), &home).await?;
+        let verified = if table == SERVER {
+            self.verify_server(secret, trust).await
+        } else {
+            self.verify_controller(secret, &trust, &home).await
+        }?;
+
+        let reference = reference.unwrap_or_else(|| SecretRef::Keyring(home.keyring_name(table)));
+        SECRET_KEYS
+            .into_iter()
+            .chain(["username"])
+            .filter(|key| *key != verified.key)
+            .for_each(|key| draft.remove(table, key));
+        if let Some(username) = self.username.as_deref().filter(|_| verified.key == "password") {
+            draft.set(&[table], "username", username)?;
+        }
+        draft.set(&[table], verified.key, reference.to_string())?;
+        draft.check()?;
+        if let (SecretRef::Keyring(name), None) = (&reference, &self.secret) {
+            keyring::set(name, verified.secret).await?;
+        }
+        draft.save()?;
+        let sentence =
+            format!("logged in to {} as {}; the {} is at {reference}", self.url, verified.account, verified.key);
+        print::outcome(
+            options,
+            &json!({"url": self.url, "kind": table, "account": verified.account, "secret": reference}),
+            &sentence,
+        )
+    }
+}
+
+/// Forget this profile's credential
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate logout --profile staging")]
+pub struct Logout {}
+
+impl Logout {
+    pub async fn run(self, options: &Options) -> Result<Exit> {
+        options.require_writable()?;
+        let home = options.home()?;
+        Config::load(&home)?;
+        let (mut draft, mut forgotten) = (Draft::open(&home)?, Vec::new());
+        let table = if draft.text(SERVER, "url").is_some() { SERVER } else { AWX };
+        for key in SECRET_KEYS {
+            let Some(reference) = draft.text(table, key).and_then(|text| text.parse::<SecretRef>().ok()) else {
+                continue;
+            };
+            if let SecretRef::Keyring(name) = &reference {
+                keyring::delete(name).await?;
+            }
+            draft.remove(table, key);
+            draft.save()?;
+            forgotten.push(reference);
+        }
+        let sentence = match forgotten.first() {
+            Some(reference) => format!("forgot {reference}; it stays valid on the server until it is revoked there"),
+            None => "not logged in".to_owned(),
+        };
+        print::outcome(options, &json!({"forgotten": forgotten}), &sentence)
+    }
+}

@@ -1,0 +1,181 @@
+//! The command line: arguments, wiring and printing.
+
+mod actions;
+mod backup;
+mod doctor;
+mod lists;
+mod logging;
+mod login;
+mod logs;
+mod print;
+mod purge;
+mod serve;
+mod session;
+mod show;
+mod token;
+mod types;
+mod wait;
+
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use session::Session;
+
+use crate::config::Home;
+use crate::domain::{Problem, ProblemKind, Result};
+
+/// Holds new machines at a gate, and provisions the ones that you approve.
+///
+/// With no command, opens the console.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Try it on sample machines:\n  hostgate demo\n\nExit codes: 0 success, 1 a failed action, 2 bad usage or config."
+)]
+struct Cli {
+    #[command(flatten)]
+    options: Options,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Options for every command")]
+pub struct Options {
+    /// Use this profile's config and state
+    #[arg(long, global = true, env = "HOSTGATE_PROFILE", value_name = "NAME")]
+    profile: Option<String>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Refuse every action
+    #[arg(long, global = true)]
+    read_only: bool,
+}
+
+impl Options {
+    fn home(&self) -> Result<Home> {
+        Home::locate(self.profile.as_deref())
+    }
+
+    /// For commands that change files themselves, and so do not pass the engine's own check.
+    fn require_writable(&self) -> Result<()> {
+        crate::api::Client::local_actor(self.read_only).require(crate::domain::access::Role::Admin)
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Serve),
+    Login(login::Login),
+    Logout(login::Logout),
+    Doctor(doctor::Doctor),
+    #[command(flatten)]
+    Asking(Asking),
+    Backup(backup::Backup),
+    Restore(backup::Restore),
+}
+
+/// The commands that are requests to an engine.
+#[derive(Subcommand)]
+enum Asking {
+    Status(show::Status),
+    #[command(subcommand)]
+    Token(token::Token),
+    Callbacks(lists::Callbacks),
+    Show(show::Show),
+    Approve(actions::Approve),
+    Deny(actions::Deny),
+    /// Hold launches, while callbacks are still taken
+    #[command(after_help = "Example:\n  hostgate pause RHEL --reason \"mirror is down\"")]
+    Pause(actions::Pause),
+    /// Let held launches go
+    #[command(after_help = "Example:\n  hostgate resume RHEL")]
+    Resume(actions::Pause),
+    Jobs(lists::Jobs),
+    Logs(logs::Logs),
+    Cancel(actions::Cancel),
+    Relaunch(actions::Relaunch),
+    Inventories(lists::Inventories),
+    Hosts(lists::Hosts),
+    Find(lists::Find),
+    Types(types::Types),
+    Purge(purge::Purge),
+    Audit(lists::Audit),
+}
+
+/// How a command that has said all there is to say ends.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Success,
+    Failure,
+    BadConfig,
+}
+
+impl Exit {
+    fn success_if(all_went_well: bool) -> Self {
+        if all_went_well { Self::Success } else { Self::Failure }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { options, command } = Cli::parse();
+    let runtime =
+        tokio::runtime::Runtime::new().map_err(|error| Problem::unavailable(format!("cannot start: {error}")));
+    let result = runtime.and_then(|runtime| {
+        let result = runtime.block_on(run(command, &options));
+        // A prompt or a keyring call may still be blocking a thread.
+        runtime.shutdown_background();
+        result
+    });
+    let exit = result.unwrap_or_else(|problem| {
+        print::complain(&problem.message);
+        if problem.kind == ProblemKind::Invalid { Exit::BadConfig } else { Exit::Failure }
+    });
+    ExitCode::from(exit as u8)
+}
+
+async fn run(command: Option<Command>, options: &Options) -> Result<Exit> {
+    match command {
+        None => Err(Problem::invalid("name a command; see `hostgate --help`")),
+        Some(Command::Serve(command)) => command.run(options).await,
+        Some(Command::Login(command)) => command.run(options).await,
+        Some(Command::Logout(command)) => command.run(options).await,
+        Some(Command::Doctor(command)) => command.run(options).await,
+        Some(Command::Backup(command)) => command.run(options),
+        Some(Command::Restore(command)) => command.run(options),
+        Some(Command::Asking(command)) => {
+            let interrupted = session::termination()?;
+            let session = Session::for_command(options).await?;
+            let result = tokio::select! {
+                result = ask(command, &session) => result,
+                () = interrupted => Err(Problem::refused("interrupted")),
+            };
+            session.close().await;
+            result
+        }
+    }
+}
+
+async fn ask(command: Asking, session: &Session) -> Result<Exit> {
+    match command {
+        Asking::Status(command) => command.run(session).await,
+        Asking::Token(command) => command.run(session).await,
+        Asking::Callbacks(command) => command.run(session).await,
+        Asking::Show(command) => command.run(session).await,
+        Asking::Approve(command) => command.run(session).await,
+        Asking::Deny(command) => command.run(session).await,
+        Asking::Pause(command) => command.run(session, true).await,
+        Asking::Resume(command) => command.run(session, false).await,
+        Asking::Jobs(command) => command.run(session).await,
+        Asking::Logs(command) => command.run(session).await,
+        Asking::Cancel(command) => command.run(session).await,
+        Asking::Relaunch(command) => command.run(session).await,
+        Asking::Inventories(command) => command.run(session).await,
+        Asking::Hosts(command) => command.run(session).await,
+        Asking::Find(command) => command.run(session).await,
+        Asking::Types(command) => command.run(session).await,
+        Asking::Purge(command) => command.run(session).await,
+        Asking::Audit(command) => command.run(session).await,
+    }
+}

@@ -1,0 +1,222 @@
+//! Finding the engine for a home: a remote server, the process that holds the lock, or one of our own.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{Options, print};
+use crate::api::{self, Client, Remote};
+use crate::config::{Config, Home, sections};
+use crate::domain::callback::CallbackId;
+use crate::domain::{Problem, ProblemKind, Result};
+use crate::engine::{Engine, HomeLock};
+use crate::net::client::Trust;
+use crate::protocol::{Ask, GetStatus, ReloadConfig};
+use crate::secrets::SecretRef;
+use crate::{intake, platform};
+
+/// How long a process that holds the lock may take to start serving, or to finish stopping.
+const HOLDER_PATIENCE: Duration = Duration::from_secs(20);
+const TOKEN_VARIABLE: &str = "HOSTGATE_TOKEN";
+
+pub fn termination() -> Result<impl Future<Output = ()>> {
+    platform::termination().map_err(|error| Problem::unavailable(format!("cannot listen for signals: {error}")))
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The remote server that this run is meant for, if any. The environment comes before the config.
+pub fn server_settings(config: &Result<Config>) -> Result<Option<sections::Server>> {
+    let configured = config.as_ref().ok().and_then(|config| config.server.clone());
+    let mut server = match variable("HOSTGATE_SERVER") {
+        None => configured,
+        Some(url) => {
+            let url = url.parse().map_err(|problem: Problem| problem.about("HOSTGATE_SERVER"))?;
+            // The stored token is for the stored server alone.
+            configured.filter(|server| server.url == url).or(Some(sections::Server::at(url)))
+        }
+    };
+    if let Some(server) = &mut server {
+        if variable(TOKEN_VARIABLE).is_some() {
+            server.token = Some(SecretRef::Env(TOKEN_VARIABLE.into()));
+        }
+        if let Some(fingerprint) = variable("HOSTGATE_FINGERPRINT") {
+            server.fingerprint =
+                Some(fingerprint.parse().map_err(|problem: Problem| problem.about("HOSTGATE_FINGERPRINT"))?);
+        }
+        server.allow_plain_http |= variable("HOSTGATE_ALLOW_PLAIN_HTTP").is_some_and(|value| value == "1");
+    }
+    Ok(server)
+}
+
+pub fn require_private_transport(server: &sections::Server) -> Result<()> {
+    if server.url.is_tls() || server.url.is_loopback() || server.allow_plain_http {
+        return Ok(());
+    }
+    let fix = "use https://, or set server.allow_plain_http = true or HOSTGATE_ALLOW_PLAIN_HTTP=1";
+    Err(Problem::invalid(format!(
+        "{} is plain HTTP, so your token would cross the network in clear; {fix}",
+        server.url
+    )))
+}
+
+async fn remote_client(server: sections::Server, home: &Home, read_only: bool) -> Result<Client> {
+    require_private_transport(&server)?;
+    let missing = || {
+        Problem::invalid(format!(
+            "there is no token for {0}; run `hostgate login {0}` or set {TOKEN_VARIABLE}",
+            server.url
+        ))
+    };
+    let token = server.token.as_ref().ok_or_else(missing)?.resolve(&home.config_dir()).await?;
+    let trust =
+        Trust { ca_file: server.ca_file.map(|path| home.config_dir().join(path)), fingerprint: server.fingerprint };
+    Client::remote(Remote { url: server.url, token, trust }, read_only)
+}
+
+/// A client of the process that holds the lock; none if no process does.
+async fn attach(home: &Home, read_only: bool) -> Result<Option<Client>> {
+    let started = Instant::now();
+    while HomeLock::is_held(home) {
+        if let Some(address) = HomeLock::announced(home) {
+            let client = Client::attached(&address, read_only)?;
+            match client.ask(GetStatus { seen: None }).await {
+                Err(problem) if problem.kind == ProblemKind::Unavailable && started.elapsed() < HOLDER_PATIENCE => {}
+                result => return result.map(|_| Some(client)),
+            }
+        } else if started.elapsed() > HOLDER_PATIENCE {
+            return Err(Problem::unavailable(
+                "another hostgate holds this home but does not answer; wait for it, or end it",
+            ));
+        }
+        tokio::time::sleep(Duration::from_millis(25)).await;
+    }
+    Ok(None)
+}
+
+enum Link {
+    Remote,
+    Attached,
+    /// An engine for this command alone.
+    Standalone(Arc<Engine>),
+    Holder {
+        engine: Arc<Engine>,
+        _lock: HomeLock,
+    },
+}
+
+pub struct Session {
+    pub client: Client,
+    pub home: Home,
+    pub options: Options,
+    link: Link,
+}
+
+impl Session {
+    /// The remote server or the lock's holder, where there is one. With a server set, nothing local stands in for it.
+    async fn join(options: &Options, home: &Home, config: &Result<Config>) -> Result<Option<Self>> {
+        let (client, link) = match server_settings(config)? {
+            Some(server) => (remote_client(server, home, options.read_only).await?, Link::Remote),
+            None => match attach(home, options.read_only).await? {
+                Some(client) => (client, Link::Attached),
+                None => return Ok(None),
+            },
+        };
+        Ok(Some(Self { client, home: home.clone(), options: options.clone(), link }))
+    }
+
+    pub async fn for_command(options: &Options) -> Result<Self> {
+        let home = options.home()?;
+        let config = Config::load(&home);
+        let Some(session) = Self::join(options, &home, &config).await? else {
+            let engine = Engine::open(home.clone(), config?)?;
+            let client = Client::in_process(engine.clone(), Client::local_actor(options.read_only));
+            return Ok(Self { client, home, options: options.clone(), link: Link::Standalone(engine) });
+        };
+        match &config {
+            Err(problem) if session.is_attached() => {
+                print::complain(&format!("{problem} (the running engine keeps its old config)"))
+            }
+            _ => session.sync_config().await,
+        }
+        Ok(session)
+    }
+
+    /// Joins an engine that runs, or else becomes it. A socket that cannot be opened becomes an alert.
+    pub async fn for_console(options: &Options, home: Home) -> Result<Self> {
+        loop {
+            let config = Config::load(&home);
+            if let Some(session) = Self::join(options, &home, &config).await? {
+                return Ok(session);
+            }
+            // A read-only console must not launch, expire or sweep anything, so it only watches.
+            if options.read_only {
+                let engine = Engine::open(home.clone(), config?)?;
+                engine.watch_only().await;
+                let client = Client::in_process(engine.clone(), Client::local_actor(true));
+                return Ok(Self { client, home, options: options.clone(), link: Link::Standalone(engine) });
+            }
+            if let Some(lock) = HomeLock::take(&home)? {
+                return Self::hold(options, home, config?, lock, |engine, topic, opened| {
+                    Ok(engine.report(topic, opened.err()))
+                })
+                .await;
+            }
+        }
+    }
+
+    /// Becomes the home's engine. `judge` decides what a socket that could not be opened means.
+    pub async fn hold(
+        options: &Options,
+        home: Home,
+        config: Config,
+        lock: HomeLock,
+        judge: impl Fn(&Engine, &'static str, Result<()>) -> Result<()>,
+    ) -> Result<Self> {
+        let engine = Engine::open(home.clone(), config)?;
+        judge(&engine, "listener", intake::start(&engine))?;
+        judge(&engine, "api", api::serve_remotely(&engine))?;
+        engine.take_charge(&lock).await;
+        api::serve_locally(&engine, &lock)?;
+        let client = Client::in_process(engine.clone(), Client::local_actor(options.read_only));
+        Ok(Self { client, home, options: options.clone(), link: Link::Holder { engine, _lock: lock } })
+    }
+
+    pub async fn ask<A: Ask>(&self, request: A) -> Result<A::Reply> {
+        self.client.ask(request).await
+    }
+
+    pub fn is_attached(&self) -> bool {
+        matches!(self.link, Link::Attached)
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(self.link, Link::Remote)
+    }
+
+    pub fn is_standalone(&self) -> bool {
+        matches!(self.link, Link::Standalone(_))
+    }
+
+    /// Has a running engine take the config file now, so that a command sees an edit made just before it.
+    pub async fn sync_config(&self) {
+        if self.is_attached() {
+            // A bad config is already an alert there.
+            let _ = self.ask(ReloadConfig {}).await;
+        }
+    }
+
+    /// With no engine running, this process does the work for these callbacks.
+    pub fn see_through(&self, callbacks: Vec<CallbackId>) {
+        if let Link::Standalone(engine) = &self.link {
+            engine.drive_only(callbacks);
+        }
+    }
+
+    pub async fn close(self) {
+        if let Link::Standalone(engine) | Link::Holder { engine, .. } = &self.link {
+            engine.shut_down().await;
+        }
+    }
+}

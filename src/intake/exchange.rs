@@ -1,0 +1,151 @@
+//! One request from a machine: who sent it, what it holds, and how it is refused.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine as _};
+use serde_json::json;
+
+use super::body::{self, Fields};
+use super::origin::Origin;
+use crate::domain::callback::{Callback, Claims, Source};
+use crate::domain::{Problem, ProblemKind};
+use crate::engine::{Bearer, Call, Engine, LoginFailure};
+use crate::net::server::{Peer, read_body};
+use crate::net::throttle::THROTTLED;
+use crate::secrets::{ExposeSecret, Secret};
+
+/// cloud-init's call, with four host keys, is about 3 KiB.
+const MOST_BODY_BYTES: usize = 64 * 1024;
+
+/// Marks a bearer token that is only a user name and password in another wrapping.
+const WRAPPED_LOGIN: &str = "hgb_";
+
+#[derive(Debug)]
+pub struct Refused {
+    pub status: StatusCode,
+    pub error: String,
+}
+
+impl Refused {
+    pub fn new(status: StatusCode, error: impl Into<String>) -> Self {
+        Self { status, error: error.into() }
+    }
+}
+
+impl From<Problem> for Refused {
+    fn from(problem: Problem) -> Self {
+        let status = match problem.kind {
+            ProblemKind::Invalid => StatusCode::BAD_REQUEST,
+            ProblemKind::Unauthorized => StatusCode::UNAUTHORIZED,
+            ProblemKind::Forbidden => StatusCode::FORBIDDEN,
+            ProblemKind::NotFound => StatusCode::NOT_FOUND,
+            // The only thing that the engine refuses a well-formed call for is a limit.
+            ProblemKind::Refused => StatusCode::TOO_MANY_REQUESTS,
+            ProblemKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, problem.message)
+    }
+}
+
+impl IntoResponse for Refused {
+    fn into_response(self) -> Response {
+        let mut response = (self.status, Json(json!({"error": self.error}))).into_response();
+        let hint = match self.status {
+            StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Basic realm=\"hostgate\""),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "10"),
+            _ => return response,
+        };
+        response.headers_mut().insert(hint.0, HeaderValue::from_static(hint.1));
+        response
+    }
+}
+
+/// A credential as it was presented.
+pub struct Login {
+    pub user: Option<String>,
+    pub secret: Secret,
+}
+
+impl Login {
+    fn from_basic(decoded: Vec<u8>) -> Option<Self> {
+        // Some clients encode a password as Latin-1.
+        let text = String::from_utf8(decoded)
+            .unwrap_or_else(|error| error.as_bytes().iter().map(|byte| char::from(*byte)).collect());
+        let (user, password) = text.split_once(':')?;
+        Some(Self { user: Some(user.into()), secret: password.into() })
+    }
+
+    /// A bearer token that stands for this login. It needs no state, so it outlives a restart and dies with the token.
+    pub fn wrapped(&self) -> String {
+        let pair = format!("{}:{}", self.user.as_deref().unwrap_or_default(), self.secret.expose_secret());
+        format!("{WRAPPED_LOGIN}{}", BASE64_URL_SAFE_NO_PAD.encode(pair))
+    }
+}
+
+pub struct Exchange {
+    pub engine: Arc<Engine>,
+    pub origin: Origin,
+    head: Parts,
+    /// In a mutex only so that the exchange can be shared across an await.
+    body: parking_lot::Mutex<Body>,
+}
+
+impl Exchange {
+    pub fn new(engine: Arc<Engine>, peer: Peer, request: Request) -> Self {
+        let (head, body) = request.into_parts();
+        let origin = Origin::of(peer.0, &head.headers, &engine.setup().config.listener.trusted_proxies);
+        Self { engine, origin, head, body: body.into() }
+    }
+
+    pub fn query(&self) -> Fields {
+        body::form(self.head.uri.query().unwrap_or_default())
+    }
+
+    pub async fn fields(&mut self) -> Result<Fields, Refused> {
+        let bytes = read_body(std::mem::take(self.body.get_mut()), MOST_BODY_BYTES).await;
+        let content_type = self.head.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        Ok(body::parse(bytes.map_err(|(status, why)| Refused::new(status, why))?, content_type.unwrap_or_default())
+            .await?)
+    }
+
+    pub fn login(&self) -> Result<Login, Refused> {
+        let value = self.head.headers.get(header::AUTHORIZATION).map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let login = value.as_deref().and_then(|value| {
+            let (scheme, rest) =
+                value.trim().split_once(' ').map(|(scheme, rest)| (scheme.to_lowercase(), rest.trim()))?;
+            match (scheme.as_str(), rest.strip_prefix(WRAPPED_LOGIN)) {
+                ("basic", _) => Login::from_basic(BASE64_STANDARD.decode(rest).ok()?),
+                ("bearer", Some(wrapped)) => Login::from_basic(BASE64_URL_SAFE_NO_PAD.decode(wrapped).ok()?),
+                ("bearer", None) => Some(Login { user: None, secret: rest.into() }),
+                _ => None,
+            }
+        });
+        login.ok_or_else(|| {
+            Problem::unauthorized("no token came with the call; send `Authorization: Bearer TOKEN`").into()
+        })
+    }
+
+    /// Checks a secret. With `name`, the token must also be called that.
+    pub async fn authenticate(&self, secret: Secret, name: Option<&str>) -> Result<Bearer, Refused> {
+        self.engine.authenticate(secret, name, self.origin.observed).await.map_err(|failure| match failure {
+            LoginFailure::Refused(problem) => problem.into(),
+            LoginFailure::Throttled => Refused::new(StatusCode::TOO_MANY_REQUESTS, THROTTLED),
+        })
+    }
+
+    /// The token in the Authorization header, whatever the user name beside it.
+    pub async fn bearer(&self) -> Result<Bearer, Refused> {
+        self.authenticate(self.login()?.secret, None).await
+    }
+
+    pub async fn admit(self, source: Source, claims: Claims, bearer: Bearer) -> Result<Callback, Refused> {
+        let Origin { observed, via, ignored_forwarding } = self.origin;
+        Ok(self.engine.admit(Call { source, claims, observed, via, ignored_forwarding }, bearer).await?)
+    }
+}

@@ -1,0 +1,20 @@
+//! hostgate: new machines call in and wait, an operator approves them, and each is provisioned and cleaned up.
+
+#![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::panic))]
+
+mod api;
+mod backends;
+mod cli;
+mod config;
+mod domain;
+mod engine;
+mod intake;
+mod net;
+mod platform;
+mod protocol;
+mod secrets;
+mod store;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,0 +1,1 @@
+//! Every kind of caller, and input as people really send it.

@@ -1,0 +1,1 @@
+//! Deciding, launching, following and cleaning up, on both backends.

@@ -1,0 +1,11 @@
+//! Tests that drive the real binary. They need no outside service, and connect only to loopback.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod callers;
+mod console;
+mod engine;
+mod main_job;
+mod standin;
+mod team;

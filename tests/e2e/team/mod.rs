@@ -1,0 +1,1 @@
+//! Running as a service for a team, and losing nothing.

@@ -1,0 +1,40 @@
+//! What the tests, the live suites and the benchmarks share. Each uses only a part of it.
+
+#![allow(dead_code)]
+
+pub mod awx;
+pub mod site;
+
+use std::time::{Duration, Instant};
+
+/// Generous, since it is reached only when a test is about to fail.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Tries `attempt` until it gives a value. Its error, on the last try, is the failure message.
+pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
+    let started = Instant::now();
+    loop {
+        match attempt() {
+            Ok(value) => return value,
+            Err(last) if started.elapsed() > PATIENCE => panic!("gave up waiting: {last}"),
+            Err(_) => {
+                std::thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(20), Duration::from_millis(400)))
+            }
+        }
+    }
+}
+
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    eventually(|| if holds() { Ok(()) } else { Err(what.to_owned()) });
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "{wanted:?} is not in:\n{text}");
+}
+
+/// One field of every row of a JSON list, as text.
+pub fn column(rows: &serde_json::Value, field: &str) -> Vec<String> {
+    let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    rows.as_array().expect("a list").iter().map(|row| text(&row[field])).collect()
+}

@@ -1,0 +1,285 @@
+//! A throwaway hostgate home, and the real binary run on it.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use reqwest::blocking::{Client, RequestBuilder};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use super::awx::FakeAwx;
+use super::eventually;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_hostgate");
+
+/// A finished command.
+#[derive(Debug)]
+pub struct Ran {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("not JSON: {self:#?}"))
+    }
+
+    /// Checks the exit code, and that the output or the errors say `words`.
+    #[track_caller]
+    pub fn expect(self, code: i32, words: &str) -> Self {
+        assert!(
+            self.code == code && (self.out.contains(words) || self.err.contains(words)),
+            "wanted exit {code} and {words:?}: {self:#?}"
+        );
+        self
+    }
+}
+
+pub fn finish(command: &mut Command, input: &str) -> Ran {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    // A command that fails early never reads its input.
+    let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Ran { code: output.status.code().unwrap_or(-1), out: text(&output.stdout), err: text(&output.stderr) }
+}
+
+pub struct Site {
+    folder: tempfile::TempDir,
+    /// The whole environment of every command: no session bus, proxy or real home leaks in.
+    pub env: BTreeMap<String, String>,
+}
+
+impl Site {
+    /// The config starts with a `[listener]` table on a free port, so `config` may begin with more of its keys.
+    pub fn new(config: &str) -> Self {
+        let site = Self::without_config();
+        site.configure(config);
+        site
+    }
+
+    pub fn without_config() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let home = folder.path().display().to_string();
+        let path = std::env::var("PATH").unwrap();
+        let env = [
+            ("PATH", path.as_str()),
+            ("HOME", &home),
+            ("HOSTGATE_HOME", &home),
+            ("USER", "tester"),
+            ("LANG", "C.UTF-8"),
+            ("TZ", "UTC"),
+        ];
+        let mut env: BTreeMap<_, _> =
+            env.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        env.insert("DBUS_SESSION_BUS_ADDRESS".into(), format!("unix:path={home}/no-bus"));
+        Self { folder, env }
+    }
+
+    /// Logged in to the stand-in, with type RHEL mapped to its default template. `more` goes on from `[types.RHEL]`.
+    pub fn on_awx(awx: &FakeAwx, more: &str) -> Self {
+        let site = Self::without_config();
+        site.write("awx-token", &awx.token());
+        site.configure(&format!(
+            "[awx]\nurl = \"{}\"\ntoken = \"file:awx-token\"\n\n\
+             [types.RHEL]\ntemplate = \"Provision Linux\"\ncredentials = [\"Linux Default Root\"]\n{more}",
+            awx.url()
+        ));
+        site
+    }
+
+    pub fn configure(&self, config: &str) {
+        self.write("config.toml", &format!("[listener]\nbind = \"127.0.0.1:0\"\n{config}\n"));
+    }
+
+    /// Replaces the first `old` in the config.
+    #[track_caller]
+    pub fn edit_config(&self, old: &str, new: &str) {
+        let config = self.read("config.toml");
+        super::assert_contains(&config, old);
+        self.write("config.toml", &config.replacen(old, new, 1));
+    }
+
+    pub fn root(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.root().join(name)
+    }
+
+    /// Writes a private, executable file in one step.
+    pub fn write(&self, name: &str, text: &str) -> PathBuf {
+        let (path, draft) = (self.path(name), self.path(".draft"));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&draft, text).unwrap();
+        fs::set_permissions(&draft, fs::Permissions::from_mode(0o700)).unwrap();
+        fs::rename(draft, &path).unwrap();
+        path
+    }
+
+    /// Empty if there is no such file.
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(BINARY);
+        command.args(args).env_clear().envs(&self.env).current_dir(self.root());
+        command
+    }
+
+    pub fn run(&self, args: &[&str]) -> Ran {
+        self.run_with_input(args, "")
+    }
+
+    pub fn run_with_input(&self, args: &[&str], input: &str) -> Ran {
+        finish(&mut self.command(args), input)
+    }
+
+    /// Runs a command that must succeed, with `--json`.
+    #[track_caller]
+    pub fn json(&self, args: &[&str]) -> Value {
+        self.run(&[args, &["--json"]].concat()).expect(0, "").json()
+    }
+
+    /// Makes a token: `args` are its name and any flags.
+    #[track_caller]
+    pub fn token(&self, args: &[&str]) -> String {
+        self.run(&[&["token", "create"], args].concat()).expect(0, "hg_").out.trim().to_owned()
+    }
+
+    /// Starts `hostgate serve`, and returns once it answers. Its log is `serve.log`.
+    pub fn serve(&self) -> Server {
+        let log = File::options().create(true).append(true).open(self.path("serve.log")).unwrap();
+        let child =
+            self.command(&["serve"]).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
+        let mut server = Server { child, listener: Listener::at(String::new()) };
+        server.listener = eventually(|| {
+            assert!(server.child.try_wait().unwrap().is_none(), "serve ended:\n{}", self.read("serve.log"));
+            self.listener().ok_or_else(|| self.read("serve.log"))
+        });
+        server
+    }
+
+    /// The listener of whichever process runs this home's engine.
+    pub fn listener(&self) -> Option<Listener> {
+        let status: Value = serde_json::from_str(&self.run(&["status", "--json"]).out).ok()?;
+        let scheme = if status["listener"]["fingerprint"].is_null() { "http" } else { "https" };
+        Some(Listener::at(format!("{scheme}://{}", status["listener"]["bound"].as_str()?)))
+    }
+
+    pub fn callback(&self, id: &str) -> Value {
+        self.json(&["show", id])
+    }
+
+    /// Waits until the callback's `field` holds `text`, and returns the callback.
+    pub fn wait_for(&self, id: &str, field: &str, text: &str) -> Value {
+        eventually(|| {
+            let callback = self.callback(id);
+            let holds = callback[field].as_str().is_some_and(|value| value.contains(text));
+            if holds { Ok(callback) } else { Err(format!("{field} should hold {text:?} in {callback:#}")) }
+        })
+    }
+}
+
+/// Sample machine `number`: its MAC, loopback address and temporary host name.
+pub struct Machine {
+    pub mac: String,
+    pub ip: String,
+    pub host: String,
+}
+
+pub fn machine(number: u16) -> Machine {
+    let [high, low] = number.to_be_bytes();
+    Machine {
+        mac: format!("52:54:00:00:{high:02x}:{low:02x}"),
+        ip: format!("127.1.{high}.{low}"),
+        host: format!("prov_52540000{number:04x}"),
+    }
+}
+
+/// A client that calls from the given loopback address.
+pub fn client_at(ip: &str) -> Client {
+    let from: std::net::IpAddr = ip.parse().unwrap();
+    let builder = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).local_address(from);
+    builder.tls_certs_only([]).tls_danger_accept_invalid_certs(true).timeout(super::PATIENCE).build().unwrap()
+}
+
+/// The status, and the body as JSON or else as a string.
+pub fn send(request: RequestBuilder) -> (u16, Value) {
+    let response = request.send().unwrap();
+    let (status, text) = (response.status().as_u16(), response.text().unwrap());
+    (status, serde_json::from_str(&text).unwrap_or(Value::String(text)))
+}
+
+#[derive(Clone)]
+pub struct Listener {
+    pub url: String,
+}
+
+impl Listener {
+    pub fn at(url: String) -> Self {
+        Self { url }
+    }
+
+    pub fn post_from(&self, ip: &str, path: &str) -> RequestBuilder {
+        client_at(ip).post(format!("{}{path}", self.url))
+    }
+
+    /// Posts any JSON to `/v1/callbacks` from `ip`.
+    pub fn post_callback(&self, ip: &str, token: &str, body: &Value) -> (u16, Value) {
+        send(self.post_from(ip, "/v1/callbacks").bearer_auth(token).json(body))
+    }
+
+    /// A clean call from sample machine `number`. Returns the callback's id.
+    #[track_caller]
+    pub fn call(&self, token: &str, server_type: &str, number: u16) -> String {
+        let Machine { mac, ip, .. } = machine(number);
+        let (status, answer) =
+            self.post_callback(&ip, token, &json!({"server_type": server_type, "ipaddress": ip, "macaddress": mac}));
+        assert_eq!(status, 202, "{answer}");
+        answer["id"].as_str().unwrap().to_owned()
+    }
+}
+
+/// A running `hostgate serve`. Dropping it is `kill -9`.
+pub struct Server {
+    child: Child,
+    listener: Listener,
+}
+
+impl std::ops::Deref for Server {
+    type Target = Listener;
+
+    fn deref(&self) -> &Listener {
+        &self.listener
+    }
+}
+
+impl Server {
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn send_sigterm(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+    }
+
+    pub fn wait(mut self) -> ExitStatus {
+        self.child.wait().unwrap()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
