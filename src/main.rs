@@ -4,6 +4,7 @@
 
 mod api;
 mod backends;
+mod caller;
 mod cli;
 mod config;
 mod domain;

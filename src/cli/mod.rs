@@ -2,6 +2,7 @@
 
 mod actions;
 mod backup;
+mod call;
 mod doctor;
 mod lists;
 mod logging;
@@ -12,6 +13,7 @@ mod purge;
 mod serve;
 mod session;
 mod show;
+mod snippet;
 mod token;
 mod types;
 mod wait;
@@ -74,6 +76,7 @@ enum Command {
     Asking(Asking),
     Backup(backup::Backup),
     Restore(backup::Restore),
+    Call(call::Call),
 }
 
 /// The commands that are requests to an engine.
@@ -82,6 +85,7 @@ enum Asking {
     Status(show::Status),
     #[command(subcommand)]
     Token(token::Token),
+    Snippet(snippet::Snippet),
     Callbacks(lists::Callbacks),
     Show(show::Show),
     Approve(actions::Approve),
@@ -144,6 +148,7 @@ async fn run(command: Option<Command>, options: &Options) -> Result<Exit> {
         Some(Command::Doctor(command)) => command.run(options).await,
         Some(Command::Backup(command)) => command.run(options),
         Some(Command::Restore(command)) => command.run(options),
+        Some(Command::Call(command)) => command.run(options).await,
         Some(Command::Asking(command)) => {
             let interrupted = session::termination()?;
             let session = Session::for_command(options).await?;
@@ -161,6 +166,7 @@ async fn ask(command: Asking, session: &Session) -> Result<Exit> {
     match command {
         Asking::Status(command) => command.run(session).await,
         Asking::Token(command) => command.run(session).await,
+        Asking::Snippet(command) => command.run(session).await,
         Asking::Callbacks(command) => command.run(session).await,
         Asking::Show(command) => command.run(session).await,
         Asking::Approve(command) => command.run(session).await,

@@ -6,6 +6,7 @@ mod home;
 pub mod sections;
 mod types;
 pub mod values;
+pub mod wrapper;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

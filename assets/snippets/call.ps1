@@ -1,0 +1,83 @@
+# Asks hostgate to provision this machine.
+$ErrorActionPreference = 'Stop'
+
+$url = '@URL@'
+$serverType = '@TYPE@'
+$token = '@TOKEN@'
+# The SHA-256 of the listener's certificate, if hostgate generated it. Otherwise the system's roots are used.
+$fingerprint = '@FINGERPRINT@'
+
+if (-not $token) { $token = $env:HOSTGATE_TOKEN }
+if (-not $token) { throw 'Set HOSTGATE_TOKEN to a caller token.' }
+
+# The check runs on a thread where a script block cannot.
+if ($fingerprint -and -not ('HostgatePin' -as [type])) {
+    Add-Type -TypeDefinition @'
+public static class HostgatePin {
+    public static System.Net.Security.RemoteCertificateValidationCallback For(string fingerprint) {
+        return (sender, certificate, chain, errors) => {
+            byte[] hash = System.Security.Cryptography.SHA256.Create().ComputeHash(certificate.GetRawCertData());
+            return "sha256:" + System.BitConverter.ToString(hash).Replace("-", "").ToLowerInvariant() == fingerprint;
+        };
+    }
+}
+'@
+}
+if ($PSVersionTable.PSVersion.Major -lt 6) { [Net.ServicePointManager]::SecurityProtocol = 'Tls12' }
+
+# The address and MAC of the interface that reaches the listener, with or without a default route.
+function Get-Claim([uri] $Listener) {
+    $probe = [Net.Sockets.TcpClient]::new($Listener.DnsSafeHost, $Listener.Port)
+    $address = $probe.Client.LocalEndPoint.Address
+    $probe.Close()
+    if ($address.IsIPv4MappedToIPv6) { $address = $address.MapToIPv4() }
+    $claims = @{ server_type = $serverType; ipaddress = "$address" }
+    foreach ($adapter in [Net.NetworkInformation.NetworkInterface]::GetAllNetworkInterfaces()) {
+        $mac = "$($adapter.GetPhysicalAddress())"
+        if ($adapter.GetIPProperties().UnicastAddresses.Address -contains $address -and $mac -match '^(?!0+$).{12}$') {
+            $claims.macaddress = $mac
+        }
+    }
+    $claims
+}
+
+function Send-Call {
+    $body = [Text.Encoding]::UTF8.GetBytes((Get-Claim $url | ConvertTo-Json -Depth 5))
+    $request = [Net.WebRequest]::CreateHttp("$url/v1/callbacks")
+    $request.Method = 'POST'
+    $request.ContentType = 'application/json; charset=utf-8'
+    $request.Headers['Authorization'] = 'Basic ' + [Convert]::ToBase64String([Text.Encoding]::UTF8.GetBytes(":$token"))
+    $request.AllowAutoRedirect = $false
+    $request.Proxy = $null
+    $request.Timeout = 30000
+    if ($fingerprint) { $request.ServerCertificateValidationCallback = [HostgatePin]::For($fingerprint) }
+    try {
+        $stream = $request.GetRequestStream()
+        $stream.Write($body, 0, $body.Length)
+        $stream.Close()
+        $response = $request.GetResponse()
+    } catch [Net.WebException] {
+        $response = $_.Exception.Response
+        if (-not $response) { throw }
+    }
+    $text = [IO.StreamReader]::new($response.GetResponseStream()).ReadToEnd()
+    @{ Status = [int] $response.StatusCode; Text = $text }
+}
+
+foreach ($pause in 1, 2, 4, 8, 16, 32, 60, 60, 60, 60, 60, 60, 60, 60, 60, 0) {
+    try {
+        $answer = Send-Call
+    } catch {
+        $cause = $_.Exception.GetBaseException()
+        # A certificate that is not trusted stays so.
+        if ($cause -is [Security.Authentication.AuthenticationException]) {
+            throw "The certificate of $url is not trusted: $($cause.Message)"
+        }
+        $answer = @{ Status = 0; Text = $cause.Message }
+    }
+    if ($answer.Status -eq 202) { return $answer.Text }
+    if (-not $pause -or ($answer.Status -notin 0, 408, 429 -and $answer.Status -lt 500)) { break }
+    Write-Warning $answer.Text
+    Start-Sleep -Milliseconds ($pause * (Get-Random -Minimum 500 -Maximum 1000))
+}
+throw "hostgate did not take the call ($($answer.Status)): $($answer.Text)"

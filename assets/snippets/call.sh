@@ -1,0 +1,46 @@
+#!/bin/sh
+# Asks hostgate to provision this machine. Needs curl, and ip for the MAC.
+set -eu
+
+url='@URL@'
+server_type='@TYPE@'
+token='@TOKEN@'
+# The listener's certificate, if hostgate generated it. Otherwise the system's roots are used.
+certificate='@CERTIFICATE@'
+
+token=${token:-${HOSTGATE_TOKEN:?set it to a caller token}}
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+request() {
+    if [ -n "$certificate" ]; then
+        printf '%s\n' "$certificate" >"$scratch/listener.pem"
+        set -- --cacert "$scratch/listener.pem" "$@"
+    fi
+    curl --disable --silent --show-error --globoff --noproxy '*' --max-time 30 --output "$scratch/answer" "$@"
+}
+
+# Prints the HTTP status, or fails with the exit code of curl.
+call() {
+    # The address that reaches the listener, with or without a default route.
+    address=$(request --write-out '%{local_ip}' "$url/healthz") || return
+    device=$(ip -o address show to "$address" | awk '{ print $2; exit }')
+    mac=$(ip -o link show dev "${device:-lo}" | sed -nE 's,.*link/(ether|infiniband) ([0-9a-f:]+).*,\2,p')
+    # The token goes through a pipe, since every user can read arguments.
+    printf '%s\n' "$token" | sed 's/[\\"]/\\&/g; s/.*/user = ":&"/' |
+        request --config - --write-out '%{http_code}' --data-urlencode "server_type=$server_type" \
+            --data-urlencode "ipaddress=$address" ${mac:+--data-urlencode "macaddress=$mac"} "$url/v1/callbacks"
+}
+
+for pause in 1 2 4 8 16 32 60 60 60 60 60 60 60 60 60 none; do
+    status=$(call) || status="curl $?"
+    case $status in
+    202) cat "$scratch/answer" && echo && exit 0 ;;
+    # A certificate that is not trusted stays so.
+    'curl 51' | 'curl 60' | 'curl 77') exit 1 ;;
+    curl* | 408 | 429 | 5??) [ "$pause" = none ] || sleep $((pause + $(od -An -N1 -tu1 /dev/urandom) % pause)) ;;
+    *) break ;;
+    esac
+done
+echo "hostgate did not take the call ($status): $(cat "$scratch/answer" 2>/dev/null)" >&2
+exit 1

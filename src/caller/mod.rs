@@ -1,0 +1,8 @@
+//! The machine's side of a callback: making the call, and the scripts that make it where hostgate is not installed.
+
+mod client;
+pub mod ini;
+mod route;
+pub mod snippet;
+
+pub use client::{Caller, Receipt, Verification};
