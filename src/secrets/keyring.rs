@@ -20,6 +20,18 @@ fn unusable(cause: impl std::fmt::Display) -> Problem {
     ))
 }
 
+/// The stores' own words, such as "prompt dismissed", do not say what is wrong.
+fn explain(error: Error) -> String {
+    let uses_secret_service = cfg!(all(unix, not(target_os = "macos")));
+    match error {
+        Error::NoStorageAccess(cause) => format!("it is locked, or was never set up: {cause}"),
+        Error::PlatformFailure(cause) if uses_secret_service => {
+            format!("no Secret Service answers on the session bus: {cause}")
+        }
+        other => other.to_string(),
+    }
+}
+
 /// The store is opened for each use, so that a keyring unlocked later works without a restart.
 async fn with_entry<T: Send + 'static>(
     name: &str,
@@ -31,7 +43,7 @@ async fn with_entry<T: Send + 'static>(
     match tokio::time::timeout(TIMEOUT, task).await {
         Ok(Ok(Ok(value))) => Ok(Some(value)),
         Ok(Ok(Err(Error::NoEntry))) => Ok(None),
-        Ok(Ok(Err(error))) => Err(unusable(error)),
+        Ok(Ok(Err(error))) => Err(unusable(explain(error))),
         Ok(Err(error)) => Err(unusable(error)),
         Err(_) => Err(unusable("it did not answer")),
     }

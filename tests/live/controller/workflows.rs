@@ -1,0 +1,67 @@
+//! Workflows as types, and their approvals in our queue.
+
+use serde_json::{Value, json};
+
+use super::fixture::{RealAwx, route};
+use crate::support::site::{Machine, Site, machine};
+use crate::support::{assert_contains, column, eventually};
+
+fn add_node(awx: &RealAwx, workflow: &Value, template: &Value) -> Value {
+    awx.post(&route(workflow, "workflow_nodes/"), json!({"unified_job_template": template["id"]}))
+}
+
+#[test]
+fn a_workflow_provisions_one_host_unless_a_node_has_no_limit_prompt() {
+    let awx = RealAwx::set_up();
+    let (workflow, step) = (awx.add_workflow("Build"), awx.add_hidden_template("Harden", "provision.yml", json!({})));
+    awx.grant(&step, "read");
+    add_node(&awx, &workflow, &step);
+    let site = awx.site("[types.built]\nworkflow = \"Build\"");
+    let (server, token) = (site.serve(), site.token(&["rack"]));
+
+    let id = server.call(&token, "built", 1);
+    site.run(&["approve", &id, "--wait"]).expect(0, "done");
+    site.wait_for(&id, "cleanup", "removed");
+    assert_eq!(column(&json!(awx.jobs_of(&step)), "limit"), [machine(1).host]);
+
+    awx.change(&step, json!({"ask_limit_on_launch": false}));
+    site.run(&["approve", &server.call(&token, "built", 2), "--wait"])
+        .expect(1, "Harden")
+        .expect(1, "ask_limit_on_launch");
+    assert_eq!((awx.jobs_of(&workflow).len(), awx.host_names()), (1, vec![]));
+}
+
+/// Launches the workflow as sample machine `number` would. Returns its job, and the callback that stands for it.
+fn wait_at_gate(awx: &RealAwx, site: &Site, workflow: &Value, number: u16) -> (Value, String) {
+    let Machine { mac, ip, .. } = machine(number);
+    let job = awx.launch(workflow, "", json!({"server_type": "RHEL", "ipaddress": ip, "macaddress": mac}));
+    let row = eventually(|| match &site.json(&["callbacks"])[0] {
+        row if row["mac"] == mac => Ok(row.clone()),
+        row => Err(format!("the first open callback is {row}")),
+    });
+    assert_eq!((&row["ip"], &row["server_type"]), (&json!(ip), &json!("RHEL")));
+    (job, row["id"].as_str().unwrap().to_owned())
+}
+
+#[test]
+fn approvals_are_decided_here_or_in_awx() {
+    let awx = RealAwx::set_up();
+    let workflow = awx.add_workflow("Gated");
+    awx.grant(&workflow, "approval");
+    let node = add_node(&awx, &workflow, &Value::Null);
+    awx.post(&route(&node, "create_approval_template/"), json!({"name": "Let it in"}));
+    let site = awx.site("");
+    let _server = site.serve();
+
+    for (number, verb, state, status) in [(1, "approve", "done", "successful"), (2, "deny", "denied", "failed")] {
+        let (job, id) = wait_at_gate(&awx, &site, &workflow, number);
+        assert_eq!(site.json(&[verb, &id])[0]["state"], state);
+        awx.wait_for_status(&job, status);
+    }
+
+    let (job, id) = wait_at_gate(&awx, &site, &workflow, 3);
+    let approval = &awx.get(&route(&job, "workflow_nodes/"))["results"][0]["job"];
+    awx.post(&format!("workflow_approvals/{approval}/deny/"), json!({}));
+    let superuser = awx.get("me/")["results"][0]["username"].as_str().unwrap().to_owned();
+    assert_contains(site.wait_for(&id, "state", "denied")["decided_by"].as_str().unwrap(), &superuser);
+}

@@ -1,0 +1,10 @@
+//! Tests against real programs. Start them with `tests/live/run`, which installs those programs.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod controller;
+mod keyring;
+mod playbook;
+mod programs;
+mod ssh;

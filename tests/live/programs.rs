@@ -1,0 +1,69 @@
+//! The real programs that `tests/live/run` installed, and how each is started.
+
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use crate::support::site::{Ran, Site, finish};
+
+pub fn installed(path: &str) -> PathBuf {
+    let cache = std::env::var("HOSTGATE_LIVE_CACHE").expect("start these tests with tests/live/run");
+    Path::new(&cache).join(path)
+}
+
+/// A file of this repository.
+pub fn source(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A home whose commands find the installed ansible-playbook.
+pub fn site_with_ansible(config: &str) -> Site {
+    let mut site = Site::new(config);
+    let path = format!("{}:{}", installed("ansible/bin").display(), site.env["PATH"]);
+    site.env.insert("PATH".into(), path);
+    // Left to itself, Ansible would pick any Python, and look for the made-up user's home.
+    site.env.insert("ANSIBLE_PYTHON_INTERPRETER".into(), installed("ansible/bin/python").display().to_string());
+    site.env.insert("ANSIBLE_REMOTE_TEMP".into(), site.path("remote").display().to_string());
+    site
+}
+
+/// The start of a type that runs one of our playbooks.
+pub fn playbook_type(name: &str, playbook: &str) -> String {
+    format!("[types.{name}]\nplaybook = {:?}\n", source("tests/live/playbooks").join(playbook))
+}
+
+/// Any program, with the home's folder and environment.
+pub fn program(site: &Site, name: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(name.as_ref());
+    command.env_clear().envs(&site.env).current_dir(site.root());
+    command
+}
+
+pub fn run(command: &mut Command) -> Ran {
+    finish(command, "")
+}
+
+/// Runs cloud-init's phone_home module on a cloud-config, as a machine whose host keys are in the folder `keys`.
+pub fn phone_home(site: &Site, cloud_config: &str) -> Command {
+    let mut command = program(site, installed("cloud-init/bin/python"));
+    command.env("PYTHONPATH", installed("cloud-init/usr/lib/python3/dist-packages"));
+    command.arg(source("tests/live/phone_home.py")).arg(site.write("user-data", cloud_config)).arg("keys");
+    command
+}
+
+/// A program in the background, which is ended when this is dropped.
+pub struct Daemon(pub Child);
+
+impl Daemon {
+    /// Its output is added to the home's file `log`.
+    pub fn start(site: &Site, command: &mut Command, log: &str) -> Self {
+        let log = std::fs::File::options().create(true).append(true).open(site.path(log)).unwrap();
+        Self(command.stdin(Stdio::piped()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
+    }
+}
+
+impl Drop for Daemon {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}

@@ -1,0 +1,133 @@
+//! Local playbooks against a real sshd on loopback: machines that are not up yet, and host keys.
+
+use std::net::TcpListener;
+use std::time::SystemTime;
+
+use serde_json::json;
+
+use crate::programs::{Daemon, installed, phone_home, playbook_type, program, run, site_with_ansible};
+use crate::support::site::{Server, Site};
+use crate::support::{assert_contains, column, eventually};
+
+const HOST_KEY: &str = "keys/ssh_host_ed25519_key";
+const OTHER_KEY: &str = "keys/rebuilt";
+
+/// A home whose type `lab` connects to one machine.
+struct Lab {
+    server: Server,
+    site: Site,
+    token: String,
+    /// Each test has an address to itself, so that nothing else takes the port while sshd is down.
+    ip: String,
+    port: u16,
+}
+
+impl Lab {
+    fn new(number: u8, jobs: &str) -> Self {
+        let (site, ip) = (site_with_ansible(""), format!("127.3.0.{number}"));
+        let port = TcpListener::bind((ip.as_str(), 0)).unwrap().local_addr().unwrap().port();
+        std::fs::create_dir(site.path("keys")).unwrap();
+        for key in [HOST_KEY, OTHER_KEY, "keys/login"] {
+            run(program(&site, "ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f", key])).expect(0, "");
+        }
+        let user = run(program(&site, "id").arg("-un")).out;
+        site.configure(&format!(
+            "[jobs]\n{jobs}\n{}[types.lab.extra_vars]\nansible_port = {port}\nansible_user = {:?}\n\
+             ansible_ssh_private_key_file = {:?}\nansible_ssh_common_args = \"-F /dev/null -o IdentitiesOnly=yes\"",
+            playbook_type("lab", "connect.yml"),
+            user.trim(),
+            site.path("keys/login"),
+        ));
+        Self { server: site.serve(), token: site.token(&["rack"]), site, ip, port }
+    }
+
+    fn start_sshd(&self, host_key: &str) -> Daemon {
+        let Self { site, ip, port, .. } = self;
+        let home = site.root().display();
+        let config = format!(
+            "ListenAddress {ip}:{port}\nHostKey {home}/{host_key}\nAuthorizedKeysFile {home}/keys/login.pub\n\
+             SetEnv HOME={home}\nPidFile none\nUsePAM no\nStrictModes no\nPasswordAuthentication no\n"
+        );
+        let mut command = program(site, installed("sshd/usr/sbin/sshd"));
+        command.args(["-D", "-e", "-f"]).arg(site.write("sshd_config", &config));
+        site.write("sshd.log", "");
+        let daemon = Daemon::start(site, &mut command, "sshd.log");
+        eventually(|| Some(site.read("sshd.log")).filter(|log| log.contains("listening")).ok_or(site.read("sshd.log")));
+        daemon
+    }
+
+    fn call(&self) -> String {
+        let body = json!({"server_type": "lab", "ipaddress": self.ip, "macaddress": "52:54:00:00:00:01"});
+        self.server.post_callback(&self.ip, &self.token, &body).1["id"].as_str().unwrap().to_owned()
+    }
+
+    /// Sends the public half of `HOST_KEY`.
+    fn phone_home(&self) -> String {
+        let base = self.server.url.replace("://", &format!("://rack:{}@", self.token));
+        let config = format!("phone_home:\n  url: {base}/v1/phone-home?type=lab&ip={}\n  tries: 1\n", self.ip);
+        run(&mut phone_home(&self.site, &config)).expect(0, "");
+        column(&self.site.json(&["callbacks"]), "id").remove(0)
+    }
+
+    fn logins(&self) -> usize {
+        self.site.read("sshd.log").matches("Accepted publickey").count()
+    }
+}
+
+/// When the real user's ~/.ssh and its known_hosts last changed. ssh finds them whatever HOME is.
+fn users_ssh_folder() -> [Option<SystemTime>; 2] {
+    let folder = std::env::home_dir().unwrap().join(".ssh");
+    [folder.join("known_hosts"), folder].map(|path| path.metadata().and_then(|found| found.modified()).ok())
+}
+
+#[test]
+fn a_machine_that_stays_unreachable_is_tried_a_bounded_number_of_times() {
+    let lab = Lab::new(1, "unreachable_retries = 2\nretry_delay = \"1s\"");
+    let id = lab.call();
+
+    lab.site.run(&["approve", &id, "--wait"]).expect(1, "unreachable").expect(1, "Connection refused");
+    assert_eq!(lab.site.callback(&id)["jobs"], json!(["local:1", "local:2", "local:3"]));
+}
+
+#[test]
+fn a_machine_that_calls_before_its_ssh_is_up_is_provisioned_by_a_retry() {
+    let lab = Lab::new(2, "retry_delay = \"2s\"");
+    let id = lab.call();
+    lab.site.json(&["approve", &id]);
+    lab.site.wait_for(&id, "reason", "retry");
+
+    let _sshd = lab.start_sshd(HOST_KEY);
+    assert_contains(&column(&lab.site.wait_for(&id, "state", "done")["timeline"], "action").join(" "), "retry");
+}
+
+#[test]
+fn the_key_that_phoned_home_is_pinned_even_where_ansible_is_told_not_to_check() {
+    let (before, lab) = (users_ssh_folder(), Lab::new(3, ""));
+    lab.site.write(".ansible.cfg", "[defaults]\nhost_key_checking = False\n");
+    let id = lab.phone_home();
+
+    let impostor = lab.start_sshd(OTHER_KEY);
+    lab.site.run(&["approve", &id, "--force", "--wait"]).expect(1, "SSH host key of prov_");
+    assert_eq!((lab.logins(), &lab.site.callback(&id)["jobs"]), (0, &json!(["local:1"])));
+    drop(impostor);
+
+    let _sshd = lab.start_sshd(HOST_KEY);
+    lab.site.run(&["relaunch", &id, "--wait"]).expect(0, "done");
+    lab.site.run(&["logs", "local:2"]).expect(0, &format!("{} {}", lab.ip, lab.port));
+    assert_eq!(users_ssh_folder(), before);
+}
+
+#[test]
+fn with_no_key_sent_the_first_one_seen_is_trusted_and_a_later_one_refused() {
+    let (before, lab) = (users_ssh_folder(), Lab::new(4, ""));
+    let id = lab.call();
+
+    let first = lab.start_sshd(HOST_KEY);
+    lab.site.run(&["approve", &id, "--wait"]).expect(0, "done");
+    assert_eq!(lab.logins(), 1);
+    drop(first);
+
+    let _rebuilt = lab.start_sshd(OTHER_KEY);
+    lab.site.run(&["relaunch", &id, "--wait"]).expect(1, "SSH host key of prov_525400000001");
+    assert_eq!((lab.logins(), users_ssh_folder()), (0, before));
+}
