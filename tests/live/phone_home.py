@@ -16,6 +16,8 @@ def main(cloud_config: str, key_folder: str) -> None:
     util = import_module("cloudinit.util")
     module = import_module("cloudinit.config.cc_phone_home")
     config = util.load_yaml(Path(cloud_config).read_text())
+    # A call that fails here would fail on every try.
+    config["phone_home"]["tries"] = 1
     schema = import_module("cloudinit.config.schema")
     schema.validate_cloudconfig_schema(config, schema.get_schema(), strict=True)
 
@@ -28,7 +30,12 @@ def main(cloud_config: str, key_folder: str) -> None:
     def host_key(path: str) -> str:
         return (Path(key_folder) / Path(path).name).read_text()
 
-    with patch.object(util, "load_file", host_key), patch.object(util, "fetch_ssl_details", return_value={}):
+    # The ca_certs module would add these to the machine's own authorities.
+    authorities = Path("authorities.pem")
+    authorities.write_text("".join(config.get("ca_certs", {}).get("trusted", [])))
+    trust = {"ca_certs": str(authorities)}
+
+    with patch.object(util, "load_file", host_key), patch.object(util, "fetch_ssl_details", return_value=trust):
         module.handle("phone_home", config, cloud, logging.getLogger(), [])
 
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use crate::support::eventually;
 use crate::support::site::{Ran, Site, finish};
 
 pub fn installed(path: &str) -> PathBuf {
@@ -42,6 +43,24 @@ pub fn run(command: &mut Command) -> Ran {
     finish(command, "")
 }
 
+pub fn powershell(site: &Site, script: &str) -> Command {
+    let mut command = program(site, installed("powershell/bin/pwsh"));
+    command.envs([
+        ("POWERSHELL_TELEMETRY_OPTOUT", "1"),
+        ("POWERSHELL_UPDATECHECK", "Off"),
+        ("DOTNET_CLI_TELEMETRY_OPTOUT", "1"),
+    ]);
+    command.args(["-NoProfile", "-NonInteractive", "-File"]).arg(site.write("script.ps1", script));
+    command
+}
+
+/// Makes a key pair in the home, and returns its public half.
+pub fn make_ssh_key(site: &Site, name: &str) -> String {
+    std::fs::create_dir_all(site.path(name).parent().unwrap()).unwrap();
+    run(program(site, "ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-C", "", "-f", name])).expect(0, "");
+    site.read(&format!("{name}.pub")).trim().to_owned()
+}
+
 /// Runs cloud-init's phone_home module on a cloud-config, as a machine whose host keys are in the folder `keys`.
 pub fn phone_home(site: &Site, cloud_config: &str) -> Command {
     let mut command = program(site, installed("cloud-init/bin/python"));
@@ -58,6 +77,11 @@ impl Daemon {
     pub fn start(site: &Site, command: &mut Command, log: &str) -> Self {
         let log = std::fs::File::options().create(true).append(true).open(site.path(log)).unwrap();
         Self(command.stdin(Stdio::piped()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
+    }
+
+    /// Waits for it to end by itself.
+    pub fn exit_code(&mut self) -> i32 {
+        eventually(|| self.0.try_wait().unwrap().ok_or("it is still running".into())).code().unwrap_or(-1)
     }
 }
 

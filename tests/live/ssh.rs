@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde_json::json;
 
-use crate::programs::{Daemon, installed, phone_home, playbook_type, program, run, site_with_ansible};
+use crate::programs::{Daemon, installed, make_ssh_key, phone_home, playbook_type, program, run, site_with_ansible};
 use crate::support::site::{Server, Site};
 use crate::support::{assert_contains, column, eventually};
 
@@ -23,17 +23,17 @@ struct Lab {
 }
 
 impl Lab {
-    fn new(number: u8, jobs: &str) -> Self {
+    /// `config` goes on from the type's extra_vars.
+    fn new(number: u8, config: &str) -> Self {
         let (site, ip) = (site_with_ansible(""), format!("127.3.0.{number}"));
         let port = TcpListener::bind((ip.as_str(), 0)).unwrap().local_addr().unwrap().port();
-        std::fs::create_dir(site.path("keys")).unwrap();
         for key in [HOST_KEY, OTHER_KEY, "keys/login"] {
-            run(program(&site, "ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f", key])).expect(0, "");
+            make_ssh_key(&site, key);
         }
         let user = run(program(&site, "id").arg("-un")).out;
         site.configure(&format!(
-            "[jobs]\n{jobs}\n{}[types.lab.extra_vars]\nansible_port = {port}\nansible_user = {:?}\n\
-             ansible_ssh_private_key_file = {:?}\nansible_ssh_common_args = \"-F /dev/null -o IdentitiesOnly=yes\"",
+            "{}[types.lab.extra_vars]\nansible_port = {port}\nansible_user = {:?}\n\
+             ansible_ssh_private_key_file = {:?}\nansible_ssh_common_args = \"-F /dev/null -o IdentitiesOnly=yes\"\n{config}",
             playbook_type("lab", "connect.yml"),
             user.trim(),
             site.path("keys/login"),
@@ -64,7 +64,7 @@ impl Lab {
     /// Sends the public half of `HOST_KEY`.
     fn phone_home(&self) -> String {
         let base = self.server.url.replace("://", &format!("://rack:{}@", self.token));
-        let config = format!("phone_home:\n  url: {base}/v1/phone-home?type=lab&ip={}\n  tries: 1\n", self.ip);
+        let config = format!("phone_home:\n  url: {base}/v1/phone-home?type=lab&ip={}\n", self.ip);
         run(&mut phone_home(&self.site, &config)).expect(0, "");
         column(&self.site.json(&["callbacks"]), "id").remove(0)
     }
@@ -82,7 +82,7 @@ fn users_ssh_folder() -> [Option<SystemTime>; 2] {
 
 #[test]
 fn a_machine_that_stays_unreachable_is_tried_a_bounded_number_of_times() {
-    let lab = Lab::new(1, "unreachable_retries = 2\nretry_delay = \"1s\"");
+    let lab = Lab::new(1, "[jobs]\nunreachable_retries = 2\nretry_delay = \"1s\"");
     let id = lab.call();
 
     lab.site.run(&["approve", &id, "--wait"]).expect(1, "unreachable").expect(1, "Connection refused");
@@ -91,7 +91,7 @@ fn a_machine_that_stays_unreachable_is_tried_a_bounded_number_of_times() {
 
 #[test]
 fn a_machine_that_calls_before_its_ssh_is_up_is_provisioned_by_a_retry() {
-    let lab = Lab::new(2, "retry_delay = \"2s\"");
+    let lab = Lab::new(2, "[jobs]\nretry_delay = \"2s\"");
     let id = lab.call();
     lab.site.json(&["approve", &id]);
     lab.site.wait_for(&id, "reason", "retry");
@@ -119,11 +119,12 @@ fn the_key_that_phoned_home_is_pinned_even_where_ansible_is_told_not_to_check() 
 
 #[test]
 fn with_no_key_sent_the_first_one_seen_is_trusted_and_a_later_one_refused() {
-    let (before, lab) = (users_ssh_folder(), Lab::new(4, ""));
+    // The key stays on record for as long as the host does, and a failed host stays.
+    let (before, lab) = (users_ssh_folder(), Lab::new(4, "mirror_is_down = true"));
     let id = lab.call();
 
     let first = lab.start_sshd(HOST_KEY);
-    lab.site.run(&["approve", &id, "--wait"]).expect(0, "done");
+    lab.site.run(&["approve", &id, "--wait"]).expect(1, "Install packages");
     assert_eq!(lab.logins(), 1);
     drop(first);
 

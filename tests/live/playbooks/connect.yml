@@ -9,3 +9,6 @@
     - name: Report
       ansible.builtin.debug:
         var: answer.stdout
+
+- name: Provision it
+  ansible.builtin.import_playbook: provision.yml
