@@ -12,7 +12,7 @@ use crate::domain::attempt::Marker;
 use crate::domain::callback::{Claims, Source};
 use crate::domain::health::Finding;
 use crate::domain::host::{Host, HostRecord, InventoryRef, InventorySummary};
-use crate::domain::job::{Job, JobInputs, Outcome, TaskFailure};
+use crate::domain::job::{Job, JobId, JobInputs, Outcome, TaskFailure};
 use crate::domain::plan::{Plan, Recipe};
 use crate::domain::{Problem, Result};
 
@@ -79,15 +79,26 @@ pub trait Runner: Send + Sync {
 pub enum Selection<'a> {
     Prefix(&'a str),
     Names(&'a [String]),
+    Id(&'a str),
 }
 
 impl Selection<'_> {
-    pub fn includes(self, name: &str) -> bool {
+    pub fn includes(self, host: &HostRecord) -> bool {
         match self {
-            Self::Prefix(prefix) => name.starts_with(prefix),
-            Self::Names(names) => names.iter().any(|wanted| wanted == name),
+            Self::Prefix(prefix) => host.name.starts_with(prefix),
+            Self::Names(names) => names.contains(&host.name),
+            Self::Id(id) => host.id == id,
         }
     }
+}
+
+/// What to do with a host that no job uses, but that a busy inventory will not let go of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum IfLocked {
+    /// For a removal that will be tried again: meanwhile, no job runs on the host.
+    Disable,
+    /// Disabling counts as a change, after which a stale host would no longer be stale.
+    Leave,
 }
 
 pub enum Added {
@@ -121,7 +132,8 @@ pub trait Inventory: Send + Sync {
     /// For each host, the job that may touch it, among the jobs that can be seen without changing anything.
     async fn in_use(&self, inventory: &InventoryRef, hosts: &[HostRecord]) -> Result<Vec<Option<String>>>;
     /// Removes each host that no active job may touch. `hosts` must have just been read.
-    async fn remove(&self, inventory: &InventoryRef, hosts: &[HostRecord]) -> Result<Vec<Removal>>;
+    async fn remove(&self, inventory: &InventoryRef, hosts: &[HostRecord], if_locked: IfLocked)
+    -> Result<Vec<Removal>>;
 }
 
 /// Something that waits at a gate.
@@ -131,6 +143,8 @@ pub struct Waiting {
     pub claims: Claims,
     /// What approving it sets going.
     pub consequence: String,
+    /// The job that waits there, if it is one.
+    pub job: Option<JobId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::Engine;
 use super::setup::Setup;
+use super::{Charge, Engine};
 use crate::domain::Result;
 use crate::domain::attempt::{Cause, Pause};
 use crate::domain::audit::AuditEntry;
@@ -24,10 +24,22 @@ struct Context {
     setup: Arc<Setup>,
     pauses: Vec<Pause>,
     holds: Vec<(Backend, String)>,
-    is_driven: bool,
+    charge: Charge,
 }
 
 impl Context {
+    fn why_not_started(&self, db: &Db) -> Result<&'static str> {
+        let most = self.setup.config.jobs.max_running.get() as usize;
+        Ok(match self.charge {
+            Charge::Nothing => "waiting for an engine; start `hostgate` or `hostgate serve`",
+            // A command frees no slot but its own, so this wait may never end.
+            Charge::Only(_) if db.attempts_under_way()?.len() >= most => {
+                "waiting for one of the jobs.max_running slots; `hostgate serve` frees any that a stopped engine left"
+            }
+            Charge::Only(_) | Charge::Everything => "waiting for its turn",
+        })
+    }
+
     fn why_queued(&self, db: &Db, callback: &Callback) -> Result<Option<String>> {
         let Some(plan) = callback.plan() else { return Ok(None) };
         if let Some(pause) = self.pauses.iter().find(|pause| pause.covers(&plan.server_type)) {
@@ -43,8 +55,7 @@ impl Context {
                 Some(format!("waiting until callback {holder} is done with this host name"))
             }
             Some(_) => Some("starting".into()),
-            None if self.is_driven => Some("waiting for its turn".into()),
-            None => Some("waiting for an engine; start `hostgate` or `hostgate serve`".into()),
+            None => Some(self.why_not_started(db)?.into()),
         }))
     }
 
@@ -106,9 +117,9 @@ impl Engine {
         &self,
         work: impl FnOnce(&Db, Context) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (setup, is_driven) = (self.setup(), *self.charge.lock() != super::Charge::Nothing);
+        let (setup, charge) = (self.setup(), self.charge.lock().clone());
         let holds = self.vitals.lock().holds.iter().map(|(backend, (_, _, why))| (*backend, why.clone())).collect();
-        self.store.read(move |db| work(db, Context { setup, pauses: db.pauses()?, holds, is_driven })).await
+        self.store.read(move |db| work(db, Context { setup, pauses: db.pauses()?, holds, charge })).await
     }
 
     pub(super) async fn callback_row(&self, id: CallbackId) -> Result<CallbackRow> {

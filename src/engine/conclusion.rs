@@ -60,13 +60,14 @@ pub fn conclude(db: &Db, config: &Config, marker: &Marker, ending: Ending) -> Re
     if verdict == Verdict::Done || (never_ran && attempt.may_have_host) {
         db.add_duty(&RemovalDuty::of(&attempt, now))?;
         callback.cleanup = Some(Cleanup::Pending);
-    } else if attempt.may_have_host {
+    } else if attempt.may_have_host || attempt.retries_so_far() > 0 {
         callback.cleanup = Some(Cleanup::Kept);
     }
     let (retries, mut braked) = (attempt.retries_so_far(), false);
     match verdict {
         Verdict::Done => {
             callback.move_to(State::Done, Some("cleanup pending".into()), now)?;
+            remove_hosts_left_elsewhere(db, &attempt, now)?;
             db.end_failure_streak(&attempt.plan.server_type)?;
             db.chronicle(ENGINE, Deed::Done, &callback, &format!("provisioned as {}", attempt.plan.server_type))?;
         }
@@ -101,6 +102,21 @@ pub fn conclude(db: &Db, config: &Config, marker: &Marker, ending: Ending) -> Re
     db.save_callback(&callback)?;
     db.save_attempt(&attempt)?;
     Ok(braked)
+}
+
+/// A run that failed as another type kept its host for inspection, maybe in another inventory. That need is over.
+fn remove_hosts_left_elsewhere(db: &Db, done: &Attempt, now: Timestamp) -> Result<()> {
+    let mut seen = vec![done.plan.recipe.inventory.clone()];
+    for earlier in db.attempts_of(done.callback)?.iter().rev().filter(|earlier| earlier.may_have_host) {
+        let inventory = &earlier.plan.recipe.inventory;
+        if !seen.iter().any(|known| known.may_be(inventory)) {
+            seen.push(inventory.clone());
+            if earlier.job.is_some() && (earlier.result.is_some() || earlier.canceled_by.is_some()) {
+                db.add_duty(&RemovalDuty::of(earlier, now))?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn fail(db: &Db, config: &Config, callback: &mut Callback, attempt: &mut Attempt, why: String) -> Result<()> {

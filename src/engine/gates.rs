@@ -17,6 +17,7 @@ use crate::domain::{Problem, Result};
 const GATE_POLL: Duration = Duration::from_secs(8);
 /// The first screen's requests go first.
 const FIRST_POLL_AFTER: Duration = Duration::from_secs(1);
+const OUTSIDE: &str = "decided outside hostgate";
 const GLANCE: Duration = Duration::from_secs(2);
 
 impl Engine {
@@ -49,30 +50,47 @@ impl Engine {
         let source = gate.source();
         let known = self.store.read(move |db| db.pending_at_gate(source)).await?;
         let waiting = gate.waiting().await?;
+        // One item that cannot be read must not hide the rest.
+        let skip_if_lasting = |result: Result<()>| match result {
+            Err(problem) if !problem.is_passing() => Ok(tracing::warn!(%source, %problem, "cannot read an item")),
+            result => result,
+        };
         for key in waiting.iter().filter(|key| known.iter().all(|callback| callback.key != **key)) {
-            let item = gate.describe(key).await?;
-            let name =
-                item.claims.addresses.first().map_or(item.name, |ip| host_name(prefix, item.claims.mac.as_ref(), *ip));
-            let auto_approval = "not approved automatically: only a person passes this gate".into();
-            let evidence = Evidence { auto_approval, ..Evidence::first_seen_at(Timestamp::now()) };
-            let mut callback = Callback::pending(source, key.clone(), item.claims, evidence, name);
-            callback.consequence = Some(item.consequence);
-            self.store
-                .write(move |db| {
-                    if db.latest_with_key(&callback.key)?.is_none() {
-                        open_record(db, &mut callback, |_| {})?;
-                        db.chronicle(&source.to_string(), Deed::Call, &callback, &callback.key)?;
-                    }
-                    Ok(())
-                })
-                .await?;
+            skip_if_lasting(self.mirror_arrival(gate, key, prefix).await)?;
         }
         for callback in known.iter().filter(|callback| !waiting.contains(&callback.key)) {
             let _one_at_a_time = self.gate_decisions.lock().await;
-            self.record_gate_state(callback.id, gate.state(&callback.key).await?, "decided outside hostgate".into())
-                .await?;
+            let recorded =
+                async { self.record_gate_state(callback.id, gate.state(&callback.key).await?, OUTSIDE.into()).await };
+            skip_if_lasting(recorded.await)?;
         }
         Ok(())
+    }
+
+    async fn mirror_arrival(&self, gate: &dyn Gate, key: &str, prefix: &str) -> Result<()> {
+        let (source, item, setup) = (gate.source(), gate.describe(key).await?, self.setup());
+        let name =
+            item.claims.addresses.first().map_or(item.name, |ip| host_name(prefix, item.claims.mac.as_ref(), *ip));
+        let auto_approval = "not approved automatically: only a person passes this gate".into();
+        let evidence = Evidence { auto_approval, ..Evidence::first_seen_at(Timestamp::now()) };
+        let mut callback = Callback::pending(source, key.into(), item.claims, evidence, name);
+        callback.consequence = Some(item.consequence);
+        self.store
+            .write(move |db| {
+                if db.latest_with_key(&callback.key)?.is_some() {
+                    return Ok(());
+                }
+                match item.job.map(|job| setup.attempt_behind(db, job)).transpose()?.flatten() {
+                    // A step of a workflow that we launched is the same machine, not a clone of it.
+                    Some(ours) => {
+                        callback.previous = Some(ours.callback);
+                        db.insert_callback(&mut callback)?;
+                    }
+                    None => open_record(db, &mut callback, |_| {})?,
+                }
+                db.chronicle(&source.to_string(), Deed::Call, &callback, &callback.key)
+            })
+            .await
     }
 
     async fn record_gate_state(&self, id: CallbackId, state: GateState, reason: String) -> Result<()> {
@@ -113,7 +131,7 @@ impl Engine {
                 Err(told.err().unwrap_or_else(|| Problem::refused("the decision did not take; try again")))
             }
             other => {
-                self.record_gate_state(id, other, "decided outside hostgate".into()).await?;
+                self.record_gate_state(id, other, OUTSIDE.into()).await?;
                 self.store.read(move |db| db.callback(id)?.require_pending()).await
             }
         }

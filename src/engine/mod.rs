@@ -14,6 +14,7 @@ mod door;
 mod gates;
 mod housekeeping;
 mod jobs;
+mod launch;
 mod locks;
 mod logs;
 mod purge;

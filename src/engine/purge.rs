@@ -1,21 +1,23 @@
 //! Finding stale temporary hosts, whoever left them, and removing them.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use jiff::Timestamp;
 
 use super::Engine;
 use super::setup::Setup;
-use crate::backends::{Removal, Selection};
+use crate::backends::{IfLocked, Removal, Selection};
 use crate::domain::audit::Deed;
 use crate::domain::host::{HostRecord, InventoryRef, staleness};
+use crate::domain::text::elapsed;
 use crate::domain::{ProblemKind, Result};
 use crate::protocol::{Listing, Purge, PurgeAction, PurgeRow, Survey};
 use crate::store::Db;
 
 const SWEEP_CHECK: Duration = Duration::from_secs(1);
+const SWEEP_PERIOD_START: &str = "sweep_period_start";
 const SWEEPER: &str = "hostgate (sweep)";
 
 /// A temporary host, and the job that was seen using it.
@@ -140,7 +142,7 @@ impl Engine {
             return Ok(rows);
         }
         let removals = backend
-            .remove(&inventory, &doomed)
+            .remove(&inventory, &doomed, IfLocked::Leave)
             .await
             .unwrap_or_else(|problem| vec![Removal::Failed(problem); doomed.len()]);
         let finish = |(row, removal): (PurgeRow, Removal)| match removal {
@@ -165,18 +167,29 @@ impl Engine {
         Ok(rows)
     }
 
+    /// Returns whether a period has run out. Its start is saved, so that restarts do not put the sweep off for ever.
+    async fn start_sweep_period(&self, every: Duration) -> Result<bool> {
+        let (started, now) = (self.store.read(|db| db.note::<Timestamp>(SWEEP_PERIOD_START)).await?, Timestamp::now());
+        let is_over = started.is_some_and(|started| elapsed(started, now) >= every);
+        if is_over || started.is_none_or(|started| started > now) {
+            self.store.write(move |db| db.set_note(SWEEP_PERIOD_START, &now)).await?;
+        }
+        Ok(is_over)
+    }
+
     pub(super) async fn sweep_on_schedule(self: Arc<Self>) {
-        let mut last = Instant::now();
         loop {
             tokio::time::sleep(SWEEP_CHECK).await;
             let cleanup = self.setup().config.cleanup.clone();
-            if cleanup.sweep_every.is_some_and(|every| last.elapsed() >= every) && !self.closing.is_cancelled() {
+            if let Some(every) = cleanup.sweep_every
+                && !self.closing.is_cancelled()
+                && self.start_sweep_period(every).await == Ok(true)
+            {
                 let sweep = self.purge(SWEEPER, Purge { older_than: None, only: None }, cleanup.max_per_sweep);
                 let swept = self.in_flight.track_future(sweep).await;
                 let failed = swept.rows.iter().find(|row| row.action == PurgeAction::Failed).map(|row| &row.reason);
                 let trouble = swept.problems.first().map(|problem| &problem.message).or(failed);
                 self.report("sweep", trouble.map(|why| format!("the last sweep failed: {why}")));
-                last = Instant::now();
             }
         }
     }

@@ -10,13 +10,13 @@ use jiff::Timestamp;
 use super::setup::Setup;
 use super::webhook::post;
 use super::{Engine, backoff, doze};
-use crate::backends::{Removal, Selection};
+use crate::backends::{IfLocked, Inventory, Removal, Selection};
 use crate::config::Config;
 use crate::domain::Result;
 use crate::domain::audit::{Deed, ENGINE, NoticeKind};
 use crate::domain::callback::{Cleanup, State};
 use crate::domain::host::{HostRecord, InventoryRef, RemovalDuty};
-use crate::domain::text::{elapsed, later};
+use crate::domain::text::{elapsed, later, quoted};
 use crate::store::Db;
 
 const TICK: Duration = Duration::from_secs(1);
@@ -53,8 +53,9 @@ fn record(db: &Db, config: &Config, mut duty: RemovalDuty, progress: Progress) -
             (Cleanup::Kept, why)
         }
     };
-    // After a relaunch the row is about the new attempt.
-    if callback.cleanup != Some(Cleanup::Pending) || callback.state.is_open() {
+    // Once a relaunch has its job, the row is about that attempt. With several hosts, the last one speaks.
+    let others_remain = cleanup != Cleanup::Pending && !db.duties_of(callback.id)?.is_empty();
+    if callback.cleanup != Some(Cleanup::Pending) || others_remain {
         return Ok(());
     }
     let reason = if callback.state == State::Done { Some(note) } else { callback.reason.clone() };
@@ -63,6 +64,16 @@ fn record(db: &Db, config: &Config, mut duty: RemovalDuty, progress: Progress) -
         db.save_callback(&callback)?;
     }
     Ok(())
+}
+
+/// For a host that is not there by its name. It may be gone by our own delete, whose reply was lost.
+async fn renamed_or_gone(backend: &dyn Inventory, duty: &RemovalDuty) -> Progress {
+    let Some(id) = &duty.host_id else { return Progress::Removed };
+    match backend.records(&duty.inventory, Selection::Id(id)).await.map(|mut found| found.pop()) {
+        Ok(Some(host)) => Progress::LeftAlone(format!("host kept: it was renamed to {}", quoted(&host.name))),
+        Ok(None) => Progress::Removed,
+        Err(problem) => Progress::Blocked(problem.message),
+    }
 }
 
 impl Engine {
@@ -137,13 +148,16 @@ impl Engine {
         // By name, so that a host that its playbook renamed is not found, and stays.
         let mut hosts: Vec<HostRecord> = backend.records(inventory, Selection::Names(&names)).await?;
         hosts.retain(|host| duties.iter().any(|duty| duty.is_for(host)));
-        let removals = backend.remove(inventory, &hosts).await?;
-        let progress = |duty: &RemovalDuty| match hosts.iter().zip(&removals).find(|(host, _)| duty.is_for(host)) {
-            Some((_, Removal::Removed)) => Progress::Removed,
-            Some((_, Removal::Held(why))) => Progress::Blocked(why.clone()),
-            Some((_, Removal::Failed(problem))) => Progress::Blocked(problem.message.clone()),
-            None => Progress::LeftAlone("nothing to remove: the host was renamed or is gone".into()),
-        };
-        Ok(duties.iter().map(progress).collect())
+        let removals = backend.remove(inventory, &hosts, IfLocked::Disable).await?;
+        let mut progress = Vec::new();
+        for duty in duties {
+            progress.push(match hosts.iter().zip(&removals).find(|(host, _)| duty.is_for(host)) {
+                Some((_, Removal::Removed)) => Progress::Removed,
+                Some((_, Removal::Held(why))) => Progress::Blocked(why.clone()),
+                Some((_, Removal::Failed(problem))) => Progress::Blocked(problem.message.clone()),
+                None => renamed_or_gone(backend, duty).await,
+            });
+        }
+        Ok(progress)
     }
 }

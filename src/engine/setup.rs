@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::RwLockUpgradableReadGuard;
 use tokio_util::sync::CancellationToken;
 
 use super::catalog::Caches;
@@ -98,27 +99,38 @@ impl Engine {
 
     /// Takes the config file as it now is, or keeps the old config if it is bad.
     pub(super) async fn reload_config(&self, actor: &str) -> Result<()> {
-        let path = self.home.config_file();
-        let loaded = file::read(&path).and_then(|text| Config::parse(&text, &path));
-        self.report("config", loaded.as_ref().err().map(|problem| format!("the old config stays in force: {problem}")));
-        let (config, old) = (loaded?, self.setup());
-        if config == old.config {
+        if !self.replace_setup()? {
             return Ok(());
         }
-        let setup = Setup::new(config, Some(&old), &self.home, &self.owner, &self.wake, &self.interrupt);
-        if setup.controller_url() != old.controller_url() {
-            self.board.lock().forget(Backend::Awx);
-        }
-        let sockets = |config: &Config| (config.listener.bind, config.listener_certificate(), config.api.clone());
-        if sockets(&setup.config) != sockets(&old.config) {
-            self.report("sockets", Some("restart hostgate for the change of address or certificate to take effect"));
-        }
-        *self.setup.write() = Arc::new(setup);
         self.new_epoch();
         self.wake.controller.notify_one();
         self.wake.scheduler.notify_one();
         let actor = actor.to_owned();
         self.store.write(move |db| db.audit(&actor, Deed::ReloadConfig, "config.toml", "the file changed")).await
+    }
+
+    /// Returns whether anything changed.
+    fn replace_setup(&self) -> Result<bool> {
+        // One reload at a time, or an older text could overtake a newer.
+        let current = self.setup.upgradable_read();
+        let (path, old) = (self.home.config_file(), current.clone());
+        let loaded = file::read(&path).and_then(|text| Config::parse(&text, &path));
+        self.report("config", loaded.as_ref().err().map(|problem| format!("the old config stays in force: {problem}")));
+        let config = loaded?;
+        if config == old.config {
+            return Ok(false);
+        }
+        let setup = Setup::new(config, Some(&old), &self.home, &self.owner, &self.wake, &self.interrupt);
+        let is_another_controller = setup.controller_url() != old.controller_url();
+        let sockets = |config: &Config| (config.listener.bind, config.listener_certificate(), config.api.clone());
+        if sockets(&setup.config) != sockets(&old.config) {
+            self.report("sockets", Some("restart hostgate for the change of address or certificate to take effect"));
+        }
+        *RwLockUpgradableReadGuard::upgrade(current) = Arc::new(setup);
+        if is_another_controller {
+            self.board.lock().forget(Backend::Awx);
+        }
+        Ok(true)
     }
 
     pub(super) async fn watch_config(self: Arc<Self>) {

@@ -5,13 +5,21 @@ use jiff::Timestamp;
 use super::Engine;
 use super::conclusion::{Ending, conclude};
 use super::decisions::{enqueue, plan_for, reason_or, require_as_seen};
-use crate::domain::attempt::{Cause, Pause, Step};
+use crate::domain::attempt::{Attempt, Cause, Pause, Step};
 use crate::domain::audit::Deed;
 use crate::domain::callback::{Callback, CallbackId, State};
 use crate::domain::job::{JobId, JobStatus, Verdict};
 use crate::domain::text::joined;
 use crate::domain::{Problem, Result};
 use crate::protocol::{Cancel, Effect, PauseChange, Relaunch, SetPause, Subject};
+
+/// What is left to do once the wish to cancel is saved.
+enum Stop {
+    NothingStarted,
+    /// Whoever drives the attempt stops the job when it shows.
+    LaunchInFlight,
+    Job(JobId),
+}
 
 impl Engine {
     /// None for a job that hostgate did not start.
@@ -30,22 +38,24 @@ impl Engine {
     pub(super) async fn cancel(&self, by: String, Cancel { subject, reason }: Cancel) -> Result<Effect> {
         let reason = reason_or(reason, "no reason given");
         let callback = self.callback_behind(subject).await?.map(|callback| callback.id);
-        let job = match (subject, callback) {
+        let stop = match (subject, callback) {
             (_, Some(id)) => self.ask_attempt_to_stop(id, subject, by.clone(), reason.clone()).await?,
-            (Subject::Job(job), None) => Some(job),
-            (Subject::Callback(_), None) => None,
+            (Subject::Job(job), None) => Stop::Job(job),
+            (Subject::Callback(_), None) => Stop::NothingStarted,
         };
-        let Some(job) = job else {
-            return Ok(Effect { id: subject, callback, job: None, message: "canceled before it started".into() });
+        let without_job = |message: &str| Ok(Effect { id: subject, callback, job: None, message: message.into() });
+        let job = match stop {
+            Stop::Job(job) => job,
+            Stop::NothingStarted => return without_job("canceled before it started"),
+            Stop::LaunchInFlight => return without_job("its launch is on its way; the job will be canceled at once"),
         };
         let stopped = self.stop_job(job).await;
-        if let (Err(_), Some(_)) = (&stopped, callback) {
+        let is_canceled = self.board.lock().live(job).is_some_and(|(job, _)| job.status == JobStatus::Canceled);
+        if stopped.is_err() && callback.is_some() && !is_canceled {
             // The job goes on, or ended by itself, so its result is not a cancellation.
             self.persist(move |db| {
                 let attempt = db.attempt_with_job(job)?.filter(|attempt| attempt.step == Step::Following);
-                attempt.map_or(Ok(()), |attempt| {
-                    db.save_attempt(&crate::domain::attempt::Attempt { canceled_by: None, ..attempt })
-                })
+                attempt.map_or(Ok(()), |attempt| db.save_attempt(&Attempt { canceled_by: None, ..attempt }))
             })
             .await?;
         }
@@ -56,14 +66,7 @@ impl Engine {
         Ok(Effect { id: subject, callback, job: Some(job), message: format!("cancelling {job}") })
     }
 
-    /// Saves the wish to cancel, and returns the job that must be told, if there is one yet.
-    async fn ask_attempt_to_stop(
-        &self,
-        id: CallbackId,
-        subject: Subject,
-        by: String,
-        reason: String,
-    ) -> Result<Option<JobId>> {
+    async fn ask_attempt_to_stop(&self, id: CallbackId, subject: Subject, by: String, reason: String) -> Result<Stop> {
         let setup = self.setup();
         self.store
             .write(move |db| {
@@ -74,7 +77,7 @@ impl Engine {
                     (Some(attempt), Subject::Callback(_)) => attempt,
                     (Some(attempt), Subject::Job(job)) if attempt.job == Some(job) => attempt,
                     // An earlier job of this callback: the backend will say how it ended.
-                    (_, Subject::Job(job)) => return Ok(Some(job)),
+                    (_, Subject::Job(job)) => return Ok(Stop::Job(job)),
                     (None, _) if callback.state == State::Pending => {
                         return Err(Problem::refused(format!(
                             "callback {id} is still pending, so nothing runs; deny it instead"
@@ -88,7 +91,11 @@ impl Engine {
                 if attempt.step == Step::Waiting {
                     conclude(db, &setup.config, &attempt.marker, Ending::Judged(Verdict::Canceled))?;
                 }
-                Ok(attempt.job)
+                Ok(match attempt.job {
+                    Some(job) => Stop::Job(job),
+                    None if attempt.step == Step::Launching => Stop::LaunchInFlight,
+                    None => Stop::NothingStarted,
+                })
             })
             .await
             .inspect(|_| self.wake.remover.notify_one())
@@ -149,6 +156,9 @@ impl Engine {
                         "callback {id} is {} and cannot be relaunched; {fix}",
                         callback.state
                     )));
+                }
+                if db.attempts_of(id)?.pop().is_some_and(|last| last.step == Step::Unknown) {
+                    return Err(Problem::refused("its last launch has only just ended as unknown; relaunch it again"));
                 }
                 let plan = plan_for(&setup.config, &callback, ask.server_type.as_deref())?;
                 require_as_seen(ask.seen.as_ref(), Some(&plan), &callback)?;

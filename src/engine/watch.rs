@@ -88,9 +88,11 @@ impl Engine {
         if jobs.iter().any(|job| !job.status.is_active() && wanted.contains(&job.id.number)) {
             self.hurry_removals();
         }
-        if setup.controller_url() == self.setup().controller_url() {
-            self.update_board(|board| board.absorb(backend, jobs, asked_for));
-        }
+        self.update_board(|board| {
+            if setup.controller_url() == self.setup().controller_url() {
+                board.absorb(backend, jobs, asked_for);
+            }
+        });
         Ok(following)
     }
 

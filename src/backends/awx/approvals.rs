@@ -8,7 +8,7 @@ use super::Awx;
 use super::wire::{JobRow, WORKFLOW_JOB};
 use crate::backends::{Gate, GateState, Waiting};
 use crate::domain::callback::{Claims, Source};
-use crate::domain::job::JobStatus;
+use crate::domain::job::{Backend, JobId, JobStatus};
 use crate::domain::mac::Mac;
 use crate::domain::{Problem, ProblemKind, Result, address, variables};
 
@@ -56,7 +56,8 @@ impl Gate for Awx {
         let limit = if workflow.limit().is_empty() { "no limit".into() } else { format!("limit {}", workflow.limit()) };
         let (name, id) = (source.name.unwrap_or_default(), source.id.unwrap_or_default());
         let consequence = format!("pass \"{}\" in workflow {name} (awx:{id}, {limit})", approval.name);
-        Ok(Waiting { name: approval.name, claims, consequence })
+        let job = source.id.map(|number| JobId { backend: Backend::Awx, number });
+        Ok(Waiting { name: approval.name, claims, consequence, job })
     }
 
     async fn state(&self, key: &str) -> Result<GateState> {

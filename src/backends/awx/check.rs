@@ -57,9 +57,13 @@ fn aim_faults(prompts: &Prompts, inventory: u64) -> Vec<String> {
     faults
 }
 
-/// A launch must keep or replace each of the template's credentials. Vault ones are told apart by vault id.
+/// A job holds one credential of each kind. Vault ones are told apart by vault id.
+fn slot(used: &CredentialUse) -> (u64, &str) {
+    (used.credential_type, used.vault_id.as_deref().unwrap_or_default())
+}
+
+/// A launch must keep or replace each of the template's credentials.
 fn merge(defaults: &[CredentialUse], named: Vec<CredentialUse>) -> Vec<CredentialUse> {
-    let slot = |used: &CredentialUse| (used.credential_type, used.vault_id.clone().unwrap_or_default());
     let kept = defaults.iter().filter(|default| named.iter().all(|used| slot(used) != slot(default)));
     let kept: Vec<_> = kept.cloned().collect();
     [named, kept].concat()
@@ -120,6 +124,11 @@ impl Awx {
             ));
         }
         let credentials = merge(&prompts.defaults.credentials, named.into_iter().map(credential_use).collect());
+        for (place, used) in credentials.iter().enumerate() {
+            if let Some(rival) = credentials[..place].iter().find(|rival| slot(rival) == slot(used)) {
+                faults.push(format!("credentials {} and {} are of one kind: name only one", rival.name, used.name));
+            }
+        }
         for asking in credentials.iter().filter(|used| !used.passwords_needed.is_empty()) {
             faults.push(format!("credential {} asks for a password at launch: store the password in it", asking.name));
         }

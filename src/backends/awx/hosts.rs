@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::Awx;
 use super::names::Kind;
 use super::wire::{HostRow, Object, parse_variables};
-use crate::backends::{Added, Inventory, Removal, Selection};
+use crate::backends::{Added, IfLocked, Inventory, Removal, Selection};
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
 use crate::domain::host::{self, Host, HostRecord, InventoryRef, InventorySummary};
@@ -155,6 +155,7 @@ impl Inventory for Awx {
         let mut records = Vec::new();
         match selection {
             Selection::Prefix(prefix) => records = self.host_rows(inventory, ("name__startswith", prefix)).await?,
+            Selection::Id(id) => records = self.host_rows(inventory, ("id", id)).await?,
             Selection::Names(names) => {
                 for some in names.chunks(NAMES_PER_REQUEST) {
                     records.extend(self.host_rows(inventory, ("name__in", &some.join(","))).await?);
@@ -162,7 +163,7 @@ impl Inventory for Awx {
             }
         }
         // A controller that ignored the filter must not get other hosts removed.
-        records.retain(|record| selection.includes(&record.name));
+        records.retain(|record| selection.includes(record));
         Ok(records)
     }
 
@@ -193,7 +194,12 @@ impl Inventory for Awx {
         self.obstacles(&self.visible_threats(inventory).await?, hosts).await
     }
 
-    async fn remove(&self, inventory: &InventoryRef, hosts: &[HostRecord]) -> Result<Vec<Removal>> {
-        self.remove_guarded(inventory, hosts).await
+    async fn remove(
+        &self,
+        inventory: &InventoryRef,
+        hosts: &[HostRecord],
+        if_locked: IfLocked,
+    ) -> Result<Vec<Removal>> {
+        self.remove_guarded(inventory, hosts, if_locked).await
     }
 }

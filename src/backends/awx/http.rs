@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use jiff::fmt::rfc2822::DateTimeParser;
+use jiff::{SignedDuration, Timestamp};
 use reqwest::{Method, StatusCode, header};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -111,6 +113,8 @@ pub struct Http {
     api: Mutex<Option<String>>,
     credential: Mutex<Option<Credential>>,
     credential_is_given: bool,
+    /// How far the controller's clock is ahead of ours, by its last answer.
+    skew: parking_lot::Mutex<SignedDuration>,
 }
 
 impl Http {
@@ -118,7 +122,14 @@ impl Http {
         let remembered = memo.as_ref().and_then(|memo| std::fs::read_to_string(memo).ok());
         let api = remembered.and_then(|text| Some(text.strip_prefix(&format!("{} ", settings.url))?.to_owned()));
         let (api, credential_is_given, credential) = (api.into(), given.is_some(), given.into());
-        Self { settings, config_dir, memo, client: OnceCell::new(), api, credential, credential_is_given }
+        let skew = Default::default();
+        Self { settings, config_dir, memo, client: OnceCell::new(), api, credential, credential_is_given, skew }
+    }
+
+    /// The time by the controller's clock, which is the one that its rows are stamped with.
+    pub fn now(&self) -> Timestamp {
+        let now = Timestamp::now();
+        now.checked_add(*self.skew.lock()).unwrap_or(now)
     }
 
     async fn client(&self) -> Result<&reqwest::Client> {
@@ -186,6 +197,10 @@ impl Http {
             timed_out: error.is_timeout(),
         };
         let response = request.send().await.map_err(unanswered)?;
+        let date = response.headers().get(header::DATE).map(|date| DateTimeParser::new().parse_timestamp(date));
+        if let Some(Ok(theirs)) = date {
+            *self.skew.lock() = theirs.duration_since(Timestamp::now());
+        }
         let content_type = response.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
         let (status, is_json) = (response.status(), content_type.is_some_and(|kind| kind.contains("json")));
         Ok(Answer { status, is_json, body: response.bytes().await.map_err(unanswered)?.into(), request: described })

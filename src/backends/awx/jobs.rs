@@ -30,8 +30,8 @@ pub fn events_route(kind: &str, id: u64) -> String {
 }
 
 /// Whether a job has ended and all of its events and summaries that will ever be saved are.
-pub fn is_settled(row: &JobRow) -> bool {
-    let long_over = row.finished.is_some_and(|at| elapsed(at, Timestamp::now()) > EVENTS_SETTLE_WITHIN);
+pub fn is_settled(row: &JobRow, now: Timestamp) -> bool {
+    let long_over = row.finished.is_some_and(|at| elapsed(at, now) > EVENTS_SETTLE_WITHIN);
     let status = row.status();
     !status.is_active() && (row.event_processing_finished != Some(false) || status == JobStatus::Error || long_over)
 }
@@ -113,7 +113,7 @@ impl Awx {
                 return Ok(Some(outcome));
             }
             let detail = self.detail(kind, id).await?;
-            if !is_settled(&detail) {
+            if !is_settled(&detail, self.http.now()) {
                 return Ok(None);
             }
             let summaries: Vec<HostSummaryRow> =

@@ -113,7 +113,7 @@ impl Awx {
             }
             // Events read before the job had settled may lack the last ones, so settling means one more read.
             spool.complete = spool.settled;
-            spool.settled = spool.settled || is_settled(&self.detail(kind, id).await?);
+            spool.settled = spool.settled || is_settled(&self.detail(kind, id).await?, self.http.now());
             if spool.complete || !spool.settled {
                 spool.caught_up_at = Some(Instant::now());
                 break;
@@ -124,7 +124,7 @@ impl Awx {
 
     /// A workflow prints nothing itself, so its output names the jobs that do.
     async fn spool_nodes(&self, id: u64, spool: &mut Spool) -> Result<()> {
-        let ended = is_settled(&self.detail(WORKFLOW_JOB, id).await?);
+        let ended = is_settled(&self.detail(WORKFLOW_JOB, id).await?, self.http.now());
         for node in self.nodes(id).await? {
             if let Some(job) = node.job.filter(|job| !spool.listed.contains(job)) {
                 let name = node.summary_fields.job.name.unwrap_or_default();

@@ -11,9 +11,9 @@ use super::Awx;
 use super::hosts::needs_admin;
 use super::names::Kind;
 use super::wire::{ACTIVE_STATUSES, JobRow, Lock, Object, WORKFLOW_JOB};
-use crate::backends::Removal;
+use crate::backends::{IfLocked, Inventory, Removal, Selection};
 use crate::domain::host::{HostRecord, InventoryRef};
-use crate::domain::{ProblemKind, Result, limit};
+use crate::domain::{Problem, ProblemKind, Result, limit};
 
 /// The controller's default for the size of a bulk delete is 250.
 const HOSTS_PER_BULK: usize = 200;
@@ -125,34 +125,59 @@ impl Awx {
         Ok(true)
     }
 
-    /// The way for controllers with no bulk route. A host that must wait is disabled, so no later job runs on it.
-    async fn delete_or_disable(&self, inventory: &InventoryRef, host: &HostRecord) -> Result<Removal> {
+    /// The way for controllers with no bulk route.
+    async fn delete_or_wait(
+        &self,
+        inventory: &InventoryRef,
+        host: &HostRecord,
+        if_locked: IfLocked,
+    ) -> Result<Removal> {
         let why = match self.delete_one(inventory, host).await? {
             Single::Removed | Single::WasGone => return Ok(Removal::Removed),
             Single::SavingEvents => SAVING_EVENTS.to_owned(),
             Single::Locked(lock) => {
                 let jobs =
                     crate::domain::text::joined(lock.active_jobs.iter().map(|job| format!("awx:{}", job.id)), ", ");
-                format!("disabled until the inventory is free of job {jobs}")
+                let meanwhile = if if_locked == IfLocked::Disable { "disabled" } else { "locked" };
+                format!("{meanwhile} until the inventory is free of job {jobs}")
             }
         };
-        if host.enabled {
+        if host.enabled && if_locked == IfLocked::Disable {
             let disable = json!({"enabled": false});
             self.http.send(Method::PATCH, &format!("hosts/{}/", host.id), &[], Some(&disable)).await?.success()?;
         }
         Ok(Removal::Held(why))
     }
 
-    pub(super) async fn remove_guarded(&self, inventory: &InventoryRef, hosts: &[HostRecord]) -> Result<Vec<Removal>> {
+    pub(super) async fn remove_guarded(
+        &self,
+        inventory: &InventoryRef,
+        hosts: &[HostRecord],
+        if_locked: IfLocked,
+    ) -> Result<Vec<Removal>> {
         let mut results = Vec::new();
         for some in hosts.chunks(HOSTS_PER_BULK) {
             let mut decided = vec![None; some.len()];
             // What was removed before a fault is still reported as removed.
-            let fault = self.remove_some(inventory, some, &mut decided).await.err();
+            let fault = self.remove_some(inventory, some, if_locked, &mut decided).await.err();
+            if fault.as_ref().is_some_and(Problem::is_passing) {
+                self.mark_gone(inventory, some, &mut decided).await;
+            }
             let undecided = fault.map_or(Removal::Held(SAVING_EVENTS.into()), Removal::Failed);
             results.extend(decided.into_iter().map(|removal| removal.unwrap_or_else(|| undecided.clone())));
         }
         Ok(results)
+    }
+
+    /// A delete may have been acted on even though its reply was lost.
+    async fn mark_gone(&self, inventory: &InventoryRef, hosts: &[HostRecord], decided: &mut [Option<Removal>]) {
+        let names: Vec<String> = hosts.iter().map(|host| host.name.clone()).collect();
+        let Ok(remaining) = self.records(inventory, Selection::Names(&names)).await else { return };
+        for (host, slot) in hosts.iter().zip(decided) {
+            if slot.is_none() && remaining.iter().all(|other| other.id != host.id) {
+                *slot = Some(Removal::Removed);
+            }
+        }
     }
 
     /// Fills in `decided`. What it leaves open without an error must wait for events to be saved.
@@ -160,6 +185,7 @@ impl Awx {
         &self,
         inventory: &InventoryRef,
         hosts: &[HostRecord],
+        if_locked: IfLocked,
         decided: &mut [Option<Removal>],
     ) -> Result<()> {
         let open =
@@ -192,7 +218,7 @@ impl Awx {
             decided[at] = Some(if bulk_worked {
                 Removal::Removed
             } else {
-                self.delete_or_disable(inventory, &hosts[at]).await?
+                self.delete_or_wait(inventory, &hosts[at], if_locked).await?
             });
         }
         Ok(())

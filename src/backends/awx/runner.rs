@@ -73,20 +73,36 @@ impl Runner for Awx {
 
     async fn find(&self, plan: &Plan, marker: &Marker, since: jiff::Timestamp) -> Result<Option<Job>> {
         let (kind, name, _) = launchable(&plan.recipe)?;
-        let template = self.names.find(&self.http, kind, name).await?.id.to_string();
-        let since = earlier(since, CLOCK_SLACK).to_string();
         // Variables cannot be filtered on, nor can a workflow's limit, so the marker is compared here.
-        let rows: Vec<JobRow> = if kind == Kind::Workflow {
-            self.http.all("workflow_jobs/", &[("unified_job_template", &template), ("created__gte", &since)]).await?
-        } else {
-            self.http.all("jobs/", &[("unified_job_template", &template), ("limit__contains", &plan.host_name)]).await?
-        };
         let bears_marker = |row: &JobRow| {
             row.limit().contains(marker.as_str())
                 || row.variables().get(variables::MARKER).is_some_and(|m| m == marker.as_str())
         };
-        // A relaunch copies the marker.
-        Ok(rows.iter().find(|row| row.launch_type != "relaunch" && bears_marker(row)).map(|row| self.to_job(row)))
+        // A relaunch copies the marker, and a workflow hands it to the ones inside it.
+        let ours = |rows: Vec<JobRow>| {
+            let is_copy = |row: &JobRow| matches!(row.launch_type.as_str(), "relaunch" | "workflow");
+            rows.iter().find(|row| !is_copy(row) && bears_marker(row)).map(|row| self.to_job(row))
+        };
+        if kind == Kind::Template
+            && let Some(job) = ours(self.http.all("jobs/", &[("limit__contains", &plan.host_name)]).await?)
+        {
+            return Ok(Some(job));
+        }
+        // The template only narrows the search: it may have been renamed since.
+        let template = match self.names.find(&self.http, kind, name).await {
+            Err(problem) if problem.is_passing() => return Err(problem),
+            found => found.ok().map(|template| template.id.to_string()),
+        };
+        let since = earlier(since, CLOCK_SLACK).to_string();
+        let mut query = vec![("created__gte", since.as_str())];
+        query.extend(template.as_deref().map(|id| ("unified_job_template", id)));
+        Ok(ours(if kind == Kind::Workflow {
+            self.http.all("workflow_jobs/", &query).await?
+        } else {
+            // A job whose limit was ignored is the one that most needs finding.
+            query.push(("order_by", "-id"));
+            self.http.first("jobs/", &query, RECENT_JOBS).await?
+        }))
     }
 
     async fn recent(&self) -> Result<Vec<Job>> {
@@ -105,10 +121,16 @@ impl Runner for Awx {
         let (newest, first_list) = (newest.to_string(), lists.next());
         let mut query = vec![NO_SYNCS, ("or__id__gt", &newest), ("or__status__in", ACTIVE_STATUSES)];
         query.extend(first_list.as_deref().map(|ids| ("or__id__in", ids)));
-        let mut rows: Vec<JobRow> =
-            self.http.first("unified_jobs/", &[&query[..], &[("order_by", "id")]].concat(), PAGE_SIZE).await?;
-        if rows.len() == PAGE_SIZE {
-            rows = self.http.all("unified_jobs/", &query).await?;
+        query.push(("order_by", "id"));
+        let mut rows: Vec<JobRow> = self.http.first("unified_jobs/", &query, PAGE_SIZE).await?;
+        // By id, not by page: rows shift as jobs end, and one that was skipped would count as deleted.
+        let mut is_full = rows.len() == PAGE_SIZE;
+        while let Some(last) = rows.last().filter(|_| is_full).map(|row| row.id) {
+            let after = last.to_string();
+            let query = [&query[..], &[("id__gt", &after)]].concat();
+            let page: Vec<JobRow> = self.http.first("unified_jobs/", &query, PAGE_SIZE).await?;
+            is_full = page.len() == PAGE_SIZE && page.iter().all(|row| row.id > last);
+            rows.extend(page);
         }
         for ids in lists {
             rows.extend(self.http.all("unified_jobs/", &[("id__in", &ids)]).await?);

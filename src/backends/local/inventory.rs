@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Local, entries, read_json, write_json};
-use crate::backends::{Added, Inventory, Removal, Selection};
+use crate::backends::{Added, IfLocked, Inventory, Removal, Selection};
 use crate::domain::attempt::Marker;
 use crate::domain::health::{Finding, Level};
 use crate::domain::host::{self, Host, HostRecord, InventoryRef, InventorySummary};
@@ -110,14 +110,14 @@ impl Inventory for Local {
 
     async fn records(&self, _: &InventoryRef, selection: Selection<'_>) -> Result<Vec<HostRecord>> {
         let hosts = match selection {
-            Selection::Prefix(_) => self.on_disk(|local| local.hosts.all()).await?,
+            Selection::Prefix(_) | Selection::Id(_) => self.on_disk(|local| local.hosts.all()).await?,
             Selection::Names(names) => {
                 let names = names.to_vec();
                 self.on_disk(move |local| names.iter().filter_map(|name| local.hosts.get(name).transpose()).collect())
                     .await?
             }
         };
-        Ok(hosts.into_iter().map(StoredHost::record).filter(|record| selection.includes(&record.name)).collect())
+        Ok(hosts.into_iter().map(StoredHost::record).filter(|record| selection.includes(record)).collect())
     }
 
     async fn add(&self, plan: &Plan, marker: &Marker) -> Result<Added> {
@@ -143,7 +143,7 @@ impl Inventory for Local {
         Ok(vec![None; hosts.len()])
     }
 
-    async fn remove(&self, _: &InventoryRef, hosts: &[HostRecord]) -> Result<Vec<Removal>> {
+    async fn remove(&self, _: &InventoryRef, hosts: &[HostRecord], _: IfLocked) -> Result<Vec<Removal>> {
         let names: Vec<String> = hosts.iter().map(|host| host.name.clone()).collect();
         self.on_disk(move |local| {
             let remove = |name: &String| {

@@ -111,10 +111,13 @@ async fn exchange(request: hyper::Request<Incoming>, shared: Arc<Shared>) -> io:
         content_type: header("content-type"),
         body: String::from_utf8_lossy(&body).into_owned(),
     };
+    let clock = jiff::Timestamp::now() - shared.state.lock().settings.clock_behind;
     // A task of its own, because a real server finishes a request whose client has gone.
     let reply = tokio::spawn(async move { faults::deliver(&shared, request).await }).await?;
     let reply = reply.ok_or(io::ErrorKind::ConnectionAborted)?;
-    let mut response = hyper::Response::builder().status(reply.status);
+    let mut response = hyper::Response::builder()
+        .status(reply.status)
+        .header("date", clock.strftime("%a, %d %b %Y %T GMT").to_string());
     for (name, value) in reply.headers {
         response = response.header(name, value);
     }

@@ -26,11 +26,19 @@ pub struct Settings {
     pub tokens: Tokens,
     /// When off, `bulk/host_delete/` is an HTML 404, as before 23.6.0.
     pub bulk_delete: bool,
+    /// Shifts the `Date` header. A test ages the rows that it cares about to match.
+    pub clock_behind: Duration,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { superuser: true, basic_auth: true, tokens: Tokens::Issued, bulk_delete: true }
+        Self {
+            superuser: true,
+            basic_auth: true,
+            tokens: Tokens::Issued,
+            bulk_delete: true,
+            clock_behind: Duration::ZERO,
+        }
     }
 }
 
