@@ -2,34 +2,39 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
-use axum::body::{Body, Bytes};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::http::StatusCode;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use serde_json::json;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
+use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 
 use super::tls::Identity;
 use crate::config::sections::ServerCertificate;
 use crate::config::values::BaseUrl;
-use crate::domain::{Problem, Result};
+use crate::domain::{Problem, ProblemKind, Result};
 use crate::protocol::Endpoint;
 
-/// For the TLS handshake, for the headers, for the body, and for an idle connection: each on its own.
+/// For the TLS handshake, for the headers, for the body, for an idle connection and for a stalled write: each on its own.
 const PATIENCE: Duration = Duration::from_secs(10);
 const MOST_HEADER_BYTES: usize = 16 * 1024;
 const BACKLOG: u32 = 4096;
-
-const TOO_BUSY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 2\r\nConnection: close\r\n\
-    Content-Type: application/json\r\n\r\n{\"error\":\"too many connections; try again shortly\"}";
+/// How many connections over the limit may be waiting to be told so.
+const MOST_REFUSALS: usize = 64;
+/// How long a connection that we are done with, or have no room for, gets to hear it.
+const LINGER: Duration = Duration::from_secs(2);
 
 /// The address at the other end of the socket, given to every request.
 #[derive(Debug, Clone, Copy)]
@@ -89,28 +94,28 @@ impl Bound {
     }
 
     pub async fn serve(self, router: Router, most_connections: usize, stop: CancellationToken) {
-        let places = Arc::new(Semaphore::new(most_connections));
+        let (places, overflow) = (Arc::new(Semaphore::new(most_connections)), Arc::new(Semaphore::new(MOST_REFUSALS)));
         while let Some(accepted) = stop.run_until_cancelled(self.listener.accept()).await {
             let Ok((stream, peer)) = accepted else {
                 // Usually out of file descriptors, which passes as connections close.
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             };
-            let Ok(place) = places.clone().try_acquire_owned() else {
-                if self.identity.is_none() {
-                    turn_away(stream);
-                }
-                continue;
+            let (place, routes) = match places.clone().try_acquire_owned() {
+                Ok(place) => (Ok(place), Some((router.clone(), Peer(peer.ip().to_canonical())))),
+                Err(_) => (overflow.clone().try_acquire_owned(), None),
             };
+            // With no room even to say no, the connection is closed unanswered.
+            let Ok(place) = place else { continue };
             let _ = stream.set_nodelay(true);
             let acceptor = self.identity.as_ref().map(|identity| identity.acceptor.clone());
-            let (router, peer) = (router.clone(), Peer(peer.ip().to_canonical()));
             tokio::spawn(async move {
                 match acceptor {
-                    None => converse(stream, router, peer).await,
+                    None => attend(stream, routes).await,
                     Some(acceptor) => {
-                        if let Ok(Ok(stream)) = timeout(PATIENCE, acceptor.accept(stream)).await {
-                            converse(stream, router, peer).await;
+                        let patience = if routes.is_some() { PATIENCE } else { LINGER };
+                        if let Ok(Ok(stream)) = timeout(patience, acceptor.accept(stream)).await {
+                            attend(stream, routes).await;
                         }
                     }
                 }
@@ -120,34 +125,70 @@ impl Bound {
     }
 }
 
-/// Answers without reading or waiting, so that it costs no task.
-fn turn_away(stream: TcpStream) {
-    if let Ok(mut stream) = stream.into_std() {
-        let _ = std::io::Write::write(&mut stream, TOO_BUSY);
+/// Serves a connection, or with no routes, tells it that there are too many.
+async fn attend(mut stream: impl AsyncRead + AsyncWrite + Unpin + Send, routes: Option<(Router, Peer)>) {
+    if let Some((router, peer)) = routes {
+        return converse(stream, router, peer).await;
     }
+    // Clients take an answer that comes before their request for a broken connection.
+    let _ = timeout(LINGER, stream.read_u8()).await;
+    hang_up(stream, &refusal(StatusCode::SERVICE_UNAVAILABLE, "too many connections; try again shortly")).await;
+}
+
+/// A whole response, for when there is no request to route. Machines read `error`, and our own client the rest.
+fn refusal(status: StatusCode, why: &str) -> String {
+    let body = json!({"error": why, "kind": ProblemKind::Unavailable, "message": why}).to_string();
+    format!(
+        "HTTP/1.1 {status}\r\nRetry-After: 2\r\nConnection: close\r\nContent-Type: application/json\r\n\
+         Content-Length: {}\r\n\r\n{body}",
+        body.len()
+    )
+}
+
+/// Closing with input unread resets the connection, and a client that is still sending never sees why it was refused.
+async fn hang_up(mut stream: impl AsyncRead + AsyncWrite + Unpin, last_words: &str) {
+    let parting = async {
+        stream.write_all(last_words.as_bytes()).await?;
+        stream.shutdown().await?;
+        tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+    };
+    let _ = timeout(LINGER, parting).await;
 }
 
 /// Serves one connection to its end.
-pub async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, router: Router, peer: Peer) {
-    let routes = TowerToHyperService::new(router);
-    let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+pub async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send, router: Router, peer: Peer) {
+    // Otherwise a client that asks and never reads would keep its place for good.
+    let mut stream = TimeoutWriter::new(stream);
+    stream.set_timeout(Some(PATIENCE));
+    let mut stream = pin!(stream);
+    let (routes, has_asked) = (TowerToHyperService::new(router), AtomicBool::new(false));
+    let service = service_fn(|mut request: hyper::Request<hyper::body::Incoming>| {
+        has_asked.store(true, Ordering::Relaxed);
         request.extensions_mut().insert(peer);
         routes.call(request)
     });
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MOST_HEADER_BYTES);
-    // A client that goes away mid-request is its own affair.
-    let _ = http.serve_connection(TokioIo::new(stream), service).await;
+    let ended = http.serve_connection(TokioIo::new(&mut stream), service).await;
+    // After a request, silence is only an idle connection.
+    let too_slow = ended.is_err_and(|error| error.is_timeout()) && !has_asked.into_inner();
+    let last_words = too_slow.then(|| refusal(StatusCode::REQUEST_TIMEOUT, &took_too_long("headers")));
+    hang_up(stream, &last_words.unwrap_or_default()).await;
+}
+
+fn took_too_long(part: &str) -> String {
+    format!("the {part} took over {}s to arrive; send the request again", PATIENCE.as_secs())
 }
 
 /// The whole body, or the status and the words with which to refuse it.
 pub async fn read_body(body: Body, most_bytes: usize) -> Result<Bytes, (StatusCode, String)> {
-    match timeout(PATIENCE, axum::body::to_bytes(body, most_bytes)).await {
-        Ok(Ok(bytes)) => Ok(bytes),
-        Ok(Err(_)) => {
-            let why = format!("the body is cut short or over {} KiB; send only the known fields", most_bytes / 1024);
-            Err((StatusCode::PAYLOAD_TOO_LARGE, why))
-        }
-        Err(_) => Err((StatusCode::REQUEST_TIMEOUT, "the body took over 10s to arrive; send it again".into())),
+    let too_large = |doubt: &str| {
+        let why = format!("the body is {doubt}over {} KiB; send only the known fields", most_bytes / 1024);
+        (StatusCode::PAYLOAD_TOO_LARGE, why)
+    };
+    if body.size_hint().lower() > most_bytes as u64 {
+        return Err(too_large(""));
     }
+    let read = timeout(PATIENCE, axum::body::to_bytes(body, most_bytes)).await;
+    read.map_err(|_| (StatusCode::REQUEST_TIMEOUT, took_too_long("body")))?.map_err(|_| too_large("cut short or "))
 }
