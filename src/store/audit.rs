@@ -14,12 +14,12 @@ impl Db<'_> {
     fn append(&self, actor: &str, deed: Deed, target: &str, callback: Option<CallbackId>, reason: &str) -> Result<()> {
         let sql = "INSERT INTO audit (at, actor, action, target, callback, reason) VALUES (?, ?, ?, ?, ?, ?)";
         let at = Timestamp::now().as_millisecond();
-        self.run(sql, (at, actor, deed.to_string(), target, callback.map(|id| id.0), reason))?;
-        // Calls are too many to log; each is in the store.
-        if deed != Deed::Call {
-            tracing::info!(actor, action = %deed, target, callback = callback.map(|id| id.0), reason);
-        }
-        Ok(())
+        self.run(sql, (at, actor, deed.to_string(), target, callback.map(|id| id.0), reason)).map(drop)
+    }
+
+    /// The entries after `id` that belong in the log too. Calls are too many for it.
+    pub(super) fn worth_logging_after(&self, id: u64) -> Result<Vec<AuditEntry>> {
+        self.entries("WHERE id > ? AND action != ? ORDER BY id", (sql_int(id), Deed::Call.to_string()))
     }
 
     pub fn audit(&self, actor: &str, deed: Deed, target: &str, reason: &str) -> Result<()> {

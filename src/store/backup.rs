@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::Db;
-use super::schema::{open_for_reading, open_for_writing, usable_version};
-use crate::domain::attempt::Pause;
+use super::schema::{open_for_reading, open_for_writing, usable_version, with_suffix};
+use crate::domain::attempt::{Attempt, Pause, Step};
 use crate::domain::audit::Deed;
 use crate::domain::{Problem, Result};
 
@@ -27,16 +27,34 @@ pub fn copy(from: &Path, to: &Path) -> Result<()> {
     draft.persist_noclobber(to).map(drop).map_err(|error| Problem::io("create", to, error.error))
 }
 
+/// A backup knows nothing of what came after it. What it has queued may have run, and must not run again unasked.
+fn allow_for_lost_time(db: &Db, revoked: &[String], by: &str, at: Timestamp) -> Result<()> {
+    let reason = "the store was restored from a backup";
+    db.set_pause(&Pause { server_type: None, by: by.into(), at, reason: reason.into(), brake: false })?;
+    db.audit(by, Deed::Pause, "all types", reason)?;
+    // A pause holds only what waits in the queue.
+    for attempt in db.attempts_at(Step::Preparing)? {
+        db.save_attempt(&Attempt { step: Step::Waiting, ..attempt })?;
+    }
+    for hash in revoked {
+        if let Some((id, mut token)) = db.token_with_hash(hash)?.filter(|(_, token)| token.revoked_at.is_none()) {
+            token.revoked_at = Some(at);
+            db.save_token(id, &token)?;
+            db.audit(by, Deed::RevokeToken, &token.name, "it was revoked after the backup was made")?;
+        }
+    }
+    Ok(())
+}
+
 /// Makes `backup` the store, and returns where the old one went. No engine may be running.
 pub fn restore(backup: &Path, store: &Path, by: &str) -> Result<Option<PathBuf>> {
-    let with_suffix = |path: &Path, suffix: &str| PathBuf::from(format!("{}{suffix}", path.display()));
     let (at, draft) = (Timestamp::now(), with_suffix(store, ".restoring"));
     let _ = std::fs::remove_file(&draft);
     copy(backup, &draft)?;
-    // What was queued at the backup may have run since, and must not run twice unasked.
-    let (connection, reason) = (open_for_writing(&draft)?, "the store was restored from a backup");
-    Db(&connection).set_pause(&Pause { server_type: None, by: by.into(), at, reason: reason.into(), brake: false })?;
-    Db(&connection).audit(by, Deed::Pause, "all types", reason)?;
+    let connection = open_for_writing(&draft)?;
+    // The old store may be missing or damaged: that is what a restore is for.
+    let revoked = open_for_reading(store).and_then(|old| Db(&old).revoked_hashes()).unwrap_or_default();
+    Db(&connection).atomically(|db| allow_for_lost_time(db, &revoked, by, at))?;
     connection.close().map_err(|(_, error)| error)?;
 
     let kept = store.exists().then(|| with_suffix(store, &format!(".before-{}", at.as_millisecond())));

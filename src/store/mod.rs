@@ -21,6 +21,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{oneshot, watch};
 
+use crate::domain::audit::AuditEntry;
 use crate::domain::{Problem, Result};
 
 /// Bounds how long the first write of a batch waits for the rest.
@@ -101,13 +102,15 @@ fn write_in_batches(connection: &Connection, queue: &mpsc::Receiver<Write>, comm
     let db = Db(connection);
     while let Ok(first) = queue.recv() {
         let changes_before = connection.total_changes();
-        let begun = db.run("BEGIN IMMEDIATE", []).map(drop);
+        let begun = db.run("BEGIN IMMEDIATE", []).and_then(|_| db.last_audit_id());
         // On a full disk SQLite may roll the whole batch back by itself. What follows must not run outside it.
         let intact =
-            || begun.clone().and_then(|()| if connection.is_autocommit() { Err(rolled_back()) } else { Ok(()) });
+            || begun.clone().and_then(|last| if connection.is_autocommit() { Err(rolled_back()) } else { Ok(last) });
         let batch = std::iter::once(first).chain(queue.try_iter().take(MOST_WRITES_PER_COMMIT - 1));
-        let answers: Vec<Answer> = batch.map(|write| write(intact().map(|()| &db))).collect();
-        let outcome = intact().and_then(|()| db.run("COMMIT", []).map(drop));
+        let answers: Vec<Answer> = batch.map(|write| write(intact().map(|_| &db))).collect();
+        let deeds = intact().and_then(|last| db.worth_logging_after(last));
+        // Logged only once committed, so that the log tells of nothing that did not happen.
+        let outcome = deeds.and_then(|deeds| db.run("COMMIT", []).map(|_| deeds.into_iter().for_each(log)));
         if outcome.is_err() {
             let _ = db.run("ROLLBACK", []);
         } else if connection.total_changes() != changes_before {
@@ -115,6 +118,10 @@ fn write_in_batches(connection: &Connection, queue: &mpsc::Receiver<Write>, comm
         }
         answers.into_iter().for_each(|answer| answer(outcome.clone()));
     }
+}
+
+fn log(AuditEntry { actor, action, target, callback, reason, .. }: AuditEntry) {
+    tracing::info!(actor, %action, target, callback = callback.map(|id| id.0), reason);
 }
 
 fn rolled_back() -> Problem {

@@ -1,8 +1,9 @@
 //! Opening the database file and bringing it to this version's schema.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use crate::domain::{Problem, Result};
@@ -39,6 +40,13 @@ pub fn usable_version(connection: &Connection, path: &Path) -> Result<usize> {
     Ok(version as usize)
 }
 
+/// The name of a file that goes with the store at `path`.
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
 fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     let connection = Connection::open_with_flags(path, flags).map_err(|error| Problem::io("open", path, error))?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
@@ -48,7 +56,11 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
 
 pub fn open_for_writing(path: &Path) -> Result<Connection> {
     let mut connection = connect(path, OpenFlags::default())?;
-    if usable_version(&connection, path)? < MIGRATIONS.len() {
+    // Closing folds a leftover write-ahead log into the file, and a store that we refuse must stay as it is.
+    connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, with_suffix(path, "-wal").exists())?;
+    let version = usable_version(&connection, path)?;
+    connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    if version < MIGRATIONS.len() {
         migrate(&mut connection, path)?;
     }
     use_write_ahead_log(&connection)?;

@@ -43,6 +43,11 @@ impl Db<'_> {
         Ok(self.tokens_where("WHERE hash = ? ORDER BY revoked, id DESC LIMIT 1", [hash])?.pop())
     }
 
+    /// The secrets that were revoked and not adopted again.
+    pub(super) fn revoked_hashes(&self) -> Result<Vec<String>> {
+        self.rows("SELECT hash FROM tokens GROUP BY hash HAVING min(revoked)", [], |row| Ok(row.get(0)?))
+    }
+
     /// Whether any token needs the slow hash.
     pub fn has_adopted_tokens(&self) -> Result<bool> {
         Ok(self.count("SELECT count(*) FROM tokens WHERE hash >= 'pbkdf2:' AND hash < 'pbkdf2;'", [])? > 0)
