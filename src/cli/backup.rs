@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::session::server_settings;
+use super::session::intended_server;
 use super::{Exit, Options, print};
 use crate::config::{Config, Home};
 use crate::domain::{Problem, Result};
@@ -14,7 +14,7 @@ use crate::store;
 
 fn local_home(options: &Options) -> Result<Home> {
     let home = options.home()?;
-    match server_settings(&Config::load(&home))? {
+    match intended_server(&home, &Config::load(&home))? {
         Some(server) => Err(Problem::invalid(format!("the store is on {}; run this there", server.url))),
         None => Ok(home),
     }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{Options, print};
 use crate::api::{self, Client, Remote};
-use crate::config::{Config, Home, sections};
+use crate::config::{Config, Home, file, sections};
 use crate::domain::callback::CallbackId;
 use crate::domain::{Problem, ProblemKind, Result};
 use crate::engine::{Engine, HomeLock};
@@ -48,6 +48,21 @@ pub fn server_settings(config: &Result<Config>) -> Result<Option<sections::Serve
         server.allow_plain_http |= variable("HOSTGATE_ALLOW_PLAIN_HTTP").is_some_and(|value| value == "1");
     }
     Ok(server)
+}
+
+/// As `server_settings`, but a config that names a server and has a mistake in it is not taken for a local one.
+pub fn intended_server(home: &Home, config: &Result<Config>) -> Result<Option<sections::Server>> {
+    let names_server = || {
+        let text = file::read(&home.config_file()).unwrap_or_default();
+        let first_word = |line: &str| {
+            line.trim_start_matches([' ', '\t', '[']).split([' ', ']', '.', '=']).next().is_some_and(|w| w == "server")
+        };
+        text.lines().any(first_word)
+    };
+    match config {
+        Err(problem) if names_server() => Err(problem.clone()),
+        _ => server_settings(config),
+    }
 }
 
 pub fn require_private_transport(server: &sections::Server) -> Result<()> {
@@ -116,7 +131,7 @@ pub struct Session {
 impl Session {
     /// The remote server or the lock's holder, where there is one. With a server set, nothing local stands in for it.
     async fn join(options: &Options, home: &Home, config: &Result<Config>) -> Result<Option<Self>> {
-        let (client, link) = match server_settings(config)? {
+        let (client, link) = match intended_server(home, config)? {
             Some(server) => (remote_client(server, home, options.read_only).await?, Link::Remote),
             None => match attach(home, options.read_only).await? {
                 Some(client) => (client, Link::Attached),

@@ -12,7 +12,7 @@ use crate::domain::Result;
 use crate::domain::attempt::Step;
 use crate::domain::audit::{Deed, ENGINE, NoticeKind};
 use crate::domain::callback::{Callback, State};
-use crate::domain::text::{brief, earlier, elapsed};
+use crate::domain::text::{brief, earlier, elapsed, later};
 use crate::store::Db;
 
 const TICK: Duration = Duration::from_secs(1);
@@ -37,18 +37,22 @@ fn overdue_for_expiry(db: &Db, config: &Config) -> Result<Vec<Callback>> {
     Ok(overdue)
 }
 
-/// Those that have waited too long since the last notice, and the time up to which that is then known.
+/// About `most` of those that have waited too long since the last notice, and the time up to which that is then known.
 fn waiting_too_long(db: &Db, config: &Config, most: usize) -> Result<(Vec<Callback>, Timestamp)> {
-    let (from, to) =
-        (db.note(NOTIFIED_UP_TO)?.unwrap_or(Timestamp::MIN), earlier(Timestamp::now(), config.notify.waiting_after));
-    Ok((
-        if config.notify.webhook.is_some() { db.callbacks_in(State::Pending, from..to, most)? } else { Vec::new() },
-        to,
-    ))
+    let mut to = earlier(Timestamp::now(), config.notify.waiting_after);
+    if config.notify.webhook.is_none() {
+        return Ok((Vec::new(), to));
+    }
+    let from = db.note(NOTIFIED_UP_TO)?.unwrap_or(Timestamp::MIN);
+    if let Some(last) = db.callbacks_in(State::Pending, from..to, most)?.last() {
+        // The store counts in milliseconds, so all that arrived in the last one go together.
+        to = later(last.evidence.first_seen, Duration::from_millis(1));
+    }
+    Ok((db.callbacks_in(State::Pending, from..to, usize::MAX)?, to))
 }
 
 fn tend_pending(db: &Db, config: &Config) -> Result<()> {
-    let (waiting, up_to) = waiting_too_long(db, config, usize::MAX)?;
+    let (waiting, up_to) = waiting_too_long(db, config, MOST_PER_PASS)?;
     for callback in &waiting {
         let message =
             format!("has waited {} for a decision", brief(elapsed(callback.evidence.first_seen, Timestamp::now())));
@@ -78,17 +82,20 @@ impl Engine {
     pub(super) async fn keep_house(self: Arc<Self>) {
         self.owner.sweep();
         let (mut retention, mut second_look) = (Every(RETENTION_EVERY, None), Every(LOOK_AGAIN_EVERY, None));
+        let (mut applied, mut retained) = (self.setup().config.retention.clone(), Ok(()));
         loop {
             tokio::time::sleep(TICK).await;
-            let mut results = vec![self.save_refusals().await, self.tend_pending().await];
+            let results = [self.save_refusals().await, self.tend_pending().await];
             if second_look.is_due() {
                 // It waits for the controller, which the rest must not.
                 self.spawn(self.clone().look_again_at_unknowns());
             }
-            if retention.is_due() {
-                results.push(self.apply_retention().await);
+            // Whoever shortens it to free a disk should not have to wait for the hour.
+            let wanted = self.setup().config.retention.clone();
+            if retention.is_due() || wanted != applied {
+                (applied, retained) = (wanted, self.apply_retention().await);
             }
-            self.report("housekeeping", results.into_iter().find_map(Result::err));
+            self.report("housekeeping", results.into_iter().chain([retained.clone()]).find_map(Result::err));
         }
     }
 

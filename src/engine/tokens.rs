@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::Engine;
 use crate::domain::access::{Role, Token, TokenId};
-use crate::domain::audit::Deed;
+use crate::domain::audit::{Deed, ENGINE};
 use crate::domain::text::{is_unprintable, later, quoted};
 use crate::domain::{Problem, Result};
 use crate::net::throttle::Throttle;
@@ -109,6 +109,9 @@ impl Engine {
                 "{} cannot name a token; use short plain text with no colon",
                 quoted(&name)
             )));
+        }
+        if grant.role != Role::Caller && (name == ENGINE || name.starts_with(&format!("{ENGINE} ("))) {
+            return Err(Problem::invalid("the audit trail uses that name for the engine itself; pick another"));
         }
         let for_callers = grant.server_type.is_some() || grant.max_uses.is_some() || grant.auto_approve || grant.relay;
         if grant.role != Role::Caller && for_callers {

@@ -89,13 +89,18 @@ async fn deliver(reference: &SecretRef, config: &Config, notices: &[Notice]) -> 
 impl Engine {
     /// The first notice goes at once. Those that follow it within `notify.batch` go together.
     pub(super) async fn send_notices(self: Arc<Self>) {
-        let (mut failures, mut not_before) = (0, Instant::now());
+        let (mut failures, mut last_try) = (0, None::<Instant>);
         loop {
             tokio::time::sleep(TICK).await;
             let setup = self.setup();
-            let Some(reference) = setup.config.notify.webhook.as_ref().filter(|_| Instant::now() >= not_before) else {
+            let gap = if failures > 0 { backoff(failures - 1, LONGEST_BACKOFF) } else { setup.config.notify.batch };
+            let Some(reference) = &setup.config.notify.webhook else {
+                self.report("webhook", None::<&str>);
                 continue;
             };
+            if last_try.is_some_and(|tried| tried.elapsed() < gap) {
+                continue;
+            }
             let waiting = self.store.read(|db| db.notices(MOST_PER_POST)).await.unwrap_or_default();
             let Some(last) = waiting.last().map(|(place, _)| *place) else { continue };
             let notices: Vec<Notice> = waiting.into_iter().map(|(_, notice)| notice).collect();
@@ -104,10 +109,8 @@ impl Engine {
             if delivered.is_ok() {
                 // If this is not saved they are sent twice, which is the lesser harm.
                 let _ = self.persist(move |db| db.clear_notices_through(last)).await;
-                (failures, not_before) = (0, Instant::now() + setup.config.notify.batch.min(LONGEST_BACKOFF * 12));
-            } else {
-                (failures, not_before) = (failures + 1, Instant::now() + backoff(failures, LONGEST_BACKOFF));
             }
+            (failures, last_try) = (if delivered.is_ok() { 0 } else { failures + 1 }, Some(Instant::now()));
         }
     }
 }
