@@ -1,0 +1,223 @@
+//! Each limit on what a client may send or hold, and real use that stays inside them.
+
+use std::io::{ErrorKind, Read, Write};
+use std::net::TcpStream;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::{Value, json};
+
+use super::shared::{API, Api, NOTE, at_once, claims, rows, text};
+use crate::support::site::{Server, Site, client_at, send};
+use crate::support::{PATIENCE, assert_contains, eventually, wait_until};
+
+fn connect(url: &str) -> TcpStream {
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
+    let stream = TcpStream::connect(url.split_once("://").unwrap().1).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_write_timeout(Some(PATIENCE)).unwrap();
+    stream
+}
+
+fn start(url: &str, request: &str) -> TcpStream {
+    let mut stream = connect(url);
+    stream.write_all(request.as_bytes()).unwrap();
+    stream
+}
+
+/// All that the server says before it hangs up.
+fn hear(mut stream: TcpStream) -> String {
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).unwrap();
+    answer
+}
+
+fn head(token: &str, length: usize) -> String {
+    let start = "POST /v1/callbacks HTTP/1.1\r\nHost: x\r\nConnection: close";
+    format!("{start}\r\nAuthorization: Bearer {token}\r\nContent-Length: {length}\r\n\r\n")
+}
+
+fn serving(config: &str) -> (Site, Server, String) {
+    let site = Site::new(&format!("{config}{NOTE}"));
+    let (server, token) = (site.serve(), site.token(&["rack"]));
+    (site, server, token)
+}
+
+#[track_caller]
+fn assert_refused((status, answer): (u16, Value), wanted: u16, words: &str) {
+    assert_eq!(status, wanted, "{answer}");
+    assert_contains(text(&answer["error"]), words);
+}
+
+#[test]
+fn a_body_may_be_64_kib_and_headers_16() {
+    let (_site, server, token) = serving("");
+    let padded = |size: usize| claims("note", 1).to_string().replace('}', "") + &" ".repeat(size);
+    let body = |size: usize| format!("{}}}", &padded(size)[..size - 1]);
+    let post = || server.post_from("127.0.0.1", "/v1/callbacks").bearer_auth(&token);
+    assert_eq!(send(post().body(body(65_536))).0, 202);
+    assert_refused(send(post().body(body(65_537))), 413, "over 64 KiB");
+    let chunked = reqwest::blocking::Body::new(std::io::Cursor::new(body(65_537)));
+    assert_refused(send(post().body(chunked)), 413, "over 64 KiB");
+    // The length alone is enough, and a client that sends it all before it reads still hears why.
+    assert_contains(&hear(start(&server.url, &head(&token, 10_000_000_000))), "413");
+    assert_contains(&hear(start(&server.url, &(head(&token, 3_000_000) + &body(3_000_000)))), "over 64 KiB");
+
+    let with_header = |size| send(post().header("X-Padding", "x".repeat(size)).json(&claims("note", 1))).0;
+    assert_eq!((with_header(15_000), with_header(40_000)), (202, 431));
+}
+
+#[test]
+fn deep_nesting_yaml_aliases_and_long_fields_are_refused_and_leave_no_record() {
+    let (site, server, token) = serving("");
+    let post = |body: String| send(server.post_from("127.0.0.1", "/v1/callbacks").bearer_auth(&token).body(body));
+    let nested = |depth: usize| "[".repeat(depth) + &"]".repeat(depth);
+    let in_json = |depth| format!(r#"{{"server_type": "note", "other": {}}}"#, nested(depth));
+    let in_yaml = |rest: &str| json!({"extra_vars": format!("server_type: note\n{rest}")}).to_string();
+    let aliases = |count| in_yaml(&format!("a: &a x\nb: [{}]", vec!["*a"; count].join(", ")));
+    let named = |length| json!({"server_type": "t".repeat(length)}).to_string();
+    let laughs: String = (1..9).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
+    for (body, words) in [
+        (in_json(128), "JSON"),
+        (in_json(30_000), "JSON"),
+        (in_yaml(&format!("a: {}", nested(16))), "extra_vars"),
+        (in_yaml(&format!("a: {}", nested(30_000))), "extra_vars"),
+        (aliases(33), "extra_vars"),
+        (in_yaml(&format!("a0: &a0 [x, x, x, x]\n{laughs}ipaddress: *a8")), "extra_vars"),
+        (named(256), "255 bytes"),
+        (json!({"ipaddress": "127.0.0.1 ".repeat(206)}).to_string(), "2048 bytes"),
+    ] {
+        assert_refused(post(body), 400, words);
+    }
+    assert_eq!(site.json(&["callbacks", "--all"]), json!([]));
+    for body in [in_json(126), in_yaml(&format!("a: {}", nested(15))), aliases(32), named(255)] {
+        assert_eq!(post(body.clone()).0, 202, "{body}");
+    }
+}
+
+#[test]
+fn a_client_that_stalls_at_any_stage_loses_its_connection() {
+    let (site, server, token) = serving(API);
+    let in_headers = start(&server.url, "POST /v1/callbacks HTTP/1.1\r\nHost:");
+    let in_body = start(&server.url, &(head(&token, 100) + "{"));
+    let idle = start(&server.url, "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n");
+    let in_handshake = connect(&Api::of(&site).url);
+    // This one asks without ever reading, until the answers back up. Each answer repeats the long path.
+    let (mut deaf, request) =
+        (connect(&server.url), format!("GET /{}/api/ HTTP/1.1\r\nHost: x\r\n\r\n", "x".repeat(8000)));
+    let cut_off = (0..100_000).find_map(|_| deaf.write_all(request.as_bytes()).err());
+    assert_ne!(cut_off.unwrap().kind(), ErrorKind::WouldBlock, "the server never hung up");
+
+    assert_contains(&hear(in_headers), "the headers took over 10s");
+    assert_contains(&hear(in_body), "the body took over 10s");
+    assert!(hear(idle).ends_with("ok\n"));
+    assert_eq!(hear(in_handshake), "");
+}
+
+#[test]
+fn past_its_connections_a_port_says_so_and_the_other_ways_in_still_work() {
+    let (site, server, token) = serving(API);
+    let jump = Api::of(&site).jump_host(&site.token(&["ada", "--role", "viewer"]));
+    let probe = || hear(start(&server.url, "GET /healthz HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"));
+    // Idle connections lapse, so on a slow machine it may take another go.
+    eventually(|| {
+        let _held: Vec<_> = (0..2048).map(|_| connect(&server.url)).collect();
+        let answer = probe();
+        jump.run(&["status"]).expect(0, "ada");
+        if answer.contains(" 503 ") && answer.contains("too many connections") { Ok(()) } else { Err(answer) }
+    });
+    eventually(|| {
+        let _held: Vec<_> = (0..256).map(|_| connect(&jump.env["HOSTGATE_SERVER"])).collect();
+        let turned_away = jump.run(&["status"]).err;
+        site.run(&["status"]).expect(0, "running");
+        if turned_away.contains("too many connections") { Ok(()) } else { Err(turned_away) }
+    });
+    server.call(&token, "note", 1);
+}
+
+#[test]
+fn a_token_at_its_limit_of_open_callbacks_may_repeat_but_not_add_until_one_is_decided() {
+    let (site, server, token) = serving("max_open_per_token = 3");
+    let ids = [1, 2, 3].map(|number| server.call(&token, "note", number));
+    assert_refused(server.post_callback("127.0.0.1", &token, &claims("note", 4)), 429, "listener.max_open_per_token");
+    assert_eq!(server.call(&token, "note", 1), ids[0]);
+    server.call(&site.token(&["other"]), "note", 5);
+    site.run(&["deny", &ids[0]]).expect(0, "denied");
+    server.call(&token, "note", 4);
+}
+
+#[test]
+fn thirty_failed_logins_throttle_their_source_but_not_its_good_tokens_or_other_sources() {
+    let (site, server, token) = serving(API);
+    let (api, guesser) = (Api::of(&site), client_at("127.0.0.1"));
+    let guess = || send(guesser.post(format!("{}/v1/callbacks", server.url)).bearer_auth("wrong"));
+    (0..30).for_each(|_| assert_refused(guess(), 401, "not known"));
+    assert_refused(guess(), 429, "too many failed logins");
+    assert_eq!(api.ask("wrong", &json!({"get_status": {}})).0, 429);
+    assert_eq!(server.post_callback("127.0.0.1", &token, &claims("note", 1)).0, 202);
+    assert_refused(server.post_callback("127.0.0.2", "wrong", &claims("note", 1)), 401, "not known");
+    let refusals = site.json(&["callbacks", "--refused"]);
+    assert!(rows(&refusals).iter().any(|row| row["observed_ip"] == "127.0.0.1" && row["count"] == 30), "{refusals}");
+}
+
+#[test]
+fn a_source_that_has_guessed_thirty_passwords_learns_nothing_from_the_right_one() {
+    let (site, server, _) = serving("");
+    site.run_with_input(&["token", "create", "old", "--from-stdin"], "image-password\n").expect(0, "adopted");
+    let call = |from, password: &str| server.post_callback(from, password, &claims("note", 1));
+    // One machine stuck on an old password must not lock out its rack.
+    (0..40).for_each(|_| assert_ne!(call("127.0.0.1", "last-year").0, 202));
+    assert_eq!(call("127.0.0.1", "image-password").0, 202);
+    (0..30).for_each(|number| assert_ne!(call("127.0.0.1", &format!("guess-{number}")).0, 202));
+    assert_refused(call("127.0.0.1", "image-password"), 429, "too many failed logins");
+    assert_eq!(call("127.0.0.2", "image-password").0, 202);
+}
+
+#[test]
+fn a_thousand_machines_behind_one_address_may_all_call_at_once() {
+    let (site, server, token) = serving("");
+    let call = |number| {
+        let body = claims("note", number).to_string();
+        start(&server.url, &(head(&token, body.len()) + &body))
+    };
+    for stream in (1..=1000).map(call).collect::<Vec<_>>() {
+        assert_contains(&hear(stream), "HTTP/1.1 202");
+    }
+    assert_eq!(site.json(&["status"])["counts"]["pending"], 1000);
+}
+
+#[test]
+fn operators_are_served_and_memory_stays_bounded_during_a_flood() {
+    const MOST_CALLS: usize = 200_000;
+    let (site, server, token) = serving(&format!("max_open_per_token = 200{API}"));
+    let jump = Api::of(&site).jump_host(&site.token(&["ada", "--role", "operator"]));
+    let id = server.call(&site.token(&["honest"]), "note", 1);
+    let (sent, is_over) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let flood = |kind: usize| {
+        let http = client_at("127.0.0.1");
+        while !is_over.load(Ordering::Relaxed) && sent.load(Ordering::Relaxed) < MOST_CALLS {
+            let number = 2 + (sent.fetch_add(1, Ordering::Relaxed) % 60_000) as u16;
+            let post = http.post(format!("{}/v1/callbacks", server.url));
+            send(match kind % 3 {
+                0 => post.bearer_auth(&token).json(&claims("note", number)),
+                1 => post.bearer_auth(format!("hg_{number:048}")).json(&claims("note", number)),
+                _ => post.body(format!("{{\"a\": \"{}\"}}", "x".repeat(60_000))),
+            });
+        }
+    };
+    let (approval, sent_by_then) = std::thread::scope(|scope| {
+        scope.spawn(|| at_once(0..12, flood));
+        wait_until("the flood is on", || sent.load(Ordering::Relaxed) > 1000);
+        let approval = jump.run(&["approve", &id, "--wait"]);
+        is_over.store(true, Ordering::Relaxed);
+        (approval, sent.load(Ordering::Relaxed))
+    });
+    approval.expect(0, "done");
+    assert!(sent_by_then < MOST_CALLS, "the operator was served only after the flood");
+    if cfg!(target_os = "linux") {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
+        let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
+        assert!(peak.parse::<u32>().unwrap() < 150 * 1024, "{peak} KiB");
+    }
+}
