@@ -67,11 +67,11 @@ fn job(api: &str, callback: &Callback) -> Value {
     })
 }
 
-pub async fn route(mut exchange: Exchange, method: &str, segments: &[&str]) -> Result<Response, Refused> {
+pub async fn route(exchange: Exchange, method: &str, segments: &[&str]) -> Result<Response, Refused> {
     // Links keep the prefix that the caller used: `/api/v2/`, `/api/controller/v2/`, or either under a site's own path.
     let split = segments.iter().position(|segment| matches!(*segment, "v1" | "v2")).map_or(segments.len(), |at| at + 1);
     let (prefix, rest) = segments.split_at(split);
-    let (api, query, fields) = (format!("/{}/", prefix.join("/")), exchange.query(), exchange.fields().await);
+    let api = format!("/{}/", prefix.join("/"));
     let (status, body) = match (method, rest) {
         ("GET", []) if !api.ends_with("/v2/") => (StatusCode::OK, json!({"current_version": format!("{api}v2/")})),
         ("GET", [] | ["ping"]) => (StatusCode::OK, json!({"version": PRODUCT[1].1, "active_node": "hostgate"})),
@@ -89,6 +89,7 @@ pub async fn route(mut exchange: Exchange, method: &str, segments: &[&str]) -> R
         }
         ("GET", ["job_templates"]) => {
             account(&exchange).await?;
+            let query = exchange.query();
             let (id, name) = (query.text("id").or(query.text("or__id")), query.text("name").or(query.text("or__name")));
             (StatusCode::OK, list_of(template(&api, id, name)))
         }
@@ -98,7 +99,11 @@ pub async fn route(mut exchange: Exchange, method: &str, segments: &[&str]) -> R
         }
         ("POST", ["job_templates", _, "launch"]) => {
             let bearer = account(&exchange).await?;
-            let claims = claims::read_some(fields?, exchange.origin.observed, bearer.token.server_type.is_some())?;
+            let claims = claims::read_some(
+                exchange.fields().await?,
+                exchange.origin.observed,
+                bearer.token.server_type.is_some(),
+            )?;
             (StatusCode::CREATED, job(&api, &exchange.admit(Source::AwxLaunch, claims, bearer).await?))
         }
         ("GET", ["jobs", id]) => {

@@ -7,6 +7,7 @@ use serde::de::{self, IgnoredAny, MapAccess};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::domain::variables::{IP_ADDRESS, MAC_ADDRESS, SERVER_TYPE};
 use crate::domain::{Problem, Result};
 
 const DEEPEST_YAML: usize = 16;
@@ -72,7 +73,7 @@ impl<'de> de::Visitor<'de> for Scalars {
                 Self::TextFor(names) if names.iter().any(|known| is_same_name(&name, known)) => {
                     map.next_value::<Option<String>>()?.into()
                 }
-                Self::TextFor(_) if !is_same_name(&name, "ipaddress") && !is_same_name(&name, "macaddress") => {
+                Self::TextFor(_) if !is_same_name(&name, IP_ADDRESS) && !is_same_name(&name, MAC_ADDRESS) => {
                     map.next_value::<IgnoredAny>().map(|_| Value::Null)?
                 }
                 _ => map.next_value()?,
@@ -103,7 +104,11 @@ pub fn refuse_placeholder(name: &str, text: &str) -> Result<()> {
     Ok(())
 }
 
-fn yaml(text: &str, keep_text_of: &'static [&'static str]) -> Option<Fields> {
+fn too_deep(what: &str) -> Problem {
+    Problem::invalid(format!("{what} is nested too deeply or has too many parts; send only the known fields"))
+}
+
+fn yaml(text: &str, keep_text_of: &'static [&'static str]) -> Result<Fields> {
     let budget =
         serde_saphyr::budget! { max_depth: DEEPEST_YAML, max_nodes: MOST_YAML_NODES, max_aliases: MOST_YAML_ALIASES };
     let aliases = serde_saphyr::alias_limits! { max_total_replayed_events: MOST_YAML_NODES };
@@ -111,7 +116,11 @@ fn yaml(text: &str, keep_text_of: &'static [&'static str]) -> Option<Fields> {
     serde_saphyr::with_deserializer_from_str_with_options(text, options, |input| {
         input.deserialize_map(Scalars::TextFor(keep_text_of))
     })
-    .ok()
+    .map_err(|error| match error.to_string() {
+        why if why.contains("budget") || why.contains("limit") => too_deep("extra_vars"),
+        why if why.contains("duplicate") => Problem::invalid("extra_vars sets a variable twice; send each once"),
+        _ => not_a_map(),
+    })
 }
 
 fn variables_text(text: &str) -> Result<Fields> {
@@ -120,10 +129,11 @@ fn variables_text(text: &str) -> Result<Fields> {
         return Ok(Fields::default());
     }
     // The second reading is for a MAC that comes as a list.
-    let as_yaml = || yaml(text, &["server_type", "macaddress"]).or_else(|| yaml(text, &["server_type"]));
-    let fields = serde_json::from_str::<Fields>(text).ok().or_else(as_yaml).ok_or_else(not_a_map)?;
-    if let Some((name, _)) = fields.0.iter().filter_map(|(key, _)| key.split_once([':', '='])).next() {
-        let name = crate::domain::text::quoted(name);
+    let as_yaml = |_| yaml(text, &[SERVER_TYPE, MAC_ADDRESS]).or_else(|_| yaml(text, &[SERVER_TYPE]));
+    let fields = serde_json::from_str::<Fields>(text).or_else(as_yaml)?;
+    let mut glued = fields.0.iter().filter_map(|(key, _)| key.split_once([':', '=']));
+    let known = |sent| [SERVER_TYPE, IP_ADDRESS, MAC_ADDRESS].into_iter().find(|name| is_same_name(sent, name));
+    if let Some(name) = glued.find_map(|(sent, _)| known(sent)) {
         return Err(Problem::invalid(format!(
             "{name} is missing from extra_vars, as if a shell ate its quotes; send it like {EXAMPLE}"
         )));
@@ -158,6 +168,9 @@ fn from_text(text: &str) -> Result<Fields> {
     }
     // Only the position is told: the parser's own words could quote a key.
     serde_json::from_str(text).map_err(|error| {
+        if error.to_string().starts_with("recursion limit") {
+            return too_deep("the body");
+        }
         let (line, column) = (error.line(), error.column());
         Problem::invalid(if error.is_data() {
             format!("the body must be one JSON object, like {EXAMPLE}")
@@ -204,8 +217,10 @@ mod tests {
     fn yaml_that_would_blow_up_is_refused() {
         let mut laughs = "a0: &a0 [x, x, x, x]\n".to_owned();
         laughs.extend((1..8).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1)));
-        assert!(variables_text(&format!("{laughs}ipaddress: *a7")).is_err());
-        assert!(variables_text(&format!("ipaddress: {}{}", "[".repeat(9000), "]".repeat(9000))).is_err());
+        for text in [format!("{laughs}ipaddress: *a7"), format!("ipaddress: {}{}", "[".repeat(9000), "]".repeat(9000))]
+        {
+            assert_eq!(variables_text(&text), Err(too_deep("extra_vars")));
+        }
     }
 
     proptest! {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::Body;
+use axum::body::Bytes;
 use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -26,7 +26,7 @@ const MOST_BODY_BYTES: usize = 64 * 1024;
 /// Marks a bearer token that is only a user name and password in another wrapping.
 const WRAPPED_LOGIN: &str = "hgb_";
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Refused {
     pub status: StatusCode,
     pub error: String,
@@ -92,26 +92,26 @@ pub struct Exchange {
     pub engine: Arc<Engine>,
     pub origin: Origin,
     head: Parts,
-    /// In a mutex only so that the exchange can be shared across an await.
-    body: parking_lot::Mutex<Body>,
+    body: Result<Bytes, Refused>,
 }
 
 impl Exchange {
-    pub fn new(engine: Arc<Engine>, peer: Peer, request: Request) -> Self {
+    /// The body is read first, so that a refusal does not reset the connection under a caller that is still sending.
+    pub async fn receive(engine: Arc<Engine>, peer: Peer, request: Request) -> Self {
         let (head, body) = request.into_parts();
+        let body = read_body(body, MOST_BODY_BYTES).await.map_err(|(status, why)| Refused::new(status, why));
         let origin = Origin::of(peer.0, &head.headers, &engine.setup().config.listener.trusted_proxies);
-        Self { engine, origin, head, body: body.into() }
+        Self { engine, origin, head, body }
     }
 
     pub fn query(&self) -> Fields {
         body::form(self.head.uri.query().unwrap_or_default())
     }
 
-    pub async fn fields(&mut self) -> Result<Fields, Refused> {
-        let bytes = read_body(std::mem::take(self.body.get_mut()), MOST_BODY_BYTES).await;
+    /// Parsed fields can be a hundred times the size of the body, so they are not held while a token is checked.
+    pub async fn fields(&self) -> Result<Fields, Refused> {
         let content_type = self.head.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        Ok(body::parse(bytes.map_err(|(status, why)| Refused::new(status, why))?, content_type.unwrap_or_default())
-            .await?)
+        Ok(body::parse(self.body.clone()?, content_type.unwrap_or_default()).await?)
     }
 
     pub fn login(&self) -> Result<Login, Refused> {
@@ -145,7 +145,14 @@ impl Exchange {
     }
 
     pub async fn admit(self, source: Source, claims: Claims, bearer: Bearer) -> Result<Callback, Refused> {
-        let Origin { observed, via, ignored_forwarding } = self.origin;
+        let Origin { observed, via, ignored_forwarding, is_proxy } = self.origin;
+        if is_proxy && claims.addresses.is_empty() {
+            let why = format!(
+                "{observed} is a trusted proxy and did not say who called, so the job would aim at the proxy; \
+                 have it set X-Forwarded-For, or send ipaddress"
+            );
+            return Err(Problem::invalid(why).into());
+        }
         Ok(self.engine.admit(Call { source, claims, observed, via, ignored_forwarding }, bearer).await?)
     }
 }

@@ -44,7 +44,7 @@ async fn serve(State(engine): State<Arc<Engine>>, Extension(peer): Extension<Pee
     if let ("GET" | "HEAD", ["healthz"]) = (method.as_str(), segments.as_slice()) {
         return "ok\n".into_response();
     }
-    let exchange = Exchange::new(engine.clone(), peer, request);
+    let exchange = Exchange::receive(engine.clone(), peer, request).await;
     let from = exchange.origin.observed;
     route(exchange, method.as_str(), &segments).await.unwrap_or_else(|refused| {
         // A browser's stray requests would bury the refusals that matter.

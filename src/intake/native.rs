@@ -14,11 +14,10 @@ pub fn receipt(status: StatusCode, callback: &Callback) -> Response {
     (status, Json(json!({"id": callback.id, "state": callback.state}))).into_response()
 }
 
-pub async fn call(mut exchange: Exchange) -> Result<Response, Refused> {
-    // The body is read first, so that a refusal does not reset the connection under a caller that is still sending.
-    let fields = exchange.fields().await;
+pub async fn call(exchange: Exchange) -> Result<Response, Refused> {
     let bearer = exchange.bearer().await?;
-    let claims = claims::read_some(fields?, exchange.origin.observed, bearer.token.server_type.is_some())?;
+    let claims =
+        claims::read_some(exchange.fields().await?, exchange.origin.observed, bearer.token.server_type.is_some())?;
     Ok(receipt(StatusCode::ACCEPTED, &exchange.admit(Source::Callback, claims, bearer).await?))
 }
 

@@ -13,10 +13,12 @@ pub struct Origin {
     pub observed: IpAddr,
     pub via: Option<IpAddr>,
     pub ignored_forwarding: Option<String>,
+    /// The observed address is only that of a trusted proxy, which named no caller that can be believed.
+    pub is_proxy: bool,
 }
 
-/// The addresses that a request says it passed through, the caller's first.
-fn hops(headers: &HeaderMap) -> Vec<String> {
+/// For each kind of forwarding header that came, the addresses that it lists, the caller's first.
+fn trails(headers: &HeaderMap) -> Vec<Vec<String>> {
     let items = |name: &str| -> Vec<String> {
         let lines =
             headers.get_all(name).into_iter().map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
@@ -35,32 +37,34 @@ fn hops(headers: &HeaderMap) -> Vec<String> {
         };
         items("forwarded").iter().filter_map(node).collect()
     };
-    [items("x-forwarded-for"), standard(), items("x-real-ip")]
-        .into_iter()
-        .find(|hops| !hops.is_empty())
-        .unwrap_or_default()
+    [items("x-forwarded-for"), standard(), items("x-real-ip")].into_iter().filter(|hops| !hops.is_empty()).collect()
+}
+
+/// Each proxy appends the address that it saw, so anything left of the first stranger is that stranger's word.
+fn caller_in(hops: &[String], trusted_proxies: &[IpNet]) -> Option<IpAddr> {
+    let is_proxy = |hop: &&String| address::parse(hop).is_some_and(|ip| address::within(ip, trusted_proxies));
+    address::parse(hops.iter().rev().find(|hop| !is_proxy(hop)).or(hops.first())?)
+}
+
+/// A proxy writes one kind of header and may pass on a caller's forgery of another, so all kinds must agree.
+fn agreed_caller(trails: &[Vec<String>], trusted_proxies: &[IpNet]) -> Option<IpAddr> {
+    let callers: Vec<IpAddr> = trails.iter().map(|hops| caller_in(hops, trusted_proxies)).collect::<Option<_>>()?;
+    let mut strangers = callers.iter().filter(|ip| !address::within(**ip, trusted_proxies));
+    match strangers.next() {
+        Some(first) => strangers.all(|other| other == first).then_some(*first),
+        None => callers.first().copied(),
+    }
 }
 
 impl Origin {
     pub fn of(peer: IpAddr, headers: &HeaderMap, trusted_proxies: &[IpNet]) -> Self {
-        let (hops, mut observed) = (hops(headers), peer);
-        let ignoring = |observed, hops: &[String]| Self {
-            observed,
-            via: (observed != peer).then_some(peer),
-            ignored_forwarding: (!hops.is_empty()).then(|| printable(&clipped(&hops.join(", "), 100)).into_owned()),
-        };
-        if !address::within(peer, trusted_proxies) {
-            return ignoring(peer, &hops);
+        let (trails, is_proxy) = (trails(headers), address::within(peer, trusted_proxies));
+        if is_proxy && let Some(observed) = agreed_caller(&trails, trusted_proxies) {
+            let via = (observed != peer).then_some(peer);
+            return Self { observed, via, ignored_forwarding: None, is_proxy: false };
         }
-        // Each proxy appends the address that it saw, so anything left of the first stranger is that stranger's word.
-        for (place, hop) in hops.iter().enumerate().rev() {
-            let Some(ip) = address::parse(hop) else { return ignoring(observed, &hops[..=place]) };
-            observed = ip;
-            if !address::within(ip, trusted_proxies) {
-                break;
-            }
-        }
-        ignoring(observed, &[])
+        let ignored = (!trails.is_empty()).then(|| printable(&clipped(&trails.concat().join(", "), 100)).into_owned());
+        Self { observed: peer, via: None, ignored_forwarding: ignored, is_proxy }
     }
 }
 
@@ -85,6 +89,7 @@ mod tests {
                 observed: [192, 0, 2, 10].into(),
                 via: Some([198, 51, 100, 2].into()),
                 ignored_forwarding: None,
+                is_proxy: false,
             };
             assert_eq!(origin("198.51.100.2", name, value), wanted, "{value}");
         }
@@ -92,8 +97,12 @@ mod tests {
 
     #[test]
     fn a_strangers_header_is_kept_as_evidence_only() {
-        let wanted =
-            Origin { observed: [203, 0, 113, 9].into(), via: None, ignored_forwarding: Some("192.0.2.10".into()) };
+        let wanted = Origin {
+            observed: [203, 0, 113, 9].into(),
+            via: None,
+            ignored_forwarding: Some("192.0.2.10".into()),
+            is_proxy: false,
+        };
         assert_eq!(origin("203.0.113.9", "x-forwarded-for", "192.0.2.10"), wanted);
     }
 }

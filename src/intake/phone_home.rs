@@ -30,7 +30,7 @@ fn host_key(field: &str, text: &str) -> Result<String> {
 
 /// A URL is typed by hand, so it may use the short names.
 fn with_full_names(query: Fields) -> Fields {
-    let full = |name: String| match name.as_str() {
+    let full = |name: String| match name.to_lowercase().as_str() {
         "type" => SERVER_TYPE.into(),
         "mac" => MAC_ADDRESS.into(),
         "ip" => IP_ADDRESS.into(),
@@ -39,13 +39,13 @@ fn with_full_names(query: Fields) -> Fields {
     Fields(query.0.into_iter().filter(|(_, value)| value != "").map(|(name, value)| (full(name), value)).collect())
 }
 
-pub async fn call(mut exchange: Exchange) -> Result<Response, Refused> {
-    let (query, body) = (with_full_names(exchange.query()), exchange.fields().await);
+pub async fn call(exchange: Exchange) -> Result<Response, Refused> {
+    let query = with_full_names(exchange.query());
     let bearer = match query.text("token") {
         Some(token) => exchange.authenticate(token.into(), None).await?,
         None => exchange.bearer().await?,
     };
-    let (mut claims, body) = (claims::read(query, exchange.origin.observed)?, body?);
+    let (mut claims, body) = (claims::read(query, exchange.origin.observed)?, exchange.fields().await?);
     let given = |name| body.text(name).map(str::trim).filter(|text| !text.is_empty() && *text != ABSENT);
     claims.hostname = claims::label("hostname", given("fqdn").or(given("hostname")).unwrap_or_default())?;
     claims.instance_id = claims::label("instance_id", given("instance_id").unwrap_or_default())?;
