@@ -100,9 +100,13 @@ fn yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
 
 /// Reads the playbook, or a variables file that holds `stypes`.
 pub fn mappings(text: &str) -> Result<Vec<Mapping>> {
-    let plays = match yaml::<BTreeMap<String, serde::de::IgnoredAny>>(text) {
-        Ok(_) => vec![Play { vars: Some(yaml(text)?), tasks: Value::Null }],
-        Err(_) => yaml::<Vec<Play>>(text)?,
+    // The first line of content tells the two apart, so that a fault is reported for the shape that was meant.
+    let mut content = text.lines().map(|line| line.trim_start_matches("---").trim());
+    let first = content.find(|line| !line.is_empty() && !line.starts_with(['#', '%']));
+    let plays: Vec<Play> = match first {
+        Some(line) if line.starts_with(['-', '[']) => yaml(text)?,
+        Some(_) => vec![Play { vars: Some(yaml(text)?), tasks: Value::Null }],
+        None => Vec::new(),
     };
     let mut found = Vec::<Mapping>::new();
     for play in &plays {
