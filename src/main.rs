@@ -7,6 +7,8 @@ mod backends;
 mod caller;
 mod cli;
 mod config;
+mod console;
+mod demo;
 mod domain;
 mod engine;
 mod intake;

@@ -3,6 +3,8 @@
 mod actions;
 mod backup;
 mod call;
+mod console;
+mod demo;
 mod doctor;
 mod lists;
 mod logging;
@@ -68,6 +70,7 @@ impl Options {
 
 #[derive(Subcommand)]
 enum Command {
+    Demo(demo::Demo),
     Serve(serve::Serve),
     Login(login::Login),
     Logout(login::Logout),
@@ -76,6 +79,12 @@ enum Command {
     Asking(Asking),
     Backup(backup::Backup),
     Restore(backup::Restore),
+    /// Print the console's keys, in Markdown
+    #[command(after_help = "Example:\n  hostgate keys | less")]
+    Keys,
+    /// What the demo's types run
+    #[command(hide = true)]
+    DemoJob,
     Call(call::Call),
 }
 
@@ -141,7 +150,10 @@ pub fn main() -> ExitCode {
 
 async fn run(command: Option<Command>, options: &Options) -> Result<Exit> {
     match command {
-        None => Err(Problem::invalid("name a command; see `hostgate --help`")),
+        None => console::run(options).await,
+        Some(Command::Demo(command)) => command.run(options).await,
+        Some(Command::DemoJob) => Ok(Exit::success_if(crate::demo::run_job().unwrap_or(false))),
+        Some(Command::Keys) => print::raw(&crate::console::key_reference()).map(|_| Exit::Success),
         Some(Command::Serve(command)) => command.run(options).await,
         Some(Command::Login(command)) => command.run(options).await,
         Some(Command::Logout(command)) => command.run(options).await,

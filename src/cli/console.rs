@@ -1,0 +1,74 @@
+//! `hostgate` with no command: the console, joined to whichever engine serves the profile.
+
+use std::io::IsTerminal;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::session::{Session, server_settings};
+use super::{Exit, Options, logging, print};
+use crate::config::{Config, Home, edit};
+use crate::console::{App, Console, Leave, Link, Site};
+use crate::domain::{Problem, Result};
+
+pub fn require_terminal() -> Result<()> {
+    if std::io::stdout().is_terminal() && std::io::stdin().is_terminal() {
+        return Ok(());
+    }
+    Err(Problem::invalid("the console needs a terminal; for scripts there are commands, listed by `hostgate --help`"))
+}
+
+pub fn new_app(home: &Home, is_demo: bool) -> App {
+    let site = Site { profile: home.profile.clone(), profiles: home.profiles(), is_demo, link: Link::Own };
+    App::new(site, Timestamp::now(), TimeZone::system())
+}
+
+/// Draws a first frame, and only then looks for the engine.
+async fn connect(console: &mut Console, app: &mut App, options: &Options, home: &Home) -> Result<Session> {
+    let server = server_settings(&Config::load(home))?;
+    if let Some(server) = &server {
+        app.site.link = Link::Remote(server.url.authority().into());
+    }
+    console.draw(app)?;
+    if server.is_none() && !options.read_only {
+        edit::ensure_starter(home)?;
+        logging::to_file(home);
+    }
+    let session = Session::for_console(options, home.clone()).await?;
+    if server.is_none() {
+        app.site.link = if session.is_attached() { Link::Attached } else { Link::Own };
+    }
+    Ok(session)
+}
+
+pub async fn close(session: Session) {
+    let _spinner = print::progress("finishing what is in flight", None);
+    session.close().await;
+}
+
+pub async fn run(options: &Options) -> Result<Exit> {
+    require_terminal()?;
+    let mut home = options.home()?;
+    let (mut console, mut app) = (Console::open()?, new_app(&home, false));
+    let mut session = connect(&mut console, &mut app, options, &home).await?;
+    loop {
+        let next_home = match console.run(&mut app, &session.client, &home.config_file()).await {
+            Ok(Leave::Profile(name)) => home.with_profile(&name)?,
+            Ok(Leave::Rejoin) => home.clone(),
+            result @ (Ok(Leave::Quit) | Err(_)) => {
+                drop(console);
+                close(session).await;
+                return result.map(|_| Exit::Success);
+            }
+        };
+        // A profile that cannot be opened leaves the operator where they were.
+        let mut other_app = (next_home != home).then(|| new_app(&next_home, false));
+        match connect(&mut console, other_app.as_mut().unwrap_or(&mut app), options, &next_home).await {
+            Ok(next) => {
+                std::mem::replace(&mut session, next).close().await;
+                (app, home) = (other_app.unwrap_or(app), next_home);
+            }
+            Err(problem) => app.tell(Err(problem)),
+        }
+    }
+}

@@ -1,0 +1,359 @@
+//! A list of rows with a filter, an order, a cursor and marks. The cursor and the marks hold keys, never positions.
+
+use std::cell::Cell;
+use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
+
+use super::keys::Motion;
+use super::style::{Fact, Text};
+use super::views::Clock;
+use crate::protocol::filter::{Filter, Haystack, Searchable};
+
+#[derive(Clone, Copy)]
+pub struct Column {
+    pub title: &'static str,
+    /// It takes what its cells need, up to this.
+    pub widest: u16,
+    /// The narrowest screen that shows it.
+    pub from_width: u16,
+}
+
+pub const fn column(title: &'static str, widest: u16, from_width: u16) -> Column {
+    Column { title, widest, from_width }
+}
+
+/// Of fixed size, so that sorting a long list neither allocates nor chases pointers.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SortKey(pub u128, pub u128);
+
+impl SortKey {
+    /// By the first 32 bytes, whatever their case.
+    pub fn text(text: &str) -> Self {
+        let mut halves = [[0; 16]; 2];
+        for (slot, byte) in halves.as_flattened_mut().iter_mut().zip(text.bytes()) {
+            *slot = byte.to_ascii_lowercase();
+        }
+        Self(u128::from_be_bytes(halves[0]), u128::from_be_bytes(halves[1]))
+    }
+
+    /// By `rank`, then by `number`.
+    pub fn ranked(rank: u8, number: i64) -> Self {
+        Self(rank.into(), i128::from(number).abs_diff(i64::MIN.into()))
+    }
+
+    pub fn number(number: i64) -> Self {
+        Self::ranked(0, number)
+    }
+
+    pub fn newest_first(time: jiff::Timestamp) -> Self {
+        Self::number(-time.as_microsecond())
+    }
+
+    pub fn address(ip: Option<std::net::IpAddr>) -> Self {
+        match ip {
+            Some(std::net::IpAddr::V4(v4)) => Self(0, v4.to_bits().into()),
+            Some(std::net::IpAddr::V6(v6)) => Self(1, v6.to_bits()),
+            None => Self(2, 0),
+        }
+    }
+}
+
+/// A kind of row. Each view's file implements this.
+pub trait Item: Searchable {
+    type Key: Clone + Eq + Hash;
+    /// The last one takes the room that is left.
+    const COLUMNS: &'static [Column];
+
+    fn key(&self) -> Self::Key;
+    fn cells(&self, clock: &Clock) -> Vec<Text>;
+    /// With no column, the view's own order.
+    fn sort_key(&self, column: Option<usize>) -> SortKey;
+    /// What the panel under the list says of this row, the most important first.
+    fn facts(&self, clock: &Clock) -> Vec<Fact>;
+    fn copy_text(&self) -> String;
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Sort {
+    pub column: Option<usize>,
+    pub reversed: bool,
+}
+
+pub struct Table<T: Item> {
+    /// These three run in step. They are apart so that filtering reads only what it needs.
+    rows: Vec<T>,
+    haystacks: Vec<Haystack>,
+    matching: Vec<bool>,
+    places: HashMap<T::Key, usize>,
+    /// Every row, ascending.
+    order: Vec<(SortKey, usize)>,
+    /// The matching rows, as shown.
+    shown: Vec<usize>,
+    cursor: Option<T::Key>,
+    cursor_at: usize,
+    /// Drawing keeps this, since only it knows how many rows fit.
+    scroll: Cell<usize>,
+    marks: HashSet<T::Key>,
+    filter_text: String,
+    filter: Filter,
+    sort: Sort,
+}
+
+impl<T: Item> Default for Table<T> {
+    fn default() -> Self {
+        Self {
+            rows: Vec::new(),
+            haystacks: Vec::new(),
+            matching: Vec::new(),
+            places: HashMap::new(),
+            order: Vec::new(),
+            shown: Vec::new(),
+            cursor: None,
+            cursor_at: 0,
+            scroll: Cell::new(0),
+            marks: HashSet::new(),
+            filter_text: String::new(),
+            filter: Filter::default(),
+            sort: Sort::default(),
+        }
+    }
+}
+
+impl<T: Item> Table<T> {
+    pub fn replace(&mut self, rows: Vec<T>) {
+        (self.rows, self.haystacks, self.matching, self.places, self.order) = Default::default();
+        self.merge(rows);
+        self.marks.retain(|key| self.places.contains_key(key));
+    }
+
+    pub fn merge(&mut self, rows: Vec<T>) {
+        let mut changed = HashSet::new();
+        let known = self.rows.len();
+        for row in rows {
+            let haystack = row.haystack();
+            let matches = self.filter.matches(&haystack);
+            let at = *self.places.entry(row.key()).or_insert(self.rows.len());
+            if at == self.rows.len() {
+                self.rows.push(row);
+                self.haystacks.push(haystack);
+                self.matching.push(matches);
+            } else {
+                (self.rows[at], self.haystacks[at], self.matching[at]) = (row, haystack, matches);
+                changed.extend((at < known).then_some(at));
+            }
+        }
+        if !changed.is_empty() {
+            let mut is_changed = vec![false; known];
+            changed.iter().for_each(|at| is_changed[*at] = true);
+            self.order.retain(|(_, at)| !is_changed[*at]);
+        }
+        let placed = changed.into_iter().chain(known..self.rows.len());
+        self.order.extend(placed.map(|at| (self.rows[at].sort_key(self.sort.column), at)));
+        // The stable sort makes one pass over what is in order already.
+        self.order.sort();
+        self.show();
+    }
+
+    fn show(&mut self) {
+        self.shown.clear();
+        self.shown.extend(self.order.iter().map(|(_, at)| *at).filter(|at| self.matching[*at]));
+        if self.sort.reversed {
+            self.shown.reverse();
+        }
+        let row = self.cursor.as_ref().and_then(|key| self.places.get(key));
+        let still_shown = row.and_then(|row| self.shown.iter().position(|at| at == row));
+        self.place_cursor(still_shown.unwrap_or(self.cursor_at));
+    }
+
+    fn place_cursor(&mut self, position: usize) {
+        self.cursor_at = position.min(self.shown.len().saturating_sub(1));
+        self.cursor = self.current().map(Item::key);
+    }
+
+    pub fn current(&self) -> Option<&T> {
+        self.shown.get(self.cursor_at).map(|at| &self.rows[*at])
+    }
+
+    pub fn get(&self, key: &T::Key) -> Option<&T> {
+        self.places.get(key).map(|at| &self.rows[*at])
+    }
+
+    pub fn all(&self) -> &[T] {
+        &self.rows
+    }
+
+    pub fn shown(&self) -> impl Iterator<Item = &T> {
+        self.shown.iter().map(|at| &self.rows[*at])
+    }
+
+    /// What an action applies to: the marked rows in order, or with none marked, the one under the cursor.
+    pub fn chosen(&self) -> Vec<&T> {
+        if self.marks.is_empty() {
+            return self.current().into_iter().collect();
+        }
+        self.order.iter().map(|(_, at)| &self.rows[*at]).filter(|row| self.marks.contains(&row.key())).collect()
+    }
+}
+
+/// One line of a table on the screen.
+pub struct Line {
+    pub cells: Vec<Text>,
+    pub is_current: bool,
+    pub is_marked: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Tally {
+    pub position: usize,
+    pub shown: usize,
+    pub all: usize,
+    pub marked: usize,
+}
+
+/// What can be done with a table without knowing its kind of row.
+pub trait AnyTable {
+    fn columns(&self) -> &'static [Column];
+    fn fields(&self) -> &'static [&'static str];
+    fn tally(&self) -> Tally;
+    fn filter_text(&self) -> &str;
+    fn set_filter(&mut self, text: &str);
+    fn sort(&self) -> Sort;
+    fn set_sort(&mut self, sort: Sort);
+    fn move_cursor(&mut self, motion: Motion, page: usize);
+    fn toggle_mark(&mut self);
+    /// Marks all that are shown, or unmarks them if they all are.
+    fn toggle_all_marks(&mut self);
+    fn clear_marks(&mut self);
+    fn lines(&self, height: usize, clock: &Clock) -> Vec<Line>;
+    fn facts(&self, clock: &Clock) -> Vec<Fact>;
+    fn copy_text(&self) -> String;
+}
+
+impl<T: Item> AnyTable for Table<T> {
+    fn columns(&self) -> &'static [Column] {
+        T::COLUMNS
+    }
+
+    fn fields(&self) -> &'static [&'static str] {
+        T::FIELDS
+    }
+
+    fn tally(&self) -> Tally {
+        Tally { position: self.cursor_at, shown: self.shown.len(), all: self.rows.len(), marked: self.marks.len() }
+    }
+
+    fn filter_text(&self) -> &str {
+        &self.filter_text
+    }
+
+    fn set_filter(&mut self, text: &str) {
+        if text == self.filter_text {
+            return;
+        }
+        (self.filter, self.filter_text) = (Filter::parse(text, T::FIELDS), text.to_owned());
+        self.matching.clear();
+        self.matching.extend(self.haystacks.iter().map(|haystack| self.filter.matches(haystack)));
+        // If the filter hides the cursor's row, the first match takes its place.
+        self.cursor_at = 0;
+        self.show();
+    }
+
+    fn sort(&self) -> Sort {
+        self.sort
+    }
+
+    fn set_sort(&mut self, sort: Sort) {
+        if sort.column != self.sort.column {
+            self.order.clear();
+            self.order.extend(self.rows.iter().enumerate().map(|(at, row)| (row.sort_key(sort.column), at)));
+            self.order.sort_by_key(|(key, _)| *key);
+        }
+        // Whoever sorts wants to see what comes first.
+        (self.sort, self.cursor, self.cursor_at) = (sort, None, 0);
+        self.show();
+    }
+
+    fn move_cursor(&mut self, motion: Motion, page: usize) {
+        self.place_cursor(motion.apply(self.cursor_at, page, self.shown.len().saturating_sub(1)));
+    }
+
+    fn toggle_mark(&mut self) {
+        if let Some(key) = self.cursor.clone().filter(|key| !self.marks.remove(key)) {
+            self.marks.insert(key);
+        }
+        self.move_cursor(Motion::Down, 0);
+    }
+
+    fn toggle_all_marks(&mut self) {
+        let (keys, before): (Vec<T::Key>, _) = (self.shown().map(Item::key).collect(), self.marks.len());
+        self.marks.extend(keys.iter().cloned());
+        if self.marks.len() == before {
+            for key in &keys {
+                self.marks.remove(key);
+            }
+        }
+    }
+
+    fn clear_marks(&mut self) {
+        self.marks.clear();
+    }
+
+    fn lines(&self, height: usize, clock: &Clock) -> Vec<Line> {
+        let lowest = (self.cursor_at + 1).saturating_sub(height);
+        let first = self.scroll.get().min(self.shown.len().saturating_sub(height)).min(self.cursor_at).max(lowest);
+        self.scroll.set(first);
+        let line = |(position, at): (usize, &usize)| {
+            let row = &self.rows[*at];
+            Line {
+                cells: row.cells(clock),
+                is_current: position == self.cursor_at,
+                is_marked: self.marks.contains(&row.key()),
+            }
+        };
+        self.shown.iter().enumerate().skip(first).take(height).map(line).collect()
+    }
+
+    fn facts(&self, clock: &Clock) -> Vec<Fact> {
+        self.current().map(|row| row.facts(clock)).unwrap_or_default()
+    }
+
+    fn copy_text(&self) -> String {
+        self.chosen().into_iter().map(Item::copy_text).collect::<Vec<_>>().join("\n")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::domain::job::JobStatus;
+    use crate::domain::job::tests::sample;
+    use crate::protocol::JobRow;
+
+    fn row(number: u64, running: bool) -> JobRow {
+        let job = sample(number, if running { JobStatus::Running } else { JobStatus::Failed });
+        JobRow { job, callback: None, server_type: None, cancelling: false, overdue: false, stale: false }
+    }
+
+    proptest! {
+        #![proptest_config(crate::domain::seeded())]
+
+        #[test]
+        fn the_cursor_and_the_marks_stay_on_their_rows_whatever_arrives(
+            batches in prop::collection::vec(prop::collection::vec((0..40u64, any::<bool>()), 0..6), 0..12),
+        ) {
+            let mut table = Table::default();
+            table.replace(vec![row(10, true), row(20, true), row(30, true)]);
+            table.toggle_mark();
+            let (marked, current) = (table.chosen()[0].job.id, table.current().unwrap().job.id);
+            for batch in batches {
+                table.merge(batch.into_iter().map(|(number, running)| row(number, running)).collect());
+                prop_assert_eq!(table.current().unwrap().job.id, current);
+                prop_assert_eq!(table.chosen().iter().map(|row| row.job.id).collect::<Vec<_>>(), [marked]);
+                prop_assert_eq!(table.shown().count(), table.all().len());
+                prop_assert!(table.shown().map(|row| row.sort_key(None)).is_sorted());
+            }
+        }
+    }
+}
