@@ -61,7 +61,7 @@ impl Engine {
         }
         self.update_board(|board| attempt.job.into_iter().for_each(|job| board.touch(job)));
         self.note_hosts_changed();
-        self.wake.remover.notify_one();
+        self.wake.removers.wake();
         Ok(())
     }
 

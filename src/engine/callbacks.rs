@@ -118,7 +118,7 @@ impl Engine {
         work: impl FnOnce(&Db, Context) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (setup, charge) = (self.setup(), self.charge.lock().clone());
-        let holds = self.vitals.lock().holds.iter().map(|(backend, (_, _, why))| (*backend, why.clone())).collect();
+        let holds = self.reasons_for_holds();
         self.store.read(move |db| work(db, Context { setup, pauses: db.pauses()?, holds, charge })).await
     }
 

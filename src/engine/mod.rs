@@ -65,8 +65,7 @@ enum Charge {
 #[derive(Default)]
 struct Wakers {
     scheduler: Notify,
-    remover: Notify,
-    removals_hurried: std::sync::atomic::AtomicBool,
+    removers: removal::Removers,
     controller: Arc<Notify>,
     local: Arc<Notify>,
 }
@@ -156,9 +155,10 @@ impl Engine {
     fn start_driving(self: &Arc<Self>, charge: Charge) {
         *self.charge.lock() = charge;
         self.spawn(self.clone().schedule());
-        self.spawn(self.clone().remove_hosts());
-        self.spawn(self.clone().watch_jobs(Backend::Local));
-        self.spawn(self.clone().watch_jobs(Backend::Awx));
+        for backend in [Backend::Local, Backend::Awx] {
+            self.spawn(self.clone().remove_hosts(backend));
+            self.spawn(self.clone().watch_jobs(backend));
+        }
     }
 
     fn is_in_charge(&self) -> bool {

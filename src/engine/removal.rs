@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use tokio::sync::Notify;
 
 use super::setup::Setup;
 use super::webhook::post;
@@ -16,12 +17,39 @@ use crate::domain::Result;
 use crate::domain::audit::{Deed, ENGINE, NoticeKind};
 use crate::domain::callback::{Cleanup, State};
 use crate::domain::host::{HostRecord, InventoryRef, RemovalDuty};
+use crate::domain::job::Backend;
 use crate::domain::text::{elapsed, later, quoted};
 use crate::store::Db;
 
 const TICK: Duration = Duration::from_secs(1);
 const IDLE_TICK: Duration = Duration::from_secs(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+
+#[derive(Default)]
+struct Remover {
+    waker: Notify,
+    hurried: AtomicBool,
+}
+
+/// Each backend has its own, so that a stalled controller holds up no local clean-up.
+#[derive(Default)]
+pub struct Removers([Remover; 2]);
+
+impl Removers {
+    fn of(&self, backend: Backend) -> &Remover {
+        &self.0[usize::from(backend == Backend::Local)]
+    }
+
+    pub fn wake(&self) {
+        self.0.iter().for_each(|remover| remover.waker.notify_one());
+    }
+
+    /// Tries every waiting removal now, whatever its back-off.
+    pub fn hurry(&self, backend: Backend) {
+        self.of(backend).hurried.store(true, Ordering::Relaxed);
+        self.of(backend).waker.notify_one();
+    }
+}
 
 #[derive(Clone)]
 enum Progress {
@@ -77,18 +105,13 @@ async fn renamed_or_gone(backend: &dyn Inventory, duty: &RemovalDuty) -> Progres
 }
 
 impl Engine {
-    /// Tries every waiting removal now, whatever its back-off.
-    pub(super) fn hurry_removals(&self) {
-        self.wake.removals_hurried.store(true, Ordering::Relaxed);
-        self.wake.remover.notify_one();
-    }
-
-    pub(super) async fn remove_hosts(self: Arc<Self>) {
+    pub(super) async fn remove_hosts(self: Arc<Self>, backend: Backend) {
+        let remover = self.wake.removers.of(backend);
         loop {
-            let hurried = self.wake.removals_hurried.swap(false, Ordering::Relaxed);
+            let hurried = remover.hurried.swap(false, Ordering::Relaxed);
             let mut by_inventory: BTreeMap<_, Vec<RemovalDuty>> = BTreeMap::new();
             for duty in self.store.read(|db| db.duties()).await.unwrap_or_default() {
-                if self.drives(duty.callback) {
+                if duty.inventory.backend == backend && self.drives(duty.callback) {
                     by_inventory.entry((duty.inventory.clone(), duty.controller.clone())).or_default().push(duty);
                 }
             }
@@ -99,7 +122,7 @@ impl Engine {
                     self.discharge(&inventory, controller, duties).await;
                 }
             }
-            doze(&self.wake.remover, tick).await;
+            doze(&remover.waker, tick).await;
         }
     }
 

@@ -123,6 +123,14 @@ impl Engine {
             .insert(backend, (Instant::now() + backoff(tries, LONGEST_HOLD), tries, format!("waiting: {problem}")));
     }
 
+    /// A hold stays on record until a launch works, which may be long after its cause has passed.
+    pub(super) fn reasons_for_holds(&self) -> Vec<(Backend, String)> {
+        let is_down = !self.controller_is_answering();
+        let mut holds = self.vitals.lock().holds.clone();
+        holds.retain(|backend, (until, ..)| *until > Instant::now() || (*backend == Backend::Awx && is_down));
+        holds.into_iter().map(|(backend, (_, _, why))| (backend, why)).collect()
+    }
+
     pub(super) fn release_backend(&self, backend: Backend) {
         if self.vitals.lock().holds.remove(&backend).is_some() {
             self.new_epoch();

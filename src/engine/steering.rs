@@ -98,7 +98,7 @@ impl Engine {
                 })
             })
             .await
-            .inspect(|_| self.wake.remover.notify_one())
+            .inspect(|_| self.wake.removers.wake())
     }
 
     /// Shows the job as cancelling at once, since the backend can take seconds to answer.

@@ -86,7 +86,7 @@ impl Engine {
         };
         // A job that ends may be the one that kept a host from being removed.
         if jobs.iter().any(|job| !job.status.is_active() && wanted.contains(&job.id.number)) {
-            self.hurry_removals();
+            self.wake.removers.hurry(backend);
         }
         self.update_board(|board| {
             if setup.controller_url() == self.setup().controller_url() {

@@ -68,3 +68,13 @@ fn a_failed_delete_is_tried_again_and_one_whose_reply_was_lost_counts_as_done() 
     assert_eq!(rig.wait_for(&id, "cleanup", "removed")["state"], "done");
     assert_eq!(awx.host_names(PROVISIONING), NO_HOSTS);
 }
+
+#[test]
+fn a_delete_that_stalls_on_the_controller_holds_up_no_local_cleanup() {
+    let (awx, rig) = Rig::on_awx("[types.note]\ncommand = [\"true\"]");
+    rig.edit_config("[awx]", "[awx]\ntimeout = \"1h\"");
+    let stalled = awx.hold_before("DELETE", "");
+    rig.start("RHEL", 1);
+    stalled.wait();
+    rig.wait_for(&rig.start("note", 2), "cleanup", "removed");
+}

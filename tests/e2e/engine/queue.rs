@@ -88,7 +88,7 @@ fn types_match_by_alias_and_in_any_case_and_an_unknown_one_needs_a_choice() {
 }
 
 #[test]
-fn two_operators_approving_at_once_start_one_job() {
+fn several_operators_approving_at_once_start_one_job() {
     let rig = Rig::new(Site::new(NOTE));
     let id = rig.call("note", 1);
     let mut codes = std::thread::scope(|scope| {
