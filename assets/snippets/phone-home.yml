@@ -1,4 +1,3 @@
-#cloud-config
 # Asks hostgate to provision this machine, at the end of its first boot.
 # cloud-init writes the URL to its log, so prefer a token with --uses 1.
 ---

@@ -108,6 +108,9 @@ fn oddity(value: &str) -> Option<&'static str> {
 }
 
 fn parsed<T: FromStr<Err = Problem>>(key: &str, entry: &Entry) -> Result<T> {
+    if let Some(what) = oddity(&entry.value) {
+        return Err(on_line(entry.line, format!("{what} part of the value of {key}; leave only the value")));
+    }
     entry.value.parse().map_err(|problem| on_line(entry.line, format!("{key}: {problem}")))
 }
 
@@ -121,7 +124,8 @@ pub fn parse(text: &str, mut warn: impl FnMut(String)) -> Result<Settings> {
         if !KEYS.contains(&key.as_str()) {
             let guess = nearest(key, KEYS).map(|known| format!("; did you mean {known}?")).unwrap_or_default();
             warn(format!("line {}: this key is not used{guess}", entry.line));
-        } else if let Some(what) = oddity(&entry.value) {
+        } else if let Some(what) = oddity(&entry.value).filter(|_| !["hostname", "fingerprint"].contains(&key.as_str()))
+        {
             warn(format!("line {}: {what} part of the value of {key}", entry.line));
         }
     }

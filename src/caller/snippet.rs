@@ -105,7 +105,9 @@ impl Site {
         let base = self.url.to_string().replace('$', "%24").replacen("://", &format!("://token:{token}@"), 1);
         let query = self.server_type.as_ref().map(|name| format!("?type={}", in_url(name))).unwrap_or_default();
         let trust = self.authority()?.map(|pem| fill(PHONE_HOME_CA, &[("CERTIFICATE", pem.replace('\n', "\n      "))]));
-        Ok(fill(PHONE_HOME, &[("URL", format!("{base}/v1/phone-home{query}"))]) + &trust.unwrap_or_default())
+        let call = fill(PHONE_HOME, &[("URL", format!("{base}/v1/phone-home{query}"))]);
+        // The marker is added here because yamllint takes it for a malformed comment.
+        Ok(format!("#cloud-config\n{call}{}", trust.unwrap_or_default()))
     }
 
     /// A unit that feeds the curl script to a shell.

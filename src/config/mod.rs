@@ -3,6 +3,7 @@
 pub mod edit;
 pub mod file;
 mod home;
+mod pasted;
 pub mod sections;
 mod types;
 pub mod values;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::pasted;
 use crate::domain::text::{nearest, quoted};
 use crate::domain::{Problem, Result};
 
@@ -93,7 +94,8 @@ fn yaml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
     let options = serde_saphyr::options! { with_snippet: false };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         Problem::invalid(format!(
-            "{error}; it must be a playbook or variables file in which stypes maps types to a Template"
+            "{error}; it must be a playbook or variables file in which stypes maps types to a Template{}",
+            pasted::hint(text)
         ))
     })
 }
@@ -124,7 +126,10 @@ pub fn mappings(text: &str) -> Result<Vec<Mapping>> {
         }
     }
     if found.is_empty() {
-        return Err(Problem::invalid("it has no stypes under a play's vars; import the file that sets that variable"));
+        return Err(Problem::invalid(format!(
+            "it has no stypes under a play's vars; import the file that sets that variable{}",
+            pasted::hint(text)
+        )));
     }
     Ok(found)
 }

@@ -91,6 +91,8 @@ fn a_playbook_that_cannot_be_understood_changes_nothing_and_says_why() {
     for (playbook, cause) in [
         ("- hosts: localhost".into(), "no stypes"),
         (String::new(), "no stypes"),
+        (format!("```yaml\n{PLAYBOOK}```"), "line 1 is a Markdown fence"),
+        (PLAYBOOK.replace("hosts: ", "hosts:\u{a0}"), "line 2 holds a no-break"),
         (PLAYBOOK.replace("Template: Provision Linux", "Template: \"{{ linux }}\""), "is Jinja"),
         (PLAYBOOK.replace("Template:", "Tempalte:"), "is `Tempalte` meant"),
         (PLAYBOOK.replace("8.10", "rhel"), "are one type"),

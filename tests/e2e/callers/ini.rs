@@ -79,6 +79,7 @@ fn a_file_that_is_ambiguous_is_refused_by_line_or_key_and_never_quoted() {
         (text.replace("username", "#"), "username is missing"),
         (text.replace("RHEL", ""), "server_type is missing"),
         (text.replace("http://", "ftp://"), "line 2: hostname"),
+        (text.replace("\nusername", "/ # lab\nusername"), "line 2: what looks like a comment is part of the value"),
         (format!("{text}fingerprint=abc"), "line 7: fingerprint"),
         (String::new(), "no [provision] section"),
     ];
