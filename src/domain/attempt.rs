@@ -5,6 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::audit::NO_REASON;
 use super::callback::CallbackId;
 use super::job::{Job, JobId};
 use super::plan::Plan;
@@ -140,6 +141,9 @@ impl fmt::Display for Pause {
             Some(name) => write!(f, "{name} is paused")?,
             None => write!(f, "all launches are paused")?,
         }
-        if self.brake { write!(f, ": {}", self.reason) } else { write!(f, " by {}", self.by) }
+        if !self.brake {
+            write!(f, " by {}", self.by)?;
+        }
+        if self.reason == NO_REASON { Ok(()) } else { write!(f, ": {}", self.reason) }
     }
 }

@@ -9,6 +9,8 @@ use super::callback::CallbackId;
 
 /// The actor of what the engine does by itself.
 pub const ENGINE: &str = "hostgate";
+/// Recorded for a decision that came without a reason.
+pub const NO_REASON: &str = "no reason given";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
 #[serde(rename_all = "snake_case")]

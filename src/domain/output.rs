@@ -1,5 +1,7 @@
 //! Reading what Ansible prints.
 
+use serde_json::Value;
+
 use super::job::{HostSummary, TaskFailure};
 use super::text::is_unprintable;
 use super::variables::shown;
@@ -73,6 +75,29 @@ pub fn recap(output: &str, host: &str) -> Option<HostSummary> {
     Some(HostSummary { ok: count("ok=")?, failed: count("failed=")?, unreachable: count("unreachable=")? })
 }
 
+/// Why a task failed, from its result. For a loop or a command, `msg` alone says only that it did.
+pub fn cause(result: &Value) -> Option<String> {
+    const LAST_LINES: usize = 3;
+    let mut items = result["results"].as_array().into_iter().flatten();
+    if let Some(cause) = items.find(|item| item["failed"] == true || item["unreachable"] == true).and_then(cause) {
+        return Some(cause);
+    }
+    let first_of = |keys: &[&str]| {
+        let given = keys.iter().map(|key| &result[key]).filter(|value| !value.is_null());
+        given.map(shown).find(|text| !text.trim().is_empty())
+    };
+    let message = first_of(&["msg", "censored"]);
+    let printed_says_more = message.is_none() || result["rc"].as_i64().is_some_and(|code| code != 0);
+    let printed = first_of(&["stderr", "module_stderr", "stdout"]).filter(|_| printed_says_more).map(|text| {
+        let lines: Vec<&str> = text.trim().lines().collect();
+        lines[lines.len().saturating_sub(LAST_LINES)..].join(" ")
+    });
+    match (message, printed) {
+        (Some(message), Some(printed)) if !message.contains(&printed) => Some(format!("{message}: {printed}")),
+        (message, printed) => message.or(printed),
+    }
+}
+
 /// The last failure in plain `output` that the play did not ignore.
 pub fn last_failure(output: &str) -> Option<TaskFailure> {
     let (mut task, mut failure, mut before_it) = ("", None, None);
@@ -85,11 +110,10 @@ pub fn last_failure(output: &str) -> Option<TaskFailure> {
             failure.clone_from(&before_it);
         } else if FAILURE_STARTS.iter().any(|start| line.starts_with(start)) {
             // The result is JSON, which may run over several lines.
-            let result = line.find(" => {").and_then(|at| {
-                serde_json::Deserializer::from_str(&rest[at + 4..]).into_iter::<serde_json::Value>().next()?.ok()
-            });
-            let said = result
-                .and_then(|result| ["msg", "stderr", "censored"].iter().find_map(|key| result.get(key).map(shown)));
+            let result = line
+                .find(" => {")
+                .and_then(|at| serde_json::Deserializer::from_str(&rest[at + 4..]).into_iter::<Value>().next()?.ok());
+            let said = result.as_ref().and_then(cause);
             failure = Some(TaskFailure { task: task.into(), message: said.unwrap_or_else(|| line.into()) });
         }
         rest = after;
@@ -118,6 +142,27 @@ mod tests {
     #[test]
     fn the_failure_is_the_one_that_was_not_ignored() {
         assert_eq!(last_failure(RUN).unwrap().to_string(), "base : Install [x]: No package");
+    }
+
+    #[test]
+    fn the_cause_is_the_failed_items_or_what_the_command_printed_last() {
+        use serde_json::json;
+        let command = json!({"failed": true, "msg": "non-zero return code", "rc": 1, "stderr": "a\nb\nc\nexpired\n"});
+        for (result, wanted) in [
+            (
+                json!({"msg": "One or more items failed", "results": [{"msg": "ok"}, command]}),
+                "non-zero return code: b c expired",
+            ),
+            (
+                json!({"msg": "non-zero return code", "rc": 2, "stderr": "", "stdout": "usage"}),
+                "non-zero return code: usage",
+            ),
+            (json!({"msg": "No package", "rc": 0, "stdout": "noise", "results": ["text"]}), "No package"),
+            (json!({"censored": "hidden by no_log"}), "hidden by no_log"),
+        ] {
+            assert_eq!(cause(&result).as_deref(), Some(wanted));
+        }
+        assert_eq!(cause(&json!(null)), None);
     }
 
     #[test]

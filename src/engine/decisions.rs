@@ -8,7 +8,7 @@ use super::Engine;
 use crate::backends::Selection;
 use crate::config::Config;
 use crate::domain::attempt::{Attempt, Cause, Marker};
-use crate::domain::audit::Deed;
+use crate::domain::audit::{Deed, NO_REASON};
 use crate::domain::callback::{Callback, CallbackId, Decision, State};
 use crate::domain::job::JobInputs;
 use crate::domain::plan::Plan;
@@ -23,8 +23,8 @@ const LONGEST_REASON: usize = 1000;
 /// A preview is still useful without the backend's part.
 const PREVIEW_PATIENCE: Duration = Duration::from_secs(3);
 
-pub(super) fn reason_or(given: Option<String>, default: &str) -> String {
-    clipped(given.as_deref().map(str::trim).filter(|reason| !reason.is_empty()).unwrap_or(default), LONGEST_REASON)
+pub(super) fn recorded_reason(given: Option<String>) -> String {
+    clipped(given.as_deref().map(str::trim).filter(|reason| !reason.is_empty()).unwrap_or(NO_REASON), LONGEST_REASON)
 }
 
 pub(super) fn new_attempt(callback: CallbackId, cause: Cause, plan: Plan, not_before: Timestamp) -> Attempt {
@@ -87,7 +87,7 @@ impl Engine {
     pub(super) async fn approve(&self, by: String, ask: Approve) -> Result<CallbackRow> {
         let (id, setup) = (ask.id, self.setup());
         let callback = self.store.read(move |db| db.callback(id)).await?;
-        let mut reason = reason_or(ask.reason, "no reason given");
+        let mut reason = recorded_reason(ask.reason);
         if ask.force && !callback.warnings.is_empty() {
             reason += &format!(" (accepting {})", joined(callback.warnings.iter().map(|warning| warning.code), ", "));
         }
@@ -118,8 +118,7 @@ impl Engine {
     }
 
     pub(super) async fn deny(&self, by: String, Deny { id, reason }: Deny) -> Result<CallbackRow> {
-        let (callback, reason) =
-            (self.store.read(move |db| db.callback(id)).await?, reason_or(reason, "no reason given"));
+        let (callback, reason) = (self.store.read(move |db| db.callback(id)).await?, recorded_reason(reason));
         callback.require_pending()?;
         if callback.source.is_gate() {
             self.decide_at_gate(&callback, false, by, reason).await?;

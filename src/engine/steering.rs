@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::Engine;
 use super::conclusion::{Ending, conclude};
-use super::decisions::{enqueue, plan_for, reason_or, require_as_seen};
+use super::decisions::{enqueue, plan_for, recorded_reason, require_as_seen};
 use crate::domain::attempt::{Attempt, Cause, Pause, Step};
 use crate::domain::audit::Deed;
 use crate::domain::callback::{Callback, CallbackId, State};
@@ -36,7 +36,7 @@ impl Engine {
     }
 
     pub(super) async fn cancel(&self, by: String, Cancel { subject, reason }: Cancel) -> Result<Effect> {
-        let reason = reason_or(reason, "no reason given");
+        let reason = recorded_reason(reason);
         let callback = self.callback_behind(subject).await?.map(|callback| callback.id);
         let stop = match (subject, callback) {
             (_, Some(id)) => self.ask_attempt_to_stop(id, subject, by.clone(), reason.clone()).await?,
@@ -122,7 +122,7 @@ impl Engine {
     }
 
     pub(super) async fn relaunch(&self, by: String, ask: Relaunch) -> Result<Effect> {
-        let (subject, reason, setup) = (ask.subject, reason_or(ask.reason, "no reason given"), self.setup());
+        let (subject, reason, setup) = (ask.subject, recorded_reason(ask.reason), self.setup());
         let Some(callback) = self.callback_behind(subject).await? else {
             let (Subject::Job(old), None) = (subject, &ask.server_type) else {
                 return Err(Problem::refused(format!("hostgate did not start {subject}, so it has no type to change")));
@@ -170,7 +170,7 @@ impl Engine {
     }
 
     pub(super) async fn set_pause(&self, by: String, ask: SetPause) -> Result<PauseChange> {
-        let (setup, reason) = (self.setup(), reason_or(ask.reason, "no reason given"));
+        let (setup, reason) = (self.setup(), recorded_reason(ask.reason));
         let change = self
             .store
             .write(move |db| {

@@ -9,9 +9,8 @@ use parking_lot::Mutex;
 use super::Awx;
 use super::wire::{Event, HostSummaryRow, JobRow, Node, WORKFLOW_JOB};
 use crate::domain::job::{HostSummary, Job, JobStatus, Outcome, TaskFailure};
-use crate::domain::text::elapsed;
-use crate::domain::variables::shown;
-use crate::domain::{Problem, Result};
+use crate::domain::text::{elapsed, joined};
+use crate::domain::{Problem, Result, output};
 
 /// AWX can leave a job's events unfinished for good. After this long, what is there is all there will be.
 const EVENTS_SETTLE_WITHIN: std::time::Duration = std::time::Duration::from_secs(300);
@@ -83,12 +82,14 @@ impl Awx {
         }
         let query = [("event__in", "runner_on_failed,runner_on_unreachable,error"), ("order_by", "-counter")];
         let events: Vec<Event> = self.http.first(&events_route(kind, id), &query, 20).await?;
-        Ok(events.into_iter().find(|event| event.event_data["ignore_errors"] != true).map(|event| {
-            let result = &event.event_data["res"];
-            let said = ["msg", "stderr", "censored"].into_iter().find_map(|key| result.get(key)).map(shown);
-            let printed = || crate::domain::output::plain(event.stdout.as_deref().unwrap_or_default());
-            TaskFailure { message: said.unwrap_or_else(printed), task: event.task.unwrap_or_default() }
-        }))
+        let printed = |event: &Event| output::plain(event.stdout.as_deref().unwrap_or_default());
+        if let Some(event) = events.into_iter().find(|event| event.event_data["ignore_errors"] != true) {
+            let message = output::cause(&event.event_data["res"]).unwrap_or_else(|| printed(&event));
+            return Ok(Some(TaskFailure { message, task: event.task.unwrap_or_default() }));
+        }
+        // A playbook that does not parse, or a limit that matches nothing, fails with no task and only prints why.
+        let last: Vec<Event> = self.http.first(&events_route(kind, id), &[("order_by", "-counter")], 30).await?;
+        Ok(output::last_failure(&joined(last.iter().rev().map(printed), "\n")))
     }
 
     /// For a workflow, the sum over the jobs of its nodes.

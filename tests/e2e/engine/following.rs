@@ -41,6 +41,16 @@ fn only_a_job_that_did_work_on_the_host_is_done_and_a_failed_host_stays() {
 }
 
 #[test]
+fn a_job_that_fails_before_any_task_gives_the_error_that_it_printed() {
+    let (awx, rig) = Rig::behaving(Behavior::succeed().stay_pending(), "");
+    awx.add_host(PROVISIONING, crate::support::awx::Host::new("bastion"));
+    let (id, _) = rig.start_job("RHEL", 1);
+    awx.remove_host(awx.host(PROVISIONING, &machine(1).host).unwrap().id);
+    awx.finish_all_jobs();
+    rig.ends(&id, "failed", "leaves us with no hosts to target");
+}
+
+#[test]
 fn a_host_whose_ssh_is_not_up_is_retried_a_bounded_number_of_times() {
     let (awx, rig) = Rig::on_awx(QUICK_RETRIES);
     awx.next_jobs(PROVISION_LINUX, 4, Behavior::unreachable("Connection refused"));

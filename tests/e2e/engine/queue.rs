@@ -120,7 +120,7 @@ fn a_pause_holds_launches_across_a_restart_while_calls_are_still_taken() {
     let held = rig.start("note", 1);
     rig.restart();
     rig.provision("other", 2).1.expect(0, "done");
-    assert_eq!(rig.callback(&held)["reason"], "note is paused by tester");
+    assert_eq!(rig.callback(&held)["reason"], "note is paused by tester: mirror is down");
 
     rig.run(&["pause"]).expect(0, "paused all types");
     rig.run(&["resume", "note"]).expect(0, "still paused");
