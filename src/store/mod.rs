@@ -26,6 +26,8 @@ use crate::domain::{Problem, Result};
 
 /// Bounds how long the first write of a batch waits for the rest.
 const MOST_WRITES_PER_COMMIT: usize = 256;
+/// More than any one callback writes.
+const HEADROOM_BYTES: i64 = 256 * 1024;
 
 impl From<rusqlite::Error> for Problem {
     fn from(error: rusqlite::Error) -> Self {
@@ -99,10 +101,16 @@ fn stopped() -> Problem {
 
 /// Group commit: writes that queued up during one sync share the next.
 fn write_in_batches(connection: &Connection, queue: &mpsc::Receiver<Write>, committed: &watch::Sender<()>) {
-    let db = Db(connection);
+    let (db, mut has_failed) = (Db(connection), false);
     while let Ok(first) = queue.recv() {
         let changes_before = connection.total_changes();
-        let begun = db.run("BEGIN IMMEDIATE", []).and_then(|_| db.last_audit_id());
+        let begun = db.run("BEGIN IMMEDIATE", []).and_then(|_| {
+            // A nearly full disk still takes small writes, and would pass for ready while it refuses every callback.
+            if has_failed {
+                db.run("INSERT OR REPLACE INTO meta VALUES ('headroom', randomblob(?))", [HEADROOM_BYTES])?;
+            }
+            db.last_audit_id()
+        });
         // On a full disk SQLite may roll the whole batch back by itself. What follows must not run outside it.
         let intact =
             || begun.clone().and_then(|last| if connection.is_autocommit() { Err(rolled_back()) } else { Ok(last) });
@@ -115,6 +123,9 @@ fn write_in_batches(connection: &Connection, queue: &mpsc::Receiver<Write>, comm
             let _ = db.run("ROLLBACK", []);
         } else if connection.total_changes() != changes_before {
             committed.send_replace(());
+        }
+        if std::mem::replace(&mut has_failed, outcome.is_err()) && outcome.is_ok() {
+            let _ = db.run("DELETE FROM meta WHERE key = 'headroom'", []);
         }
         answers.into_iter().for_each(|answer| answer(outcome.clone()));
     }

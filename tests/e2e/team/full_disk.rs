@@ -111,6 +111,8 @@ fn a_full_disk_answers_503_acknowledges_nothing_falsely_and_recovers() {
         }
         assert!((2..200).contains(&acknowledged.len()), "{} calls were taken", acknowledged.len());
         assert_eq!(engine.readiness(), 503);
+        engine.leave_room(Some(16 * 1024));
+        assert_eq!(engine.readiness(), 503, "room for a probe is not room for a callback");
 
         engine.leave_room(None);
         assert_eq!((call(500).0, engine.readiness()), (202, 200));
