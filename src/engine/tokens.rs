@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
@@ -15,6 +16,8 @@ use crate::protocol::{CreateToken, TokenRow};
 use crate::secrets::hashing::{looks_generated, sha256, token_hash};
 use crate::secrets::{ExposeSecret, Secret};
 
+const MOST_FAILED_LOGINS: u32 = 30;
+const MOST_GUESSES: u32 = 10;
 const MOST_REMEMBERED_HASHES: usize = 4096;
 const LONGEST_NAME: usize = 150;
 
@@ -37,11 +40,21 @@ impl From<Problem> for LoginFailure {
 
 #[derive(Default)]
 pub struct Logins {
-    failures: Throttle,
+    failures: Throttle<MOST_FAILED_LOGINS>,
+    /// The lock also keeps slow hashing to one core.
+    passwords: Arc<tokio::sync::Mutex<Passwords>>,
+}
+
+#[derive(Default)]
+struct Passwords {
     /// Only new wrong passwords count here, so that one machine stuck on an old one does not lock out its rack.
-    guesses: Throttle,
-    /// Slow hashes by the quick hash of their secret. The lock also keeps slow hashing to one core.
-    slow_hashes: tokio::sync::Mutex<HashMap<String, String>>,
+    guesses: Throttle<MOST_GUESSES>,
+    /// By the quick hash of their secret.
+    slow_hashes: HashMap<String, String>,
+}
+
+fn cut_short(error: tokio::task::JoinError) -> Problem {
+    Problem::unavailable(format!("the login was cut short ({error}); try again"))
 }
 
 fn row(token: Token) -> TokenRow {
@@ -49,41 +62,46 @@ fn row(token: Token) -> TokenRow {
 }
 
 impl Engine {
-    /// The hash to look for, and whether it had to be worked out the slow way.
-    async fn hash_of(&self, secret: Secret, from: IpAddr) -> Result<(String, bool), LoginFailure> {
+    /// The hash under which the store would know this secret.
+    async fn hash_of(&self, secret: Secret, from: IpAddr) -> Result<String, LoginFailure> {
         // A generated token cannot be guessed, so it is never throttled.
         if looks_generated(&secret) {
-            return Ok((token_hash(&secret, ""), false));
+            return Ok(token_hash(&secret, ""));
         }
         let (salt, any_adopted) = self.store.read(|db| Ok((db.salt()?, db.has_adopted_tokens()?))).await?;
         if !any_adopted {
-            return Ok((String::new(), false));
+            return Ok(String::new());
         }
-        let mut known = self.logins.slow_hashes.lock().await;
-        if self.logins.guesses.is_blocked(from) {
+        let mut passwords = self.logins.passwords.clone().lock_owned().await;
+        if passwords.guesses.is_blocked(from) {
             return Err(LoginFailure::Throttled);
         }
         let quick = sha256(secret.expose_secret().as_bytes());
-        if let Some(hash) = known.get(&quick) {
-            return Ok((hash.clone(), false));
+        if let Some(hash) = passwords.slow_hashes.get(&quick) {
+            return Ok(hash.clone());
         }
-        let hash = tokio::task::spawn_blocking(move || token_hash(&secret, &salt)).await;
-        let hash = hash.map_err(|error| Problem::unavailable(error.to_string()))?;
-        if known.len() >= MOST_REMEMBERED_HASHES {
-            known.clear();
-        }
-        known.insert(quick, hash.clone());
-        Ok((hash, true))
+        // A task of its own, so that a guesser who hangs up neither frees the lock early nor goes uncounted.
+        let store = self.store.clone();
+        let check = tokio::spawn(async move {
+            let hash = tokio::task::spawn_blocking(move || token_hash(&secret, &salt)).await.map_err(cut_short)?;
+            let sought = hash.clone();
+            if store.read(move |db| db.token_with_hash(&sought)).await?.is_none() {
+                passwords.guesses.count_failure(from);
+            }
+            if passwords.slow_hashes.len() >= MOST_REMEMBERED_HASHES {
+                passwords.slow_hashes.clear();
+            }
+            passwords.slow_hashes.insert(quick, hash.clone());
+            Ok(hash)
+        });
+        check.await.map_err(cut_short)?
     }
 
     /// Finds the token that `secret` is. With `name`, as from a user name, the token must be called that.
     pub async fn authenticate(&self, secret: Secret, name: Option<&str>, from: IpAddr) -> Result<Bearer, LoginFailure> {
-        let (hash, is_new_guess) = self.hash_of(secret, from).await?;
+        let hash = self.hash_of(secret, from).await?;
         let found = self.store.read(move |db| db.token_with_hash(&hash)).await?;
         let Some((id, token)) = found.filter(|(_, token)| name.is_none_or(|name| name == token.name)) else {
-            if is_new_guess {
-                self.logins.guesses.count_failure(from);
-            }
             if self.logins.failures.is_blocked(from) {
                 return Err(LoginFailure::Throttled);
             }

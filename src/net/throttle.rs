@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-const MOST_FAILURES: u32 = 30;
 const WINDOW: Duration = Duration::from_secs(60);
 const MOST_SOURCES: usize = 10_000;
 
 pub const THROTTLED: &str = "too many failed logins from this address; check the token, and try again in a minute";
 
+/// Each source's last failure, and how many it has had without a quiet minute.
 #[derive(Default)]
-pub struct Throttle(Mutex<HashMap<IpAddr, (Instant, u32)>>);
+pub struct Throttle<const MOST_FAILURES: u32>(Mutex<HashMap<IpAddr, (Instant, u32)>>);
 
 /// One IPv6 machine can use a whole /64.
 fn source(ip: IpAddr) -> IpAddr {
@@ -23,26 +23,24 @@ fn source(ip: IpAddr) -> IpAddr {
     }
 }
 
-impl Throttle {
+impl<const MOST_FAILURES: u32> Throttle<MOST_FAILURES> {
     pub fn is_blocked(&self, ip: IpAddr) -> bool {
         self.0
             .lock()
             .get(&source(ip))
-            .is_some_and(|(since, failures)| since.elapsed() < WINDOW && *failures >= MOST_FAILURES)
+            .is_some_and(|(last, failures)| last.elapsed() < WINDOW && *failures >= MOST_FAILURES)
     }
 
     pub fn count_failure(&self, ip: IpAddr) {
         let mut sources = self.0.lock();
         if sources.len() >= MOST_SOURCES {
-            sources.retain(|_, (since, failures)| since.elapsed() < WINDOW && *failures >= MOST_FAILURES);
+            sources.retain(|_, (last, failures)| last.elapsed() < WINDOW && *failures >= MOST_FAILURES);
             if sources.len() >= MOST_SOURCES / 2 {
                 sources.clear();
             }
         }
-        let (since, failures) = sources.entry(source(ip)).or_insert((Instant::now(), 0));
-        if since.elapsed() >= WINDOW {
-            (*since, *failures) = (Instant::now(), 0);
-        }
-        *failures = failures.saturating_add(1);
+        let (last, failures) = sources.entry(source(ip)).or_insert((Instant::now(), 0));
+        let before = if last.elapsed() < WINDOW { *failures } else { 0 };
+        (*last, *failures) = (Instant::now(), before.saturating_add(1));
     }
 }

@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
@@ -44,6 +45,18 @@ fn serving(config: &str) -> (Site, Server, String) {
     (site, server, token)
 }
 
+fn adopt_password(site: &Site) {
+    site.run_with_input(&["token", "create", "old", "--from-stdin"], "image-password\n").expect(0, "adopted");
+}
+
+fn assert_memory_stayed_bounded(server: &Server) {
+    if cfg!(target_os = "linux") {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
+        let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
+        assert!(peak.parse::<u32>().unwrap() < 150 * 1024, "{peak} KiB");
+    }
+}
+
 #[track_caller]
 fn assert_refused((status, answer): (u16, Value), wanted: u16, words: &str) {
     assert_eq!(status, wanted, "{answer}");
@@ -79,12 +92,12 @@ fn deep_nesting_yaml_aliases_and_long_fields_are_refused_and_leave_no_record() {
     let named = |length| json!({"server_type": "t".repeat(length)}).to_string();
     let laughs: String = (1..9).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
     for (body, words) in [
-        (in_json(128), "JSON"),
-        (in_json(30_000), "JSON"),
-        (in_yaml(&format!("a: {}", nested(16))), "extra_vars"),
-        (in_yaml(&format!("a: {}", nested(30_000))), "extra_vars"),
-        (aliases(33), "extra_vars"),
-        (in_yaml(&format!("a0: &a0 [x, x, x, x]\n{laughs}ipaddress: *a8")), "extra_vars"),
+        (in_json(128), "too deeply"),
+        (in_json(30_000), "too deeply"),
+        (in_yaml(&format!("a: {}", nested(16))), "too deeply"),
+        (in_yaml(&format!("a: {}", nested(30_000))), "too deeply"),
+        (aliases(33), "too deeply"),
+        (in_yaml(&format!("a0: &a0 [x, x, x, x]\n{laughs}ipaddress: *a8")), "too deeply"),
         (named(256), "255 bytes"),
         (json!({"ipaddress": "127.0.0.1 ".repeat(206)}).to_string(), "2048 bytes"),
     ] {
@@ -162,16 +175,43 @@ fn thirty_failed_logins_throttle_their_source_but_not_its_good_tokens_or_other_s
 }
 
 #[test]
-fn a_source_that_has_guessed_thirty_passwords_learns_nothing_from_the_right_one() {
+fn a_source_that_has_guessed_ten_passwords_learns_nothing_from_the_right_one() {
     let (site, server, _) = serving("");
-    site.run_with_input(&["token", "create", "old", "--from-stdin"], "image-password\n").expect(0, "adopted");
+    adopt_password(&site);
     let call = |from, password: &str| server.post_callback(from, password, &claims("note", 1));
     // One machine stuck on an old password must not lock out its rack.
     (0..40).for_each(|_| assert_ne!(call("127.0.0.1", "last-year").0, 202));
     assert_eq!(call("127.0.0.1", "image-password").0, 202);
-    (0..30).for_each(|number| assert_ne!(call("127.0.0.1", &format!("guess-{number}")).0, 202));
+    (1..10).for_each(|number| assert_ne!(call("127.0.0.1", &format!("guess-{number}")).0, 202));
     assert_refused(call("127.0.0.1", "image-password"), 429, "too many failed logins");
     assert_eq!(call("127.0.0.2", "image-password").0, 202);
+}
+
+#[test]
+fn a_guesser_who_hangs_up_before_the_answer_is_throttled_all_the_same() {
+    let (site, server, _) = serving("");
+    adopt_password(&site);
+    let mut guesses = (0..).map(|number| head(&format!("guess-{number}"), 0));
+    wait_until("the source is throttled", || {
+        for guess in guesses.by_ref().take(5) {
+            let _waiting = start(&server.url, &guess);
+            // Long enough for the slow hash to start, and in a debug build too short for it to end.
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        server.post_callback("127.0.0.1", "image-password", &claims("note", 1)).0 == 429
+    });
+}
+
+#[test]
+fn bodies_that_are_large_once_parsed_do_not_pile_up_while_their_passwords_are_checked() {
+    let (site, server, _) = serving("");
+    adopt_password(&site);
+    let body = json!({"a": vec![json!({"a": 0}); 8000]}).to_string();
+    let call = |number| start(&server.url, &(head(&format!("guess-{number}"), body.len()) + &body));
+    for stream in (0..200).map(call).collect::<Vec<_>>() {
+        assert_contains(&hear(stream), "HTTP/1.1 4");
+    }
+    assert_memory_stayed_bounded(&server);
 }
 
 #[test]
@@ -215,9 +255,5 @@ fn operators_are_served_and_memory_stays_bounded_during_a_flood() {
     });
     approval.expect(0, "done");
     assert!(sent_by_then < MOST_CALLS, "the operator was served only after the flood");
-    if cfg!(target_os = "linux") {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-        let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
-        assert!(peak.parse::<u32>().unwrap() < 150 * 1024, "{peak} KiB");
-    }
+    assert_memory_stayed_bounded(&server);
 }
