@@ -12,6 +12,8 @@ mod input;
 mod keys;
 mod pager;
 mod runner;
+#[cfg(test)]
+mod screens;
 mod style;
 mod sync;
 mod table;

@@ -185,8 +185,11 @@ impl Pager {
             && matches!(motion, Motion::Down | Motion::PageDown)
         {
             self.following = true;
-        } else {
+        } else if self.holds_the_end() {
             self.rest_at(to.min(self.lowest(area)));
+        } else {
+            // The screen catches up with this when the rest of the page has been read.
+            self.rest_at(to);
         }
     }
 

@@ -4,6 +4,7 @@
 
 pub mod awx;
 pub mod site;
+pub mod terminal;
 
 use std::time::{Duration, Instant};
 

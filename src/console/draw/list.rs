@@ -83,12 +83,13 @@ fn table_lines(table: &dyn AnyTable, rows: &[Row], screen: u16) -> Vec<Line<'sta
         .collect()
 }
 
-/// Every fact gets its first line before any gets a second.
+/// Every fact gets its first line before any gets a second, unless the first is a fault, which must be read whole.
 fn panel_lines(facts: &[Fact], area: Rect) -> Vec<Line<'static>> {
     let height = usize::from(area.height);
     let important = facts.iter().take(height).filter(|(_, value)| value.tone != Tone::Quiet).count().max(1);
+    let important = if facts.first().is_some_and(|(_, value)| value.tone == Tone::Bad) { 1 } else { important };
     let (mut spare, mut lines) = (height.saturating_sub(important), Vec::new());
-    for mut fact in each_fact(&facts[..facts.len().min(height)], area.width) {
+    for mut fact in each_fact(&facts[..facts.len().min(height)], "Evidence".len(), area.width) {
         let extra = (fact.len() - 1).min(spare);
         spare -= extra;
         if fact.len() > extra + 1 {

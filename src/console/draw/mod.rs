@@ -45,7 +45,7 @@ impl App {
     /// The room that a job's output or a page has. Updates need it to scroll by what is seen.
     pub(super) fn pager_area(&self) -> Area {
         let body = self.regions().body;
-        (usize::from(body.width.saturating_sub(1)).max(1), usize::from(body.height).max(1))
+        (usize::from(body.width).max(1), usize::from(body.height).max(1))
     }
 
     pub(super) fn list_page(&self) -> usize {

@@ -40,24 +40,25 @@ fn styled_chars(line: &str, search: Option<&str>) -> Vec<(char, Style)> {
     chars
 }
 
-fn row(gutter: Span<'static>, chars: &[(char, Style)]) -> Line<'static> {
+/// There is no margin to put a mark in: Ansible's banners need all of 80 columns.
+fn row(is_found: bool, chars: &[(char, Style)]) -> Line<'static> {
     let runs = chars
         .chunk_by(|a, b| a.1 == b.1)
         .map(|run| Span::styled(run.iter().map(|(c, _)| *c).collect::<String>(), run[0].1));
-    [gutter].into_iter().chain(runs).collect()
+    runs.map(|span| if is_found { span.patch_style(Modifier::BOLD | Modifier::UNDERLINED) } else { span }).collect()
 }
 
 pub fn draw(pager: &Pager, area: Area, frame: &mut Frame, body: Rect) {
     let ((first_line, skipped_rows), (width, height)) = (pager.position(area), area);
     let rows = pager.window.lines.iter().skip(first_line).flat_map(|line| {
         let chars = styled_chars(&line.text, pager.search.as_deref());
-        let gutter = Tone::Attention.span(if pager.found == Some(line.offset) { "▸" } else { " " });
+        let is_found = pager.found == Some(line.offset);
         if !pager.wrapping {
-            return vec![row(gutter, &chars[pager.pan.min(chars.len())..(pager.pan + width).min(chars.len())])];
+            return vec![row(is_found, &chars[pager.pan.min(chars.len())..(pager.pan + width).min(chars.len())])];
         }
         let mut edges = row_starts(chars.iter().map(|(c, _)| *c), width);
         edges.push(chars.len());
-        edges.windows(2).map(|edge| row(gutter.clone(), &chars[edge[0]..edge[1]])).collect()
+        edges.windows(2).map(|edge| row(is_found, &chars[edge[0]..edge[1]])).collect()
     });
     let mut rows: Vec<Line> = rows.skip(skipped_rows).take(height).collect();
     if rows.is_empty() && pager.problem.is_none() {

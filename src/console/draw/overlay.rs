@@ -273,6 +273,6 @@ pub fn draw(app: &App, frame: &mut Frame) {
     {
         let line = Rect { y: footer.bottom().saturating_sub(1), height: 1, ..footer };
         frame.render_widget(Clear, line);
-        draw_field(frame, line, "Reason   ", &dialog.reason, "for the audit trail");
+        draw_field(frame, line, "Reason      ", &dialog.reason, "for the audit trail");
     }
 }

@@ -45,15 +45,17 @@ pub fn wrapped(lead: Span<'static>, text: &Text, width: usize) -> Vec<Line<'stat
 }
 
 /// Each fact's lines, with the labels in a column.
-pub fn each_fact(facts: &[Fact], width: u16) -> impl Iterator<Item = Vec<Line<'static>>> {
-    let label_width = facts.iter().map(|(label, _)| label.width()).max().unwrap_or_default().clamp(8, WIDEST_LABEL);
+pub fn each_fact(facts: &[Fact], narrowest_label: usize, width: u16) -> impl Iterator<Item = Vec<Line<'static>>> {
+    let label_width =
+        facts.iter().map(|(label, _)| label.width()).max().unwrap_or_default().clamp(narrowest_label, WIDEST_LABEL);
     facts.iter().map(move |(label, value)| {
         wrapped(Tone::Quiet.span(&format!(" {}  ", fit(label, label_width))), value, width.into())
     })
 }
 
+/// For pages and dialogs, whose several lists of facts line up with each other.
 pub fn facts(facts: &[Fact], width: u16) -> Vec<Line<'static>> {
-    each_fact(facts, width).flatten().collect()
+    each_fact(facts, "Credentials".len(), width).flatten().collect()
 }
 
 /// Draws the lines from `scroll` on, and says so when more lie below.

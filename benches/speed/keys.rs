@@ -1,0 +1,70 @@
+//! From a key to its frame, through a pseudo-terminal of 200x50, on a very long list and a very long log.
+
+use std::time::Duration;
+
+use crate::intake::{RECORDS, calls, roomy_site};
+use crate::measure::{mebibytes, millis, note, percentile, report};
+use crate::support::site::Site;
+use crate::support::terminal::{ENTER, ESC, Terminal};
+
+const SIZE: (u16, u16) = (200, 50);
+const FRAME: Duration = Duration::from_millis(16);
+/// Output that comes within this of the last still belongs to the key.
+const SETTLE: Duration = Duration::from_millis(40);
+const PAGE_DOWN: &str = "\x1b[6~";
+const PAGE_UP: &str = "\x1b[5~";
+
+fn report_keys(work: &str, times: &[Duration]) {
+    let (middle, slowest) = (percentile(times, 0.5), percentile(times, 0.99));
+    let figure = format!("median {}, 99% within {}, of {} keys", millis(middle), millis(slowest), times.len());
+    report(work, figure, "16 ms", slowest < FRAME);
+}
+
+fn time_each<'a>(console: &mut Terminal, rounds: usize, keys: impl Iterator<Item = &'a str> + Clone) -> Vec<Duration> {
+    std::iter::repeat_n(keys, rounds).flatten().map(|key| console.time_key(key, SETTLE)).collect()
+}
+
+fn long_list() {
+    let site = roomy_site();
+    calls(&site.serve(), &site.token(&["rack"]), 0..RECORDS);
+    let mut console = Terminal::open_sized(&site, &[], SIZE);
+    console.see("prov_").filter("prov").see(&format!("{RECORDS} of {RECORDS} ")).press(ESC);
+
+    let mut typing = Vec::new();
+    for filter in ["state:pending type:web 127.17", "prov_5254ab", "!type:db mac:0f ip:.200"].repeat(4) {
+        let characters = (0..filter.len()).map(|at| &filter[at..=at]);
+        typing.extend(time_each(&mut console, 1, ["/"].into_iter().chain(characters).chain(["\x7f"; 5]).chain([ESC])));
+    }
+    report_keys("100,000 rows: filtering", &typing);
+    report_keys(
+        "100,000 rows: moving and marking",
+        &time_each(&mut console, 20, ["j", PAGE_DOWN, " ", "G", PAGE_UP, "k", "g", "*", ESC].into_iter()),
+    );
+    report_keys("100,000 rows: sorting", &time_each(&mut console, 33, ["s", "S"].into_iter()));
+    note("100,000 rows: peak memory", format!("{:.0} MiB, engine and console", mebibytes(console.pid(), "VmHWM")));
+}
+
+fn long_log() {
+    let line =
+        "\\033[0;33mchanged: [prov_525400000001] => (item=package %08g with a description to fill a line)\\033[0m";
+    let site = Site::new("[types.web]\ncommand = [\"sh\", \"job.sh\"]");
+    site.write("job.sh", &format!("seq -f \"$(printf '{}')\" 1050000; echo the end", line.replace('%', "%%")));
+    let server = site.serve();
+    site.json(&["approve", &server.call(&site.token(&["rack"]), "web", 1), "--wait"]);
+    drop(server);
+    assert!(site.path("state/jobs/1/output.log").metadata().unwrap().len() >= 100_000_000);
+
+    let mut console = Terminal::open_sized(&site, &[], SIZE);
+    console.press("2").see("local:1").press(ENTER).see("the end");
+    let keys = [&["k"; 3][..], &[PAGE_UP; 20], &["w", "g"], &[PAGE_DOWN; 20], &["j", "w", "G"]].concat();
+    report_keys("100 MB log: scrolling and jumping", &time_each(&mut console, 6, keys.into_iter()));
+    console.press("/the end").see("/ the end");
+    note("100 MB log: search from start to end", millis(console.time_key(ENTER, Duration::from_millis(800))));
+    assert!(!console.text().contains("searching") && !console.text().contains("no \"the end"));
+    note("100 MB log: peak memory", format!("{:.0} MiB, engine and console", mebibytes(console.pid(), "VmHWM")));
+}
+
+pub fn run() {
+    long_list();
+    long_log();
+}

@@ -1,0 +1,31 @@
+//! Benchmarks of the real binary. Each figure is printed beside a peer or a floor from the same run.
+
+#[path = "../../tests/live/controller/fixture.rs"]
+#[allow(dead_code)]
+mod fixture;
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod commands;
+mod intake;
+mod keys;
+mod measure;
+mod screens;
+
+fn main() {
+    let named: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let wanted = |group: &str| named.is_empty() || named.iter().any(|name| name == group);
+    if wanted("intake") {
+        intake::run();
+    }
+    if wanted("console") {
+        keys::run();
+    }
+    if wanted("awx") && std::env::var_os("AWX_URL").is_none() {
+        println!("awx: not run; set AWX_URL and AWX_TOKEN");
+    } else if wanted("awx") {
+        let controller = commands::Controller::set_up();
+        screens::run(&controller);
+        commands::run(&controller);
+    }
+}
