@@ -15,14 +15,14 @@ use crate::support::{assert_contains, wait_until};
 const BUS_CONFIG: &str = r#"<busconfig><type>session</type><listen>ADDRESS</listen>
 <policy context="default"><allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/></policy></busconfig>"#;
 
-struct Desktop {
+pub struct Desktop {
     keyring: Option<Daemon>,
     _bus: Daemon,
-    site: Site,
+    pub site: Site,
 }
 
 impl Desktop {
-    fn unlocked() -> Self {
+    pub fn unlocked() -> Self {
         let mut site = Site::new("");
         let address = format!("unix:path={}", site.path("bus").display());
         site.env.insert("DBUS_SESSION_BUS_ADDRESS".into(), address.clone());
@@ -52,7 +52,7 @@ impl Desktop {
     }
 
     /// Every secret of ours, as another program reads it.
-    fn stored(&self) -> Vec<String> {
+    pub fn stored(&self) -> Vec<String> {
         let found = run(program(&self.site, "secret-tool").args(["search", "--all", "service", "hostgate"]));
         found.out.lines().filter_map(|line| line.strip_prefix("secret = ")).map(str::to_owned).collect()
     }

@@ -8,4 +8,5 @@ mod controller;
 mod keyring;
 mod playbook;
 mod programs;
+mod reasons;
 mod ssh;

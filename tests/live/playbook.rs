@@ -2,14 +2,15 @@
 
 use serde_json::json;
 
-use crate::programs::{playbook_type, site_with_ansible};
+use crate::programs::{playbook_key, site_with_ansible};
+use crate::reasons;
 use crate::support::site::{Server, Site, machine};
 use crate::support::{column, eventually, wait_until};
 
 /// A pending callback of a type that runs `playbook` with no SSH. `variables` are more of its extra_vars.
 fn pending(playbook: &str, variables: &str) -> (Site, Server, String) {
     let local = format!("[types.lab.extra_vars]\nansible_connection = \"local\"\n{variables}");
-    let site = site_with_ansible(&(playbook_type("lab", playbook) + &local));
+    let site = site_with_ansible(&format!("[types.lab]\n{}{local}", playbook_key(playbook)));
     let server = site.serve();
     let id = server.call(&site.token(&["rack"]), "lab", 1);
     (site, server, id)
@@ -55,4 +56,9 @@ fn cancel_ends_the_process_that_a_task_started() {
     wait_until("the task's process ends", || {
         std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default().is_empty()
     });
+}
+
+#[test]
+fn each_kind_of_failure_names_its_cause() {
+    reasons::check(&site_with_ansible(&reasons::config(playbook_key)));
 }

@@ -27,9 +27,9 @@ pub fn site_with_ansible(config: &str) -> Site {
     site
 }
 
-/// The start of a type that runs one of our playbooks.
-pub fn playbook_type(name: &str, playbook: &str) -> String {
-    format!("[types.{name}]\nplaybook = {:?}\n", source("tests/live/playbooks").join(playbook))
+/// The line with which a type runs one of our playbooks.
+pub fn playbook_key(playbook: &str) -> String {
+    format!("playbook = {:?}\n", source("tests/live/playbooks").join(playbook))
 }
 
 /// Any program, with the home's folder and environment.

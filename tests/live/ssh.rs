@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use serde_json::json;
 
-use crate::programs::{Daemon, installed, make_ssh_key, phone_home, playbook_type, program, run, site_with_ansible};
+use crate::programs::{Daemon, installed, make_ssh_key, phone_home, playbook_key, program, run, site_with_ansible};
 use crate::support::site::{Server, Site};
 use crate::support::{assert_contains, column, eventually};
 
@@ -32,9 +32,9 @@ impl Lab {
         }
         let user = run(program(&site, "id").arg("-un")).out;
         site.configure(&format!(
-            "{}[types.lab.extra_vars]\nansible_port = {port}\nansible_user = {:?}\n\
+            "[types.lab]\n{}[types.lab.extra_vars]\nansible_port = {port}\nansible_user = {:?}\n\
              ansible_ssh_private_key_file = {:?}\nansible_ssh_common_args = \"-F /dev/null -o IdentitiesOnly=yes\"\n{config}",
-            playbook_type("lab", "connect.yml"),
+            playbook_key("connect.yml"),
             user.trim(),
             site.path("keys/login"),
         ));

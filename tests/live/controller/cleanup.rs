@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::fixture::route;
 use super::{job_id, occupy, provisioning};
 use crate::support::site::{Site, machine};
 use crate::support::{assert_contains, column, eventually};
@@ -66,9 +67,32 @@ fn purge_waits_for_a_job_that_the_account_cannot_read() {
     assert_contains(&purge(&site, &["--yes"])["prov_busy"], &format!("kept: job {}", job_id(&hidden)));
     assert_eq!(awx.host_names(), ["prov_busy", "prov_old"]);
 
-    awx.post(&super::fixture::route(&hidden, "cancel/"), json!({}));
+    awx.post(&route(&hidden, "cancel/"), json!({}));
     eventually(|| {
         let outcomes = purge(&site, &["--yes"]);
         if awx.host_names().is_empty() { Ok(()) } else { Err(format!("{outcomes:?}")) }
     });
+}
+
+#[test]
+fn purge_spares_a_host_that_a_job_reaches_through_a_parent_group() {
+    let (awx, template, site) = provisioning("provision.yml", "");
+    let parent = awx.post(&route(&awx.inventory, "groups/"), json!({"name": "racks"}));
+    let child = awx.post(&route(&parent, "children/"), json!({"name": "rack7"}));
+    awx.post(&route(&child, "hosts/"), json!({"name": "prov_busy"}));
+    awx.add_host(&awx.inventory, "prov_old", json!({}));
+    occupy(&awx, &template, "racks");
+
+    assert_contains(&purge(&site, &["--yes"])["prov_busy"], "kept");
+    assert_eq!(awx.host_names(), ["prov_busy"]);
+}
+
+#[test]
+fn a_host_left_by_the_old_playbook_is_replaced_not_reused() {
+    let (awx, template, site) = provisioning("provision.yml", "");
+    awx.add_host(&awx.inventory, &machine(1).host, json!({"ansible_host": "127.2.0.1", "rack": "stale"}));
+    let server = site.serve();
+
+    site.run(&["approve", &server.call(&site.token(&["rack"]), "RHEL", 1), "--wait"]).expect(0, "done");
+    site.run(&["logs", &job_id(&awx.jobs_of(&template)[0])]).expect(0, "at 127.1.0.1 as RHEL in no rack");
 }

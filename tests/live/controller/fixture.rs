@@ -22,6 +22,7 @@ pub struct RealAwx {
     pub url: String,
     /// Of both the organization and hostgate's user.
     pub name: String,
+    pub password: String,
     pub inventory: Value,
     admin_token: String,
     client: Client,
@@ -55,6 +56,7 @@ impl RealAwx {
         let mut awx = Self {
             url: setting("AWX_URL").trim_end_matches('/').to_owned(),
             name: format!("hostgate-test-{}", random_word(8)),
+            password: format!("A1-{}", random_word(24)),
             inventory: Value::Null,
             admin_token: setting("AWX_TOKEN"),
             client: Client::builder().timeout(PATIENCE).build().unwrap(),
@@ -74,7 +76,7 @@ impl RealAwx {
     }
 
     fn add_user(&mut self) {
-        let password = format!("A1-{}", random_word(24));
+        let password = &self.password;
         self.user = self.make("users/", json!({"username": self.name, "password": password}));
         let request = self.client.post(format!("{}/api/v2/tokens/", self.url)).basic_auth(&self.name, Some(password));
         let (status, token) = send(request.json(&json!({"scope": "write"})));
@@ -256,6 +258,10 @@ impl Drop for RealAwx {
             if !self.remove_what_can_go().unwrap_or(false) {
                 std::thread::sleep(Duration::from_millis(500));
             }
+        }
+        // AWX leaves a lock file beside a project's folder.
+        if let Some(folder) = &self.project_folder {
+            let _ = fs::remove_file(folder.path().with_extension("lock"));
         }
         let left = self.made.borrow();
         assert!(left.is_empty() || std::thread::panicking(), "{} could not be removed: {left:?}", self.name);

@@ -2,8 +2,9 @@
 
 use serde_json::json;
 
-use super::fixture::route;
-use super::{job_id, provisioning};
+use super::fixture::{RealAwx, route};
+use super::{job_id, occupy, provisioning};
+use crate::reasons;
 use crate::support::site::machine;
 use crate::support::{assert_contains, column, eventually};
 
@@ -85,4 +86,30 @@ fn output_past_a_mebibyte_is_complete_and_in_order_when_followed_and_afterwards(
         assert!(numbers.iter().copied().eq(0..12_000), "{} numbered lines, or out of order", numbers.len());
         assert!(logs.out.len() > 1 << 20 && logs.out.contains("PLAY RECAP"));
     }
+}
+
+#[test]
+fn each_kind_of_failure_names_its_cause() {
+    let awx = RealAwx::set_up();
+    for playbook in ["trouble.yml", "broken.yml"] {
+        awx.add_template(playbook, playbook, json!({}));
+    }
+    reasons::check(&awx.site(&reasons::config(|playbook| format!("template = \"{playbook}\""))));
+}
+
+#[test]
+fn a_job_that_waits_in_awx_is_canceled_but_someone_elses_needs_a_role() {
+    let (awx, template, site) = provisioning("provision.yml", "");
+    awx.change(&template, json!({"allow_simultaneous": false}));
+    awx.add_host(&awx.inventory, "db01", json!({}));
+    let ahead = occupy(&awx, &template, "db01");
+    let server = site.serve();
+    let id = server.call(&site.token(&["rack"]), "RHEL", 1);
+    site.json(&["approve", &id]);
+    site.wait_for(&id, "reason", "waiting");
+
+    site.json(&["cancel", &id]);
+    site.wait_for(&id, "state", "canceled");
+    site.run(&["cancel", &job_id(&ahead)]).expect(1, "Admin");
+    assert_eq!(column(&json!(awx.jobs_of(&template)), "status"), ["running", "canceled"]);
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::fixture::route;
 use super::{job_id, provisioning};
 use crate::support::site::machine;
-use crate::support::{assert_contains, column};
+use crate::support::{assert_contains, column, wait_until};
 
 #[test]
 fn a_template_with_no_limit_prompt_is_never_launched_and_the_setting_is_named() {
@@ -64,7 +64,7 @@ fn a_job_is_adopted_after_hostgate_is_killed_in_the_middle_of_it() {
     let server = site.serve();
     let id = server.call(&site.token(&["rack"]), "RHEL", 1);
     site.json(&["approve", &id]);
-    crate::support::wait_until("a job is launched", || !awx.jobs_of(&template).is_empty());
+    wait_until("a job is launched", || !awx.jobs_of(&template).is_empty());
     drop(server);
     assert_eq!(awx.host_names(), [machine(1).host]);
 

@@ -1,10 +1,23 @@
-//! `doctor`, and the lists that need no callback.
+//! `login`, `doctor`, and the lists that need no callback.
 
 use serde_json::json;
 
-use super::fixture::INVENTORY;
+use super::fixture::{INVENTORY, RealAwx};
 use super::{RHEL, job_id, occupy, provisioning};
+use crate::keyring::Desktop;
 use crate::support::column;
+
+#[test]
+fn login_trades_a_password_for_a_token_that_can_write() {
+    let (awx, desktop) = (RealAwx::set_up(), Desktop::unlocked());
+    let login = ["login", &awx.url, "--username", &awx.name, "--password-stdin"];
+    desktop.site.run_with_input(&login, "mistyped").expect(1, "password");
+
+    desktop.site.run_with_input(&login, &awx.password).expect(0, "the token is at keyring:");
+    assert!(matches!(&desktop.stored()[..], [token] if *token != awx.password));
+    awx.add_host(&awx.inventory, "prov_old", json!({}));
+    assert_eq!(column(&desktop.site.json(&["purge", "--older-than", "0s", "--yes"]), "action"), ["removed"]);
+}
 
 #[test]
 fn doctor_passes_the_least_roles_and_names_each_thing_to_fix() {

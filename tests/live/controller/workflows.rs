@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::fixture::{RealAwx, route};
+use super::job_id;
 use crate::support::site::{Machine, Site, machine};
 use crate::support::{assert_contains, column, eventually};
 
@@ -10,13 +11,36 @@ fn add_node(awx: &RealAwx, workflow: &Value, template: &Value) -> Value {
     awx.post(&route(workflow, "workflow_nodes/"), json!({"unified_job_template": template["id"]}))
 }
 
-#[test]
-fn a_workflow_provisions_one_host_unless_a_node_has_no_limit_prompt() {
+/// An organization, its workflow with one step, that step's template, and a home whose type `built` maps to it.
+fn building() -> (RealAwx, Value, Value, Site) {
     let awx = RealAwx::set_up();
     let (workflow, step) = (awx.add_workflow("Build"), awx.add_hidden_template("Harden", "provision.yml", json!({})));
     awx.grant(&step, "read");
     add_node(&awx, &workflow, &step);
     let site = awx.site("[types.built]\nworkflow = \"Build\"");
+    (awx, workflow, step, site)
+}
+
+#[test]
+fn a_workflows_failed_step_gives_the_reason_and_its_relaunch_can_be_canceled() {
+    let (awx, workflow, step, site) = building();
+    awx.change(&step, json!({"extra_vars": "mirror_is_down: true"}));
+    let server = site.serve();
+    let id = server.call(&site.token(&["rack"]), "built", 1);
+    site.run(&["approve", &id, "--wait"]).expect(1, "Install packages: No package matching");
+    site.run(&["logs", &job_id(&awx.jobs_of(&workflow)[0])]).expect(0, "Harden");
+
+    awx.change(&step, json!({"extra_vars": "hold_seconds: 900"}));
+    site.json(&["relaunch", &id]);
+    let running = eventually(|| awx.jobs_of(&step).get(1).cloned().ok_or("no second job yet".into()));
+    site.json(&["cancel", &id]);
+    site.wait_for(&id, "state", "canceled");
+    awx.wait_for_status(&running, "canceled");
+}
+
+#[test]
+fn a_workflow_provisions_one_host_unless_a_node_has_no_limit_prompt() {
+    let (awx, workflow, step, site) = building();
     let (server, token) = (site.serve(), site.token(&["rack"]));
 
     let id = server.call(&token, "built", 1);
