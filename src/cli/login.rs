@@ -13,10 +13,10 @@ use crate::backends::awx::{Awx, Credential};
 use crate::config::edit::Draft;
 use crate::config::values::{BaseUrl, Fingerprint};
 use crate::config::{Config, Home, sections};
-use crate::domain::{Problem, Result};
+use crate::domain::{Problem, ProblemKind, Result};
 use crate::net::client::Trust;
 use crate::protocol::GetStatus;
-use crate::secrets::{Secret, SecretRef, keyring};
+use crate::secrets::{ExposeSecret, Secret, SecretRef, keyring};
 
 const AWX: &str = "awx";
 const SERVER: &str = "server";
@@ -94,7 +94,21 @@ impl Login {
                 "there is no terminal to ask on; pipe the secret in with --token-stdin or --password-stdin",
             ));
         }
-        print::read_secret(if self.username.is_some() { "Password: " } else { "Token: " }).await
+        if self.username.is_some() {
+            return print::read_secret("Password: ").await;
+        }
+        // A token copied from a web page often brings a space with it. A password may really hold one.
+        Ok(print::read_secret("Token: ").await?.expose_secret().trim().into())
+    }
+
+    /// The backend's own advice for a refused credential is to log in, which is what just failed.
+    fn explain_refusal(&self, problem: Problem) -> Problem {
+        let advice = match &self.username {
+            _ if problem.kind != ProblemKind::Unauthorized => return problem,
+            Some(name) => format!("the password of {name}; check both, or use a token if it takes no passwords"),
+            None => "the token; check that it is whole and current, or log in with --username".to_owned(),
+        };
+        Problem::unauthorized(format!("{} refused {advice}", self.url))
     }
 
     fn controller(&self, trust: &Trust, home: &Home, credential: Option<Credential>) -> Awx {
@@ -187,7 +201,7 @@ impl Login {
         let verified = if table == SERVER {
             self.verify_server(secret, trust).await
         } else {
-            self.verify_controller(secret, &trust, &home).await
+            self.verify_controller(secret, &trust, &home).await.map_err(|problem| self.explain_refusal(problem))
         }?;
 
         let reference = reference.unwrap_or_else(|| SecretRef::Keyring(home.keyring_name(table)));

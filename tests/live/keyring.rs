@@ -91,7 +91,7 @@ fn a_refused_token_does_not_replace_the_stored_one() {
     let (desktop, awx) = (Desktop::unlocked(), FakeAwx::start());
     desktop.log_in(&awx);
 
-    desktop.site.run_with_input(&["login", &awx.url(), "--token-stdin"], "mistyped").expect(1, "");
+    desktop.site.run_with_input(&["login", &awx.url(), "--token-stdin"], "mistyped").expect(1, "refused the token");
     assert_eq!(desktop.stored(), [awx.token()]);
 }
 
@@ -107,27 +107,42 @@ fn profiles_keep_their_own_secrets() {
     assert_eq!(desktop.stored(), [production.token()]);
 }
 
-#[test]
-fn a_typed_token_is_not_echoed() {
-    let (desktop, awx) = (Desktop::unlocked(), FakeAwx::start());
+/// Runs `login` in a terminal and presses `keys` at its prompt. Returns whether it worked, and all that it showed.
+fn type_at_prompt(site: &Site, awx: &FakeAwx, keys: &str) -> (bool, String) {
     let terminal = native_pty_system().openpty(PtySize::default()).unwrap();
     let mut command = CommandBuilder::new(BINARY);
     command.env_clear();
     command.args(["login", &awx.url()]);
-    desktop.site.env.iter().for_each(|(name, value)| command.env(name, value));
+    site.env.iter().for_each(|(name, value)| command.env(name, value));
     let mut login = terminal.slave.spawn_command(command).unwrap();
     drop(terminal.slave);
 
     let echoes = || terminal.master.get_termios().unwrap().local_flags.bits() & LocalModes::ECHO.bits() != 0;
     wait_until("echo is switched off", || !echoes());
     let mut keyboard = terminal.master.take_writer().unwrap();
-    write!(keyboard, "{}\r", awx.token()).unwrap();
+    keyboard.write_all(keys.as_bytes()).unwrap();
     let mut screen = String::new();
     terminal.master.try_clone_reader().unwrap().read_to_string(&mut screen).unwrap();
+    let worked = login.wait().unwrap().success();
+    assert!(echoes(), "echo was left off after: {screen}");
+    (worked, screen)
+}
 
-    assert!(login.wait().unwrap().success() && echoes(), "{screen}");
-    assert!(screen.contains("Token: ") && !screen.contains(&awx.token()), "{screen}");
+#[test]
+fn a_token_pasted_at_the_prompt_is_not_echoed_and_loses_its_spaces() {
+    let (desktop, awx) = (Desktop::unlocked(), FakeAwx::start());
+
+    let (worked, screen) = type_at_prompt(&desktop.site, &awx, &format!(" {} \r", awx.token()));
+    assert!(worked && screen.contains("Token: ") && !screen.contains(&awx.token()), "{screen}");
     assert_eq!(desktop.stored(), [awx.token()]);
+}
+
+#[test]
+fn ctrl_c_at_the_prompt_stores_nothing_and_gives_the_echo_back() {
+    let (desktop, awx) = (Desktop::unlocked(), FakeAwx::start());
+
+    let (worked, _) = type_at_prompt(&desktop.site, &awx, "half\x03");
+    assert_eq!((worked, desktop.stored()), (false, vec![]));
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::support::column;
 fn login_trades_a_password_for_a_token_that_can_write() {
     let (awx, desktop) = (RealAwx::set_up(), Desktop::unlocked());
     let login = ["login", &awx.url, "--username", &awx.name, "--password-stdin"];
-    desktop.site.run_with_input(&login, "mistyped").expect(1, "password");
+    desktop.site.run_with_input(&login, "mistyped").expect(1, "refused the password");
 
     desktop.site.run_with_input(&login, &awx.password).expect(0, "the token is at keyring:");
     assert!(matches!(&desktop.stored()[..], [token] if *token != awx.password));
