@@ -27,11 +27,8 @@ pub fn check(site: &Site) {
     assert_eq!(ending("none", 99)[0]["state"], "done", "an ignored failure is no failure");
 
     let broken = ("broken", &["no_such_module"][..]);
-    let failures = TROUBLES.into_iter().chain([broken]).zip(1..).map(|((name, words), at)| (ending(name, at), words));
-    let failures: Vec<_> =
-        failures.map(|(rows, words)| (rows[0]["reason"].as_str().unwrap().to_owned(), words)).collect();
-    eprintln!("{failures:#?}");
-    for (reason, words) in failures {
+    for ((name, words), number) in TROUBLES.into_iter().chain([broken]).zip(1..) {
+        let reason = ending(name, number)[0]["reason"].as_str().unwrap().to_owned();
         words.iter().for_each(|word| assert_contains(&reason, word));
         assert!(!reason.contains('\n') && !reason.contains("hunter2"), "{reason}");
     }
