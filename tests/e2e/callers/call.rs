@@ -47,6 +47,15 @@ fn a_listener_on_ipv6_is_called_from_an_ipv6_address() {
 #[cfg(target_os = "linux")]
 #[test]
 fn with_no_default_route_the_interface_that_reaches_the_listener_is_reported() {
+    let in_namespace = |script: &str| {
+        let mut unshare = std::process::Command::new("unshare");
+        let script = format!("set -e; PATH=$PATH:/usr/sbin:/sbin; {script}");
+        unshare.args(["--map-root-user", "--net", "sh", "-c", &script, crate::support::site::BINARY]);
+        unshare
+    };
+    if !in_namespace("ip link add type veth").output().is_ok_and(|probe| probe.status.success()) {
+        return eprintln!("skipped: this system allows no network namespace; the live suite has this case too");
+    }
     let site = Site::new(TYPES);
     site.edit_config("127.0.0.1:0", "10.77.0.1:8470");
     let token = site.token(&["rack"]);
@@ -56,14 +65,12 @@ fn with_no_default_route_the_interface_that_reaches_the_listener_is_reported() {
     );
     site.write("call.sh", &site.run(&["snippet", "curl", "--type", "RHEL"]).expect(0, "").out);
     let script = format!(
-        "set -e; PATH=$PATH:/usr/sbin:/sbin
-         ip link set lo up; ip link add new0 address {MAC} type veth peer name new1
+        "ip link set lo up; ip link add new0 address {MAC} type veth peer name new1
          ip address add 10.77.0.1/24 dev new0 label new0:1; ip link set new0 up; ip link set new1 up
          \"$0\" serve >serve.log 2>&1 & trap 'kill $!' EXIT
          \"$0\" call --ini provision.ini; sh call.sh"
     );
-    let mut namespace = std::process::Command::new("unshare");
-    namespace.args(["--map-root-user", "--net", "sh", "-c", &script, crate::support::site::BINARY]);
+    let mut namespace = in_namespace(&script);
     namespace.env_clear().envs(&site.env).env("HOSTGATE_TOKEN", token).current_dir(site.root());
     crate::support::site::finish(&mut namespace, "").expect(0, "callback 1 is pending");
     assert_fields(&site.callback("1"), json!({"ip": "10.77.0.1", "mac": MAC, "calls": 2, "warnings": []}));
