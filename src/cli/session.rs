@@ -174,7 +174,8 @@ impl Session {
             }
             if let Some(lock) = HomeLock::take(&home)? {
                 return Self::hold(options, home, config?, lock, |engine, topic, opened| {
-                    Ok(engine.report(topic, opened.err()))
+                    engine.report(topic, opened.err());
+                    Ok(())
                 })
                 .await;
             }
