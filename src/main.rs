@@ -16,6 +16,7 @@ mod net;
 mod platform;
 mod protocol;
 mod secrets;
+mod ssh;
 mod store;
 
 fn main() -> std::process::ExitCode {

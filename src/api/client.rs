@@ -42,7 +42,7 @@ pub struct Client {
 impl Client {
     /// Whoever runs this process, as the owner of the home.
     pub fn local_actor(read_only: bool) -> Actor {
-        Actor { name: platform::user_name(), role: Role::Admin, read_only }
+        Actor { name: platform::user_name(), role: Role::Admin, read_only, remote: false }
     }
 
     pub fn in_process(engine: Arc<Engine>, actor: Actor) -> Self {

@@ -88,7 +88,8 @@ async fn open(body: Body) -> Result<Envelope> {
 
 async fn local_request(State(engine): State<Arc<Engine>>, body: Body) -> Result<Response> {
     let Envelope { user, read_only, request } = open(body).await?;
-    Ok(Json(engine.handle(Actor { name: user, role: Role::Admin, read_only }, request).await?).into_response())
+    Ok(Json(engine.handle(Actor { name: user, role: Role::Admin, read_only, remote: false }, request).await?)
+        .into_response())
 }
 
 /// Checked for each request, so that revoking a token takes effect on connections that are already open.
@@ -97,7 +98,7 @@ async fn identify(engine: &Engine, headers: &HeaderMap, peer: Peer) -> Result<Ac
     let secret = secret
         .ok_or_else(|| Problem::unauthorized("no token was sent; run `hostgate login URL` or set HOSTGATE_TOKEN"))?;
     match engine.authenticate(secret.into(), None, peer.0).await {
-        Ok(bearer) => Ok(Actor { name: bearer.token.name, role: bearer.token.role, read_only: false }),
+        Ok(bearer) => Ok(Actor { name: bearer.token.name, role: bearer.token.role, read_only: false, remote: true }),
         Err(LoginFailure::Refused(problem)) => Err(problem),
         Err(LoginFailure::Throttled) => Err(Problem::unauthorized(THROTTLED)),
     }

@@ -11,6 +11,7 @@ mod logging;
 mod login;
 mod logs;
 mod print;
+mod provision;
 mod purge;
 mod serve;
 mod session;
@@ -75,6 +76,7 @@ enum Command {
     Login(login::Login),
     Logout(login::Logout),
     Doctor(doctor::Doctor),
+    Provision(Box<provision::Provision>),
     #[command(flatten)]
     Asking(Asking),
     Backup(backup::Backup),
@@ -158,6 +160,7 @@ async fn run(command: Option<Command>, options: &Options) -> Result<Exit> {
         Some(Command::Login(command)) => command.run(options).await,
         Some(Command::Logout(command)) => command.run(options).await,
         Some(Command::Doctor(command)) => command.run(options).await,
+        Some(Command::Provision(command)) => command.run(options).await,
         Some(Command::Backup(command)) => command.run(options),
         Some(Command::Restore(command)) => command.run(options),
         Some(Command::Call(command)) => command.run(options).await,

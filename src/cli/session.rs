@@ -11,7 +11,7 @@ use crate::domain::{Problem, ProblemKind, Result};
 use crate::engine::{Engine, HomeLock};
 use crate::net::client::Trust;
 use crate::protocol::{Ask, GetStatus, ReloadConfig};
-use crate::secrets::SecretRef;
+use crate::secrets::{Keys, SecretRef};
 use crate::{intake, platform};
 
 /// How long a process that holds the lock may take to start serving, or to finish stopping.
@@ -141,13 +141,33 @@ impl Session {
         Ok(Some(Self { client, home: home.clone(), options: options.clone(), link }))
     }
 
+    fn standalone(options: &Options, engine: Arc<Engine>) -> Self {
+        let client = Client::in_process(engine.clone(), Client::local_actor(options.read_only));
+        Self { client, home: engine.home().clone(), options: options.clone(), link: Link::Standalone(engine) }
+    }
+
+    /// Keys never leave this process, so with any it runs an engine of its own, beside whichever holds the lock.
+    pub async fn for_provision(options: &Options, keys: Keys) -> Result<Self> {
+        if keys.is_empty() {
+            return Self::for_command(options).await;
+        }
+        let home = options.home()?;
+        let config = Config::load(&home);
+        if let Some(server) = intended_server(&home, &config)? {
+            return Err(Problem::invalid(format!(
+                "keys and passwords are never sent to a server; put them in the type's connection on {}, \
+                 or use a profile with no server",
+                server.url
+            )));
+        }
+        Ok(Self::standalone(options, Engine::open_with_keys(home, config?, keys)?))
+    }
+
     pub async fn for_command(options: &Options) -> Result<Self> {
         let home = options.home()?;
         let config = Config::load(&home);
         let Some(session) = Self::join(options, &home, &config).await? else {
-            let engine = Engine::open(home.clone(), config?)?;
-            let client = Client::in_process(engine.clone(), Client::local_actor(options.read_only));
-            return Ok(Self { client, home, options: options.clone(), link: Link::Standalone(engine) });
+            return Ok(Self::standalone(options, Engine::open(home, config?)?));
         };
         match &config {
             Err(problem) if session.is_attached() => {
@@ -169,8 +189,7 @@ impl Session {
             if options.read_only {
                 let engine = Engine::open(home.clone(), config?)?;
                 engine.watch_only().await;
-                let client = Client::in_process(engine.clone(), Client::local_actor(true));
-                return Ok(Self { client, home, options: options.clone(), link: Link::Standalone(engine) });
+                return Ok(Self::standalone(options, engine));
             }
             if let Some(lock) = HomeLock::take(&home)? {
                 return Self::hold(options, home, config?, lock, |engine, topic, opened| {

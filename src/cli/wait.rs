@@ -12,7 +12,7 @@ use crate::domain::text::printable;
 use crate::protocol::{CallbackRow, GetStatus, JobRow, ListCallbacks, ShowCallback, ShowJob, Window};
 
 /// Removal never decides the outcome, but a script expects the host to be gone where nothing is in the way.
-const CLEANUP_PATIENCE: Duration = Duration::from_secs(10);
+pub const CLEANUP_PATIENCE: Duration = Duration::from_secs(10);
 const JOB_POLL: Duration = Duration::from_secs(1);
 const CHANGES_PER_PAGE: usize = 1000;
 

@@ -3,6 +3,7 @@
 pub mod edit;
 pub mod file;
 mod home;
+mod orders;
 mod pasted;
 pub mod sections;
 mod types;
@@ -170,10 +171,14 @@ impl Config {
 
     /// Environment variables that hold our own secrets, which a local job must not inherit.
     pub fn secret_variables(&self) -> Vec<String> {
-        let named = self.secret_references().filter_map(|reference| match reference {
-            SecretRef::Env(name) => Some(name.clone()),
-            _ => None,
-        });
+        let logins: Vec<_> = self.type_tables.values().map(|table| table.connection.split().1).collect();
+        let named =
+            self.secret_references().chain(logins.iter().flat_map(|logins| logins.iter())).filter_map(|reference| {
+                match reference {
+                    SecretRef::Env(name) => Some(name.clone()),
+                    _ => None,
+                }
+            });
         named.chain(["HOSTGATE_TOKEN".to_owned(), "CREDENTIALS_DIRECTORY".to_owned()]).collect()
     }
 }
@@ -200,6 +205,7 @@ fn explain(message: &str) -> String {
     }
     message
         .replace("expected a nonzero u32", "expected a whole number above 0")
+        .replace("expected a nonzero u16", "expected a port from 1 to 65535")
         .replace("expected u32", "expected a whole number")
 }
 

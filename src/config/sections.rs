@@ -1,7 +1,7 @@
 //! The tables of config.toml, as written, with their defaults.
 
 use std::net::SocketAddr;
-use std::num::NonZeroU32;
+use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,6 +9,8 @@ use ipnet::IpNet;
 use serde::Deserialize;
 
 use super::values::{self, BaseUrl, Fingerprint};
+use crate::domain::connection::{Address, Connection, HostKey, Logins, Protocol, User};
+use crate::domain::order::{Group, VariableName};
 use crate::domain::variables::Variables;
 use crate::secrets::SecretRef;
 
@@ -235,6 +237,49 @@ pub struct TypeTable {
     #[serde(deserialize_with = "values::networks")]
     pub auto_approve: Vec<IpNet>,
     pub aliases: Vec<String>,
+    pub allow_vars: Vec<VariableName>,
+    pub allow_groups: Vec<Group>,
+    pub connection: ConnectionTable,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ConnectionTable {
+    #[serde(rename = "type")]
+    protocol: Option<Protocol>,
+    user: Option<User>,
+    port: Option<NonZeroU16>,
+    password: Option<SecretRef>,
+    private_key: Option<SecretRef>,
+    host_key: Option<HostKey>,
+    bastion_host: Option<Address>,
+    bastion_port: Option<NonZeroU16>,
+    bastion_user: Option<User>,
+    bastion_private_key: Option<SecretRef>,
+    bastion_host_key: Option<HostKey>,
+    #[serde(deserialize_with = "values::some_duration")]
+    timeout: Option<Duration>,
+}
+
+impl ConnectionTable {
+    pub fn split(&self) -> (Connection, Logins<SecretRef>) {
+        let Self { protocol, user, port, host_key, timeout, password, private_key, .. } = self.clone();
+        let Self { bastion_host, bastion_port, bastion_user, bastion_host_key, bastion_private_key, .. } = self.clone();
+        (
+            Connection {
+                protocol,
+                user,
+                port,
+                host_key,
+                bastion_host,
+                bastion_port,
+                bastion_user,
+                bastion_host_key,
+                timeout,
+            },
+            Logins { password, private_key, bastion_private_key },
+        )
+    }
 }
 
 pub const DEFAULT_JOB_TIMEOUT: Duration = HOUR;

@@ -6,10 +6,12 @@ use std::path::Path;
 use ipnet::IpNet;
 
 use super::Mistake;
+use super::orders::move_login_variables;
 use super::sections::{Awx, DEFAULT_JOB_TIMEOUT, TypeTable};
 use crate::domain::callback::Callback;
 use crate::domain::host::InventoryRef;
 use crate::domain::job::Backend;
+use crate::domain::order::{Group, VariableName};
 use crate::domain::plan::{Action, Named, Plan, Recipe};
 use crate::domain::text::{is_unprintable, joined, nearest, quoted};
 use crate::domain::warning::{Warning, WarningCode};
@@ -21,6 +23,9 @@ pub struct ServerType {
     pub aliases: Vec<String>,
     pub auto_approve: Vec<IpNet>,
     pub recipe: Recipe,
+    /// What an order from over the network may set.
+    pub allow_vars: Vec<VariableName>,
+    pub allow_groups: Vec<Group>,
 }
 
 impl ServerType {
@@ -29,15 +34,28 @@ impl ServerType {
     }
 
     pub fn plan_for(&self, callback: &Callback) -> Result<Plan> {
-        let address = callback.address().ok_or_else(|| Problem::refused("this request has no address to provision"))?;
-        Ok(Plan {
+        let address = callback.order.as_ref().map(|order| order.host.clone()).or(callback.address().map(Into::into));
+        let address = address.ok_or_else(|| Problem::refused("this request has no address to provision"))?;
+        let mut plan = Plan {
             server_type: self.name.clone(),
             recipe: self.recipe.clone(),
             host_name: callback.host_name.clone(),
             address,
             mac: callback.claims.mac.clone(),
             ssh_host_keys: callback.claims.ssh_host_keys.clone(),
-        })
+            order: None,
+            keeper: None,
+        };
+        if let Some(order) = &callback.order {
+            self.apply_order(order, &mut plan)?;
+        }
+        if let Some(key) = &plan.recipe.connection.host_key {
+            plan.ssh_host_keys = vec![key.to_string()];
+        }
+        if plan.has_connection() {
+            move_login_variables(&mut plan)?;
+        }
+        Ok(plan)
     }
 }
 
@@ -57,6 +75,8 @@ impl Types {
                 aliases: table.aliases.clone(),
                 auto_approve: table.auto_approve.clone(),
                 recipe: recipe(name, table, awx, directory)?,
+                allow_vars: table.allow_vars.clone(),
+                allow_groups: table.allow_groups.clone(),
             };
             for spelling in server_type.names() {
                 if spelling.trim().is_empty() || spelling.contains(['{', '}']) || spelling.contains(is_unprintable) {
@@ -145,6 +165,12 @@ fn recipe(name: &str, table: &TypeTable, awx: Option<&Awx>, directory: &Path) ->
         }
         (Backend::Local, _) => (InventoryRef::local(), None),
     };
+    let (connection, logins) = table.connection.split();
+    if table.playbook.is_none() && !(connection.is_empty() && logins.is_empty()) {
+        return Err(wrong("connection", "only a `playbook` type takes a connection; on AWX, use `credentials`"));
+    }
+    connection.check(&logins).map_err(|problem| wrong("connection", &problem.message))?;
+    let logins = logins.map(ToString::to_string);
     let timeout = table.timeout.unwrap_or(DEFAULT_JOB_TIMEOUT);
-    Ok(Recipe { action, inventory, extra_vars: table.extra_vars.clone(), timeout, controller })
+    Ok(Recipe { action, inventory, extra_vars: table.extra_vars.clone(), timeout, controller, connection, logins })
 }

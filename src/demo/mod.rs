@@ -57,7 +57,7 @@ pub fn furnish(home: &Home) -> Result<()> {
     for (name, octet, hours) in LEFT_BEHIND {
         hosts.put(
             name,
-            [127, 0, 5, octet].into(),
+            &std::net::IpAddr::from([127, 0, 5, octet]).into(),
             &Marker::from_random(octet.into()),
             earlier(Timestamp::now(), hours * HOUR),
         )?;

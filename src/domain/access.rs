@@ -29,6 +29,9 @@ pub struct Actor {
     pub name: String,
     pub role: Role,
     pub read_only: bool,
+    /// Whether the request came over the network. Only the server that took it can say.
+    #[serde(skip)]
+    pub remote: bool,
 }
 
 impl Actor {

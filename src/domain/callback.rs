@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::access::TokenId;
 use super::job::JobId;
 use super::mac::Mac;
+use super::order::Order;
 use super::plan::Plan;
 use super::text::{elapsed, quoted};
 use super::variables::Variables;
@@ -51,6 +52,8 @@ pub enum Source {
     AwxCallback,
     PhoneHome,
     AwxApproval,
+    /// An operator's order, and no call from the machine.
+    Provision,
 }
 
 impl Source {
@@ -184,6 +187,8 @@ pub struct Callback {
     pub key: String,
     pub claims: Claims,
     pub evidence: Evidence,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
     pub warnings: Vec<Warning>,
     pub host_name: String,
     pub previous: Option<CallbackId>,
@@ -207,6 +212,7 @@ impl Callback {
             key,
             claims,
             evidence,
+            order: None,
             warnings: Vec::new(),
             host_name,
             previous: None,

@@ -1,15 +1,16 @@
 //! What approving a callback will do, resolved from its server type.
 
 use std::fmt;
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::connection::{Address, Connection, Logins};
 use super::host::InventoryRef;
 use super::job::Backend;
 use super::mac::Mac;
+use super::order::Order;
 use super::variables::{self, Variables};
 
 /// An object on the controller. Names are unique only inside an organization.
@@ -72,6 +73,11 @@ pub struct Recipe {
     pub timeout: Duration,
     /// The controller that the names belong to.
     pub controller: Option<String>,
+    #[serde(default, skip_serializing_if = "Connection::is_empty")]
+    pub connection: Connection,
+    /// References to the type's own secrets, which are read when a job starts.
+    #[serde(default, skip_serializing_if = "Logins::is_empty")]
+    pub logins: Logins<String>,
 }
 
 impl fmt::Display for Recipe {
@@ -85,9 +91,14 @@ pub struct Plan {
     pub server_type: String,
     pub recipe: Recipe,
     pub host_name: String,
-    pub address: IpAddr,
+    pub address: Address,
     pub mac: Option<Mac>,
     pub ssh_host_keys: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub order: Option<Order>,
+    /// The only process that may run it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keeper: Option<String>,
 }
 
 impl Plan {
@@ -95,7 +106,22 @@ impl Plan {
         self.recipe.action.backend()
     }
 
-    /// The job's variables. Each comes from the config or was parsed and printed again, so none is caller's text.
+    /// What a local job calls its machine.
+    pub fn name_in_job(&self) -> &str {
+        self.order.as_ref().and_then(|order| order.name.as_deref()).unwrap_or(&self.host_name)
+    }
+
+    pub fn needs_brought_keys(&self) -> bool {
+        self.order.as_ref().is_some_and(|order| !order.brought.is_empty())
+    }
+
+    /// Whether hostgate sets up the connection. Otherwise the playbook and Ansible's own settings do.
+    pub fn has_connection(&self) -> bool {
+        !self.recipe.connection.is_empty() || !self.recipe.logins.is_empty() || self.needs_brought_keys()
+    }
+
+    /// The job's variables. Each comes from the config or an operator, or was parsed and printed again: none is a
+    /// caller's text.
     pub fn variables(&self) -> Variables {
         let mut all = self.recipe.extra_vars.clone();
         all.insert(variables::SERVER_TYPE.into(), self.server_type.clone().into());

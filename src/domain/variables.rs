@@ -13,7 +13,7 @@ pub const IP_ADDRESS: &str = "ipaddress";
 pub const MARKER: &str = "hostgate_marker";
 pub const RESERVED: [&str; 4] = [SERVER_TYPE, MAC_ADDRESS, IP_ADDRESS, MARKER];
 
-fn looks_secret(name: &str) -> bool {
+pub fn looks_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
     ["password", "passwd", "passphrase", "secret", "token", "credential", "apikey"].iter().any(|w| name.contains(w))

@@ -11,6 +11,7 @@ use crate::domain::audit::{Deed, ENGINE, NoticeKind};
 use crate::domain::callback::{Callback, Cleanup, State};
 use crate::domain::host::RemovalDuty;
 use crate::domain::job::{JobId, Verdict};
+use crate::domain::order::KEYS_GONE;
 use crate::domain::text::{brief, counted, later};
 use crate::store::Db;
 
@@ -43,6 +44,10 @@ pub fn record_job(db: &Db, marker: &Marker, job: JobId, fault: Option<String>) -
 /// Returns whether this ending set the brake.
 pub fn conclude(db: &Db, config: &Config, marker: &Marker, ending: Ending) -> Result<bool> {
     let (mut attempt, now) = (db.attempt(marker)?, Timestamp::now());
+    // Several engines may find at once that its keeper has gone.
+    if attempt.step == Step::Finished {
+        return Ok(false);
+    }
     let mut callback = db.callback(attempt.callback)?;
     attempt.step = if matches!(ending, Ending::Unknown) { Step::Unknown } else { Step::Finished };
     let verdict = match (ending, &attempt.fault) {
@@ -93,6 +98,9 @@ pub fn conclude(db: &Db, config: &Config, marker: &Marker, ending: Ending) -> Re
             callback.cleanup = None;
             attempt.result = Some(why);
         }
+        Verdict::Interrupted(_) if attempt.plan.needs_brought_keys() => {
+            fail(db, config, &mut callback, &mut attempt, format!("interrupted, and {KEYS_GONE}"))?;
+        }
         Verdict::Interrupted(why) => fail(db, config, &mut callback, &mut attempt, why)?,
         Verdict::Unreachable(why) | Verdict::Failed(why) => {
             fail(db, config, &mut callback, &mut attempt, why)?;
@@ -128,6 +136,10 @@ fn fail(db: &Db, config: &Config, callback: &mut Callback, attempt: &mut Attempt
 
 fn count_towards_brake(db: &Db, config: &Config, attempt: &Attempt) -> Result<bool> {
     let (name, most) = (&attempt.plan.server_type, config.jobs.pause_after_failures);
+    // Whoever gave an order sees it fail, and their wrong key or address must not hold up the machines that call.
+    if attempt.plan.order.is_some() && attempt.fault.is_none() {
+        return Ok(false);
+    }
     let failures = db.count_failure(name)?;
     // A template that drops our limit must not get a second chance at the whole inventory.
     let reason = match &attempt.fault {

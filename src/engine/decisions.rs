@@ -11,6 +11,7 @@ use crate::domain::attempt::{Attempt, Cause, Marker};
 use crate::domain::audit::{Deed, NO_REASON};
 use crate::domain::callback::{Callback, CallbackId, Decision, State};
 use crate::domain::job::JobInputs;
+use crate::domain::order::KEYS_GONE;
 use crate::domain::plan::Plan;
 use crate::domain::text::{clipped, joined};
 use crate::domain::warning::Warning;
@@ -52,6 +53,9 @@ pub(super) fn enqueue(
 
 /// What the config now makes of this callback, as `chosen` or else as its own type.
 pub(super) fn plan_for(config: &Config, callback: &Callback, chosen: Option<&str>) -> Result<Plan> {
+    if callback.plan().is_some_and(Plan::needs_brought_keys) {
+        return Err(Problem::refused(KEYS_GONE));
+    }
     let name = chosen.or(callback.server_type()).ok_or_else(|| Problem::refused("the call names no type"));
     let server_type = name.and_then(|name| config.types.require(name));
     server_type

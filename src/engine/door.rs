@@ -31,6 +31,7 @@ impl Engine {
             Request::ListRefusals(_) => Reply::ListRefusals(self.list_refusals().await?.into()),
             Request::Preview(ask) => Reply::Preview(self.preview(ask).await?.into()),
             Request::Approve(ask) => Reply::Approve(self.approve(by, ask).await?.into()),
+            Request::Provision(ask) => Reply::Provision(self.provision(actor, ask).await?.into()),
             Request::Deny(ask) => Reply::Deny(self.deny(by, ask).await?.into()),
             Request::Relaunch(ask) => Reply::Relaunch(self.relaunch(by, ask).await?.into()),
             Request::Cancel(ask) => Reply::Cancel(self.cancel(by, ask).await?.into()),

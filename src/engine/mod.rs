@@ -17,6 +17,7 @@ mod jobs;
 mod launch;
 mod locks;
 mod logs;
+mod orders;
 mod purge;
 mod removal;
 mod schedule;
@@ -43,6 +44,7 @@ use crate::config::{Config, Home};
 use crate::domain::callback::CallbackId;
 use crate::domain::job::Backend;
 use crate::domain::{Problem, Result};
+use crate::secrets::Keys;
 use crate::store::{Db, Store};
 
 /// Beyond this, a launch in flight is left to recovery.
@@ -104,11 +106,17 @@ pub struct Engine {
 impl Engine {
     /// An engine that answers requests and starts nothing.
     pub fn open(home: Home, config: Config) -> Result<Arc<Self>> {
+        Self::open_with_keys(home, config, Keys::default())
+    }
+
+    /// As `open`, for one order. The keys stay in this engine's memory, so no other can run that order.
+    pub fn open_with_keys(home: Home, config: Config, keys: Keys) -> Result<Arc<Self>> {
         home.prepare()?;
         let store = Store::open(&home.store_file())?;
         let owner = locks::Owner::new(&home)?;
         let (wake, interrupt) = (Wakers::default(), CancellationToken::new());
-        let setup = setup::Setup::new(config, None, &home, &owner, &wake, &interrupt);
+        let mut setup = setup::Setup::new(config, None, &home, &owner, &wake, &interrupt);
+        Arc::make_mut(&mut setup.local).hold(keys);
         Ok(Arc::new(Self {
             home,
             store,

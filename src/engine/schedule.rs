@@ -54,20 +54,21 @@ impl Engine {
             .map(|(backend, _)| *backend)
             .collect();
         let only = if let Charge::Only(callbacks) = &*self.charge.lock() { Some(callbacks.clone()) } else { None };
-        Readiness { now: Timestamp::now(), held, only }
+        Readiness { now: Timestamp::now(), held, only, owner: self.owner.id.clone() }
     }
 
     async fn start_what_can_start(self: &Arc<Self>, driven: &Driven) -> Result<()> {
         let (most, readiness) = (self.setup().config.jobs.max_running.get() as usize, self.readiness());
         // A read first, so that an idle engine writes nothing.
-        let (mut under_way, any_ready, removers) = self
+        let (mut under_way, any_ready, removers, kept) = self
             .store
             .read(move |db| {
                 let under_way = db.attempts_under_way()?;
                 let any_ready = under_way.len() < most && db.next_ready(&readiness)?.is_some();
-                Ok((under_way, any_ready, db.removing_owners()?))
+                Ok((under_way, any_ready, db.removing_owners()?, db.attempts_with_keeper()?))
             })
             .await?;
+        self.end_abandoned(kept).await?;
         for gone in removers.into_iter().filter(|owner| !self.owner.is_alive(owner)) {
             self.store.write(move |db| db.release_all_of(&gone)).await?;
         }
@@ -92,9 +93,9 @@ impl Engine {
 
     /// Whether the attempt is ours to drive: already, or because its owner has gone.
     async fn take_over(&self, attempt: &Attempt) -> Result<bool> {
-        match &attempt.owner {
+        match attempt.plan.keeper.as_ref().or(attempt.owner.as_ref()) {
             Some(owner) if *owner == self.owner.id => return Ok(true),
-            Some(owner) if self.owner.is_alive(owner) => return Ok(false),
+            Some(owner) if attempt.plan.keeper.is_some() || self.owner.is_alive(owner) => return Ok(false),
             _ => {}
         }
         let (marker, gone, owner) = (attempt.marker.clone(), attempt.owner.clone(), Some(self.owner.id.clone()));

@@ -16,6 +16,7 @@ use crate::domain::callback::CallbackId;
 use crate::domain::health::Finding;
 use crate::domain::host::Host;
 use crate::domain::job::JobId;
+use crate::domain::order::Order;
 use crate::domain::warning::WarningCode;
 use crate::domain::{Problem, Result, serde_as_text};
 
@@ -74,6 +75,8 @@ requests! {
         /// What the operator was shown. If the plan or the warnings have changed since, nothing is approved.
         seen: Option<Seen>,
     } -> CallbackRow;
+    /// Opens a callback and approves it at once. No secret travels with it.
+    Provision { order: Order, reason: Option<String> } -> CallbackRow;
     Deny { id: CallbackId, reason: Option<String> } -> CallbackRow;
     Relaunch {
         subject: Subject,
@@ -118,7 +121,7 @@ impl Request {
             GetStatus(_) | ListCallbacks(_) | ShowCallback(_) | ListRefusals(_) | Preview(_) | ListJobs(_)
             | ShowJob(_) | ReadLog(_) | SearchLog(_) | ListInventories(_) | ListHosts(_) | FindHosts(_)
             | ListTypes(_) | Survey(_) | ListAudit(_) | ListTokens(_) | Diagnose(_) => Role::Viewer,
-            Approve(_) | Deny(_) | Relaunch(_) | Cancel(_) | SetPause(_) | Purge(_) => Role::Operator,
+            Approve(_) | Provision(_) | Deny(_) | Relaunch(_) | Cancel(_) | SetPause(_) | Purge(_) => Role::Operator,
             // A token can approve by itself, and the config says what code runs.
             GetTokenSalt(_) | CreateToken(_) | RevokeToken(_) | ReloadConfig(_) => Role::Admin,
         }

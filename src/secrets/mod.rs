@@ -11,10 +11,13 @@ use std::time::Duration;
 
 pub use secrecy::{ExposeSecret, SecretString as Secret};
 
+use crate::domain::connection::Logins;
 use crate::domain::{Problem, Result, serde_as_text};
 use crate::platform;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub type Keys = Logins<Secret>;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum SecretRef {
@@ -74,6 +77,21 @@ impl SecretRef {
         let secret = found.and_then(|text| from_line(&text).ok_or_else(|| "the secret is empty".to_owned()));
         secret.map_err(|why| Problem::unauthorized(format!("cannot read the secret {self}: {why}")))
     }
+}
+
+/// Reads the secrets of a connection from their references.
+pub async fn resolve_logins(references: &Logins<String>, directory: &Path) -> Result<Keys> {
+    async fn read(reference: &Option<String>, directory: &Path, name: &str) -> Result<Option<Secret>> {
+        let Some(reference) = reference else { return Ok(None) };
+        let reference: SecretRef = reference.parse().map_err(|problem: Problem| problem.about(name))?;
+        // Unlike a controller's token, this is not worth holding other jobs up for.
+        reference.resolve(directory).await.map(Some).map_err(|problem| Problem::refused(problem.message).about(name))
+    }
+    Ok(Keys {
+        password: read(&references.password, directory, "the password").await?,
+        private_key: read(&references.private_key, directory, "the private key").await?,
+        bastion_private_key: read(&references.bastion_private_key, directory, "the bastion's private key").await?,
+    })
 }
 
 /// A secret as typed or piped: the line ending is not part of it.

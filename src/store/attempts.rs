@@ -15,13 +15,16 @@ pub struct Readiness {
     pub held: Vec<Backend>,
     /// With a list, no other callback's attempt is taken.
     pub only: Option<Vec<CallbackId>>,
+    /// The process that asks. Attempts that another one keeps are not for it.
+    pub owner: String,
 }
 
 impl Db<'_> {
     pub fn save_attempt(&self, attempt: &Attempt) -> Result<()> {
         self.run(
-            "INSERT INTO attempts (marker, callback, step, host_name, server_type, backend, relaunch, not_before, job, data)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+            "INSERT INTO attempts (marker, callback, step, host_name, server_type, backend, relaunch, not_before, job, data,
+                                   keeper)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)
              ON CONFLICT (marker) DO UPDATE SET step = ?3, not_before = ?8, job = ?9, data = ?10",
             (
                 attempt.marker.as_str(),
@@ -34,6 +37,7 @@ impl Db<'_> {
                 attempt.not_before.as_millisecond(),
                 attempt.job.map(|job| job.to_string()),
                 to_json(attempt)?,
+                &attempt.plan.keeper,
             ),
         )?;
         if attempt.step == Step::Finished {
@@ -61,6 +65,11 @@ impl Db<'_> {
         self.records("SELECT data FROM attempts WHERE step IN ('preparing', 'launching', 'following') ORDER BY id", [])
     }
 
+    /// The unfinished ones that only one process may run.
+    pub fn attempts_with_keeper(&self) -> Result<Vec<Attempt>> {
+        self.records("SELECT data FROM attempts WHERE keeper IS NOT NULL AND step != 'finished'", [])
+    }
+
     pub fn attempt_with_job(&self, job: JobId) -> Result<Option<Attempt>> {
         Ok(self.records("SELECT data FROM attempts WHERE job = ? ORDER BY id DESC LIMIT 1", [job.to_string()])?.pop())
     }
@@ -70,6 +79,7 @@ impl Db<'_> {
         let only = readiness.only.as_ref().map(|ids| to_json(&ids.iter().map(|id| id.0).collect::<Vec<_>>()));
         let (held, only) = (to_json(&readiness.held)?, only.transpose()?);
         let sql = "SELECT data FROM attempts a WHERE step = 'waiting' AND relaunch >= ?4 AND not_before <= ?1
+               AND (keeper IS NULL OR keeper = ?5)
                AND backend NOT IN (SELECT value FROM json_each(?2))
                AND (?3 IS NULL OR callback IN (SELECT value FROM json_each(?3)))
                AND NOT EXISTS (SELECT 1 FROM reservations r WHERE r.host_name = a.host_name AND holder != a.marker)
@@ -77,7 +87,9 @@ impl Db<'_> {
                                AND NOT (a.relaunch AND p.data ->> 'brake'))
              ORDER BY id LIMIT 1";
         for only_relaunches in [true, false] {
-            let found = self.records(sql, (readiness.now.as_millisecond(), &held, &only, only_relaunches))?.pop();
+            let found = self
+                .records(sql, (readiness.now.as_millisecond(), &held, &only, only_relaunches, &readiness.owner))?
+                .pop();
             if found.is_some() {
                 return Ok(found);
             }

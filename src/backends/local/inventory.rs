@@ -1,6 +1,5 @@
 //! The local inventory of temporary hosts: one file for each.
 
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
@@ -10,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Local, entries, read_json, write_json};
 use crate::backends::{Added, IfLocked, Inventory, Removal, Selection};
 use crate::domain::attempt::Marker;
+use crate::domain::connection::Address;
 use crate::domain::health::{Finding, Level};
 use crate::domain::host::{self, Host, HostRecord, InventoryRef, InventorySummary};
 use crate::domain::plan::Plan;
@@ -58,7 +58,7 @@ impl HostFiles {
         files.iter().filter_map(|file| self.get(file.strip_suffix(".json")?).transpose()).collect()
     }
 
-    pub fn put(&self, name: &str, address: IpAddr, marker: &Marker, last_active: Timestamp) -> Result<()> {
+    pub fn put(&self, name: &str, address: &Address, marker: &Marker, last_active: Timestamp) -> Result<()> {
         let variables = Variables::from_iter([("ansible_host".into(), address.to_string().into())]);
         let (id, description) = (marker.to_string(), host::description(marker));
         write_json(&self.path(name), &StoredHost { id, name: name.into(), description, variables, last_active })
@@ -121,21 +121,21 @@ impl Inventory for Local {
     }
 
     async fn add(&self, plan: &Plan, marker: &Marker) -> Result<Added> {
-        let (name, address, marker) = (plan.host_name.clone(), plan.address, marker.clone());
+        let (name, address, marker) = (plan.host_name.clone(), plan.address.clone(), marker.clone());
         self.on_disk(move |local| match local.hosts.get(&name)? {
             Some(taken) => Ok(Added::Taken(taken.record())),
             None => {
                 // This may be a rebuilt machine, whose key is rightly not the one recorded for the last of its name.
                 let _ = std::fs::remove_file(local.known_hosts.join(&name));
-                local.hosts.put(&name, address, &marker, Timestamp::now()).map(|()| Added::New(marker.to_string()))
+                local.hosts.put(&name, &address, &marker, Timestamp::now()).map(|()| Added::New(marker.to_string()))
             }
         })
         .await
     }
 
     async fn reclaim(&self, _: &HostRecord, plan: &Plan, marker: &Marker) -> Result<()> {
-        let (name, address, marker) = (plan.host_name.clone(), plan.address, marker.clone());
-        self.on_disk(move |local| local.hosts.put(&name, address, &marker, Timestamp::now())).await
+        let (name, address, marker) = (plan.host_name.clone(), plan.address.clone(), marker.clone());
+        self.on_disk(move |local| local.hosts.put(&name, &address, &marker, Timestamp::now())).await
     }
 
     /// Every local job belongs to an attempt, and the engine keeps those hosts from us.

@@ -15,7 +15,9 @@ pub use inventory::HostFiles;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use crate::domain::connection::Logins;
 use crate::domain::{Problem, Result};
+use crate::secrets::{ExposeSecret, Keys};
 
 #[derive(Clone)]
 pub struct Local {
@@ -24,6 +26,8 @@ pub struct Local {
     known_hosts: std::path::PathBuf,
     /// Environment variables that jobs must not inherit.
     hidden_variables: Vec<String>,
+    /// The secrets that came with this process's order.
+    keys: Keys,
     /// Told when a job of this process ends.
     job_ended: Arc<Notify>,
     /// Interrupts this process's jobs.
@@ -38,7 +42,27 @@ impl Local {
         stop: CancellationToken,
     ) -> Self {
         let (hosts, jobs) = (HostFiles::new(state_dir), jobs::JobFiles::new(state_dir.join("jobs")));
-        Self { hosts, jobs, known_hosts: state_dir.join("known_hosts"), hidden_variables, job_ended, stop }
+        Self {
+            hosts,
+            jobs,
+            known_hosts: state_dir.join("known_hosts"),
+            hidden_variables,
+            keys: Keys::default(),
+            job_ended,
+            stop,
+        }
+    }
+
+    /// Keeps an order's secrets for its jobs, which do not inherit the environment variables that they came in.
+    pub fn hold(&mut self, keys: Keys) {
+        let is_secret = |value: &str| keys.iter().any(|key| key.expose_secret().trim() == value.trim());
+        let holders = std::env::vars_os().filter(|(_, value)| value.to_str().is_some_and(is_secret));
+        self.hidden_variables.extend(holders.filter_map(|(name, _)| name.into_string().ok()));
+        self.keys = keys;
+    }
+
+    pub fn brought(&self) -> Logins<bool> {
+        self.keys.map(|_| true)
     }
 
     /// Deletes the records and output of jobs that ended before `cutoff`, and returns how many.

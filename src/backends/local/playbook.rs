@@ -2,42 +2,63 @@
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::process::Command;
 
 use super::{Local, write_json};
-use crate::config::file;
 use crate::domain::plan::Plan;
 use crate::domain::variables::Variables;
 use crate::domain::{Problem, Result};
+use crate::secrets::{ExposeSecret, Keys};
+use crate::ssh::{self, Route};
 
 pub const PROGRAM: &str = "ansible-playbook";
+const PASSWORD_VARIABLE: &str = "HOSTGATE_CONNECTION_PASSWORD";
+/// Ansible's own way of sharing a connection between tasks, but one that does not linger for long after the job.
+const SHARED_CONNECTION: &str = "-C -o ControlMaster=auto -o ControlPersist=10s";
+
+/// An order's values stay text: Ansible evaluates no template in a string of this form.
+fn with_text_marked(variables: &Variables, plan: &Plan) -> Variables {
+    let given = plan.order.iter().flat_map(|order| order.variables.keys());
+    let mut variables = variables.clone();
+    for name in given {
+        if let Some(value) = variables.get_mut(&**name) {
+            *value = json!({"__ansible_unsafe": value});
+        }
+    }
+    variables
+}
 
 impl Local {
     /// Adds the arguments. `private` is a folder that lasts as long as the job.
+    /// Returns the route that must be up before the playbook starts, if hostgate has set one.
     pub(super) fn aim_playbook(
         &self,
         command: &mut Command,
         playbook: &Path,
         plan: &Plan,
         variables: &Variables,
+        keys: &Keys,
         private: &Path,
-    ) -> Result<()> {
-        let host = &plan.host_name;
-        let stored = self.hosts.get(host)?;
-        let mut host_vars =
-            stored.ok_or_else(|| Problem::refused(format!("{host} is no longer in the local inventory")))?.variables;
-        let ssh_options = self.ssh_options(plan)?;
-        for program in ["ssh", "sftp", "scp"] {
-            host_vars.insert(format!("ansible_{program}_extra_args"), ssh_options.clone().into());
+    ) -> Result<Option<Route>> {
+        let (stored, host) = (&plan.host_name, plan.name_in_job());
+        let gone = || Problem::refused(format!("{stored} is no longer in the local inventory"));
+        let mut host_vars = self.hosts.get(stored)?.ok_or_else(gone)?.variables;
+        let route = self.connect(plan, keys, private, &mut host_vars)?;
+        command.envs(route.as_ref().and_then(Route::environment));
+        if let Some(password) = &keys.password {
+            // The environment is no file and no argument, and what a lookup gives is never evaluated.
+            command.env(PASSWORD_VARIABLE, password.expose_secret());
+            let lookup = format!("{{{{ lookup('ansible.builtin.env', '{PASSWORD_VARIABLE}') }}}}");
+            host_vars.insert("ansible_password".into(), lookup.into());
         }
-        // Otherwise a site-wide `host_key_checking = False` would undo the pin.
-        host_vars.insert("ansible_ssh_host_key_checking".into(), true.into());
 
         // The job's inventory holds this host alone, so not even a wrong limit could reach another.
         let (inventory, extra_vars) = (private.join("inventory.json"), private.join("variables.json"));
-        write_json(&inventory, &json!({"all": {"hosts": {host: host_vars}}}))?;
-        write_json(&extra_vars, variables)?;
+        let groups = plan.order.iter().flat_map(|order| &order.groups);
+        let groups: Variables = groups.map(|group| (group.to_string(), json!({"hosts": {host: null}}))).collect();
+        write_json(&inventory, &json!({"all": {"hosts": {host: host_vars}, "children": groups}}))?;
+        write_json(&extra_vars, &with_text_marked(variables, plan))?;
         command.arg("--inventory").arg(inventory).args(["--limit", host]);
         command.arg("--extra-vars").arg(format!("@{}", extra_vars.display())).arg(playbook);
         command.envs([
@@ -50,25 +71,38 @@ impl Local {
         ]);
         // A shared connection left by another run would skip the host key check.
         command.env("ANSIBLE_SSH_CONTROL_PATH_DIR", private);
-        Ok(())
+        Ok(route)
     }
 
-    /// Pins the keys that the machine sent. With none, the first key seen is trusted and recorded.
-    /// The user's own known_hosts is neither read nor changed.
-    fn ssh_options(&self, plan: &Plan) -> Result<String> {
-        let (host, known_hosts) = (&plan.host_name, self.known_hosts.join(&plan.host_name));
-        let pinned: String = plan.ssh_host_keys.iter().map(|key| format!("{host} {key}\n")).collect();
-        if !pinned.is_empty() || !known_hosts.exists() {
-            file::replace(&known_hosts, pinned.as_bytes())?;
+    /// Adds the host's connection variables. The user's own known_hosts is neither read nor changed.
+    fn connect(&self, plan: &Plan, keys: &Keys, private: &Path, host_vars: &mut Variables) -> Result<Option<Route>> {
+        let mut set = |name: &str, value: Value| {
+            host_vars.extend((!value.is_null()).then(|| (format!("ansible_{name}"), value)));
+        };
+        let connection = &plan.recipe.connection;
+        if connection.is_winrm() {
+            set("connection", "winrm".into());
+            set("user", json!(connection.user));
+            set("port", json!(connection.port));
+            return Ok(None);
         }
-        let options = [
-            // ssh splits this option on spaces and expands `%` in it.
-            format!("UserKnownHostsFile=\"{}\"", known_hosts.display().to_string().replace('%', "%%")),
-            "GlobalKnownHostsFile=/dev/null".to_owned(),
-            format!("HostKeyAlias={}", host.to_lowercase()),
-            format!("StrictHostKeyChecking={}", if pinned.is_empty() { "accept-new" } else { "yes" }),
-            "CheckHostIP=no".to_owned(),
-        ];
-        Ok(shell_words::join(options.iter().flat_map(|option| ["-o", option])))
+        // Otherwise a site-wide `host_key_checking = False` would undo the pin.
+        set("ssh_host_key_checking", true.into());
+        if !plan.has_connection() {
+            let host = &plan.host_name;
+            let options = ssh::known_hosts_options(&self.known_hosts.join(host), host, &plan.ssh_host_keys)?;
+            let arguments = shell_words::join(options.iter().flat_map(|option| ["-o", option]));
+            for program in ["ssh", "sftp", "scp"] {
+                set(&format!("{program}_extra_args"), arguments.clone().into());
+            }
+            return Ok(None);
+        }
+        let route = Route::new(plan, keys, private, &self.known_hosts, self.hidden_variables.clone())?;
+        set("connection", "ssh".into());
+        set("user", json!(route.user()));
+        set("port", route.port().into());
+        // Ansible puts these before all others, and they replace the `ssh_args` of any ansible.cfg.
+        set("ssh_args", format!("{} {SHARED_CONNECTION}", shell_words::join(route.arguments(None)?)).into());
+        Ok(Some(route))
     }
 }

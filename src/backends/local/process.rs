@@ -1,6 +1,7 @@
 //! Starting a local job's process and seeing it to its end.
 
 use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
@@ -16,6 +17,8 @@ use crate::domain::plan::{Action, Plan, Recipe};
 use crate::domain::text::{brief, clipped};
 use crate::domain::{Problem, Result, output, variables};
 use crate::platform::{self, ProcessGroup};
+use crate::secrets::Keys;
+use crate::ssh::{Agent, Route};
 
 /// How long a job may take to end by itself once it is asked to.
 const GRACE: Duration = Duration::from_secs(3);
@@ -47,6 +50,8 @@ pub fn locate(recipe: &Recipe) -> Result<(PathBuf, &Path)> {
 
 enum Ending {
     Exited(std::io::Result<ExitStatus>),
+    /// The program was never started.
+    Unstarted(JobStatus, String),
     Canceled,
     TimedOut,
     Interrupted,
@@ -55,40 +60,49 @@ enum Ending {
 /// What must last as long as the job does.
 struct Running {
     record: Record,
-    group: ProcessGroup,
-    child: Child,
+    agent: Option<Agent>,
+    process: Option<(ProcessGroup, Child)>,
     _lock: File,
     _private: tempfile::TempDir,
 }
 
 impl Local {
-    fn command(&self, plan: &Plan, inputs: &JobInputs, private: &Path) -> Result<Command> {
+    fn command(
+        &self,
+        plan: &Plan,
+        inputs: &JobInputs,
+        keys: &Keys,
+        private: &Path,
+    ) -> Result<(Command, Option<Route>)> {
         let (program, directory) = locate(&plan.recipe)?;
         let mut command = Command::new(program);
         command.current_dir(directory).stdin(Stdio::null());
         for name in &self.hidden_variables {
             command.env_remove(name);
         }
-        command.env("HOSTGATE_HOST", &plan.host_name).env("HOSTGATE_IP", plan.address.to_string());
+        command.env("HOSTGATE_HOST", plan.name_in_job()).env("HOSTGATE_IP", plan.address.to_string());
         command.env("HOSTGATE_MAC", plan.mac.as_ref().map(ToString::to_string).unwrap_or_default());
         command.env("HOSTGATE_TYPE", &plan.server_type);
         for (name, value) in &plan.recipe.extra_vars {
             command.env(format!("HOSTGATE_VAR_{}", name.to_uppercase()), variables::shown(value));
         }
+        let mut route = None;
         match &plan.recipe.action {
-            Action::Playbook { path, .. } => self.aim_playbook(&mut command, path, plan, &inputs.variables, private)?,
+            Action::Playbook { path, .. } => {
+                route = self.aim_playbook(&mut command, path, plan, &inputs.variables, keys, private)?;
+            }
             Action::Command { argv, .. } => drop(command.args(argv.iter().skip(1))),
             Action::Template { .. } | Action::Workflow { .. } => {}
         }
-        Ok(command)
+        Ok((command, route))
     }
 
     /// An error means that nothing was started.
-    pub(super) fn start(&self, plan: Plan, marker: Marker, inputs: JobInputs) -> Result<Job> {
+    pub(super) fn start(&self, plan: Plan, marker: Marker, inputs: JobInputs, keys: &Keys) -> Result<Job> {
         // Short, because ssh's control sockets go here and their paths are limited.
         let private =
             platform::private_temp_dir().map_err(|error| Problem::io("write in", &std::env::temp_dir(), error))?;
-        let mut command = self.command(&plan, &inputs, private.path())?;
+        let (command, route) = self.command(&plan, &inputs, keys, private.path())?;
         let now = Timestamp::now();
         let is_playbook = matches!(plan.recipe.action, Action::Playbook { .. });
         let job = Job {
@@ -107,28 +121,38 @@ impl Local {
         };
         let mut record = Record { job, marker, inputs, interrupted: false };
         let lock = self.jobs.create(&mut record)?;
-        // The job writes straight to its file, so its output is saved whatever becomes of us.
-        let spawned = File::options().append(true).open(self.jobs.file(record.job.id.number, OUTPUT)).and_then(|log| {
-            command.stderr(log.try_clone()?).stdout(log);
-            ProcessGroup::spawn(&mut command)
-        });
-        match spawned {
-            Ok((group, child)) => {
-                let running = Running { record: record.clone(), group, child, _lock: lock, _private: private };
-                tokio::spawn(self.clone().supervise(running, plan.recipe.timeout));
-            }
-            Err(error) => {
-                record.end(
-                    JobStatus::Error,
-                    Some(format!("it could not be started ({error}); check its first line and mode")),
-                );
-                self.jobs.save(&record)?;
-            }
-        }
-        Ok(record.job)
+        let job = record.job.clone();
+        let running = Running { record, agent: None, process: None, _lock: lock, _private: private };
+        tokio::spawn(self.clone().supervise(running, command, route, plan.recipe.timeout));
+        Ok(job)
     }
 
-    async fn supervise(self, mut running: Running, timeout: Duration) {
+    /// May be dropped at any point: all that it starts is left in `running`.
+    async fn run(&self, running: &mut Running, mut command: Command, route: Option<Route>) -> Ending {
+        // The job writes straight to its file, so its output is saved whatever becomes of us.
+        let output = self.jobs.file(running.record.job.id.number, OUTPUT);
+        let log = || File::options().append(true).open(&output);
+        if let Some(route) = route {
+            let say = |line: &str| drop(log().and_then(|mut log| writeln!(log, "hostgate: {line}")));
+            let up = async {
+                route.load_keys(&mut running.agent).await?;
+                route.wait_until_up(say).await
+            };
+            if let Err(problem) = up.await {
+                say(&problem.message);
+                return Ending::Unstarted(JobStatus::Failed, problem.message);
+            }
+        }
+        match log().and_then(|log| ProcessGroup::spawn(command.stderr(log.try_clone()?).stdout(log))) {
+            Ok(process) => Ending::Exited(running.process.insert(process).1.wait().await),
+            Err(error) => {
+                let why = format!("it could not be started ({error}); check its first line and mode");
+                Ending::Unstarted(JobStatus::Error, why)
+            }
+        }
+    }
+
+    async fn supervise(self, mut running: Running, command: Command, route: Option<Route>, timeout: Duration) {
         let number = running.record.job.id.number;
         // A file, so that any process can ask.
         let canceled = async {
@@ -137,24 +161,30 @@ impl Local {
             }
         };
         let ending = tokio::select! {
-            status = running.child.wait() => Ending::Exited(status),
+            ending = self.run(&mut running, command, route) => ending,
             () = canceled => Ending::Canceled,
             () = tokio::time::sleep(timeout) => Ending::TimedOut,
             () = self.stop.cancelled() => Ending::Interrupted,
         };
-        if !matches!(ending, Ending::Exited(_)) {
-            running.group.ask_to_end();
-            let _ = tokio::time::timeout(GRACE, running.child.wait()).await;
-            running.group.kill();
-            let _ = running.child.wait().await;
+        if let Some((group, mut child)) = running.process {
+            if !matches!(ending, Ending::Exited(_)) {
+                group.ask_to_end();
+                let _ = tokio::time::timeout(GRACE, child.wait()).await;
+                group.kill();
+                let _ = child.wait().await;
+            }
+            group.release().await;
         }
-        running.group.release().await;
+        if let Some(agent) = running.agent {
+            agent.end().await;
+        }
 
         let mut record = running.record;
         match ending {
             Ending::Exited(Ok(status)) if status.success() => record.end(JobStatus::Successful, None),
             Ending::Exited(Ok(status)) => record.end(JobStatus::Failed, Some(self.why_failed(number, status))),
             Ending::Exited(Err(error)) => record.end(JobStatus::Error, Some(format!("its end was not seen: {error}"))),
+            Ending::Unstarted(status, why) => record.end(status, Some(why)),
             Ending::Canceled => record.end(JobStatus::Canceled, None),
             Ending::TimedOut => {
                 let why = format!("timed out after {}; raise the type's `timeout` if it needs longer", brief(timeout));

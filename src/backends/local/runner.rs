@@ -13,6 +13,7 @@ use crate::domain::job::{Job, JobInputs, Outcome, TaskFailure};
 use crate::domain::plan::{Plan, Recipe};
 use crate::domain::text::earlier;
 use crate::domain::{Problem, Result, output, variables};
+use crate::{secrets, ssh};
 
 const RECENT_JOBS: usize = 50;
 /// How far the clock may have been set back between a launch and the search for it.
@@ -21,18 +22,28 @@ const CLOCK_SLACK: std::time::Duration = std::time::Duration::from_secs(3600);
 #[async_trait]
 impl Runner for Local {
     async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding> {
-        vec![Finding::from_result("program", locate(recipe).map(|(program, _)| format!("runs {}", program.display())))]
+        let located = locate(recipe);
+        let runs = located.clone().map(|(program, _)| format!("runs {}", program.display()));
+        let mut findings = vec![Finding::from_result("program", runs)];
+        if let (Ok((_, directory)), false) = (located, recipe.logins.is_empty()) {
+            let usable =
+                secrets::resolve_logins(&recipe.logins, directory).await.and_then(|keys| ssh::normalised(&keys));
+            findings.push(Finding::from_result("connection", usable.map(|_| "its secrets can be read".to_owned())));
+        }
+        findings
     }
 
     async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch> {
-        locate(&plan.recipe)?;
+        let (_, directory) = locate(&plan.recipe)?;
+        let of_type = secrets::resolve_logins(&plan.recipe.logins, directory).await?;
+        let keys = ssh::normalised(&self.keys.clone().over(of_type))?;
         let mut variables = plan.variables();
         variables.insert(variables::MARKER.into(), marker.as_str().into());
-        let inputs = JobInputs { limit: plan.host_name.clone(), credentials: Vec::new(), variables };
+        let inputs = JobInputs { limit: plan.name_in_job().into(), credentials: Vec::new(), variables };
         let (local, plan, marker, given) = (self.clone(), plan.clone(), marker.clone(), inputs.clone());
         let send = Box::pin(async move {
             let job = local
-                .on_disk(move |local| local.start(plan, marker, given))
+                .on_disk(move |local| local.start(plan, marker, given, &keys))
                 .await
                 .map_err(LaunchFailure::NotLaunched)?;
             Ok(Launched { job, fault: None })
@@ -90,15 +101,15 @@ impl Runner for Local {
         self.on_disk(move |local| Ok(output::last_failure(&local.jobs.tail(number, TAIL_BYTES)))).await
     }
 
-    async fn outcome(&self, job: &Job, host: &str) -> Result<Option<Outcome>> {
-        let (number, host) = (job.id.number, host.to_owned());
+    async fn outcome(&self, job: &Job, _: &str) -> Result<Option<Outcome>> {
+        let number = job.id.number;
         self.on_disk(move |local| {
             let record = local.jobs.require(number)?;
             let mut outcome = Outcome { interrupted: record.interrupted, ..Outcome::default() };
             outcome.exit_code_decides = record.job.kind == COMMAND_KIND;
             if !outcome.exit_code_decides {
                 let tail = local.jobs.tail(number, TAIL_BYTES);
-                outcome.summary = output::recap(&tail, &host);
+                outcome.summary = output::recap(&tail, &record.inputs.limit);
                 // With no recap the run was cut short, and the job's own reason says why.
                 outcome.failure = outcome.summary.and_then(|_| output::last_failure(&tail));
             }

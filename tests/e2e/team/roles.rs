@@ -34,6 +34,7 @@ fn requests() -> Value {
         },
         "operator": {
             "approve": {"id": "1", "force": false},
+            "provision": {"order": {"server_type": "absent", "host": "127.0.0.1"}},
             "deny": {"id": "1"},
             "relaunch": {"subject": "1", "failed_hosts": false},
             "cancel": {"subject": "1"},

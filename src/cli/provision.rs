@@ -1,0 +1,247 @@
+//! `provision`: onboarding a machine that the operator vouches for.
+
+use std::num::NonZeroU16;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
+
+use super::session::{self, Session};
+use super::wait::CLEANUP_PATIENCE;
+use super::{Exit, Options, print};
+use crate::config::values::parse_duration;
+use crate::domain::callback::{CallbackId, Cleanup, State};
+use crate::domain::connection::{Address, Connection, HostKey, Logins, Protocol, User};
+use crate::domain::job::JobId;
+use crate::domain::order::{Group, HostName, Order};
+use crate::domain::text::elapsed;
+use crate::domain::{Problem, ProblemKind, Result, output};
+use crate::protocol::{self, CallbackRow, Cancel, LogPlace, ReadLog, ShowCallback, Subject};
+use crate::secrets::{self, Keys};
+use crate::ssh;
+
+const POLL: Duration = Duration::from_millis(200);
+const NOTICEABLE_WAIT: Duration = Duration::from_secs(1);
+/// Long enough for a server to restart, which a job on AWX outlives.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
+
+/// Provision a machine that you vouch for, and exit 0 only if it is done
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  hostgate provision --type web --host 192.0.2.10 --user admin --private-key env:KEY\n\n\
+                        A SECRET is a reference: env:NAME, file:PATH, keyring:NAME or command:…"
+)]
+pub struct Provision {
+    /// The server type to provision it as
+    #[arg(long = "type", value_name = "TYPE")]
+    server_type: String,
+    /// Its IP address or DNS name
+    #[arg(long, value_name = "ADDRESS")]
+    host: Address,
+    /// What the playbook calls it
+    #[arg(long)]
+    name: Option<HostName>,
+    /// An inventory group to put it in; may be repeated
+    #[arg(long = "group", value_name = "GROUP")]
+    groups: Vec<Group>,
+    /// A variable, passed as text and kept on record; may be repeated
+    #[arg(long = "var", value_name = "NAME=VALUE")]
+    variables: Vec<String>,
+    /// Why, for the audit trail
+    #[arg(long)]
+    reason: Option<String>,
+    #[command(flatten)]
+    reach: Reach,
+}
+
+// Keys are parsed later, since the parser's own errors would echo a key that was given in place of its reference.
+#[derive(Args)]
+#[command(next_help_heading = "Connection, for a playbook type")]
+struct Reach {
+    /// ssh or winrm [default: ssh]
+    #[arg(long, value_name = "KIND")]
+    connection: Option<Protocol>,
+    /// Whom to log in as [default with an SSH key or password: root]
+    #[arg(long)]
+    user: Option<User>,
+    /// [default for SSH: 22]
+    #[arg(long)]
+    port: Option<NonZeroU16>,
+    /// The user's password
+    #[arg(long, value_name = "SECRET", allow_hyphen_values = true)]
+    password: Option<String>,
+    /// The user's key, which is never written to disk
+    #[arg(long, value_name = "SECRET", allow_hyphen_values = true)]
+    private_key: Option<String>,
+    /// The machine's public key [default: trust the first one seen]
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    host_key: Option<String>,
+    /// A machine to connect through
+    #[arg(long, value_name = "ADDRESS")]
+    bastion_host: Option<Address>,
+    /// [default: as --port]
+    #[arg(long, value_name = "PORT")]
+    bastion_port: Option<NonZeroU16>,
+    /// [default: as --user]
+    #[arg(long, value_name = "USER")]
+    bastion_user: Option<User>,
+    /// [default: as --private-key]
+    #[arg(long, value_name = "SECRET", allow_hyphen_values = true)]
+    bastion_private_key: Option<String>,
+    /// The bastion's public key [default: trust the first one seen]
+    #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
+    bastion_host_key: Option<String>,
+    /// How long to wait for SSH to come up [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+}
+
+impl Reach {
+    async fn read(self) -> Result<(Connection, Keys)> {
+        let host_key = |text: Option<String>, flag| {
+            text.map(|text| text.parse::<HostKey>()).transpose().map_err(|problem| problem.about(flag))
+        };
+        let connection = Connection {
+            protocol: self.connection,
+            user: self.user,
+            port: self.port,
+            host_key: host_key(self.host_key, "--host-key")?,
+            bastion_host: self.bastion_host,
+            bastion_port: self.bastion_port,
+            bastion_user: self.bastion_user,
+            bastion_host_key: host_key(self.bastion_host_key, "--bastion-host-key")?,
+            timeout: self.timeout,
+        };
+        let Self { password, private_key, bastion_private_key, .. } = self;
+        let references = Logins { password, private_key, bastion_private_key };
+        Ok((connection, secrets::resolve_logins(&references, Path::new(".")).await?))
+    }
+}
+
+impl Provision {
+    pub async fn run(self, options: &Options) -> Result<Exit> {
+        let mut order = Order { name: self.name, groups: self.groups, ..Order::new(self.server_type, self.host) };
+        for variable in self.variables {
+            let (name, text) = variable.split_once('=').ok_or_else(|| Problem::invalid("--var takes NAME=VALUE"))?;
+            order.variables.insert(name.parse()?, text.into());
+        }
+        let keys;
+        (order.connection, keys) = self.reach.read().await?;
+
+        let (stop, first_signal) = (CancellationToken::new(), session::termination()?);
+        let give_up = async {
+            first_signal.await;
+            let second_signal = session::termination()?;
+            stop.cancel();
+            second_signal.await;
+            Err(Problem::refused("interrupted before the job was seen to end; see `hostgate jobs`"))
+        };
+        // With --json, standard output holds the result alone. A reader that has gone does not stop the job.
+        let show = |line: &str| if options.json { print::remark(line) } else { drop(print::line(line)) };
+        let row = tokio::select! {
+            row = onboard(options, order, keys, self.reason, &stop, show) => row?,
+            gave_up = give_up => return gave_up,
+        };
+        let reason = row.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        print::outcome(options, &row, &format!("{} {} {}{reason}", row.id, row.host_name, row.state))?;
+        Ok(Exit::success_if(row.state == State::Done))
+    }
+}
+
+/// Provisions one machine, and returns its record once that has ended. `show` gets each line of output.
+pub(super) async fn onboard(
+    options: &Options,
+    order: Order,
+    keys: Keys,
+    reason: Option<String>,
+    stop: &CancellationToken,
+    show: impl FnMut(&str),
+) -> Result<CallbackRow> {
+    // A key that cannot work is refused before anything is on record.
+    ssh::normalised(&keys)?;
+    let session = Session::for_provision(options, keys).await?;
+    let result = async {
+        let id = session.ask(protocol::Provision { order, reason }).await?.id;
+        session.see_through(vec![id]);
+        Follower { session: &session, id, show, jobs_shown: 0, offset: 0, note: None }.follow(stop).await
+    }
+    .await;
+    session.close().await;
+    result
+}
+
+struct Follower<'a, F> {
+    session: &'a Session,
+    id: CallbackId,
+    show: F,
+    /// An unreachable host is tried again in a new job.
+    jobs_shown: usize,
+    offset: u64,
+    note: Option<String>,
+}
+
+impl<F: FnMut(&str)> Follower<'_, F> {
+    async fn follow(mut self, stop: &CancellationToken) -> Result<CallbackRow> {
+        let (mut canceled, mut answered_at, mut ended_at) = (false, Instant::now(), None);
+        loop {
+            if stop.is_cancelled() && !canceled {
+                let cancel = Cancel { subject: Subject::Callback(self.id), reason: Some("interrupted".into()) };
+                // A refusal means that it has just ended by itself.
+                canceled = !self.session.ask(cancel).await.is_err_and(|problem| problem.is_passing());
+            }
+            match self.catch_up().await {
+                Ok(row) if row.state.is_open() => answered_at = Instant::now(),
+                Ok(row) if row.cleanup != Some(Cleanup::Pending) => return Ok(row),
+                Ok(row) if ended_at.get_or_insert_with(Instant::now).elapsed() > CLEANUP_PATIENCE => return Ok(row),
+                Ok(_) => {}
+                Err(problem) if problem.kind == ProblemKind::Unavailable && answered_at.elapsed() < OUTAGE_PATIENCE => {
+                }
+                Err(problem) => return Err(problem.about(format!("lost sight of callback {}", self.id))),
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    async fn catch_up(&mut self) -> Result<CallbackRow> {
+        let row = self.session.ask(ShowCallback { id: self.id }).await?.row;
+        while let Some(job) = row.jobs.get(self.jobs_shown) {
+            let has_ended = row.state != State::Running || self.jobs_shown + 1 < row.jobs.len();
+            // The result does not depend on the output, which a controller may be slow to give or may refuse.
+            if let (Err(problem), true) = (self.show_output(*job, has_ended).await, has_ended) {
+                (self.show)(&format!("hostgate: the output of {job} cannot be read: {problem}"));
+            }
+            if !has_ended {
+                break;
+            }
+            (self.jobs_shown, self.offset) = (self.jobs_shown + 1, 0);
+        }
+        // A wait with no word of why looks like a hang.
+        let has_waited = elapsed(row.first_seen, Timestamp::now()) > NOTICEABLE_WAIT;
+        let note = row.reason.clone().filter(|_| row.state == State::Queued && has_waited);
+        if let Some(note) = note.filter(|note| self.note.as_ref() != Some(note)) {
+            (self.show)(&format!("hostgate: {note}"));
+            self.note = Some(note);
+        }
+        Ok(row)
+    }
+
+    async fn show_output(&mut self, job: JobId, has_ended: bool) -> Result<()> {
+        loop {
+            let chunk = self.session.ask(ReadLog { job, place: LogPlace::From(self.offset) }).await?;
+            let caught_up = !chunk.loading && (chunk.next == self.offset || chunk.next == chunk.size);
+            // An unfinished line comes again, so it is shown only when nothing will follow.
+            for line in chunk.lines.iter().filter(|line| line.offset < chunk.next || (caught_up && has_ended)) {
+                (self.show)(&output::plain(&line.text));
+            }
+            if chunk.next == self.offset && !caught_up {
+                tokio::time::sleep(POLL).await;
+            }
+            self.offset = chunk.next;
+            if caught_up {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! What a type accepts of an operator's order, and how the order changes its plan.
+
+use super::types::ServerType;
+use crate::domain::connection::Connection;
+use crate::domain::job::Backend;
+use crate::domain::order::Order;
+use crate::domain::plan::{Action, Plan};
+use crate::domain::{Problem, ProblemKind, Result, variables};
+
+impl ServerType {
+    fn check_order(&self, order: &Order) -> Result<()> {
+        let (name, action) = (&self.name, &self.recipe.action);
+        let is_template = |text: &String| ["{{", "{%", "{#"].iter().any(|start| text.contains(start));
+        let on_awx = action.backend() == Backend::Awx;
+        let why = if on_awx && order.has_connection() {
+            format!(
+                "{name} runs on AWX, which gets no keys, passwords or connection settings from here; \
+                 store them in an AWX credential, and name it in the type's `credentials`"
+            )
+        } else if !matches!(action, Action::Playbook { .. }) && (order.has_connection() || !order.groups.is_empty()) {
+            format!("groups and connection settings are for `playbook` types, and {name} is not one; leave them out")
+        } else if let Some((variable, _)) = order.variables.iter().find(|(_, text)| on_awx && is_template(text)) {
+            format!("{variable} holds Jinja's braces, which AWX may be set to evaluate; leave them out")
+        } else if let Some(group) = order.groups.iter().find(|group| order.name.as_deref() == Some(group)) {
+            format!("{group} names both the host and a group; rename one")
+        } else {
+            return Ok(());
+        };
+        Err(Problem::invalid(why))
+    }
+
+    /// Variables, groups, users and bastions decide what runs here, and where this machine's own keys are used.
+    fn check_remote_order(&self, order: &Order) -> Result<()> {
+        let (name, own, given) = (&self.name, &self.recipe.connection, &order.connection);
+        let harmless = Connection {
+            port: given.port.filter(|_| own.port.is_none()),
+            host_key: given.host_key.clone().filter(|_| own.host_key.is_none()),
+            timeout: given.timeout,
+            ..Connection::default()
+        };
+        let why = if let Some(variable) = order.variables.keys().find(|given| !self.allow_vars.contains(given)) {
+            format!("{name} does not allow the variable {variable}; add it to the type's `allow_vars` on the server")
+        } else if let Some(group) = order.groups.iter().find(|given| !self.allow_groups.contains(given)) {
+            format!("{name} does not allow the group {group}; add it to the type's `allow_groups` on the server")
+        } else if *given != harmless {
+            format!(
+                "a server takes only a timeout, and a port or host key where its type sets none; \
+                 put the rest in [types.{name}.connection] there"
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Problem::new(ProblemKind::Forbidden, why))
+    }
+
+    pub(super) fn apply_order(&self, order: &Order, plan: &mut Plan) -> Result<()> {
+        self.check_order(order)?;
+        if order.remote {
+            self.check_remote_order(order)?;
+        }
+        let recipe = &mut plan.recipe;
+        recipe.connection = order.connection.clone().over(recipe.connection.clone());
+        recipe.connection.check(&order.brought.clone().over(recipe.logins.map(|_| true)))?;
+        recipe.logins = recipe.logins.clone().without(&order.brought);
+        recipe.extra_vars.extend(order.variables.iter().map(|(name, text)| (name.to_string(), text.clone().into())));
+        plan.order = Some(order.clone());
+        Ok(())
+    }
+}
+
+/// Extra variables outrank a host's own, so Ansible would log in elsewhere than hostgate has checked.
+pub(super) fn move_login_variables(plan: &mut Plan) -> Result<()> {
+    let recipe = &mut plan.recipe;
+    let mut take = |name| recipe.extra_vars.remove(name).map(|value| variables::shown(&value));
+    let (user, port) = (take("ansible_user"), take("ansible_port"));
+    let bad_port = |_| Problem::invalid("ansible_port is not a port; set the connection's port instead");
+    let connection = &mut recipe.connection;
+    if connection.user.is_none() {
+        connection.user = user.map(|user| user.parse()).transpose()?;
+    }
+    if connection.port.is_none() {
+        connection.port = port.map(|port| port.parse().map_err(bad_port)).transpose()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,231 @@
+//! How a playbook reaches its machine, in the words of Terraform's `connection` block.
+//!
+//! Each value is checked as it is parsed, since it ends up in SSH's settings and Ansible's inventory.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::num::NonZeroU16;
+use std::str::FromStr;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use super::text::quoted;
+use super::{Problem, Result, serde_as_text};
+
+/// Declares text that can only be made by `check`, which gives its plain form.
+macro_rules! checked_text {
+    ($(#[$doc:meta])* $name:ident, $check:expr) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+        pub struct $name(String);
+
+        serde_as_text!($name);
+
+        impl FromStr for $name {
+            type Err = Problem;
+
+            fn from_str(text: &str) -> Result<Self> {
+                $check(text.trim()).map(Self)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+
+        impl std::ops::Deref for $name {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+    };
+}
+pub(super) use checked_text;
+
+/// Letters, digits, `_` and the `others`, which may not come first.
+pub(super) fn word(text: &str, others: &str, what: &str) -> Result<String> {
+    const LONGEST: usize = 200;
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    if text.starts_with(is_plain) && text.len() <= LONGEST && text.chars().all(|c| is_plain(c) || others.contains(c)) {
+        return Ok(text.into());
+    }
+    let rule = format!("start with a letter or digit, and use at most {LONGEST} letters, digits and _{others}");
+    Err(Problem::invalid(format!("{} is not {what}; {rule}", quoted(text))))
+}
+
+checked_text!(
+    /// An IP address or a DNS name.
+    Address,
+    |text: &str| match text.trim_matches(['[', ']']).parse::<IpAddr>() {
+        Ok(ip) => Ok(ip.to_canonical().to_string()),
+        // A resolver would read 10.0.1 or 010.0.0.1 as some other address.
+        Err(_) if text.chars().all(|c| c.is_ascii_digit() || c == '.') =>
+            Err(Problem::invalid(format!("{} is not an IP address or DNS name", quoted(text)))),
+        Err(_) => word(&text.to_lowercase(), ".-", "an IP address or DNS name, with no port or user"),
+    }
+);
+
+impl Address {
+    pub fn ip(&self) -> Option<IpAddr> {
+        self.0.parse().ok()
+    }
+}
+
+impl From<IpAddr> for Address {
+    fn from(ip: IpAddr) -> Self {
+        Self(ip.to_string())
+    }
+}
+
+checked_text!(User, |text| word(text, ".-@\\$", "a user name"));
+
+checked_text!(
+    /// A public key as `TYPE BASE64`. A comment after it, or ssh-keyscan's host before it, is dropped.
+    HostKey,
+    |text: &str| {
+        let names_its_type = |pair: &&[&str]| {
+            let start = [&(pair[0].len() as u32).to_be_bytes(), pair[0].as_bytes()].concat();
+            word(pair[0], ".-@", "").is_ok()
+                && BASE64_STANDARD.decode(pair[1]).is_ok_and(|blob| blob.starts_with(&start))
+        };
+        let words: Vec<&str> = text.split_whitespace().collect();
+        // The text is not echoed: it may be the private half.
+        words.windows(2).find(names_its_type).map(|pair| pair.join(" ")).ok_or_else(|| {
+            Problem::invalid("a host key is the public key itself, like \"ssh-ed25519 AAAA…\" from its .pub file")
+        })
+    }
+);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Protocol {
+    Ssh,
+    Winrm,
+}
+
+impl FromStr for Protocol {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.to_lowercase().as_str() {
+            "ssh" => Ok(Self::Ssh),
+            "winrm" => Ok(Self::Winrm),
+            _ => Err(Problem::invalid(format!("{} is not a kind of connection; use ssh or winrm", quoted(text)))),
+        }
+    }
+}
+
+/// The settings that are not secret.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Connection {
+    pub protocol: Option<Protocol>,
+    pub user: Option<User>,
+    pub port: Option<NonZeroU16>,
+    pub host_key: Option<HostKey>,
+    pub bastion_host: Option<Address>,
+    pub bastion_port: Option<NonZeroU16>,
+    pub bastion_user: Option<User>,
+    pub bastion_host_key: Option<HostKey>,
+    /// How long SSH may take to come up.
+    pub timeout: Option<Duration>,
+}
+
+impl Connection {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn is_winrm(&self) -> bool {
+        self.protocol == Some(Protocol::Winrm)
+    }
+
+    /// These settings, and `base`'s where these have none.
+    pub fn over(self, base: Self) -> Self {
+        // A key that was pinned for one bastion says nothing of another.
+        let same_bastion = self.bastion_host.is_none() || self.bastion_host == base.bastion_host;
+        Self {
+            protocol: self.protocol.or(base.protocol),
+            user: self.user.or(base.user),
+            port: self.port.or(base.port),
+            host_key: self.host_key.or(base.host_key),
+            bastion_host: self.bastion_host.or(base.bastion_host),
+            bastion_port: self.bastion_port.or(base.bastion_port),
+            bastion_user: self.bastion_user.or(base.bastion_user),
+            bastion_host_key: self.bastion_host_key.or(base.bastion_host_key.filter(|_| same_bastion)),
+            timeout: self.timeout.or(base.timeout),
+        }
+    }
+
+    /// Refuses settings that would be ignored.
+    pub fn check<T>(&self, logins: &Logins<T>) -> Result<()> {
+        let has_bastion_settings = self.bastion_port.is_some()
+            || self.bastion_user.is_some()
+            || self.bastion_host_key.is_some()
+            || logins.bastion_private_key.is_some();
+        let has_ssh_settings = self.bastion_host.is_some() || self.host_key.is_some() || logins.private_key.is_some();
+        if self.is_winrm() && (has_ssh_settings || has_bastion_settings || self.timeout.is_some()) {
+            return Err(Problem::invalid("WinRM takes only a user, a port and a password; the rest is for SSH"));
+        }
+        if has_bastion_settings && self.bastion_host.is_none() {
+            return Err(Problem::invalid("there are settings for a bastion, but no bastion host; give its address"));
+        }
+        Ok(())
+    }
+}
+
+/// The secrets of a connection: references to them, their values, or `true` for the bare fact that there is one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Logins<T> {
+    pub password: Option<T>,
+    pub private_key: Option<T>,
+    pub bastion_private_key: Option<T>,
+}
+
+impl<T> Default for Logins<T> {
+    fn default() -> Self {
+        Self { password: None, private_key: None, bastion_private_key: None }
+    }
+}
+
+impl<T> Logins<T> {
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        [&self.password, &self.private_key, &self.bastion_private_key].into_iter().flatten()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.iter().next().is_none()
+    }
+
+    pub fn map<U>(&self, change: impl Fn(&T) -> U) -> Logins<U> {
+        Logins {
+            password: self.password.as_ref().map(&change),
+            private_key: self.private_key.as_ref().map(&change),
+            bastion_private_key: self.bastion_private_key.as_ref().map(&change),
+        }
+    }
+
+    /// These, and `base`'s where these have none.
+    pub fn over(self, base: Self) -> Self {
+        Self {
+            password: self.password.or(base.password),
+            private_key: self.private_key.or(base.private_key),
+            bastion_private_key: self.bastion_private_key.or(base.bastion_private_key),
+        }
+    }
+
+    /// Those that `others` has no counterpart of.
+    pub fn without<U>(self, others: &Logins<U>) -> Self {
+        Self {
+            password: self.password.filter(|_| others.password.is_none()),
+            private_key: self.private_key.filter(|_| others.private_key.is_none()),
+            bastion_private_key: self.bastion_private_key.filter(|_| others.bastion_private_key.is_none()),
+        }
+    }
+}
