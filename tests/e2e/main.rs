@@ -7,5 +7,6 @@ mod callers;
 mod console;
 mod engine;
 mod main_job;
+mod provision;
 mod standin;
 mod team;

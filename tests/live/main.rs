@@ -8,5 +8,6 @@ mod controller;
 mod keyring;
 mod playbook;
 mod programs;
+mod provision;
 mod reasons;
 mod ssh;

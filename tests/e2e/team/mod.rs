@@ -11,7 +11,7 @@ mod remote;
 mod roles;
 mod secrets;
 mod service;
-mod shared;
+pub mod shared;
 mod storm;
 mod tls;
 mod upkeep;
