@@ -80,8 +80,9 @@ impl Config {
             let line = before.map(|before| format!(" line {}", memchr::memchr_iter(b'\n', before).count() + 1));
             Problem::invalid(format!("{}{}: {}", path.display(), line.unwrap_or_default(), printable(message)))
         };
-        let mut config: Self = toml_edit::de::from_str(text)
-            .map_err(|error| problem(error.span().map(|span| span.start), &explain(error.message())))?;
+        let mut config: Self = toml_edit::de::from_str(text).map_err(|error| {
+            problem(error.span().map(|span| span.start), &(explain(error.message()) + &pasted::hint(text)))
+        })?;
         config.directory = path.parent().unwrap_or(Path::new(".")).into();
         config
             .resolve()
@@ -223,6 +224,7 @@ mod tests {
     fn mistakes_name_the_line_and_the_fix() {
         for (text, wanted) in [
             ("[jobs]\n\nmax_runing = 3", "line 3: unknown key `max_runing`; did you mean `max_running`?"),
+            ("[jobs]\nmax_running\u{a0}= 3", "line 2 holds a no-break"),
             ("[jobs]\nmax_running = 0", "above 0"),
             ("[cleanup]\nstale_after = 24", "line 2: expected a duration in quotes"),
             ("[cleanup]\nprefix = \"\"", "line 2: cleanup.prefix"),

@@ -52,7 +52,10 @@ impl Engine {
         let waiting = gate.waiting().await?;
         // One item that cannot be read must not hide the rest.
         let skip_if_lasting = |result: Result<()>| match result {
-            Err(problem) if !problem.is_passing() => Ok(tracing::warn!(%source, %problem, "cannot read an item")),
+            Err(problem) if !problem.is_passing() => {
+                tracing::warn!(%source, %problem, "cannot read an item");
+                Ok(())
+            }
             result => result,
         };
         for key in waiting.iter().filter(|key| known.iter().all(|callback| callback.key != **key)) {
