@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::SystemTime;
 
 use crate::support::eventually;
 use crate::support::site::{Ran, Site, finish};
@@ -59,6 +60,27 @@ pub fn make_ssh_key(site: &Site, name: &str) -> String {
     std::fs::create_dir_all(site.path(name).parent().unwrap()).unwrap();
     run(program(site, "ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-C", "", "-f", name])).expect(0, "");
     site.read(&format!("{name}.pub")).trim().to_owned()
+}
+
+/// An sshd that lets in the keys in the home's `keys/login.pub`. Its log is `sshd.log`.
+pub fn start_sshd(site: &Site, address: &str, host_key: &str, settings: &str) -> Daemon {
+    let home = site.root().display();
+    let config = format!(
+        "ListenAddress {address}\nHostKey {home}/{host_key}\nAuthorizedKeysFile {home}/keys/login.pub\n\
+         SetEnv HOME={home}\nPidFile none\nUsePAM no\nStrictModes no\nPasswordAuthentication no\n{settings}\n"
+    );
+    let mut command = program(site, installed("sshd/usr/sbin/sshd"));
+    command.args(["-D", "-e", "-f"]).arg(site.write("sshd_config", &config));
+    site.write("sshd.log", "");
+    let daemon = Daemon::start(site, &mut command, "sshd.log");
+    eventually(|| Some(site.read("sshd.log")).filter(|log| log.contains("listening")).ok_or(site.read("sshd.log")));
+    daemon
+}
+
+/// When the real user's ~/.ssh and its known_hosts last changed. ssh finds them whatever HOME is.
+pub fn users_ssh_folder() -> [Option<SystemTime>; 2] {
+    let folder = std::env::home_dir().unwrap().join(".ssh");
+    [folder.join("known_hosts"), folder].map(|path| path.metadata().and_then(|found| found.modified()).ok())
 }
 
 /// Runs cloud-init's phone_home module on a cloud-config, as a machine whose host keys are in the folder `keys`.

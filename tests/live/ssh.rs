@@ -1,13 +1,14 @@
 //! Local playbooks against a real sshd on loopback: machines that are not up yet, and host keys.
 
 use std::net::TcpListener;
-use std::time::SystemTime;
 
 use serde_json::json;
 
-use crate::programs::{Daemon, installed, make_ssh_key, phone_home, playbook_key, program, run, site_with_ansible};
+use crate::programs::{
+    Daemon, make_ssh_key, phone_home, playbook_key, program, run, site_with_ansible, start_sshd, users_ssh_folder,
+};
 use crate::support::site::{Server, Site};
-use crate::support::{assert_contains, column, eventually};
+use crate::support::{assert_contains, column};
 
 const HOST_KEY: &str = "keys/ssh_host_ed25519_key";
 const OTHER_KEY: &str = "keys/rebuilt";
@@ -42,18 +43,7 @@ impl Lab {
     }
 
     fn start_sshd(&self, host_key: &str) -> Daemon {
-        let Self { site, ip, port, .. } = self;
-        let home = site.root().display();
-        let config = format!(
-            "ListenAddress {ip}:{port}\nHostKey {home}/{host_key}\nAuthorizedKeysFile {home}/keys/login.pub\n\
-             SetEnv HOME={home}\nPidFile none\nUsePAM no\nStrictModes no\nPasswordAuthentication no\n"
-        );
-        let mut command = program(site, installed("sshd/usr/sbin/sshd"));
-        command.args(["-D", "-e", "-f"]).arg(site.write("sshd_config", &config));
-        site.write("sshd.log", "");
-        let daemon = Daemon::start(site, &mut command, "sshd.log");
-        eventually(|| Some(site.read("sshd.log")).filter(|log| log.contains("listening")).ok_or(site.read("sshd.log")));
-        daemon
+        start_sshd(&self.site, &format!("{}:{}", self.ip, self.port), host_key, "")
     }
 
     fn call(&self) -> String {
@@ -72,12 +62,6 @@ impl Lab {
     fn logins(&self) -> usize {
         self.site.read("sshd.log").matches("Accepted publickey").count()
     }
-}
-
-/// When the real user's ~/.ssh and its known_hosts last changed. ssh finds them whatever HOME is.
-fn users_ssh_folder() -> [Option<SystemTime>; 2] {
-    let folder = std::env::home_dir().unwrap().join(".ssh");
-    [folder.join("known_hosts"), folder].map(|path| path.metadata().and_then(|found| found.modified()).ok())
 }
 
 #[test]

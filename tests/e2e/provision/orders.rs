@@ -17,7 +17,10 @@ fn an_order_streams_its_output_and_leaves_the_usual_records() {
     );
     let callback = site.callback("1");
     assert_eq!((&callback["source"], &callback["decided_by"]), (&json!("provision"), &json!("tester")));
-    assert_eq!(column(&callback["timeline"], "action"), ["call", "approve", "add_host", "launch", "done", "remove_host"]);
+    assert_eq!(
+        column(&callback["timeline"], "action"),
+        ["call", "approve", "add_host", "launch", "done", "remove_host"]
+    );
     assert_contains(&callback["timeline"][1].to_string(), "ticket-9");
 
     site.run(&["relaunch", "1", "--wait"]).expect(0, "done");
@@ -47,7 +50,9 @@ fn a_running_engine_does_the_work_when_there_are_no_secrets() {
 
 #[test]
 fn a_failed_order_exits_1_pauses_nothing_and_leaves_a_host_that_purge_takes() {
-    let site = site("[types.broken]\ncommand = [\"sh\", \"-c\", \"printf 'no mirror'; exit 3\"]\n[jobs]\npause_after_failures = 1");
+    let site = site(
+        "[types.broken]\ncommand = [\"sh\", \"-c\", \"printf 'no mirror'; exit 3\"]\n[jobs]\npause_after_failures = 1",
+    );
     for _ in 0..2 {
         let ran = site.run(&provision("--type broken --host 127.0.0.2 --name web1"));
         assert!(ran.expect(1, "prov_web1 failed: exit 3: no mirror").out.starts_with("no mirror\n"));
@@ -99,6 +104,7 @@ fn a_secret_of_a_type_that_cannot_be_read_fails_that_job_alone() {
     let site = site("connection = { type = \"winrm\", password = \"env:SECRET\" }");
     site.run(&["doctor"]).expect(1, "the variable SECRET is not set");
     let _server = site.serve();
-    site.run(&provision("--type play --host 127.0.0.2")).expect(1, "failed: the password: cannot read the secret env:SECRET");
+    site.run(&provision("--type play --host 127.0.0.2"))
+        .expect(1, "failed: the password: cannot read the secret env:SECRET");
     site.run(&provision("--type note --host 127.0.0.2")).expect(0, "done");
 }

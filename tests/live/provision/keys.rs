@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{Network, key};
-use crate::programs::{Daemon, playbook_type, run, users_ssh_folder};
+use crate::programs::{Daemon, playbook_key, run, users_ssh_folder};
 use crate::support::{assert_contains, wait_until};
 
 fn holds(file: &Path, text: &str) -> bool {
@@ -12,7 +12,8 @@ fn holds(file: &Path, text: &str) -> bool {
 
 fn files_holding(folder: &Path, text: &str) -> Vec<PathBuf> {
     let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let search = |path: PathBuf| if path.is_file() && holds(&path, text) { vec![path] } else { files_holding(&path, text) };
+    let search =
+        |path: PathBuf| if path.is_file() && holds(&path, text) { vec![path] } else { files_holding(&path, text) };
     paths.flat_map(search).collect()
 }
 
@@ -138,9 +139,9 @@ fn a_machine_that_calls_in_is_reached_with_its_types_connection() {
     // One key for both hops, which is the default.
     bastion.files.write("keys/login.pub", key("ed25519", "public_key_openssh"));
     site.configure(&format!(
-        "{}[types.lab.connection]\nuser = {user:?}\nport = {}\nprivate_key = \"env:KEY\"\n\
+        "[types.lab]\n{}\n[types.lab.connection]\nuser = {user:?}\nport = {}\nprivate_key = \"env:KEY\"\n\
          bastion_host = {:?}\nbastion_port = {}\nbastion_host_key = {:?}",
-        playbook_type("lab", "connect.yml"),
+        playbook_key("connect.yml"),
         target.port,
         bastion.ip,
         bastion.port,

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::programs::{Daemon, installed, make_ssh_key, playbook_type, program, run, site_with_ansible, start_sshd};
+use crate::programs::{Daemon, installed, make_ssh_key, playbook_key, program, run, site_with_ansible, start_sshd};
 use crate::support::site::Site;
 
 /// The attributes of a `tls_private_key` of each algorithm and curve. Their state file is gone once they are read.
@@ -83,8 +83,8 @@ impl Network {
         let bastion = Machine::new(format!("127.4.{number}.1"), "rsa");
         let target = Machine::new(format!("127.4.{number}.2"), "ed25519");
         let mut site = site_with_ansible(&format!(
-            "{}extra_vars = {{ machine = {:?} }}\n[types.quick]\nplaybook = \"quick.yml\"\n",
-            playbook_type("web", "onboard.yml"),
+            "[types.web]\n{}\nextra_vars = {{ machine = {:?} }}\n[types.quick]\nplaybook = \"quick.yml\"\n",
+            playbook_key("onboard.yml"),
             target.files.root()
         ));
         site.write("quick.yml", "- hosts: all\n  gather_facts: false\n  tasks:\n    - raw: \"true\"\n");
