@@ -1,11 +1,15 @@
 //! What a type accepts of an operator's order, and how the order changes its plan.
 
+use std::str::FromStr;
+
 use super::types::ServerType;
-use crate::domain::connection::Connection;
+use crate::domain::connection::{Connection, Logins};
 use crate::domain::job::Backend;
 use crate::domain::order::Order;
-use crate::domain::plan::{Action, Plan};
-use crate::domain::{Problem, ProblemKind, Result, variables};
+use crate::domain::plan::{Action, Plan, Recipe};
+use crate::domain::text::quoted;
+use crate::domain::variables::{self, Variables};
+use crate::domain::{Problem, ProblemKind, Result};
 
 impl ServerType {
     fn check_order(&self, order: &Order) -> Result<()> {
@@ -60,7 +64,6 @@ impl ServerType {
         }
         let recipe = &mut plan.recipe;
         recipe.connection = order.connection.clone().over(recipe.connection.clone());
-        recipe.connection.check(&order.brought.clone().over(recipe.logins.map(|_| true)))?;
         recipe.logins = recipe.logins.clone().without(&order.brought);
         recipe.extra_vars.extend(order.variables.iter().map(|(name, text)| (name.to_string(), text.clone().into())));
         plan.order = Some(order.clone());
@@ -68,18 +71,24 @@ impl ServerType {
     }
 }
 
-/// Extra variables outrank a host's own, so Ansible would log in elsewhere than hostgate has checked.
-pub(super) fn move_login_variables(plan: &mut Plan) -> Result<()> {
-    let recipe = &mut plan.recipe;
-    let mut take = |name| recipe.extra_vars.remove(name).map(|value| variables::shown(&value));
-    let (user, port) = (take("ansible_user"), take("ansible_port"));
-    let bad_port = |_| Problem::invalid("ansible_port is not a port; set the connection's port instead");
-    let connection = &mut recipe.connection;
-    if connection.user.is_none() {
-        connection.user = user.map(|user| user.parse()).transpose()?;
+/// Moves into the connection the extra variables that say the same. They outrank a host's own, so Ansible would
+/// otherwise log in elsewhere than hostgate has checked.
+pub(super) fn settle_connection(recipe: &mut Recipe, brought: Logins<bool>) -> Result<()> {
+    fn take<T: FromStr>(extra_vars: &mut Variables, name: &str, setting: &mut Option<T>) -> Result<()> {
+        let Some(text) = extra_vars.remove(name).filter(|_| setting.is_none()) else { return Ok(()) };
+        let text = variables::shown(&text);
+        let unfit = |_| Problem::invalid(format!("{name} {} does not suit a connection; remove it", quoted(&text)));
+        *setting = Some(text.parse().map_err(unfit)?);
+        Ok(())
     }
-    if connection.port.is_none() {
-        connection.port = port.map(|port| port.parse().map_err(bad_port)).transpose()?;
+    let Recipe { extra_vars, connection, logins, .. } = recipe;
+    take(extra_vars, "ansible_connection", &mut connection.protocol)?;
+    take(extra_vars, "ansible_user", &mut connection.user)?;
+    take(extra_vars, "ansible_port", &mut connection.port)?;
+    if extra_vars.contains_key("ansible_ssh_args") {
+        return Err(Problem::invalid(
+            "ansible_ssh_args would replace the connection's keys and pins; use ansible_ssh_common_args instead",
+        ));
     }
-    Ok(())
+    connection.check(&brought.over(logins.map(|_| true)))
 }

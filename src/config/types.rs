@@ -6,9 +6,10 @@ use std::path::Path;
 use ipnet::IpNet;
 
 use super::Mistake;
-use super::orders::move_login_variables;
+use super::orders::settle_connection;
 use super::sections::{Awx, DEFAULT_JOB_TIMEOUT, TypeTable};
 use crate::domain::callback::Callback;
+use crate::domain::connection::Logins;
 use crate::domain::host::InventoryRef;
 use crate::domain::job::Backend;
 use crate::domain::order::{Group, VariableName};
@@ -53,7 +54,8 @@ impl ServerType {
             plan.ssh_host_keys = vec![key.to_string()];
         }
         if plan.has_connection() {
-            move_login_variables(&mut plan)?;
+            let brought = callback.order.as_ref().map(|order| order.brought.clone());
+            settle_connection(&mut plan.recipe, brought.unwrap_or_default())?;
         }
         Ok(plan)
     }
@@ -166,11 +168,15 @@ fn recipe(name: &str, table: &TypeTable, awx: Option<&Awx>, directory: &Path) ->
         (Backend::Local, _) => (InventoryRef::local(), None),
     };
     let (connection, logins) = table.connection.split();
-    if table.playbook.is_none() && !(connection.is_empty() && logins.is_empty()) {
+    let has_connection = !connection.is_empty() || !logins.is_empty();
+    if has_connection && table.playbook.is_none() {
         return Err(wrong("connection", "only a `playbook` type takes a connection; on AWX, use `credentials`"));
     }
-    connection.check(&logins).map_err(|problem| wrong("connection", &problem.message))?;
-    let logins = logins.map(ToString::to_string);
-    let timeout = table.timeout.unwrap_or(DEFAULT_JOB_TIMEOUT);
-    Ok(Recipe { action, inventory, extra_vars: table.extra_vars.clone(), timeout, controller, connection, logins })
+    let (logins, timeout) = (logins.map(ToString::to_string), table.timeout.unwrap_or(DEFAULT_JOB_TIMEOUT));
+    let recipe =
+        Recipe { action, inventory, extra_vars: table.extra_vars.clone(), timeout, controller, connection, logins };
+    if has_connection {
+        settle_connection(&mut recipe.clone(), Logins::default()).map_err(|why| wrong("connection", &why.message))?;
+    }
+    Ok(recipe)
 }

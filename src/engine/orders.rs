@@ -25,7 +25,7 @@ impl Engine {
         let claims = Claims {
             server_type: Some(server_type.name.clone()),
             addresses: order.host.ip().into_iter().collect(),
-            hostname: order.name.as_deref().or(order.host.ip().is_none().then_some(&order.host)).map(str::to_owned),
+            hostname: order.host.ip().is_none().then(|| order.host.to_string()),
             ssh_host_keys: order.connection.host_key.iter().map(ToString::to_string).collect(),
             ..Claims::default()
         };

@@ -59,7 +59,7 @@ impl Route {
     fn setback(&self, target_log: &str, bastion_log: &str) -> Option<Setback> {
         let target = &self.target;
         // The target answered, and a password or a key that only Ansible knows of is for Ansible to try.
-        if target.key.is_none() && target_log.contains(DENIED) {
+        if !self.key_decides && target_log.contains(DENIED) {
             return None;
         }
         let forwarding = complaints(bastion_log).find_map(|line| line.split_once("open failed: "));

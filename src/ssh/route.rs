@@ -87,9 +87,11 @@ pub struct Route {
     pub(super) target: Hop,
     pub(super) bastion: Option<Hop>,
     pub(super) patience: Duration,
+    /// Whether our key is the only way in to the target.
+    pub(super) key_decides: bool,
     pub(super) folder: PathBuf,
     pub(super) hidden_variables: Vec<String>,
-    pub(super) target_options: Vec<String>,
+    target_options: Vec<String>,
 }
 
 impl Route {
@@ -126,7 +128,9 @@ impl Route {
             target_options.push("PubkeyAuthentication=no".into());
         }
         let patience = connection.timeout.unwrap_or(DEFAULT_PATIENCE);
-        let route = Self { target, bastion, patience, folder: folder.into(), hidden_variables, target_options };
+        let key_decides = target.key.is_some() && keys.password.is_none();
+        let route =
+            Self { target, bastion, patience, key_decides, folder: folder.into(), hidden_variables, target_options };
         let mut config = String::new();
         if let Some(bastion) = &route.bastion {
             let options = bastion.options(BASTION_ALIAS, folder)?.join("\n");

@@ -98,7 +98,8 @@ impl Local {
             return Ok(None);
         }
         let route = Route::new(plan, keys, private, &self.known_hosts, self.hidden_variables.clone())?;
-        set("connection", "ssh".into());
+        // Only when asked for, since the variable outranks a task's own `connection: local`.
+        set("connection", json!(connection.protocol));
         set("user", json!(route.user()));
         set("port", route.port().into());
         // Ansible puts these before all others, and they replace the `ssh_args` of any ansible.cfg.

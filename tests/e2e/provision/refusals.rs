@@ -24,6 +24,9 @@ fn bad_input_is_refused_with_its_cause() {
         ("--var a-b=1", 2, "not a variable's name"),
         ("--var ipaddress=1", 2, "set by hostgate"),
         ("--var ansible_password=planted", 2, "use --password"),
+        ("--user me --var ansible_ssh_args=-C", 2, "would replace the connection's keys"),
+        ("--user me --var ansible_port=ssh", 2, "ansible_port `ssh` does not suit"),
+        ("--timeout 1s --var ansible_connection=winrm", 2, "WinRM takes only"),
         ("--user {{x}}", 2, "not a user name"),
         ("--port 0", 2, "--port"),
         ("--connection telnet", 2, "ssh or winrm"),
@@ -63,6 +66,7 @@ fn a_connection_that_would_be_ignored_is_a_mistake_in_the_config() {
     for (more, cause) in [
         ("[types.note.connection]\nuser = \"me\"", "only a `playbook` type"),
         ("connection = { bastion_port = 22 }", "no bastion host"),
+        ("connection = { port = 22 }\nextra_vars = { ansible_connection = \"local\" }", "does not suit"),
         ("connection = { privat_key = \"env:KEY\" }", "did you mean `private_key`?"),
         ("connection = { password = \"planted\" }", "give a reference"),
     ] {

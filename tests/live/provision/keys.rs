@@ -154,3 +154,21 @@ fn a_machine_that_calls_in_is_reached_with_its_types_connection() {
     site.run(&["logs", "1"]).expect(0, &format!("{} {}", target.ip, target.port));
     assert!(bastion.logins() >= 2 && network.agents().is_empty());
 }
+
+#[test]
+fn ansible_gets_a_password_as_it_is_for_ssh_and_for_winrm() {
+    let Network { site, target, .. } = &Network::new(7);
+    site.write(
+        "quick.yml",
+        "- hosts: all\n  gather_facts: false\n  tasks:\n    - debug:\n        \
+         msg: \"{{ ansible_connection }} as {{ ansible_user }} with {{ ansible_password | b64encode }}\"\n",
+    );
+    for kind in ["ssh", "winrm"] {
+        let words = format!(
+            "provision --type quick --host {} --port {} --connection {kind} --user admin --password env:SECRET",
+            target.ip, target.port
+        );
+        let mut command = site.command(&words.split(' ').collect::<Vec<_>>());
+        run(command.env("SECRET", "{{ 6*7 }}")).expect(0, &format!("{kind} as admin with e3sgNio3IH19"));
+    }
+}
