@@ -120,12 +120,15 @@ impl App {
         self.focused_job().map(|row| row.job.id).or_else(of_callback)
     }
 
-    /// Whether `command` has something to act on. It does not go through the marks, so the key bar can ask each frame.
+    /// Whether `command` has something to act on. The key bar asks at each frame, so a great many marks are not gone through.
     pub(super) fn has_targets(&self, command: Command) -> bool {
-        let any_marked = self.list().is_some_and(|(table, _)| table.tally().marked > 0);
+        const FEW: usize = 100;
+        let marked = self.list().map_or(0, |(table, _)| table.tally().marked);
         match command {
-            _ if any_marked => true,
-            Command::Purge => self.cleanup.table.shown().any(|row| row.action == PurgeAction::WouldRemove),
+            _ if marked > FEW => true,
+            Command::Purge if marked == 0 => {
+                self.cleanup.table.shown().any(|row| row.action == PurgeAction::WouldRemove)
+            }
             _ => self.targets(command).is_ok(),
         }
     }

@@ -191,7 +191,9 @@ impl<T: Item> Table<T> {
         if self.marks.is_empty() {
             return self.current().into_iter().collect();
         }
-        self.order.iter().map(|(_, at)| &self.rows[*at]).filter(|row| self.marks.contains(&row.key())).collect()
+        let mut marked: Vec<usize> = self.marks.iter().filter_map(|key| self.places.get(key)).copied().collect();
+        marked.sort_by_cached_key(|at| (self.rows[*at].sort_key(self.sort.column), *at));
+        marked.into_iter().map(|at| &self.rows[at]).collect()
     }
 }
 

@@ -6,7 +6,7 @@ use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Clear, Paragraph};
 
-use super::chrome::draw_field;
+use super::chrome::{draw_field, hint};
 use super::text::{draw_scrolled, facts, fit, wrapped};
 use crate::console::app::{App, Overlay};
 use crate::console::dialog::{Action, Dialog, Progress, Target};
@@ -262,10 +262,12 @@ pub fn draw(app: &App, frame: &mut Frame) {
     frame.buffer_mut().set_style(behind, ratatui::style::Style::reset().dim());
     frame.render_widget(Clear, whole.outer(ratatui::layout::Margin::new(1, 0)).intersection(frame.area()));
     let title = contents.tone.span(&format!(" {} ", contents.title)).bold();
-    frame.render_widget(
-        Block::bordered().border_type(BorderType::Rounded).border_style(contents.tone.style().not_bold()).title(title),
-        whole,
-    );
+    let mut border =
+        Block::bordered().border_type(BorderType::Rounded).border_style(contents.tone.style().not_bold()).title(title);
+    if matches!(&app.overlay, Some(Overlay::Dialog(dialog)) if !dialog.confirmed && !dialog.editing_reason) {
+        border = border.title_bottom(Line::from([hint("y", "yes"), hint("esc", "no")].concat()).right_aligned());
+    }
+    frame.render_widget(border, whole);
     draw_scrolled(frame, main, contents.lines, contents.scroll);
     frame.render_widget(Paragraph::new([vec![Line::default()], contents.footer].concat()), footer);
     if let Some(Overlay::Dialog(dialog)) = &app.overlay

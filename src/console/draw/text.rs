@@ -49,7 +49,10 @@ pub fn each_fact(facts: &[Fact], narrowest_label: usize, width: u16) -> impl Ite
     let label_width =
         facts.iter().map(|(label, _)| label.width()).max().unwrap_or_default().clamp(narrowest_label, WIDEST_LABEL);
     facts.iter().map(move |(label, value)| {
-        wrapped(Tone::Quiet.span(&format!(" {}  ", fit(label, label_width))), value, width.into())
+        // A whole sentence in yellow is hard to read on a light background, so the label takes the colour.
+        let (label_tone, tone) =
+            if value.tone == Tone::Attention { (value.tone, Tone::Strong) } else { (Tone::Quiet, value.tone) };
+        wrapped(label_tone.span(&format!(" {}  ", fit(label, label_width))), &tone.text(&value.text), width.into())
     })
 }
 
