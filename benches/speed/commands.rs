@@ -51,13 +51,12 @@ impl Controller {
 
     /// A peer's path, and an environment that logs it in at `url`.
     pub fn peer(&self, name: &str, url: &str) -> (String, BTreeMap<String, String>) {
-        let folder = std::env::var("HOSTGATE_PEERS")
-            .expect("run benches/run, or set HOSTGATE_PEERS to the folder of awx and awx-tui");
+        let folder = std::env::var("HOSTGATE_LIVE_CACHE").expect("benches/run installs the peers");
         let (token, mut env) = (self.site.read("awx-token"), self.site.env.clone());
         let login =
             [("CONTROLLER_HOST", url), ("CONTROLLER_OAUTH_TOKEN", &token), ("AWX_HOST", url), ("AWX_TOKEN", &token)];
         env.extend(login.map(|(name, value)| (name.to_owned(), value.to_owned())));
-        (format!("{folder}/{name}"), env)
+        (format!("{folder}/{name}/bin/{name}"), env)
     }
 
     fn awxkit(&self, args: &[&str], wanted: &str) -> Duration {
@@ -89,8 +88,10 @@ impl Controller {
 
 fn jobs(controller: &Controller) {
     let (ours, bare) =
-        in_turns(15, || controller.hostgate(&["jobs"], TEMPLATE), || controller.bare(Method::GET, "jobs/", None));
+        in_turns(9, || controller.hostgate(&["jobs"], TEMPLATE), || controller.bare(Method::GET, "jobs/", None));
     report_within("jobs, no engine running", ours, "bare request", bare, 1.4);
+    let same = "unified_jobs/?not__launch_type=sync&order_by=-finished&page_size=20&count_disabled=1";
+    note("  hostgate's own request, bare", millis(median((0..5).map(|_| controller.bare(Method::GET, same, None)))));
     note("  awx jobs list", millis(median((0..3).map(|_| controller.awxkit(&["jobs", "list"], TEMPLATE)))));
 }
 

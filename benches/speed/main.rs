@@ -21,11 +21,16 @@ fn main() {
     if wanted("console") {
         keys::run();
     }
-    if wanted("awx") && std::env::var_os("AWX_URL").is_none() {
+    let (console, commands) = (wanted("awx") || wanted("awx-console"), wanted("awx") || wanted("awx-commands"));
+    if (console || commands) && std::env::var_os("AWX_URL").is_none() {
         println!("awx: not run; set AWX_URL and AWX_TOKEN");
-    } else if wanted("awx") {
+    } else if console || commands {
         let controller = commands::Controller::set_up();
-        screens::run(&controller);
-        commands::run(&controller);
+        if console {
+            screens::run(&controller);
+        }
+        if commands {
+            commands::run(&controller);
+        }
     }
 }

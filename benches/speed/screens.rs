@@ -56,7 +56,9 @@ type Started = (Terminal, Duration, Duration);
 fn start_ours(controller: &Controller) -> Started {
     let mut console = Terminal::open_sized(&controller.site, &[], SIZE);
     let frame = console.wait_until("a frame", |text| text.contains("Callbacks"));
-    let row = console.press("2").wait_until("a live row", |text| text.contains(TEMPLATE) && !text.contains("old data"));
+    let row = console.press("2").wait_until("a live row", |text| {
+        text.lines().any(|line| line.contains("awx:") && line.contains(TEMPLATE) && !line.contains("old data"))
+    });
     let started_at = console.started_at;
     (console, frame - started_at, row - started_at)
 }
@@ -74,7 +76,7 @@ fn start_peer(controller: &Controller, url: &str) -> Started {
 fn starting(controller: &Controller) {
     let times = |(console, frame, row): Started| {
         // Long enough for rows to be saved, and for the controller to finish what it was asked.
-        std::thread::sleep(Duration::from_secs(1));
+        std::thread::sleep(Duration::from_secs(3));
         drop(console);
         std::thread::sleep(Duration::from_secs(2));
         (frame, row)

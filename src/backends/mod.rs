@@ -49,6 +49,9 @@ pub struct Output {
     pub complete: bool,
 }
 
+/// A backend that gives fewer recent jobs than this has no older ones.
+pub const FEWEST_RECENT_JOBS: usize = 20;
+
 /// Runs jobs. Jobs are known to it by number.
 #[async_trait]
 pub trait Runner: Send + Sync {

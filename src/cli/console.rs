@@ -38,6 +38,7 @@ async fn connect(console: &mut Console, app: &mut App, options: &Options, home: 
     if server.is_none() {
         app.site.link = if session.is_attached() { Link::Attached } else { Link::Own };
     }
+    session.glimpse_jobs();
     Ok(session)
 }
 

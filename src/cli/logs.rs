@@ -49,14 +49,13 @@ impl Logs {
         let (mut from, mut collected) = (0, String::new());
         loop {
             let chunk = session.ask(ReadLog { job, place: LogPlace::From(from) }).await?;
-            let caught_up = !chunk.loading && (chunk.next == from || chunk.next == chunk.size);
+            let caught_up = chunk.is_caught_up(from);
             let is_last = caught_up && (chunk.complete || !self.follow);
             let mut text = String::new();
-            // An unfinished line comes again, so it is printed only when nothing will follow.
-            for line in chunk.lines.iter().filter(|line| line.offset < chunk.next || is_last) {
+            for line in chunk.new_lines(is_last) {
                 text += &if colour { line.text.clone() } else { output::plain(&line.text) };
                 text += if colour && line.text.contains('\x1b') { "\x1b[0m" } else { "" };
-                text += if line.ends { "\n" } else { "" };
+                text += line.ending();
             }
             if json {
                 collected += &text;

@@ -67,7 +67,10 @@ pub fn list<T: Serialize, const N: usize>(
 ) -> Result<()> {
     match rows {
         _ if options.json => json(&rows),
-        [] => Ok(remark(if_empty)),
+        [] => {
+            remark(if_empty);
+            Ok(())
+        }
         _ => columns(std::iter::once(header.map(String::from)).chain(rows.iter().map(cells))),
     }
 }

@@ -223,6 +223,13 @@ impl Session {
         }
     }
 
+    /// For a console that has just started its own engine.
+    pub fn glimpse_jobs(&self) {
+        if let Link::Standalone(engine) | Link::Holder { engine, .. } = &self.link {
+            engine.glimpse_jobs();
+        }
+    }
+
     /// With no engine running, this process does the work for these callbacks.
     pub fn see_through(&self, callbacks: Vec<CallbackId>) {
         if let Link::Standalone(engine) = &self.link {

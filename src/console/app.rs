@@ -148,7 +148,7 @@ impl App {
     pub(super) fn patience(&self) -> Duration {
         match self.stack.last() {
             Some(Screen::Output(pager)) if pager.is_live() => super::pager::POLL,
-            _ => Duration::from_secs(1),
+            _ => crate::domain::text::until_next_second(self.clock.now),
         }
     }
 

@@ -5,8 +5,8 @@ use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use crate::domain::access::Role;
 use crate::domain::text::joined;
 
-/// What is in front of the operator.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// What is in front of the operator: the lists, then the other screens, then a dialog.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::VariantArray)]
 pub enum Place {
     Callbacks,
     Jobs,
@@ -163,18 +163,9 @@ impl Binding {
     }
 }
 
-const LISTS: &[Place] = {
-    use Place::*;
-    &[Callbacks, Jobs, Inventories, Hosts, Types, Cleanup, Audit, Refusals]
-};
-const SCREENS: &[Place] = {
-    use Place::*;
-    &[Callbacks, Jobs, Inventories, Hosts, Types, Cleanup, Audit, Refusals, Timeline, Facts, Output]
-};
-const EVERYWHERE: &[Place] = {
-    use Place::*;
-    &[Callbacks, Jobs, Inventories, Hosts, Types, Cleanup, Audit, Refusals, Timeline, Facts, Output, Dialog]
-};
+const EVERYWHERE: &[Place] = <Place as strum::VariantArray>::VARIANTS;
+const SCREENS: &[Place] = EVERYWHERE.split_at(Place::Dialog as usize).0;
+const LISTS: &[Place] = EVERYWHERE.split_at(Place::Timeline as usize).0;
 
 const fn look(
     keys: &'static [Key],

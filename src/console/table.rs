@@ -1,4 +1,4 @@
-//! A list of rows with a filter, an order, a cursor and marks. The cursor and the marks hold keys, never positions.
+//! A list of rows with a filter, an order, a cursor and marks. The cursor and the marks stay with their rows.
 
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
@@ -7,7 +7,7 @@ use std::hash::Hash;
 use super::keys::Motion;
 use super::style::{Fact, Text};
 use super::views::Clock;
-use crate::protocol::filter::{Filter, Haystack, Searchable};
+use crate::protocol::filter::{Filter, Haystacks, Searchable};
 
 #[derive(Clone, Copy)]
 pub struct Column {
@@ -30,9 +30,9 @@ impl SortKey {
     /// By the first 32 bytes, whatever their case.
     pub fn text(text: &str) -> Self {
         let mut halves = [[0; 16]; 2];
-        for (slot, byte) in halves.as_flattened_mut().iter_mut().zip(text.bytes()) {
-            *slot = byte.to_ascii_lowercase();
-        }
+        let (all, length) = (halves.as_flattened_mut(), text.len().min(32));
+        all[..length].copy_from_slice(&text.as_bytes()[..length]);
+        all.make_ascii_lowercase();
         Self(u128::from_be_bytes(halves[0]), u128::from_be_bytes(halves[1]))
     }
 
@@ -80,10 +80,11 @@ pub struct Sort {
 }
 
 pub struct Table<T: Item> {
-    /// These three run in step. They are apart so that filtering reads only what it needs.
+    /// These four run in step. They are apart so that filtering reads only what it needs.
     rows: Vec<T>,
-    haystacks: Vec<Haystack>,
+    haystacks: Haystacks,
     matching: Vec<bool>,
+    marked: Vec<bool>,
     places: HashMap<T::Key, usize>,
     /// Every row, ascending.
     order: Vec<(SortKey, usize)>,
@@ -93,7 +94,7 @@ pub struct Table<T: Item> {
     cursor_at: usize,
     /// Drawing keeps this, since only it knows how many rows fit.
     scroll: Cell<usize>,
-    marks: HashSet<T::Key>,
+    marks: usize,
     filter_text: String,
     filter: Filter,
     sort: Sort,
@@ -103,7 +104,8 @@ impl<T: Item> Default for Table<T> {
     fn default() -> Self {
         Self {
             rows: Vec::new(),
-            haystacks: Vec::new(),
+            haystacks: Haystacks::default(),
+            marked: Vec::new(),
             matching: Vec::new(),
             places: HashMap::new(),
             order: Vec::new(),
@@ -111,7 +113,7 @@ impl<T: Item> Default for Table<T> {
             cursor: None,
             cursor_at: 0,
             scroll: Cell::new(0),
-            marks: HashSet::new(),
+            marks: 0,
             filter_text: String::new(),
             filter: Filter::default(),
             sort: Sort::default(),
@@ -121,9 +123,13 @@ impl<T: Item> Default for Table<T> {
 
 impl<T: Item> Table<T> {
     pub fn replace(&mut self, rows: Vec<T>) {
-        (self.rows, self.haystacks, self.matching, self.places, self.order) = Default::default();
+        let marked: Vec<T::Key> = self.marked_rows().map(Item::key).collect();
+        (self.rows, self.haystacks, self.matching, self.marked, self.marks, self.places, self.order) =
+            Default::default();
         self.merge(rows);
-        self.marks.retain(|key| self.places.contains_key(key));
+        for at in marked.iter().filter_map(|key| self.places.get(key)) {
+            (self.marked[*at], self.marks) = (true, self.marks + 1);
+        }
     }
 
     pub fn merge(&mut self, rows: Vec<T>) {
@@ -133,12 +139,13 @@ impl<T: Item> Table<T> {
             let haystack = row.haystack();
             let matches = self.filter.matches(&haystack);
             let at = *self.places.entry(row.key()).or_insert(self.rows.len());
+            self.haystacks.set(at, &haystack);
             if at == self.rows.len() {
                 self.rows.push(row);
-                self.haystacks.push(haystack);
+                self.marked.push(false);
                 self.matching.push(matches);
             } else {
-                (self.rows[at], self.haystacks[at], self.matching[at]) = (row, haystack, matches);
+                (self.rows[at], self.matching[at]) = (row, matches);
                 changed.extend((at < known).then_some(at));
             }
         }
@@ -188,12 +195,16 @@ impl<T: Item> Table<T> {
 
     /// What an action applies to: the marked rows in order, or with none marked, the one under the cursor.
     pub fn chosen(&self) -> Vec<&T> {
-        if self.marks.is_empty() {
-            return self.current().into_iter().collect();
-        }
-        let mut marked: Vec<usize> = self.marks.iter().filter_map(|key| self.places.get(key)).copied().collect();
-        marked.sort_by_cached_key(|at| (self.rows[*at].sort_key(self.sort.column), *at));
-        marked.into_iter().map(|at| &self.rows[at]).collect()
+        if self.marks == 0 { self.current().into_iter().collect() } else { self.marked_rows().collect() }
+    }
+
+    fn marked_rows(&self) -> impl Iterator<Item = &T> {
+        self.order.iter().filter(|(_, at)| self.marked[*at]).map(|(_, at)| &self.rows[*at])
+    }
+
+    fn mark(&mut self, at: usize, marked: bool) {
+        let was = std::mem::replace(&mut self.marked[at], marked);
+        self.marks = self.marks + usize::from(marked) - usize::from(was);
     }
 }
 
@@ -241,7 +252,7 @@ impl<T: Item> AnyTable for Table<T> {
     }
 
     fn tally(&self) -> Tally {
-        Tally { position: self.cursor_at, shown: self.shown.len(), all: self.rows.len(), marked: self.marks.len() }
+        Tally { position: self.cursor_at, shown: self.shown.len(), all: self.rows.len(), marked: self.marks }
     }
 
     fn filter_text(&self) -> &str {
@@ -252,9 +263,12 @@ impl<T: Item> AnyTable for Table<T> {
         if text == self.filter_text {
             return;
         }
-        (self.filter, self.filter_text) = (Filter::parse(text, T::FIELDS), text.to_owned());
-        self.matching.clear();
-        self.matching.extend(self.haystacks.iter().map(|haystack| self.filter.matches(haystack)));
+        let filter = Filter::parse(text, T::FIELDS);
+        let narrows = filter.narrows(&self.filter);
+        for (matching, haystack) in self.matching.iter_mut().zip(self.haystacks.iter()) {
+            *matching = (*matching || !narrows) && filter.matches(haystack);
+        }
+        (self.filter, self.filter_text) = (filter, text.to_owned());
         // If the filter hides the cursor's row, the first match takes its place.
         self.cursor_at = 0;
         self.show();
@@ -280,24 +294,22 @@ impl<T: Item> AnyTable for Table<T> {
     }
 
     fn toggle_mark(&mut self) {
-        if let Some(key) = self.cursor.clone().filter(|key| !self.marks.remove(key)) {
-            self.marks.insert(key);
+        if let Some(&at) = self.shown.get(self.cursor_at) {
+            self.mark(at, !self.marked[at]);
         }
         self.move_cursor(Motion::Down, 0);
     }
 
     fn toggle_all_marks(&mut self) {
-        let (keys, before): (Vec<T::Key>, _) = (self.shown().map(Item::key).collect(), self.marks.len());
-        self.marks.extend(keys.iter().cloned());
-        if self.marks.len() == before {
-            for key in &keys {
-                self.marks.remove(key);
-            }
+        let all_are = self.shown.iter().all(|at| self.marked[*at]);
+        for position in 0..self.shown.len() {
+            self.mark(self.shown[position], !all_are);
         }
     }
 
     fn clear_marks(&mut self) {
-        self.marks.clear();
+        self.marked.fill(false);
+        self.marks = 0;
     }
 
     fn lines(&self, height: usize, clock: &Clock) -> Vec<Line> {
@@ -306,11 +318,7 @@ impl<T: Item> AnyTable for Table<T> {
         self.scroll.set(first);
         let line = |(position, at): (usize, &usize)| {
             let row = &self.rows[*at];
-            Line {
-                cells: row.cells(clock),
-                is_current: position == self.cursor_at,
-                is_marked: self.marks.contains(&row.key()),
-            }
+            Line { cells: row.cells(clock), is_current: position == self.cursor_at, is_marked: self.marked[*at] }
         };
         self.shown.iter().enumerate().skip(first).take(height).map(line).collect()
     }
@@ -351,6 +359,7 @@ mod tests {
             let (marked, current) = (table.chosen()[0].job.id, table.current().unwrap().job.id);
             for batch in batches {
                 table.merge(batch.into_iter().map(|(number, running)| row(number, running)).collect());
+                table.replace(table.all().iter().rev().cloned().collect());
                 prop_assert_eq!(table.current().unwrap().job.id, current);
                 prop_assert_eq!(table.chosen().iter().map(|row| row.job.id).collect::<Vec<_>>(), [marked]);
                 prop_assert_eq!(table.shown().count(), table.all().len());

@@ -77,6 +77,10 @@ pub fn age(then: Timestamp, now: Timestamp) -> String {
     brief(elapsed(then, now))
 }
 
+pub fn until_next_second(now: Timestamp) -> Duration {
+    Duration::from_secs(1).saturating_sub(Duration::from_nanos(now.subsec_nanosecond().unsigned_abs().into()))
+}
+
 pub fn later(time: Timestamp, by: Duration) -> Timestamp {
     time.checked_add(by).unwrap_or(Timestamp::MAX)
 }

@@ -63,7 +63,8 @@ impl Board {
 
     /// Takes a poll's answer. `asked_for` are the numbers that it had to include.
     pub fn absorb(&mut self, backend: Backend, jobs: Vec<Job>, asked_for: &[u64]) {
-        if self.saved.iter().any(|job| job.id.backend == backend) {
+        // The first answer replaces the saved rows, and shows whether there are older jobs.
+        if !self.newest.contains_key(&backend) {
             self.saved.retain(|job| job.id.backend != backend);
             self.epoch += 1;
         }

@@ -54,9 +54,7 @@ pub(super) fn enqueue(
 pub(super) fn plan_for(config: &Config, callback: &Callback, chosen: Option<&str>) -> Result<Plan> {
     let name = chosen.or(callback.server_type()).ok_or_else(|| Problem::refused("the call names no type"));
     let server_type = name.and_then(|name| config.types.require(name));
-    server_type
-        .map_err(|problem| Problem { message: format!("{problem}; choose a type to approve it as"), ..problem })?
-        .plan_for(callback)
+    server_type.map_err(|problem| problem.about("choose its type (t in a dialog, or --type)"))?.plan_for(callback)
 }
 
 fn seen(plan: Option<&Plan>, warnings: &[Warning]) -> Seen {

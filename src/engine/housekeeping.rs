@@ -15,7 +15,6 @@ use crate::domain::callback::{Callback, State};
 use crate::domain::text::{brief, earlier, elapsed, later};
 use crate::store::Db;
 
-const TICK: Duration = Duration::from_secs(1);
 const LOOK_AGAIN_EVERY: Duration = Duration::from_secs(20);
 /// No controller takes this long to act on a request, so by then no job is coming.
 const UNKNOWN_FOR: Duration = Duration::from_secs(15 * 60);
@@ -84,7 +83,7 @@ impl Engine {
         let (mut retention, mut second_look) = (Every(RETENTION_EVERY, None), Every(LOOK_AGAIN_EVERY, None));
         let (mut applied, mut retained) = (self.setup().config.retention.clone(), Ok(()));
         loop {
-            tokio::time::sleep(TICK).await;
+            super::next_second().await;
             let results = [self.save_refusals().await, self.tend_pending().await];
             if second_look.is_due() {
                 // It waits for the controller, which the rest must not.

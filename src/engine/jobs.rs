@@ -5,6 +5,7 @@ use jiff::Timestamp;
 
 use super::Engine;
 use super::setup::Setup;
+use crate::backends::FEWEST_RECENT_JOBS;
 use crate::domain::Result;
 use crate::domain::attempt::Attempt;
 use crate::domain::job::{Backend, Job, JobId};
@@ -109,7 +110,8 @@ impl Engine {
                         .filter(|(place, job)| *place < limit || job.status.is_active());
                     jobs.extend(wanted.map(|(_, job)| (job.clone(), false)));
                     // The board can have gaps, so paging starts from the top.
-                    *depths.of(backend) = Depths::TOP;
+                    let may_have_more = board.of(backend).nth(FEWEST_RECENT_JOBS.min(limit.max(1)) - 1).is_some();
+                    *depths.of(backend) = if may_have_more { Depths::TOP } else { Depths::EXHAUSTED };
                 }
                 jobs.extend(board.saved().filter(|_| limit > 0).map(|job| (job.clone(), true)));
             }

@@ -42,6 +42,7 @@ use tokio_util::task::TaskTracker;
 use crate::config::{Config, Home};
 use crate::domain::callback::CallbackId;
 use crate::domain::job::Backend;
+use crate::domain::text::until_next_second;
 use crate::domain::{Problem, Result};
 use crate::store::{Db, Store};
 
@@ -221,6 +222,11 @@ impl Engine {
         self.halt.cancel();
         self.owner.leave();
     }
+}
+
+/// The pace of the standing duties. They all wake on the clock's whole seconds, so that an idle engine wakes once.
+async fn next_second() {
+    tokio::time::sleep(until_next_second(jiff::Timestamp::now())).await;
 }
 
 /// Sleeps until woken, or at most this long.

@@ -16,7 +16,6 @@ use crate::domain::{ProblemKind, Result};
 use crate::protocol::{Listing, Purge, PurgeAction, PurgeRow, Survey};
 use crate::store::Db;
 
-const SWEEP_CHECK: Duration = Duration::from_secs(1);
 const SWEEP_PERIOD_START: &str = "sweep_period_start";
 const SWEEPER: &str = "hostgate (sweep)";
 
@@ -179,7 +178,7 @@ impl Engine {
 
     pub(super) async fn sweep_on_schedule(self: Arc<Self>) {
         loop {
-            tokio::time::sleep(SWEEP_CHECK).await;
+            super::next_second().await;
             let cleanup = self.setup().config.cleanup.clone();
             if let Some(every) = cleanup.sweep_every
                 && !self.closing.is_cancelled()

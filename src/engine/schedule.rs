@@ -7,14 +7,12 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::{Charge, Engine, backoff, doze};
+use super::{Charge, Engine, backoff};
 use crate::domain::attempt::{Attempt, Marker, Step};
 use crate::domain::job::Backend;
 use crate::domain::{Problem, Result};
 use crate::store::{Db, Readiness};
 
-/// Delays run out, and other processes change the store, without waking us.
-const TICK: Duration = Duration::from_secs(1);
 const LONGEST_HOLD: Duration = Duration::from_secs(15);
 
 /// The attempts that have a task in this process.
@@ -40,7 +38,8 @@ impl Engine {
             if let Err(problem) = self.start_what_can_start(&driven).await {
                 self.report("store", Some(problem));
             }
-            doze(&self.wake.scheduler, TICK).await;
+            // Delays run out, and other processes change the store, without waking us.
+            tokio::select! { () = self.wake.scheduler.notified() => {}, () = super::next_second() => {} }
         }
     }
 

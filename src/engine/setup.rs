@@ -1,7 +1,6 @@
 //! The config with the backends built from it, and replacing both while the engine runs.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::RwLockUpgradableReadGuard;
 use tokio_util::sync::CancellationToken;
@@ -17,8 +16,6 @@ use crate::domain::audit::{Deed, ENGINE};
 use crate::domain::callback::Source;
 use crate::domain::job::Backend;
 use crate::domain::{Problem, Result};
-
-const CONFIG_CHECK: Duration = Duration::from_secs(1);
 
 pub struct Setup {
     pub config: Config,
@@ -136,7 +133,7 @@ impl Engine {
     pub(super) async fn watch_config(self: Arc<Self>) {
         let (mut last, mut applied) = (None, None);
         loop {
-            tokio::time::sleep(CONFIG_CHECK).await;
+            super::next_second().await;
             let now = Some(std::fs::read(self.home.config_file()).ok());
             // An editor may empty the file before writing it, so the same text must be seen twice.
             if now == last && now != applied && (applied.is_some() || self.home.config_file().exists()) {

@@ -16,8 +16,6 @@ use crate::protocol::{Activity, Counts, Endpoint, Feed, Revisions, Status};
 
 /// A client hears from us at least this often, so it can tell a quiet engine from a dead one.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
-/// Other processes' commits raise no signal here.
-const STORE_CHECK: Duration = Duration::from_secs(1);
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const ACTIVITY_QUARTERS: usize = 24;
 
@@ -137,7 +135,8 @@ impl Engine {
             tokio::select! {
                 _ = commits.changed() => {}
                 _ = changes.changed() => {}
-                () = tokio::time::sleep(STORE_CHECK) => {}
+                // Other processes' commits raise no signal here.
+                () = super::next_second() => {}
                 () = self.closing.cancelled() => break,
             }
         }

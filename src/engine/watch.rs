@@ -12,6 +12,7 @@ use crate::domain::job::{Backend, Job};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(20);
 const EXPLAINED_PER_POLL: usize = 3;
+const GLIMPSED_JOBS: usize = 3;
 const SAVED_JOBS: usize = 50;
 const SAVED_KEY: &str = "recent_jobs";
 
@@ -57,6 +58,19 @@ impl Engine {
             tokio::time::sleep(shortest).await;
             doze(self.wake.watcher(backend), period.saturating_sub(started.elapsed())).await;
         }
+    }
+
+    /// Puts the very newest jobs on the board ahead of the first poll. The controller takes tens of milliseconds for
+    /// each row, so this is what lets a console show live ones within a moment of starting.
+    pub fn glimpse_jobs(self: &Arc<Self>) {
+        let engine = self.clone();
+        self.spawn(async move {
+            if let Ok(runner) = engine.setup().runner(Backend::Awx)
+                && let Ok(jobs) = runner.older(None, GLIMPSED_JOBS).await
+            {
+                engine.update_board(|board| jobs.into_iter().for_each(|job| board.put(job)));
+            }
+        });
     }
 
     /// Brings the board up to date, and returns whether an attempt is following a job here.

@@ -18,7 +18,6 @@ use crate::net::client::{self, Trust};
 use crate::secrets::{ExposeSecret, SecretRef};
 use crate::store::Db;
 
-const TICK: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MOST_PER_POST: usize = 1000;
@@ -91,7 +90,7 @@ impl Engine {
     pub(super) async fn send_notices(self: Arc<Self>) {
         let (mut failures, mut last_try) = (0, None::<Instant>);
         loop {
-            tokio::time::sleep(TICK).await;
+            super::next_second().await;
             let setup = self.setup();
             let gap = if failures > 0 { backoff(failures - 1, LONGEST_BACKOFF) } else { setup.config.notify.batch };
             let Some(reference) = &setup.config.notify.webhook else {

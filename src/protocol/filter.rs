@@ -1,5 +1,7 @@
 //! The filter language of the console and of `--filter`: words, `field:value`, and `!` to negate.
 
+use std::ops::Range;
+
 use memchr::memmem::Finder;
 
 use super::rows::*;
@@ -18,15 +20,42 @@ pub trait Searchable {
     fn values(&self) -> Vec<String>;
 
     /// All of the row's text in one piece, made once so that each key press only scans it.
-    fn haystack(&self) -> Haystack {
+    fn haystack(&self) -> String {
         let values = self.values();
         let text = joined(values.iter().map(|value| printable(value)), "\x1f");
-        Haystack(text.to_lowercase().into_bytes().into())
+        text.to_lowercase()
     }
 }
 
-#[derive(Debug, Clone)]
-pub struct Haystack(Box<[u8]>);
+/// The haystacks of a list's rows, end to end. A long list is scanned several times faster that way.
+#[derive(Default)]
+pub struct Haystacks {
+    text: String,
+    spans: Vec<Range<usize>>,
+    /// Bytes that no span points at any more.
+    dead: usize,
+}
+
+impl Haystacks {
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.spans.iter().map(|span| &self.text[span.clone()])
+    }
+
+    /// Replaces the one at `at`, or just past the end, adds one.
+    pub fn set(&mut self, at: usize, haystack: &str) {
+        let span = self.text.len()..self.text.len() + haystack.len();
+        self.text += haystack;
+        match self.spans.get_mut(at) {
+            Some(old) => self.dead += std::mem::replace(old, span).len(),
+            None => self.spans.push(span),
+        }
+        if self.dead > self.text.len() / 2 {
+            let mut packed = Self::default();
+            self.iter().enumerate().for_each(|(at, haystack)| packed.set(at, haystack));
+            *self = packed;
+        }
+    }
+}
 
 #[derive(Debug, Clone)]
 struct Term {
@@ -73,12 +102,22 @@ impl Filter {
         Self(words(&text.to_lowercase()).filter_map(term).collect())
     }
 
+    /// Whether all that this matches, `wider` matches too. Typing on usually narrows a filter.
+    pub fn narrows(&self, wider: &Self) -> bool {
+        let implies = |term: &Term, other: &Term| {
+            let (longer, shorter) = if term.negated { (other, term) } else { (term, other) };
+            (term.field, term.negated) == (other.field, other.negated)
+                && shorter.needle.find(longer.needle.needle()).is_some()
+        };
+        wider.0.iter().all(|other| self.0.iter().any(|term| implies(term, other)))
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    pub fn matches(&self, haystack: &Haystack) -> bool {
-        self.0.iter().all(|term| term.is_in(&haystack.0) != term.negated)
+    pub fn matches(&self, haystack: &str) -> bool {
+        self.0.iter().all(|term| term.is_in(haystack.as_bytes()) != term.negated)
     }
 }
 
@@ -231,6 +270,26 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::domain::seeded())]
+
+        #[test]
+        fn a_narrower_filter_matches_nothing_more(
+            texts in ["(!?(name:|mac:)?[ab]{0,2} ){0,2}", "(!?(name:|mac:)?[ab]{0,2} ){0,2}"],
+            values in ["[ab]{0,3}", "[ab]{0,3}", "[ab]{0,3}"],
+        ) {
+            let ([narrow, wide], haystack) = (texts.map(|text| Filter::parse(&text, Row::FIELDS)), Row(values).haystack());
+            prop_assert!(!narrow.narrows(&wide) || !narrow.matches(&haystack) || wide.matches(&haystack));
+        }
+
+        #[test]
+        fn packed_haystacks_hold_what_was_set_last(changes in prop::collection::vec((0..4usize, "[aé]{0,9}"), 0..40)) {
+            let (mut packed, mut plain) = (Haystacks::default(), Vec::<String>::new());
+            for (at, text) in changes {
+                let at = at.min(plain.len());
+                packed.set(at, &text);
+                plain.splice(at..plain.len().min(at + 1), [text]);
+            }
+            prop_assert_eq!(packed.iter().collect::<Vec<_>>(), plain);
+        }
 
         #[test]
         fn a_field_term_sees_that_field_alone(values in ["[ab\x1f]{0,3}", "[ab\x1f]{0,3}", "[ab\x1f]{0,3}"], field in 0..3usize) {

@@ -15,7 +15,8 @@ const PBKDF2_ROUNDS: NonZeroU32 = NonZeroU32::new(100_000).expect("a constant ab
 
 pub fn random_hex(bytes: usize) -> Result<String> {
     let mut random = vec![0; bytes];
-    aws_lc_rs::rand::fill(&mut random).map_err(|_| Problem::unavailable("the system gave no random bytes"))?;
+    // Straight from the system: the TLS library takes 50 ms to seed its own generator, at every start.
+    getrandom::fill(&mut random).map_err(|_| Problem::unavailable("the system gave no random bytes"))?;
     Ok(hex::encode(random))
 }
 

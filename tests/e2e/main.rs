@@ -8,4 +8,5 @@ mod console;
 mod engine;
 mod main_job;
 mod standin;
+mod standin_faults;
 mod team;

@@ -18,8 +18,8 @@ use crate::domain::plan::{Plan, Recipe};
 use crate::domain::text::{earlier, joined};
 use crate::domain::{Problem, Result, variables};
 
-/// The size of the controller's own default page. Each job row is costly for it to make.
-const RECENT_JOBS: usize = 25;
+/// A screenful. Each job row takes the controller tens of milliseconds to make.
+const RECENT_JOBS: usize = crate::backends::FEWEST_RECENT_JOBS;
 /// The project syncs that AWX runs inside other jobs, which its own UI hides too.
 const NO_SYNCS: (&str, &str) = ("not__launch_type", "sync");
 /// How far the controller's clock may be from ours.

@@ -68,7 +68,10 @@ impl Item for CallbackRow {
             (Some("FROM"), _) => SortKey::number(self.source as i64),
             (Some("TOKEN"), _) => text(&self.token),
             (Some("AGE"), _) => SortKey::newest_first(self.first_seen),
-            (Some(_), _) => SortKey::text(&self.note()),
+            (Some(_), State::Pending) => {
+                SortKey::text(self.warnings.first().map_or("", |warning| warning.code.label()))
+            }
+            (Some(_), _) => text(&self.reason),
             (None, State::Pending) => SortKey::ranked(0, self.id.0),
             (None, State::Running) => SortKey::ranked(1, self.id.0),
             (None, State::Queued) => SortKey::ranked(2, self.id.0),

@@ -53,7 +53,7 @@ fn older_jobs_page_in_from_the_server() {
     awx.add_finished_jobs(160);
     let site = Site::on_awx(&awx, "");
     let mut console = Terminal::open(&site, &[]);
-    console.press("2").see(" 25+ ").press("G").see(" 100+ ").press("G").see(" 160 ");
+    console.press("2").see(" 20+ ").press("G").see(" 100+ ").press("G").see(" 160 ");
 }
 
 #[test]

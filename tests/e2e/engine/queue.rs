@@ -82,7 +82,7 @@ fn types_match_by_alias_and_in_any_case_and_an_unknown_one_needs_a_choice() {
     let rig = Rig::new(Site::new(&format!("{NOTE}\naliases = [\"Memo\"]")));
     let (by_alias, unknown) = (rig.call("MEMO", 1), rig.call("Solaris", 2));
     assert_eq!(column(&rig.callback(&unknown)["warnings"], "code"), ["unknown_type"]);
-    rig.run(&["approve", &unknown, "--force"]).expect(1, "choose a type");
+    rig.run(&["approve", &unknown, "--force"]).expect(1, "choose its type");
     assert_eq!(rig.json(&["approve", &by_alias, "--wait"])[0]["server_type"], "note");
     assert_eq!(rig.json(&["approve", &unknown, "--type", "NOTE", "--wait"])[0]["server_type"], "note");
 }

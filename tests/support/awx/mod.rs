@@ -22,8 +22,6 @@ mod server;
 mod state;
 mod steer;
 mod survey;
-#[cfg(test)]
-mod tests;
 mod tls;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};

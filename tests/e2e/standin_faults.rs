@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::replay::{Caller, client};
-use super::*;
+use crate::support::awx::replay::{Caller, client};
+use crate::support::awx::*;
 
 const LAUNCH: &str = "POST job_templates/8/launch/";
 
