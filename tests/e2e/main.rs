@@ -9,4 +9,5 @@ mod engine;
 mod main_job;
 mod provision;
 mod standin;
+mod standin_faults;
 mod team;
