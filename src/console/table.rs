@@ -59,7 +59,7 @@ impl SortKey {
 }
 
 /// A kind of row. Each view's file implements this.
-pub trait Item: Searchable {
+pub trait Item: Searchable + Sync {
     type Key: Clone + Eq + Hash;
     /// The last one takes the room that is left.
     const COLUMNS: &'static [Column];
@@ -280,8 +280,17 @@ impl<T: Item> AnyTable for Table<T> {
 
     fn set_sort(&mut self, sort: Sort) {
         if sort.column != self.sort.column {
-            self.order.clear();
-            self.order.extend(self.rows.iter().enumerate().map(|(at, row)| (row.sort_key(sort.column), at)));
+            // Two threads each sort half, which keeps a very long list close to one frame's time.
+            let sort_from = |first: usize, order: &mut [(SortKey, usize)]| {
+                order.iter_mut().zip(first..).for_each(|(slot, at)| *slot = (self.rows[at].sort_key(sort.column), at));
+                order.sort_by_key(|(key, _)| *key);
+            };
+            let middle = self.order.len() / 2;
+            let (front, back) = self.order.split_at_mut(middle);
+            std::thread::scope(|threads| {
+                threads.spawn(|| sort_from(0, front));
+                sort_from(middle, back);
+            });
             self.order.sort_by_key(|(key, _)| *key);
         }
         // Whoever sorts wants to see what comes first.
