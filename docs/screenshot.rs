@@ -32,12 +32,19 @@ fn run(row: u16, column: usize, cells: &[&vt100::Cell]) -> String {
     if reversed {
         svg += &format!("<rect x='{x:.1}' y='{y}' width='{width:.1}' height='{}' fill='{colour}'/>\n", CELL.1);
     }
-    if !text.trim().is_empty() {
-        let text = text.replace('&', "&amp;").replace('<', "&lt;").replace(' ', "\u{a0}");
+    let mut x = x;
+    // Word by word, since renderers disagree about spaces.
+    for word in text.split(' ') {
+        let width = word.chars().count() as f32 * CELL.0;
+        let (text, left) = (word.replace('&', "&amp;").replace('<', "&lt;"), x);
+        x += width + CELL.0;
+        if word.is_empty() {
+            continue;
+        }
         let (fill, weight, opacity) =
             (if reversed { BACKGROUND } else { colour }, if bold { 700 } else { 400 }, if dim { 0.55 } else { 1.0 });
         let style = format!("fill='{fill}' font-weight='{weight}' opacity='{opacity}'");
-        svg += &format!("<text x='{x:.1}' y='{}' textLength='{width:.1}' {style}>{text}</text>\n", y + 13.5);
+        svg += &format!("<text x='{left:.1}' y='{}' textLength='{width:.1}' {style}>{text}</text>\n", y + 13.5);
     }
     svg
 }

@@ -63,13 +63,24 @@ pub async fn run(options: &Options) -> Result<Exit> {
             }
         };
         // A profile that cannot be opened leaves the operator where they were.
-        let mut other_app = (next_home != home).then(|| new_app(&next_home, false));
-        match connect(&mut console, other_app.as_mut().unwrap_or(&mut app), options, &next_home).await {
-            Ok(next) => {
-                std::mem::replace(&mut session, next).close().await;
-                (app, home) = (other_app.unwrap_or(app), next_home);
+        if next_home == home {
+            match connect(&mut console, &mut app, options, &home).await {
+                Ok(next) => session = next,
+                Err(problem) => app.tell(Err(problem)),
             }
-            Err(problem) => app.tell(Err(problem)),
+        } else if let Err(problem) = Config::load(&next_home) {
+            app.tell(Err(problem));
+        } else {
+            // First, since both profiles may want the same port.
+            session.close().await;
+            let mut next_app = new_app(&next_home, false);
+            match connect(&mut console, &mut next_app, options, &next_home).await {
+                Ok(next) => (session, app, home) = (next, next_app, next_home),
+                Err(problem) => {
+                    session = connect(&mut console, &mut app, options, &home).await?;
+                    app.tell(Err(problem));
+                }
+            }
         }
     }
 }

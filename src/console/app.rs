@@ -93,6 +93,7 @@ pub struct App {
     pub(super) flash: Option<(Text, Timestamp)>,
     pub(super) rang_at: Option<Timestamp>,
     pub(super) effects: Vec<Effect>,
+    rejoined_at: Timestamp,
     last_id: u64,
 }
 
@@ -117,6 +118,7 @@ impl App {
             flash: None,
             rang_at: None,
             effects: Vec::new(),
+            rejoined_at: now,
             last_id: 6,
         }
     }
@@ -158,7 +160,9 @@ impl App {
             Err(problem) => {
                 let since = self.lost.take().map_or(self.clock.now, |(_, since)| since);
                 self.lost = Some((problem.message, since));
-                if self.site.link == Link::Attached && self.clock.seconds_since(since) >= REJOIN_AFTER_SECONDS {
+                let waited = self.clock.seconds_since(since.max(self.rejoined_at));
+                if self.site.link == Link::Attached && waited >= REJOIN_AFTER_SECONDS {
+                    self.rejoined_at = self.clock.now;
                     self.effects.push(Effect::Leave(Leave::Rejoin));
                 }
                 return;

@@ -113,7 +113,9 @@ impl App {
     }
 
     fn open_dialog(&mut self, action: Action, targets: Vec<Target>, left_out: usize) {
-        self.overlay = Some(Overlay::Dialog(Dialog::new(self.new_id(), action, targets, left_out)));
+        let is_aimed_at_rows = targets.iter().all(|target| target.aim != Aim::Implied);
+        let hidden = self.list().filter(|_| is_aimed_at_rows).map_or(0, |(table, _)| table.hidden_marks());
+        self.overlay = Some(Overlay::Dialog(Dialog::new(self.new_id(), action, targets, left_out, hidden)));
         self.advance_dialog();
     }
 

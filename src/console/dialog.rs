@@ -124,6 +124,8 @@ pub struct Dialog {
     pub targets: Vec<Target>,
     /// How many marked rows the action does not apply to.
     pub left_out: usize,
+    /// How many marked rows the filter hides.
+    pub hidden: usize,
     pub server_type: Option<String>,
     pub failed_hosts: bool,
     pub reason: Input,
@@ -135,7 +137,7 @@ pub struct Dialog {
 }
 
 impl Dialog {
-    pub fn new(id: Id, action: Action, targets: Vec<Target>, left_out: usize) -> Self {
+    pub fn new(id: Id, action: Action, targets: Vec<Target>, left_out: usize, hidden: usize) -> Self {
         let (server_type, failed_hosts, reason, editing_reason, typed_count, confirmed, scroll, round) =
             Default::default();
         Self {
@@ -143,6 +145,7 @@ impl Dialog {
             action,
             targets,
             left_out,
+            hidden,
             server_type,
             failed_hosts,
             reason,
@@ -204,8 +207,32 @@ impl Dialog {
         {
             return Err(problem.message.clone());
         }
+        // A row shows the plan for its own type, but not another type's, and not a relaunch's inputs.
+        let needs_preview = self.action == Action::Relaunch || self.server_type.is_some();
+        if needs_preview && self.targets.iter().any(|target| target.intent.is_none()) {
+            return Err("the plan is still being read; press y once it shows".into());
+        }
         self.confirmed = true;
         Ok(())
+    }
+
+    /// Gives up on the targets that a running action has not reached. Returns whether there were any.
+    pub fn stop(&mut self) -> bool {
+        let waiting =
+            self.targets.iter_mut().filter(|target| self.confirmed && target.progress == Progress::NotStarted);
+        waiting.map(|target| target.progress = Progress::Failed("stopped before it started".into())).count() > 0
+    }
+
+    /// For when the replies that are awaited may never come.
+    pub fn forget_requests(&mut self) {
+        for target in &mut self.targets {
+            if target.progress == Progress::Sent {
+                target.progress = Progress::Failed("no answer came; check its row before you try again".into());
+            }
+            if target.previewing == Previewing::Plan {
+                target.previewing = Previewing::NotAsked;
+            }
+        }
     }
 
     fn type_for(&self, target: &Target) -> Option<String> {

@@ -5,9 +5,12 @@ use tui_input::backend::crossterm::EventHandler;
 use tui_input::{Input, InputRequest};
 
 use super::app::{App, HostSource, Overlay, Screen};
+use super::dialog::Action;
 use super::event::Leave;
-use super::keys::{self, Command, Key, Place};
+use super::keys::{self, Command, Key, Motion, Place};
 use super::style::Tone;
+use super::table::AnyTable;
+use crate::domain::callback::State;
 use crate::domain::text::printable;
 use crate::protocol::Quarry;
 
@@ -41,6 +44,10 @@ impl App {
         }
         self.flash = None;
         let key = Key::of(event);
+        // Nothing is drawn on so small a screen, and nothing may be confirmed unseen.
+        if self.is_too_small() && !(self.overlay.is_none() && matches!(key, Some(Key::Char('q') | Key::Ctrl('c')))) {
+            return;
+        }
         match &self.overlay {
             Some(Overlay::Prompt(_)) => self.press_in_prompt(event, key),
             Some(Overlay::Dialog(_)) => self.press_in_dialog(event, key),
@@ -139,8 +146,9 @@ impl App {
             }
             (_, Some(Command::Confirm)) => {
                 hindrance = dialog.confirm().err();
-                if let (None, Some((table, _))) = (&hindrance, self.list_mut()) {
-                    table.clear_marks();
+                let action = dialog.action.clone();
+                if hindrance.is_none() {
+                    self.move_on_after(&action);
                 }
             }
             (_, Some(Command::ChooseType { backwards })) => {
@@ -149,6 +157,7 @@ impl App {
             (_, Some(Command::Reason)) => dialog.editing_reason = true,
             (_, Some(Command::FailedHosts)) => dialog.failed_hosts ^= true,
             (_, Some(Command::Move(motion))) => dialog.scroll = motion.apply(dialog.scroll.min(last), page, last),
+            (_, Some(Command::Dismiss)) if dialog.stop() => {}
             (_, Some(Command::Dismiss)) => self.overlay = None,
             _ => {}
         }
@@ -156,6 +165,22 @@ impl App {
             self.say(Tone::Attention.text(hindrance));
         }
         self.advance_dialog();
+    }
+
+    /// The marks have served, and after a decision the next callback that waits is what the operator wants.
+    fn move_on_after(&mut self, action: &Action) {
+        if matches!(action, Action::Pause { .. } | Action::Leave(_)) {
+            return;
+        }
+        let queue = &self.callbacks.table;
+        let next_waits = queue.shown().nth(queue.tally().position + 1).is_some_and(|row| row.state == State::Pending);
+        let step = matches!(action, Action::Approve | Action::Deny) && next_waits && self.place() == Place::Callbacks;
+        if let Some((table, _)) = self.list_mut() {
+            if step && table.tally().marked == 0 {
+                table.move_cursor(Motion::Down, 0);
+            }
+            table.clear_marks();
+        }
     }
 
     fn press_in_menu(&mut self, key: Key) {

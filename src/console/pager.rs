@@ -244,7 +244,10 @@ impl Pager {
             None if std::mem::take(&mut self.needs_row) => {
                 return Some((Tag::LogJob(self.id), ShowJob { id: self.job }.into()));
             }
-            None if !self.following && start > 0 && top - start < MARGIN_BYTES => LogPlace::Around(top),
+            // Where the operator went, not what is drawn: a window of few, long lines may not reach that yet.
+            None if !self.following && start > 0 && self.top.0.saturating_sub(start) < MARGIN_BYTES => {
+                LogPlace::Around(self.top.0)
+            }
             None if self.following && window.size - window.next > CATCH_UP_BYTES => LogPlace::End,
             None if near_the_end && (is_behind || window.loading || (self.is_live() && rested(POLL.mul_f32(0.8)))) => {
                 LogPlace::From(window.next)

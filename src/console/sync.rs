@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::app::{App, HostSource, Screen};
+use super::app::{App, HostSource, Overlay, Screen};
 use super::event::{Effect, Fetch, Id, Tag};
 use super::table::{AnyTable, Item, Sort, Table};
 use super::views::{Clock, View};
@@ -185,6 +185,10 @@ impl App {
                 pager.forget_requests();
             }
         }
+        if let Some(Overlay::Dialog(dialog)) = &mut self.overlay {
+            dialog.forget_requests();
+        }
+        self.advance_dialog();
     }
 
     pub(super) fn fetch_what_is_due(&mut self) {
@@ -248,6 +252,8 @@ impl App {
             feed.stamp.take_if(|_| fetch == Fetch::Whole);
             return;
         };
+        let marks = |app: &Self| app.callbacks.table.tally().marked + app.jobs.table.tally().marked;
+        let marks_before = marks(self);
         let screen = self.stack.iter_mut().find(|screen| match screen {
             Screen::Hosts(_, list) => list.feed.id == id,
             Screen::Refusals(list) => list.feed.id == id,
@@ -271,6 +277,9 @@ impl App {
             (Reply::FindHosts(listing), Some(Screen::Hosts(_, list))) => list.take_listing(*listing),
             (Reply::ListRefusals(rows), Some(Screen::Refusals(list))) => list.table.replace(*rows),
             _ => {}
+        }
+        if marks(self) < marks_before {
+            self.say(super::style::Tone::Attention.text("the list was reloaded, and marks on older rows were dropped"));
         }
     }
 

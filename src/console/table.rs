@@ -237,6 +237,7 @@ pub trait AnyTable {
     /// Marks all that are shown, or unmarks them if they all are.
     fn toggle_all_marks(&mut self);
     fn clear_marks(&mut self);
+    fn hidden_marks(&self) -> usize;
     fn lines(&self, height: usize, clock: &Clock) -> Vec<Line>;
     fn facts(&self, clock: &Clock) -> Vec<Fact>;
     fn copy_text(&self) -> String;
@@ -314,6 +315,10 @@ impl<T: Item> AnyTable for Table<T> {
         for position in 0..self.shown.len() {
             self.mark(self.shown[position], !all_are);
         }
+    }
+
+    fn hidden_marks(&self) -> usize {
+        self.marked.iter().zip(&self.matching).filter(|(marked, matching)| **marked && !**matching).count()
     }
 
     fn clear_marks(&mut self) {

@@ -30,6 +30,10 @@ struct Regions {
 }
 
 impl App {
+    pub(super) fn is_too_small(&self) -> bool {
+        self.size.0 < SMALLEST.0 || self.size.1 < SMALLEST.1
+    }
+
     fn regions(&self) -> Regions {
         let banners = chrome::banners(self).len() as u16;
         let rows = [1, 1, 1, banners].map(Constraint::Length).into_iter().chain([
@@ -75,7 +79,7 @@ impl App {
 
     pub(super) fn draw(&self, frame: &mut Frame, colour: bool) {
         let screen = frame.area();
-        if screen.width < SMALLEST.0 || screen.height < SMALLEST.1 {
+        if self.is_too_small() {
             let advice = format!("hostgate needs {}x{}", SMALLEST.0, SMALLEST.1);
             return frame.render_widget(Paragraph::new(advice), screen);
         }

@@ -12,6 +12,7 @@ use crate::console::app::{App, Overlay};
 use crate::console::dialog::{Action, Dialog, Progress, Target};
 use crate::console::keys;
 use crate::console::style::{Fact, Text, Tone, fact, plain};
+use crate::domain::job::JobInputs;
 use crate::domain::text::{counted, joined};
 use crate::domain::variables;
 
@@ -31,13 +32,17 @@ struct Contents {
     scroll: usize,
 }
 
-fn plan_of(target: &Target) -> Text {
+fn plan_of(dialog: &Dialog, target: &Target) -> Text {
     match (&target.intent, &target.plan) {
         (Some(Ok(intent)), _) => plain(&intent.plan),
         (Some(Err(problem)), _) => Tone::Bad.text(problem),
-        (None, Some(plan)) => plain(plan),
-        (None, None) => Tone::Quiet.text("…"),
+        (None, Some(plan)) if dialog.server_type.is_none() => plain(plan),
+        (None, _) => Tone::Quiet.text("…"),
     }
+}
+
+fn pairs(inputs: &JobInputs) -> impl Iterator<Item = String> {
+    inputs.variables.iter().map(|(name, value)| format!("{name}={}", variables::shown(value)))
 }
 
 fn cautions(target: &Target) -> Vec<Text> {
@@ -54,7 +59,7 @@ fn in_full(dialog: &Dialog, target: &Target) -> Vec<Fact> {
     )];
     all.extend(cautions(target).into_iter().map(|caution| fact("Warning", caution)));
     if dialog.action.has_plan() {
-        all.push(fact("Plan", plan_of(target)));
+        all.push(fact("Plan", plan_of(dialog, target)));
     }
     if let Some(Ok(intent)) = &target.intent {
         let inputs = &intent.inputs;
@@ -64,8 +69,8 @@ fn in_full(dialog: &Dialog, target: &Target) -> Vec<Fact> {
         );
         all.extend((!inputs.limit.is_empty()).then(|| fact("Limit", plain(&inputs.limit))));
         all.extend((!inputs.credentials.is_empty()).then(|| fact("Credentials", plain(inputs.credentials.join(", ")))));
-        let pairs = inputs.variables.iter().map(|(name, value)| format!("{name}={}", variables::shown(value)));
-        all.extend((!inputs.variables.is_empty()).then(|| fact("Variables", plain(joined(pairs, "  ")))));
+
+        all.extend((!inputs.variables.is_empty()).then(|| fact("Variables", plain(joined(pairs(inputs), "  ")))));
     }
     all
 }
@@ -83,6 +88,11 @@ fn in_brief(dialog: &Dialog, target: &Target, name_width: usize, width: usize) -
         first.spans.splice(..1, [mark, Tone::Plain.span(&format!("{}  ", fit(&target.name, name_width)))]);
     }
     if !dialog.confirmed {
+        if let (Action::Relaunch, Some(Ok(intent))) = (&dialog.action, &target.intent) {
+            let credentials = intent.inputs.credentials.iter().map(|name| format!("[{name}]"));
+            let inputs = Tone::Quiet.text(joined(credentials.chain(pairs(&intent.inputs)), "  "));
+            lines.extend(wrapped("     ".into(), &inputs, width).into_iter().filter(|_| !inputs.text.is_empty()));
+        }
         let fault =
             target.intent.iter().filter_map(|intent| intent.as_ref().err()).map(|problem| Tone::Bad.text(problem));
         lines.extend(
@@ -142,6 +152,12 @@ fn footer(dialog: &Dialog, width: u16) -> Vec<Line<'static>> {
             Tone::Attention.text(format!("{} that this cannot be done to", counted(dialog.left_out, "marked row"))),
         )
     }));
+    if dialog.hidden > 0 {
+        all.push(fact(
+            "Hidden",
+            Tone::Attention.text(format!("the filter hides {}", counted(dialog.hidden, "marked row"))),
+        ));
+    }
     let warned = dialog.targets.iter().filter(|target| !target.warnings.is_empty()).count();
     all.extend(
         (warned > 0 && total > 1).then(|| {

@@ -149,3 +149,21 @@ fn refused_calls_are_one_key_away() {
     desk.listener.post_callback("127.1.0.7", "stale", &json!({"server_type": "web"}));
     desk.console.see("1 refused").press("x").see_line(&["127.1.0.7", "401", "not known"]);
 }
+
+#[test]
+fn the_cursor_moves_on_to_the_next_waiting_host_and_hidden_marks_are_pointed_out() {
+    let mut desk = Desk::local();
+    (1..=3).for_each(|number| drop(desk.arrive("web", number)));
+    desk.console.press("dy").see("denied").see_line(&["▸", &machine(2).host]);
+    desk.console.press(" ").filter(&machine(3).host).press("*a").see("Approve 2").see("the filter hides 1 marked row");
+}
+
+#[test]
+fn keys_do_nothing_on_a_screen_too_small_to_show_what_they_would_do() {
+    let mut desk = Desk::local();
+    let id = desk.arrive("web", 1);
+    desk.console.resize((80, 11));
+    desk.console.see("hostgate needs 40x12").press("dyq");
+    assert_eq!(desk.console.exit_code(), 0);
+    assert_eq!(desk.site.callback(&id)["state"], "pending");
+}

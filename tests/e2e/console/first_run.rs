@@ -16,6 +16,7 @@ fn the_demo_lets_you_approve_deny_cancel_relaunch_and_purge_and_leaves_nothing_b
     demo.see_line(&["canceled", "storage"])
         .press("r")
         .see("Relaunch 1 callback")
+        .see("Variables")
         .press("y")
         .see_line(&["running", "storage"]);
     demo.press("5").see_line(&["stale", "prov_525400de0001"]).press("p").see("Purge 3 hosts").press("y").see("3 of 3");

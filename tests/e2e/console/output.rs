@@ -80,3 +80,9 @@ fn saving_writes_the_whole_output_without_its_colours() {
         ["green".to_owned()].into_iter().chain((1..=50_000).map(|n| n.to_string())).map(|line| line + "\n").collect();
     assert!(std::fs::read_to_string(saved.unwrap().path()).unwrap() == wanted);
 }
+
+#[test]
+fn a_search_among_very_long_lines_finds_its_match() {
+    let mut desk = watching("for n in $(seq 1000 1300); do printf 'L%s %08000d\\n' $n 0; done");
+    desk.console.see("successful").press("w").see("L1300").press("/L1200\r").see("─\nL1198");
+}

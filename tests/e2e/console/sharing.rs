@@ -92,3 +92,14 @@ fn switching_profiles_shows_the_other_site_and_a_broken_one_leaves_you_where_you
     desk.console.press("Pjj\r").see("hostgate  lab").see("No machine has called in yet").press("4").see("bench");
     eventually(|| desk.site.listener().map_or(Ok(()), |_| Err("the first profile's engine still runs".to_owned())));
 }
+
+#[test]
+fn two_profiles_can_take_turns_on_one_port() {
+    let desk = Desk::local();
+    let Desk { mut console, site, listener, .. } = desk;
+    let bind = listener.url.trim_start_matches("http://");
+    site.write("profiles/lab/config.toml", &format!("[listener]\nbind = \"{bind}\""));
+    console.press("q").exit_code();
+    site.edit_config("127.0.0.1:0", bind);
+    Terminal::open(&site, &[]).see(bind).press("Pj\r").see("hostgate  lab").see("--profile lab").see(bind);
+}
