@@ -20,8 +20,17 @@ fn report_keys(work: &str, times: &[Duration]) {
     report(work, figure, "16 ms", slowest < FRAME);
 }
 
+/// The console redraws its ages on each whole second, and that frame must not be taken for the key's.
+fn time_key(console: &mut Terminal, key: &str, settle: Duration) -> Duration {
+    let into_second = || Duration::from_nanos(jiff::Timestamp::now().subsec_nanosecond().unsigned_abs().into());
+    while into_second() < FRAME || into_second() + 2 * settle + 4 * FRAME > Duration::from_secs(1) {
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    console.time_key(key, settle)
+}
+
 fn time_each<'a>(console: &mut Terminal, rounds: usize, keys: impl Iterator<Item = &'a str> + Clone) -> Vec<Duration> {
-    std::iter::repeat_n(keys, rounds).flatten().map(|key| console.time_key(key, SETTLE)).collect()
+    std::iter::repeat_n(keys, rounds).flatten().map(|key| time_key(console, key, SETTLE)).collect()
 }
 
 fn long_list() {
@@ -59,7 +68,7 @@ fn long_log() {
     let keys = [&["k"; 3][..], &[PAGE_UP; 20], &["w", "g"], &[PAGE_DOWN; 20], &["j", "w", "G"]].concat();
     report_keys("100 MB log: scrolling and jumping", &time_each(&mut console, 6, keys.into_iter()));
     console.press("/the end").see("/ the end");
-    note("100 MB log: search from start to end", millis(console.time_key(ENTER, Duration::from_millis(800))));
+    note("100 MB log: search from start to end", millis(time_key(&mut console, ENTER, 10 * SETTLE)));
     assert!(!console.text().contains("searching") && !console.text().contains("no \"the end"));
     note("100 MB log: peak memory", format!("{:.0} MiB, engine and console", mebibytes(console.pid(), "VmHWM")));
 }

@@ -119,6 +119,7 @@ fn a_callback_leads_to_its_job_its_host_and_back_to_its_timeline() {
         .press("a")
         .see_line(&["Credentials", "Linux Default Root"])
         .press("y")
+        .see_no("Approve 1")
         .see_line(&["failed", &machine(1).host]);
     desk.console
         .press("l")

@@ -67,7 +67,7 @@ fn a_bulk_approval_reports_each_item_and_goes_on_past_a_failure() {
         desk.arrive(server_type, number);
     }
     desk.console.press("   a").see("Approve 3 callbacks").press("y").see("3 of 3, 1 not done");
-    desk.console.see_line(&["✗", &machine(2).host, "no type"]).see_line(&["✓", &machine(3).host]);
+    desk.console.see_line(&["✗", &machine(2).host, "choose its type"]).see_line(&["✓", &machine(3).host]);
     desk.site.wait_for("3", "state", "done");
     assert_eq!(column(&desk.site.json(&["callbacks", "--filter", "state:pending"]), "id"), ["2", "4"]);
 }
@@ -78,7 +78,7 @@ fn an_approval_can_take_another_type_and_a_reason() {
     let id = desk.arrive("nonesuch", 1);
     desk.console
         .press("a")
-        .see("no type `nonesuch`")
+        .see("choose its type")
         .press("t")
         .see("command echo")
         .press("rany yard\r")
@@ -119,11 +119,13 @@ fn pausing_holds_an_approval_until_it_is_resumed() {
         .press("z")
         .see("Pause web")
         .press("y")
+        .see("paused web;")
         .see("! web is paused by tester")
         .press("a")
         .see("it will wait")
         .press("y");
     desk.console
+        .see(": approved")
         .see_line(&["queued", "web is paused"])
         .press("z")
         .see("Resume web")
@@ -154,7 +156,7 @@ fn refused_calls_are_one_key_away() {
 fn the_cursor_moves_on_to_the_next_waiting_host_and_hidden_marks_are_pointed_out() {
     let mut desk = Desk::local();
     (1..=3).for_each(|number| drop(desk.arrive("web", number)));
-    desk.console.press("dy").see("denied").see_line(&["▸", &machine(2).host]);
+    desk.console.press("dy").see(": denied").see_line(&["▸", &machine(2).host]);
     desk.console.press(" ").filter(&machine(3).host).press("*a").see("Approve 2").see("the filter hides 1 marked row");
 }
 

@@ -10,14 +10,25 @@ fn the_demo_lets_you_approve_deny_cancel_relaunch_and_purge_and_leaves_nothing_b
     let mut demo = Terminal::open(&site, &["demo"]);
     demo.see("DEMO").see("unknown type").see("duplicate MAC").see_line(&["failed", "legacy", "Install packages"]);
 
-    demo.filter("abcdef").press("a").see("Approve 1 callback").press("y").see_line(&["done", "prov_525400abcdef"]);
-    demo.filter("webb").press("d").see("Deny 1 callback").press("y").see_line(&["denied", "webb"]);
-    demo.filter("storage").see_line(&["running", "storage"]).press("c").see("Cancel 1 callback").press("y");
+    demo.filter("abcdef")
+        .press("a")
+        .see("Approve 1 callback")
+        .press("y")
+        .see_no("Approve 1")
+        .see_line(&["done", "prov_525400abcdef"]);
+    demo.filter("webb").press("d").see("Deny 1 callback").press("y").see_no("Deny 1").see_line(&["denied", "webb"]);
+    demo.filter("storage")
+        .see_line(&["running", "storage"])
+        .press("c")
+        .see("Cancel 1 callback")
+        .press("y")
+        .see_no("Cancel 1");
     demo.see_line(&["canceled", "storage"])
         .press("r")
         .see("Relaunch 1 callback")
         .see("Variables")
         .press("y")
+        .see_no("Relaunch 1")
         .see_line(&["running", "storage"]);
     demo.press("5").see_line(&["stale", "prov_525400de0001"]).press("p").see("Purge 3 hosts").press("y").see("3 of 3");
     demo.press(ESC).see_no("prov_525400de0001").see_line(&["kept", "prov_525400de0004"]);
@@ -48,8 +59,10 @@ fn with_no_config_the_screen_shows_a_first_callback_that_works() {
     console
         .see("prov_525400abcdef")
         .press("a")
+        .see("Approve 1")
         .see("command echo")
         .press("y")
+        .see_no("Approve 1")
         .see("host removed")
         .press("l")
         .see("hello from hostgate");

@@ -47,7 +47,7 @@ fn written_with(variable: (&str, &str)) -> String {
     site.env.insert(variable.0.into(), variable.1.into());
     let mut desk = Desk::at(site);
     desk.arrive("web", 1);
-    desk.console.see("pending").press("ay").see("done").press("l").see("deep wide green").written()
+    desk.console.see("pending").press("ay").see(": approved").see("done").press("l").see("deep wide green").written()
 }
 
 #[test]
