@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
@@ -119,7 +119,10 @@ fn a_client_that_stalls_at_any_stage_loses_its_connection() {
     // This one asks without ever reading, until the answers back up. Each answer repeats the long path.
     let (mut deaf, request) =
         (connect(&server.url), format!("GET /{}/api/ HTTP/1.1\r\nHost: x\r\n\r\n", "x".repeat(8000)));
-    let cut_off = (0..100_000).find_map(|_| deaf.write_all(request.as_bytes()).err());
+    // Bounded by time: a closing server discards what still comes for a moment, however much that is.
+    let started = Instant::now();
+    let writes = std::iter::repeat_with(|| deaf.write_all(request.as_bytes()));
+    let cut_off = writes.take_while(|_| started.elapsed() < PATIENCE).find_map(Result::err);
     assert_ne!(cut_off.unwrap().kind(), ErrorKind::WouldBlock, "the server never hung up");
 
     assert_contains(&hear(in_headers), "the headers took over 10s");
