@@ -34,7 +34,11 @@ pub struct Call {
 
 /// Refusals wait here and are saved once a second, so that a flood of them costs no more than that.
 #[derive(Default)]
-pub struct Tally(Mutex<HashMap<(IpAddr, String), Refusal>>);
+pub struct Tally {
+    unsaved: Mutex<HashMap<(IpAddr, String), Refusal>>,
+    /// Held while a batch is on its way to the store, where a listing would otherwise miss it.
+    saving: tokio::sync::Mutex<()>,
+}
 
 fn forbidden(why: String) -> Problem {
     Problem::new(ProblemKind::Forbidden, why)
@@ -191,7 +195,7 @@ impl Engine {
     }
 
     pub fn note_refusal(&self, from: IpAddr, status: u16, reason: &str) {
-        let (now, mut tally) = (Timestamp::now(), self.refusals.0.lock());
+        let (now, mut tally) = (Timestamp::now(), self.refusals.unsaved.lock());
         let key = (from, reason.to_owned());
         if tally.len() < MOST_UNSAVED_REFUSALS || tally.contains_key(&key) {
             let new =
@@ -202,7 +206,8 @@ impl Engine {
     }
 
     pub(super) async fn save_refusals(&self) -> Result<()> {
-        let unsaved: Vec<Refusal> = self.refusals.0.lock().drain().map(|(_, refusal)| refusal).collect();
+        let _one_at_a_time = self.refusals.saving.lock().await;
+        let unsaved: Vec<Refusal> = self.refusals.unsaved.lock().drain().map(|(_, refusal)| refusal).collect();
         if !unsaved.is_empty() {
             self.store.write(move |db| db.add_refusals(unsaved)).await?;
             self.note_status_change();

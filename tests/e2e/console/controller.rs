@@ -99,7 +99,7 @@ fn a_dead_controller_is_loud_saved_rows_are_marked_old_and_both_pass_by_themselv
     running(&awx, "edge1");
     let site = Site::on_awx(&awx, "");
     let mut console = Terminal::open(&site, &[]);
-    console.press("2").see("edge1");
+    console.press("2").see("edge1").see("s ago");
     awx.go_down();
     console.see("DOWN, data").see("cannot reach").press("q").exit_code();
 

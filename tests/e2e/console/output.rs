@@ -10,7 +10,7 @@ fn watching(script: &str) -> Desk {
     site.write("job.sh", script);
     let mut desk = Desk::at(site);
     desk.arrive("web", 1);
-    desk.console.press("2").see("local:1").press(ENTER).see("local:1 web");
+    desk.console.press("2").see("▸ local:1").press(ENTER).see("local:1 web");
     desk
 }
 
