@@ -17,6 +17,7 @@ mod platform;
 mod protocol;
 mod secrets;
 mod ssh;
+mod stack;
 mod store;
 
 fn main() -> std::process::ExitCode {

@@ -17,6 +17,7 @@ mod serve;
 mod session;
 mod show;
 mod snippet;
+mod stack;
 mod token;
 mod types;
 mod wait;
@@ -79,6 +80,8 @@ enum Command {
     Provision(Box<provision::Provision>),
     #[command(flatten)]
     Asking(Asking),
+    #[command(subcommand)]
+    Stack(stack::Command),
     Backup(backup::Backup),
     Restore(backup::Restore),
     /// Print the console's keys, in Markdown
@@ -161,6 +164,7 @@ async fn run(command: Option<Command>, options: &Options) -> Result<Exit> {
         Some(Command::Logout(command)) => command.run(options).await,
         Some(Command::Doctor(command)) => command.run(options).await,
         Some(Command::Provision(command)) => command.run(options).await,
+        Some(Command::Stack(command)) => command.run(options).await,
         Some(Command::Backup(command)) => command.run(options),
         Some(Command::Restore(command)) => command.run(options),
         Some(Command::Call(command)) => command.run(options).await,

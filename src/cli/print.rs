@@ -31,6 +31,11 @@ pub fn remark(text: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(text));
 }
 
+/// A line of a running job. With --json, standard output holds the result alone. A reader that has gone stops nothing.
+pub fn progress_line(options: &Options, text: &str) {
+    if options.json { remark(text) } else { drop(line(text)) }
+}
+
 pub fn complain(text: &str) {
     remark(&format!("hostgate: {text}"));
 }

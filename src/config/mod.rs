@@ -4,7 +4,7 @@ pub mod edit;
 pub mod file;
 mod home;
 mod orders;
-mod pasted;
+pub mod pasted;
 pub mod sections;
 mod types;
 pub mod values;

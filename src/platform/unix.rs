@@ -111,6 +111,40 @@ impl ProcessGroup {
     }
 }
 
+/// A program that may be interrupted once, and must never be killed.
+///
+/// It has a process group of its own, so Ctrl-C does not reach it. The one interrupt comes from a shell that waits on
+/// a pipe from us, and so is also sent if hostgate dies.
+pub struct Interrupter(Child);
+
+impl Interrupter {
+    pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
+        let child = command.process_group(0).spawn()?;
+        let id = child.id().ok_or(io::ErrorKind::NotFound)?;
+        let mut shell = Command::new("/bin/sh");
+        shell.arg("-c").arg(format!("trap '' TERM INT HUP; read _; kill -INT {id}"));
+        let shell = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()?;
+        Ok((Self(shell), child))
+    }
+
+    pub fn interrupt(&mut self) {
+        self.0.stdin.take();
+    }
+
+    pub async fn release(mut self) {
+        let _ = self.0.kill().await;
+    }
+}
+
+pub fn is_private_dir(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.permissions().mode() & 0o077 == 0)
+}
+
+/// A name under which a program reads its own standard input.
+pub fn link_to_stdin(link: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink("/dev/stdin", link)
+}
+
 /// The socket on which the engine serves its owner's other processes.
 pub struct LocalListener {
     listener: UnixListener,

@@ -76,6 +76,27 @@ impl ProcessGroup {
     pub async fn release(self) {}
 }
 
+/// A program that must never be killed. Ctrl-C reaches it through the console; else it runs to its end.
+pub struct Interrupter;
+
+impl Interrupter {
+    pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
+        Ok((Self, command.spawn()?))
+    }
+
+    pub fn interrupt(&mut self) {}
+
+    pub async fn release(self) {}
+}
+
+pub fn is_private_dir(_path: &Path) -> bool {
+    true
+}
+
+pub fn link_to_stdin(_link: &Path) -> io::Result<()> {
+    Err(io::Error::other("Windows cannot pipe variables to the tool; set TF_VAR_NAME in place of `value` and `secret`"))
+}
+
 /// The pipe on which the engine serves its owner's other processes. By default only its creator may write to it.
 pub struct LocalListener {
     name: String,

@@ -8,5 +8,6 @@ mod console;
 mod engine;
 mod main_job;
 mod provision;
+mod stack;
 mod standin;
 mod team;

@@ -11,3 +11,4 @@ mod programs;
 mod provision;
 mod reasons;
 mod ssh;
+mod terraform;

@@ -4,21 +4,25 @@
 
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{entries, read_json, write_json};
 use crate::domain::attempt::Marker;
-use crate::domain::job::{Job, JobInputs, JobStatus};
+use crate::domain::job::{Backend, Job, JobId, JobInputs, JobStatus};
 use crate::domain::{Problem, Result, output};
 
 pub const OUTPUT: &str = "output.log";
 pub const CANCEL: &str = "cancel";
+const CANCEL_CHECK: Duration = Duration::from_millis(200);
 const RECORD: &str = "job.json";
 const LOCK: &str = "lock";
 pub const INTERRUPTED: &str = "interrupted: hostgate stopped while it ran; check the machine, then relaunch";
+pub const STACK_KIND: &str = "stack";
+const STACK_INTERRUPTED: &str = "interrupted: hostgate stopped while it ran; `hostgate stack plan` shows what is left";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
@@ -34,8 +38,28 @@ impl Record {
     }
 
     pub fn interrupt(&mut self) {
-        self.end(JobStatus::Failed, Some(INTERRUPTED.into()));
+        let why = if self.job.kind == STACK_KIND { STACK_INTERRUPTED } else { INTERRUPTED };
+        self.end(JobStatus::Failed, Some(why.into()));
         self.interrupted = true;
+    }
+}
+
+/// A job that starts now, and has no number yet.
+pub fn starting(name: String, kind: &str) -> Job {
+    let now = Timestamp::now();
+    Job {
+        id: JobId { backend: Backend::Local, number: 0 },
+        name,
+        kind: kind.into(),
+        status: JobStatus::Running,
+        limit: String::new(),
+        inventory: None,
+        started_by: None,
+        created_at: now,
+        started_at: Some(now),
+        finished_at: None,
+        reason: None,
+        task: None,
     }
 }
 
@@ -43,8 +67,15 @@ impl Record {
 pub struct JobFiles(PathBuf);
 
 impl JobFiles {
-    pub fn new(folder: PathBuf) -> Self {
-        Self(folder)
+    pub fn in_state(state_dir: &Path) -> Self {
+        Self(state_dir.join("jobs"))
+    }
+
+    /// Resolves once the job is asked to stop. The request is a file, so that any process can make it.
+    pub async fn canceled(&self, number: u64) {
+        while !self.file(number, CANCEL).exists() {
+            tokio::time::sleep(CANCEL_CHECK).await;
+        }
     }
 
     pub fn file(&self, number: u64, name: &str) -> PathBuf {

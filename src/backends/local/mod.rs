@@ -4,6 +4,7 @@
 
 mod inventory;
 mod jobs;
+mod own_job;
 mod playbook;
 mod process;
 mod runner;
@@ -12,6 +13,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use inventory::HostFiles;
+pub use own_job::OwnJob;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -41,7 +43,7 @@ impl Local {
         job_ended: Arc<Notify>,
         stop: CancellationToken,
     ) -> Self {
-        let (hosts, jobs) = (HostFiles::new(state_dir), jobs::JobFiles::new(state_dir.join("jobs")));
+        let (hosts, jobs) = (HostFiles::new(state_dir), jobs::JobFiles::in_state(state_dir));
         Self {
             hosts,
             jobs,

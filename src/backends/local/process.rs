@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use tokio::process::{Child, Command};
 
-use super::jobs::{CANCEL, OUTPUT, Record};
+use super::jobs::{OUTPUT, Record, starting};
 use super::{Local, playbook};
 use crate::domain::attempt::Marker;
-use crate::domain::job::{Backend, Job, JobId, JobInputs, JobStatus};
+use crate::domain::job::{Job, JobInputs, JobStatus};
 use crate::domain::plan::{Action, Plan, Recipe};
 use crate::domain::text::{brief, clipped};
 use crate::domain::{Problem, Result, output, variables};
@@ -22,7 +21,6 @@ use crate::ssh::{Agent, Route};
 
 /// How long a job may take to end by itself once it is asked to.
 const GRACE: Duration = Duration::from_secs(3);
-const CANCEL_CHECK: Duration = Duration::from_millis(200);
 pub const COMMAND_KIND: &str = "command";
 /// Enough of the output's end to hold the recap and the failure before it.
 pub const TAIL_BYTES: u64 = 256 * 1024;
@@ -103,21 +101,12 @@ impl Local {
         let private =
             platform::private_temp_dir().map_err(|error| Problem::io("write in", &std::env::temp_dir(), error))?;
         let (command, route) = self.command(&plan, &inputs, keys, private.path())?;
-        let now = Timestamp::now();
         let is_playbook = matches!(plan.recipe.action, Action::Playbook { .. });
         let job = Job {
-            id: JobId { backend: Backend::Local, number: 0 },
-            name: plan.server_type.clone(),
-            kind: if is_playbook { "playbook" } else { COMMAND_KIND }.into(),
-            status: JobStatus::Running,
             limit: plan.host_name.clone(),
             inventory: Some(plan.recipe.inventory.name.clone()),
             started_by: Some(crate::domain::audit::ENGINE.into()),
-            created_at: now,
-            started_at: Some(now),
-            finished_at: None,
-            reason: None,
-            task: None,
+            ..starting(plan.server_type.clone(), if is_playbook { "playbook" } else { COMMAND_KIND })
         };
         let mut record = Record { job, marker, inputs, interrupted: false };
         let lock = self.jobs.create(&mut record)?;
@@ -154,15 +143,9 @@ impl Local {
 
     async fn supervise(self, mut running: Running, command: Command, route: Option<Route>, timeout: Duration) {
         let number = running.record.job.id.number;
-        // A file, so that any process can ask.
-        let canceled = async {
-            while !self.jobs.file(number, CANCEL).exists() {
-                tokio::time::sleep(CANCEL_CHECK).await;
-            }
-        };
         let ending = tokio::select! {
             ending = self.run(&mut running, command, route) => ending,
-            () = canceled => Ending::Canceled,
+            () = self.jobs.canceled(number) => Ending::Canceled,
             () = tokio::time::sleep(timeout) => Ending::TimedOut,
             () = self.stop.cancelled() => Ending::Interrupted,
         };

@@ -135,6 +135,9 @@ impl Runner for Local {
     }
 
     async fn relaunch(&self, number: u64, _: bool) -> Result<Job> {
+        if self.job(number).await?.kind == super::jobs::STACK_KIND {
+            return Err(Problem::refused(format!("job local:{number} ran a stack; run `hostgate stack` again")));
+        }
         Err(Problem::refused(format!(
             "the callback of job local:{number} is no longer on record; have the machine call again"
         )))

@@ -1,0 +1,41 @@
+//! A job that a command runs itself, step by step. Any engine on the home lists it, shows its output and can cancel it.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use super::jobs::{JobFiles, OUTPUT, Record, STACK_KIND, starting};
+use crate::domain::Result;
+use crate::domain::attempt::Marker;
+use crate::domain::job::{Job, JobId, JobInputs, JobStatus};
+
+pub struct OwnJob {
+    files: JobFiles,
+    record: Record,
+    _lock: File,
+}
+
+impl OwnJob {
+    pub fn start_stack(state_dir: &Path, name: String, by: String) -> Result<Self> {
+        let (files, job) = (JobFiles::in_state(state_dir), Job { started_by: Some(by), ..starting(name, STACK_KIND) });
+        let marker = Marker::from_random(fastrand::u64(..));
+        let mut record = Record { job, marker, inputs: JobInputs::default(), interrupted: false };
+        Ok(Self { _lock: files.create(&mut record)?, files, record })
+    }
+
+    pub fn id(&self) -> JobId {
+        self.record.job.id
+    }
+
+    pub fn output(&self) -> PathBuf {
+        self.files.file(self.id().number, OUTPUT)
+    }
+
+    pub async fn canceled(&self) {
+        self.files.canceled(self.id().number).await;
+    }
+
+    pub fn end(mut self, status: JobStatus, reason: Option<String>) -> Result<()> {
+        self.record.end(status, reason);
+        self.files.save(&self.record)
+    }
+}

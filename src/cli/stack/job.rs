@@ -1,0 +1,225 @@
+//! `stack plan`, `apply` and `destroy`: a job that this process runs, shows, asks about and audits.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, IsTerminal};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::super::{Exit, Options, print, session};
+use super::{Loaded, mistake, onboard, print_outputs};
+use crate::backends::local::OwnJob;
+use crate::config::{Config, Home};
+use crate::domain::audit::Deed;
+use crate::domain::job::{JobId, JobStatus};
+use crate::domain::text::counted;
+use crate::domain::{Problem, Result, output};
+use crate::platform;
+use crate::stack::folder::Folder;
+use crate::stack::hosts::Ledger;
+use crate::stack::run::{self, Plan, Run};
+use crate::stack::tool::{Outputs, Tool};
+use crate::store::Store;
+
+const ECHO_PERIOD: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Goal {
+    Plan,
+    Apply,
+    Destroy,
+}
+
+/// All that can be found wrong before anything runs.
+fn check(goal: Goal, loaded: &Loaded, home: &Home) -> Result<Config> {
+    let config = Config::load(home);
+    if let Some(server) = session::intended_server(home, &config)? {
+        return Err(Problem::refused(format!(
+            "a stack runs on this machine and is never sent to {}; use a --profile with no server, \
+             and leave HOSTGATE_SERVER unset",
+            server.url
+        )));
+    }
+    let config = config?;
+    run::require_values(&loaded.stack, &loaded.dir).map_err(|note| mistake(&loaded.name, &note))?;
+    // What goes away needs no type, so a change to the config cannot stand in the way of a destroy.
+    for hosts in loaded.stack.hosts.iter().filter(|_| goal != Goal::Destroy && !loaded.stack.absent) {
+        onboard::check(hosts, &config).map_err(|why| mistake(&loaded.name, &hosts.type_place.note(why.message)))?;
+    }
+    Ok(config)
+}
+
+pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> Result<Exit> {
+    let home = options.home()?;
+    let config = check(goal, loaded, &home)?;
+    let tool = Tool::find(loaded.program.as_deref(), &loaded.dir, config.secret_variables())?;
+    let input = run::input(&loaded.stack, &loaded.base).await?;
+    let folder = Folder::claim(&loaded.dir)?;
+    home.prepare()?;
+    let store = Store::open(&home.store_file())?;
+    let (stop, interrupted) = (CancellationToken::new(), session::termination()?);
+    let name = format!("stack {goal} {}", folder.path.file_name().unwrap_or_default().display());
+    let own = OwnJob::start_stack(&home.state_dir(), name, platform::user_name())?;
+    let (id, log) = (own.id(), own.output());
+    let job = Job {
+        run: Run { stack: &loaded.stack, folder: &folder, tool: &tool, input, log: &log, stop: stop.clone() },
+        echo: Echo::new(File::open(&log).map_err(|error| Problem::io("read", &log, error))?, options.clone()),
+        store,
+        id,
+    };
+    let signal = stop.clone();
+    tokio::spawn(async move {
+        interrupted.await;
+        signal.cancel();
+    });
+    let attend = async {
+        stop.run_until_cancelled(own.canceled()).await;
+        stop.cancel();
+        print::remark(&format!("cancelling; {} is given the time to save its state", tool.name()));
+        std::future::pending().await
+    };
+    let result = tokio::select! {
+        result = job.work(goal, yes) => result,
+        never = attend => never,
+        never = job.echo.follow() => never,
+    };
+    job.run.tidy();
+    job.echo.catch_up();
+    let (status, deed, reason) = match &result {
+        Ok(done) => (JobStatus::Successful, Deed::Done, done.plan.summary()),
+        Err(problem) if stop.is_cancelled() => (JobStatus::Canceled, Deed::Cancel, problem.message.clone()),
+        Err(problem) => (JobStatus::Failed, Deed::Fail, problem.message.clone()),
+    };
+    let recorded = own.end(status, status.is_failure().then(|| reason.clone())).and(job.audit(deed, reason).await);
+    let done = result.map_err(|problem| Problem::refused(format!("job {id}: {problem}")))?;
+    recorded?;
+    report(goal, id, done, loaded, &stop, options).await
+}
+
+async fn report(
+    goal: Goal,
+    id: JobId,
+    done: Done,
+    loaded: &Loaded,
+    stop: &CancellationToken,
+    options: &Options,
+) -> Result<Exit> {
+    let Done { plan, outputs, ledger } = done;
+    let hosts = match ledger {
+        Some(ledger) => onboard::new_machines(ledger, outputs.hosts(), id, loaded, stop, options).await?,
+        None => Vec::new(),
+    };
+    if options.json {
+        let changed = plan.changed || !hosts.is_empty();
+        print::json(
+            &json!({"job": id, "changed": changed, "changes": plan.changes, "outputs": outputs.shown(), "hosts": hosts}),
+        )?;
+    } else if goal != Goal::Plan {
+        hosts.iter().try_for_each(|host| print::line(&host.to_string()))?;
+        print_outputs(&outputs.shown())?;
+    }
+    Ok(Exit::success_if(hosts.iter().all(onboard::Report::is_done)))
+}
+
+struct Done {
+    plan: Plan,
+    outputs: Outputs,
+    /// Set where machines may now be onboarded.
+    ledger: Option<Ledger>,
+}
+
+struct Job<'a> {
+    run: Run<'a>,
+    echo: Echo,
+    store: Store,
+    id: JobId,
+}
+
+impl Job<'_> {
+    async fn audit(&self, deed: Deed, reason: String) -> Result<()> {
+        let target = self.id.to_string();
+        self.store.write(move |db| db.audit(&platform::user_name(), deed, &target, &reason)).await
+    }
+
+    async fn work(&self, goal: Goal, yes: bool) -> Result<Done> {
+        let run = &self.run;
+        self.audit(Deed::Launch, format!("stack {goal} in {}", run.folder.path.display())).await?;
+        let destroy = goal == Goal::Destroy || run.stack.absent;
+        let plan = run.plan(destroy).await?;
+        let mut outputs = run.tool.outputs().await?;
+        let ledger = Ledger::open(run.folder, outputs.hosts())?;
+        let owed = if destroy { 0 } else { ledger.new_among(outputs.hosts()).len() };
+        let mut summary = plan.summary();
+        if owed > 0 {
+            summary += &format!("; {} still to onboard", counted(owed, "machine"));
+        }
+        run.say("")?;
+        for change in &plan.changes {
+            run.say(&format!("  {:7}  {}", change.action, change.address))?;
+        }
+        run.say(&format!("plan: {summary}"))?;
+        if goal == Goal::Plan {
+            return Ok(Done { plan, outputs, ledger: None });
+        }
+        if plan.changed || owed > 0 {
+            let how = if yes { "--yes" } else { self.confirm().await.map(|()| "confirmed")? };
+            run.require_not_canceled()?;
+            self.audit(Deed::Approve, format!("{summary} ({how})")).await?;
+        }
+        if plan.changed {
+            if !run.stack.hosts.is_empty() {
+                ledger.save()?;
+            }
+            run.apply().await?;
+            outputs = run.tool.outputs().await?;
+        }
+        Ok(Done { plan, outputs, ledger: Some(ledger) })
+    }
+
+    async fn confirm(&self) -> Result<()> {
+        if std::io::stdin().is_terminal() {
+            self.run.say("Type yes and press Enter, where this job was started, to go ahead.")?;
+            let typed = self.run.stop.run_until_cancelled(print::read_line()).await.transpose()?;
+            if typed.is_some_and(|typed| typed.trim().eq_ignore_ascii_case("yes")) {
+                return Ok(());
+            }
+        }
+        self.run.stop.cancel();
+        Err(Problem::refused("not confirmed, so nothing was changed; --yes goes ahead without asking"))
+    }
+}
+
+/// Prints the job's output as it grows.
+struct Echo {
+    /// With the start of a line that is not finished yet.
+    log: Mutex<(BufReader<File>, Vec<u8>)>,
+    options: Options,
+}
+
+impl Echo {
+    fn new(log: File, options: Options) -> Self {
+        Self { log: Mutex::new((BufReader::new(log), Vec::new())), options }
+    }
+
+    fn catch_up(&self) {
+        let (log, line) = &mut *self.log.lock();
+        while log.read_until(b'\n', line).is_ok() && line.ends_with(b"\n") {
+            let text = output::plain(&String::from_utf8_lossy(&std::mem::take(line)));
+            match text.trim_end() {
+                // The tool hides every output, and the report shows those that it may.
+                text if text == "Outputs:" || text.ends_with(" = <sensitive>") => {}
+                text => print::progress_line(&self.options, text),
+            }
+        }
+    }
+
+    async fn follow<Never>(&self) -> Never {
+        loop {
+            self.catch_up();
+            tokio::time::sleep(ECHO_PERIOD).await;
+        }
+    }
+}

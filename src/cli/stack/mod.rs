@@ -1,0 +1,146 @@
+//! `stack`: reading a stack file, and what each of its commands prints.
+
+mod job;
+mod onboard;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::{Exit, Options, print};
+use crate::config::file;
+use crate::domain::variables::shown;
+use crate::domain::{Problem, Result};
+use crate::stack::folder::{self, Folder, ROOT_MODULE};
+use crate::stack::tool::Tool;
+use crate::stack::{self, Note, Stack};
+
+/// Build a Terraform root module from YAML or JSON, and run OpenTofu or Terraform on it
+#[derive(Subcommand)]
+#[command(after_help = "Example:\n  hostgate stack apply site.yml")]
+pub enum Command {
+    /// Write DIR/main.tf.json, and run nothing
+    #[command(after_help = "Example:\n  hostgate stack render site.yml --dir work")]
+    Render(Target),
+    /// Show what an apply would change
+    #[command(after_help = "Example:\n  hostgate stack plan site.yml")]
+    Plan(Target),
+    /// Show the plan, apply it once you confirm, and onboard new machines
+    #[command(after_help = "Example:\n  hostgate stack apply site.yml --yes --json")]
+    Apply(Change),
+    /// Show all that the stack has made, and remove it once you confirm
+    #[command(after_help = "Example:\n  hostgate stack destroy site.yml")]
+    Destroy(Change),
+    /// Print the outputs of the last apply, with sensitive ones hidden
+    #[command(after_help = "Example:\n  hostgate stack output site.yml --json")]
+    Output(Target),
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// The stack file, or - for standard input
+    file: PathBuf,
+    /// The working folder, instead of the file's project_path or else NAME.stack beside it
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// What to run, instead of tofu or else terraform
+    #[arg(long, env = "HOSTGATE_TERRAFORM", value_name = "PATH")]
+    program: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Change {
+    #[command(flatten)]
+    target: Target,
+    /// Go ahead without asking
+    #[arg(long, short)]
+    yes: bool,
+}
+
+/// A stack file that has been read and checked.
+struct Loaded {
+    stack: Stack,
+    /// What messages call the file.
+    name: String,
+    /// Where the file's relative paths start.
+    base: PathBuf,
+    dir: PathBuf,
+    program: Option<PathBuf>,
+}
+
+fn mistake(name: &str, note: &Note) -> Problem {
+    Problem::invalid(format!("{name}, {note}"))
+}
+
+fn standard_input() -> Result<String> {
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes).map_err(|error| Problem::io("read", "standard input".as_ref(), error))?;
+    file::decode(&bytes).map_err(|problem| problem.about("standard input"))
+}
+
+impl Target {
+    fn load(self) -> Result<Loaded> {
+        let path = Some(self.file.as_path()).filter(|path| *path != "-");
+        let name = path.map_or("standard input".into(), |path| path.display().to_string());
+        let text = path.map_or_else(standard_input, file::read)?;
+        let stack = stack::read(&text).map_err(|note| mistake(&name, &note))?;
+        stack.warnings.iter().for_each(|note| print::complain(&format!("warning: {name}, {note}")));
+        let base = folder::resolved(path.and_then(Path::parent).unwrap_or(Path::new("")).join(".").as_path());
+        let dir = self.dir.or_else(|| stack.project_path.as_ref().map(|path| base.join(path)));
+        let dir = dir.or_else(|| path.map(|path| path.with_extension("stack"))).ok_or_else(|| {
+            Problem::invalid("a stack on standard input needs a working folder; give --dir or project_path")
+        })?;
+        Ok(Loaded { stack, name, base, dir: folder::resolved(&dir), program: self.program })
+    }
+
+    fn load_to_render(self, options: &Options) -> Result<Loaded> {
+        options.require_writable()?;
+        let mut loaded = self.load()?;
+        let rebased = folder::rebase_sources(&mut loaded.stack, &loaded.base, &loaded.dir);
+        rebased.map_err(|note| mistake(&loaded.name, &note))?;
+        Ok(loaded)
+    }
+}
+
+impl Command {
+    pub async fn run(self, options: &Options) -> Result<Exit> {
+        let (goal, target, yes) = match self {
+            Self::Render(target) => return render(&target.load_to_render(options)?, options),
+            Self::Output(target) => return output(&target.load()?, options).await,
+            Self::Plan(target) => (job::Goal::Plan, target, false),
+            Self::Apply(Change { target, yes }) => (job::Goal::Apply, target, yes),
+            Self::Destroy(Change { target, yes }) => (job::Goal::Destroy, target, yes),
+        };
+        job::run(goal, &target.load_to_render(options)?, yes, options).await
+    }
+}
+
+fn render(loaded: &Loaded, options: &Options) -> Result<Exit> {
+    let folder = Folder::claim(&loaded.dir)?;
+    let (changed, path) = (folder.write(&loaded.stack)?, folder.path.join(ROOT_MODULE).display().to_string());
+    let sentence = if changed { format!("wrote {path}") } else { format!("{path} is up to date") };
+    print::outcome(options, &json!({"changed": changed, "file": path}), &sentence)
+}
+
+async fn output(loaded: &Loaded, options: &Options) -> Result<Exit> {
+    if !loaded.dir.join(ROOT_MODULE).exists() {
+        let dir = loaded.dir.display();
+        return Err(Problem::not_found(format!(
+            "nothing has run in {dir}; run `hostgate stack apply`, or check --dir"
+        )));
+    }
+    let outputs = Tool::find(loaded.program.as_deref(), &loaded.dir, Vec::new())?.outputs().await?.shown();
+    match outputs.is_empty() {
+        _ if options.json => print::json(&json!({"changed": false, "outputs": outputs}))?,
+        true => print::remark("no outputs; name some under `outputs`, then run `hostgate stack apply`"),
+        false => print_outputs(&outputs)?,
+    }
+    Ok(Exit::Success)
+}
+
+fn print_outputs(outputs: &BTreeMap<String, Value>) -> Result<()> {
+    print::columns(outputs.iter().map(|(name, value)| [name.clone(), shown(value)]))
+}

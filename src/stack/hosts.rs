@@ -1,0 +1,191 @@
+//! The `hosts` of a stack: which outputs describe machines, and which of those machines are new.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde_json::{Map, Value, json};
+
+use super::document::{Checked, Node, Place};
+use super::folder::Folder;
+use super::format::secret_reference;
+use super::term::{Scope, Term, Terms};
+use crate::config::file;
+use crate::domain::variables::shown;
+use crate::domain::{Problem, Result};
+use crate::secrets::SecretRef;
+use crate::secrets::hashing::sha256;
+
+const KEYS: &[&str] = &[
+    "type",
+    "address",
+    "name",
+    "id",
+    "vars",
+    "groups",
+    "connection",
+    "user",
+    "port",
+    "password",
+    "private_key",
+    "host_key",
+    "bastion_host",
+    "bastion_port",
+    "bastion_user",
+    "bastion_private_key",
+    "bastion_host_key",
+    "timeout",
+];
+const FOR_ANY_TYPE: &[&str] = KEYS.split_at(5).0;
+/// These are the same for all the machines of an entry, whatever their shape.
+const SHARED: &[&str] = &["type", "groups", "vars"];
+const SECRET: &[&str] = &["private_key", "bastion_private_key", "password"];
+/// A machine is new when one of these is.
+const IDENTITY: &[&str] = &["type", "name", "address", "port", "id", "host_key"];
+const LEDGER: &str = "hostgate-onboarded.json";
+
+/// One entry: a machine, or many if its address is a list or a map.
+pub struct Hosts {
+    pub server_type: String,
+    pub type_place: Place,
+    /// Whether it says how to connect, which only a playbook has use for.
+    pub connects: bool,
+    /// What the tool works out.
+    pub term: Term,
+    /// Secrets that the tool never sees.
+    pub secrets: BTreeMap<String, SecretRef>,
+}
+
+impl Hosts {
+    pub(super) fn read(node: &Node, scope: &mut Scope) -> Checked<Self> {
+        let fields = node.fields("an entry of hosts", KEYS)?;
+        let (server_type, _) = (fields.require("type")?, fields.require("address")?);
+        let (mut terms, mut secrets) = (Terms::new(), BTreeMap::new());
+        for (key, node) in KEYS.iter().filter_map(|key| Some((*key, fields.get(key)?))) {
+            match scope.term(node)? {
+                Term::Data(_) | Term::List(_) if key == "vars" => return Err(node.place.note("vars must be a map")),
+                term if SECRET.contains(&key) && !is_all_references(&term) => {
+                    secrets.insert(key.into(), secret_reference(node)?);
+                }
+                term => drop(terms.insert(key.into(), term)),
+            }
+        }
+        let (type_place, server_type) = (server_type.place, server_type.text("type")?.into());
+        let connects = KEYS.iter().any(|key| !FOR_ANY_TYPE.contains(key) && fields.get(key).is_some());
+        Ok(Self { server_type, type_place, connects, term: Term::Map(terms), secrets })
+    }
+}
+
+fn is_all_references(term: &Term) -> bool {
+    match term {
+        Term::Data(_) => false,
+        Term::Expression(_) => true,
+        Term::List(terms) => terms.iter().all(is_all_references),
+        Term::Map(terms) => terms.values().all(is_all_references),
+    }
+}
+
+/// It holds keys in clear, so it can be neither printed nor serialised.
+pub struct Machine {
+    /// Its place in `hosts`.
+    pub entry: usize,
+    fields: Map<String, Value>,
+}
+
+impl Machine {
+    pub fn value(&self, key: &str) -> Option<&Value> {
+        self.fields.get(key).filter(|value| !value.is_null() && *value != "")
+    }
+
+    pub fn text(&self, key: &str) -> Option<String> {
+        self.value(key).map(shown)
+    }
+
+    fn identity(&self) -> String {
+        sha256(json!(Vec::from_iter(IDENTITY.iter().map(|key| self.text(key)))).to_string().as_bytes())
+    }
+}
+
+/// The machines that the tool's output describes. A list or a map beside an address of that shape is shared out.
+fn machines(output: &Value) -> Vec<Result<Machine>> {
+    let mut all = Vec::new();
+    for (entry, fields) in output.as_array().into_iter().flatten().enumerate() {
+        let places: Vec<Value> = match &fields["address"] {
+            Value::Array(addresses) => (0..addresses.len()).map(Value::from).collect(),
+            Value::Object(addresses) => addresses.keys().map(|key| json!(key)).collect(),
+            // As `one()` gives for a module whose count is 0.
+            Value::Null => Vec::new(),
+            _ => vec![Value::Null],
+        };
+        all.extend(places.iter().map(|place| {
+            let share = |(key, value): (&String, &Value)| {
+                let own = match (value, place) {
+                    _ if SHARED.contains(&key.as_str()) => Some(value),
+                    (Value::Array(items), at) if items.len() == places.len() => {
+                        at.as_u64().and_then(|at| items.get(at as usize))
+                    }
+                    (Value::Object(map), Value::String(name)) => map.get(name),
+                    (Value::Array(_) | Value::Object(_), _) => None,
+                    _ => Some(value),
+                };
+                own.map(|own| (key.clone(), own.clone())).ok_or_else(|| {
+                    Problem::invalid(format!(
+                        "entry {} of hosts: `{key}` must be one value, or have the same items as `address`",
+                        entry + 1
+                    ))
+                })
+            };
+            let fields = fields.as_object().into_iter().flatten().map(share).collect::<Result<_>>()?;
+            Ok(Machine { entry, fields })
+        }));
+    }
+    all
+}
+
+/// Which machines need no onboarding.
+///
+/// As a rule they are those in the state before an apply, which all who share that state agree on. While any machine
+/// is still owed its onboarding, the list is a file instead, so that neither a failure nor a crash forgets one.
+pub struct Ledger {
+    path: PathBuf,
+    done: BTreeSet<String>,
+}
+
+impl Ledger {
+    pub fn open(folder: &Folder, output_before: &Value) -> Result<Self> {
+        let path = folder.path.join(LEDGER);
+        let done = match file::read_if_present(&path)? {
+            Some(text) => serde_json::from_str(&text).map_err(|error| Problem::io("read", &path, error))?,
+            None => machines(output_before).iter().flatten().map(Machine::identity).collect(),
+        };
+        Ok(Self { path, done })
+    }
+
+    pub fn save(&self) -> Result<()> {
+        file::replace(&self.path, json!(self.done).to_string().as_bytes())
+    }
+
+    pub fn new_among(&self, output: &Value) -> Vec<Result<Machine>> {
+        let mut all = machines(output);
+        all.retain(|machine| !machine.as_ref().is_ok_and(|machine| self.done.contains(&machine.identity())));
+        all
+    }
+
+    /// A machine that has gone is new if it comes back.
+    pub fn keep_only(&mut self, output: &Value) {
+        let present: BTreeSet<String> = machines(output).iter().flatten().map(Machine::identity).collect();
+        self.done.retain(|identity| present.contains(identity));
+    }
+
+    pub fn add(&mut self, machine: &Machine) -> Result<()> {
+        self.done.insert(machine.identity());
+        self.save()
+    }
+
+    /// Once nothing is owed.
+    pub fn close(self) -> Result<()> {
+        match std::fs::remove_file(&self.path) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Problem::io("remove", &self.path, error)),
+            _ => Ok(()),
+        }
+    }
+}

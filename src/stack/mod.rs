@@ -1,0 +1,13 @@
+//! Stacks: a root module made from data, and OpenTofu or Terraform run on it with one state.
+
+mod document;
+pub mod folder;
+mod format;
+pub mod hosts;
+mod render;
+pub mod run;
+mod term;
+pub mod tool;
+
+pub use document::Note;
+pub use format::{Stack, read};

@@ -1,0 +1,186 @@
+//! A stack as a root module in Terraform's JSON syntax. A pure function.
+
+use serde_json::{Map, Value, json};
+
+use super::format::{Module, Stack, Variable};
+use super::term::{Term, Terms};
+
+/// The comment by which hostgate knows a file that it may replace.
+pub const SIGNATURE: &str = "Written by `hostgate stack`. Edit the stack file, not this one.";
+/// The output that says, for each of the stack's own, whether it may be shown.
+pub const VISIBLE: &str = "hostgate_visible";
+/// The output that holds what `hosts` asks for.
+pub const HOSTS: &str = "hostgate_hosts";
+
+pub fn render(stack: &Stack) -> Value {
+    let mut providers = Map::new();
+    for provider in &stack.providers {
+        let block = block([("alias", provider.alias.as_deref().map(Value::from))], &provider.arguments);
+        if let Value::Array(blocks) = providers.entry(&provider.name).or_insert(json!([])) {
+            blocks.push(block);
+        }
+    }
+    let sections = [
+        ("//", Some(SIGNATURE.into())),
+        ("terraform", filled(settings(stack))),
+        ("provider", filled(providers.into())),
+        ("variable", filled(stack.variables.iter().map(|each| (&each.name, variable(each))).collect())),
+        ("module", filled(stack.modules.iter().map(|each| (&each.title, module(each))).collect())),
+        ("output", filled(outputs(stack))),
+    ];
+    object(sections)
+}
+
+fn object<'a>(fields: impl IntoIterator<Item = (&'a str, Option<Value>)>) -> Value {
+    fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+}
+
+fn block<'a>(settings: impl IntoIterator<Item = (&'a str, Option<Value>)>, arguments: &'a Terms) -> Value {
+    object(settings.into_iter().chain(arguments.iter().map(|(name, term)| (name.as_str(), Some(term.rendered())))))
+}
+
+fn filled(value: Value) -> Option<Value> {
+    (value != json!({}) && value != json!([])).then_some(value)
+}
+
+fn settings(stack: &Stack) -> Value {
+    let required = stack.providers.iter().map(|provider| {
+        let mut aliases = stack.providers.iter().filter(|other| other.name == provider.name);
+        let version = aliases.find_map(|other| other.version.as_deref()).map(Value::from);
+        (&provider.name, object([("source", Some(provider.source.as_str().into())), ("version", version)]))
+    });
+    object([
+        ("required_version", stack.terraform_version.as_deref().map(Value::from)),
+        ("required_providers", filled(required.collect())),
+        ("backend", stack.backend.as_ref().map(|(kind, settings)| json!({kind: settings}))),
+    ])
+}
+
+/// Nothing in a variable's block is a template, so nothing is escaped.
+fn variable(variable: &Variable) -> Value {
+    object([
+        ("description", variable.description.as_deref().map(Value::from)),
+        ("type", variable.kind.as_deref().map(Value::from)),
+        ("default", variable.default.clone()),
+        ("sensitive", variable.sensitive.then_some(true.into())),
+        ("ephemeral", variable.ephemeral.then_some(true.into())),
+    ])
+}
+
+fn module(module: &Module) -> Value {
+    let settings = [
+        ("source", Some(module.source.as_str().into())),
+        ("version", module.version.as_deref().map(Value::from)),
+        ("count", module.count.as_ref().map(Term::rendered)),
+        ("for_each", module.for_each.as_ref().map(Term::rendered)),
+        ("depends_on", filled(json!(module.depends_on))),
+        ("providers", filled(json!(module.providers))),
+    ];
+    block(settings, &module.arguments)
+}
+
+/// Only the tool knows which values are sensitive, and it refuses an output that holds one unmarked. So every output
+/// is marked, and one more has the tool say which of them did not need it.
+fn outputs(stack: &Stack) -> Value {
+    let is_visible = |term: &Term| match term.expressions().join(", ") {
+        none if none.is_empty() => json!(true),
+        // Encoding brings a mark at any depth to the top.
+        all => json!(format!("${{!issensitive(jsonencode([{all}]))}}")),
+    };
+    let own = [
+        (VISIBLE, filled(stack.outputs.iter().map(|(name, term)| (name, is_visible(term))).collect())),
+        (HOSTS, filled(stack.hosts.iter().map(|hosts| hosts.term.rendered()).collect())),
+    ];
+    let all = stack.outputs.iter().map(|(name, term)| (name.as_str(), Some(term.rendered()))).chain(own);
+    object(all.map(|(name, value)| (name, value.map(|value| json!({"value": value, "sensitive": true})))))
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::super::format::read;
+    use super::*;
+
+    /// What Terraform makes of a template, or None if anything in it would be evaluated.
+    fn as_terraform_reads(template: &str) -> Option<String> {
+        let (mut text, mut rest) = (String::new(), template);
+        while let Some(c) = rest.chars().next() {
+            if rest.starts_with("$${") || rest.starts_with("%%{") {
+                (text, rest) = (text + &rest[1..3], &rest[3..]);
+            } else if rest.starts_with("${") || rest.starts_with("%{") {
+                return None;
+            } else {
+                text.push(c);
+                rest = &rest[c.len_utf8()..];
+            }
+        }
+        Some(text)
+    }
+
+    fn evaluated(value: &Value) -> Option<Value> {
+        match value {
+            Value::String(text) => as_terraform_reads(text).map(Value::from),
+            Value::Array(items) => items.iter().map(evaluated).collect(),
+            Value::Object(map) => map.iter().map(|(k, v)| as_terraform_reads(k).zip(evaluated(v))).collect(),
+            other => Some(other.clone()),
+        }
+    }
+
+    fn data() -> impl Strategy<Value = Value> {
+        const TEXT: &str = r#"[$%{}"'\\a0.:# \n\té😀~-]{0,10}"#;
+        let scalar = prop_oneof![
+            Just(Value::Null),
+            any::<bool>().prop_map(Value::from),
+            any::<i64>().prop_map(Value::from),
+            (-4000..4000).prop_map(|eighths| Value::from(f64::from(eighths) / 8.0)),
+            TEXT.prop_map(Value::from),
+            "true|null|no|1e3|007|~".prop_map(Value::from),
+        ];
+        scalar.prop_recursive(3, 24, 4, |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                prop::collection::btree_map(TEXT, inner, 0..4).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    fn rendered_with(variable: Value, argument: Value) -> Value {
+        let module = json!({"title": "m", "source": "./m", "arguments": {"given": argument}});
+        render(&read(&json!({"input_variables": [variable], "modules": [module]}).to_string()).unwrap())
+    }
+
+    proptest! {
+        #![proptest_config(crate::domain::seeded())]
+
+        #[test]
+        fn any_data_reaches_the_module_as_it_was_written(data in data()) {
+            let root = rendered_with(json!({"name": "v", "default": data}), data.clone());
+            prop_assert_eq!(&root["variable"]["v"]["default"], &data);
+            prop_assert_eq!(evaluated(&root["module"]["m"]["given"]), Some(data));
+        }
+
+        #[test]
+        fn a_variables_value_leaves_no_trace(data in data()) {
+            let with = |variable| rendered_with(variable, json!("var.v"));
+            prop_assert_eq!(with(json!({"name": "v", "value": data})), with(json!({"name": "v"})));
+        }
+
+        #[test]
+        fn only_a_whole_string_is_a_reference(before in "[ $a.]?", path in r#"(\.id|\[0\]|\["k"\])?"#, after in "[ }/]?") {
+            let text = format!("{before}var.v{path}{after}");
+            let wanted = if before.is_empty() && after.is_empty() { format!("${{{text}}}") } else { text.clone() };
+            prop_assert_eq!(&rendered_with(json!({"name": "v"}), json!(text))["module"]["m"]["given"], &json!(wanted));
+        }
+
+        #[test]
+        fn a_damaged_file_is_read_or_refused_with_a_place(at in 0..600usize, cut in 0..9usize, put in r"[-:&*!\[{'é\n ]{0,3}") {
+            let mut text: Vec<char> = include_str!("../../docs/terraform/site.yml").chars().collect();
+            text.splice(at..at + cut, put.chars());
+            match read(&String::from_iter(text)) {
+                Ok(stack) => prop_assert!(render(&stack)["module"].is_object()),
+                Err(note) => prop_assert!(note.to_string().starts_with("line ")),
+            }
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! One run of a stack, as a job: init, plan, and applying that same plan.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitStatus;
+
+use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
+
+use super::document::Checked;
+use super::folder::{Folder, holds_variables};
+use super::format::{Given, Stack};
+use super::tool::{Change, Tool};
+use crate::domain::text::joined;
+use crate::domain::{Problem, Result};
+use crate::platform;
+use crate::secrets::{ExposeSecret, Secret};
+
+const PLAN: &str = "hostgate.tfplan";
+/// A link to standard input. Terraform reads JSON only from a name that ends so.
+const INPUT: &str = "hostgate-stdin.tfvars.json";
+
+pub struct Plan {
+    /// Also true where only outputs change.
+    pub changed: bool,
+    pub changes: Vec<Change>,
+}
+
+impl Plan {
+    pub fn summary(&self) -> String {
+        let mut counts = std::collections::BTreeMap::new();
+        self.changes.iter().for_each(|change| *counts.entry(&change.action).or_insert(0) += 1);
+        match joined(counts.iter().map(|(action, count)| format!("{count} to {action}")), ", ") {
+            _ if !self.changed => "no changes".into(),
+            none if none.is_empty() => "only outputs change".into(),
+            counted => counted,
+        }
+    }
+}
+
+pub fn require_values(stack: &Stack, folder: &Path) -> Checked<()> {
+    let mut open = stack.variables.iter().filter(|variable| variable.given.is_none() && variable.default.is_none());
+    match open.find(|variable| std::env::var_os(format!("TF_VAR_{}", variable.name)).is_none()) {
+        Some(variable) if !holds_variables(folder) => Err(variable.place.note(format!(
+            "variable `{0}` has no value; give it `value`, `secret` or `default`, or set TF_VAR_{0}",
+            variable.name
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// The variables' values as the tool reads them. Secret references start in `base`.
+pub async fn input(stack: &Stack, base: &Path) -> Result<Option<Secret>> {
+    let mut values = Map::new();
+    for variable in &stack.variables {
+        let value = match &variable.given {
+            Some(Given::Value(value)) => value.clone(),
+            Some(Given::Secret(reference)) => {
+                let secret = reference.resolve(base).await;
+                secret.map_err(|problem| problem.about(format!("variable {}", variable.name)))?.expose_secret().into()
+            }
+            None => continue,
+        };
+        values.insert(variable.name.clone(), value);
+    }
+    // One value a line, since an error about one quotes its whole line.
+    Ok((!values.is_empty()).then(|| format!("{:#}", Value::Object(values)).into()))
+}
+
+pub struct Run<'a> {
+    pub stack: &'a Stack,
+    pub folder: &'a Folder,
+    pub tool: &'a Tool,
+    pub input: Option<Secret>,
+    /// The job's output.
+    pub log: &'a Path,
+    pub stop: CancellationToken,
+}
+
+impl Run<'_> {
+    pub fn require_not_canceled(&self) -> Result<()> {
+        if self.stop.is_cancelled() { Err(Problem::refused("canceled")) } else { Ok(()) }
+    }
+
+    fn open_log(&self) -> std::io::Result<File> {
+        File::options().append(true).open(self.log)
+    }
+
+    pub fn say(&self, line: &str) -> Result<()> {
+        self.open_log().and_then(|mut log| writeln!(log, "{line}")).map_err(|e| Problem::io("write", self.log, e))
+    }
+
+    /// `good` holds the exit codes that are no failure.
+    async fn step(&self, args: &[&str], input: Option<&Secret>, good: &[i32]) -> Result<ExitStatus> {
+        self.require_not_canceled()?;
+        let (name, rest) = args.split_first().unwrap_or((&"", &[]));
+        let variables = format!("-var-file={INPUT}");
+        let mut all = vec![*name, "-no-color", "-input=false"];
+        all.extend(input.map(|_| variables.as_str()));
+        all.extend(rest);
+        self.say(&format!("$ {} {name}", self.tool.name()))?;
+        let log = self.open_log().map_err(|error| Problem::io("write", self.log, error))?;
+        let start = log.metadata().map_or(0, |found| found.len() as usize);
+        let status = self.tool.run(&all, input, &log, &self.stop).await?;
+        if status.code().is_some_and(|code| good.contains(&code)) {
+            return Ok(status);
+        }
+        self.require_not_canceled()?;
+        let printed = std::fs::read(self.log).unwrap_or_default();
+        Err(self.tool.failure(name, status, &String::from_utf8_lossy(printed.get(start..).unwrap_or_default())))
+    }
+
+    pub async fn plan(&self, destroy: bool) -> Result<Plan> {
+        const HAS_CHANGES: i32 = 2;
+        self.folder.write(self.stack)?;
+        self.tidy();
+        if self.input.is_some() {
+            let link = self.folder.path.join(INPUT);
+            platform::link_to_stdin(&link).map_err(|error| Problem::io("create", &link, error))?;
+        }
+        let init: &[_] = if self.stack.provider_upgrade { &["init", "-upgrade"] } else { &["init"] };
+        self.step(init, None, &[0]).await?;
+        let out = format!("-out={PLAN}");
+        let args =
+            Vec::from_iter(["plan", "-detailed-exitcode", &out].into_iter().chain(destroy.then_some("-destroy")));
+        let changed = self.step(&args, self.input.as_ref(), &[0, HAS_CHANGES]).await?.code() == Some(HAS_CHANGES);
+        Ok(Plan { changed, changes: if changed { self.tool.changes(PLAN).await? } else { Vec::new() } })
+    }
+
+    pub async fn apply(&self) -> Result<()> {
+        // The plan holds every value but the ephemeral ones.
+        let input = self.input.as_ref().filter(|_| self.stack.variables.iter().any(|variable| variable.ephemeral));
+        self.step(&["apply", PLAN], input, &[0]).await.map(drop)
+    }
+
+    /// The plan holds secrets in clear, and has no use after its run.
+    pub fn tidy(&self) {
+        for name in [PLAN, INPUT] {
+            let _ = std::fs::remove_file(self.folder.path.join(name));
+        }
+    }
+}

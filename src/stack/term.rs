@@ -1,0 +1,136 @@
+//! A value in a stack file: telling references from plain data, and writing both in Terraform's JSON syntax.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::document::{Checked, Node, Note, Shape, suggestion};
+use crate::domain::text::quoted;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Term {
+    Data(Value),
+    Expression(String),
+    List(Vec<Term>),
+    Map(Terms),
+}
+
+pub type Terms = BTreeMap<String, Term>;
+
+#[expect(clippy::unwrap_used, reason = "every pattern is a constant that the tests use")]
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).unwrap()
+}
+
+/// A root, a name, and any attributes and indexes.
+static PATH: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"^(var|module|each|count)\.([[:word:]-]+)((?:\.[[:word:]-]+|\[(?:[0-9]+|\*|"[^"\\$%\n]*")\])*)$"#)
+});
+/// Quoted text comes first, so that a name inside it is passed over.
+static MENTION: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#""(?:\\.|[^"\\])*"|(?:^|[^[:word:]."-])(var|module)\.([[:word:]-]+)"#));
+
+/// The names that a value can refer to.
+pub struct Scope<'a> {
+    pub variables: Vec<&'a str>,
+    pub modules: Vec<&'a str>,
+    /// About text that looks like a reference and is not one.
+    pub warnings: Vec<Note>,
+}
+
+impl Scope<'_> {
+    /// What is wrong with `root.name`, if it is not declared.
+    pub fn unknown(&self, root: &str, name: &str) -> Option<String> {
+        let (list, known) =
+            if root == "var" { ("input_variables", &self.variables) } else { ("modules", &self.modules) };
+        let fix = || suggestion(name, known.iter().copied());
+        (!known.contains(&name)).then(|| format!("{} is not in `{list}`; {}", quoted(name), fix()))
+    }
+
+    pub fn term(&mut self, node: &Node) -> Checked<Term> {
+        Ok(match &node.shape {
+            Shape::Text(text) if self.is_reference(text, node) => Term::Expression(text.clone()),
+            Shape::List(items) => Term::List(items.iter().map(|item| self.term(item)).collect::<Checked<_>>()?),
+            Shape::Map(entries) => match entries.as_slice() {
+                [only] if only.key == "ref" => self.expression(&only.value)?,
+                [only] if only.key == "literal" => {
+                    Term::Data(only.value.text("literal").map_or_else(|_| only.value.data(), Value::from))
+                }
+                _ => {
+                    let pairs = entries.iter().map(|entry| Ok((entry.key.clone(), self.term(&entry.value)?)));
+                    Term::Map(pairs.collect::<Checked<_>>()?)
+                }
+            },
+            _ => Term::Data(node.data()),
+        })
+    }
+
+    fn is_reference(&mut self, text: &str, node: &Node) -> bool {
+        let Some((_, [root, name, rest])) = PATH.captures(text).map(|found| found.extract()) else { return false };
+        let why_not = match (root, name) {
+            ("each", "key" | "value") | ("count", "index") => format!("write {{ref: {root}.{name}}} for its value"),
+            ("each" | "count", _) => return false,
+            _ => match self.unknown(root, name) {
+                Some(why) => why,
+                None if root == "module" && rest.is_empty() => format!("name an output, or write {{ref: {text}}}"),
+                None => return true,
+            },
+        };
+        self.warnings.push(node.place.note(format!("this stays text, as {{literal: …}} would say: {why_not}")));
+        false
+    }
+
+    fn expression(&self, node: &Node) -> Checked<Term> {
+        let text = node.text("ref")?.trim();
+        if text.is_empty() || text.starts_with("${") {
+            return Err(node.place.note("ref takes a bare expression, such as module.net.ids[0], with no ${ }"));
+        }
+        let mut mentions = MENTION.captures_iter(text).filter_map(|found| found.get(1).zip(found.get(2)));
+        match mentions.find_map(|(root, name)| self.unknown(root.as_str(), name.as_str())) {
+            Some(why) => Err(node.place.note(why)),
+            None => Ok(Term::Expression(text.into())),
+        }
+    }
+}
+
+/// Terraform reads every string as a template, keys too.
+fn escaped(text: &str) -> String {
+    text.replace("${", "$${").replace("%{", "%%{")
+}
+
+fn literal(data: &Value) -> Value {
+    match data {
+        Value::String(text) => escaped(text).into(),
+        Value::Array(items) => items.iter().map(literal).collect(),
+        Value::Object(map) => map.iter().map(|(key, value)| (escaped(key), literal(value))).collect(),
+        other => other.clone(),
+    }
+}
+
+impl Term {
+    pub fn rendered(&self) -> Value {
+        match self {
+            Self::Data(data) => literal(data),
+            Self::Expression(text) => format!("${{{}}}", closable(text)).into(),
+            Self::List(items) => items.iter().map(Self::rendered).collect(),
+            Self::Map(map) => map.iter().map(|(key, value)| (escaped(key), value.rendered())).collect(),
+        }
+    }
+
+    pub fn expressions(&self) -> Vec<String> {
+        match self {
+            Self::Data(_) => Vec::new(),
+            Self::Expression(text) => vec![closable(text)],
+            Self::List(items) => items.iter().flat_map(Self::expressions).collect(),
+            Self::Map(map) => map.values().flat_map(Self::expressions).collect(),
+        }
+    }
+}
+
+/// A comment or a heredoc at the end of an expression would swallow the bracket after it.
+fn closable(expression: &str) -> String {
+    let needs_line_end = ["#", "//", "<<"].iter().any(|start| expression.contains(start));
+    format!("{expression}{}", if needs_line_end { "\n" } else { "" })
+}

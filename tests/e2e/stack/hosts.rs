@@ -1,0 +1,90 @@
+//! Which machines of a stack are onboarded, and when.
+
+use serde_json::{Value, json};
+
+use super::{APPLY, next_apply_gives, site_with};
+use crate::support::column;
+use crate::support::site::Site;
+
+fn site() -> Site {
+    let config = "[types.web]\ncommand = [\"sh\", \"note.sh\"]";
+    let site = site_with(config, "hosts: [{type: web, address: module.m.ips}]");
+    let script = "[ ! -e \"$HOSTGATE_HOST.down\" ] && echo \"$HOSTGATE_HOST $HOSTGATE_IP $HOSTGATE_VAR_ROLE\" >>noted";
+    site.write("note.sh", script);
+    site
+}
+
+fn machines(site: &Site, entry: Value) {
+    next_apply_gives(site, json!({"hostgate_hosts": [entry]}));
+}
+
+/// The machines onboarded since the last look.
+fn noted(site: &Site) -> Vec<String> {
+    let mut lines: Vec<String> = site.read("noted").lines().map(|line| line.trim().to_owned()).collect();
+    site.write("noted", "");
+    lines.sort();
+    lines
+}
+
+#[test]
+fn each_new_or_replaced_machine_is_onboarded_once() {
+    let site = site();
+    machines(
+        &site,
+        json!({"address": ["127.0.0.2", "127.0.0.3"], "name": ["a", "b"], "id": [1, 2], "vars": {"role": "db"}}),
+    );
+    site.json(&["stack", "plan", "site.yml"]);
+    assert!(noted(&site).is_empty());
+    assert_eq!(column(&site.json(&APPLY)["hosts"], "state"), ["done", "done"]);
+    assert_eq!(noted(&site), ["a 127.0.0.2 db", "b 127.0.0.3 db"]);
+
+    let _engine = site.serve();
+    let address = json!({"a": "127.0.0.2", "b": "127.0.0.3", "c": "127.0.0.4"});
+    machines(
+        &site,
+        json!({"address": address, "name": {"a": "a", "b": "b", "c": "c"}, "id": {"a": 1, "b": 9, "c": 3}}),
+    );
+    site.run(&APPLY).expect(0, "onboarding c: done");
+    assert_eq!(noted(&site), ["b 127.0.0.3", "c 127.0.0.4"]);
+    assert_eq!((site.json(&APPLY)["changed"].take(), noted(&site).len()), (json!(false), 0));
+}
+
+#[test]
+fn a_machine_that_failed_is_tried_again_by_the_next_confirmed_apply_and_no_other_is() {
+    let site = site();
+    machines(&site, json!({"address": ["127.0.0.2", "127.0.0.3"], "name": ["a", "b"]}));
+    let down = site.write("b.down", "");
+    site.run(&APPLY).expect(1, "onboarding b: failed");
+    assert_eq!(noted(&site), ["a 127.0.0.2"]);
+
+    std::fs::remove_file(down).unwrap();
+    site.run(&APPLY[..3]).expect(1, "plan: no changes; 1 machine still to onboard");
+    assert_eq!((site.json(&APPLY)["changed"].take(), noted(&site)), (json!(true), vec!["b 127.0.0.3".into()]));
+}
+
+#[test]
+fn machines_of_an_apply_that_failed_are_not_forgotten() {
+    let site = site();
+    machines(&site, json!({"address": "127.0.0.2", "name": "a"}));
+    // The script then saves its state and fails.
+    let failing = site.write("signals", "");
+    site.run(&APPLY).expect(1, "apply failed");
+    std::fs::remove_file(failing).unwrap();
+    assert!(noted(&site).is_empty());
+    site.json(&APPLY);
+    assert_eq!(noted(&site), ["a 127.0.0.2"]);
+}
+
+#[test]
+fn outputs_that_do_not_describe_a_machine_are_named() {
+    let site = site();
+    for (entry, words) in [
+        (json!({"address": ["127.0.0.2", "127.0.0.3"], "name": ["a"]}), "`name` must be one value, or have the same"),
+        (json!({"address": "127.0.0.2\nProxyCommand x"}), "address: "),
+        (json!({"address": ""}), "its address is empty"),
+    ] {
+        machines(&site, entry);
+        site.run(&APPLY).expect(1, words);
+    }
+    assert!(noted(&site).is_empty());
+}

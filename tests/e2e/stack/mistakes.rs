@@ -1,0 +1,71 @@
+//! Mistakes in a stack file, which are reported with their place before anything runs.
+
+use super::{APPLY, MODULE, calls, site_with};
+
+/// What follows `MODULE`, where the mistake is, and what is said of it.
+const MISTAKES: &[(&str, &str, &str)] = &[
+    ("output: {}", "4, column 1", "did you mean `outputs`?"),
+    ("    argumnets: {}", "4, column 5", "did you mean `arguments`?"),
+    ("  - title: n", "4, column 5", "a module needs `source`"),
+    ("  - {title: m, source: a/b/c}", "4, column 13", "`m` is declared twice"),
+    ("  - {title: my app, source: a/b/c}", "4, column 13", "cannot be a name"),
+    ("  - {title: n, source: ./nowhere}", "4, column 24", "there is no folder"),
+    ("  - {title: n, source: ./, version: 1}", "4, column 37", "has no version"),
+    ("    source: again", "4, column 5", "duplicate"),
+    ("    count: -1", "4, column 12", "whole number"),
+    ("    count: 1\n    for_each: [a]", "5, column 15", "not both"),
+    ("    for_each: [a, a]", "4, column 19", "each once"),
+    ("    depends_on: [n]", "4, column 18", "`n` is not in `modules`"),
+    ("    providers: {cloud: cloud.west}", "4, column 24", "is not in `providers`"),
+    ("    arguments: [{a: 1}, {a: 2}]", "4, column 26", "`a` is declared twice"),
+    ("    arguments: [a]", "4, column 17", "must be a map"),
+    ("    arguments: {count: 2}", "4, column 17", "put it beside `arguments`"),
+    ("    arguments: {a: {ref: 'upper(var.x)'}}", "4, column 26", "`x` is not in `input_variables`"),
+    ("    arguments: {a: {ref: '${module.m.a}'}}", "4, column 26", "bare expression"),
+    ("    arguments: {a: !vault s3cret}", "4, column", "tag"),
+    ("    arguments: {a: 's3cret}", "4, column", "not valid YAML"),
+    ("    arguments:\n      a: {{ name }}", "5, column", "not valid YAML"),
+    ("state: gone", "4, column 8", "present or absent"),
+    ("provider_upgrade: maybe", "4, column 19", "true or false"),
+    ("providers: [{name: a/cloud}, {name: a/cloud}]", "4, column 37", "another `alias`"),
+    ("backend: {s3: {}, local: {}}", "4, column 10", "one kind"),
+    ("outputs: {hostgate_hosts: 1}", "4, column 11", "hostgate's own"),
+    ("input_variables: [{name: region}]", "4, column 19", "set TF_VAR_region"),
+    ("input_variables: [{name: a, secret: s3cret}]", "4, column 37", "give a reference"),
+    ("input_variables: [{name: password, default: s3cret}]", "4, column 45", "would be written to main.tf.json"),
+    ("hosts: [{type: web}]", "4, column 9", "needs `address`"),
+    ("hosts: [{type: wbe, address: module.m.ip}]", "4, column 16", "web"),
+    ("hosts: [{type: web, address: module.m.ip, private_key: s3cret}]", "4, column 56", "give a reference"),
+    ("hosts: [{type: web, address: module.m.ip, private_key: module.m.key}]", "4, column 16", "runs no local playbook"),
+];
+
+#[test]
+fn each_mistake_is_named_with_its_place_and_without_its_value() {
+    let site = site_with("[types.web]\ncommand = [\"true\"]", "");
+    let misreported = MISTAKES.iter().filter_map(|(more, place, words)| {
+        site.write("site.yml", &format!("{MODULE}{more}\n"));
+        let ran = site.run(&APPLY);
+        let is_named = ran.err.contains(&format!("site.yml, line {place}")) && ran.err.contains(words);
+        (ran.code != 2 || !is_named || ran.err.contains("s3cret")).then_some((more, ran))
+    });
+    let misreported = Vec::from_iter(misreported);
+    assert!(misreported.is_empty(), "{misreported:#?}");
+    assert_eq!((calls(&site).len(), site.path("site.stack").exists()), (0, false));
+}
+
+#[test]
+fn an_empty_or_cut_off_file_is_never_taken_as_a_wish_to_remove_everything() {
+    let site = site_with("", "");
+    for (text, words) in [("", "must be a map"), ("state: present\nmodules:\n", "needs `modules`")] {
+        site.run_with_input(&["stack", "apply", "-", "--dir", "out", "--yes"], text).expect(2, words);
+    }
+    site.run_with_input(&["stack", "apply", "-"], MODULE).expect(2, "give --dir or project_path");
+}
+
+#[test]
+fn a_missing_tool_secret_or_state_is_named_with_the_fix() {
+    let site = site_with("", "input_variables: [{name: pin, secret: 'env:PIN'}]");
+    site.run(&["stack", "plan", "site.yml", "--program", "./none"]).expect(1, "./none was not found");
+    site.run(&["stack", "plan", "site.yml"]).expect(1, "variable pin: cannot read the secret env:PIN");
+    site.run(&["stack", "output", "site.yml"]).expect(1, "run `hostgate stack apply`");
+}
