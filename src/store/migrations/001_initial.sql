@@ -64,10 +64,8 @@ CREATE TABLE attempts (
     relaunch INTEGER NOT NULL,
     not_before INTEGER NOT NULL,
     job TEXT,
-    keeper TEXT,
     data TEXT NOT NULL
 );
-CREATE INDEX attempts_by_keeper ON attempts (keeper) WHERE keeper IS NOT NULL AND step != 'finished';
 CREATE INDEX attempts_by_callback ON attempts (callback);
 CREATE INDEX attempts_by_step ON attempts (step);
 CREATE INDEX attempts_by_job ON attempts (job) WHERE job IS NOT NULL;
