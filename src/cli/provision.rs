@@ -163,7 +163,7 @@ pub(super) async fn onboard(
     ssh::normalised(&keys)?;
     let session = Session::for_provision(options, keys).await?;
     let result = async {
-        let id = session.ask(protocol::Provision { order, reason }).await?.id;
+        let id = session.ask(protocol::Provision { order: order.into(), reason }).await?.id;
         session.see_through(vec![id]);
         Follower { session: &session, id, show, jobs_shown: 0, offset: 0, note: None }.follow(stop).await
     }

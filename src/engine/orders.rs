@@ -20,7 +20,7 @@ const ABANDONED: &str = "interrupted: the command that ran it has ended; check t
 impl Engine {
     pub(super) async fn provision(&self, actor: Actor, Provision { order, reason }: Provision) -> Result<CallbackRow> {
         let (setup, reason) = (self.setup(), recorded_reason(reason));
-        let order = Order { brought: setup.local.brought(), remote: actor.remote, ..order };
+        let order = Order { brought: setup.local.brought(), remote: actor.remote, ..*order };
         let server_type = setup.config.types.require(&order.server_type)?;
         let claims = Claims {
             server_type: Some(server_type.name.clone()),

@@ -76,7 +76,7 @@ requests! {
         seen: Option<Seen>,
     } -> CallbackRow;
     /// Opens a callback and approves it at once. No secret travels with it.
-    Provision { order: Order, reason: Option<String> } -> CallbackRow;
+    Provision { order: Box<Order>, reason: Option<String> } -> CallbackRow;
     Deny { id: CallbackId, reason: Option<String> } -> CallbackRow;
     Relaunch {
         subject: Subject,
