@@ -11,6 +11,13 @@ use crate::domain::text::quoted;
 use crate::domain::variables::{self, Variables};
 use crate::domain::{Problem, ProblemKind, Result};
 
+/// Ansible's variables for the protocol, the user and the port. Of two spellings it prefers the first.
+const SPELLINGS: [(&str, &[&str]); 3] = [
+    ("--connection", &["ansible_connection"]),
+    ("--user", &["ansible_ssh_user", "ansible_user"]),
+    ("--port", &["ansible_ssh_port", "ansible_port"]),
+];
+
 impl ServerType {
     fn check_order(&self, order: &Order) -> Result<()> {
         let (name, action) = (&self.name, &self.recipe.action);
@@ -64,6 +71,13 @@ impl ServerType {
         }
         let recipe = &mut plan.recipe;
         recipe.connection = order.connection.clone().over(recipe.connection.clone());
+        let Connection { protocol, user, port, .. } = &recipe.connection;
+        let settings = [protocol.is_some(), user.is_some(), port.is_some()];
+        for ((flag, names), _) in SPELLINGS.iter().zip(settings).filter(|(_, is_set)| *is_set) {
+            if let Some(name) = order.variables.keys().find(|name| names.contains(&&***name)) {
+                return Err(Problem::invalid(format!("the connection already sets what {name} would; use {flag}")));
+            }
+        }
         recipe.logins = recipe.logins.clone().without(&order.brought);
         recipe.extra_vars.extend(order.variables.iter().map(|(name, text)| (name.to_string(), text.clone().into())));
         plan.order = Some(order.clone());
@@ -74,17 +88,19 @@ impl ServerType {
 /// Moves into the connection the extra variables that say the same. They outrank a host's own, so Ansible would
 /// otherwise log in elsewhere than hostgate has checked.
 pub(super) fn settle_connection(recipe: &mut Recipe, brought: Logins<bool>) -> Result<()> {
-    fn take<T: FromStr>(extra_vars: &mut Variables, name: &str, setting: &mut Option<T>) -> Result<()> {
-        let Some(text) = extra_vars.remove(name).filter(|_| setting.is_none()) else { return Ok(()) };
-        let text = variables::shown(&text);
-        let unfit = |_| Problem::invalid(format!("{name} {} does not suit a connection; remove it", quoted(&text)));
-        *setting = Some(text.parse().map_err(unfit)?);
+    fn take<T: FromStr>(extra_vars: &mut Variables, names: &[&str], setting: &mut Option<T>) -> Result<()> {
+        for name in names {
+            let Some(text) = extra_vars.remove(*name).filter(|_| setting.is_none()) else { continue };
+            let text = variables::shown(&text);
+            let unfit = |_| Problem::invalid(format!("{name} {} does not suit a connection; remove it", quoted(&text)));
+            *setting = Some(text.parse().map_err(unfit)?);
+        }
         Ok(())
     }
-    let Recipe { extra_vars, connection, logins, .. } = recipe;
-    take(extra_vars, "ansible_connection", &mut connection.protocol)?;
-    take(extra_vars, "ansible_user", &mut connection.user)?;
-    take(extra_vars, "ansible_port", &mut connection.port)?;
+    let (Recipe { extra_vars, connection, logins, .. }, [(_, protocol), (_, user), (_, port)]) = (recipe, SPELLINGS);
+    take(extra_vars, protocol, &mut connection.protocol)?;
+    take(extra_vars, user, &mut connection.user)?;
+    take(extra_vars, port, &mut connection.port)?;
     if extra_vars.contains_key("ansible_ssh_args") {
         return Err(Problem::invalid(
             "ansible_ssh_args would replace the connection's keys and pins; use ansible_ssh_common_args instead",

@@ -32,6 +32,8 @@ checked_text!(Group, |text| inventory_name(text, "-", "a group name"));
 checked_text!(VariableName, |text: &str| {
     let why = if variables::RESERVED.contains(&text) {
         "is set by hostgate for each machine; leave it out"
+    } else if ["ansible_host", "ansible_ssh_host"].contains(&text) {
+        "would send the job to another machine than the one on record; give the address as --host"
     } else if text.starts_with("ansible_") && variables::looks_secret(text) {
         "would be kept on record in clear; use --password or --private-key"
     } else if text.starts_with(|c: char| c.is_ascii_digit()) {

@@ -76,6 +76,9 @@ pub fn parse(text: &str) -> Checked<Node> {
             // The rest is advice for programmers.
             let cause = cause.split([',', ';']).next().unwrap_or(cause);
             let place = Place::of(error.location().unwrap_or(Location::UNKNOWN));
+            if cause.starts_with("non-finite float") {
+                return Err(place.note("this reads as a number that Terraform cannot hold; quote it if it is text"));
+            }
             Err(place.note(format!("this is not valid YAML or JSON: {cause}{}", pasted::hint(text))))
         }
     }
@@ -143,6 +146,18 @@ impl Node {
             return Err(stray.place.note(format!("{what} has no key {}; {fix}", quoted(&stray.key))));
         }
         Ok(Fields { place: self.place, what, entries })
+    }
+
+    /// Warnings about numbers that may be meant as text, such as the version 1.30 or the commit 12e34.
+    pub fn respelled_numbers(&self) -> Vec<Note> {
+        match &self.shape {
+            Shape::Plain(Value::Number(number), written) if number.to_string() != *written => {
+                vec![self.place.note("this is a number, and will not keep its spelling; quote it if it is text")]
+            }
+            Shape::List(items) => items.iter().flat_map(Self::respelled_numbers).collect(),
+            Shape::Map(entries) => entries.iter().flat_map(|entry| entry.value.respelled_numbers()).collect(),
+            _ => Vec::new(),
+        }
     }
 
     /// The plain data, with no meaning given to any of it.

@@ -101,7 +101,8 @@ pub fn read(text: &str) -> Checked<Stack> {
         // Applying what is left of a truncated file would destroy everything.
         return Err(top.place.note("a stack needs `modules`; to remove them all, use `hostgate stack destroy`"));
     }
-    let mut scope = Scope { variables: Vec::new(), modules: Vec::new(), warnings: Vec::new() };
+    let warnings = top.get("input_variables").map(Node::respelled_numbers).unwrap_or_default();
+    let mut scope = Scope { variables: Vec::new(), modules: Vec::new(), warnings };
     for variable in &variables {
         declare(&mut scope.variables, &variable.name, variable.place)?;
     }
@@ -294,8 +295,9 @@ fn module(fields: &Fields, providers: &[Provider], scope: &mut Scope) -> Checked
 }
 
 fn count(node: &Node, scope: &mut Scope) -> Checked<Term> {
-    // Ansible's templates turn numbers into text.
-    match (scope.term(node)?, node.text("count").ok().and_then(|text| text.parse::<u32>().ok())) {
+    // Ansible's templates turn numbers into text, and its division gives 2.0.
+    let whole = |text: &str| text.strip_suffix(".0").unwrap_or(text).parse::<u32>().ok();
+    match (scope.term(node)?, node.text("count").ok().and_then(whole)) {
         (expression @ Term::Expression(_), _) => Ok(expression),
         (_, Some(number)) => Ok(Term::Data(number.into())),
         _ => Err(node.place.note("count must be a whole number from 0 up, or a reference")),

@@ -50,7 +50,7 @@ pub struct Hosts {
     /// Whether it says how to connect, which only a playbook has use for.
     pub connects: bool,
     /// What the tool works out.
-    pub term: Term,
+    pub terms: Terms,
     /// Secrets that the tool never sees.
     pub secrets: BTreeMap<String, SecretRef>,
 }
@@ -71,7 +71,7 @@ impl Hosts {
         }
         let (type_place, server_type) = (server_type.place, server_type.text("type")?.into());
         let connects = KEYS.iter().any(|key| !FOR_ANY_TYPE.contains(key) && fields.get(key).is_some());
-        Ok(Self { server_type, type_place, connects, term: Term::Map(terms), secrets })
+        Ok(Self { server_type, type_place, connects, terms, secrets })
     }
 }
 

@@ -82,17 +82,34 @@ fn module(module: &Module) -> Value {
 /// Only the tool knows which values are sensitive, and it refuses an output that holds one unmarked. So every output
 /// is marked, and one more has the tool say which of them did not need it.
 fn outputs(stack: &Stack) -> Value {
-    let is_visible = |term: &Term| match term.expressions().join(", ") {
-        none if none.is_empty() => json!(true),
-        // Encoding brings a mark at any depth to the top.
-        all => json!(format!("${{!issensitive(jsonencode([{all}]))}}")),
-    };
-    let own = [
-        (VISIBLE, filled(stack.outputs.iter().map(|(name, term)| (name, is_visible(term))).collect())),
-        (HOSTS, filled(stack.hosts.iter().map(|hosts| hosts.term.rendered()).collect())),
-    ];
-    let all = stack.outputs.iter().map(|(name, term)| (name.as_str(), Some(term.rendered()))).chain(own);
-    object(all.map(|(name, value)| (name, value.map(|value| json!({"value": value, "sensitive": true})))))
+    let output = |value: Value| json!({"value": value, "sensitive": true});
+    let visible = stack.outputs.iter().map(|(name, term)| (name, is_not_sensitive(term).unwrap_or(true.into())));
+    let own = [(VISIBLE, filled(visible.collect()).map(output)), (HOSTS, hosts_output(stack))];
+    object(stack.outputs.iter().map(|(name, term)| (name.as_str(), Some(output(term.rendered())))).chain(own))
+}
+
+/// None for plain data, which never is.
+fn is_not_sensitive(term: &Term) -> Option<Value> {
+    let all = term.expressions().join(", ");
+    // Encoding brings a mark at any depth to the top.
+    (!all.is_empty()).then(|| format!("${{!issensitive(jsonencode([{all}]))}}").into())
+}
+
+/// A machine's `vars` are kept on record, so the tool is made to refuse a secret among them.
+fn hosts_output(stack: &Stack) -> Option<Value> {
+    let guards = stack.hosts.iter().zip(1..).filter_map(|(hosts, number)| {
+        let message = format!(
+            "Entry {number} of hosts has a sensitive value in `vars`, which are kept on record in clear. \
+             Have the job look the secret up, or wrap a harmless value in nonsensitive()."
+        );
+        Some(json!({"condition": is_not_sensitive(hosts.terms.get("vars")?)?, "error_message": message}))
+    });
+    let machines = filled(stack.hosts.iter().map(|hosts| Term::Map(hosts.terms.clone()).rendered()).collect())?;
+    Some(object([
+        ("value", Some(machines)),
+        ("sensitive", Some(true.into())),
+        ("precondition", filled(guards.collect())),
+    ]))
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ use super::tool::{Change, Tool};
 use crate::domain::text::joined;
 use crate::domain::{Problem, Result};
 use crate::platform;
-use crate::secrets::{ExposeSecret, Secret};
+use crate::secrets::{ExposeSecret, Secret, SecretRef};
 
 const PLAN: &str = "hostgate.tfplan";
 /// A link to standard input. Terraform reads JSON only from a name that ends so.
@@ -48,6 +48,17 @@ pub fn require_values(stack: &Stack, folder: &Path) -> Checked<()> {
         ))),
         _ => Ok(()),
     }
+}
+
+/// The environment variables that the tool must not inherit.
+pub fn withheld(stack: &Stack) -> impl Iterator<Item = String> {
+    // OpenTofu would refuse to apply a plan that holds another value.
+    let outranked = stack.variables.iter().filter(|variable| variable.given.is_some());
+    let logins = stack.hosts.iter().flat_map(|hosts| hosts.secrets.values()).filter_map(|secret| match secret {
+        SecretRef::Env(name) if !name.starts_with("TF_VAR_") => Some(name.clone()),
+        _ => None,
+    });
+    outranked.map(|variable| format!("TF_VAR_{}", variable.name)).chain(logins)
 }
 
 /// The variables' values as the tool reads them. Secret references start in `base`.

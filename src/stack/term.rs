@@ -36,7 +36,7 @@ static MENTION: LazyLock<Regex> =
 pub struct Scope<'a> {
     pub variables: Vec<&'a str>,
     pub modules: Vec<&'a str>,
-    /// About text that looks like a reference and is not one.
+    /// About values that look like something other than what they are.
     pub warnings: Vec<Note>,
 }
 
@@ -63,13 +63,19 @@ impl Scope<'_> {
                     Term::Map(pairs.collect::<Checked<_>>()?)
                 }
             },
-            _ => Term::Data(node.data()),
+            _ => {
+                self.warnings.extend(node.respelled_numbers());
+                Term::Data(node.data())
+            }
         })
     }
 
     fn is_reference(&mut self, text: &str, node: &Node) -> bool {
-        let Some((_, [root, name, rest])) = PATH.captures(text).map(|found| found.extract()) else { return false };
+        let wrapped = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
+        let Some(found) = PATH.captures(wrapped.unwrap_or(text)) else { return false };
+        let (path, [root, name, rest]) = found.extract();
         let why_not = match (root, name) {
+            _ if wrapped.is_some() => format!("write {{ref: {path}}} for its value"),
             ("each", "key" | "value") | ("count", "index") => format!("write {{ref: {root}.{name}}} for its value"),
             ("each" | "count", _) => return false,
             _ => match self.unknown(root, name) {

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::io::AsyncWriteExt;
@@ -37,18 +37,20 @@ struct ShownPlan {
 #[derive(Deserialize)]
 struct ResourceChange {
     address: String,
+    previous_address: Option<String>,
     change: Actions,
 }
 
 #[derive(Deserialize)]
 struct Actions {
     actions: Vec<String>,
+    importing: Option<IgnoredAny>,
 }
 
 #[derive(Serialize)]
 pub struct Change {
     pub address: String,
-    /// Such as `create`, `update`, `replace` or `delete`.
+    /// Such as `create`, `update`, `replace`, `move` or `delete`.
     pub action: String,
 }
 
@@ -162,10 +164,15 @@ impl Tool {
 
     pub async fn changes(&self, plan: &str) -> Result<Vec<Change>> {
         let plan: ShownPlan = self.ask(&["show", "-json"], Some(plan)).await?;
-        let change = |ResourceChange { address, change }| match change.actions.as_slice() {
-            [only] if only == "no-op" || only == "read" => None,
-            [only] => Some(Change { address, action: only.clone() }),
-            _ => Some(Change { address, action: "replace".into() }),
+        let change = |ResourceChange { address, previous_address, change }| {
+            let action = match change.actions.as_slice() {
+                [only] if only != "no-op" && only != "read" => only,
+                [_] if change.importing.is_some() => "import",
+                [_] if previous_address.is_some() => "move",
+                [] | [_] => return None,
+                _ => "replace",
+            };
+            Some(Change { address, action: action.into() })
         };
         Ok(plan.resource_changes.into_iter().filter_map(change).collect())
     }

@@ -55,7 +55,8 @@ fn check(goal: Goal, loaded: &Loaded, home: &Home) -> Result<Config> {
 pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> Result<Exit> {
     let home = options.home()?;
     let config = check(goal, loaded, &home)?;
-    let tool = Tool::find(loaded.program.as_deref(), &loaded.dir, config.secret_variables())?;
+    let hidden = config.secret_variables().into_iter().chain(run::withheld(&loaded.stack)).collect();
+    let tool = Tool::find(loaded.program.as_deref(), &loaded.dir, hidden)?;
     let input = run::input(&loaded.stack, &loaded.base).await?;
     let folder = Folder::claim(&loaded.dir)?;
     home.prepare()?;

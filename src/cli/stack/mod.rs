@@ -89,6 +89,11 @@ impl Target {
         let stack = stack::read(&text).map_err(|note| mistake(&name, &note))?;
         stack.warnings.iter().for_each(|note| print::complain(&format!("warning: {name}, {note}")));
         let base = folder::resolved(path.and_then(Path::parent).unwrap_or(Path::new("")).join(".").as_path());
+        if self.dir.is_none() && stack.project_path.as_ref().is_some_and(|path| path.contains("{{")) {
+            print::complain(&format!(
+                "warning: {name}: project_path is taken as written; only Ansible fills in {{{{ }}}}"
+            ));
+        }
         let dir = self.dir.or_else(|| stack.project_path.as_ref().map(|path| base.join(path)));
         let dir = dir.or_else(|| path.map(|path| path.with_extension("stack"))).ok_or_else(|| {
             Problem::invalid("a stack on standard input needs a working folder; give --dir or project_path")

@@ -78,7 +78,7 @@ fn on_awx_a_lasting_host_of_the_same_name_is_left_alone() {
 #[test]
 fn a_type_holds_a_connection_for_the_machines_that_call_in() {
     let mut site = site(
-        "extra_vars = { ansible_port = 5985, ansible_user = \"overruled\" }\n\
+        "extra_vars = { ansible_ssh_port = 5985, ansible_port = 1, ansible_user = \"overruled\" }\n\
          [types.play.connection]\ntype = \"winrm\"\nuser = 'LAB\\admin'\npassword = \"env:SECRET\"",
     );
     site.env.insert("SECRET".into(), "12345".into());
@@ -96,7 +96,7 @@ fn a_type_holds_a_connection_for_the_machines_that_call_in() {
         "ansible_password": "{{ lookup('ansible.builtin.env', 'HOSTGATE_CONNECTION_PASSWORD') }}",
     });
     assert_eq!(seen(&site, host, "inventory")["all"]["hosts"][host], wanted);
-    assert_eq!(seen(&site, host, "variables").get("ansible_user"), None);
+    assert!(!seen(&site, host, "variables").to_string().contains("ansible_"));
 }
 
 #[test]

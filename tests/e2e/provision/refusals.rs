@@ -26,6 +26,8 @@ fn bad_input_is_refused_with_its_cause() {
         ("--var ansible_password=planted", 2, "use --password"),
         ("--user me --var ansible_ssh_args=-C", 2, "would replace the connection's keys"),
         ("--user me --var ansible_port=ssh", 2, "ansible_port `ssh` does not suit"),
+        ("--user me --var ansible_ssh_user=you", 2, "already sets what ansible_ssh_user would; use --user"),
+        ("--var ansible_host=127.0.0.2", 2, "give the address as --host"),
         ("--timeout 1s --var ansible_connection=winrm", 2, "WinRM takes only"),
         ("--user {{x}}", 2, "not a user name"),
         ("--port 0", 2, "--port"),

@@ -88,3 +88,13 @@ fn outputs_that_do_not_describe_a_machine_are_named() {
     }
     assert!(noted(&site).is_empty());
 }
+
+#[test]
+fn the_tool_never_sees_a_machines_secret_from_the_environment() {
+    let hosts = "hosts: [{type: web, address: module.m.ip, password: 'env:LOGIN'}]";
+    let mut site = site_with("[types.web]\nplaybook = \"site.yml\"", hosts);
+    site.env.extend([("LOGIN".into(), "s3cret".into()), ("REGION".into(), "moon".into())]);
+    site.json(&["stack", "plan", "site.yml"]);
+    let inherited = site.read("inherited");
+    assert_eq!((inherited.contains("REGION=moon"), inherited.contains("s3cret")), (true, false));
+}

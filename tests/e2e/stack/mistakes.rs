@@ -25,6 +25,7 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("    arguments: {a: !vault s3cret}", "4, column", "tag"),
     ("    arguments: {a: 's3cret}", "4, column", "not valid YAML"),
     ("    arguments:\n      a: {{ name }}", "5, column", "not valid YAML"),
+    ("    arguments: {a: 1234e567}", "4, column 20", "quote it if it is text"),
     ("state: gone", "4, column 8", "present or absent"),
     ("provider_upgrade: maybe", "4, column 19", "true or false"),
     ("providers: [{name: a/cloud}, {name: a/cloud}]", "4, column 37", "another `alias`"),

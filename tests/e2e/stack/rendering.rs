@@ -62,7 +62,7 @@ state: present
 #[test]
 fn values_keep_what_was_written_where_yaml_could_bend_it() {
     let root = rendered(&format!(
-        "{MODULE}    version: 1.10\n    count: '2'\n    arguments:\n      account: 012345678901\n      country: no\n      \
+        "{MODULE}    version: 1.10\n    count: '2.0'\n    arguments:\n      account: 012345678901\n      country: no\n      \
          base: &base {{80: http, on: true}}\n      more: {{<<: *base, none: ~}}\n      text: {{literal: 1.50}}\n      \
          map: {{literal: {{ref: main}}}}\n      day: 2026-01-02\n"
     ));
@@ -90,12 +90,24 @@ fn aliases_order_and_loops_become_terraforms_own_settings() {
 
 #[test]
 fn text_that_only_looks_like_a_reference_stays_text_with_a_warning() {
-    let site = site_with("", "    arguments: {a: var.regoin, b: each.key}\ninput_variables: [{name: region}]");
+    let site = site_with(
+        "",
+        "    arguments: {a: var.regoin, b: each.key, c: '${var.region}'}\ninput_variables: [{name: region}]",
+    );
     let ran = site.run(&["stack", "render", "site.yml"]);
     ran.expect(0, "line 4, column 20: this stays text")
         .expect(0, "did you mean `region`?")
-        .expect(0, "{ref: each.key}");
+        .expect(0, "{ref: each.key}")
+        .expect(0, "{ref: var.region}");
     assert_eq!(root_module(&site, "site.stack")["module"]["m"]["a"], "var.regoin");
+}
+
+#[test]
+fn a_number_that_would_lose_its_spelling_gets_a_warning() {
+    let more = "    version: 1.10\n    arguments:\n      a: 1.30\n      b: [1.5, -2, 2.0, '1.30']\ninput_variables: {c: [12e34]}";
+    let warnings = site_with("", more).run(&["stack", "render", "site.yml"]).expect(0, "quote it if it is text").err;
+    let places = Vec::from_iter(warnings.lines().filter_map(|line| line.split(", ").nth(1)));
+    assert_eq!(places, ["line 8", "line 6"]);
 }
 
 #[test]

@@ -10,7 +10,7 @@ fn holds(file: &Path, text: &str) -> bool {
     std::fs::read(file).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains(text))
 }
 
-fn files_holding(folder: &Path, text: &str) -> Vec<PathBuf> {
+pub fn files_holding(folder: &Path, text: &str) -> Vec<PathBuf> {
     let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let search =
         |path: PathBuf| if path.is_file() && holds(&path, text) { vec![path] } else { files_holding(&path, text) };
@@ -18,7 +18,7 @@ fn files_holding(folder: &Path, text: &str) -> Vec<PathBuf> {
 }
 
 /// The folders in /proc of the processes whose `part` holds the text.
-fn processes_with(part: &str, text: &str) -> Vec<PathBuf> {
+pub fn processes_with(part: &str, text: &str) -> Vec<PathBuf> {
     let all = std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
     all.filter(|process| holds(&process.join(part), text)).collect()
 }
@@ -153,22 +153,4 @@ fn a_machine_that_calls_in_is_reached_with_its_types_connection() {
     site.run(&["approve", "1", "--wait"]).expect(0, "done");
     site.run(&["logs", "1"]).expect(0, &format!("{} {}", target.ip, target.port));
     assert!(bastion.logins() >= 2 && network.agents().is_empty());
-}
-
-#[test]
-fn ansible_gets_a_password_as_it_is_for_ssh_and_for_winrm() {
-    let Network { site, target, .. } = &Network::new(7);
-    site.write(
-        "quick.yml",
-        "- hosts: all\n  gather_facts: false\n  tasks:\n    - debug:\n        \
-         msg: \"{{ ansible_connection }} as {{ ansible_user }} with {{ ansible_password | b64encode }}\"\n",
-    );
-    for kind in ["ssh", "winrm"] {
-        let words = format!(
-            "provision --type quick --host {} --port {} --connection {kind} --user admin --password env:SECRET",
-            target.ip, target.port
-        );
-        let mut command = site.command(&words.split(' ').collect::<Vec<_>>());
-        run(command.env("SECRET", "{{ 6*7 }}")).expect(0, &format!("{kind} as admin with e3sgNio3IH19"));
-    }
 }

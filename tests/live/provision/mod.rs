@@ -2,6 +2,7 @@
 
 mod failures;
 mod keys;
+mod passwords;
 
 use std::net::TcpListener;
 use std::process::Command;

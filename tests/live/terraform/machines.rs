@@ -149,23 +149,24 @@ fn local_exec_can_call_provision(tool: &str) {
 }
 
 #[test]
-fn every_form_of_every_kind_of_key_logs_in() {
+fn one_entry_onboards_a_map_of_machines_each_with_its_own_key() {
     let lab = Lab::new("tofu", 4);
-    let pairs = ["RSA", "ECDSA", "ED25519"]
-        .into_iter()
-        .flat_map(|kind| FORMS.map(|form| (format!("{kind}-{form}"), (kind, form))));
-    let machines: Value = pairs.map(|(name, (kind, form))| (name, json!({"kind": kind, "form": form}))).collect();
+    let machines = json!({"a": "RSA", "b": "ECDSA", "c": "ED25519"});
     let each = |value: &str| json!({"ref": format!("{{for name, made in module.web : name => {value}}}")});
-    let arguments = json!({"address": "var.lab.web", "authorized_keys": "var.lab.web_file", "algorithm": {"ref": "each.value.kind"}});
+    let arguments =
+        json!({"address": "var.lab.web", "authorized_keys": "var.lab.web_file", "algorithm": {"ref": "each.value"}});
     let stack = json!({
         "input_variables": {"lab": lab.facts, "machines": machines},
         "modules": [{"title": "web", "source": "./modules/machine", "for_each": "var.machines", "arguments": arguments}],
         "hosts": [{
             "type": "web", "port": "var.lab.port", "user": "var.lab.user", "name": each("name"),
-            "address": each("made.address"), "private_key": each("made.key[var.machines[name].form]"),
+            "address": each("made.address"), "private_key": each("made.key.private_key_pem_pkcs8"),
         }],
     });
     lab.site.write("machines.yml", &stack.to_string());
-    assert_eq!(column(&lab.site.json(&APPLY)["hosts"], "state"), ["done"; 9]);
-    assert_eq!(lab.arrivals().len(), 9);
+    assert_eq!(column(&lab.site.json(&APPLY)["hosts"], "state"), ["done"; 3]);
+    assert_eq!(lab.arrivals().len(), 3);
+    for kind in ["RSA", "ECDSA", "ED25519"] {
+        assert_contains(&lab.web.log(), &format!("ssh2: {kind}"));
+    }
 }

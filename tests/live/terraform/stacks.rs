@@ -16,6 +16,9 @@ with_both_tools!(
     any_value_reaches_a_module_unchanged,
     what_is_sensitive_at_any_depth_stays_hidden_even_in_errors,
     an_interrupted_apply_keeps_what_it_had_made,
+    a_stack_written_as_an_ansible_tasks_arguments_applies,
+    a_secret_among_a_machines_vars_is_refused_and_never_put_on_record,
+    a_resource_that_only_moves_is_in_the_summary,
 );
 
 /// Writes a stack around one module, `m`, with this source text.
@@ -81,6 +84,14 @@ fn the_shipped_playbook_plans_applies_repeats_and_destroys(tool: &str) {
         let module = json!({"title": "net", "source": source, "arguments": {"zones": [name], "tags": {}}});
         json!({"project_path": name, "modules": [module]})
     };
+    let mut templated = stack("text", "./modules/network");
+    templated["outputs"] = json!({"text": {"ref": "join(\"\", [\"{\", \"{ 6 * 7 }\", \"}\"])"}});
+    let show = json!([
+        {"import_playbook": source("assets/stack.yml"), "vars": {"stack": templated}},
+        {"hosts": "localhost", "gather_facts": false, "tasks": [{"debug": {"msg": "got {{ stack_outputs.text }}"}}]},
+    ]);
+    run(program(&site, "ansible-playbook").arg(site.write("show.yml", &show.to_string()))).expect(0, "got {{ 6 * 7 }}");
+
     let stacks =
         [stack("first", "./modules/network"), stack("second", "./nowhere"), stack("third", "./modules/network")];
     play("assets/stack.yml", &["-e", &json!({"stacks": stacks}).to_string()]).expect(2, "there is no folder");
@@ -88,7 +99,8 @@ fn the_shipped_playbook_plans_applies_repeats_and_destroys(tool: &str) {
 }
 
 fn any_value_reaches_a_module_unchanged(tool: &str) {
-    let site = site_with(tool, "");
+    let mut site = site_with(tool, "");
+    site.env.insert("TF_VAR_piped".into(), "outranked".into());
     let texts =
         ["${a}", "$${a}", "$$${a}", "%{ if }", "%%{", "$", "a\\nb\n\t\"'", "é😀", "007", "true", "", "var.none"];
     let data = json!({"texts": texts, "${key}": {"//": null, "%{": [1, 2.5, false, [], {}]}});
@@ -155,4 +167,69 @@ fn an_interrupted_apply_keeps_what_it_had_made(tool: &str) {
     assert_contains(&site.read("apply.log"), "Gracefully shutting down");
     let left = json!([{"address": "module.m.terraform_data.slow", "action": "replace"}]);
     assert_eq!(site.json(&["stack", "plan", "one.json"])["changes"], left);
+}
+
+/// Lists of one-key maps, bare references, `desc`, and values that come from the environment.
+fn a_stack_written_as_an_ansible_tasks_arguments_applies(tool: &str) {
+    let mut site = site_with(tool, "");
+    let stack = r#"
+project_path: "generated"
+terraform_version: ">= 1.0"
+provider_upgrade: true
+providers:
+  - name: hashicorp/tls
+    version: "~> 4.0"
+    arguments:
+      - proxy: {from_env: "var.use_proxy"}
+modules:
+  - title: "make_network"
+    source: "./modules/network"
+    arguments:
+      - zones: ["north"]
+      - tags: {}
+  - title: "make_apps"
+    source: "./modules/app"
+    count: 2
+    arguments:
+      - name: {ref: '"app${count.index}"'}
+      - subnets: "module.make_network.subnets"
+      - password: "var.account_secret"
+input_variables:
+  - name: use_proxy
+    desc: "Whether to use one"
+  - name: account_secret
+    desc: "Who pays"
+outputs:
+  urls: "module.make_apps[*].url"
+state: present
+"#;
+    site.run_with_input(&["stack", "render", "-"], stack).expect(0, "generated/main.tf.json");
+    site.env.extend([("TF_VAR_use_proxy".into(), "false".into()), ("TF_VAR_account_secret".into(), PASSWORD.into())]);
+    let report = site.run_with_input(&["stack", "apply", "-", "--yes", "--json"], stack).expect(0, "").json();
+    let urls = ["https://app0.subnet-north.example.com", "https://app1.subnet-north.example.com"];
+    assert_eq!(report["outputs"], json!({"urls": urls}));
+}
+
+fn a_secret_among_a_machines_vars_is_refused_and_never_put_on_record(tool: &str) {
+    let site = site_with(tool, "[types.note]\ncommand = [\"printenv\", \"HOSTGATE_VAR_URL\"]");
+    let stack = site.read("site.yml");
+    let apply = |output: &str| {
+        let vars = format!("{{url: 'module.app[\"blue\"].{output}'}}");
+        site.write("site.yml", &format!("{stack}hosts: [{{type: note, address: 127.0.0.2, vars: {vars}}}]"));
+        site.run(&["stack", "apply", "site.yml", "--yes"])
+    };
+    apply("database").expect(1, "Entry 1 of hosts has a sensitive value in `vars`");
+    // OpenTofu finds out only once the value is known, and so has a state by then.
+    let holders = files_holding(&site, &["{word}"]);
+    assert!(holders.iter().all(|name| name.starts_with("work/site/terraform.tfstate")), "{holders:?}");
+    apply("url").expect(0, "127.0.0.2 | https://blue.subnet-north.example.com");
+}
+
+fn a_resource_that_only_moves_is_in_the_summary(tool: &str) {
+    let site = site_with(tool, "");
+    one_module(&site, "resource \"terraform_data\" \"old\" {}", json!({}), json!({}));
+    site.json(&["stack", "apply", "one.json", "--yes"]);
+    let moved = "moved {\nfrom = terraform_data.old\nto = terraform_data.new\n}";
+    site.write("m/main.tf", &format!("resource \"terraform_data\" \"new\" {{}}\n{moved}"));
+    site.run(&["stack", "plan", "one.json"]).expect(0, "plan: 1 to move");
 }
