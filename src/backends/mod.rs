@@ -1,9 +1,12 @@
 //! Outside systems. Each has one folder, and the engine knows them only through these three traits.
 
 pub mod awx;
+mod ledger;
 pub mod local;
+pub mod salt;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
@@ -14,6 +17,7 @@ use crate::domain::health::Finding;
 use crate::domain::host::{Host, HostRecord, InventoryRef, InventorySummary};
 use crate::domain::job::{Job, JobId, JobInputs, Outcome, TaskFailure};
 use crate::domain::plan::{Plan, Recipe};
+use crate::domain::warning::Warning;
 use crate::domain::{Problem, Result};
 
 /// A launch that passed its check. Holding one is the only way to launch, and it can be sent only once.
@@ -59,6 +63,10 @@ pub trait Runner: Send + Sync {
     async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding>;
     /// Makes sure that the plan would run on its host alone. Changes nothing.
     async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch>;
+    /// Why a job launched now would be lost, for a backend that machines connect to by themselves.
+    async fn silence(&self, _plan: &Plan) -> Result<Option<String>> {
+        Ok(None)
+    }
     /// The job that the attempt with this marker launched at `since`, if it launched one.
     async fn find(&self, plan: &Plan, marker: &Marker, since: jiff::Timestamp) -> Result<Option<Job>>;
     /// Every active job, and the latest finished ones.
@@ -76,6 +84,10 @@ pub trait Runner: Send + Sync {
     async fn cancel(&self, number: u64) -> Result<Cancellation>;
     /// The backend's own relaunch, for a job that hostgate did not start.
     async fn relaunch(&self, number: u64, failed_hosts: bool) -> Result<Job>;
+    /// Deletes what is kept on this machine of jobs that ended before `cutoff`, and returns how many.
+    async fn drop_before(&self, _cutoff: jiff::Timestamp) -> Result<usize> {
+        Ok(0)
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -148,6 +160,23 @@ pub struct Waiting {
     pub consequence: String,
     /// The job that waits there, if it is one.
     pub job: Option<JobId>,
+    pub warnings: Vec<Warning>,
+    pub voucher: Voucher,
+}
+
+/// What a request brings that may let it in with no operator.
+pub enum Voucher {
+    /// Nothing that will do, for this reason.
+    None(String),
+    /// Good for the first request that shows `id`.
+    SingleUse { id: String, why: String },
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct GatePace {
+    pub poll_every: Duration,
+    /// How long a command with no engine behind it waits for the gate's list.
+    pub patience: Duration,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -167,10 +196,23 @@ pub enum GateState {
 #[async_trait]
 pub trait Gate: Send + Sync {
     fn source(&self) -> Source;
-    /// The keys of all that waits.
+    fn pace(&self) -> GatePace {
+        GatePace { poll_every: Duration::from_secs(4), patience: Duration::from_secs(20) }
+    }
+    /// Whether the connection works, and the account may do all that it must.
+    async fn diagnose(&self) -> Vec<Finding>;
+    /// The keys of all that waits. A key names one exact request, so another under the same name has another key.
     async fn waiting(&self) -> Result<Vec<String>>;
     async fn describe(&self, key: &str) -> Result<Waiting>;
     async fn state(&self, key: &str) -> Result<GateState>;
     /// Decides that one item. Returns false if it was no longer open to a decision.
     async fn decide(&self, key: &str, approve: bool) -> Result<bool>;
+    /// The fingerprint of the key or certificate that holds exactly this name.
+    async fn admitted(&self, _name: &str) -> Result<Option<String>> {
+        Err(Problem::invalid(format!("{} keeps no keys or certificates", self.source())))
+    }
+    /// Takes back what holds exactly this name.
+    async fn revoke(&self, name: &str) -> Result<()> {
+        self.admitted(name).await.map(drop)
+    }
 }

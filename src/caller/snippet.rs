@@ -3,7 +3,9 @@
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 
+use crate::config::salt::DottedName;
 use crate::config::values::{BaseUrl, Fingerprint};
+use crate::domain::connection::Address;
 use crate::domain::text::joined;
 use crate::domain::{Problem, Result};
 use crate::secrets::{ExposeSecret, Secret};
@@ -13,6 +15,7 @@ const POWERSHELL: &str = include_str!("../../assets/snippets/call.ps1");
 const PHONE_HOME: &str = include_str!("../../assets/snippets/phone-home.yml");
 const PHONE_HOME_CA: &str = include_str!("../../assets/snippets/phone-home-ca.yml");
 const UNIT: &str = include_str!("../../assets/snippets/hostgate-call.service");
+const SALT_MINION: &str = include_str!("../../assets/snippets/salt-minion.tpl");
 
 /// cloud-init cannot read a variable. `envsubst` and Terraform's `templatefile` both fill this in.
 pub const TOKEN_PLACEHOLDER: &str = "${HOSTGATE_TOKEN}";
@@ -40,6 +43,11 @@ fn fill(template: &str, values: &[(&str, String)]) -> String {
         after_text = value.is_none();
     }
     text
+}
+
+/// A template for Terraform, which fills in the names and the keys.
+pub fn salt_minion(master: &Address, domain: &DottedName) -> String {
+    fill(SALT_MINION, &[("MASTER", format!("\"{master}\"")), ("DOMAIN", domain.to_string())])
 }
 
 fn in_shell_quotes(text: &str) -> String {

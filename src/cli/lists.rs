@@ -11,7 +11,8 @@ use crate::domain::host::Host;
 use crate::domain::text::age;
 use crate::protocol::filter::{Filter, Searchable};
 use crate::protocol::{
-    Ask, FindHosts, ListAudit, ListCallbacks, ListHosts, ListInventories, ListJobs, ListRefusals, Page, Window,
+    Ask, FROM_THE_TOP, FindHosts, GetStatus, ListAudit, ListCallbacks, ListHosts, ListInventories, ListJobs,
+    ListRefusals, Page, Window,
 };
 
 const PAGE: usize = 2000;
@@ -37,7 +38,7 @@ impl Filtered {
         most: usize,
         ask: impl Fn(Window) -> A,
     ) -> Result<Vec<T>> {
-        let (mut rows, mut next, _spinner) = (Vec::new(), Some(u64::MAX), print::progress("reading", None));
+        let (mut rows, mut next, _spinner) = (Vec::new(), Some(FROM_THE_TOP), print::progress("reading", None));
         while let Some(cursor) = next.filter(|_| rows.len() < most) {
             let limit = if self.filter.is_some() { PAGE } else { PAGE.min(most - rows.len()) };
             let page = session.ask(ask(Window::Older { cursor, limit })).await?;
@@ -90,6 +91,8 @@ impl Callbacks {
             self.filtered.keep(session.ask(ListCallbacks { window: Window::Open }).await?.rows)
         };
         rows.sort_by_key(|row| row.id);
+        // A gate that cannot be read must not pass for an empty one.
+        session.ask(GetStatus { seen: None }).await?.alerts.iter().for_each(|alert| print::complain(alert));
         let if_empty =
             "no callbacks to show; --all includes ended ones, and --refused shows calls that were turned away";
         print::list(

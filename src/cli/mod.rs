@@ -13,6 +13,7 @@ mod logs;
 mod print;
 mod provision;
 mod purge;
+mod salt;
 mod serve;
 mod session;
 mod show;
@@ -120,6 +121,8 @@ enum Asking {
     Types(types::Types),
     Purge(purge::Purge),
     Audit(lists::Audit),
+    #[command(subcommand)]
+    Salt(salt::Command),
 }
 
 /// How a command that has said all there is to say ends.
@@ -202,5 +205,6 @@ async fn ask(command: Asking, session: &Session) -> Result<Exit> {
         Asking::Types(command) => command.run(session).await,
         Asking::Purge(command) => command.run(session).await,
         Asking::Audit(command) => command.run(session).await,
+        Asking::Salt(command) => command.run(session).await,
     }
 }

@@ -114,11 +114,19 @@ pub async fn patiently<A: crate::protocol::Ask>(session: &Session, what: &str, r
     session.ask(request).await
 }
 
-/// Reads a line from standard input without blocking the runtime, so that signals are still heard.
 pub async fn read_line() -> Result<String> {
-    let read = tokio::task::spawn_blocking(|| {
-        let mut line = String::new();
-        io::stdin().read_line(&mut line).map(|_| line)
+    from_stdin(|stdin, line| stdin.read_line(line)).await
+}
+
+pub async fn read_input() -> Result<Vec<u8>> {
+    from_stdin(io::Read::read_to_end).await
+}
+
+/// Reads without blocking the runtime, so that signals are still heard.
+async fn from_stdin<T: Default + Send + 'static>(read: fn(&mut io::Stdin, &mut T) -> io::Result<usize>) -> Result<T> {
+    let read = tokio::task::spawn_blocking(move || {
+        let mut input = T::default();
+        read(&mut io::stdin(), &mut input).map(|_| input)
     });
     read.await
         .map_err(io::Error::other)

@@ -5,10 +5,12 @@ use serde_json::json;
 
 use super::session::Session;
 use super::{Exit, print};
-use crate::caller::snippet::{Site, TOKEN_PLACEHOLDER};
-use crate::config::Config;
+use crate::caller::snippet::{Site, TOKEN_PLACEHOLDER, salt_minion};
+use crate::config::salt::DottedName;
 use crate::config::sections::ServerCertificate;
 use crate::config::values::BaseUrl;
+use crate::config::{Config, file};
+use crate::domain::connection::Address;
 use crate::domain::text::is_unprintable;
 use crate::domain::{Problem, Result};
 use crate::net::server::guess_url;
@@ -26,12 +28,15 @@ enum Kind {
     CloudInit,
     /// A unit that runs the curl script at first boot
     Systemd,
+    /// A cloud-init template for Terraform, for a Salt minion with keys from `salt keygen`
+    Salt,
 }
 
 /// Print a script with which a new machine calls this site
 #[derive(Args)]
 #[command(after_help = "Examples:\n  hostgate snippet curl --type RHEL > call.sh\n  \
-    hostgate token create web42 --uses 1 | hostgate snippet cloud-init --type RHEL --token-stdin")]
+    hostgate token create web42 --uses 1 | hostgate snippet cloud-init --type RHEL --token-stdin\n  \
+    hostgate snippet salt --master salt.example.com > cloud-config.tpl")]
 pub struct Snippet {
     kind: Kind,
     /// The type to ask for; without it, the token's type or an operator decides
@@ -43,6 +48,12 @@ pub struct Snippet {
     /// The listener as machines reach it
     #[arg(long)]
     url: Option<BaseUrl>,
+    /// For salt: the master as minions reach it [default: the host in salt.url]
+    #[arg(long, value_name = "ADDRESS")]
+    master: Option<Address>,
+    /// For salt: add this host's overrides, which for web12 are in ./cloud-config-web.tpl
+    #[arg(long, value_name = "NAME")]
+    host: Option<DottedName>,
 }
 
 /// The certificate that an engine generated when it last ran here.
@@ -90,15 +101,46 @@ impl Snippet {
         Ok(Site { certificate: certificate.filter(|_| url.is_tls()), url, server_type: self.server_type, token })
     }
 
+    fn salt_template(self, session: &Session) -> Result<Exit> {
+        if self.server_type.is_some() || self.token_stdin || self.url.is_some() {
+            return Err(Problem::invalid(
+                "a minion calls its master, not hostgate; leave out --type, --token-stdin and --url",
+            ));
+        }
+        let config = Config::load(&session.home)?;
+        let of_api = || config.salt.as_ref()?.url.url().host_str()?.trim_matches(['[', ']']).parse().ok();
+        let master = self.master.or_else(of_api);
+        let master = master.ok_or_else(|| Problem::invalid("the config has no [salt] table; give --master ADDRESS"))?;
+        let mut text = salt_minion(&master, &config.salt_keygen.domain);
+        if let Some(host) = self.host {
+            let name = format!("cloud-config-{}.tpl", host.as_str().trim_end_matches(|c: char| c.is_ascii_digit()));
+            match file::read_if_present(name.as_ref())? {
+                Some(overrides) => text += &overrides.replace("\r\n", "\n"),
+                None => print::complain(&format!("there is no {name} here, so {host} has no overrides")),
+            }
+        }
+        if session.options.json {
+            print::json(&json!({"master": master, "text": text}))
+        } else {
+            print::raw(&text).map(drop)
+        }
+        .map(|()| Exit::Success)
+    }
+
     pub async fn run(self, session: &Session) -> Result<Exit> {
         let kind = self.kind;
+        let render = match kind {
+            Kind::Curl => Site::curl,
+            Kind::Powershell => Site::powershell,
+            Kind::CloudInit => Site::cloud_init,
+            Kind::Systemd => Site::systemd,
+            Kind::Salt => return self.salt_template(session),
+        };
+        if self.master.is_some() || self.host.is_some() {
+            return Err(Problem::invalid("--master and --host are for `snippet salt`; leave them out"));
+        }
         let site = self.site(session).await?;
-        let text = match kind {
-            Kind::Curl => site.curl(),
-            Kind::Powershell => site.powershell(),
-            Kind::CloudInit => site.cloud_init(),
-            Kind::Systemd => site.systemd(),
-        }?;
+        let text = render(&site)?;
         if site.url.is_loopback() {
             print::complain(&format!(
                 "only this machine can reach {}; set listener.public_url or give --url",

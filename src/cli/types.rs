@@ -67,7 +67,8 @@ fn write(draft: &mut Draft, config: &Config, name: &str, mapping: &Mapping) -> R
     if old.is_some() || !mapping.credentials.is_empty() {
         draft.set(&table, "credentials", toml_edit::Value::from_iter(&mapping.credentials))?;
     }
-    let implied = old.map(|old| &old.inventory.name).or(config.awx.as_ref().map(|awx| &awx.inventory));
+    let implied =
+        old.and_then(|old| Some(&old.inventory.as_ref()?.name)).or(config.awx.as_ref().map(|awx| &awx.inventory));
     let inventory = mapping.inventory.as_ref().filter(|name| Some(*name) != implied);
     for (key, value) in [("inventory", inventory), ("organization", mapping.organization.as_ref())] {
         value.map_or(Ok(()), |value| draft.set(&table, key, value))?;
@@ -83,7 +84,10 @@ impl Import {
         };
         let is_same = template.name == mapping.template
             && credentials.iter().map(|credential| &credential.name).eq(&mapping.credentials)
-            && mapping.inventory.as_ref().is_none_or(|name| *name == old.recipe.inventory.name)
+            && mapping
+                .inventory
+                .as_ref()
+                .is_none_or(|name| old.recipe.inventory.as_ref().is_some_and(|used| used.name == *name))
             && (mapping.organization.is_none() || mapping.organization == template.organization);
         if is_same {
             (Outcome::Unchanged, String::new())

@@ -5,6 +5,7 @@ pub mod file;
 mod home;
 mod orders;
 pub mod pasted;
+pub mod salt;
 pub mod sections;
 mod types;
 pub mod values;
@@ -31,6 +32,8 @@ pub struct Config {
     pub api: Option<sections::Api>,
     pub server: Option<sections::Server>,
     pub awx: Option<sections::Awx>,
+    pub salt: Option<salt::Salt>,
+    pub salt_keygen: salt::Keygen,
     pub jobs: sections::Jobs,
     pub cleanup: sections::Cleanup,
     pub retention: sections::Retention,
@@ -108,6 +111,10 @@ impl Config {
                 return Err(Mistake::at(&["awx", "password"], "a password needs `username` beside it"));
             }
         }
+        if self.salt.as_ref().is_some_and(|salt| !salt.url.is_tls() && !salt.url.is_loopback()) {
+            let why = "the password and minions' keys would cross the network in clear; use https";
+            return Err(Mistake::at(&["salt", "url"], why));
+        }
         let listener = &self.listener;
         check_pair("listener", &listener.cert_file, &listener.key_file)?;
         if let Some(api) = &self.api {
@@ -120,7 +127,7 @@ impl Config {
                 return Err(Mistake::at(&["api", "bind"], "operators and machines never share a port; pick another"));
             }
         }
-        self.types = Types::resolve(&self.type_tables, self.awx.as_ref(), &self.directory)?;
+        self.types = Types::resolve(self)?;
         Ok(())
     }
 
@@ -154,7 +161,7 @@ impl Config {
             name: awx.inventory.clone(),
             organization: awx.organization.clone(),
         });
-        let of_types = self.types.iter().map(|server_type| server_type.recipe.inventory.clone());
+        let of_types = self.types.inventories().cloned();
         let mut all: Vec<InventoryRef> = Vec::new();
         // Types come first, since they may name the organization that the default leaves open.
         for inventory in of_types.chain(default).chain([InventoryRef::local()]) {
@@ -167,7 +174,9 @@ impl Config {
 
     pub fn secret_references(&self) -> impl Iterator<Item = &SecretRef> {
         let of_awx = self.awx.iter().flat_map(|awx| [&awx.token, &awx.password]);
-        of_awx.chain(self.server.iter().map(|server| &server.token)).chain([&self.notify.webhook]).flatten()
+        let of_server = self.server.iter().map(|server| &server.token);
+        let optional = of_awx.chain(of_server).chain([&self.notify.webhook, &self.salt_keygen.encrypt_with]);
+        optional.flatten().chain(self.salt.iter().map(|salt| &salt.password))
     }
 
     /// Environment variables that hold our own secrets, which a local job must not inherit.

@@ -122,7 +122,7 @@ fn default_inventory() -> String {
     "Provisioning Servers".into()
 }
 
-fn default_request_timeout() -> Duration {
+pub(super) fn default_request_timeout() -> Duration {
     Duration::from_secs(30)
 }
 
@@ -228,6 +228,8 @@ pub struct TypeTable {
     pub workflow: Option<String>,
     pub playbook: Option<PathBuf>,
     pub command: Option<Vec<String>>,
+    pub state: Option<super::salt::States>,
+    pub minions: Vec<String>,
     pub credentials: Vec<String>,
     pub organization: Option<String>,
     pub inventory: Option<String>,

@@ -1,14 +1,14 @@
 //! Server types: from the name that a machine sends to the plan that provisions it.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::cmp::Reverse;
 
 use ipnet::IpNet;
+use wildmatch::WildMatch;
 
-use super::Mistake;
 use super::orders::settle_connection;
-use super::sections::{Awx, DEFAULT_JOB_TIMEOUT, TypeTable};
-use crate::domain::callback::Callback;
+use super::sections::{DEFAULT_JOB_TIMEOUT, TypeTable};
+use super::{Config, Mistake};
+use crate::domain::callback::{Callback, Source};
 use crate::domain::connection::Logins;
 use crate::domain::host::InventoryRef;
 use crate::domain::job::Backend;
@@ -27,6 +27,8 @@ pub struct ServerType {
     /// What an order from over the network may set.
     pub allow_vars: Vec<VariableName>,
     pub allow_groups: Vec<Group>,
+    /// Globs for the names at its gate that get this type unless another is chosen.
+    pub patterns: Vec<String>,
 }
 
 impl ServerType {
@@ -34,19 +36,38 @@ impl ServerType {
         std::iter::once(&self.name).chain(&self.aliases)
     }
 
+    /// The gate whose machines it is for.
+    pub fn gate(&self) -> Option<Source> {
+        self.recipe.action.backend().gate()
+    }
+
     pub fn plan_for(&self, callback: &Callback) -> Result<Plan> {
         let address = callback.order.as_ref().map(|order| order.host.clone()).or(callback.address().map(Into::into));
-        let address = address.ok_or_else(|| Problem::refused("this request has no address to provision"))?;
+        match self.gate() {
+            gate if gate == callback.source.gate() => {}
+            Some(gate) => {
+                let why = format!("{} runs only on machines that come in by {gate}; choose another type", self.name);
+                return Err(Problem::refused(why));
+            }
+            None => {
+                let (name, source) = (&self.name, callback.source);
+                return Err(Problem::refused(format!("{name} does not suit a {source} request; leave the type out")));
+            }
+        }
         let mut plan = Plan {
             server_type: self.name.clone(),
             recipe: self.recipe.clone(),
             host_name: callback.host_name.clone(),
             address,
+            fingerprint: callback.claims.fingerprint.clone(),
             mac: callback.claims.mac.clone(),
             ssh_host_keys: callback.claims.ssh_host_keys.clone(),
             order: None,
             keeper: None,
         };
+        if self.gate().is_none() {
+            plan.require_address()?;
+        }
         if let Some(order) = &callback.order {
             self.apply_order(order, &mut plan)?;
         }
@@ -65,20 +86,17 @@ impl ServerType {
 pub struct Types(Vec<ServerType>);
 
 impl Types {
-    pub(super) fn resolve(
-        tables: &BTreeMap<String, TypeTable>,
-        awx: Option<&Awx>,
-        directory: &Path,
-    ) -> Result<Self, Mistake> {
+    pub(super) fn resolve(config: &Config) -> Result<Self, Mistake> {
         let mut types = Self::default();
-        for (name, table) in tables {
+        for (name, table) in &config.type_tables {
             let server_type = ServerType {
                 name: name.clone(),
                 aliases: table.aliases.clone(),
                 auto_approve: table.auto_approve.clone(),
-                recipe: recipe(name, table, awx, directory)?,
+                recipe: recipe(name, table, config)?,
                 allow_vars: table.allow_vars.clone(),
                 allow_groups: table.allow_groups.clone(),
+                patterns: table.minions.clone(),
             };
             for spelling in server_type.names() {
                 if spelling.trim().is_empty() || spelling.contains(['{', '}']) || spelling.contains(is_unprintable) {
@@ -96,6 +114,21 @@ impl Types {
 
     pub fn iter(&self) -> impl Iterator<Item = &ServerType> {
         self.0.iter()
+    }
+
+    pub fn inventories(&self) -> impl Iterator<Item = &InventoryRef> {
+        self.0.iter().filter_map(|server_type| server_type.recipe.inventory.as_ref())
+    }
+
+    /// The type that it claims, or at a gate, the one with the longest pattern that fits its name.
+    pub fn proposed(&self, callback: &Callback) -> Option<&ServerType> {
+        if !callback.source.is_gate() {
+            return self.find(callback.claims.server_type.as_ref()?);
+        }
+        let suited = self.0.iter().filter(|server_type| server_type.gate() == callback.source.gate());
+        let patterns = suited.flat_map(|server_type| server_type.patterns.iter().map(move |glob| (glob, server_type)));
+        let fitting = patterns.filter(|(glob, _)| WildMatch::new(glob).matches(&callback.host_name));
+        fitting.min_by_key(|(glob, _)| Reverse(glob.len())).map(|(_, server_type)| server_type)
     }
 
     /// By name or alias, whatever the letter case.
@@ -132,22 +165,33 @@ impl Types {
     }
 }
 
-fn recipe(name: &str, table: &TypeTable, awx: Option<&Awx>, directory: &Path) -> Result<Recipe, Mistake> {
+fn recipe(name: &str, table: &TypeTable, config: &Config) -> Result<Recipe, Mistake> {
+    let (awx, directory) = (config.awx.as_ref(), config.directory.as_path());
     let wrong = |key: &str, why: &str| Mistake::at(&["types", name, key], why);
     let organization = table.organization.clone().or_else(|| awx.and_then(|awx| awx.organization.clone()));
     let named = |name: &String| Named { name: name.clone(), organization: organization.clone() };
-    let action = match (&table.template, &table.workflow, &table.playbook, &table.command) {
-        (Some(template), None, None, None) => {
-            Action::Template { template: named(template), credentials: table.credentials.iter().map(named).collect() }
-        }
-        (None, Some(workflow), None, None) => Action::Workflow { workflow: named(workflow) },
-        (None, None, Some(path), None) => Action::Playbook { path: directory.join(path), directory: directory.into() },
-        (None, None, None, Some(argv)) if argv.first().is_none_or(String::is_empty) => {
-            return Err(wrong("command", "name a program and its arguments, as [\"./register.sh\"]"));
-        }
-        (None, None, None, Some(argv)) => Action::Command { argv: argv.clone(), directory: directory.into() },
-        _ => return Err(Mistake::at(&["types", name], "give exactly one of template, workflow, playbook and command")),
+    let credentials = table.credentials.iter().map(named).collect();
+    let playbook = |path| Action::Playbook { path: directory.join(path), directory: directory.into() };
+    let actions = [
+        table.template.as_ref().map(|template| Action::Template { template: named(template), credentials }),
+        table.workflow.as_ref().map(|workflow| Action::Workflow { workflow: named(workflow) }),
+        table.playbook.as_ref().map(playbook),
+        table.command.clone().map(|argv| Action::Command { argv, directory: directory.into() }),
+        table.state.clone().map(|states| Action::SaltStates { states: states.0 }),
+    ];
+    let Ok([action]) = <[Action; 1]>::try_from(Vec::from_iter(actions.into_iter().flatten())) else {
+        let why = "give exactly one of template, workflow, playbook, command and state";
+        return Err(Mistake::at(&["types", name], why));
     };
+    if table.command.as_ref().is_some_and(|argv| argv.first().is_none_or(String::is_empty)) {
+        return Err(wrong("command", "name a program and its arguments, as [\"./register.sh\"]"));
+    }
+    if !table.minions.is_empty() && table.state.is_none() {
+        return Err(wrong("minions", "only a `state` type is for minions; remove it"));
+    }
+    if !table.auto_approve.is_empty() && table.state.is_some() {
+        return Err(wrong("auto_approve", "Salt does not say where a key came from; use `hostgate salt keygen`"));
+    }
     if !table.credentials.is_empty() && table.template.is_none() {
         return Err(wrong("credentials", "only a `template` type takes credentials; remove them"));
     }
@@ -157,15 +201,19 @@ fn recipe(name: &str, table: &TypeTable, awx: Option<&Awx>, directory: &Path) ->
     let (inventory, controller) = match (action.backend(), awx) {
         (Backend::Awx, Some(awx)) => {
             let name = table.inventory.clone().unwrap_or_else(|| awx.inventory.clone());
-            (InventoryRef { backend: Backend::Awx, name, organization }, Some(awx.url.to_string()))
+            (Some(InventoryRef { backend: Backend::Awx, name, organization }), Some(awx.url.to_string()))
         }
         (Backend::Awx, None) => {
             return Err(Mistake::at(&["types", name], "this type needs an [awx] table; run `hostgate login URL`"));
         }
-        (Backend::Local, _) if table.inventory.is_some() || table.organization.is_some() => {
+        _ if table.inventory.is_some() || table.organization.is_some() => {
             return Err(Mistake::at(&["types", name], "inventory and organization are for AWX types; remove them"));
         }
-        (Backend::Local, _) => (InventoryRef::local(), None),
+        (Backend::Local, _) => (Some(InventoryRef::local()), None),
+        (Backend::Salt, _) if config.salt.is_none() => {
+            return Err(wrong("state", "this type needs a [salt] table, with the url of salt-api"));
+        }
+        (Backend::Salt, _) => (None, None),
     };
     let (connection, logins) = table.connection.split();
     let has_connection = !connection.is_empty() || !logins.is_empty();

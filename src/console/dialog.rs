@@ -7,11 +7,12 @@ use tui_input::Input;
 use super::app::{App, Overlay};
 use super::event::{Effect, Id, Leave, Tag};
 use super::keys::Command;
-use super::style::Tone;
+use super::style::{Fact, Tone};
+use crate::domain::callback::Source;
 use crate::domain::text::counted;
 use crate::domain::warning::Warning;
 use crate::domain::{Problem, Result};
-use crate::protocol::{self, Intent, PurgeAction, Reply, Request, Seen, Subject, confirmation_count};
+use crate::protocol::{self, Intent, PurgeAction, Reply, Request, Seen, Status, Subject, confirmation_count};
 
 const PREVIEWS_AT_ONCE: usize = 8;
 /// Only this many targets are also checked against their backend, which costs it requests.
@@ -68,7 +69,7 @@ pub enum Progress {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-enum Previewing {
+pub(super) enum Previewing {
     #[default]
     NotAsked,
     Plan,
@@ -86,11 +87,15 @@ pub struct Target {
     pub warnings: Vec<Warning>,
     /// The plan that the row showed, which stands in until the preview arrives.
     pub plan: Option<String>,
-    /// False for a job that hostgate did not start, or a request whose workflow decides what runs.
+    /// False for a job that hostgate did not start, or a request whose own system decides what runs.
     pub has_type: bool,
+    /// The gate that it came by, which settles the types that suit it.
+    pub gate: Option<Source>,
+    /// What to compare with the machine's own screen before letting it in.
+    pub identity: Vec<Fact>,
     pub intent: Option<Result<Intent>>,
     pub progress: Progress,
-    previewing: Previewing,
+    pub(super) previewing: Previewing,
 }
 
 impl Target {
@@ -103,14 +108,12 @@ impl Target {
             warnings: Vec::new(),
             plan: None,
             has_type: false,
+            gate: None,
+            identity: Vec::new(),
             intent: None,
             progress,
             previewing,
         }
-    }
-
-    pub fn with_plan(self, plan: Option<String>, warnings: Vec<Warning>, has_type: bool) -> Self {
-        Self { plan, warnings, has_type, ..self }
     }
 
     fn has_ended(&self) -> bool {
@@ -186,8 +189,12 @@ impl Dialog {
         }
     }
 
-    /// Steps through each target's own type, then the configured ones.
-    pub fn choose_type(&mut self, types: &[String], backwards: bool) {
+    /// Steps through each target's own type, then the configured ones that suit any of them.
+    pub fn choose_type(&mut self, status: &Status, backwards: bool) {
+        let suits = |name: &&String| {
+            self.targets.iter().any(|target| target.has_type && target.gate == status.type_gates.get(*name).copied())
+        };
+        let types: Vec<String> = status.types.iter().filter(suits).cloned().collect();
         let choices = types.len() + 1;
         let at = types.iter().position(|name| Some(name) == self.server_type.as_ref()).map_or(0, |at| at + 1);
         let next = (at + if backwards { choices - 1 } else { 1 }) % choices;

@@ -3,6 +3,7 @@
 use super::app::{App, Screen};
 use super::dialog::{Action, Aim, Target};
 use super::keys::{Command, Place};
+use super::style::{fact, plain};
 use super::table::AnyTable;
 use crate::domain::callback::{CallbackId, State};
 use crate::domain::job::JobId;
@@ -19,8 +20,11 @@ fn callback_fits(command: Command, row: &CallbackRow) -> Result<(), Hindrance> {
             (matches!(row.state, State::Queued | State::Running), "only a queued or running one can be canceled")
         }
         _ => {
-            let ran = matches!(row.state, State::Failed | State::Canceled | State::Done) && !row.source.is_gate();
-            (ran, "only one that hostgate has run can be relaunched")
+            let ran = matches!(row.state, State::Failed | State::Canceled | State::Done);
+            (
+                ran && row.source.takes_type() && row.server_type.is_some(),
+                "only one that hostgate has run can be relaunched",
+            )
         }
     };
     if fits { Ok(()) } else { Err(format!("{} is {}; {rule}", row.host_name, row.state)) }
@@ -39,18 +43,22 @@ fn callback_target(command: Command, row: &CallbackRow) -> Target {
     let detail = joined(row.ip.map(|ip| ip.to_string()).into_iter().chain(row.server_type.clone()), " · ");
     // The choice of type in the dialog answers a warning about the type.
     let warnings = row.warnings.iter().filter(|warning| command == Command::Approve && !warning.code.is_about_type());
-    let target = Target::new(Aim::Subject(Subject::Callback(row.id)), row.host_name.clone(), detail);
-    target.with_plan(row.plan.clone(), warnings.cloned().collect(), !row.source.is_gate())
+    let fingerprint = row.fingerprint.iter().map(|fingerprint| fact("Fingerprint", plain(fingerprint)));
+    Target {
+        plan: row.plan.clone(),
+        warnings: warnings.cloned().collect(),
+        has_type: row.source.takes_type(),
+        gate: row.source.gate(),
+        identity: fingerprint.chain(row.asks_for().map(|detail| fact("Asks for", plain(detail)))).collect(),
+        ..Target::new(Aim::Subject(Subject::Callback(row.id)), row.host_name.clone(), detail)
+    }
 }
 
 fn job_target(row: &JobRow) -> Target {
     let job = &row.job;
     let detail = format!("{} on {}", job.name, if job.limit.is_empty() { "every host" } else { &job.limit });
-    Target::new(Aim::Subject(Subject::Job(job.id)), job.id.to_string(), detail).with_plan(
-        None,
-        Vec::new(),
-        row.callback.is_some(),
-    )
+    let target = Target::new(Aim::Subject(Subject::Job(job.id)), job.id.to_string(), detail);
+    Target { has_type: row.callback.is_some(), gate: job.id.backend.gate(), ..target }
 }
 
 /// Keeps the rows that fit. If none does, the first one's reason is the answer.

@@ -152,7 +152,7 @@ impl App {
                 }
             }
             (_, Some(Command::ChooseType { backwards })) => {
-                dialog.choose_type(self.status.as_ref().map_or(&[], |status| &status.types), backwards);
+                self.status.iter().for_each(|status| dialog.choose_type(status, backwards));
             }
             (_, Some(Command::Reason)) => dialog.editing_reason = true,
             (_, Some(Command::FailedHosts)) => dialog.failed_hosts ^= true,

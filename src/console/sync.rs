@@ -32,7 +32,7 @@ pub struct Feed {
     stamp: Option<Stamp>,
     revision: u64,
     /// Where older rows go on.
-    pub next: Option<u64>,
+    pub next: Option<crate::protocol::Cursor>,
     answered_at: Option<Timestamp>,
     pub loaded_at: Option<Timestamp>,
     pub problems: Vec<String>,

@@ -36,6 +36,10 @@ pub enum Deed {
     CreateToken,
     RevokeToken,
     ReloadConfig,
+    /// A key is to be let in when it arrives.
+    Expect,
+    /// A key or certificate was taken back.
+    Revoke,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

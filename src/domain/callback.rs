@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use strum::IntoEnumIterator;
 
 use super::access::TokenId;
-use super::job::JobId;
+use super::job::{Backend, JobId};
 use super::mac::Mac;
 use super::order::Order;
-use super::plan::Plan;
-use super::text::{elapsed, quoted};
+use super::plan::{Plan, Recipe};
+use super::text::{elapsed, joined, quoted};
 use super::variables::Variables;
 use super::warning::Warning;
 use super::{Problem, Result, serde_as_text};
@@ -43,7 +44,9 @@ impl FromStr for CallbackId {
 }
 
 /// The way in which a request arrived.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr, strum::EnumIter,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Source {
@@ -54,12 +57,25 @@ pub enum Source {
     AwxApproval,
     /// An operator's order, and no call from the machine.
     Provision,
+    /// A minion's key.
+    Salt,
+    /// A certificate request.
+    Puppet,
 }
 
 impl Source {
     /// Whether the request waits in an outside system, which must be told of the decision.
     pub fn is_gate(self) -> bool {
-        self == Self::AwxApproval
+        matches!(self, Self::AwxApproval | Self::Salt | Self::Puppet)
+    }
+
+    pub fn gate(self) -> Option<Self> {
+        self.is_gate().then_some(self)
+    }
+
+    /// Whether any server type could run on a machine that came this way.
+    pub fn takes_type(self) -> bool {
+        Backend::iter().any(|backend| backend.gate() == self.gate())
     }
 }
 
@@ -124,6 +140,26 @@ pub struct Claims {
     pub ssh_host_keys: Vec<String>,
     /// A workflow's variables, for the operator to read. They are never passed on.
     pub variables: Variables,
+    /// Of the key or request that waits at a gate, as the machine itself prints it.
+    // Left out when empty, since a call's key is a hash of its claims as JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<Detail>,
+}
+
+/// Something more that a request at a gate asks for, such as another name in its certificate.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Detail {
+    pub label: String,
+    pub value: String,
+}
+
+/// A key that has not arrived at its gate yet, and is to be let in when it does.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Expected {
+    pub fingerprint: String,
+    pub by: String,
 }
 
 /// What we saw for ourselves.
@@ -141,6 +177,9 @@ pub struct Evidence {
     pub last_seen: Timestamp,
     /// In words, why it was or was not approved automatically.
     pub auto_approval: String,
+    /// At a gate: what it brought that lets it in with no operator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub voucher: Option<String>,
 }
 
 impl Evidence {
@@ -155,6 +194,7 @@ impl Evidence {
             first_seen: now,
             last_seen: now,
             auto_approval: String::new(),
+            voucher: None,
         }
     }
 }
@@ -198,6 +238,9 @@ pub struct Callback {
     /// Why it is in this state.
     pub reason: Option<String>,
     pub decision: Option<Decision>,
+    /// Saved before a gate is told, so that a crash just after loses neither who decided nor the plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deciding: Option<Decision>,
     pub jobs: Vec<JobId>,
     pub cleanup: Option<Cleanup>,
     pub closed_at: Option<Timestamp>,
@@ -220,6 +263,7 @@ impl Callback {
             state: State::Pending,
             reason: None,
             decision: None,
+            deciding: None,
             jobs: Vec::new(),
             cleanup: None,
             closed_at: None,
@@ -233,6 +277,12 @@ impl Callback {
 
     pub fn plan(&self) -> Option<&Plan> {
         self.decision.as_ref()?.plan.as_ref()
+    }
+
+    /// In words, all that an approval with this recipe sets going.
+    pub fn steps(&self, recipe: Option<&Recipe>) -> Option<String> {
+        let steps = self.consequence.iter().cloned().chain(recipe.map(ToString::to_string));
+        Some(joined(steps, " → ")).filter(|steps| !steps.is_empty())
     }
 
     /// The approved type, or before that the claimed one.
@@ -288,7 +338,6 @@ pub fn host_name(prefix: &str, mac: Option<&Mac>, address: IpAddr) -> String {
 #[cfg(test)]
 pub mod tests {
     use proptest::prelude::*;
-    use strum::IntoEnumIterator;
 
     use super::*;
     use crate::domain::text::later;

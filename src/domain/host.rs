@@ -107,11 +107,12 @@ pub struct RemovalDuty {
 }
 
 impl RemovalDuty {
-    pub fn of(attempt: &Attempt, now: Timestamp) -> Self {
-        Self {
+    /// None for a plan with no temporary host.
+    pub fn of(attempt: &Attempt, now: Timestamp) -> Option<Self> {
+        Some(Self {
             marker: attempt.marker.clone(),
             callback: attempt.callback,
-            inventory: attempt.plan.recipe.inventory.clone(),
+            inventory: attempt.plan.recipe.inventory.clone()?,
             controller: attempt.plan.recipe.controller.clone(),
             host_name: attempt.plan.host_name.clone(),
             host_id: attempt.host_id.clone(),
@@ -119,7 +120,7 @@ impl RemovalDuty {
             tries: 0,
             next_try: now,
             reported_stuck: false,
-        }
+        })
     }
 
     /// A playbook may rewrite the description, so the id counts too.

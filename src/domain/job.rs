@@ -6,18 +6,40 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::callback::Source;
 use super::text::{clipped, joined, quoted};
 use super::variables::Variables;
 use super::{Problem, Result, serde_as_text};
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display, strum::EnumString,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::EnumIter,
+    strum::EnumCount,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Backend {
     Awx,
     Local,
+    Salt,
+}
+
+impl Backend {
+    /// The gate whose machines it reaches by name. The other backends connect to an address.
+    pub fn gate(self) -> Option<Source> {
+        (self == Self::Salt).then_some(Source::Salt)
+    }
 }
 
 /// Written as `awx:103` or `local:7`.
@@ -94,22 +116,33 @@ pub struct Job {
 }
 
 impl Job {
-    /// Stands for an active job that its backend no longer shows.
-    pub fn vanished(id: JobId, last_seen: Option<&Self>) -> Self {
-        let blank = || Self {
-            id,
-            name: String::new(),
-            kind: String::new(),
-            status: JobStatus::Error,
+    /// A job that starts now, and has no number yet.
+    pub fn starting(backend: Backend, name: String, kind: &str) -> Self {
+        let now = Timestamp::now();
+        Self {
+            id: JobId { backend, number: 0 },
+            name,
+            kind: kind.into(),
+            status: JobStatus::Running,
             limit: String::new(),
             inventory: None,
             started_by: None,
-            created_at: Timestamp::UNIX_EPOCH,
-            started_at: None,
+            created_at: now,
+            started_at: Some(now),
             finished_at: None,
             reason: None,
             task: None,
-        };
+        }
+    }
+
+    pub fn end(&mut self, status: JobStatus, reason: Option<String>) {
+        (self.status, self.reason, self.finished_at) = (status, reason, Some(Timestamp::now()));
+    }
+
+    /// Stands for an active job that its backend no longer shows.
+    pub fn vanished(id: JobId, last_seen: Option<&Self>) -> Self {
+        let nameless = Self::starting(id.backend, String::new(), "");
+        let blank = || Self { id, created_at: Timestamp::UNIX_EPOCH, started_at: None, ..nameless };
         let reason = Some(format!("job {id} is gone: it was deleted, or the account may no longer read it"));
         Self { status: JobStatus::Error, reason, task: None, ..last_seen.cloned().unwrap_or_else(blank) }
     }

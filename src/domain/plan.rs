@@ -12,6 +12,7 @@ use super::job::Backend;
 use super::mac::Mac;
 use super::order::Order;
 use super::variables::{self, Variables};
+use super::{Problem, Result};
 
 /// An object on the controller. Names are unique only inside an organization.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -23,10 +24,25 @@ pub struct Named {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Action {
-    Template { template: Named, credentials: Vec<Named> },
-    Workflow { workflow: Named },
-    Playbook { path: PathBuf, directory: PathBuf },
-    Command { argv: Vec<String>, directory: PathBuf },
+    Template {
+        template: Named,
+        credentials: Vec<Named>,
+    },
+    Workflow {
+        workflow: Named,
+    },
+    Playbook {
+        path: PathBuf,
+        directory: PathBuf,
+    },
+    Command {
+        argv: Vec<String>,
+        directory: PathBuf,
+    },
+    /// With no states, the highstate.
+    SaltStates {
+        states: Vec<String>,
+    },
 }
 
 impl Action {
@@ -43,6 +59,7 @@ impl Action {
         match self {
             Self::Template { .. } | Self::Workflow { .. } => Backend::Awx,
             Self::Playbook { .. } | Self::Command { .. } => Backend::Local,
+            Self::SaltStates { .. } => Backend::Salt,
         }
     }
 }
@@ -58,6 +75,8 @@ impl fmt::Display for Action {
             Self::Template { template, .. } => write!(f, "{} [{}]", template.name, self.credential_names().join(", ")),
             Self::Workflow { workflow } => write!(f, "workflow {}", workflow.name),
             Self::Playbook { path, .. } => write!(f, "playbook {}", file_name(path)),
+            Self::SaltStates { states } if states.is_empty() => f.write_str("highstate"),
+            Self::SaltStates { states } => write!(f, "state {}", states.join(", ")),
             // Arguments are left out: they are where people put secrets.
             Self::Command { argv, .. } => write!(f, "command {}", file_name(Path::new(argv.first().map_or("", |p| p)))),
         }
@@ -68,7 +87,8 @@ impl fmt::Display for Action {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
     pub action: Action,
-    pub inventory: InventoryRef,
+    /// Where the temporary host goes, if the backend needs one.
+    pub inventory: Option<InventoryRef>,
     pub extra_vars: Variables,
     pub timeout: Duration,
     /// The controller that the names belong to.
@@ -80,9 +100,18 @@ pub struct Recipe {
     pub logins: Logins<String>,
 }
 
+impl Recipe {
+    pub fn require_inventory(&self) -> Result<&InventoryRef> {
+        self.inventory.as_ref().ok_or_else(|| Problem::invalid(format!("{} has no inventory", self.action)))
+    }
+}
+
 impl fmt::Display for Recipe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "add to {} → {} → remove", self.inventory.name, self.action)
+        match &self.inventory {
+            Some(inventory) => write!(f, "add to {inventory} → {} → remove", self.action),
+            None => self.action.fmt(f),
+        }
     }
 }
 
@@ -91,7 +120,11 @@ pub struct Plan {
     pub server_type: String,
     pub recipe: Recipe,
     pub host_name: String,
-    pub address: Address,
+    /// None for a machine that its backend reaches by name.
+    pub address: Option<Address>,
+    /// The key that was approved under that name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
     pub mac: Option<Mac>,
     pub ssh_host_keys: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -104,6 +137,10 @@ pub struct Plan {
 impl Plan {
     pub fn backend(&self) -> Backend {
         self.recipe.action.backend()
+    }
+
+    pub fn require_address(&self) -> Result<&Address> {
+        self.address.as_ref().ok_or_else(|| Problem::refused("this request has no address to provision"))
     }
 
     /// What a local job calls its machine.
@@ -125,7 +162,8 @@ impl Plan {
     pub fn variables(&self) -> Variables {
         let mut all = self.recipe.extra_vars.clone();
         all.insert(variables::SERVER_TYPE.into(), self.server_type.clone().into());
-        all.insert(variables::IP_ADDRESS.into(), self.address.to_string().into());
+        let Some(address) = &self.address else { return all };
+        all.insert(variables::IP_ADDRESS.into(), address.to_string().into());
         all.insert(variables::MAC_ADDRESS.into(), self.mac.as_ref().map(Mac::to_string).unwrap_or_default().into());
         all
     }

@@ -17,6 +17,10 @@ pub enum WarningCode {
     SeenBefore,
     UnknownType,
     MissingType,
+    /// Another key or certificate holds its name.
+    NameTaken,
+    /// Its gate will refuse it, or did.
+    CannotPass,
 }
 
 impl WarningCode {
@@ -31,6 +35,8 @@ impl WarningCode {
             Self::SeenBefore => "seen before",
             Self::UnknownType => "unknown type",
             Self::MissingType => "no type",
+            Self::NameTaken => "conflict",
+            Self::CannotPass => "cannot pass",
         }
     }
 
@@ -92,8 +98,12 @@ pub fn from_neighbour(call: &Callback, other: &Callback) -> Option<Warning> {
     }
     // Leases get reused, so an address alone identifies a machine only when a MAC is missing.
     let same_machine = same_mac || (same_address && (call.claims.mac.is_none() || other.claims.mac.is_none()));
-    let outcome = if state == State::Done { "was provisioned".to_owned() } else { format!("ended {state}") };
-    same_machine.then(|| Warning::new(WarningCode::SeenBefore, format!("called before as {id}, which {outcome}")))
+    same_machine.then(|| seen_before(other))
+}
+
+pub fn seen_before(Callback { id, state, .. }: &Callback) -> Warning {
+    let outcome = if *state == State::Done { "was provisioned".to_owned() } else { format!("ended {state}") };
+    Warning::new(WarningCode::SeenBefore, format!("called before as {id}, which {outcome}"))
 }
 
 /// Keeps the first warning of each kind. Returns whether this one was new.

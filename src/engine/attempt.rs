@@ -48,7 +48,7 @@ impl Engine {
         Ok(true)
     }
 
-    async fn read_attempt(&self, marker: &Marker) -> Result<Attempt> {
+    pub(super) async fn read_attempt(&self, marker: &Marker) -> Result<Attempt> {
         let marker = marker.clone();
         self.store.read(move |db| db.attempt(&marker)).await
     }

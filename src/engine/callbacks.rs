@@ -11,7 +11,7 @@ use crate::domain::attempt::{Cause, Pause};
 use crate::domain::audit::AuditEntry;
 use crate::domain::callback::{Callback, CallbackId, State};
 use crate::domain::job::Backend;
-use crate::protocol::{CallbackDetail, CallbackRow, Page, Window};
+use crate::protocol::{CallbackDetail, CallbackRow, Cursor, FROM_THE_TOP, Page, Window};
 use crate::store::Db;
 
 const OPEN: [State; 3] = [State::Pending, State::Queued, State::Running];
@@ -61,12 +61,9 @@ impl Context {
 
     fn row(&self, db: &Db, callback: Callback) -> Result<CallbackRow> {
         let types = &self.setup.config.types;
-        let proposed = || Some(&types.find(callback.claims.server_type.as_ref()?)?.recipe);
-        let plan = match callback.plan() {
-            Some(plan) => Some(plan.recipe.to_string()),
-            None if callback.source.is_gate() => callback.consequence.clone(),
-            None => proposed().filter(|_| callback.state == State::Pending).map(ToString::to_string),
-        };
+        let proposed = types.proposed(&callback).filter(|_| callback.state == State::Pending);
+        let plan = callback.steps(callback.plan().map(|plan| &plan.recipe).or(proposed.map(|known| &known.recipe)));
+        let server_type = callback.server_type().or(proposed.map(|known| known.name.as_str()));
         Ok(CallbackRow {
             id: callback.id,
             source: callback.source,
@@ -76,7 +73,7 @@ impl Context {
             } else {
                 callback.reason.clone()
             },
-            server_type: callback.server_type().map(|name| types.canonical(name).to_owned()),
+            server_type: server_type.map(|name| types.canonical(name).to_owned()),
             ip: callback.address(),
             ip_claimed: !callback.claims.addresses.is_empty(),
             warnings: callback.warnings.iter().cloned().chain(types.warning_for(&callback)).collect(),
@@ -86,6 +83,8 @@ impl Context {
             via: callback.evidence.via,
             host_name: callback.host_name,
             reported_name: callback.claims.hostname,
+            fingerprint: callback.claims.fingerprint,
+            details: callback.claims.details,
             jobs: callback.jobs,
             token: callback.evidence.token,
             calls: callback.evidence.calls,
@@ -102,6 +101,10 @@ impl Context {
     fn rows(&self, db: &Db, callbacks: Vec<Callback>) -> Result<Vec<CallbackRow>> {
         callbacks.into_iter().map(|callback| self.row(db, callback)).collect()
     }
+}
+
+fn row_id(cursor: Cursor) -> Option<u64> {
+    cursor.try_into().ok()
 }
 
 fn open_callbacks(db: &Db, most_of_each: usize) -> Result<Vec<Callback>> {
@@ -128,7 +131,7 @@ impl Engine {
 
     pub(super) async fn list_callbacks(&self, window: Window) -> Result<Page<CallbackRow>> {
         if !self.is_in_charge()
-            && matches!(window, Window::Open | Window::Newest { .. } | Window::Older { cursor: u64::MAX, .. })
+            && matches!(window, Window::Open | Window::Newest { .. } | Window::Older { cursor: FROM_THE_TOP, .. })
         {
             self.glance_at_gates().await;
         }
@@ -139,13 +142,13 @@ impl Engine {
                 next = found
                     .last()
                     .filter(|_| found.len() == limit.min(LARGEST_PAGE))
-                    .map(|last| last.id.0.unsigned_abs());
+                    .map(|last| last.id.0.unsigned_abs().into());
                 Ok::<_, crate::domain::Problem>(found)
             };
             let mut callbacks = match window {
                 Window::Open => open_callbacks(db, usize::MAX)?,
                 Window::Newest { limit } => [page(None, limit)?, open_callbacks(db, limit.min(LARGEST_PAGE))?].concat(),
-                Window::Older { cursor, limit } => page(Some(cursor), limit)?,
+                Window::Older { cursor, limit } => page(row_id(cursor), limit)?,
                 Window::Changed { since, limit } => {
                     let (changed, reached) = db.callbacks_changed_after(since, limit.min(LARGEST_PAGE))?;
                     revision = reached;
@@ -186,10 +189,11 @@ impl Engine {
                     }
                     Window::Open => (None, 0),
                     Window::Newest { limit } => (None, limit.min(LARGEST_PAGE)),
-                    Window::Older { cursor, limit } => (Some(cursor), limit.min(LARGEST_PAGE)),
+                    Window::Older { cursor, limit } => (row_id(cursor), limit.min(LARGEST_PAGE)),
                 };
                 let rows = db.audit_before(cursor, limit)?;
-                Ok(Page { next: last_id(&rows).filter(|_| rows.len() == limit), revision: db.last_audit_id()?, rows })
+                let next = last_id(&rows).filter(|_| rows.len() == limit).map(Cursor::from);
+                Ok(Page { next, revision: db.last_audit_id()?, rows })
             })
             .await
     }

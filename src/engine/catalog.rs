@@ -29,8 +29,9 @@ pub struct Caches {
 
 async fn check_type(setup: &Setup, server_type: &ServerType) -> Result<Vec<Finding>> {
     let (recipe, backend) = (&server_type.recipe, server_type.recipe.action.backend());
-    let inventory = setup.inventory(backend)?.diagnose(&recipe.inventory).await;
     let mut findings = setup.runner(backend)?.diagnose(recipe).await;
+    let Some(inventory) = &recipe.inventory else { return Ok(findings) };
+    let inventory = setup.inventory(backend)?.diagnose(inventory).await;
     // A missing inventory fails both checks in the same words.
     findings.retain(|finding| finding.message != inventory.message);
     findings.insert(0, inventory);
@@ -53,7 +54,8 @@ impl Engine {
             provisioning: ours.iter().any(|ours| ours.may_be(&summary.inventory)),
             summary,
         };
-        let lists = join_all(setup.backends().map(|backend| self.inventories_of(&setup, backend, fresh))).await;
+        let lists =
+            join_all(setup.backends_with_hosts().map(|backend| self.inventories_of(&setup, backend, fresh))).await;
         lists.into_iter().map(|list| Ok(list?.into_iter().map(row).collect())).collect()
     }
 
@@ -90,7 +92,7 @@ impl Engine {
             _ => vec![text.to_owned()],
         };
         let search = async |backend| setup.inventory(backend)?.search(&spellings).await;
-        Ok(join_all(setup.backends().map(search)).await.into_iter().collect())
+        Ok(join_all(setup.backends_with_hosts().map(search)).await.into_iter().collect())
     }
 
     async fn type_row(&self, setup: &Setup, server_type: &ServerType, fresh: bool) -> Result<TypeRow> {
@@ -101,7 +103,7 @@ impl Engine {
             aliases: server_type.aliases.clone(),
             backend: recipe.action.backend(),
             action: recipe.action.to_string(),
-            inventory: recipe.inventory.name.clone(),
+            inventory: recipe.inventory.as_ref().map(ToString::to_string).unwrap_or_default(),
             auto_approve: server_type.auto_approve.iter().map(ToString::to_string).collect(),
             timeout: humantime::format_duration(recipe.timeout).to_string(),
             paused: pauses.into_iter().rfind(|pause| pause.covers(&name)),
@@ -130,11 +132,12 @@ impl Engine {
         for inventory in setup.config.provisioning_inventories().iter().filter(|_| controller_works) {
             let mut finding = setup.inventory(inventory.backend)?.diagnose(inventory).await;
             // With no type using it, only the Cleanup view misses it.
-            if setup.config.types.iter().all(|server_type| !server_type.recipe.inventory.may_be(inventory)) {
+            if !setup.config.types.inventories().any(|used| used.may_be(inventory)) {
                 finding.status = finding.status.min(Level::Warning);
             }
             findings.push(finding);
         }
+        findings.extend(join_all(setup.gates().iter().map(|gate| gate.diagnose())).await.concat());
         for server_type in setup.config.types.iter() {
             let (name, backend) = (&server_type.name, server_type.recipe.action.backend());
             if backend == Backend::Awx && !controller_works {

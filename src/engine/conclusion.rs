@@ -62,16 +62,18 @@ pub fn conclude(db: &Db, config: &Config, marker: &Marker, ending: Ending) -> Re
     };
     // A failed host stays for inspection, unless no job ever ran on it.
     let never_ran = attempt.step == Step::Finished && attempt.job.is_none();
-    if verdict == Verdict::Done || (never_ran && attempt.may_have_host) {
-        db.add_duty(&RemovalDuty::of(&attempt, now))?;
+    let is_done_with_host = verdict == Verdict::Done || (never_ran && attempt.may_have_host);
+    let duty = RemovalDuty::of(&attempt, now);
+    if let (Some(duty), true) = (&duty, is_done_with_host) {
+        db.add_duty(duty)?;
         callback.cleanup = Some(Cleanup::Pending);
-    } else if attempt.may_have_host || attempt.retries_so_far() > 0 {
+    } else if duty.is_some() && (attempt.may_have_host || attempt.retries_so_far() > 0) {
         callback.cleanup = Some(Cleanup::Kept);
     }
     let (retries, mut braked) = (attempt.retries_so_far(), false);
     match verdict {
         Verdict::Done => {
-            callback.move_to(State::Done, Some("cleanup pending".into()), now)?;
+            callback.move_to(State::Done, duty.map(|_| "cleanup pending".into()), now)?;
             remove_hosts_left_elsewhere(db, &attempt, now)?;
             db.end_failure_streak(&attempt.plan.server_type)?;
             db.chronicle(ENGINE, Deed::Done, &callback, &format!("provisioned as {}", attempt.plan.server_type))?;
@@ -114,13 +116,13 @@ pub fn conclude(db: &Db, config: &Config, marker: &Marker, ending: Ending) -> Re
 
 /// A run that failed as another type kept its host for inspection, maybe in another inventory. That need is over.
 fn remove_hosts_left_elsewhere(db: &Db, done: &Attempt, now: Timestamp) -> Result<()> {
-    let mut seen = vec![done.plan.recipe.inventory.clone()];
+    let mut seen = Vec::from_iter(done.plan.recipe.inventory.clone());
     for earlier in db.attempts_of(done.callback)?.iter().rev().filter(|earlier| earlier.may_have_host) {
-        let inventory = &earlier.plan.recipe.inventory;
-        if !seen.iter().any(|known| known.may_be(inventory)) {
-            seen.push(inventory.clone());
+        let Some(duty) = RemovalDuty::of(earlier, now) else { continue };
+        if !seen.iter().any(|known| known.may_be(&duty.inventory)) {
+            seen.push(duty.inventory.clone());
             if earlier.job.is_some() && (earlier.result.is_some() || earlier.canceled_by.is_some()) {
-                db.add_duty(&RemovalDuty::of(earlier, now))?;
+                db.add_duty(&duty)?;
             }
         }
     }

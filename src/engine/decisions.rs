@@ -43,6 +43,7 @@ pub(super) fn enqueue(
 ) -> Result<()> {
     let now = Timestamp::now();
     callback.move_to(State::Queued, None, now)?;
+    callback.deciding = None;
     let deed = if cause == Cause::Relaunch { Deed::Relaunch } else { Deed::Approve };
     db.chronicle(by, deed, callback, &format!("as {}: {reason}", plan.server_type))?;
     callback.decision =
@@ -59,6 +60,15 @@ pub(super) fn plan_for(config: &Config, callback: &Callback, chosen: Option<&str
     let name = chosen.or(callback.server_type()).ok_or_else(|| Problem::refused("the call names no type"));
     let server_type = name.and_then(|name| config.types.require(name));
     server_type.map_err(|problem| problem.about("choose its type (t in a dialog, or --type)"))?.plan_for(callback)
+}
+
+/// At a gate, an approval needs no type: letting the machine in may be all that there is to do.
+pub(super) fn plan_if_any(config: &Config, callback: &Callback, chosen: Option<&str>) -> Result<Option<Plan>> {
+    if !callback.source.is_gate() || callback.plan().is_some() {
+        return plan_for(config, callback, chosen).map(Some);
+    }
+    let chosen = chosen.map(|name| config.types.require(name)).transpose()?;
+    chosen.or_else(|| config.types.proposed(callback)).map(|server_type| server_type.plan_for(callback)).transpose()
 }
 
 fn seen(plan: Option<&Plan>, warnings: &[Warning]) -> Seen {
@@ -94,15 +104,15 @@ impl Engine {
             reason += &format!(" (accepting {})", joined(callback.warnings.iter().map(|warning| warning.code), ", "));
         }
         if callback.source.is_gate() {
-            if ask.server_type.is_some() {
-                return Err(Problem::refused(
-                    "its workflow decides what runs, so no type can be chosen; approve it as it is",
-                ));
+            if ask.server_type.is_some() && !callback.source.takes_type() {
+                let why = format!("{} decides what runs, so no type can be chosen", callback.source);
+                return Err(Problem::refused(format!("{why}; approve it as it is")));
             }
             callback.require_pending()?;
-            require_as_seen(ask.seen.as_ref(), None, &callback)?;
+            let plan = plan_if_any(&setup.config, &callback, ask.server_type.as_deref())?;
+            require_as_seen(ask.seen.as_ref(), plan.as_ref(), &callback)?;
             require_accepted(&callback, ask.force)?;
-            self.decide_at_gate(&callback, true, by, reason).await?;
+            self.decide_at_gate(&callback, Decision { approved: true, by, at: Timestamp::now(), reason, plan }).await?;
         } else {
             self.store
                 .write(move |db| {
@@ -123,7 +133,8 @@ impl Engine {
         let (callback, reason) = (self.store.read(move |db| db.callback(id)).await?, recorded_reason(reason));
         callback.require_pending()?;
         if callback.source.is_gate() {
-            self.decide_at_gate(&callback, false, by, reason).await?;
+            let denial = Decision { approved: false, by, at: Timestamp::now(), reason, plan: None };
+            self.decide_at_gate(&callback, denial).await?;
         } else {
             self.store.write(move |db| close_by_decision(db, id, false, &by, &reason)).await?;
         }
@@ -156,8 +167,7 @@ impl Engine {
             notes: Vec::new(),
             seen: seen(None, &callback.warnings),
         };
-        if !callback.source.is_gate() {
-            let plan = plan_for(&setup.config, &callback, ask.server_type.as_deref())?;
+        if let Some(plan) = plan_if_any(&setup.config, &callback, ask.server_type.as_deref())? {
             intent.inputs = JobInputs {
                 limit: plan.host_name.clone(),
                 credentials: plan.recipe.action.credential_names(),
@@ -172,7 +182,10 @@ impl Engine {
                 pauses.iter().filter(|pause| pause.holds(&plan.server_type, callback.state != State::Pending));
             intent.notes.extend(holding.map(|pause| format!("it will wait: {pause}")));
             intent.inputs.variables = variables::redacted(intent.inputs.variables);
-            (intent.plan, intent.seen) = (plan.recipe.to_string(), seen(Some(&plan), &callback.warnings));
+            // A relaunch does not pass the gate again.
+            let steps = callback.steps(Some(&plan.recipe)).filter(|_| callback.state == State::Pending);
+            intent.plan = steps.unwrap_or_else(|| plan.recipe.to_string());
+            intent.seen = seen(Some(&plan), &callback.warnings);
             intent.server_type = Some(plan.server_type);
         }
         Ok(intent)
@@ -181,12 +194,12 @@ impl Engine {
     /// Runs the launch's own check, which changes nothing, and looks for a host that is in the way.
     async fn add_backend_notes(&self, callback: &Callback, plan: &Plan, intent: &mut Intent) -> Result<()> {
         let (setup, id, names) = (self.setup(), callback.id, [plan.host_name.clone()]);
-        let (runner, inventory) = (setup.runner(plan.backend())?, setup.inventory(plan.backend())?);
-        let unused = Marker::from_random(0);
-        let (checked, hosts) = tokio::join!(
-            runner.check(plan, &unused),
-            inventory.records(&plan.recipe.inventory, Selection::Names(&names))
-        );
+        let (runner, unused) = (setup.runner(plan.backend())?, Marker::from_random(0));
+        let namesakes = async {
+            let Some(place) = &plan.recipe.inventory else { return Ok(Vec::new()) };
+            setup.inventory(plan.backend())?.records(place, Selection::Names(&names)).await
+        };
+        let (checked, hosts) = tokio::join!(runner.check(plan, &unused), namesakes);
         match checked {
             Ok(checked) => intent.inputs.credentials = checked.inputs.credentials,
             Err(problem) if problem.is_passing() => intent.notes.push(format!("it will wait: {problem}")),
@@ -194,9 +207,8 @@ impl Engine {
         }
         let attempts = self.store.read(move |db| db.attempts_of(id)).await?;
         if hosts?.iter().any(|host| !attempts.iter().any(|attempt| host.bears(&attempt.marker))) {
-            intent
-                .notes
-                .push(format!("{} already holds a host of this name, which will be replaced", plan.recipe.inventory));
+            let place = plan.recipe.require_inventory()?;
+            intent.notes.push(format!("{place} already holds a host of this name, which will be replaced"));
         }
         Ok(())
     }
@@ -213,6 +225,7 @@ pub(super) fn close_by_decision(db: &Db, id: CallbackId, approved: bool, by: &st
         callback.move_to(State::Denied, Some(format!("by {by}: {reason}")), now)?;
     }
     callback.decision = Some(Decision { approved, by: by.into(), at: now, reason: reason.into(), plan: None });
+    callback.deciding = None;
     db.chronicle(by, if approved { Deed::Approve } else { Deed::Deny }, &callback, reason)?;
     db.save_callback(&callback)
 }

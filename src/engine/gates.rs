@@ -1,52 +1,100 @@
-//! Mirroring outside systems' queues in ours, and passing decisions back.
+//! Mirroring outside systems' queues in ours.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use jiff::Timestamp;
 
 use super::Engine;
 use super::admission::open_record;
-use super::decisions::close_by_decision;
-use super::housekeeping::expire;
-use crate::backends::{Gate, GateState};
+use super::setup::Setup;
+use crate::backends::{Gate, GateState, Voucher, Waiting};
 use crate::domain::audit::Deed;
-use crate::domain::callback::{Callback, CallbackId, Evidence, State, host_name};
-use crate::domain::{Problem, Result};
+use crate::domain::callback::{Callback, Evidence, Source, State, host_name};
+use crate::domain::text::{brief, elapsed};
+use crate::domain::{Problem, Result, warning};
+use crate::store::Db;
 
-const GATE_POLL: Duration = Duration::from_secs(8);
 /// The first screen's requests go first.
 const FIRST_POLL_AFTER: Duration = Duration::from_secs(1);
-const OUTSIDE: &str = "decided outside hostgate";
-const GLANCE: Duration = Duration::from_secs(2);
+const WHILE_NOT_SET_UP: Duration = Duration::from_secs(4);
+/// No gate takes this long to act, so a decision that it has not acted on by then never reached it.
+const DECIDING_FOR: Duration = Duration::from_secs(120);
+
+/// `earlier` is the last record of this same request, which has ended.
+fn record_arrival(db: &Db, setup: &Setup, mut new: Callback, item: Waiting, earlier: Option<Callback>) -> Result<()> {
+    if db.latest_with_key(&new.key)?.map(|latest| latest.id) != earlier.as_ref().map(|earlier| earlier.id) {
+        return Ok(());
+    }
+    match item.job.map(|job| setup.attempt_behind(db, job)).transpose()?.flatten() {
+        // A step of a workflow that we launched is the same machine, not a clone of it.
+        Some(ours) => {
+            new.previous = Some(ours.callback);
+            db.insert_callback(&mut new)?;
+        }
+        None => open_record(db, &mut new, |new| {
+            new.previous = earlier.as_ref().map(|earlier| earlier.id).or(new.previous);
+            let decided_before = earlier.iter().filter(|earlier| earlier.state != State::Expired);
+            for found in item.warnings.into_iter().chain(decided_before.map(warning::seen_before)) {
+                warning::add(&mut new.warnings, found);
+            }
+        })?,
+    }
+    let voucher = match item.voucher {
+        Voucher::None(why) => Err(why),
+        Voucher::SingleUse { id, why } => match db.spend(new.source, &id, new.id)? {
+            Some(first) => Err(format!("its token was already used, by callback {first}")),
+            None if new.warnings.is_empty() => Ok(why),
+            None => Err("its token is good, but it has warnings".into()),
+        },
+    };
+    new.evidence.auto_approval = match &voucher {
+        Ok(why) => format!("a running engine approves it: {why}"),
+        Err(why) => format!("not approved automatically: {why}"),
+    };
+    new.evidence.voucher = voucher.ok();
+    db.save_callback(&new)?;
+    db.chronicle(&new.source.to_string(), Deed::Call, &new, new.claims.fingerprint.as_ref().unwrap_or(&new.key))
+}
 
 impl Engine {
-    pub(super) async fn watch_gates(self: Arc<Self>) {
+    pub(super) async fn watch_gate(self: Arc<Self>, source: Source) {
         tokio::time::sleep(FIRST_POLL_AFTER).await;
         loop {
+            let setup = self.setup();
+            let gate = setup.gate(source).ok();
             // While the controller is down, the job watcher alone keeps trying, and reports it.
-            if self.controller_is_answering() {
-                self.mirror_gates().await;
-            }
-            tokio::time::sleep(GATE_POLL).await;
+            let mirrored = match gate.filter(|_| source != Source::AwxApproval || self.controller_is_answering()) {
+                Some(gate) => async { self.mirror(gate).await.and(self.approve_vouched(source).await) }.await,
+                None => Ok(()),
+            };
+            self.report_gate(source, mirrored);
+            tokio::time::sleep(gate.map_or(WHILE_NOT_SET_UP, |gate| gate.pace().poll_every)).await;
         }
     }
 
-    /// For a command with no engine behind it, which must not hang on a controller that is down.
+    /// For a command with no engine behind it, which must not hang on a system that is down.
     pub(super) async fn glance_at_gates(&self) {
-        let _ = tokio::time::timeout(GLANCE, self.mirror_gates()).await;
-    }
-
-    async fn mirror_gates(&self) {
         let setup = self.setup();
-        for gate in setup.gates() {
-            if let Err(problem) = self.mirror(gate, &setup.config.cleanup.prefix).await {
-                tracing::warn!(source = %gate.source(), %problem, "cannot read what waits at a gate");
-            }
-        }
+        let glance = async |gate: &dyn Gate| {
+            let patience = gate.pace().patience;
+            let slow = |_| Err(Problem::unavailable(format!("it was not read to its end in {}", brief(patience))));
+            self.report_gate(
+                gate.source(),
+                tokio::time::timeout(patience, self.mirror(gate)).await.unwrap_or_else(slow),
+            );
+        };
+        join_all(setup.gates().into_iter().map(glance)).await;
     }
 
-    async fn mirror(&self, gate: &dyn Gate, prefix: &str) -> Result<()> {
+    fn report_gate(&self, source: Source, mirrored: Result<()>) {
+        let alert = mirrored.err().map(|problem| format!("{source} requests may be missing: {problem}"));
+        self.report(source.into(), alert);
+    }
+
+    async fn mirror(&self, gate: &dyn Gate) -> Result<()> {
         let source = gate.source();
         let known = self.store.read(move |db| db.pending_at_gate(source)).await?;
         let waiting = gate.waiting().await?;
@@ -58,85 +106,37 @@ impl Engine {
             }
             result => result,
         };
-        for key in waiting.iter().filter(|key| known.iter().all(|callback| callback.key != **key)) {
-            skip_if_lasting(self.mirror_arrival(gate, key, prefix).await)?;
+        let known_keys: HashSet<&String> = known.iter().map(|callback| &callback.key).collect();
+        for key in waiting.iter().filter(|key| !known_keys.contains(key)) {
+            skip_if_lasting(self.mirror_arrival(gate, key).await)?;
         }
-        for callback in known.iter().filter(|callback| !waiting.contains(&callback.key)) {
-            let _one_at_a_time = self.gate_decisions.lock().await;
-            let recorded =
-                async { self.record_gate_state(callback.id, gate.state(&callback.key).await?, OUTSIDE.into()).await };
-            skip_if_lasting(recorded.await)?;
+        let waiting: HashSet<String> = waiting.into_iter().collect();
+        for callback in &known {
+            let is_stale = |since| elapsed(since, Timestamp::now()) > DECIDING_FOR;
+            if !waiting.contains(&callback.key) {
+                skip_if_lasting(self.mirror_departure(gate, callback).await)?;
+            } else if let Some(lost) = callback.deciding.clone().filter(|decision| is_stale(decision.at)) {
+                self.withdraw(callback.id, lost).await?;
+            }
         }
         Ok(())
     }
 
-    async fn mirror_arrival(&self, gate: &dyn Gate, key: &str, prefix: &str) -> Result<()> {
-        let (source, item, setup) = (gate.source(), gate.describe(key).await?, self.setup());
-        let name =
-            item.claims.addresses.first().map_or(item.name, |ip| host_name(prefix, item.claims.mac.as_ref(), *ip));
-        let auto_approval = "not approved automatically: only a person passes this gate".into();
-        let evidence = Evidence { auto_approval, ..Evidence::first_seen_at(Timestamp::now()) };
-        let mut callback = Callback::pending(source, key.into(), item.claims, evidence, name);
-        callback.consequence = Some(item.consequence);
-        self.store
-            .write(move |db| {
-                if db.latest_with_key(&callback.key)?.is_some() {
-                    return Ok(());
-                }
-                match item.job.map(|job| setup.attempt_behind(db, job)).transpose()?.flatten() {
-                    // A step of a workflow that we launched is the same machine, not a clone of it.
-                    Some(ours) => {
-                        callback.previous = Some(ours.callback);
-                        db.insert_callback(&mut callback)?;
-                    }
-                    None => open_record(db, &mut callback, |_| {})?,
-                }
-                db.chronicle(&source.to_string(), Deed::Call, &callback, &callback.key)
-            })
-            .await
-    }
-
-    async fn record_gate_state(&self, id: CallbackId, state: GateState, reason: String) -> Result<()> {
-        self.persist(move |db| match state {
-            _ if db.callback(id)?.state != State::Pending => Ok(()),
-            GateState::Waiting => Ok(()),
-            GateState::Approved { by } => close_by_decision(db, id, true, &by, &reason),
-            GateState::Denied { by } => close_by_decision(db, id, false, &by, &reason),
-            GateState::Gone(why) => expire(db, db.callback(id)?, why),
-        })
-        .await
-    }
-
-    /// Tells the gate, and believes only what it reads back.
-    pub(super) async fn decide_at_gate(
-        &self,
-        callback: &Callback,
-        approve: bool,
-        by: String,
-        reason: String,
-    ) -> Result<()> {
-        let (setup, id) = (self.setup(), callback.id);
-        let gate = setup.gate(callback.source)?;
-        // Otherwise the mirror could record our own decision as one made outside.
-        let _one_at_a_time = self.gate_decisions.lock().await;
-        self.store.read(move |db| db.callback(id)?.require_pending()).await?;
-        let told = gate.decide(&callback.key, approve).await;
-        // A lost reply may hide a decision that was taken.
-        let may_be_ours = told.as_ref().map_or_else(Problem::is_passing, |taken| *taken);
-        match gate.state(&callback.key).await? {
-            GateState::Approved { .. } if approve && may_be_ours => {
-                self.record_gate_state(id, GateState::Approved { by }, reason).await
-            }
-            GateState::Denied { .. } if !approve && may_be_ours => {
-                self.record_gate_state(id, GateState::Denied { by }, reason).await
-            }
-            GateState::Waiting => {
-                Err(told.err().unwrap_or_else(|| Problem::refused("the decision did not take; try again")))
-            }
-            other => {
-                self.record_gate_state(id, other, OUTSIDE.into()).await?;
-                self.store.read(move |db| db.callback(id)?.require_pending()).await
-            }
+    async fn mirror_arrival(&self, gate: &dyn Gate, key: &str) -> Result<()> {
+        let (setup, owned) = (self.setup(), key.to_owned());
+        let earlier = self.store.read(move |db| db.latest_with_key(&owned)).await?;
+        // The list may be older than the decision that ended that record.
+        if let Some(earlier) = &earlier
+            && (earlier.state == State::Pending || gate.state(key).await? != GateState::Waiting)
+        {
+            return Ok(());
         }
+        let item = gate.describe(key).await?;
+        let temporary = |ip: &_| host_name(&setup.config.cleanup.prefix, item.claims.mac.as_ref(), *ip);
+        let name = item.claims.addresses.first().map_or_else(|| item.name.clone(), temporary);
+        let evidence = Evidence::first_seen_at(Timestamp::now());
+        let mut new = Callback::pending(gate.source(), key.into(), item.claims.clone(), evidence, name);
+        new.consequence = Some(item.consequence.clone());
+        self.store.write(move |db| record_arrival(db, &setup, new, item, earlier)).await
     }
 }

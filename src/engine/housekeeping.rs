@@ -126,11 +126,13 @@ impl Engine {
                 dropped += count;
             }
         }
-        if let Some(keep) = setup.config.retention.logs
-            && setup.local.drop_jobs_before(earlier(now, keep)).await? > 0
-        {
-            self.update_board(|board| board.forget(crate::domain::job::Backend::Local));
-            self.wake.local.notify_one();
+        for backend in setup.backends() {
+            if let Some(keep) = setup.config.retention.logs
+                && setup.runner(backend)?.drop_before(earlier(now, keep)).await? > 0
+            {
+                self.update_board(|board| board.forget(backend));
+                self.wake.watcher(backend).notify_one();
+            }
         }
         if dropped > 0 {
             tracing::info!(dropped, "dropped old records");

@@ -2,6 +2,7 @@
 
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
+use strum::EnumCount;
 
 use super::Engine;
 use super::setup::Setup;
@@ -9,7 +10,7 @@ use crate::backends::FEWEST_RECENT_JOBS;
 use crate::domain::Result;
 use crate::domain::attempt::Attempt;
 use crate::domain::job::{Backend, Job, JobId};
-use crate::protocol::{JobRow, ListJobs, Page, Window};
+use crate::protocol::{Cursor, FROM_THE_TOP, JobRow, ListJobs, Page, Window};
 use crate::store::Db;
 
 /// The controller takes about a second for this many rows.
@@ -17,22 +18,22 @@ const LARGEST_PAGE: usize = 100;
 
 /// How far back each backend's jobs have been read, packed into a page's one cursor.
 #[derive(Clone, Copy)]
-struct Depths([u32; 2]);
+struct Depths([u32; Backend::COUNT]);
 
 impl Depths {
     const TOP: u32 = u32::MAX;
     const EXHAUSTED: u32 = 0;
 
-    fn unpack(cursor: u64) -> Self {
-        Self([(cursor >> 32) as u32, cursor as u32])
+    fn unpack(cursor: Cursor) -> Self {
+        Self(std::array::from_fn(|at| if cursor == FROM_THE_TOP { Self::TOP } else { (cursor >> (32 * at)) as u32 }))
     }
 
-    fn pack(self) -> Option<u64> {
-        Some(u64::from(self.0[0]) << 32 | u64::from(self.0[1])).filter(|cursor| *cursor != 0)
+    fn pack(self) -> Option<Cursor> {
+        Some(self.0.iter().rfold(0, |cursor, depth| cursor << 32 | Cursor::from(*depth))).filter(|cursor| *cursor != 0)
     }
 
     fn of(&mut self, backend: Backend) -> &mut u32 {
-        &mut self.0[usize::from(backend == Backend::Local)]
+        &mut self.0[backend as usize]
     }
 }
 
@@ -78,7 +79,7 @@ impl Engine {
             try_join_all(setup.backends().map(|backend| self.poll(&setup, backend))).await?;
         }
         let (revision, _) = self.board.lock().revisions();
-        let (mut jobs, mut depths): (Vec<(Job, bool)>, _) = (Vec::new(), Depths([Depths::EXHAUSTED; 2]));
+        let (mut jobs, mut depths): (Vec<(Job, bool)>, _) = (Vec::new(), Depths([Depths::EXHAUSTED; Backend::COUNT]));
         match window {
             Window::Older { cursor, limit } => {
                 let (mut asked, limit) = (Depths::unpack(cursor), limit.min(LARGEST_PAGE));

@@ -1,6 +1,6 @@
 //! Getting an attempt its one job: check, add the host, launch, and find the job again if the reply was lost.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
@@ -11,6 +11,7 @@ use crate::backends::{Added, IfLocked, LaunchFailure, Removal};
 use crate::domain::attempt::{Attempt, Cause, Marker, Step};
 use crate::domain::audit::{Deed, ENGINE};
 use crate::domain::callback::Callback;
+use crate::domain::host::InventoryRef;
 use crate::domain::job::{Job, JobId, Verdict};
 use crate::domain::plan::Plan;
 use crate::domain::text::later;
@@ -20,14 +21,19 @@ use crate::store::Db;
 /// A launch whose reply was lost may still be on its way into the controller.
 const PAUSES_BETWEEN_LOOKS: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(2), Duration::from_secs(4)];
 const BLOCKED_HOST_RETRY: Duration = Duration::from_secs(5);
+const LONGEST_SILENCE: Duration = Duration::from_secs(45);
+const SILENCE_RETRY: Duration = Duration::from_secs(1);
 
 /// Why preparing stopped short of a launch.
 enum Setback {
     Problem(Problem),
     /// An old host of the same name cannot be removed yet.
     HostInTheWay(String),
+    /// The backend cannot get through to the machine.
+    Silent(String),
     Canceled,
-    Paused,
+    /// A pause, or the engine's own end.
+    Held,
 }
 
 impl From<Problem> for Setback {
@@ -37,17 +43,17 @@ impl From<Problem> for Setback {
 }
 
 /// The last moment at which a cancel or a pause can stop the launch. After it, the launch may have been sent.
-fn commit_to_launch(db: &Db, marker: &Marker, host_id: String) -> Result<Result<(), Setback>> {
+fn commit_to_launch(db: &Db, marker: &Marker, host_id: Option<String>) -> Result<Result<(), Setback>> {
     let mut attempt = db.attempt(marker)?;
     let plan = &attempt.plan;
-    if attempt.host_id.replace(host_id.clone()) != Some(host_id) {
-        let place = format!("to {}, at {}", plan.recipe.inventory, plan.address);
+    if std::mem::replace(&mut attempt.host_id, host_id.clone()) != host_id {
+        let place = format!("to {}, at {}", plan.recipe.require_inventory()?, plan.require_address()?);
         db.chronicle(ENGINE, Deed::AddHost, &db.callback(attempt.callback)?, &place)?;
     }
     let verdict = if attempt.canceled_by.is_some() {
         Err(Setback::Canceled)
     } else if db.pauses()?.iter().any(|pause| pause.holds(&plan.server_type, attempt.cause == Cause::Relaunch)) {
-        Err(Setback::Paused)
+        Err(Setback::Held)
     } else {
         (attempt.step, attempt.launched_at) = (Step::Launching, Some(Timestamp::now()));
         Ok(())
@@ -57,9 +63,10 @@ fn commit_to_launch(db: &Db, marker: &Marker, host_id: String) -> Result<Result<
 
 /// What the lost reply would have listed as ignored, as far as the job itself shows it.
 fn misaim(job: &Job, plan: &Plan) -> Option<String> {
-    let field = if job.limit.split(',').next() != Some(&plan.host_name) {
+    let inventories = job.inventory.as_ref().zip(plan.recipe.inventory.as_ref());
+    let field = if job.limit != plan.host_name && job.limit.split(',').next() != Some(&plan.host_name) {
         "limit"
-    } else if job.inventory.as_ref().is_some_and(|used| *used != plan.recipe.inventory.name) {
+    } else if inventories.is_some_and(|(used, ours)| *used != ours.name) {
         "inventory"
     } else {
         return None;
@@ -72,7 +79,8 @@ impl Engine {
         let (why, delay) = match self.try_launch(attempt).await {
             Ok(()) => return Ok(()),
             Err(Setback::Canceled) => return self.end(attempt, Ending::Judged(Verdict::Canceled)).await,
-            Err(Setback::Paused) => (None, Duration::ZERO),
+            Err(Setback::Held) => (None, Duration::ZERO),
+            Err(Setback::Silent(why)) => return self.end(attempt, Ending::Judged(Verdict::Unreachable(why))).await,
             Err(Setback::HostInTheWay(why)) => {
                 (Some(format!("waiting to replace an old host of this name: {why}")), BLOCKED_HOST_RETRY)
             }
@@ -106,7 +114,11 @@ impl Engine {
         }
         setup.require_same_controller(plan.recipe.controller.as_ref())?;
         let checked = setup.runner(plan.backend())?.check(plan, &attempt.marker).await?;
-        let host_id = self.place_host(&setup, attempt).await?;
+        self.await_machine(&setup, attempt).await?;
+        let host_id = match &plan.recipe.inventory {
+            Some(place) => Some(self.place_host(&setup, attempt, place).await?),
+            None => None,
+        };
 
         let marker = attempt.marker.clone();
         self.store.write(move |db| commit_to_launch(db, &marker, host_id)).await??;
@@ -126,8 +138,25 @@ impl Engine {
         Ok(())
     }
 
+    /// A machine that was only just let in may take a while to connect to its backend.
+    async fn await_machine(&self, setup: &Setup, attempt: &Attempt) -> Result<(), Setback> {
+        let (runner, started, id) = (setup.runner(attempt.plan.backend())?, Instant::now(), attempt.callback);
+        loop {
+            let asked = self.closing.run_until_cancelled(runner.silence(&attempt.plan)).await;
+            let Some(why) = asked.ok_or(Setback::Held)?? else { return Ok(()) };
+            if started.elapsed() > LONGEST_SILENCE {
+                return Err(Setback::Silent(format!("unreachable: {why}")));
+            }
+            if self.read_attempt(&attempt.marker).await?.canceled_by.is_some() {
+                return Err(Setback::Canceled);
+            }
+            self.store.write(move |db| db.set_reason(id, format!("waiting: {why}"))).await?;
+            tokio::time::sleep(SILENCE_RETRY).await;
+        }
+    }
+
     /// Makes the temporary host this attempt's own, and returns its id.
-    async fn place_host(&self, setup: &Setup, attempt: &Attempt) -> Result<String, Setback> {
+    async fn place_host(&self, setup: &Setup, attempt: &Attempt, place: &InventoryRef) -> Result<String, Setback> {
         let (plan, marker, id) = (&attempt.plan, attempt.marker.clone(), attempt.callback);
         let inventory = setup.inventory(plan.backend())?;
         let ours = self
@@ -147,22 +176,19 @@ impl Engine {
                 }
                 Added::Taken(_) if replaced => return Err(Setback::HostInTheWay("something keeps adding it".into())),
                 // It may point at another machine, or carry variables that nobody approved.
-                Added::Taken(host) => {
-                    match inventory.remove(&plan.recipe.inventory, &[host], IfLocked::Leave).await?.pop() {
-                        Some(Removal::Held(why)) => return Err(Setback::HostInTheWay(why)),
-                        Some(Removal::Failed(problem)) => return Err(problem.into()),
-                        Some(Removal::Removed) | None => {
-                            replaced = true;
-                            let why = "removed a host of this name that this callback had not added";
-                            self.persist(move |db| db.chronicle(ENGINE, Deed::ReplaceHost, &db.callback(id)?, why))
-                                .await?;
-                        }
+                Added::Taken(host) => match inventory.remove(place, &[host], IfLocked::Leave).await?.pop() {
+                    Some(Removal::Held(why)) => return Err(Setback::HostInTheWay(why)),
+                    Some(Removal::Failed(problem)) => return Err(problem.into()),
+                    Some(Removal::Removed) | None => {
+                        replaced = true;
+                        let why = "removed a host of this name that this callback had not added";
+                        self.persist(move |db| db.chronicle(ENGINE, Deed::ReplaceHost, &db.callback(id)?, why)).await?;
                     }
-                }
+                },
             }
         };
         // An earlier run's duty to remove this host must not take it from this one.
-        let inventory = plan.recipe.inventory.clone();
+        let inventory = place.clone();
         if self.store.read(move |db| db.duties_of(id)).await?.iter().any(|duty| duty.inventory.may_be(&inventory)) {
             self.store.write(move |db| db.drop_duties_of(id, &inventory)).await?;
         }

@@ -11,6 +11,7 @@ mod catalog;
 mod conclusion;
 mod decisions;
 mod door;
+mod gate_decisions;
 mod gates;
 mod housekeeping;
 mod jobs;
@@ -25,6 +26,7 @@ mod setup;
 mod status;
 mod steering;
 mod tokens;
+mod vouching;
 mod watch;
 mod webhook;
 
@@ -35,13 +37,14 @@ pub use admission::Call;
 pub use locks::HomeLock;
 use parking_lot::{Mutex, RwLock};
 pub use status::Surface;
+use strum::{EnumCount, IntoEnumIterator};
 pub use tokens::{Bearer, LoginFailure};
 use tokio::sync::{Notify, watch as channel};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::config::{Config, Home};
-use crate::domain::callback::CallbackId;
+use crate::domain::callback::{CallbackId, Source};
 use crate::domain::job::Backend;
 use crate::domain::text::until_next_second;
 use crate::domain::{Problem, Result};
@@ -69,16 +72,12 @@ enum Charge {
 struct Wakers {
     scheduler: Notify,
     removers: removal::Removers,
-    controller: Arc<Notify>,
-    local: Arc<Notify>,
+    watchers: [Arc<Notify>; Backend::COUNT],
 }
 
 impl Wakers {
-    fn watcher(&self, backend: Backend) -> &Notify {
-        match backend {
-            Backend::Awx => &self.controller,
-            Backend::Local => &self.local,
-        }
+    fn watcher(&self, backend: Backend) -> &Arc<Notify> {
+        &self.watchers[backend as usize]
     }
 }
 
@@ -142,7 +141,7 @@ impl Engine {
     pub async fn take_charge(self: &Arc<Self>, _lock: &HomeLock) {
         self.show_saved_jobs().await;
         self.start_driving(Charge::Everything);
-        self.spawn(self.clone().watch_gates());
+        Source::iter().filter_map(Source::gate).for_each(|gate| self.spawn(self.clone().watch_gate(gate)));
         self.spawn(self.clone().watch_config());
         self.spawn(self.clone().keep_house());
         self.spawn(self.clone().sweep_on_schedule());
@@ -152,8 +151,7 @@ impl Engine {
     /// Keeps the jobs live for a console, and advances nothing.
     pub async fn watch_only(self: &Arc<Self>) {
         self.show_saved_jobs().await;
-        self.spawn(self.clone().watch_jobs(Backend::Local));
-        self.spawn(self.clone().watch_jobs(Backend::Awx));
+        Backend::iter().for_each(|backend| self.spawn(self.clone().watch_jobs(backend)));
     }
 
     /// Sees these callbacks through, and nobody else's.
@@ -164,7 +162,7 @@ impl Engine {
     fn start_driving(self: &Arc<Self>, charge: Charge) {
         *self.charge.lock() = charge;
         self.spawn(self.clone().schedule());
-        for backend in [Backend::Local, Backend::Awx] {
+        for backend in Backend::iter() {
             self.spawn(self.clone().remove_hosts(backend));
             self.spawn(self.clone().watch_jobs(backend));
         }

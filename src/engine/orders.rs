@@ -43,7 +43,8 @@ impl Engine {
             .store
             .write(move |db| {
                 db.insert_callback(&mut callback)?;
-                db.chronicle(&actor.name, Deed::Call, &callback, &format!("{} of {}", callback.source, plan.address))?;
+                let what = format!("{} of {}", callback.source, plan.require_address()?);
+                db.chronicle(&actor.name, Deed::Call, &callback, &what)?;
                 enqueue(db, &mut callback, plan, Cause::Approval, &actor.name, &reason).map(|()| callback.id)
             })
             .await?;

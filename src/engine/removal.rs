@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use strum::EnumCount;
 use tokio::sync::Notify;
 
 use super::setup::Setup;
@@ -33,11 +34,11 @@ struct Remover {
 
 /// Each backend has its own, so that a stalled controller holds up no local clean-up.
 #[derive(Default)]
-pub struct Removers([Remover; 2]);
+pub struct Removers([Remover; Backend::COUNT]);
 
 impl Removers {
     fn of(&self, backend: Backend) -> &Remover {
-        &self.0[usize::from(backend == Backend::Local)]
+        &self.0[backend as usize]
     }
 
     pub fn wake(&self) {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::RwLockUpgradableReadGuard;
+use strum::IntoEnumIterator;
 use tokio_util::sync::CancellationToken;
 
 use super::catalog::Caches;
@@ -10,6 +11,7 @@ use super::locks::Owner;
 use super::{Engine, Wakers};
 use crate::backends::awx::{Awx, Folders};
 use crate::backends::local::Local;
+use crate::backends::salt::Salt;
 use crate::backends::{Gate, Inventory, Runner};
 use crate::config::{Config, Home, file};
 use crate::domain::audit::{Deed, ENGINE};
@@ -21,6 +23,7 @@ pub struct Setup {
     pub config: Config,
     pub awx: Option<Arc<Awx>>,
     pub local: Arc<Local>,
+    salt: Option<Arc<Salt>>,
     pub caches: Caches,
 }
 
@@ -36,8 +39,12 @@ impl Setup {
         let unchanged = old.filter(|old| old.config.awx == config.awx).and_then(|old| old.awx.clone());
         let folders = Folders { config: config.directory.clone(), state: home.state_dir(), scratch: owner.scratch() };
         let awx = unchanged.or_else(|| config.awx.clone().map(|settings| Arc::new(Awx::new(settings, folders))));
-        let local = Local::new(&home.state_dir(), config.secret_variables(), wake.local.clone(), interrupt.clone());
-        Self { config, awx, local: Arc::new(local), caches: Caches::default() }
+        let job_ended = wake.watcher(Backend::Local).clone();
+        let local = Local::new(&home.state_dir(), config.secret_variables(), job_ended, interrupt.clone());
+        let connect = |settings| Arc::new(Salt::new(settings, &config.directory, &home.state_dir()));
+        let unchanged = old.filter(|old| old.config.salt == config.salt).and_then(|old| old.salt.clone());
+        let salt = unchanged.or_else(|| config.salt.clone().map(connect));
+        Self { config, awx, salt, local: Arc::new(local), caches: Caches::default() }
     }
 
     fn controller(&self) -> Result<&Awx> {
@@ -48,14 +55,19 @@ impl Setup {
         self.config.awx.as_ref().map(|awx| awx.url.to_string())
     }
 
-    pub fn backends(&self) -> impl Iterator<Item = Backend> + use<> {
-        self.awx.is_some().then_some(Backend::Awx).into_iter().chain([Backend::Local])
+    pub fn backends(&self) -> impl Iterator<Item = Backend> {
+        Backend::iter().filter(|backend| self.runner(*backend).is_ok())
+    }
+
+    pub fn backends_with_hosts(&self) -> impl Iterator<Item = Backend> {
+        Backend::iter().filter(|backend| self.inventory(*backend).is_ok())
     }
 
     pub fn runner(&self, backend: Backend) -> Result<&dyn Runner> {
         Ok(match backend {
             Backend::Awx => self.controller()?,
             Backend::Local => &*self.local,
+            Backend::Salt => self.salt.as_ref().ok_or_else(|| Problem::refused("the config has no [salt] table"))?,
         })
     }
 
@@ -63,18 +75,22 @@ impl Setup {
         Ok(match backend {
             Backend::Awx => self.controller()?,
             Backend::Local => &*self.local,
+            Backend::Salt => return Err(Problem::invalid("Salt has no inventories")),
         })
     }
 
     pub fn gates(&self) -> Vec<&dyn Gate> {
         let wanted = self.config.awx.as_ref().is_some_and(|awx| awx.approvals);
-        self.awx.iter().filter(|_| wanted).map(|awx| &**awx as &dyn Gate).collect()
+        let approvals = self.awx.as_deref().filter(|_| wanted).map(|awx| awx as &dyn Gate);
+        [approvals, self.salt.as_deref().map(|salt| salt as &dyn Gate)].into_iter().flatten().collect()
     }
 
     pub fn gate(&self, source: Source) -> Result<&dyn Gate> {
         let found = self.gates().into_iter().find(|gate| gate.source() == source);
         found.ok_or_else(|| {
-            Problem::refused(format!("{source} requests are switched off in the config; decide it at its source"))
+            Problem::refused(format!(
+                "{source} is not set up in the config, or is switched off; set it up, or act at the source"
+            ))
         })
     }
 
@@ -100,7 +116,7 @@ impl Engine {
             return Ok(());
         }
         self.new_epoch();
-        self.wake.controller.notify_one();
+        self.wake.watchers.iter().for_each(|watcher| watcher.notify_one());
         self.wake.scheduler.notify_one();
         let actor = actor.to_owned();
         self.store.write(move |db| db.audit(&actor, Deed::ReloadConfig, "config.toml", "the file changed")).await

@@ -197,6 +197,12 @@ impl Engine {
             pauses,
             alerts: vitals.alerts.values().cloned().collect(),
             types: setup.config.types.iter().map(|server_type| server_type.name.clone()).collect(),
+            type_gates: setup
+                .config
+                .types
+                .iter()
+                .filter_map(|known| Some((known.name.clone(), known.gate()?)))
+                .collect(),
             activity,
         })
     }

@@ -21,6 +21,7 @@ fn pace(backend: Backend) -> (Duration, Duration, Duration) {
     match backend {
         Backend::Awx => (Duration::from_secs(4), Duration::from_secs(1), Duration::from_millis(500)),
         Backend::Local => (Duration::from_secs(4), Duration::from_millis(300), Duration::from_millis(10)),
+        Backend::Salt => (Duration::from_secs(4), Duration::from_secs(2), Duration::from_millis(100)),
     }
 }
 
@@ -79,6 +80,7 @@ impl Engine {
         match backend {
             Backend::Awx => self.note_controller(result.clone().map(drop)),
             Backend::Local => self.report("local jobs", result.as_ref().err()),
+            Backend::Salt => self.report("salt jobs", result.as_ref().err()),
         }
         result
     }

@@ -12,7 +12,7 @@ use super::rows::*;
 use super::status::{Revisions, Status};
 use crate::domain::access::Role;
 use crate::domain::audit::{AuditEntry, Refusal};
-use crate::domain::callback::CallbackId;
+use crate::domain::callback::{CallbackId, Source};
 use crate::domain::health::Finding;
 use crate::domain::host::Host;
 use crate::domain::job::JobId;
@@ -78,6 +78,12 @@ requests! {
     /// Opens a callback and approves it at once. No secret travels with it.
     Provision { order: Box<Order>, reason: Option<String> } -> CallbackRow;
     Deny { id: CallbackId, reason: Option<String> } -> CallbackRow;
+    /// Has the engine approve exactly this key when it arrives at its gate. With none, no key is expected any more.
+    Expect { source: Source, name: String, fingerprint: Option<String> } -> ();
+    /// The fingerprint of the key or certificate that holds this name.
+    FindAdmitted { source: Source, name: String } -> Option<String>;
+    /// Takes it back, unless it is no longer the one with `fingerprint`. Gives the fingerprint of what went.
+    Revoke { source: Source, name: String, fingerprint: Option<String>, reason: Option<String> } -> Option<String>;
     Relaunch {
         subject: Subject,
         server_type: Option<String>,
@@ -120,13 +126,18 @@ impl Request {
         match self {
             GetStatus(_) | ListCallbacks(_) | ShowCallback(_) | ListRefusals(_) | Preview(_) | ListJobs(_)
             | ShowJob(_) | ReadLog(_) | SearchLog(_) | ListInventories(_) | ListHosts(_) | FindHosts(_)
-            | ListTypes(_) | Survey(_) | ListAudit(_) | ListTokens(_) | Diagnose(_) => Role::Viewer,
-            Approve(_) | Provision(_) | Deny(_) | Relaunch(_) | Cancel(_) | SetPause(_) | Purge(_) => Role::Operator,
+            | ListTypes(_) | Survey(_) | ListAudit(_) | ListTokens(_) | Diagnose(_) | FindAdmitted(_) => Role::Viewer,
+            Approve(_) | Provision(_) | Deny(_) | Relaunch(_) | Cancel(_) | SetPause(_) | Purge(_) | Expect(_)
+            | Revoke(_) => Role::Operator,
             // A token can approve by itself, and the config says what code runs.
             GetTokenSalt(_) | CreateToken(_) | RevokeToken(_) | ReloadConfig(_) => Role::Admin,
         }
     }
 }
+
+/// A place in a long list. Only the engine knows what it means.
+pub type Cursor = u128;
+pub const FROM_THE_TOP: Cursor = u64::MAX as Cursor;
 
 /// Which part of a long list is wanted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,7 +148,7 @@ pub enum Window {
     /// Open callbacks, or active jobs.
     Open,
     /// Goes on from a page's `next`.
-    Older { cursor: u64, limit: usize },
+    Older { cursor: Cursor, limit: usize },
     /// What changed since a page's `revision`.
     Changed { since: u64, limit: usize },
 }
@@ -146,7 +157,7 @@ pub enum Window {
 pub struct Page<T> {
     pub rows: Vec<T>,
     pub revision: u64,
-    pub next: Option<u64>,
+    pub next: Option<Cursor>,
 }
 
 /// Rows gathered from several places, with what went wrong at the ones that gave none.

@@ -9,7 +9,7 @@ use super::{Seen, Subject};
 use crate::domain::access::Token;
 use crate::domain::attempt::Pause;
 use crate::domain::audit::AuditEntry;
-use crate::domain::callback::{CallbackId, Cleanup, Source, State};
+use crate::domain::callback::{CallbackId, Cleanup, Detail, Source, State};
 use crate::domain::health::{Finding, Level};
 use crate::domain::host::InventorySummary;
 use crate::domain::job::{Backend, Job, JobId, JobInputs};
@@ -35,6 +35,11 @@ pub struct CallbackRow {
     pub host_name: String,
     /// The name that the machine gave for itself.
     pub reported_name: Option<String>,
+    /// Of the key or request that waits at a gate.
+    #[serde(default)]
+    pub fingerprint: Option<String>,
+    #[serde(default)]
+    pub details: Vec<Detail>,
     pub warnings: Vec<Warning>,
     pub jobs: Vec<JobId>,
     pub token: Option<String>,
@@ -61,8 +66,16 @@ impl CallbackRow {
         }
     }
 
+    /// Each of its `details` on a line.
+    pub fn asks_for(&self) -> impl Iterator<Item = String> {
+        self.details.iter().map(|Detail { label, value }| format!("{label}: {value}"))
+    }
+
     /// What it claims beside what we saw, on one line.
     pub fn evidence(&self) -> String {
+        if let Some(fingerprint) = &self.fingerprint {
+            return format!("fingerprint {fingerprint}");
+        }
         let address = match (self.ip, self.observed_ip) {
             (Some(claimed), Some(seen)) if self.ip_claimed => format!("claims {claimed}, seen from {seen}"),
             (_, Some(seen)) => format!("claims no address, so {seen}, where it called from"),
@@ -106,6 +119,7 @@ impl CallbackDetail {
             ("First seen", ago(row.first_seen)),
             ("Last seen", ago(row.last_seen)),
         ]);
+        facts.extend(row.asks_for().map(|detail| ("Asks for", detail)));
         facts.extend(row.reported_name.clone().map(|name| ("Own name", name)));
         facts.extend(self.instance_id.clone().map(|id| ("Instance", id)));
         facts.extend(self.ssh_host_keys.iter().map(|key| ("Host key", clipped(key, 100))));

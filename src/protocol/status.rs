@@ -80,5 +80,8 @@ pub struct Status {
     /// Faults that need an operator, such as a bad config or a listener that could not start.
     pub alerts: Vec<String>,
     pub types: Vec<String>,
+    /// The types that are only for the machines of one gate.
+    #[serde(default)]
+    pub type_gates: std::collections::BTreeMap<String, crate::domain::callback::Source>,
     pub activity: Activity,
 }

@@ -10,7 +10,7 @@ use crate::domain::{Problem, Result};
 const GENERATED_PREFIX: &str = "hg_";
 const GENERATED_BYTES: usize = 24;
 
-/// Part of the store's format: adopted tokens are found by this hash.
+/// Part of what is stored: adopted tokens are found by this hash, and minions' keys are encrypted under it.
 const PBKDF2_ROUNDS: NonZeroU32 = NonZeroU32::new(100_000).expect("a constant above zero");
 
 pub fn random_hex(bytes: usize) -> Result<String> {
@@ -37,11 +37,15 @@ pub fn looks_generated(secret: &Secret) -> bool {
 
 /// An adopted password may be weak, so its hash is salted and slow. Call this off the async threads.
 pub fn token_hash(secret: &Secret, salt: &str) -> String {
-    let bytes = secret.expose_secret().as_bytes();
     if looks_generated(secret) {
-        return format!("sha256:{}", sha256(bytes));
+        return format!("sha256:{}", sha256(secret.expose_secret().as_bytes()));
     }
-    let mut hash = [0; 32];
-    pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, PBKDF2_ROUNDS, salt.as_bytes(), bytes, &mut hash);
-    format!("pbkdf2:{}", hex::encode(hash))
+    format!("pbkdf2:{}", hex::encode(stretch(secret, salt)))
+}
+
+/// A key from a secret that may be weak.
+pub fn stretch(secret: &Secret, salt: &str) -> [u8; 32] {
+    let (mut key, bytes) = ([0; 32], secret.expose_secret().as_bytes());
+    pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, PBKDF2_ROUNDS, salt.as_bytes(), bytes, &mut key);
+    key
 }

@@ -49,9 +49,12 @@ async fn with_entry<T: Send + 'static>(
     }
 }
 
+pub async fn find(name: &str) -> Result<Option<Secret>> {
+    Ok(with_entry(name, |entry| entry.get_password()).await?.map(Secret::from))
+}
+
 pub async fn get(name: &str) -> Result<Secret> {
-    let found = with_entry(name, |entry| entry.get_password()).await?;
-    found.map(Secret::from).ok_or_else(|| {
+    find(name).await?.ok_or_else(|| {
         Problem::unauthorized(format!("the keyring holds nothing under {name}; run `hostgate login URL` to store it"))
     })
 }

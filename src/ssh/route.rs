@@ -101,7 +101,7 @@ impl Route {
         let has_login = keys.private_key.is_some() || keys.password.is_some();
         let target = Hop {
             role: "target",
-            address: plan.address.clone(),
+            address: plan.require_address()?.clone(),
             port: connection.port.map_or(DEFAULT_PORT, NonZeroU16::get),
             user: connection.user.as_deref().or(has_login.then_some(DEFAULT_USER)).map(str::to_owned),
             key: keys.private_key.clone(),

@@ -10,6 +10,7 @@ mod removals;
 mod retention;
 mod schema;
 mod tokens;
+mod vouchers;
 
 use std::path::Path;
 use std::sync::mpsc;

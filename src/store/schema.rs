@@ -9,7 +9,11 @@ use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use crate::domain::{Problem, Result};
 
 /// A released migration is never edited: a change is a new file at the end.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/001_initial.sql"), include_str!("migrations/002_keeper.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/001_initial.sql"),
+    include_str!("migrations/002_keeper.sql"),
+    include_str!("migrations/003_vouchers.sql"),
+];
 
 /// "HGAT", so that another program's database is not mistaken for ours.
 const APPLICATION_ID: u32 = 0x4847_4154;

@@ -1,13 +1,16 @@
 //! Workflow approvals, for sites that hold new machines inside AWX.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use reqwest::StatusCode;
 use serde_json::json;
 
 use super::Awx;
 use super::wire::{JobRow, WORKFLOW_JOB};
-use crate::backends::{Gate, GateState, Waiting};
+use crate::backends::{Gate, GatePace, GateState, Voucher, Waiting};
 use crate::domain::callback::{Claims, Source};
+use crate::domain::health::Finding;
 use crate::domain::job::{Backend, JobId, JobStatus};
 use crate::domain::mac::Mac;
 use crate::domain::{Problem, ProblemKind, Result, address, variables};
@@ -29,6 +32,15 @@ impl Awx {
 impl Gate for Awx {
     fn source(&self) -> Source {
         Source::AwxApproval
+    }
+
+    fn pace(&self) -> GatePace {
+        GatePace { poll_every: Duration::from_secs(8), patience: Duration::from_secs(2) }
+    }
+
+    /// Approvals use the controller's own link, which has its checks.
+    async fn diagnose(&self) -> Vec<Finding> {
+        Vec::new()
     }
 
     async fn waiting(&self) -> Result<Vec<String>> {
@@ -57,7 +69,8 @@ impl Gate for Awx {
         let (name, id) = (source.name.unwrap_or_default(), source.id.unwrap_or_default());
         let consequence = format!("pass \"{}\" in workflow {name} (awx:{id}, {limit})", approval.name);
         let job = source.id.map(|number| JobId { backend: Backend::Awx, number });
-        Ok(Waiting { name: approval.name, claims, consequence, job })
+        let voucher = Voucher::None("only a person passes this gate".into());
+        Ok(Waiting { name: approval.name, claims, consequence, job, warnings: Vec::new(), voucher })
     }
 
     async fn state(&self, key: &str) -> Result<GateState> {

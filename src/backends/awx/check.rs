@@ -93,7 +93,7 @@ impl Awx {
 
     async fn clear_once(&self, recipe: &Recipe) -> Result<Cleared> {
         let (kind, name, credential_names) = launchable(recipe)?;
-        let inventory_name = recipe.inventory.named();
+        let inventory_name = recipe.require_inventory()?.named();
         let (template, inventory, named) = tokio::try_join!(
             self.names.find(&self.http, kind, name),
             self.names.find(&self.http, Kind::Inventory, &inventory_name),

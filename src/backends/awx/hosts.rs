@@ -168,7 +168,7 @@ impl Inventory for Awx {
     }
 
     async fn add(&self, plan: &Plan, marker: &Marker) -> Result<Added> {
-        let (inventory, body) = (&plan.recipe.inventory, &host_body(plan, marker));
+        let (inventory, body) = (plan.recipe.require_inventory()?, &host_body(plan, marker));
         let add = |id| async move {
             let answer = self.http.post(&format!("inventories/{id}/hosts/"), body).await?;
             match answer.status {

@@ -121,7 +121,7 @@ impl Inventory for Local {
     }
 
     async fn add(&self, plan: &Plan, marker: &Marker) -> Result<Added> {
-        let (name, address, marker) = (plan.host_name.clone(), plan.address.clone(), marker.clone());
+        let (name, address, marker) = (plan.host_name.clone(), plan.require_address()?.clone(), marker.clone());
         self.on_disk(move |local| match local.hosts.get(&name)? {
             Some(taken) => Ok(Added::Taken(taken.record())),
             None => {
@@ -134,7 +134,7 @@ impl Inventory for Local {
     }
 
     async fn reclaim(&self, _: &HostRecord, plan: &Plan, marker: &Marker) -> Result<()> {
-        let (name, address, marker) = (plan.host_name.clone(), plan.address.clone(), marker.clone());
+        let (name, address, marker) = (plan.host_name.clone(), plan.require_address()?.clone(), marker.clone());
         self.on_disk(move |local| local.hosts.put(&name, &address, &marker, Timestamp::now())).await
     }
 

@@ -1,4 +1,4 @@
-//! The files of local jobs: a numbered folder for each, with its record, its output and a lock.
+//! The records of local jobs.
 //!
 //! The process that runs a job holds its lock. A running job whose lock is free has lost that process.
 
@@ -10,16 +10,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{entries, read_json, write_json};
+pub use crate::backends::ledger::OUTPUT;
+use crate::backends::ledger::{LOCK, Ledger};
 use crate::domain::attempt::Marker;
-use crate::domain::job::{Backend, Job, JobId, JobInputs, JobStatus};
+use crate::domain::job::{Job, JobInputs, JobStatus};
 use crate::domain::{Problem, Result, output};
 
-pub const OUTPUT: &str = "output.log";
 pub const CANCEL: &str = "cancel";
 const CANCEL_CHECK: Duration = Duration::from_millis(200);
-const RECORD: &str = "job.json";
-const LOCK: &str = "lock";
 pub const INTERRUPTED: &str = "interrupted: hostgate stopped while it ran; check the machine, then relaunch";
 pub const STACK_KIND: &str = "stack";
 const STACK_INTERRUPTED: &str = "interrupted: hostgate stopped while it ran; `hostgate stack plan` shows what is left";
@@ -34,7 +32,7 @@ pub struct Record {
 
 impl Record {
     pub fn end(&mut self, status: JobStatus, reason: Option<String>) {
-        (self.job.status, self.job.reason, self.job.finished_at) = (status, reason, Some(Timestamp::now()));
+        self.job.end(status, reason);
     }
 
     pub fn interrupt(&mut self) {
@@ -44,31 +42,14 @@ impl Record {
     }
 }
 
-/// A job that starts now, and has no number yet.
-pub fn starting(name: String, kind: &str) -> Job {
-    let now = Timestamp::now();
-    Job {
-        id: JobId { backend: Backend::Local, number: 0 },
-        name,
-        kind: kind.into(),
-        status: JobStatus::Running,
-        limit: String::new(),
-        inventory: None,
-        started_by: None,
-        created_at: now,
-        started_at: Some(now),
-        finished_at: None,
-        reason: None,
-        task: None,
-    }
-}
-
 #[derive(Clone)]
-pub struct JobFiles(PathBuf);
+pub struct JobFiles {
+    pub ledger: Ledger,
+}
 
 impl JobFiles {
     pub fn in_state(state_dir: &Path) -> Self {
-        Self(state_dir.join("jobs"))
+        Self { ledger: Ledger::at(state_dir.join("jobs")) }
     }
 
     /// Resolves once the job is asked to stop. The request is a file, so that any process can make it.
@@ -79,42 +60,22 @@ impl JobFiles {
     }
 
     pub fn file(&self, number: u64, name: &str) -> PathBuf {
-        self.0.join(number.to_string()).join(name)
+        self.ledger.file(number, name)
     }
 
-    /// Newest first.
-    pub fn numbers(&self) -> Result<Vec<u64>> {
-        let mut numbers: Vec<u64> = entries(&self.0)?.iter().filter_map(|name| name.parse().ok()).collect();
-        numbers.sort_unstable_by(|a, b| b.cmp(a));
-        Ok(numbers)
-    }
-
-    /// Gives the job its number, and returns its lock. The folder appears whole and locked, or not at all.
+    /// Gives the job its number, and returns its lock.
     pub fn create(&self, record: &mut Record) -> Result<File> {
-        let failed = |error| Problem::io("write in", &self.0, error);
-        std::fs::create_dir_all(&self.0).map_err(failed)?;
-        let draft = tempfile::tempdir_in(&self.0).map_err(failed)?;
-        File::create(draft.path().join(OUTPUT)).map_err(failed)?;
-        let lock = File::create(draft.path().join(LOCK)).map_err(failed)?;
-        lock.lock().map_err(failed)?;
-        write_json(&draft.path().join(RECORD), record)?;
-        let mut number = self.numbers()?.first().map_or(1, |newest| newest + 1);
-        while let Err(error) = std::fs::rename(draft.path(), self.0.join(number.to_string())) {
-            if !self.file(number, RECORD).exists() {
-                return Err(failed(error));
-            }
-            number += 1;
-        }
-        record.job.id.number = number;
+        let lock;
+        (record.job.id.number, lock) = self.ledger.create(record)?;
         Ok(lock)
     }
 
     pub fn save(&self, record: &Record) -> Result<()> {
-        write_json(&self.file(record.job.id.number, RECORD), record)
+        self.ledger.save(record.job.id.number, record)
     }
 
     fn stored(&self, number: u64) -> Result<Option<Record>> {
-        let mut record: Option<Record> = read_json(&self.file(number, RECORD))?;
+        let mut record: Option<Record> = self.ledger.read(number)?;
         record.iter_mut().for_each(|record| record.job.id.number = number);
         Ok(record)
     }
@@ -157,16 +118,7 @@ impl JobFiles {
         read.map(|_| output::plain(&String::from_utf8_lossy(&end))).unwrap_or_default()
     }
 
-    /// The newest job always stays, so that its number is not given again.
     pub fn drop_before(&self, cutoff: Timestamp) -> Result<usize> {
-        let mut dropped = 0;
-        for number in self.numbers()?.into_iter().skip(1) {
-            if self.read(number)?.is_some_and(|record| record.job.finished_at.is_some_and(|ended| ended < cutoff)) {
-                let folder = self.0.join(number.to_string());
-                std::fs::remove_dir_all(&folder).map_err(|error| Problem::io("remove", &folder, error))?;
-                dropped += 1;
-            }
-        }
-        Ok(dropped)
+        self.ledger.drop_before(cutoff, |number| Ok(self.read(number)?.and_then(|record| record.job.finished_at)))
     }
 }

@@ -17,8 +17,9 @@ pub use own_job::OwnJob;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use super::ledger::{self, entries, read_json, write_json};
+use crate::domain::Result;
 use crate::domain::connection::Logins;
-use crate::domain::{Problem, Result};
 use crate::secrets::{ExposeSecret, Keys};
 
 #[derive(Clone)]
@@ -67,37 +68,9 @@ impl Local {
         self.keys.map(|_| true)
     }
 
-    /// Deletes the records and output of jobs that ended before `cutoff`, and returns how many.
-    pub async fn drop_jobs_before(&self, cutoff: jiff::Timestamp) -> Result<usize> {
-        self.on_disk(move |local| local.jobs.drop_before(cutoff)).await
-    }
-
     /// Runs file work off the async threads.
     async fn on_disk<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
         let local = self.clone();
-        let done = tokio::task::spawn_blocking(move || work(&local)).await;
-        done.map_err(|error| Problem::unavailable(format!("the local backend stopped: {error}")))?
-    }
-}
-
-fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
-    let json = serde_json::to_vec(value).map_err(|error| Problem::io("write", path, error))?;
-    crate::config::file::replace(path, &json)
-}
-
-fn read_json<T: serde::de::DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    match std::fs::read(path) {
-        Ok(bytes) => serde_json::from_slice(&bytes).map(Some).map_err(|error| Problem::io("read", path, error)),
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(Problem::io("read", path, error)),
-    }
-}
-
-/// The names in a folder. One that is not there yet holds none.
-fn entries(folder: &Path) -> Result<Vec<String>> {
-    match std::fs::read_dir(folder) {
-        Ok(entries) => Ok(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect()),
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
-        Err(error) => Err(Problem::io("list", folder, error)),
+        ledger::on_disk(move || work(&local)).await
     }
 }

@@ -3,10 +3,10 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::jobs::{JobFiles, OUTPUT, Record, STACK_KIND, starting};
+use super::jobs::{JobFiles, OUTPUT, Record, STACK_KIND};
 use crate::domain::Result;
 use crate::domain::attempt::Marker;
-use crate::domain::job::{Job, JobId, JobInputs, JobStatus};
+use crate::domain::job::{Backend, Job, JobId, JobInputs, JobStatus};
 
 pub struct OwnJob {
     files: JobFiles,
@@ -16,7 +16,10 @@ pub struct OwnJob {
 
 impl OwnJob {
     pub fn start_stack(state_dir: &Path, name: String, by: String) -> Result<Self> {
-        let (files, job) = (JobFiles::in_state(state_dir), Job { started_by: Some(by), ..starting(name, STACK_KIND) });
+        let (files, job) = (
+            JobFiles::in_state(state_dir),
+            Job { started_by: Some(by), ..Job::starting(Backend::Local, name, STACK_KIND) },
+        );
         let marker = Marker::from_random(fastrand::u64(..));
         let mut record = Record { job, marker, inputs: JobInputs::default(), interrupted: false };
         Ok(Self { _lock: files.create(&mut record)?, files, record })

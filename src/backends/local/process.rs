@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use tokio::process::{Child, Command};
 
-use super::jobs::{OUTPUT, Record, starting};
+use super::jobs::{OUTPUT, Record};
 use super::{Local, playbook};
 use crate::domain::attempt::Marker;
-use crate::domain::job::{Job, JobInputs, JobStatus};
+use crate::domain::job::{Backend, Job, JobInputs, JobStatus};
 use crate::domain::plan::{Action, Plan, Recipe};
 use crate::domain::text::{brief, clipped};
 use crate::domain::{Problem, Result, output, variables};
@@ -78,7 +78,7 @@ impl Local {
         for name in &self.hidden_variables {
             command.env_remove(name);
         }
-        command.env("HOSTGATE_HOST", plan.name_in_job()).env("HOSTGATE_IP", plan.address.to_string());
+        command.env("HOSTGATE_HOST", plan.name_in_job()).env("HOSTGATE_IP", plan.require_address()?.to_string());
         command.env("HOSTGATE_MAC", plan.mac.as_ref().map(ToString::to_string).unwrap_or_default());
         command.env("HOSTGATE_TYPE", &plan.server_type);
         for (name, value) in &plan.recipe.extra_vars {
@@ -90,7 +90,7 @@ impl Local {
                 route = self.aim_playbook(&mut command, path, plan, &inputs.variables, keys, private)?;
             }
             Action::Command { argv, .. } => drop(command.args(argv.iter().skip(1))),
-            Action::Template { .. } | Action::Workflow { .. } => {}
+            Action::Template { .. } | Action::Workflow { .. } | Action::SaltStates { .. } => {}
         }
         Ok((command, route))
     }
@@ -104,9 +104,13 @@ impl Local {
         let is_playbook = matches!(plan.recipe.action, Action::Playbook { .. });
         let job = Job {
             limit: plan.host_name.clone(),
-            inventory: Some(plan.recipe.inventory.name.clone()),
+            inventory: plan.recipe.inventory.as_ref().map(ToString::to_string),
             started_by: Some(crate::domain::audit::ENGINE.into()),
-            ..starting(plan.server_type.clone(), if is_playbook { "playbook" } else { COMMAND_KIND })
+            ..Job::starting(
+                Backend::Local,
+                plan.server_type.clone(),
+                if is_playbook { "playbook" } else { COMMAND_KIND },
+            )
         };
         let mut record = Record { job, marker, inputs, interrupted: false };
         let lock = self.jobs.create(&mut record)?;

@@ -54,7 +54,7 @@ impl Runner for Local {
     async fn find(&self, _: &Plan, marker: &Marker, since: Timestamp) -> Result<Option<Job>> {
         let marker = marker.clone();
         self.on_disk(move |local| {
-            for number in local.jobs.numbers()? {
+            for number in local.jobs.ledger.numbers()? {
                 match local.jobs.read(number)? {
                     Some(record) if record.marker == marker => return Ok(Some(record.job)),
                     Some(record) if record.job.created_at < earlier(since, CLOCK_SLACK) => break,
@@ -73,20 +73,11 @@ impl Runner for Local {
 
     async fn poll(&self, newest: u64, also: &[u64]) -> Result<Vec<Job>> {
         let also = also.to_vec();
-        self.on_disk(move |local| {
-            let newer = (newest + 1..).take_while(|number| local.jobs.file(*number, OUTPUT).exists());
-            local.jobs.jobs(also.into_iter().filter(|number| *number <= newest).chain(newer))
-        })
-        .await
+        self.on_disk(move |local| local.jobs.jobs(local.jobs.ledger.numbers_after(newest, &also))).await
     }
 
     async fn older(&self, before: Option<u64>, limit: usize) -> Result<Vec<Job>> {
-        self.on_disk(move |local| {
-            let numbers =
-                local.jobs.numbers()?.into_iter().filter(|number| before.is_none_or(|before| *number < before));
-            local.jobs.jobs(numbers.take(limit))
-        })
-        .await
+        self.on_disk(move |local| local.jobs.jobs(local.jobs.ledger.numbers_before(before, limit)?)).await
     }
 
     async fn job(&self, number: u64) -> Result<Job> {
@@ -132,6 +123,10 @@ impl Runner for Local {
             Ok(Cancellation { accepted: job.status.is_active(), job })
         })
         .await
+    }
+
+    async fn drop_before(&self, cutoff: Timestamp) -> Result<usize> {
+        self.on_disk(move |local| local.jobs.drop_before(cutoff)).await
     }
 
     async fn relaunch(&self, number: u64, _: bool) -> Result<Job> {

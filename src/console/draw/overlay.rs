@@ -57,6 +57,7 @@ fn in_full(dialog: &Dialog, target: &Target) -> Vec<Fact> {
         "Target",
         Tone::Strong.text(joined([&target.name, &target.detail].into_iter().filter(|part| !part.is_empty()), " · ")),
     )];
+    all.extend(target.identity.iter().cloned());
     all.extend(cautions(target).into_iter().map(|caution| fact("Warning", caution)));
     if dialog.action.has_plan() {
         all.push(fact("Plan", plan_of(dialog, target)));

@@ -88,6 +88,7 @@ impl Item for CallbackRow {
         facts.push(fact("Evidence", plain(self.evidence())));
         facts.extend(self.plan.iter().map(|plan| fact("Plan", plain(plan))));
         facts.extend(warnings);
+        facts.extend(self.asks_for().map(|detail| fact("Asks for", plain(detail))));
         facts.extend(self.reported_name.iter().map(|name| fact("Own name", plain(name))));
         facts.push(match &self.decided_by {
             Some(by) if by != crate::domain::audit::ENGINE => fact("Decided", plain(format!("by {by}"))),

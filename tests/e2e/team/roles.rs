@@ -31,6 +31,7 @@ fn requests() -> Value {
             "list_audit": {"window": {"newest": {"limit": 5}}},
             "list_tokens": {},
             "diagnose": {},
+            "find_admitted": {"source": "salt", "name": "web1"},
         },
         "operator": {
             "approve": {"id": "1", "force": false},
@@ -40,6 +41,8 @@ fn requests() -> Value {
             "cancel": {"subject": "1"},
             "set_pause": {"paused": true},
             "purge": {},
+            "expect": {"source": "salt", "name": "web1"},
+            "revoke": {"source": "salt", "name": "web1"},
         },
         "admin": {
             "get_token_salt": {},

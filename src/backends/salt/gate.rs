@@ -1,0 +1,152 @@
+//! Pending and denied minion keys, as requests at a gate.
+
+use async_trait::async_trait;
+
+use super::Salt;
+use super::keys::{Key, List};
+use crate::backends::{Gate, GateState, Voucher, Waiting};
+use crate::domain::callback::{Claims, Source};
+use crate::domain::health::Finding;
+use crate::domain::warning::{Warning, WarningCode};
+use crate::domain::{Problem, Result};
+
+/// Salt does not record who changed a key.
+const SOMEONE: &str = "someone (on the Salt master)";
+
+/// The key that has the id, as against those that were denied for wanting it.
+fn holder(keys: &[Key]) -> Option<&Key> {
+    keys.iter().find(|key| key.list != List::Denied)
+}
+
+/// A key that has since been decided may still be among the denied. Its first place counts.
+fn find<'a>(keys: &'a [Key], fingerprint: &str) -> Option<&'a Key> {
+    keys.iter().find(|key| key.fingerprint == fingerprint)
+}
+
+fn waits(key: &Key) -> bool {
+    matches!(key.list, List::Pending | List::Denied)
+}
+
+fn warnings(keys: &[Key], key: &Key) -> Vec<Warning> {
+    let others = keys.iter().filter(|other| other.fingerprint != key.fingerprint);
+    let described: Vec<String> = others
+        .map(|other| match other.list {
+            List::Accepted => format!("the accepted key {}", other.fingerprint),
+            List::Pending => format!("the pending key {}", other.fingerprint),
+            List::Rejected => format!("the rejected key {}", other.fingerprint),
+            List::Denied => format!("the denied key {}", other.fingerprint),
+        })
+        .collect();
+    let conflict = || Warning::new(WarningCode::NameTaken, format!("its id also has {}", described.join(" and ")));
+    let garbled = || Warning::new(WarningCode::CannotPass, "what it sent is not a public key; deny it");
+    (!described.is_empty()).then(conflict).into_iter().chain((!key.is_pem).then(garbled)).collect()
+}
+
+impl Salt {
+    /// The id comes last, since it may hold anything.
+    fn request_key(&self, id: &str, fingerprint: &str) -> String {
+        format!("{} {fingerprint} {id}", self.http.settings.url)
+    }
+
+    /// The id and the fingerprint.
+    fn parse_key<'a>(&self, key: &'a str) -> Option<(&'a str, &'a str)> {
+        let (fingerprint, id) = key.strip_prefix(&format!("{} ", self.http.settings.url))?.split_once(' ')?;
+        Some((id, fingerprint))
+    }
+
+    /// Salt cannot accept on condition of a fingerprint, so a key that slipped in after our look is put out again.
+    async fn accept(&self, id: &str, key: &Key, before: &[Key]) -> Result<()> {
+        let told = self.change("accept", key.list, id).await;
+        let after = self.keys_under(id).await?;
+        let was_accepted = |fingerprint| find(before, fingerprint).is_some_and(|key| key.list == List::Accepted);
+        match after.iter().find(|now| now.list == List::Accepted) {
+            Some(Key { fingerprint, .. }) if *fingerprint != key.fingerprint && !was_accepted(fingerprint) => {
+                self.change("delete", List::Accepted, id).await?;
+                Err(Problem::refused(format!(
+                    "another key ({fingerprint}) took the id just as it was accepted, and has been deleted again"
+                )))
+            }
+            _ => told,
+        }
+    }
+}
+
+#[async_trait]
+impl Gate for Salt {
+    fn source(&self) -> Source {
+        Source::Salt
+    }
+
+    async fn diagnose(&self) -> Vec<Finding> {
+        self.check_key_access().await
+    }
+
+    async fn waiting(&self) -> Result<Vec<String>> {
+        let listed = self.undecided().await?;
+        let mut waiting = Vec::new();
+        for (id, keys) in &listed {
+            let undecided = keys.iter().filter(|key| find(keys, &key.fingerprint) == Some(key) && waits(key));
+            waiting.extend(undecided.map(|key| self.request_key(id, &key.fingerprint)));
+        }
+        *self.listed.lock() = listed;
+        Ok(waiting)
+    }
+
+    async fn describe(&self, key: &str) -> Result<Waiting> {
+        let gone = || Problem::not_found("the key is no longer listed");
+        let (id, fingerprint) = self.parse_key(key).ok_or_else(gone)?;
+        let keys = self.listed.lock().get(id).cloned().unwrap_or_default();
+        let key = find(&keys, fingerprint).ok_or_else(gone)?;
+        let consequence = match key.list {
+            List::Denied => "accept this key in place of any other under its id",
+            _ => "accept the key",
+        };
+        Ok(Waiting {
+            name: id.into(),
+            claims: Claims { fingerprint: Some(fingerprint.into()), ..Claims::default() },
+            consequence: consequence.into(),
+            job: None,
+            warnings: warnings(&keys, key),
+            voucher: Voucher::None("only a key from `hostgate salt keygen` is".into()),
+        })
+    }
+
+    async fn state(&self, key: &str) -> Result<GateState> {
+        let Some((id, fingerprint)) = self.parse_key(key) else {
+            return Ok(GateState::Gone("it waits on another Salt master".into()));
+        };
+        Ok(match find(&self.keys_under(id).await?, fingerprint).map(|key| key.list) {
+            Some(List::Pending | List::Denied) => GateState::Waiting,
+            Some(List::Accepted) => GateState::Approved { by: SOMEONE.into() },
+            Some(List::Rejected) => GateState::Denied { by: SOMEONE.into() },
+            None => GateState::Gone("its key is no longer on the Salt master".into()),
+        })
+    }
+
+    async fn decide(&self, key: &str, approve: bool) -> Result<bool> {
+        let Some((id, fingerprint)) = self.parse_key(key) else { return Ok(false) };
+        let keys = self.keys_under(id).await?;
+        let Some(key) = find(&keys, fingerprint).filter(|key| waits(key)) else { return Ok(false) };
+        let denied = keys.iter().filter(|other| other.list == List::Denied).count();
+        match (approve, key.list) {
+            (true, List::Denied) if denied > 1 => Err(Problem::refused(format!(
+                "{denied} denied keys share this id, and Salt cannot accept one by choice; \
+                 deny one, which deletes them all, then restart the right minion"
+            ))),
+            (true, _) => self.accept(id, key, &keys).await,
+            // Rejecting would put this key in the place of the one that has the id.
+            (false, List::Denied) => self.change("delete", List::Denied, id).await,
+            (false, list) => self.change("reject", list, id).await,
+        }
+        .map(|()| true)
+    }
+
+    async fn admitted(&self, name: &str) -> Result<Option<String>> {
+        Ok(holder(&self.keys_under(name).await?).map(|key| key.fingerprint.clone()))
+    }
+
+    async fn revoke(&self, name: &str) -> Result<()> {
+        let Some(list) = holder(&self.keys_under(name).await?).map(|key| key.list) else { return Ok(()) };
+        self.change("delete", list, name).await
+    }
+}

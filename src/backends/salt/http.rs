@@ -1,0 +1,167 @@
+//! Calling salt-api: the login, its renewal, and errors that arrive as HTML or inside a success.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use reqwest::StatusCode;
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, OnceCell};
+
+use crate::config::salt::Salt as Settings;
+use crate::domain::text::{clipped, joined, quoted};
+use crate::domain::{Problem, Result};
+use crate::net::client::{self, Trust};
+use crate::secrets::hashing::sha256;
+use crate::secrets::{ExposeSecret, Secret};
+
+/// Trying a wrong password at every poll would lock a PAM account.
+const AFTER_A_REFUSED_LOGIN: Duration = Duration::from_secs(60);
+/// How long the master waits for a minion before it asks whether the call is still running there.
+const MINION_SECONDS: u32 = 3;
+
+#[derive(Default)]
+enum Login {
+    #[default]
+    None,
+    Token(Secret),
+    /// The hash of the password, and when.
+    Refused(String, Instant),
+}
+
+pub struct Http {
+    pub settings: Settings,
+    config_dir: PathBuf,
+    client: OnceCell<reqwest::Client>,
+    login: Mutex<Login>,
+}
+
+/// The reason on one of salt-api's error pages.
+fn first_paragraph(page: &str) -> String {
+    let paragraph = page.split_once("<p>").and_then(|(_, rest)| rest.split("</p>").next()).unwrap_or_default();
+    clipped(&joined(paragraph.split_whitespace(), " "), 200)
+}
+
+impl Http {
+    pub fn new(settings: Settings, config_dir: &Path) -> Self {
+        Self { settings, config_dir: config_dir.into(), client: OnceCell::new(), login: Mutex::default() }
+    }
+
+    fn name(&self) -> String {
+        format!("salt-api at {}", self.settings.url.authority())
+    }
+
+    /// Gives none for a 401, and otherwise the one result in the reply.
+    async fn post(&self, route: &str, token: Option<&Secret>, body: &Value) -> Result<Option<Value>> {
+        let Settings { url, ca_file, fingerprint, timeout, .. } = &self.settings;
+        let ca_file = ca_file.as_ref().map(|path| self.config_dir.join(path));
+        let trust = Trust { ca_file, fingerprint: fingerprint.clone() };
+        let connect = async || client::finish(client::builder(url, &trust)?.timeout(*timeout));
+        let client = self.client.get_or_try_init(connect).await?;
+        let mut request = client.post(format!("{url}/{route}")).header("Accept", "application/json").json(body);
+        if let Some(token) = token {
+            request = request.header("X-Auth-Token", token.expose_secret());
+        }
+        let name = self.name();
+        let broke = |error| client::describe(&error, &name, "set salt.ca_file or salt.fingerprint");
+        let response = request.send().await.map_err(broke)?;
+        let (status, text) = (response.status(), response.text().await.map_err(broke)?);
+        let result =
+            serde_json::from_str::<Value>(&text).ok().and_then(|mut all| all.pointer_mut("/return/0").map(Value::take));
+        match (status, result, first_paragraph(&text)) {
+            (StatusCode::OK, Some(result), _) => Ok(Some(result)),
+            (StatusCode::UNAUTHORIZED, ..) => Ok(None),
+            (StatusCode::BAD_REQUEST, _, why) if why.starts_with("Client disabled") => Err(Problem::refused(format!(
+                "{name} has the client {} switched off; add it to netapi_enable_clients on the master",
+                body[0]["client"]
+            ))),
+            (status, _, why) if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
+                Err(Problem::unavailable(format!("{name} answered {status} {why}; check that salt-master runs")))
+            }
+            (status, _, why) => {
+                Err(Problem::refused(format!("{name} answered {status} {why}, with no result; check salt.url")))
+            }
+        }
+    }
+
+    /// Gives the account's permissions.
+    async fn renew(&self, login: &mut Login) -> Result<(Secret, Value)> {
+        let Settings { username, eauth, password: reference, .. } = &self.settings;
+        let password = reference.resolve(&self.config_dir).await?;
+        let (password, name) = (password.expose_secret(), self.name());
+        let hash = sha256(password.as_bytes());
+        let refusal = Problem::unauthorized(format!(
+            "{name} refused the login of {username}; check {reference}, and that external_auth has {eauth}"
+        ));
+        if matches!(login, Login::Refused(refused, at) if *refused == hash && at.elapsed() < AFTER_A_REFUSED_LOGIN) {
+            return Err(refusal);
+        }
+        *login = Login::None;
+        let body = json!({"username": username, "password": password, "eauth": eauth});
+        let Some(mut granted) = self.post("login", None, &body).await? else {
+            *login = Login::Refused(hash, Instant::now());
+            return Err(refusal);
+        };
+        let token = granted["token"].as_str().map(Secret::from);
+        let token = token.ok_or_else(|| Problem::refused(format!("{name} gave no token; check salt.url")))?;
+        *login = Login::Token(token.clone());
+        Ok((token, granted["perms"].take()))
+    }
+
+    /// Logs in anew, and gives the account's entry in `external_auth`.
+    pub async fn permissions(&self) -> Result<Value> {
+        Ok(self.renew(&mut *self.login.lock().await).await?.1)
+    }
+
+    /// A token other than `dead`. Calls that fail together share one new login.
+    async fn token(&self, dead: Option<&Secret>) -> Result<Secret> {
+        match &mut *self.login.lock().await {
+            Login::Token(token) if dead.is_none_or(|dead| dead.expose_secret() != token.expose_secret()) => {
+                Ok(token.clone())
+            }
+            login => Ok(self.renew(login).await?.0),
+        }
+    }
+
+    async fn call(&self, client: &str, function: &str, mut arguments: Value) -> Result<Value> {
+        (arguments["client"], arguments["fun"]) = (client.into(), function.into());
+        let (body, token) = (json!([arguments]), self.token(None).await?);
+        if let Some(result) = self.post("", Some(&token), &body).await? {
+            return Ok(result);
+        }
+        // A 401 did nothing. It means a dead token or a missing permission, and only a new token tells which.
+        let result = self.post("", Some(&self.token(Some(&token)).await?), &body).await?;
+        let username = &self.settings.username;
+        let fix = "allow it in external_auth on the master";
+        result.ok_or_else(|| Problem::refused(format!("{username} may not call {function} on Salt; {fix}")))
+    }
+
+    /// A function of the master's. Its `success` does not mean that anything happened.
+    pub async fn wheel(&self, function: &str, arguments: Value) -> Result<Value> {
+        let mut reply = self.call("wheel", function, arguments).await?;
+        let result = reply.pointer_mut("/data/return").map(Value::take).unwrap_or_default();
+        if reply["data"]["success"] == true && result.is_object() {
+            return Ok(result);
+        }
+        let why = result.as_str().and_then(|text| text.trim().lines().last()).unwrap_or_default();
+        Err(Problem::refused(format!("{function} failed on the Salt master ({}); see its log", quoted(why))))
+    }
+
+    pub async fn runner(&self, function: &str, arguments: Value) -> Result<Value> {
+        self.call("runner", function, arguments).await
+    }
+
+    /// Publishes to exactly this minion, and does not wait. The default kind of target would be a glob.
+    pub async fn publish(&self, minion: &str, function: &str, mut arguments: Value) -> Result<Value> {
+        (arguments["tgt"], arguments["tgt_type"]) = (json!([minion]), "list".into());
+        self.call("local_async", function, arguments).await
+    }
+
+    /// What exactly this minion answers, or none if it stays silent.
+    pub async fn ask(&self, minion: &str, function: &str, arguments: &[&str]) -> Result<Option<Value>> {
+        let call = json!({"tgt": [minion], "tgt_type": "list", "arg": arguments, "timeout": MINION_SECONDS});
+        let answer = self.call("local", function, call).await?.get_mut(minion).map(Value::take);
+        let stands_for_silence =
+            |answer: &Value| *answer == false || answer.as_str().is_some_and(|text| text.starts_with("Minion did not"));
+        Ok(answer.filter(|answer| !stands_for_silence(answer)))
+    }
+}

@@ -1,0 +1,167 @@
+//! Our records of state runs, and bringing one up to date from the master.
+
+use std::sync::atomic::{AtomicI64, Ordering};
+use std::time::{Duration, Instant};
+
+use futures_util::future::try_join_all;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Salt, report};
+use crate::backends::ledger::{OUTPUT, on_disk};
+use crate::config::file;
+use crate::domain::attempt::Marker;
+use crate::domain::job::{HostSummary, Job, JobInputs, JobStatus};
+use crate::domain::text::{brief, printable};
+use crate::domain::{Problem, Result};
+
+/// The master's cache shows a killed job as still running, so the minion itself is asked this often.
+const ASK_MINION_EVERY: Duration = Duration::from_secs(10);
+/// Long enough for a state to restart the machine.
+const LONGEST_SILENCE: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Record {
+    pub job: Job,
+    pub marker: Marker,
+    pub inputs: JobInputs,
+    pub master: String,
+    /// Chosen by us and saved before it is published, so that a lost reply loses nothing.
+    pub jid: String,
+    pub summary: Option<HostSummary>,
+    /// Salt certainly never got it.
+    pub unsent: bool,
+}
+
+impl Record {
+    pub fn minion(&self) -> &str {
+        &self.job.limit
+    }
+
+    fn heading(&self) -> String {
+        format!("{} on {} (Salt job {})\n", self.job.name, printable(self.minion()), self.jid)
+    }
+}
+
+/// What this process has heard from the minion of a job that has no result yet.
+#[derive(Clone, Copy)]
+pub struct Vigil {
+    asked_at: Instant,
+    heard_at: Instant,
+    /// It did not have the job. Once may be a result that is on its way.
+    missed: bool,
+}
+
+/// The time in Salt's own form, and never the same twice.
+pub fn new_jid() -> String {
+    static LATEST: AtomicI64 = AtomicI64::new(0);
+    LATEST.fetch_max(Timestamp::now().as_microsecond(), Ordering::Relaxed);
+    let time = Timestamp::from_microsecond(LATEST.fetch_add(1, Ordering::Relaxed)).unwrap_or_default();
+    time.strftime("%Y%m%d%H%M%S%6f").to_string()
+}
+
+impl Salt {
+    pub(super) async fn stored(&self, numbers: Vec<u64>) -> Result<Vec<Record>> {
+        let ledger = self.ledger.clone();
+        let read = move |number| {
+            let mut record: Option<Record> = ledger.read(number)?;
+            record.iter_mut().for_each(|record| record.job.id.number = number);
+            Ok(record)
+        };
+        on_disk(move || numbers.into_iter().filter_map(|number| read(number).transpose()).collect()).await
+    }
+
+    pub(super) async fn require_job(&self, number: u64) -> Result<Record> {
+        let found = self.stored(vec![number]).await?.pop();
+        found.ok_or_else(|| Problem::not_found(format!("there is no job salt:{number}; see `hostgate jobs`")))
+    }
+
+    /// As they are now.
+    pub(super) async fn jobs(&self, numbers: Vec<u64>) -> Result<Vec<Job>> {
+        let records = try_join_all(self.stored(numbers).await?.into_iter().map(|record| self.refresh(record))).await?;
+        Ok(records.into_iter().map(|record| record.job).collect())
+    }
+
+    /// Gives the record its number.
+    pub(super) async fn open(&self, mut record: Record) -> Result<Record> {
+        let ledger = self.ledger.clone();
+        on_disk(move || {
+            (record.job.id.number, _) = ledger.create(&record)?;
+            file::replace(&ledger.file(record.job.id.number, OUTPUT), record.heading().as_bytes()).map(|()| record)
+        })
+        .await
+    }
+
+    /// Saves how it ended, unless another process already has. `text` follows the heading in its output.
+    pub(super) async fn close(&self, record: Record, text: String) -> Result<Record> {
+        let (ledger, number) = (self.ledger.clone(), record.job.id.number);
+        self.vigils.lock().remove(&number);
+        let saved = self.require_job(number).await?;
+        if !saved.job.status.is_active() {
+            return Ok(saved);
+        }
+        on_disk(move || {
+            file::replace(&ledger.file(number, OUTPUT), format!("{}{text}", record.heading()).as_bytes())?;
+            ledger.save(number, &record).map(|()| record)
+        })
+        .await
+    }
+
+    pub(super) async fn close_as(&self, mut record: Record, status: JobStatus, why: String) -> Result<Record> {
+        let text = format!("{why}\n");
+        record.job.end(status, status.is_failure().then_some(why));
+        self.close(record, text).await
+    }
+
+    pub(super) async fn refresh(&self, mut record: Record) -> Result<Record> {
+        if !record.job.status.is_active() {
+            return Ok(record);
+        }
+        if record.master != self.http.settings.url.to_string() {
+            let why = format!("it ran through {}, which salt.url no longer names", record.master);
+            return self.close_as(record, JobStatus::Error, why).await;
+        }
+        let cached = self.http.runner("jobs.list_job", json!({"jid": record.jid})).await?;
+        if let Some(returned) = cached["Result"].get(record.minion()) {
+            let report = report::read(returned);
+            let status = if report.failure.is_none() { JobStatus::Successful } else { JobStatus::Failed };
+            record.job.end(status, report.failure.map(|failure| failure.to_string()));
+            record.summary = Some(report.summary);
+            return self.close(record, report.text).await;
+        }
+        match self.why_lost(&record).await? {
+            Some(why) => self.close_as(record, JobStatus::Error, why).await,
+            None => Ok(record),
+        }
+    }
+
+    /// Why no result will come, once that is clear.
+    async fn why_lost(&self, record: &Record) -> Result<Option<String>> {
+        let (number, now) = (record.job.id.number, Instant::now());
+        let mut vigil =
+            *self.vigils.lock().entry(number).or_insert(Vigil { asked_at: now, heard_at: now, missed: false });
+        if vigil.asked_at.elapsed() < ASK_MINION_EVERY {
+            return Ok(None);
+        }
+        match self.http.ask(record.minion(), "saltutil.find_job", &[&record.jid]).await? {
+            Some(running) if running.get("jid").is_some_and(Value::is_string) => {
+                (vigil.heard_at, vigil.missed) = (now, false);
+            }
+            Some(_) if vigil.missed => {
+                let fix = "check the minion and that the master's job_cache is on, then relaunch";
+                return Ok(Some(format!("the minion is not running it, and the master has no result; {fix}")));
+            }
+            Some(_) => (vigil.heard_at, vigil.missed) = (now, true),
+            None if vigil.heard_at.elapsed() > LONGEST_SILENCE => {
+                return Ok(Some(format!(
+                    "the minion has been silent for {}; check it, then relaunch",
+                    brief(LONGEST_SILENCE)
+                )));
+            }
+            None => {}
+        }
+        self.vigils.lock().insert(number, Vigil { asked_at: Instant::now(), ..vigil });
+        Ok(None)
+    }
+}

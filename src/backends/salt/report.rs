@@ -1,0 +1,119 @@
+//! What a state run returned: its judgement, and its output for a person.
+
+use std::fmt::Write;
+
+use serde_json::Value;
+
+use crate::domain::job::{HostSummary, TaskFailure};
+use crate::domain::text::joined;
+use crate::domain::variables::shown;
+
+pub struct Report {
+    pub summary: HostSummary,
+    /// None if the run did all that it should.
+    pub failure: Option<TaskFailure>,
+    pub text: String,
+}
+
+fn lines_of(value: &Value) -> String {
+    value.as_array().map_or_else(|| shown(value), |lines| joined(lines.iter().map(shown), "\n"))
+}
+
+/// Such as `[nginx] pkg.installed`, from a key such as `pkg_|-nginx_|-nginx-light_|-installed`.
+fn title(key: &str) -> String {
+    match key.split("_|-").collect::<Vec<_>>()[..] {
+        [module, id, .., function] => format!("[{id}] {module}.{function}"),
+        _ => format!("[{key}]"),
+    }
+}
+
+fn write_indented(text: &mut String, label: &str, value: &str) {
+    for (at, line) in value.lines().enumerate() {
+        let _ = writeln!(text, "    {:1$}{line}", if at == 0 { label } else { "" }, label.chars().count());
+    }
+}
+
+/// For a run that gave errors in place of states.
+fn nothing_ran(message: String) -> Report {
+    // Another run is in the way, such as the minion's own at start-up. As with a silent host, a later try is harmless.
+    let summary = HostSummary { unreachable: message.contains("is running as PID").into(), ..HostSummary::default() };
+    let text = format!("\x1b[31mERROR! {message}\x1b[0m\n");
+    Report { summary, failure: Some(TaskFailure { task: String::new(), message }), text }
+}
+
+/// `returned` is one minion's part of a job's results.
+pub fn read(returned: &Value) -> Report {
+    let results = &returned["return"];
+    let Some(states) = results.as_object().filter(|states| states.values().all(Value::is_object)) else {
+        return nothing_ran(lines_of(results));
+    };
+    if states.is_empty() {
+        return nothing_ran("nothing ran: no state applies to this minion; check the state and its conditions".into());
+    }
+    let mut states: Vec<_> = states.iter().collect();
+    states.sort_by_key(|(_, state)| state["__run_num__"].as_u64());
+    let (mut summary, mut failure, mut text, mut changed) = (HostSummary::default(), None, String::new(), 0);
+    for (key, state) in states {
+        let (task, comment) = (title(key), lines_of(&state["comment"]));
+        let changes = state["changes"].as_object().filter(|changes| !changes.is_empty());
+        let (colour, word, fault) = match state["result"].as_bool() {
+            Some(true) if changes.is_some() => (33, "changed", None),
+            Some(true) => (32, "ok", None),
+            Some(false) => {
+                (31, "failed", Some(format!("{comment} {}", state["changes"]["stderr"].as_str().unwrap_or_default())))
+            }
+            None => (31, "failed", Some("it was only tried out; switch `test` off on the minion".into())),
+        };
+        let _ = writeln!(text, "\x1b[{colour}m{word}: {task}\x1b[0m");
+        write_indented(&mut text, "", &comment);
+        for (name, change) in changes.into_iter().flatten() {
+            write_indented(&mut text, &format!("{name}: "), &shown(change));
+        }
+        changed += usize::from(changes.is_some());
+        *(if fault.is_some() { &mut summary.failed } else { &mut summary.ok }) += 1;
+        failure = failure.or(fault.map(|message| TaskFailure { task, message }));
+    }
+    let _ = writeln!(text, "\nok={} changed={changed} failed={}", summary.ok, summary.failed);
+    Report { summary, failure, text }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn judged(results: Value) -> (HostSummary, Option<String>) {
+        let report = read(&json!({"return": results}));
+        (report.summary, report.failure.map(|failure| failure.to_string()))
+    }
+
+    #[test]
+    fn the_first_failure_in_running_order_is_the_cause() {
+        let (summary, cause) = judged(json!({
+            "file_|-a_|-/a_|-managed": {"result": false, "comment": "One or more requisite failed", "__run_num__": 2},
+            "cmd_|-b_|-make_|-run": {"result": false, "comment": "ran", "changes": {"stderr": "no rule"}, "__run_num__": 1},
+            "pkg_|-c_|-c_|-installed": {"result": true, "comment": "", "changes": {}, "__run_num__": 0},
+        }));
+        assert_eq!((summary.ok, summary.failed, cause.unwrap().as_str()), (1, 2, "[b] cmd.run: ran no rule"));
+    }
+
+    #[test]
+    fn a_run_that_changed_nothing_because_it_could_not_is_a_failure() {
+        for (results, wanted) in [
+            (json!(["No matching sls found for 'web'"]), "No matching sls"),
+            (json!({}), "nothing ran"),
+            (json!("The minion function caused an exception"), "exception"),
+            (json!({"test_|-a_|-a_|-nop": {"result": null, "comment": "would change"}}), "switch `test` off"),
+        ] {
+            let (summary, cause) = judged(results);
+            assert!(summary.ok + summary.unreachable == 0 && cause.unwrap().contains(wanted), "{wanted}");
+        }
+    }
+
+    #[test]
+    fn only_a_run_that_another_was_in_the_way_of_may_be_tried_again() {
+        let busy = json!(["The function \"state.highstate\" is running as PID 7 and was started at 12:00"]);
+        assert_eq!(judged(busy).0, HostSummary { ok: 0, failed: 0, unreachable: 1 });
+    }
+}

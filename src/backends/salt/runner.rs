@@ -1,0 +1,161 @@
+//! State runs as the engine sees them.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::Salt;
+use super::jobs::{Record, new_jid};
+use super::keys::List;
+use crate::backends::ledger::{OUTPUT, on_disk};
+use crate::backends::{Cancellation, CheckedLaunch, LaunchFailure, Launched, Output, Runner};
+use crate::domain::attempt::Marker;
+use crate::domain::health::Finding;
+use crate::domain::job::{Backend, Job, JobInputs, JobStatus, Outcome, TaskFailure};
+use crate::domain::plan::{Action, Plan, Recipe};
+use crate::domain::{Problem, Result};
+
+const KIND: &str = "state";
+const RECENT_JOBS: usize = 50;
+
+impl Salt {
+    async fn numbers_before(&self, before: Option<u64>, limit: usize) -> Result<Vec<u64>> {
+        let ledger = self.ledger.clone();
+        on_disk(move || ledger.numbers_before(before, limit)).await
+    }
+
+    async fn launch(&self, record: Record, mut arguments: Value) -> Result<Job> {
+        let record = self.open(Record { jid: new_jid(), ..record }).await?;
+        arguments["jid"] = record.jid.as_str().into();
+        let refusal = match self.http.publish(record.minion(), "state.apply", arguments).await {
+            Ok(published) if published["jid"] == record.jid.as_str() => return Ok(record.job),
+            // It may have been published, and following it by its jid will tell.
+            Err(problem) if problem.kind == crate::domain::ProblemKind::Unavailable => return Ok(record.job),
+            Ok(_) => Problem::refused("the Salt master published nothing; check that the minion's key is accepted"),
+            Err(problem) => problem,
+        };
+        self.close_as(Record { unsent: true, ..record }, JobStatus::Error, refusal.message.clone()).await?;
+        Err(refusal)
+    }
+}
+
+/// A launch is sent after its check has returned, so it needs a share in the connection.
+#[async_trait]
+impl Runner for Arc<Salt> {
+    async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding> {
+        let allowed = self.check_job_access().await.map(|()| format!("the account may run {}", recipe.action));
+        vec![Finding::from_result("salt", allowed)]
+    }
+
+    async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch> {
+        let Action::SaltStates { states } = &plan.recipe.action else {
+            return Err(Problem::invalid(format!("{} is not for Salt", plan.recipe.action)));
+        };
+        let (minion, pillar) = (plan.host_name.clone(), plan.recipe.extra_vars.clone());
+        let mut arguments = json!({"kwarg": {}});
+        if !states.is_empty() {
+            arguments["kwarg"]["mods"] = json!(states);
+        }
+        if !pillar.is_empty() {
+            arguments["kwarg"]["pillar"] = json!(pillar);
+        }
+        let inputs = JobInputs { limit: minion.clone(), credentials: Vec::new(), variables: pillar };
+        let (salt, name, marker, given) =
+            (self.clone(), plan.recipe.action.to_string(), marker.clone(), inputs.clone());
+        let send = Box::pin(async move {
+            let started_by = Some(salt.http.settings.username.clone());
+            let job = Job { limit: minion, started_by, ..Job::starting(Backend::Salt, name, KIND) };
+            let master = salt.http.settings.url.to_string();
+            let record =
+                Record { job, marker, inputs: given, master, jid: String::new(), summary: None, unsent: false };
+            let job = salt.launch(record, arguments).await.map_err(LaunchFailure::NotLaunched)?;
+            Ok(Launched { job, fault: None })
+        });
+        Ok(CheckedLaunch { inputs, send })
+    }
+
+    async fn silence(&self, plan: &Plan) -> Result<Option<String>> {
+        let keys = self.keys_under(&plan.host_name).await?;
+        let accepted = keys.into_iter().find(|key| key.list == List::Accepted).map(|key| key.fingerprint);
+        if accepted.is_none() || accepted != plan.fingerprint {
+            return Err(Problem::refused(
+                "the key that was approved is no longer the accepted one; approve the minion again when it comes",
+            ));
+        }
+        let answer = self.http.ask(&plan.host_name, "test.ping", &[]).await?;
+        Ok((answer != Some(true.into())).then(|| "the minion does not answer; check that salt-minion runs".into()))
+    }
+
+    async fn find(&self, _: &Plan, marker: &Marker, _: Timestamp) -> Result<Option<Job>> {
+        let records = self.stored(self.numbers_before(None, usize::MAX).await?).await?;
+        Ok(records.into_iter().find(|record| record.marker == *marker && !record.unsent).map(|record| record.job))
+    }
+
+    async fn recent(&self) -> Result<Vec<Job>> {
+        self.older(None, RECENT_JOBS).await
+    }
+
+    async fn poll(&self, newest: u64, also: &[u64]) -> Result<Vec<Job>> {
+        self.jobs(self.ledger.numbers_after(newest, also)).await
+    }
+
+    async fn older(&self, before: Option<u64>, limit: usize) -> Result<Vec<Job>> {
+        self.jobs(self.numbers_before(before, limit).await?).await
+    }
+
+    async fn job(&self, number: u64) -> Result<Job> {
+        Ok(self.refresh(self.require_job(number).await?).await?.job)
+    }
+
+    async fn inputs(&self, number: u64) -> Result<JobInputs> {
+        Ok(self.require_job(number).await?.inputs)
+    }
+
+    async fn failure(&self, number: u64) -> Result<Option<TaskFailure>> {
+        let reason = self.require_job(number).await?.job.reason;
+        Ok(reason.map(|message| TaskFailure { task: String::new(), message }))
+    }
+
+    async fn outcome(&self, job: &Job, _: &str) -> Result<Option<Outcome>> {
+        let summary = self.require_job(job.id.number).await?.summary;
+        Ok(Some(Outcome { summary, interrupted: job.status == JobStatus::Error, ..Outcome::default() }))
+    }
+
+    async fn output(&self, number: u64) -> Result<Output> {
+        let complete = !self.job(number).await?.status.is_active();
+        Ok(Output { path: self.ledger.file(number, OUTPUT), loading: false, complete })
+    }
+
+    async fn cancel(&self, number: u64) -> Result<Cancellation> {
+        let record = self.refresh(self.require_job(number).await?).await?;
+        if !record.job.status.is_active() {
+            return Ok(Cancellation { accepted: false, job: record.job });
+        }
+        let Some(answer) = self.http.ask(record.minion(), "saltutil.kill_job", &[&record.jid]).await? else {
+            return Err(Problem::refused("the minion does not answer, so its job cannot be stopped; try again later"));
+        };
+        if answer.as_str().is_some_and(|said| said.starts_with("Signal")) {
+            let why = "canceled: the minion killed the run, and Salt keeps no results of it".into();
+            let job = self.close_as(record, JobStatus::Canceled, why).await?.job;
+            return Ok(Cancellation { accepted: job.status == JobStatus::Canceled, job });
+        }
+        match self.refresh(record).await?.job {
+            job if job.status.is_active() => Err(Problem::refused("the minion is not running it just now; try again")),
+            job => Ok(Cancellation { accepted: false, job }),
+        }
+    }
+
+    async fn relaunch(&self, number: u64, _: bool) -> Result<Job> {
+        Err(Problem::refused(format!("job salt:{number} has no callback on record; run the state with Salt itself")))
+    }
+
+    async fn drop_before(&self, cutoff: Timestamp) -> Result<usize> {
+        let ledger = self.ledger.clone();
+        on_disk(move || {
+            ledger.drop_before(cutoff, |number| Ok(ledger.read::<Record>(number)?.and_then(|old| old.job.finished_at)))
+        })
+        .await
+    }
+}

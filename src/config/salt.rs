@@ -1,0 +1,135 @@
+//! The settings for Salt: its API, a type's states, and the keys that `salt keygen` makes.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer, de};
+
+use super::sections::default_request_timeout;
+use super::values::{self, BaseUrl, Fingerprint};
+use crate::domain::text::quoted;
+use crate::domain::{Problem, Result, serde_as_text};
+use crate::secrets::SecretRef;
+
+const HIGHSTATE: &str = "highstate";
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Salt {
+    pub url: BaseUrl,
+    pub username: String,
+    pub password: SecretRef,
+    #[serde(default = "pam")]
+    pub eauth: String,
+    pub ca_file: Option<PathBuf>,
+    pub fingerprint: Option<Fingerprint>,
+    #[serde(default = "default_request_timeout", deserialize_with = "values::duration")]
+    pub timeout: Duration,
+}
+
+fn pam() -> String {
+    "pam".into()
+}
+
+/// A type's `state`: one name or several. None are left for the highstate.
+#[derive(Debug, Clone, PartialEq)]
+pub struct States(pub Vec<String>);
+
+impl<'de> Deserialize<'de> for States {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "expected a state's name, a list of them, or \"highstate\"")]
+        enum Written {
+            One(String),
+            Several(Vec<String>),
+        }
+        let names = match Written::deserialize(input)? {
+            Written::One(names) => names.split(',').map(|name| name.trim().to_owned()).collect(),
+            Written::Several(names) => names,
+        };
+        if names == [HIGHSTATE] {
+            return Ok(Self(Vec::new()));
+        }
+        let is_plain = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c));
+        let why = match names.iter().find(|name| name.is_empty() || !is_plain(name) || name.ends_with(".sls")) {
+            Some(name) => format!("{} is not a state's name; write one like web or web.nginx", quoted(name)),
+            None if names.is_empty() => format!("name a state, or write \"{HIGHSTATE}\""),
+            None if names.iter().any(|name| name == HIGHSTATE) => format!("{HIGHSTATE} stands alone; remove the rest"),
+            None => return Ok(Self(names)),
+        };
+        Err(de::Error::custom(why))
+    }
+}
+
+/// A minion id, or a part of one. It holds only what Salt keeps of an id when it makes a key.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct DottedName(String);
+
+serde_as_text!(DottedName);
+
+impl DottedName {
+    const LONGEST: usize = 200;
+
+    pub fn within(&self, parent: &Self) -> Result<Self> {
+        format!("{self}.{parent}").parse()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for DottedName {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let is_label = |label: &str| {
+            let is_plain = label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+            is_plain && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
+        };
+        if text.len() <= Self::LONGEST && text.split('.').all(is_label) {
+            return Ok(Self(text.into()));
+        }
+        Err(Problem::invalid(format!(
+            "{} cannot be in a minion's id, since Salt would drop characters without saying so; \
+             use up to {} letters, digits and inner dots and hyphens",
+            quoted(text),
+            Self::LONGEST
+        )))
+    }
+}
+
+impl fmt::Display for DottedName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Where a minion's pair is made.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeygenMode {
+    /// Accepted at once, but the master shows the private key on its event bus.
+    #[default]
+    Master,
+    /// The engine accepts the public key when it arrives.
+    Local,
+}
+
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Keygen {
+    pub domain: DottedName,
+    pub mode: KeygenMode,
+    /// What the copies are encrypted under. With none, a random secret in the keyring.
+    pub encrypt_with: Option<SecretRef>,
+    pub directory: Option<PathBuf>,
+}
+
+impl Default for Keygen {
+    fn default() -> Self {
+        Self { domain: DottedName("internal".into()), mode: KeygenMode::Master, encrypt_with: None, directory: None }
+    }
+}

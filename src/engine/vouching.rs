@@ -1,0 +1,94 @@
+//! Letting machines through a gate with no operator, and taking their keys back.
+
+use jiff::Timestamp;
+
+use super::Engine;
+use super::decisions::{plan_if_any, recorded_reason};
+use crate::domain::audit::{Deed, ENGINE};
+use crate::domain::callback::{Callback, Decision, Expected, Source, State};
+use crate::domain::text::quoted;
+use crate::domain::warning::{self, Warning, WarningCode};
+use crate::domain::{Problem, Result};
+use crate::protocol::{Expect, FindAdmitted, Revoke};
+use crate::store::Db;
+
+/// What waits with no warning and may go in by itself, each with the reason.
+fn vouched(db: &Db, source: Source) -> Result<Vec<(Callback, String)>> {
+    let mut found = Vec::new();
+    for callback in db.pending_at_gate(source)?.into_iter().filter(|callback| callback.warnings.is_empty()) {
+        let expected = db.expected(source, &callback.host_name)?;
+        let expected = expected.filter(|key| Some(&key.fingerprint) == callback.claims.fingerprint.as_ref());
+        let why = expected.map(|key| format!("{} made this key for it", key.by));
+        found.extend(why.or_else(|| callback.evidence.voucher.clone()).map(|why| (callback, why)));
+    }
+    Ok(found)
+}
+
+impl Engine {
+    pub(super) async fn approve_vouched(&self, source: Source) -> Result<()> {
+        for (callback, why) in self.store.read(move |db| vouched(db, source)).await? {
+            let approved = async {
+                let (plan, at) = (plan_if_any(&self.setup().config, &callback, None)?, Timestamp::now());
+                let reason = format!("approved automatically: {why}");
+                self.decide_at_gate(&callback, Decision { approved: true, by: ENGINE.into(), at, reason, plan }).await
+            };
+            let (refusal, id) = match approved.await {
+                Err(problem) if !problem.is_passing() => (problem.message, callback.id),
+                result => {
+                    result?;
+                    continue;
+                }
+            };
+            // The warning also keeps it from being tried at every poll.
+            self.store
+                .write(move |db| match db.callback(id)? {
+                    mut callback if callback.state == State::Pending => {
+                        callback.evidence.auto_approval = "not approved automatically: its gate refused".into();
+                        warning::add(&mut callback.warnings, Warning::new(WarningCode::CannotPass, refusal));
+                        db.save_callback(&callback)
+                    }
+                    _ => Ok(()),
+                })
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn expect(&self, by: String, Expect { source, name, fingerprint }: Expect) -> Result<()> {
+        self.setup().gate(source)?;
+        self.store
+            .write(move |db| {
+                // Every Terraform plan says it again.
+                if db.expected(source, &name)?.map(|known| known.fingerprint) == fingerprint {
+                    return Ok(());
+                }
+                let key = fingerprint.as_deref().unwrap_or("none any more");
+                db.audit(&by, Deed::Expect, &name, &format!("{source} key: {key}"))?;
+                db.set_expected(source, &name, fingerprint.map(|fingerprint| Expected { fingerprint, by }).as_ref())
+            })
+            .await
+    }
+
+    pub(super) async fn find_admitted(&self, FindAdmitted { source, name }: FindAdmitted) -> Result<Option<String>> {
+        self.setup().gate(source)?.admitted(&name).await
+    }
+
+    pub(super) async fn revoke(&self, by: String, ask: Revoke) -> Result<Option<String>> {
+        let (setup, Revoke { source, name, fingerprint: shown, reason }) = (self.setup(), ask);
+        let gate = setup.gate(source)?;
+        let _one_at_a_time = self.gate_decisions.lock().await;
+        let Some(held) = gate.admitted(&name).await? else { return Ok(None) };
+        if shown.is_some_and(|shown| shown != held) {
+            return Err(Problem::refused(format!("{} now has the fingerprint {held}; look again", quoted(&name))));
+        }
+        // A lost reply may hide that it was done, so only the read-back counts.
+        let told = gate.revoke(&name).await;
+        if gate.admitted(&name).await?.as_ref() == Some(&held) {
+            told?;
+            return Err(Problem::refused(format!("{source} changed nothing; try again")));
+        }
+        let why = format!("{source} {held}: {}", recorded_reason(reason));
+        self.persist(move |db| db.audit(&by, Deed::Revoke, &name, &why)).await?;
+        Ok(Some(held))
+    }
+}
