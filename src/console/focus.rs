@@ -6,7 +6,7 @@ use super::keys::{Command, Place};
 use super::style::{fact, plain};
 use super::table::AnyTable;
 use crate::domain::callback::{CallbackId, State};
-use crate::domain::job::JobId;
+use crate::domain::job::{Backend, JobId};
 use crate::domain::text::joined;
 use crate::protocol::{CallbackRow, JobRow, PurgeAction, Subject};
 
@@ -35,6 +35,9 @@ fn job_fits(command: Command, row: &JobRow) -> Result<(), Hindrance> {
     match (command, row.job.status.is_active()) {
         (Command::Cancel, false) => Err(format!("{id} has already ended as {}", row.job.status)),
         (Command::Relaunch, true) => Err(format!("{id} is still {}; cancel it or let it end first", row.job.status)),
+        (Command::Relaunch, false) if id.backend == Backend::Local && row.callback.is_none() => {
+            Err(format!("{id} has no callback to relaunch; run the command that started it again"))
+        }
         _ => Ok(()),
     }
 }
@@ -56,7 +59,12 @@ fn callback_target(command: Command, row: &CallbackRow) -> Target {
 
 fn job_target(row: &JobRow) -> Target {
     let job = &row.job;
-    let detail = format!("{} on {}", job.name, if job.limit.is_empty() { "every host" } else { &job.limit });
+    let detail = match job.limit.as_str() {
+        // A stack runs on no host.
+        "" if job.id.backend == Backend::Local => job.name.clone(),
+        "" => format!("{} on every host", job.name),
+        limit => format!("{} on {limit}", job.name),
+    };
     let target = Target::new(Aim::Subject(Subject::Job(job.id)), job.id.to_string(), detail);
     Target { has_type: row.callback.is_some(), gate: job.id.backend.gate(), ..target }
 }

@@ -102,7 +102,7 @@ pub fn read(text: &str) -> Checked<Stack> {
         return Err(top.place.note("a stack needs `modules`; to remove them all, use `hostgate stack destroy`"));
     }
     let warnings = top.get("input_variables").map(Node::respelled_numbers).unwrap_or_default();
-    let mut scope = Scope { variables: Vec::new(), modules: Vec::new(), warnings };
+    let mut scope = Scope { variables: Vec::new(), modules: Vec::new(), repeated_by: None, warnings };
     for variable in &variables {
         declare(&mut scope.variables, &variable.name, variable.place)?;
     }
@@ -283,7 +283,7 @@ fn module(fields: &Fields, providers: &[Provider], scope: &mut Scope) -> Checked
         count: fields.get("count").map(|node| count(node, scope)).transpose()?,
         for_each: fields.get("for_each").map(|node| for_each(node, scope)).transpose()?,
         providers: fields.entries("providers")?.iter().map(|entry| passed(entry, providers)).collect::<Checked<_>>()?,
-        arguments: arguments(fields, MODULE_SETTINGS, scope)?,
+        arguments: module_arguments(fields, scope)?,
     };
     if let Some(second) = fields.get("count").and(fields.get("for_each")) {
         return Err(second.place.note("give `count` or `for_each`, not both"));
@@ -292,6 +292,13 @@ fn module(fields: &Fields, providers: &[Provider], scope: &mut Scope) -> Checked
         return Err(version.place.note("a module in a local folder has no version; remove it"));
     }
     Ok(module)
+}
+
+fn module_arguments(fields: &Fields, scope: &mut Scope) -> Checked<Terms> {
+    scope.repeated_by = fields.get("for_each").map(|_| "each").or(fields.get("count").map(|_| "count"));
+    let terms = arguments(fields, MODULE_SETTINGS, scope);
+    scope.repeated_by = None;
+    terms
 }
 
 fn count(node: &Node, scope: &mut Scope) -> Checked<Term> {

@@ -1,7 +1,10 @@
 //! The `hosts` of a stack: which outputs describe machines, and which of those machines are new.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::num::NonZeroU16;
 use std::path::PathBuf;
+use std::str::FromStr;
 
 use serde_json::{Map, Value, json};
 
@@ -10,6 +13,9 @@ use super::folder::Folder;
 use super::format::secret_reference;
 use super::term::{Scope, Term, Terms};
 use crate::config::file;
+use crate::config::values::parse_duration;
+use crate::domain::connection::{Address, HostKey, Protocol, User};
+use crate::domain::order::{Group, HostName, VariableName};
 use crate::domain::variables::shown;
 use crate::domain::{Problem, Result};
 use crate::secrets::SecretRef;
@@ -66,13 +72,45 @@ impl Hosts {
                 term if SECRET.contains(&key) && !is_all_references(&term) => {
                     secrets.insert(key.into(), secret_reference(node)?);
                 }
-                term => drop(terms.insert(key.into(), term)),
+                term => {
+                    check_written(key, &term).map_err(|why| node.place.note(format!("{key}: {why}")))?;
+                    terms.insert(key.into(), term);
+                }
             }
         }
         let (type_place, server_type) = (server_type.place, server_type.text("type")?.into());
         let connects = KEYS.iter().any(|key| !FOR_ANY_TYPE.contains(key) && fields.get(key).is_some());
         Ok(Self { server_type, type_place, connects, terms, secrets })
     }
+}
+
+/// Refuses what is written out and cannot work, which would otherwise show only once the machines are made.
+fn check_written(key: &str, term: &Term) -> Result<(), String> {
+    fn parses<T: FromStr<Err: Display>>(text: &str) -> Result<(), String> {
+        text.parse::<T>().map(drop).map_err(|why| why.to_string())
+    }
+    let text = match term {
+        Term::Map(terms) if key == "vars" => return terms.keys().try_for_each(|name| parses::<VariableName>(name)),
+        Term::Map(terms) => return terms.values().try_for_each(|term| check_written(key, term)),
+        Term::List(terms) => return terms.iter().try_for_each(|term| check_written(key, term)),
+        Term::Data(value) if is_set(value) => shown(value),
+        _ => return Ok(()),
+    };
+    match key {
+        "address" | "bastion_host" => parses::<Address>(&text),
+        "name" => parses::<HostName>(&text),
+        "groups" => parses::<Group>(&text),
+        "connection" => parses::<Protocol>(&text),
+        "user" | "bastion_user" => parses::<User>(&text),
+        "port" | "bastion_port" => parses::<NonZeroU16>(&text).map_err(|_| "give a number from 1 to 65535".into()),
+        "host_key" | "bastion_host_key" => parses::<HostKey>(&text),
+        "timeout" => parse_duration(&text).map(drop).map_err(|why| why.to_string()),
+        _ => Ok(()),
+    }
+}
+
+fn is_set(value: &Value) -> bool {
+    !value.is_null() && value != ""
 }
 
 fn is_all_references(term: &Term) -> bool {
@@ -93,7 +131,7 @@ pub struct Machine {
 
 impl Machine {
     pub fn value(&self, key: &str) -> Option<&Value> {
-        self.fields.get(key).filter(|value| !value.is_null() && *value != "")
+        self.fields.get(key).filter(|value| is_set(value))
     }
 
     pub fn text(&self, key: &str) -> Option<String> {

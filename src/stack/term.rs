@@ -30,12 +30,18 @@ static PATH: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// Quoted text comes first, so that a name inside it is passed over.
 static MENTION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#""(?:\\.|[^"\\])*"|(?:^|[^[:word:]."-])(var|module)\.([[:word:]-]+)"#));
+    LazyLock::new(|| pattern(r#""(?:\\.|[^"\\])*"|(?:^|[^[:word:]."-])(var|module|each|count)\.([[:word:]-]+)"#));
+static BRACKET: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(?:\\.|[^"\\])*"|[\[\](){}"]"#));
+
+/// What starts a comment or a heredoc that lasts until a line ends.
+const LINE_ENDED: [&str; 3] = ["#", "//", "<<"];
 
 /// The names that a value can refer to.
 pub struct Scope<'a> {
     pub variables: Vec<&'a str>,
     pub modules: Vec<&'a str>,
+    /// `each` or `count`, among the arguments of a module that is repeated so.
+    pub repeated_by: Option<&'static str>,
     /// About values that look like something other than what they are.
     pub warnings: Vec<Note>,
 }
@@ -94,11 +100,42 @@ impl Scope<'_> {
             return Err(node.place.note("ref takes a bare expression, such as module.net.ids[0], with no ${ }"));
         }
         let mut mentions = MENTION.captures_iter(text).filter_map(|found| found.get(1).zip(found.get(2)));
-        match mentions.find_map(|(root, name)| self.unknown(root.as_str(), name.as_str())) {
+        // With comments or templates in it, only the tool can tell which words and brackets count.
+        let is_simple =
+            !text.contains("/*") && !["${", "%{"].iter().chain(&LINE_ENDED).any(|start| text.contains(start));
+        if is_simple && !is_balanced(text) {
+            return Err(node.place.note("this expression's brackets or quotes do not pair up"));
+        }
+        let fault = |root: &str, name: &str| match (root, name) {
+            ("each", "key" | "value") | ("count", "index") if is_simple && self.repeated_by != Some(root) => {
+                let setting = if root == "each" { "for_each" } else { root };
+                // A `for` may have a variable of that name.
+                let is_own = text.contains(&format!("{root} in ")) || text.contains(&format!("for {root},"));
+                (!is_own).then(|| format!("{root}.{name} exists only in the arguments of a module with `{setting}`"))
+            }
+            ("each" | "count", _) => None,
+            _ => self.unknown(root, name),
+        };
+        match mentions.find_map(|(root, name)| fault(root.as_str(), name.as_str())) {
             Some(why) => Err(node.place.note(why)),
             None => Ok(Term::Expression(text.into())),
         }
     }
+}
+
+fn is_balanced(expression: &str) -> bool {
+    let mut open = Vec::new();
+    let pairs_up = BRACKET.find_iter(expression).all(|found| match found.as_str() {
+        start @ ("(" | "[" | "{") => {
+            open.push(start);
+            true
+        }
+        ")" => open.pop() == Some("("),
+        "]" => open.pop() == Some("["),
+        "}" => open.pop() == Some("{"),
+        quoted_text => quoted_text.len() > 1,
+    });
+    pairs_up && open.is_empty()
 }
 
 /// Terraform reads every string as a template, keys too.
@@ -137,6 +174,6 @@ impl Term {
 
 /// A comment or a heredoc at the end of an expression would swallow the bracket after it.
 fn closable(expression: &str) -> String {
-    let needs_line_end = ["#", "//", "<<"].iter().any(|start| expression.contains(start));
+    let needs_line_end = LINE_ENDED.iter().any(|start| expression.contains(start));
     format!("{expression}{}", if needs_line_end { "\n" } else { "" })
 }

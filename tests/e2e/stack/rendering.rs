@@ -111,6 +111,16 @@ fn a_number_that_would_lose_its_spelling_gets_a_warning() {
 }
 
 #[test]
+fn brackets_in_text_and_a_loops_own_variables_are_no_mistake() {
+    for expression in
+        [r#"trim("(a\"", "[")"#, r#""${trim("(", ")")}""#, "[for each in module.m : each.key]", "1 /* ( */"]
+    {
+        let root = rendered(&format!("{MODULE}outputs: {}", json!({"a": {"ref": expression}})));
+        assert_eq!(root["output"]["a"]["value"], format!("${{{expression}}}"));
+    }
+}
+
+#[test]
 fn paths_start_at_the_file_and_the_folder_is_private() {
     let site = Site::without_config();
     site.write("infra/box/main.tf", "");

@@ -93,11 +93,13 @@ fn a_console_on_the_same_home_shows_the_run_and_cancels_it_with_one_interrupt() 
     console.see("Callbacks").press("2");
     let mut apply = held_apply(&site);
     site.run(&APPLY).expect(1, "another run is using");
-    console.see_line(&["local:1", "running", "stack apply site"]).press("c").see("local:1").press("y");
+    console.see_line(&["local:1", "running", "stack apply site"]).press("c").see("local:1 · stack apply site");
+    assert!(!console.text().contains("every host"));
+    console.press("y");
 
     let_it_save(&site);
     assert_eq!(apply.wait().unwrap().code(), Some(1));
-    console.see_line(&["local:1", "canceled"]);
+    console.see_line(&["local:1", "canceled"]).press("r").see("run the command that started it again");
 }
 
 #[test]
