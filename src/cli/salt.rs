@@ -16,7 +16,7 @@ use crate::domain::callback::Source;
 use crate::domain::{Problem, Result};
 use crate::platform;
 use crate::protocol::{Expect, FindAdmitted, Revoke};
-use crate::secrets::ExposeSecret;
+use crate::secrets::{ExposeSecret, Secret};
 use crate::store::Store;
 
 const QUERY: &str = r#"{"host": "web1", "site": "dc1"}"#;
@@ -73,16 +73,22 @@ struct Minion<'a> {
 }
 
 impl Minion<'_> {
-    /// `holder` is the key that the master has under the id.
-    fn require_ours(&self, holder: Option<&String>, copy: Option<&Pair>) -> Result<()> {
-        let Some(holder) = holder.filter(|holder| copy.is_none_or(|pair| pair.fingerprint() != **holder)) else {
-            return Ok(());
+    /// The pair that we already have, if any. `holder` is the key that the master has under the id.
+    fn known_pair(&self, holder: Option<&String>, secret: &Secret) -> Result<Option<Pair>> {
+        let copy = self.kept.get(secret)?;
+        let Some(holder) = holder.filter(|holder| copy.as_ref().is_none_or(|pair| pair.fingerprint() != **holder))
+        else {
+            return Ok(copy);
         };
-        Err(Problem::refused(format!(
-            "the Salt master already has a key for {} ({holder}), whose private half is not kept here; \
-             if its machine is gone, run `hostgate salt keygen -d {}`",
-            self.id, self.short_name
-        )))
+        let of_script = self.config.directory.join(&self.config.salt_keygen.import_from).join(self.short_name.as_str());
+        match Pair::read_from(&of_script)?.filter(|pair| pair.fingerprint() == *holder) {
+            Some(pair) => self.kept.put(&pair, secret).map(|()| Some(pair)),
+            None => Err(Problem::refused(format!(
+                "the Salt master already has a key for {} ({holder}), whose private half is not kept here; \
+                 if its machine is gone, run `hostgate salt keygen -d {}`",
+                self.id, self.short_name
+            ))),
+        }
     }
 
     async fn expect(&self, fingerprint: Option<String>) -> Result<()> {
@@ -91,10 +97,8 @@ impl Minion<'_> {
 
     async fn pair_made_here(&self) -> Result<Pair> {
         let secret = self.kept.secret().await?;
-        let copy = self.kept.get(&secret)?;
         let holder = self.session.ask(FindAdmitted { source: Source::Salt, name: self.id.to_string() }).await?;
-        self.require_ours(holder.as_ref(), copy.as_ref())?;
-        let pair = match copy {
+        let pair = match self.known_pair(holder.as_ref(), &secret)? {
             Some(pair) => pair,
             None => Pair::generate().and_then(|pair| self.kept.put(&pair, &secret).map(|()| pair))?,
         };
@@ -110,9 +114,8 @@ impl Minion<'_> {
         let salt = Salt::new(settings, &self.config.directory, &home.state_dir());
         // All that could keep the copy from being saved comes before the key is made.
         let secret = self.kept.secret().await?;
-        let (copy, holder) = (self.kept.get(&secret)?, salt.admitted(id).await?);
-        self.require_ours(holder.as_ref(), copy.as_ref())?;
-        if let Some(pair) = copy {
+        let holder = salt.admitted(id).await?;
+        if let Some(pair) = self.known_pair(holder.as_ref(), &secret)? {
             if holder.is_none() {
                 print::complain(&format!(
                     "the key of {id} was deleted on the master, so its minion will wait in the queue"

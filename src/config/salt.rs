@@ -126,10 +126,18 @@ pub struct Keygen {
     /// What the copies are encrypted under. With none, a random secret in the keyring.
     pub encrypt_with: Option<SecretRef>,
     pub directory: Option<PathBuf>,
+    /// Where salt_generate_key.py kept its pairs.
+    pub import_from: PathBuf,
 }
 
 impl Default for Keygen {
     fn default() -> Self {
-        Self { domain: DottedName("internal".into()), mode: KeygenMode::Master, encrypt_with: None, directory: None }
+        Self {
+            domain: DottedName("internal".into()),
+            mode: KeygenMode::Master,
+            encrypt_with: None,
+            directory: None,
+            import_from: "/usr/local/etc/terraform/salt".into(),
+        }
     }
 }

@@ -68,9 +68,10 @@ impl Engine {
         }
         let state = gate.state(&callback.key).await?;
         if state == GateState::Waiting {
+            let verb = if decision.approved { "accepted" } else { "refused" };
             self.withdraw(id, decision).await?;
-            let unchanged = || Problem::refused(format!("{} changed nothing; try again", callback.source));
-            return Err(told.err().unwrap_or_else(unchanged));
+            let why = format!("nothing was {verb}: {} still shows it as waiting; try again", callback.source);
+            return told.and(Err(Problem::refused(why)));
         }
         let took = may_be_ours && bears_out(&state, &decision);
         self.persist(move |db| record(db, id, state, took.then_some(decision))).await?;

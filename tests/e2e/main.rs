@@ -8,6 +8,7 @@ mod console;
 mod engine;
 mod main_job;
 mod provision;
+mod salt;
 mod stack;
 mod standin;
 mod standin_faults;

@@ -8,6 +8,7 @@ use rustix::termios::LocalModes;
 
 use crate::programs::{Daemon, program, run};
 use crate::support::awx::{FakeAwx, PASSWORD, USERNAME};
+use crate::support::salt::FakeSalt;
 use crate::support::site::{BINARY, Site, finish};
 use crate::support::{assert_contains, wait_until};
 
@@ -84,6 +85,25 @@ fn login_stores_a_token_that_other_processes_read_until_logout() {
     site.run(&["logout"]).expect(0, "forgot keyring:");
     assert_eq!(desktop.stored(), [""; 0]);
     site.run(&["inventories"]).expect(1, "hostgate login");
+}
+
+#[test]
+fn minions_pairs_are_encrypted_under_one_secret_that_the_keyring_holds() {
+    let (mut desktop, salt) = (Desktop::unlocked(), FakeSalt::start());
+    salt.serve(&desktop.site, "");
+    let keygen = |site: &Site, host| {
+        site.run_with_input(&["salt", "keygen"], &format!(r#"{{"host": "{host}", "site": "dc1"}}"#))
+    };
+    let (site, hosts) = (&desktop.site, ["web1", "web2", "web3"]);
+    let first = std::thread::scope(|scope| {
+        hosts.map(|host| scope.spawn(move || keygen(site, host))).map(|run| run.join().unwrap().expect(0, "KEY").out)
+    });
+    assert_eq!(hosts.map(|host| keygen(site, host).out), first);
+    let [secret] = &desktop.stored()[..] else { panic!("one secret") };
+    assert_in_no_file(site.root(), secret);
+
+    desktop.keyring = None;
+    keygen(&desktop.site, "web1").expect(1, "keyring is not usable");
 }
 
 #[test]

@@ -10,5 +10,6 @@ mod playbook;
 mod programs;
 mod provision;
 mod reasons;
+mod salt;
 mod ssh;
 mod terraform;

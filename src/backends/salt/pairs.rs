@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::keys::{fingerprint, to_pem};
 use crate::backends::ledger::{on_disk, read_json, write_json};
 use crate::config::salt::{DottedName, Keygen};
-use crate::config::{Config, Home};
+use crate::config::{Config, Home, file};
 use crate::domain::{Problem, Result};
 use crate::platform;
 use crate::secrets::hashing::{random_hex, sha256, stretch};
@@ -35,6 +35,12 @@ impl Pair {
             private: encode("PRIVATE KEY", private.as_ref()).into(),
             public: encode("PUBLIC KEY", public.as_ref()),
         })
+    }
+
+    /// From a folder as salt_generate_key.py left it.
+    pub fn read_from(folder: &Path) -> Result<Option<Self>> {
+        let [private, public] = ["private", "pub"].map(|name| file::read_if_present(&folder.join(name)));
+        Ok(private?.zip(public?).map(|(private, public)| Self { private: private.into(), public }))
     }
 
     pub fn fingerprint(&self) -> String {

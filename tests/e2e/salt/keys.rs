@@ -1,0 +1,117 @@
+//! Deciding minions' keys when the master misleads, changes or goes away.
+
+use serde_json::json;
+
+use super::{WEB, arrive, record_of, site_with_salt};
+use crate::support::salt::{ACCEPTED, DENIED, PENDING, Twist, public_key};
+use crate::support::terminal::Terminal;
+use crate::support::{column, wait_until};
+
+#[test]
+fn a_success_that_accepted_nothing_is_not_believed() {
+    let (salt, site) = site_with_salt(WEB);
+    let id = arrive(&salt, &site, "web1");
+    salt.master().twists.insert("key.accept_dict", Twist::Ignore);
+    site.run(&["approve", &id]).expect(1, "nothing was accepted");
+    assert_eq!(site.callback(&id)["state"], "pending");
+
+    // The approval that failed is not taken for someone else's later one.
+    salt.master().keys.clear();
+    salt.master().put(ACCEPTED, "web1", public_key("web1"));
+    let row = record_of(&site, "web1");
+    assert_eq!((&row["state"], &row["decided_by"]), (&json!("done"), &json!("someone (on the Salt master)")));
+}
+
+#[test]
+fn another_key_under_the_same_id_is_never_accepted_in_place_of_the_one_that_was_shown() {
+    let (salt, site) = site_with_salt("");
+    let (before, during) = (arrive(&salt, &site, "db1"), arrive(&salt, &site, "db2"));
+    salt.master().put(PENDING, "db1", public_key("impostor"));
+    site.run(&["approve", &before]).expect(1, "expired");
+    assert!(salt.master().calls_of("key.accept_dict").is_empty());
+
+    let swap = Twist::After(|master| master.put(PENDING, "db2", public_key("impostor")));
+    salt.master().twists.insert("key.accept_dict", swap);
+    site.run(&["approve", &during]).expect(1, "has been deleted again");
+    assert_eq!(salt.master().ids(ACCEPTED), [""; 0]);
+}
+
+#[test]
+fn one_key_in_another_text_form_is_the_same_request() {
+    let (salt, site) = site_with_salt("");
+    let id = arrive(&salt, &site, "db1");
+    for form in [public_key("db1").replace('\n', "\r\n"), public_key("db1").trim_end().into()] {
+        salt.master().put(PENDING, "db1", form);
+        assert_eq!(column(&site.json(&["callbacks", "--all"]), "id"), [id.as_str()]);
+    }
+    salt.master().put(DENIED, "db1", public_key("db1"));
+    site.run(&["approve", &id]).expect(0, "done");
+    assert_eq!(site.json(&["callbacks"]), json!([]));
+}
+
+#[test]
+fn of_several_denied_keys_none_can_be_accepted_and_denying_them_keeps_the_accepted_one() {
+    let (salt, site) = site_with_salt("");
+    salt.master().put(ACCEPTED, "db1", public_key("first"));
+    salt.master().put(DENIED, "db1", vec![public_key("second"), public_key("third")]);
+    let ids = column(&site.json(&["callbacks"]), "id");
+    site.run(&["approve", "--force", &ids[1]]).expect(1, "2 denied keys share this id");
+    site.run(&["deny", &ids[1]]).expect(0, "denied");
+    assert_eq!(column(&site.json(&["callbacks", "--all"]), "state"), ["expired", "denied"]);
+    assert_eq!(Vec::from_iter(salt.master().keys.values()), [&public_key("first")]);
+}
+
+#[test]
+fn an_acceptance_keeps_its_operator_and_its_plan_through_a_lost_reply_and_through_a_crash() {
+    let (salt, site) = site_with_salt(WEB);
+    let (lost, crashed) = (arrive(&salt, &site, "web1"), arrive(&salt, &site, "web2"));
+    let server = site.serve();
+    salt.master().twists.insert("key.accept_dict", Twist::LoseReply);
+    site.run(&["approve", &lost, "--wait"]).expect(0, "done");
+
+    salt.master().twists.insert("key.accept_dict", Twist::Hang);
+    std::thread::scope(|scope| {
+        scope.spawn(|| site.run(&["approve", &crashed, "--reason", "rack 7"]).expect(1, ""));
+        wait_until("the master has accepted it", || salt.master().ids(PENDING).is_empty());
+        drop(server);
+    });
+    let _server = site.serve();
+    let done = site.wait_for(&crashed, "state", "done");
+    assert_eq!((&done["decided_by"], &done["jobs"]), (&json!("tester"), &json!(["salt:2"])));
+    assert_eq!(done["timeline"][1]["reason"], "as web: rack 7");
+}
+
+#[test]
+fn a_dead_token_costs_one_login_and_a_refused_login_holds_the_work_and_says_so() {
+    let (salt, site) = site_with_salt(WEB);
+    let _server = site.serve();
+    let (first, second) = (arrive(&salt, &site, "web1"), arrive(&salt, &site, "web2"));
+    salt.master().first_valid_login = 2;
+    site.run(&["approve", &first, "--wait"]).expect(0, "done");
+    assert_eq!(salt.master().logins, 2);
+
+    site.run(&["pause"]).expect(0, "");
+    site.run(&["approve", &second]).expect(0, "queued");
+    salt.master().password = "rotated".into();
+    salt.master().first_valid_login = 3;
+    site.run(&["resume"]).expect(0, "");
+    assert_eq!(site.wait_for(&second, "reason", "refused the login")["state"], "queued");
+    wait_until("the list warns", || site.run(&["callbacks"]).err.contains("salt requests may be missing"));
+    assert_eq!(salt.master().logins, 3, "a wrong password is not tried at every poll");
+
+    site.write("salt-password", "rotated");
+    site.wait_for(&second, "state", "done");
+}
+
+#[test]
+fn the_console_shows_the_whole_fingerprint_and_offers_only_types_that_suit_a_minion() {
+    let (salt, site) = site_with_salt(&format!("[types.a-script]\ncommand = [\"true\"]\n{WEB}"));
+    let id = arrive(&salt, &site, "db1\x1b[2J");
+    let fingerprint = site.callback(&id)["fingerprint"].as_str().unwrap().to_owned();
+    site.run(&["approve", &id, "--type", "a-script"]).expect(1, "does not suit a salt request");
+
+    let mut console = Terminal::open(&site, &[]);
+    console.see_line(&["pending", "db1"]).press("a").see("Fingerprint").see(&fingerprint[..20]).see(&fingerprint[80..]);
+    console.press("t").see("accept the key → state web").press("y");
+    assert_eq!(site.wait_for(&id, "state", "done")["jobs"], json!(["salt:1"]));
+}
