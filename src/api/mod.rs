@@ -1,10 +1,12 @@
 //! How operators reach an engine: in this process, over the home's private socket, or over the network.
 
 mod client;
+mod log_reader;
 mod metrics;
 mod server;
 
 pub use client::{Client, Remote, is_hostgate};
+pub use log_reader::LogReader;
 use serde::{Deserialize, Serialize};
 pub use server::{serve_locally, serve_remotely};
 

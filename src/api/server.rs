@@ -64,13 +64,8 @@ pub fn serve_remotely(engine: &Arc<Engine>) -> Result<()> {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = match self.kind {
-            ProblemKind::Invalid => StatusCode::BAD_REQUEST,
             ProblemKind::Unauthorized if self.message == THROTTLED => StatusCode::TOO_MANY_REQUESTS,
-            ProblemKind::Unauthorized => StatusCode::UNAUTHORIZED,
-            ProblemKind::Forbidden => StatusCode::FORBIDDEN,
-            ProblemKind::NotFound => StatusCode::NOT_FOUND,
-            ProblemKind::Refused => StatusCode::CONFLICT,
-            ProblemKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            kind => crate::net::server::status_of(kind),
         };
         (status, Json(self)).into_response()
     }

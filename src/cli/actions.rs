@@ -75,6 +75,7 @@ impl<'a> Batch<'a> {
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate approve 12 13 --reason \"rack 7\" --wait")]
 pub struct Approve {
+    /// As `hostgate callbacks` lists them
     #[arg(required = true, value_name = "ID")]
     ids: Vec<CallbackId>,
     /// Provision as this type instead of the one asked for
@@ -109,10 +110,11 @@ impl Approve {
     }
 }
 
-/// Deny callbacks; their repeats are denied too, for a day
+/// Deny callbacks; a machine's repeated call is denied too, for a day
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate deny 14 --reason \"not one of ours\"")]
 pub struct Deny {
+    /// As `hostgate callbacks` lists them
     #[arg(required = true, value_name = "ID")]
     ids: Vec<CallbackId>,
     /// Why, for the audit trail

@@ -6,16 +6,17 @@ use jiff::Timestamp;
 use super::Exit;
 use super::print::{self, or_dash};
 use super::session::Session;
-use crate::domain::Result;
 use crate::domain::host::Host;
 use crate::domain::text::age;
+use crate::domain::{Problem, Result};
 use crate::protocol::filter::{Filter, Searchable};
 use crate::protocol::{
-    Ask, FROM_THE_TOP, FindHosts, GetStatus, ListAudit, ListCallbacks, ListHosts, ListInventories, ListJobs,
+    Ask, FROM_THE_TOP, FindHosts, GetStatus, JobRow, ListAudit, ListCallbacks, ListHosts, ListInventories, ListJobs,
     ListRefusals, Page, Window,
 };
 
 const PAGE: usize = 2000;
+const RECENT_JOBS: usize = 50;
 
 #[derive(Args)]
 pub struct Filtered {
@@ -129,14 +130,26 @@ pub struct Jobs {
     filtered: Filtered,
 }
 
+/// While one backend is down, what is known of the jobs comes with the reason for the gap.
+async fn recent_jobs(session: &Session) -> Result<(Vec<JobRow>, Option<Problem>)> {
+    let window = Window::Newest { limit: RECENT_JOBS };
+    let problem = match session.ask(ListJobs { window, fresh: true }).await {
+        Ok(page) => return Ok((page.rows, None)),
+        Err(problem) => problem,
+    };
+    match session.ask(ListJobs { window, fresh: false }).await {
+        Ok(known) if !known.rows.is_empty() => Ok((known.rows, Some(problem))),
+        _ => Err(problem),
+    }
+}
+
 impl Jobs {
     pub async fn run(self, session: &Session) -> Result<Exit> {
-        const RECENT: usize = 50;
-        let mut rows = match self.last {
-            Some(most) => self.filtered.newest(session, most, |window| ListJobs { window, fresh: false }).await?,
-            None => self
-                .filtered
-                .keep(session.ask(ListJobs { window: Window::Newest { limit: RECENT }, fresh: true }).await?.rows),
+        let (mut rows, gap) = match self.last {
+            Some(most) => {
+                (self.filtered.newest(session, most, |window| ListJobs { window, fresh: false }).await?, None)
+            }
+            None => recent_jobs(session).await.map(|(rows, gap)| (self.filtered.keep(rows), gap))?,
         };
         rows.sort_by_key(|row| std::cmp::Reverse((row.job.created_at, row.job.id)));
         rows.truncate(self.last.unwrap_or(usize::MAX));
@@ -152,7 +165,7 @@ impl Jobs {
                 row.note().into(),
             ]
         })?;
-        Ok(Exit::Success)
+        Ok(print::gaps(gap.as_slice()))
     }
 }
 
@@ -221,6 +234,7 @@ impl Hosts {
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate find 52:54:00:ab:cd:ef")]
 pub struct Find {
+    /// Part of a name, address or MAC
     text: String,
 }
 

@@ -8,9 +8,11 @@ use serde_json::json;
 
 use super::session::Session;
 use super::{Exit, print};
+use crate::api::LogReader;
 use crate::domain::job::JobId;
 use crate::domain::{Problem, Result, output};
-use crate::protocol::{LogPlace, ReadLog, ShowCallback, Subject};
+use crate::platform;
+use crate::protocol::{ShowCallback, Subject};
 
 const FOLLOW_POLL: Duration = Duration::from_millis(250);
 
@@ -43,16 +45,11 @@ impl Logs {
 
     pub async fn run(self, session: &Session) -> Result<Exit> {
         let (job, json) = (self.job(session).await?, session.options.json);
-        let colour = !json
-            && std::io::stdout().is_terminal()
-            && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        let (mut from, mut collected) = (0, String::new());
-        loop {
-            let chunk = session.ask(ReadLog { job, place: LogPlace::From(from) }).await?;
-            let caught_up = chunk.is_caught_up(from);
-            let is_last = caught_up && (chunk.complete || !self.follow);
-            let mut text = String::new();
-            for line in chunk.new_lines(is_last) {
+        let colour = !json && std::io::stdout().is_terminal() && platform::wants_colour();
+        let (mut reader, mut collected) = (LogReader::of(job), String::new());
+        let complete = loop {
+            let (stretch, mut text) = (reader.next(&session.client, self.follow).await?, String::new());
+            for line in &stretch.lines {
                 text += &if colour { line.text.clone() } else { output::plain(&line.text) };
                 text += if colour && line.text.contains('\x1b') { "\x1b[0m" } else { "" };
                 text += line.ending();
@@ -62,18 +59,15 @@ impl Logs {
             } else if !print::raw(&text)? {
                 return Ok(Exit::Success);
             }
-            if is_last {
-                return if json {
-                    print::json(&json!({"id": job, "output": collected, "complete": chunk.complete}))
-                } else {
-                    Ok(())
-                }
-                .map(|()| Exit::Success);
+            match stretch.caught_up {
+                true if stretch.complete || !self.follow => break stretch.complete,
+                true => tokio::time::sleep(FOLLOW_POLL).await,
+                false => {}
             }
-            if caught_up {
-                tokio::time::sleep(FOLLOW_POLL).await;
-            }
-            from = chunk.next;
+        };
+        if json {
+            print::json(&json!({"id": job, "output": collected, "complete": complete}))?;
         }
+        Ok(Exit::Success)
     }
 }

@@ -208,3 +208,24 @@ async fn ask(command: Asking, session: &Session) -> Result<Exit> {
         Asking::Salt(command) => command.run(session).await,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    fn shortcomings(command: &clap::Command, path: &str) -> Vec<String> {
+        let example = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let mut found = Vec::from_iter((!example.contains(path)).then(|| format!("{path} has no example")));
+        let unexplained = command.get_arguments().filter(|argument| argument.get_help().is_none());
+        found.extend(unexplained.map(|argument| format!("{path} does not explain {}", argument.get_id())));
+        for inner in command.get_subcommands().filter(|inner| !inner.is_hide_set()) {
+            found.extend(shortcomings(inner, &format!("{path} {}", inner.get_name())));
+        }
+        found
+    }
+
+    #[test]
+    fn every_help_has_an_example_of_its_own_command_and_explains_each_argument() {
+        assert_eq!(shortcomings(&super::Cli::command(), "hostgate"), [""; 0]);
+    }
+}

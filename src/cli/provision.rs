@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::session::{self, Session};
 use super::wait::CLEANUP_PATIENCE;
 use super::{Exit, Options, print};
+use crate::api::LogReader;
 use crate::config::values::parse_duration;
 use crate::domain::callback::{CallbackId, Cleanup, State};
 use crate::domain::connection::{Address, Connection, HostKey, Logins, Protocol, User};
@@ -18,7 +19,7 @@ use crate::domain::job::JobId;
 use crate::domain::order::{Group, HostName, Order};
 use crate::domain::text::elapsed;
 use crate::domain::{Problem, ProblemKind, Result, output};
-use crate::protocol::{self, CallbackRow, Cancel, LogPlace, ReadLog, ShowCallback, Subject};
+use crate::protocol::{self, CallbackRow, Cancel, ShowCallback, Subject};
 use crate::secrets::{self, Keys};
 use crate::ssh;
 
@@ -165,7 +166,7 @@ pub(super) async fn onboard(
     let result = async {
         let id = session.ask(protocol::Provision { order: order.into(), reason }).await?.id;
         session.see_through(vec![id]);
-        Follower { session: &session, id, show, jobs_shown: 0, offset: 0, note: None }.follow(stop).await
+        Follower { session: &session, id, show, jobs_shown: 0, reader: None, note: None }.follow(stop).await
     }
     .await;
     session.close().await;
@@ -178,7 +179,7 @@ struct Follower<'a, F> {
     show: F,
     /// An unreachable host is tried again in a new job.
     jobs_shown: usize,
-    offset: u64,
+    reader: Option<LogReader>,
     note: Option<String>,
 }
 
@@ -215,7 +216,7 @@ impl<F: FnMut(&str)> Follower<'_, F> {
             if !has_ended {
                 break;
             }
-            (self.jobs_shown, self.offset) = (self.jobs_shown + 1, 0);
+            (self.jobs_shown, self.reader) = (self.jobs_shown + 1, None);
         }
         // A wait with no word of why looks like a hang.
         let has_waited = elapsed(row.first_seen, Timestamp::now()) > NOTICEABLE_WAIT;
@@ -228,18 +229,11 @@ impl<F: FnMut(&str)> Follower<'_, F> {
     }
 
     async fn show_output(&mut self, job: JobId, has_ended: bool) -> Result<()> {
+        let reader = self.reader.get_or_insert_with(|| LogReader::of(job));
         loop {
-            let chunk = self.session.ask(ReadLog { job, place: LogPlace::From(self.offset) }).await?;
-            let caught_up = !chunk.loading && (chunk.next == self.offset || chunk.next == chunk.size);
-            // An unfinished line comes again, so it is shown only when nothing will follow.
-            for line in chunk.lines.iter().filter(|line| line.offset < chunk.next || (caught_up && has_ended)) {
-                (self.show)(&output::plain(&line.text));
-            }
-            if chunk.next == self.offset && !caught_up {
-                tokio::time::sleep(POLL).await;
-            }
-            self.offset = chunk.next;
-            if caught_up {
+            let stretch = reader.next(&self.session.client, !has_ended).await?;
+            stretch.lines.iter().for_each(|line| (self.show)(&output::plain(&line.text)));
+            if stretch.caught_up {
                 return Ok(());
             }
         }

@@ -17,6 +17,7 @@ fn print_facts(facts: Vec<(&'static str, String)>) -> Result<()> {
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate show 12")]
 pub struct Show {
+    /// As `hostgate callbacks` lists it
     id: CallbackId,
 }
 

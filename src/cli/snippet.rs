@@ -38,6 +38,7 @@ enum Kind {
     hostgate token create web42 --uses 1 | hostgate snippet cloud-init --type RHEL --token-stdin\n  \
     hostgate snippet salt --master salt.example.com > cloud-config.tpl")]
 pub struct Snippet {
+    /// What the machine will run
     kind: Kind,
     /// The type to ask for; without it, the token's type or an operator decides
     #[arg(long = "type", value_name = "TYPE")]

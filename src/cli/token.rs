@@ -21,6 +21,7 @@ use crate::secrets::{ExposeSecret, Secret};
 
 /// Make, list and revoke tokens
 #[derive(Subcommand)]
+#[command(after_help = "Example:\n  hostgate token create rack-7")]
 pub enum Token {
     Create(Create),
     /// List tokens; their secrets are not kept
@@ -29,6 +30,7 @@ pub enum Token {
     /// Stop a token from working, at once
     #[command(after_help = "Example:\n  hostgate token revoke rack-7")]
     Revoke {
+        /// As `hostgate token list` shows it
         name: String,
     },
 }
@@ -39,6 +41,7 @@ pub enum Token {
     after_help = "Examples:\n  hostgate token create rack-7\n  hostgate token create web42 --type RHEL --uses 1 --expires 2h --auto-approve\n  hostgate token create on-call --role operator"
 )]
 pub struct Create {
+    /// Who or what will hold it; the audit trail shows this
     name: String,
     /// Adopt the secret on standard input, such as a password that images already hold
     #[arg(long)]

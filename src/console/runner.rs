@@ -17,11 +17,11 @@ use tokio::task::JoinSet;
 use super::app::App;
 use super::event::{Effect, Event, Leave};
 use super::terminal::Terminal;
-use crate::api::Client;
+use crate::api::{Client, LogReader};
 use crate::domain::job::JobId;
 use crate::domain::{Problem, Result, output};
 use crate::platform;
-use crate::protocol::{GetStatus, LogPlace, ReadLog};
+use crate::protocol::GetStatus;
 
 /// In a storm, changes are fetched in batches this far apart.
 const STATUS_GAP: Duration = Duration::from_millis(40);
@@ -49,17 +49,15 @@ async fn save_log(client: Client, job: JobId) -> Result<PathBuf> {
     let path = std::path::absolute(&name).map_err(|error| Problem::io("write", Path::new(&name), error))?;
     let failed = |error| Problem::io("write", &path, error);
     let mut file = tempfile::NamedTempFile::new_in(".").map_err(failed)?;
-    let mut from = 0;
+    let mut reader = LogReader::of(job);
     loop {
-        let chunk = client.ask(ReadLog { job, place: LogPlace::From(from) }).await?;
-        let is_last = chunk.is_caught_up(from);
-        let text: String = chunk.new_lines(is_last).map(|line| output::plain(&line.text) + line.ending()).collect();
+        let stretch = reader.next(&client, false).await?;
+        let text: String = stretch.lines.iter().map(|line| output::plain(&line.text) + line.ending()).collect();
         file.write_all(text.as_bytes()).map_err(failed)?;
-        if is_last {
+        if stretch.caught_up {
             file.persist(&path).map_err(|error| failed(error.error))?;
             return Ok(path);
         }
-        from = chunk.next;
     }
 }
 

@@ -46,7 +46,7 @@ impl Terminal {
         });
         let screen =
             ratatui::Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(FRAME_BUFFER, io::stdout())))?;
-        let mut terminal = Self { screen, colour: std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) };
+        let mut terminal = Self { screen, colour: crate::platform::wants_colour() };
         enable_raw_mode()?;
         TAKEN.store(true, Ordering::SeqCst);
         execute!(terminal.screen.backend_mut(), Print(SAVE_TITLE), EnterAlternateScreen, EnableBracketedPaste)?;

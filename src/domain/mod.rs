@@ -5,6 +5,7 @@ pub mod address;
 pub mod attempt;
 pub mod audit;
 pub mod callback;
+mod claims;
 pub mod connection;
 pub mod health;
 pub mod host;

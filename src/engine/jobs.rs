@@ -1,6 +1,6 @@
 //! Listing jobs, each joined to the attempt behind it.
 
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use jiff::Timestamp;
 use strum::EnumCount;
 
@@ -76,7 +76,9 @@ impl Engine {
     pub(super) async fn list_jobs(&self, ListJobs { window, fresh }: ListJobs) -> Result<Page<JobRow>> {
         let setup = self.setup();
         if fresh {
-            try_join_all(setup.backends().map(|backend| self.poll(&setup, backend))).await?;
+            // Each is heard out, so that one that is down does not keep the others' jobs off the board.
+            let polls = join_all(setup.backends().map(|backend| self.poll(&setup, backend))).await;
+            polls.into_iter().try_for_each(|poll| poll.map(drop))?;
         }
         let (revision, _) = self.board.lock().revisions();
         let (mut jobs, mut depths): (Vec<(Job, bool)>, _) = (Vec::new(), Depths([Depths::EXHAUSTED; Backend::COUNT]));

@@ -41,13 +41,9 @@ impl Refused {
 impl From<Problem> for Refused {
     fn from(problem: Problem) -> Self {
         let status = match problem.kind {
-            ProblemKind::Invalid => StatusCode::BAD_REQUEST,
-            ProblemKind::Unauthorized => StatusCode::UNAUTHORIZED,
-            ProblemKind::Forbidden => StatusCode::FORBIDDEN,
-            ProblemKind::NotFound => StatusCode::NOT_FOUND,
             // The only thing that the engine refuses a well-formed call for is a limit.
             ProblemKind::Refused => StatusCode::TOO_MANY_REQUESTS,
-            ProblemKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            kind => crate::net::server::status_of(kind),
         };
         Self::new(status, problem.message)
     }

@@ -192,3 +192,14 @@ pub async fn read_body(body: Body, most_bytes: usize) -> Result<Bytes, (StatusCo
     let read = timeout(PATIENCE, axum::body::to_bytes(body, most_bytes)).await;
     read.map_err(|_| (StatusCode::REQUEST_TIMEOUT, took_too_long("body")))?.map_err(|_| too_large("cut short or "))
 }
+
+pub fn status_of(kind: ProblemKind) -> StatusCode {
+    match kind {
+        ProblemKind::Invalid => StatusCode::BAD_REQUEST,
+        ProblemKind::Unauthorized => StatusCode::UNAUTHORIZED,
+        ProblemKind::Forbidden => StatusCode::FORBIDDEN,
+        ProblemKind::NotFound => StatusCode::NOT_FOUND,
+        ProblemKind::Refused => StatusCode::CONFLICT,
+        ProblemKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}

@@ -237,18 +237,6 @@ impl LogLine {
     }
 }
 
-impl LogChunk {
-    /// For a chunk that was read at `from`: whether it holds all that there is for now.
-    pub fn is_caught_up(&self, from: u64) -> bool {
-        !self.loading && (self.next == from || self.next == self.size)
-    }
-
-    /// An unfinished line comes again in the next chunk, so it counts only if there will be none.
-    pub fn new_lines(&self, is_last: bool) -> impl Iterator<Item = &LogLine> {
-        self.lines.iter().filter(move |line| line.offset < self.next || is_last)
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct InventoryRow {
     #[serde(flatten)]

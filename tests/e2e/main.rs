@@ -6,6 +6,7 @@ mod support;
 mod callers;
 mod console;
 mod engine;
+mod layers;
 mod main_job;
 mod provision;
 mod salt;

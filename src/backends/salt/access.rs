@@ -1,6 +1,6 @@
 //! Whether the account and the master's settings allow all that hostgate does.
 
-use regex::Regex;
+use regex::bytes::Regex;
 use serde_json::{Value, json};
 
 use super::Salt;
@@ -22,7 +22,9 @@ enum Scope {
 /// Salt takes each name as a regular expression that is anchored at its start.
 fn names(rule: &Value, function: &str) -> bool {
     match rule {
-        Value::String(pattern) => Regex::new(&format!("^(?:{pattern})")).is_ok_and(|regex| regex.is_match(function)),
+        Value::String(pattern) => {
+            Regex::new(&format!("(?-u)^(?:{pattern})")).is_ok_and(|regex| regex.is_match(function.as_bytes()))
+        }
         Value::Array(rules) => rules.iter().any(|rule| names(rule, function)),
         // Conditions on its arguments, which are not judged here.
         Value::Object(rules) => rules.keys().any(|pattern| names(&pattern.as_str().into(), function)),
@@ -111,7 +113,7 @@ mod tests {
             (json!({}), false, false, false),
             (json!(["@wheel"]), true, false, false),
             (json!([".*"]), false, false, true),
-            (json!(["@jobs", {"@key": ["pri.*"]}]), true, true, false),
+            (json!(["@jobs", {"@key": [r"pri\w+"]}]), true, true, false),
             (json!([{"@wheel": ["key.list_all"]}, {"@runner": ["jobs.*"]}, {"web*": ["test.*"]}]), false, true, false),
             (json!([{"*": [{"state.apply": {"args": ["web"]}}]}]), false, false, true),
         ] {

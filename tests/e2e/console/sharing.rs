@@ -5,14 +5,10 @@ use crate::support::awx::{FakeAwx, PRODUCTION};
 use crate::support::site::{Site, machine};
 use crate::support::terminal::{ENTER, ESC, Terminal};
 use crate::support::{column, eventually};
+use crate::team::shared::Api;
 
-/// A jump host that knows only the server's address, its fingerprint and a token.
 fn jump_host(server: &Site, name: &str, role: &str) -> Site {
-    let (api, mut site) = (&server.json(&["status"])["api"], Site::without_config());
-    site.env.insert("HOSTGATE_SERVER".into(), api["url"].as_str().unwrap().into());
-    site.env.insert("HOSTGATE_FINGERPRINT".into(), api["fingerprint"].as_str().unwrap().into());
-    site.env.insert("HOSTGATE_TOKEN".into(), server.token(&[name, "--role", role]));
-    site
+    Api::of(server).jump_host(&server.token(&[name, "--role", role]))
 }
 
 #[test]

@@ -106,3 +106,12 @@ fn a_rotated_token_is_read_again_and_an_expired_one_holds_work_without_losing_it
     assert_eq!(awx.launches().len(), 2);
     assert!(!rig.read("serve.log").contains(&awx.token()));
 }
+
+#[test]
+fn local_jobs_are_still_listed_while_the_controller_is_down() {
+    let awx = FakeAwx::start();
+    let site = Site::on_awx(&awx, "[types.note]\ncommand = [\"true\"]");
+    site.run(&["provision", "--type", "note", "--host", "127.0.0.1"]).expect(0, "done");
+    awx.go_down();
+    assert_eq!(site.run(&["jobs", "--json"]).expect(1, "cannot reach").json()[0]["id"], "local:1");
+}

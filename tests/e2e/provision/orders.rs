@@ -55,7 +55,7 @@ fn a_failed_order_exits_1_pauses_nothing_and_leaves_a_host_that_purge_takes() {
     );
     for _ in 0..2 {
         let ran = site.run(&provision("--type broken --host 127.0.0.2 --name web1"));
-        assert!(ran.expect(1, "prov_web1 failed: exit 3: no mirror").out.starts_with("no mirror\n"));
+        assert!(ran.expect(1, "prov_web1 failed: exit 3: no mirror").out.lines().any(|line| line == "no mirror"));
     }
     assert_eq!(column(&site.json(&["hosts", "local"]), "name"), ["prov_web1"]);
     site.json(&["purge", "--older-than", "0s", "--yes"]);

@@ -61,7 +61,7 @@ fn names_are_exact_when_a_pair_is_made_and_when_it_is_removed() {
     let (longer, shorter) = (keygen(&site, "web1", "dc10").expect(0, ""), keygen(&site, "web1", "dc1").expect(0, ""));
     assert_ne!(longer.out, shorter.out);
     assert_refused(site.run(&["salt", "keygen", "-d", "web1.*"]), 2, "cannot be in a minion's id");
-    assert_refused(keygen(&site, "web_1", "dc1"), 2, "host: \"web_1\" cannot be in a minion's id");
+    assert_refused(keygen(&site, "web_1", "dc1"), 2, "host: `web_1` cannot be in a minion's id");
 
     assert_eq!(site.run(&["salt", "keygen", "-d", "web1.dc1"]).expect(0, "").out, "");
     assert_eq!(salt.master().ids(ACCEPTED), ["web1.dc10.internal"]);

@@ -1,0 +1,82 @@
+//! What is known of a machine at the gate: what it says, and what we saw.
+
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::access::TokenId;
+use super::mac::Mac;
+use super::variables::Variables;
+
+/// What the machine says of itself. Claims never change: other claims make another record.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Claims {
+    pub server_type: Option<String>,
+    pub mac: Option<Mac>,
+    /// The first is the target. Several mean that none was the observed one.
+    pub addresses: Vec<IpAddr>,
+    pub hostname: Option<String>,
+    pub instance_id: Option<String>,
+    pub ssh_host_keys: Vec<String>,
+    /// A workflow's variables, for the operator to read. They are never passed on.
+    pub variables: Variables,
+    /// Of the key or request that waits at a gate, as the machine itself prints it.
+    // Left out when empty, since a call's key is a hash of its claims as JSON.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<Detail>,
+}
+
+/// Something more that a request at a gate asks for, such as another name in its certificate.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Detail {
+    pub label: String,
+    pub value: String,
+}
+
+/// A key that has not arrived at its gate yet, and is to be let in when it does.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Expected {
+    pub fingerprint: String,
+    pub by: String,
+}
+
+/// What we saw for ourselves.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub observed_ip: Option<IpAddr>,
+    /// The trusted proxy or relay that carried the call.
+    pub via: Option<IpAddr>,
+    /// What a peer that is not a trusted proxy wrote in a forwarding header.
+    pub ignored_forwarding: Option<String>,
+    pub token: Option<String>,
+    pub token_id: Option<TokenId>,
+    pub calls: u64,
+    pub first_seen: Timestamp,
+    pub last_seen: Timestamp,
+    /// In words, why it was or was not approved automatically.
+    pub auto_approval: String,
+    /// At a gate: what it brought that lets it in with no operator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub voucher: Option<String>,
+}
+
+impl Evidence {
+    pub fn first_seen_at(now: Timestamp) -> Self {
+        Self {
+            observed_ip: None,
+            via: None,
+            ignored_forwarding: None,
+            token: None,
+            token_id: None,
+            calls: 1,
+            first_seen: now,
+            last_seen: now,
+            auto_approval: String::new(),
+            voucher: None,
+        }
+    }
+}

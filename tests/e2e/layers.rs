@@ -1,0 +1,33 @@
+//! The source's imports, held to the table of folders in docs/architecture.md.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use regex::Regex;
+
+use crate::team::shared::files_under;
+
+#[test]
+fn each_folder_uses_only_earlier_ones_that_its_row_names() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let page = std::fs::read_to_string(root.join("docs/architecture.md")).unwrap();
+    let table = page.split("\n## ").find(|section| section.starts_with("Folders")).unwrap();
+    let (row, word) = (Regex::new(r"(?m)^\| `([a-z_]+)` \|.*\|(.*)\|$").unwrap(), Regex::new(r"[a-z_]+").unwrap());
+    let import = Regex::new(r"crate::([a-z_]+|\{[^}]*\})").unwrap();
+    let (mut earlier, mut strays) = (BTreeSet::new(), BTreeSet::new());
+    for [folder, also] in row.captures_iter(table).map(|found| found.extract().1) {
+        earlier.insert(folder.to_owned());
+        let named: Vec<&str> = word.find_iter(also).map(|name| name.as_str()).collect();
+        let is_named = |name: &str| [folder, "domain", "platform"].contains(&name) || named.contains(&name);
+        let is_allowed = |name: &str| earlier.contains(name) && (is_named(name) || named == ["anything"]);
+        for path in files_under(&root.join("src").join(folder)) {
+            let source = std::fs::read_to_string(&path).unwrap();
+            let used = import.captures_iter(&source).flat_map(|found| word.find_iter(found.extract::<1>().1[0]));
+            let stray = used.filter(|name| !is_allowed(name.as_str()));
+            strays.extend(stray.map(|name| format!("{} uses {}", path.display(), name.as_str())));
+        }
+    }
+    assert_eq!(strays, BTreeSet::new());
+    let entries = std::fs::read_dir(root.join("src")).unwrap().flatten().filter(|entry| entry.path().is_dir());
+    assert_eq!(entries.map(|entry| entry.file_name().into_string().unwrap()).collect::<BTreeSet<_>>(), earlier);
+}
