@@ -24,6 +24,17 @@ pub fn processes_with(part: &str, text: &str) -> Vec<PathBuf> {
 }
 
 impl Network {
+    /// Leaves only hostgate's own login, which comes before each playbook and takes a fraction of its time.
+    fn without_ansible(mut self) -> Self {
+        self.site.write(
+            "bin/ansible-playbook",
+            "#!/bin/sh\nprintf 'PLAY RECAP\\n%s : ok=1 unreachable=0 failed=0\\n' \"$4\"",
+        );
+        let path = format!("{}:{}", self.site.path("bin").display(), self.site.env["PATH"]);
+        self.site.env.insert("PATH".into(), path);
+        self
+    }
+
     fn agents(&self) -> Vec<PathBuf> {
         processes_with("cmdline", &format!("ssh-agent\0-D\0-a\0{}", self.site.root().display()))
     }
@@ -93,7 +104,7 @@ fn the_agent_and_the_playbook_end_when_hostgate_is_killed() {
 
 #[test]
 fn every_form_of_key_that_tls_private_key_gives_logs_in() {
-    let network = Network::new(3);
+    let network = Network::new(3).without_ansible();
     for name in ["rsa", "ed25519", "p256", "p384", "p521"] {
         network.target.files.write("keys/login.pub", key(name, "public_key_openssh"));
         for form in ["private_key_pem", "private_key_pem_pkcs8", "private_key_openssh"] {
@@ -101,6 +112,7 @@ fn every_form_of_key_that_tls_private_key_gives_logs_in() {
             assert_eq!(ran.code, 0, "{name} {form}: {ran:#?}");
         }
     }
+    assert_eq!(network.target.logins(), 15);
     // The default curve of tls_private_key, for which it gives no OpenSSH form.
     for form in ["private_key_pem", "private_key_pem_pkcs8"] {
         run(network.provision("quick", &[]).env("KEY", key("p224", form))).expect(2, "set ecdsa_curve to P256");
@@ -117,7 +129,7 @@ fn keys_that_were_indented_escaped_or_given_windows_line_ends_log_in() {
 
 #[test]
 fn many_run_at_once_with_and_without_an_engine() {
-    let network = Network::new(5);
+    let network = Network::new(5).without_ansible();
     for with_engine in [false, true] {
         let _server = with_engine.then(|| network.site.serve());
         let start = |number| {
@@ -126,10 +138,10 @@ fn many_run_at_once_with_and_without_an_engine() {
         };
         for (mut command, name) in (0..5).map(start).collect::<Vec<_>>() {
             assert_eq!(command.exit_code(), 0, "{}", network.site.read(&name));
-            assert_contains(&network.site.read(&name), &format!("changed: [{name}]"));
+            assert_contains(&network.site.read(&name), &format!("{name} done"));
         }
     }
-    assert_eq!(network.agents().len(), 0);
+    assert_eq!((network.agents().len(), network.target.logins()), (0, 10));
 }
 
 #[test]
