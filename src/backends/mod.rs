@@ -3,6 +3,7 @@
 pub mod awx;
 mod ledger;
 pub mod local;
+pub mod puppet;
 pub mod salt;
 
 use std::path::PathBuf;
@@ -169,7 +170,12 @@ pub enum Voucher {
     /// Nothing that will do, for this reason.
     None(String),
     /// Good for the first request that shows `id`.
-    SingleUse { id: String, why: String },
+    SingleUse {
+        id: String,
+        why: String,
+        /// The attempt whose job handed it out, if one did.
+        attempt: Option<Marker>,
+    },
 }
 
 #[derive(Debug, Clone, Copy)]

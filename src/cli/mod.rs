@@ -12,6 +12,7 @@ mod login;
 mod logs;
 mod print;
 mod provision;
+mod puppet;
 mod purge;
 mod salt;
 mod serve;
@@ -83,6 +84,8 @@ enum Command {
     Asking(Asking),
     #[command(subcommand)]
     Stack(stack::Command),
+    #[command(subcommand)]
+    Puppet(puppet::Command),
     Backup(backup::Backup),
     Restore(backup::Restore),
     /// Print the console's keys, in Markdown
@@ -168,20 +171,23 @@ async fn run(command: Option<Command>, options: &Options) -> Result<Exit> {
         Some(Command::Doctor(command)) => command.run(options).await,
         Some(Command::Provision(command)) => command.run(options).await,
         Some(Command::Stack(command)) => command.run(options).await,
+        Some(Command::Puppet(command)) => command.run(options).await,
         Some(Command::Backup(command)) => command.run(options),
         Some(Command::Restore(command)) => command.run(options),
         Some(Command::Call(command)) => command.run(options).await,
-        Some(Command::Asking(command)) => {
-            let interrupted = session::termination()?;
-            let session = Session::for_command(options).await?;
-            let result = tokio::select! {
-                result = ask(command, &session) => result,
-                () = interrupted => Err(Problem::refused("interrupted")),
-            };
-            session.close().await;
-            result
-        }
+        Some(Command::Asking(command)) => in_session(options, async |session| ask(command, session).await).await,
     }
+}
+
+async fn in_session(options: &Options, work: impl AsyncFnOnce(&Session) -> Result<Exit>) -> Result<Exit> {
+    let interrupted = session::termination()?;
+    let session = Session::for_command(options).await?;
+    let result = tokio::select! {
+        result = work(&session) => result,
+        () = interrupted => Err(Problem::refused("interrupted")),
+    };
+    session.close().await;
+    result
 }
 
 async fn ask(command: Asking, session: &Session) -> Result<Exit> {

@@ -5,6 +5,7 @@ pub mod file;
 mod home;
 mod orders;
 pub mod pasted;
+pub mod puppet;
 pub mod salt;
 pub mod sections;
 mod types;
@@ -34,6 +35,7 @@ pub struct Config {
     pub awx: Option<sections::Awx>,
     pub salt: Option<salt::Salt>,
     pub salt_keygen: salt::Keygen,
+    pub puppet: Option<puppet::Puppet>,
     pub jobs: sections::Jobs,
     pub cleanup: sections::Cleanup,
     pub retention: sections::Retention,
@@ -127,6 +129,7 @@ impl Config {
                 return Err(Mistake::at(&["api", "bind"], "operators and machines never share a port; pick another"));
             }
         }
+        self.puppet.iter().try_for_each(puppet::Puppet::check)?;
         self.types = Types::resolve(self)?;
         Ok(())
     }
@@ -176,7 +179,9 @@ impl Config {
         let of_awx = self.awx.iter().flat_map(|awx| [&awx.token, &awx.password]);
         let of_server = self.server.iter().map(|server| &server.token);
         let optional = of_awx.chain(of_server).chain([&self.notify.webhook, &self.salt_keygen.encrypt_with]);
-        optional.flatten().chain(self.salt.iter().map(|salt| &salt.password))
+        let of_agents = self.type_tables.values().flat_map(|table| &table.puppet).map(|it| &it.challenge_password);
+        let of_puppet = self.puppet.iter().flat_map(puppet::Puppet::secrets);
+        optional.chain(of_agents).flatten().chain(self.salt.iter().map(|salt| &salt.password)).chain(of_puppet)
     }
 
     /// Environment variables that hold our own secrets, which a local job must not inherit.

@@ -28,7 +28,7 @@ impl ServerType {
                 "{name} runs on AWX, which gets no keys, passwords or connection settings from here; \
                  store them in an AWX credential, and name it in the type's `credentials`"
             )
-        } else if !matches!(action, Action::Playbook { .. }) && (order.has_connection() || !order.groups.is_empty()) {
+        } else if !action.is_playbook() && (order.has_connection() || !order.groups.is_empty()) {
             format!("groups and connection settings are for `playbook` types, and {name} is not one; leave them out")
         } else if let Some((variable, _)) = order.variables.iter().find(|(_, text)| on_awx && is_template(text)) {
             format!("{variable} holds Jinja's braces, which AWX may be set to evaluate; leave them out")
@@ -80,6 +80,9 @@ impl ServerType {
         }
         recipe.logins = recipe.logins.clone().without(&order.brought);
         recipe.extra_vars.extend(order.variables.iter().map(|(name, text)| (name.to_string(), text.clone().into())));
+        if let Action::Puppet { agent, .. } = &mut recipe.action {
+            agent.adopt(&recipe.extra_vars)?;
+        }
         plan.order = Some(order.clone());
         Ok(())
     }

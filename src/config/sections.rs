@@ -230,6 +230,7 @@ pub struct TypeTable {
     pub command: Option<Vec<String>>,
     pub state: Option<super::salt::States>,
     pub minions: Vec<String>,
+    pub puppet: Option<super::puppet::AgentTable>,
     pub credentials: Vec<String>,
     pub organization: Option<String>,
     pub inventory: Option<String>,

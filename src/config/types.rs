@@ -172,15 +172,17 @@ fn recipe(name: &str, table: &TypeTable, config: &Config) -> Result<Recipe, Mist
     let named = |name: &String| Named { name: name.clone(), organization: organization.clone() };
     let credentials = table.credentials.iter().map(named).collect();
     let playbook = |path| Action::Playbook { path: directory.join(path), directory: directory.into() };
+    let agent = table.puppet.as_ref().map(|agent| agent.resolve(name, config.puppet.as_ref(), &table.extra_vars));
     let actions = [
         table.template.as_ref().map(|template| Action::Template { template: named(template), credentials }),
         table.workflow.as_ref().map(|workflow| Action::Workflow { workflow: named(workflow) }),
         table.playbook.as_ref().map(playbook),
         table.command.clone().map(|argv| Action::Command { argv, directory: directory.into() }),
         table.state.clone().map(|states| Action::SaltStates { states: states.0 }),
+        agent.transpose()?.map(|agent| Action::Puppet { agent: agent.into(), directory: directory.into() }),
     ];
     let Ok([action]) = <[Action; 1]>::try_from(Vec::from_iter(actions.into_iter().flatten())) else {
-        let why = "give exactly one of template, workflow, playbook, command and state";
+        let why = "give exactly one of template, workflow, playbook, command, state and puppet";
         return Err(Mistake::at(&["types", name], why));
     };
     if table.command.as_ref().is_some_and(|argv| argv.first().is_none_or(String::is_empty)) {
@@ -217,8 +219,11 @@ fn recipe(name: &str, table: &TypeTable, config: &Config) -> Result<Recipe, Mist
     };
     let (connection, logins) = table.connection.split();
     let has_connection = !connection.is_empty() || !logins.is_empty();
-    if has_connection && table.playbook.is_none() {
-        return Err(wrong("connection", "only a `playbook` type takes a connection; on AWX, use `credentials`"));
+    if has_connection && !action.is_playbook() {
+        return Err(wrong(
+            "connection",
+            "only a `playbook` or `puppet` type takes a connection; on AWX, use `credentials`",
+        ));
     }
     let (logins, timeout) = (logins.map(ToString::to_string), table.timeout.unwrap_or(DEFAULT_JOB_TIMEOUT));
     let recipe =

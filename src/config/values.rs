@@ -19,7 +19,7 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
 }
 
 /// Reads a string with `parse`, and says what was `expected` when the value is not a string at all.
-fn from_text<'de, D: Deserializer<'de>, T>(
+pub(super) fn from_text<'de, D: Deserializer<'de>, T>(
     input: D,
     expected: &str,
     parse: fn(&str) -> Result<T>,

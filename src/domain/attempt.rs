@@ -20,6 +20,10 @@ impl Marker {
         Self(format!("hostgate-{bits:016x}"))
     }
 
+    pub fn parse(text: &str) -> Option<Self> {
+        u64::from_str_radix(text.strip_prefix("hostgate-")?, 16).ok().map(Self::from_random)
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::access::TokenId;
+use super::attempt::Marker;
 use super::mac::Mac;
 use super::variables::Variables;
 
@@ -62,6 +63,9 @@ pub struct Evidence {
     /// At a gate: what it brought that lets it in with no operator.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub voucher: Option<String>,
+    /// The attempt whose job handed that out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub vouched_by: Option<Marker>,
 }
 
 impl Evidence {
@@ -77,6 +81,7 @@ impl Evidence {
             last_seen: now,
             auto_approval: String::new(),
             voucher: None,
+            vouched_by: None,
         }
     }
 }

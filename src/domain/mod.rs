@@ -16,6 +16,7 @@ pub mod order;
 pub mod output;
 pub mod plan;
 pub mod problem;
+pub mod puppet;
 pub mod text;
 pub mod variables;
 pub mod warning;

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::callback::Source;
 use super::connection::{Address, Connection, Logins};
 use super::host::InventoryRef;
 use super::job::Backend;
 use super::mac::Mac;
 use super::order::Order;
+use super::puppet::Agent;
 use super::variables::{self, Variables};
 use super::{Problem, Result};
 
@@ -43,6 +45,10 @@ pub enum Action {
     SaltStates {
         states: Vec<String>,
     },
+    Puppet {
+        agent: Box<Agent>,
+        directory: PathBuf,
+    },
 }
 
 impl Action {
@@ -55,10 +61,20 @@ impl Action {
         }
     }
 
+    /// Whether ansible-playbook runs it here, so that it takes a connection and groups.
+    pub fn is_playbook(&self) -> bool {
+        matches!(self, Self::Playbook { .. } | Self::Puppet { .. })
+    }
+
+    /// The gate to which the job has its machine send a request, and then waits.
+    pub fn waits_at(&self) -> Option<Source> {
+        matches!(self, Self::Puppet { .. }).then_some(Source::Puppet)
+    }
+
     pub fn backend(&self) -> Backend {
         match self {
             Self::Template { .. } | Self::Workflow { .. } => Backend::Awx,
-            Self::Playbook { .. } | Self::Command { .. } => Backend::Local,
+            Self::Playbook { .. } | Self::Command { .. } | Self::Puppet { .. } => Backend::Local,
             Self::SaltStates { .. } => Backend::Salt,
         }
     }
@@ -77,6 +93,7 @@ impl fmt::Display for Action {
             Self::Playbook { path, .. } => write!(f, "playbook {}", file_name(path)),
             Self::SaltStates { states } if states.is_empty() => f.write_str("highstate"),
             Self::SaltStates { states } => write!(f, "state {}", states.join(", ")),
+            Self::Puppet { agent, .. } => write!(f, "puppet {} [{}]", agent.server, agent.environment),
             // Arguments are left out: they are where people put secrets.
             Self::Command { argv, .. } => write!(f, "command {}", file_name(Path::new(argv.first().map_or("", |p| p)))),
         }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use jiff::Timestamp;
 
-use super::Engine;
 use super::admission::open_record;
 use super::setup::Setup;
+use super::{Engine, HomeLock};
 use crate::backends::{Gate, GateState, Voucher, Waiting};
 use crate::domain::audit::Deed;
 use crate::domain::callback::{Callback, Evidence, Source, State, host_name};
@@ -19,6 +19,7 @@ use crate::store::Db;
 
 /// The first screen's requests go first.
 const FIRST_POLL_AFTER: Duration = Duration::from_secs(1);
+const OWN_REQUEST_POLL: Duration = Duration::from_secs(3);
 const WHILE_NOT_SET_UP: Duration = Duration::from_secs(4);
 /// No gate takes this long to act, so a decision that it has not acted on by then never reached it.
 const DECIDING_FOR: Duration = Duration::from_secs(120);
@@ -44,9 +45,12 @@ fn record_arrival(db: &Db, setup: &Setup, mut new: Callback, item: Waiting, earl
     }
     let voucher = match item.voucher {
         Voucher::None(why) => Err(why),
-        Voucher::SingleUse { id, why } => match db.spend(new.source, &id, new.id)? {
+        Voucher::SingleUse { id, why, attempt } => match db.spend(new.source, &id, new.id)? {
             Some(first) => Err(format!("its token was already used, by callback {first}")),
-            None if new.warnings.is_empty() => Ok(why),
+            None if new.warnings.is_empty() => {
+                new.evidence.vouched_by = attempt;
+                Ok(why)
+            }
             None => Err("its token is good, but it has warnings".into()),
         },
     };
@@ -67,11 +71,30 @@ impl Engine {
             let gate = setup.gate(source).ok();
             // While the controller is down, the job watcher alone keeps trying, and reports it.
             let mirrored = match gate.filter(|_| source != Source::AwxApproval || self.controller_is_answering()) {
-                Some(gate) => async { self.mirror(gate).await.and(self.approve_vouched(source).await) }.await,
+                Some(gate) => async { self.mirror(gate).await.and(self.approve_vouched(source, None).await) }.await,
                 None => Ok(()),
             };
             self.report_gate(source, mirrored);
             tokio::time::sleep(gate.map_or(WHILE_NOT_SET_UP, |gate| gate.pace().poll_every)).await;
+        }
+    }
+
+    /// With no engine in charge, a job would wait in vain for its machine's request. So the command that runs it
+    /// passes that request, and no other.
+    pub(super) async fn watch_own_requests(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(OWN_REQUEST_POLL).await;
+            let attempts = self.store.read(|db| db.attempts_under_way()).await.unwrap_or_default();
+            for attempt in attempts.iter().filter(|attempt| self.drives(attempt.callback)) {
+                let (setup, waits_at) = (self.setup(), attempt.plan.recipe.action.waits_at());
+                let Some(source) = waits_at.filter(|_| !HomeLock::is_held(&self.home)) else { continue };
+                let passed = async {
+                    self.mirror(setup.gate(source)?)
+                        .await
+                        .and(self.approve_vouched(source, Some(&attempt.marker)).await)
+                };
+                self.report_gate(source, passed.await);
+            }
         }
     }
 

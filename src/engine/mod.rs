@@ -157,6 +157,7 @@ impl Engine {
     /// Sees these callbacks through, and nobody else's.
     pub fn drive_only(self: &Arc<Self>, callbacks: Vec<CallbackId>) {
         self.start_driving(Charge::Only(callbacks));
+        self.spawn(self.clone().watch_own_requests());
     }
 
     fn start_driving(self: &Arc<Self>, charge: Charge) {

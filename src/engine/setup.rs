@@ -11,6 +11,7 @@ use super::locks::Owner;
 use super::{Engine, Wakers};
 use crate::backends::awx::{Awx, Folders};
 use crate::backends::local::Local;
+use crate::backends::puppet::Puppet;
 use crate::backends::salt::Salt;
 use crate::backends::{Gate, Inventory, Runner};
 use crate::config::{Config, Home, file};
@@ -24,6 +25,7 @@ pub struct Setup {
     pub awx: Option<Arc<Awx>>,
     pub local: Arc<Local>,
     salt: Option<Arc<Salt>>,
+    puppet: Option<Arc<Puppet>>,
     pub caches: Caches,
 }
 
@@ -44,7 +46,11 @@ impl Setup {
         let connect = |settings| Arc::new(Salt::new(settings, &config.directory, &home.state_dir()));
         let unchanged = old.filter(|old| old.config.salt == config.salt).and_then(|old| old.salt.clone());
         let salt = unchanged.or_else(|| config.salt.clone().map(connect));
-        Self { config, awx, salt, local: Arc::new(local), caches: Caches::default() }
+        let unchanged = old.filter(|old| old.config.puppet == config.puppet).and_then(|old| old.puppet.clone());
+        let connect = |settings| Arc::new(Puppet::new(settings, config.directory.clone()));
+        let puppet = unchanged.or_else(|| config.puppet.clone().map(connect));
+        let local = Arc::new(local.enrolling_with(puppet.clone()));
+        Self { config, awx, salt, puppet, local, caches: Caches::default() }
     }
 
     fn controller(&self) -> Result<&Awx> {
@@ -82,7 +88,8 @@ impl Setup {
     pub fn gates(&self) -> Vec<&dyn Gate> {
         let wanted = self.config.awx.as_ref().is_some_and(|awx| awx.approvals);
         let approvals = self.awx.as_deref().filter(|_| wanted).map(|awx| awx as &dyn Gate);
-        [approvals, self.salt.as_deref().map(|salt| salt as &dyn Gate)].into_iter().flatten().collect()
+        let puppet = self.puppet.as_deref().map(|puppet| puppet as &dyn Gate);
+        [approvals, self.salt.as_deref().map(|salt| salt as &dyn Gate), puppet].into_iter().flatten().collect()
     }
 
     pub fn gate(&self, source: Source) -> Result<&dyn Gate> {

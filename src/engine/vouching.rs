@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::Engine;
 use super::decisions::{plan_if_any, recorded_reason};
+use crate::domain::attempt::Marker;
 use crate::domain::audit::{Deed, ENGINE};
 use crate::domain::callback::{Callback, Decision, Expected, Source, State};
 use crate::domain::text::quoted;
@@ -25,8 +26,11 @@ fn vouched(db: &Db, source: Source) -> Result<Vec<(Callback, String)>> {
 }
 
 impl Engine {
-    pub(super) async fn approve_vouched(&self, source: Source) -> Result<()> {
-        for (callback, why) in self.store.read(move |db| vouched(db, source)).await? {
+    /// With an attempt, only what its job vouched for.
+    pub(super) async fn approve_vouched(&self, source: Source, only: Option<&Marker>) -> Result<()> {
+        let mut found = self.store.read(move |db| vouched(db, source)).await?;
+        found.retain(|(callback, _)| only.is_none() || callback.evidence.vouched_by.as_ref() == only);
+        for (callback, why) in found {
             let approved = async {
                 let (plan, at) = (plan_if_any(&self.setup().config, &callback, None)?, Timestamp::now());
                 let reason = format!("approved automatically: {why}");

@@ -12,6 +12,7 @@ use rustls::{DigitallySignedStruct, SignatureScheme};
 
 use crate::config::values::{BaseUrl, Fingerprint};
 use crate::domain::{Problem, Result};
+use crate::secrets::{ExposeSecret, Secret};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -49,6 +50,23 @@ pub fn builder(url: &BaseUrl, trust: &Trust) -> Result<reqwest::ClientBuilder> {
         (None, None) => common_builder(),
     };
     Ok(if url.is_loopback() { builder.no_proxy() } else { builder })
+}
+
+/// A client that shows a certificate of its own, to a server that `roots` alone may vouch for. All three are PEM.
+pub fn mutual_builder(url: &BaseUrl, roots: &str, certificate: &str, key: &Secret) -> Result<reqwest::ClientBuilder> {
+    let roots = reqwest::Certificate::from_pem_bundle(roots.as_bytes());
+    let roots = roots.map_err(|_| Problem::invalid("the CA's certificate is not in PEM form"))?;
+    let identity = reqwest::Identity::from_pem(format!("{certificate}\n{}\n", key.expose_secret()).as_bytes());
+    let identity = identity.map_err(|_| Problem::invalid("the key is not an unencrypted private key in PEM form"))?;
+    let builder = common_builder().tls_certs_only(roots).identity(identity);
+    Ok(if url.is_loopback() { builder.no_proxy() } else { builder })
+}
+
+/// The TLS alert with which a server turned down our own certificate.
+pub fn refused_our_certificate(error: &reqwest::Error) -> Option<String> {
+    let cause = root_cause(error);
+    let alert = cause.split_once("received fatal alert: ")?.1;
+    ["Certificate", "UnknownCA", "DecryptError"].iter().any(|word| alert.contains(word)).then(|| alert.into())
 }
 
 pub fn finish(builder: reqwest::ClientBuilder) -> Result<reqwest::Client> {

@@ -9,6 +9,7 @@ mod engine;
 mod layers;
 mod main_job;
 mod provision;
+mod puppet;
 mod salt;
 mod stack;
 mod standin;

@@ -9,6 +9,7 @@ mod keyring;
 mod playbook;
 mod programs;
 mod provision;
+mod puppet;
 mod reasons;
 mod salt;
 mod ssh;

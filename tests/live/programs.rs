@@ -64,12 +64,16 @@ pub fn make_ssh_key(site: &Site, name: &str) -> String {
 
 /// An sshd that lets in the keys in the home's `keys/login.pub`. Its log is `sshd.log`.
 pub fn start_sshd(site: &Site, address: &str, host_key: &str, settings: &str) -> Daemon {
+    start_sshd_as(program(site, installed("sshd/usr/sbin/sshd")), site, address, host_key, settings)
+}
+
+/// As `start_sshd`, with a `command` that ends in the sshd program.
+pub fn start_sshd_as(mut command: Command, site: &Site, address: &str, host_key: &str, settings: &str) -> Daemon {
     let home = site.root().display();
     let config = format!(
         "ListenAddress {address}\nHostKey {home}/{host_key}\nAuthorizedKeysFile {home}/keys/login.pub\n\
          SetEnv HOME={home}\nPidFile none\nUsePAM no\nStrictModes no\nPasswordAuthentication no\n{settings}\n"
     );
-    let mut command = program(site, installed("sshd/usr/sbin/sshd"));
     command.args(["-D", "-e", "-f"]).arg(site.write("sshd_config", &config));
     site.write("sshd.log", "");
     let daemon = Daemon::start(site, &mut command, "sshd.log");

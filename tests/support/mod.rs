@@ -3,6 +3,7 @@
 #![allow(dead_code)]
 
 pub mod awx;
+pub mod puppet;
 pub mod salt;
 pub mod site;
 pub mod terminal;

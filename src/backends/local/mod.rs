@@ -18,6 +18,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::ledger::{self, entries, read_json, write_json};
+use crate::backends::puppet::Puppet;
 use crate::domain::Result;
 use crate::domain::connection::Logins;
 use crate::secrets::{ExposeSecret, Keys};
@@ -31,6 +32,8 @@ pub struct Local {
     hidden_variables: Vec<String>,
     /// The secrets that came with this process's order.
     keys: Keys,
+    /// The CA that `puppet` types enrol with.
+    puppet: Option<Arc<Puppet>>,
     /// Told when a job of this process ends.
     job_ended: Arc<Notify>,
     /// Interrupts this process's jobs.
@@ -51,9 +54,14 @@ impl Local {
             known_hosts: state_dir.join("known_hosts"),
             hidden_variables,
             keys: Keys::default(),
+            puppet: None,
             job_ended,
             stop,
         }
+    }
+
+    pub fn enrolling_with(self, puppet: Option<Arc<Puppet>>) -> Self {
+        Self { puppet, ..self }
     }
 
     /// Keeps an order's secrets for its jobs, which do not inherit the environment variables that they came in.

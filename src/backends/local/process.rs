@@ -10,6 +10,7 @@ use tokio::process::{Child, Command};
 
 use super::jobs::{OUTPUT, Record};
 use super::{Local, playbook};
+use crate::backends::puppet::Enrolment;
 use crate::domain::attempt::Marker;
 use crate::domain::job::{Backend, Job, JobInputs, JobStatus};
 use crate::domain::plan::{Action, Plan, Recipe};
@@ -34,7 +35,7 @@ pub fn locate(recipe: &Recipe) -> Result<(PathBuf, &Path)> {
                 path.display()
             )));
         }
-        Action::Playbook { directory, .. } => {
+        Action::Playbook { directory, .. } | Action::Puppet { directory, .. } => {
             (playbook::PROGRAM, directory, "install ansible-core, and put it on the PATH")
         }
         Action::Command { argv, directory } => {
@@ -48,7 +49,7 @@ pub fn locate(recipe: &Recipe) -> Result<(PathBuf, &Path)> {
 
 enum Ending {
     Exited(std::io::Result<ExitStatus>),
-    /// The program was never started.
+    /// The program, or its second run, was never started.
     Unstarted(JobStatus, String),
     Canceled,
     TimedOut,
@@ -59,9 +60,22 @@ enum Ending {
 struct Running {
     record: Record,
     agent: Option<Agent>,
+    enrolment: Option<Enrolment>,
     process: Option<(ProcessGroup, Child)>,
     _lock: File,
     _private: tempfile::TempDir,
+}
+
+impl Running {
+    async fn execute(&mut self, command: &mut Command, log: std::io::Result<File>) -> Ending {
+        match log.and_then(|log| ProcessGroup::spawn(command.stderr(log.try_clone()?).stdout(log))) {
+            Ok(process) => Ending::Exited(self.process.insert(process).1.wait().await),
+            Err(error) => {
+                let why = format!("it could not be started ({error}); check its first line and mode");
+                Ending::Unstarted(JobStatus::Error, why)
+            }
+        }
+    }
 }
 
 impl Local {
@@ -70,6 +84,7 @@ impl Local {
         plan: &Plan,
         inputs: &JobInputs,
         keys: &Keys,
+        enrolment: Option<&Enrolment>,
         private: &Path,
     ) -> Result<(Command, Option<Route>)> {
         let (program, directory) = locate(&plan.recipe)?;
@@ -89,19 +104,31 @@ impl Local {
             Action::Playbook { path, .. } => {
                 route = self.aim_playbook(&mut command, path, plan, &inputs.variables, keys, private)?;
             }
+            Action::Puppet { .. } if let Some(enrolment) = enrolment => {
+                let path = enrolment.write_playbook(private)?;
+                route = self.aim_playbook(&mut command, &path, plan, &inputs.variables, keys, private)?;
+                enrolment.aim_first_run(&mut command);
+            }
             Action::Command { argv, .. } => drop(command.args(argv.iter().skip(1))),
-            Action::Template { .. } | Action::Workflow { .. } | Action::SaltStates { .. } => {}
+            Action::Template { .. } | Action::Workflow { .. } | Action::SaltStates { .. } | Action::Puppet { .. } => {}
         }
         Ok((command, route))
     }
 
     /// An error means that nothing was started.
-    pub(super) fn start(&self, plan: Plan, marker: Marker, inputs: JobInputs, keys: &Keys) -> Result<Job> {
+    pub(super) fn start(
+        &self,
+        plan: Plan,
+        marker: Marker,
+        inputs: JobInputs,
+        keys: &Keys,
+        enrolment: Option<Enrolment>,
+    ) -> Result<Job> {
         // Short, because ssh's control sockets go here and their paths are limited.
         let private =
             platform::private_temp_dir().map_err(|error| Problem::io("write in", &std::env::temp_dir(), error))?;
-        let (command, route) = self.command(&plan, &inputs, keys, private.path())?;
-        let is_playbook = matches!(plan.recipe.action, Action::Playbook { .. });
+        let (command, route) = self.command(&plan, &inputs, keys, enrolment.as_ref(), private.path())?;
+        let is_playbook = plan.recipe.action.is_playbook();
         let job = Job {
             limit: plan.host_name.clone(),
             inventory: plan.recipe.inventory.as_ref().map(ToString::to_string),
@@ -115,7 +142,7 @@ impl Local {
         let mut record = Record { job, marker, inputs, interrupted: false };
         let lock = self.jobs.create(&mut record)?;
         let job = record.job.clone();
-        let running = Running { record, agent: None, process: None, _lock: lock, _private: private };
+        let running = Running { record, agent: None, enrolment, process: None, _lock: lock, _private: private };
         tokio::spawn(self.clone().supervise(running, command, route, plan.recipe.timeout));
         Ok(job)
     }
@@ -125,24 +152,32 @@ impl Local {
         // The job writes straight to its file, so its output is saved whatever becomes of us.
         let output = self.jobs.file(running.record.job.id.number, OUTPUT);
         let log = || File::options().append(true).open(&output);
+        let say = |line: &str| drop(log().and_then(|mut log| writeln!(log, "hostgate: {line}")));
+        let give_up = |problem: Problem| {
+            say(&problem.message);
+            Ending::Unstarted(JobStatus::Failed, problem.message)
+        };
         if let Some(route) = route {
-            let say = |line: &str| drop(log().and_then(|mut log| writeln!(log, "hostgate: {line}")));
             let up = async {
                 route.load_keys(&mut running.agent).await?;
                 route.wait_until_up(say).await
             };
             if let Err(problem) = up.await {
-                say(&problem.message);
-                return Ending::Unstarted(JobStatus::Failed, problem.message);
+                return give_up(problem);
             }
         }
-        match log().and_then(|log| ProcessGroup::spawn(command.stderr(log.try_clone()?).stdout(log))) {
-            Ok(process) => Ending::Exited(running.process.insert(process).1.wait().await),
-            Err(error) => {
-                let why = format!("it could not be started ({error}); check its first line and mode");
-                Ending::Unstarted(JobStatus::Error, why)
-            }
+        let ending = running.execute(&mut command, log()).await;
+        let went_well = matches!(&ending, Ending::Exited(Ok(status)) if status.success());
+        let Some(enrolment) = running.enrolment.take().filter(|_| went_well) else { return ending };
+        if let Some((group, _)) = running.process.take() {
+            group.release().await;
         }
+        let so_far = self.jobs.tail(running.record.job.id.number, TAIL_BYTES);
+        match enrolment.aim_second_run(&mut command, &so_far, &running.record.marker).await {
+            Ok(note) => say(&note),
+            Err(problem) => return give_up(problem),
+        }
+        running.execute(&mut command, log()).await
     }
 
     async fn supervise(self, mut running: Running, command: Command, route: Option<Route>, timeout: Duration) {

@@ -6,11 +6,12 @@ use jiff::Timestamp;
 use super::Local;
 use super::jobs::{CANCEL, OUTPUT};
 use super::process::{COMMAND_KIND, TAIL_BYTES, locate};
+use crate::backends::puppet::Enrolment;
 use crate::backends::{Cancellation, CheckedLaunch, LaunchFailure, Launched, Output, Runner};
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
 use crate::domain::job::{Job, JobInputs, Outcome, TaskFailure};
-use crate::domain::plan::{Plan, Recipe};
+use crate::domain::plan::{Action, Plan, Recipe};
 use crate::domain::text::earlier;
 use crate::domain::{Problem, Result, output, variables};
 use crate::{secrets, ssh};
@@ -18,6 +19,13 @@ use crate::{secrets, ssh};
 const RECENT_JOBS: usize = 50;
 /// How far the clock may have been set back between a launch and the search for it.
 const CLOCK_SLACK: std::time::Duration = std::time::Duration::from_secs(3600);
+
+impl Local {
+    async fn enrolment(&self, recipe: &Recipe) -> Result<Option<Enrolment>> {
+        let Action::Puppet { agent, .. } = &recipe.action else { return Ok(None) };
+        Enrolment::prepare(self.puppet.as_ref(), agent, recipe.connection.is_winrm()).await.map(Some)
+    }
+}
 
 #[async_trait]
 impl Runner for Local {
@@ -30,6 +38,7 @@ impl Runner for Local {
                 secrets::resolve_logins(&recipe.logins, directory).await.and_then(|keys| ssh::normalised(&keys));
             findings.push(Finding::from_result("connection", usable.map(|_| "its secrets can be read".to_owned())));
         }
+        findings.extend(self.enrolment(recipe).await.err().map(|why| Finding::from_result("puppet", Err(why))));
         findings
     }
 
@@ -37,13 +46,14 @@ impl Runner for Local {
         let (_, directory) = locate(&plan.recipe)?;
         let of_type = secrets::resolve_logins(&plan.recipe.logins, directory).await?;
         let keys = ssh::normalised(&self.keys.clone().over(of_type))?;
+        let enrolment = self.enrolment(&plan.recipe).await?;
         let mut variables = plan.variables();
         variables.insert(variables::MARKER.into(), marker.as_str().into());
         let inputs = JobInputs { limit: plan.name_in_job().into(), credentials: Vec::new(), variables };
         let (local, plan, marker, given) = (self.clone(), plan.clone(), marker.clone(), inputs.clone());
         let send = Box::pin(async move {
             let job = local
-                .on_disk(move |local| local.start(plan, marker, given, &keys))
+                .on_disk(move |local| local.start(plan, marker, given, &keys, enrolment))
                 .await
                 .map_err(LaunchFailure::NotLaunched)?;
             Ok(Launched { job, fault: None })

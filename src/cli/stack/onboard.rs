@@ -57,7 +57,7 @@ impl fmt::Display for Report {
 /// Refuses an entry that is sure to fail, before its machines are made.
 pub fn check(hosts: &Hosts, config: &Config) -> Result<()> {
     let server_type = config.types.require(&hosts.server_type)?;
-    if hosts.connects && !matches!(server_type.recipe.action, crate::domain::plan::Action::Playbook { .. }) {
+    if hosts.connects && !server_type.recipe.action.is_playbook() {
         return Err(Problem::invalid(format!(
             "type {} runs no local playbook, so it takes no groups, keys or connection settings; \
              for AWX, put them in a credential",

@@ -1,0 +1,140 @@
+//! Tokens in the form of the `autosign` gem: a JWT, signed with HS512, whose claims are a string of JSON.
+
+use std::time::Duration;
+
+use aws_lc_rs::hmac;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::domain::puppet::Certname;
+use crate::domain::text::{later, quoted};
+use crate::domain::{Problem, Result, variables};
+use crate::secrets::hashing::random_hex;
+use crate::secrets::{ExposeSecret, Secret};
+
+const HEADER: &str = r#"{"typ":"JWT","alg":"HS512"}"#;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Grant {
+    certname: String,
+    pub requester: String,
+    reusable: bool,
+    validfor: Value,
+    pub uuid: String,
+}
+
+pub struct Token {
+    pub text: Secret,
+    pub expires_at: Timestamp,
+}
+
+fn key(secret: &Secret) -> hmac::Key {
+    hmac::Key::new(hmac::HMAC_SHA512, secret.expose_secret().as_bytes())
+}
+
+/// The gem's journal takes only version 4.
+fn random_uuid() -> Result<String> {
+    let hex = random_hex(16)?;
+    Ok(format!("{}-{}-4{}-a{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..]))
+}
+
+fn sign(secret: &Secret, grant: &Grant, expires_at: Timestamp) -> Secret {
+    let claims = json!({"data": json!(grant).to_string(), "exp": expires_at.as_second().to_string()});
+    let signed = format!("{}.{}", BASE64.encode(HEADER), BASE64.encode(claims.to_string()));
+    format!("{signed}.{}", BASE64.encode(hmac::sign(&key(secret), signed.as_bytes()))).into()
+}
+
+pub fn mint(secret: &Secret, name: &Certname, requester: &str, lifetime: Duration, now: Timestamp) -> Result<Token> {
+    let (certname, validfor, uuid) = (name.to_string(), lifetime.as_secs().into(), random_uuid()?);
+    let grant = Grant { certname, requester: requester.into(), reusable: false, validfor, uuid };
+    let expires_at = Timestamp::from_second(later(now, lifetime).as_second());
+    let expires_at = expires_at.map_err(|_| Problem::invalid("the token's lifetime is too long"))?;
+    Ok(Token { text: sign(secret, &grant, expires_at), expires_at })
+}
+
+/// What a challenge password grants to `name`, or why it grants nothing. No answer quotes the password.
+pub fn check(secret: &Secret, password: &Secret, name: &str, now: Timestamp) -> Result<Grant, String> {
+    let no_token = || "its challenge password is not a token".to_owned();
+    let (signed, signature) = password.expose_secret().trim().rsplit_once('.').ok_or_else(no_token)?;
+    let claims = signed.strip_prefix("eyJ").and_then(|rest| rest.split_once('.')).ok_or_else(no_token)?.1;
+    // The header is never asked which algorithm to use.
+    let signature = BASE64.decode(signature).unwrap_or_default();
+    hmac::verify(&key(secret), signed.as_bytes(), &signature)
+        .map_err(|_| "its token was not made with puppet.token_secret")?;
+    let read = || {
+        let claims: Value = serde_json::from_slice(&BASE64.decode(claims).ok()?).ok()?;
+        let expires_at = Timestamp::from_second(variables::shown(&claims["exp"]).parse().ok()?).ok()?;
+        Some((serde_json::from_str::<Grant>(claims["data"].as_str()?).ok()?, expires_at))
+    };
+    let (grant, expires_at) = read().ok_or("its token is not in the autosign gem's form")?;
+    Err(if grant.certname.contains('/') {
+        "its token is for a pattern, and hostgate takes only tokens for one name".into()
+    } else if grant.certname != name {
+        format!("its token is for {}", quoted(&grant.certname))
+    } else if grant.reusable {
+        "its token is reusable, and hostgate takes only single-use tokens".into()
+    } else if expires_at <= now {
+        format!("its token expired at {expires_at}")
+    } else {
+        return Ok(grant);
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MINUTE: Duration = Duration::from_secs(60);
+    const THEN: Timestamp = Timestamp::constant(1_800_000_000, 0);
+
+    fn verdict(token: &Secret, name: &str, now: Timestamp) -> Result<String, String> {
+        check(&"secret".into(), token, name, now).map(|grant| grant.requester)
+    }
+
+    fn minted(secret: &str) -> Secret {
+        mint(&secret.into(), &"web1.test".parse().unwrap(), "ada", MINUTE, THEN).unwrap().text
+    }
+
+    #[test]
+    fn a_token_holds_for_its_own_name_until_it_expires() {
+        let token = minted("secret");
+        assert_eq!(verdict(&token, "web1.test", later(THEN, MINUTE / 2)), Ok("ada".into()));
+        assert_eq!(verdict(&token, "web1.tes", THEN), Err("its token is for `web1.test`".into()));
+        assert_eq!(
+            verdict(&token, "web1.test", later(THEN, MINUTE)),
+            Err("its token expired at 2027-01-15T08:01:00Z".into())
+        );
+    }
+
+    #[test]
+    fn a_token_that_the_gem_itself_made_holds() {
+        let token = include_str!("../../../tests/fixtures/puppet/gem.token").into();
+        assert_eq!(verdict(&token, "web1.test", Timestamp::constant(1_798_218_000, 0)), Ok("gem".into()));
+    }
+
+    #[test]
+    fn a_token_with_another_secret_or_no_signature_grants_nothing() {
+        let good = minted("secret");
+        let claims = good.expose_secret().split('.').nth(1).unwrap();
+        let unsigned = format!("{}.{claims}.", BASE64.encode(r#"{"alg":"none"}"#));
+        for token in [minted("another"), unsigned.into()] {
+            assert_eq!(
+                verdict(&token, "web1.test", THEN).unwrap_err(),
+                "its token was not made with puppet.token_secret"
+            );
+        }
+        assert_eq!(verdict(&"a.b.c".into(), "web1.test", THEN).unwrap_err(), "its challenge password is not a token");
+    }
+
+    #[test]
+    fn reusable_and_pattern_tokens_are_left_to_a_person() {
+        for (certname, reusable, why) in [("web1.test", true, "reusable"), ("/web/", false, "pattern")] {
+            let (requester, uuid) = ("ada".into(), random_uuid().unwrap());
+            let grant = Grant { certname: certname.into(), requester, reusable, validfor: 60.into(), uuid };
+            let token = sign(&"secret".into(), &grant, later(THEN, MINUTE));
+            assert!(verdict(&token, "web1.test", THEN).unwrap_err().contains(why));
+        }
+    }
+}

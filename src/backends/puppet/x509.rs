@@ -1,0 +1,181 @@
+//! The few parts of a certificate request and of a certificate that we read.
+//!
+//! Agents put `_` in a PrintableString, which that type forbids, so strings are taken as bytes.
+
+use std::net::IpAddr;
+
+use yasna::models::TaggedDerValue;
+use yasna::{ASN1Result, BERReader, Tag};
+
+use crate::domain::puppet::CHALLENGE_PASSWORD;
+use crate::secrets::Secret;
+use crate::secrets::hashing::sha256;
+
+const COMMON_NAME: &str = "2.5.4.3";
+const ALTERNATIVE_NAMES: &str = "2.5.29.17";
+/// PKCS #9's, and Microsoft's older one.
+const EXTENSION_REQUESTS: [&str; 2] = ["1.2.840.113549.1.9.14", "1.3.6.1.4.1.311.2.1.14"];
+
+/// The SHA-256 of the whole, as Puppet prints it.
+fn fingerprint(der: &[u8]) -> String {
+    let digits: Vec<char> = sha256(der).to_uppercase().chars().collect();
+    digits.chunks(2).map(String::from_iter).collect::<Vec<_>>().join(":")
+}
+
+pub struct Request {
+    pub fingerprint: String,
+    /// None if the request is not laid out as we expect. It can still be denied.
+    pub contents: Option<Contents>,
+}
+
+#[derive(Default)]
+pub struct Contents {
+    /// A hash of the public key, which the certificate will share.
+    pub key: String,
+    /// Each like `DNS:web1`.
+    pub alternative_names: Vec<String>,
+    /// OIDs and values.
+    pub extensions: Vec<(String, String)>,
+    /// The OIDs of custom attributes. Their values are for policies, and often secret.
+    pub attributes: Vec<String>,
+    pub password: Option<Secret>,
+}
+
+pub struct Certificate {
+    pub fingerprint: String,
+    pub name: String,
+    pub key: String,
+}
+
+fn oid(reader: BERReader) -> ASN1Result<String> {
+    Ok(reader.read_oid()?.to_string())
+}
+
+fn text(value: &TaggedDerValue) -> String {
+    String::from_utf8_lossy(value.value()).into_owned()
+}
+
+/// The fields of the signed part, each still encoded.
+fn signed_fields(der: &[u8]) -> ASN1Result<Vec<Vec<u8>>> {
+    let fields = |der: &[u8]| yasna::parse_ber(der, |reader| reader.collect_sequence_of(|field| field.read_der()));
+    fields(fields(der)?.first().map_or(&[], Vec::as_slice))
+}
+
+fn alternative_name(name: &TaggedDerValue) -> String {
+    let bytes = name.value();
+    let address = <[u8; 4]>::try_from(bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(bytes).map(IpAddr::from));
+    match (name.tag().tag_number, address) {
+        (1, _) => format!("email:{}", text(name)),
+        (2, _) => format!("DNS:{}", text(name)),
+        (6, _) => format!("URI:{}", text(name)),
+        (7, Ok(address)) => format!("IP:{address}"),
+        (kind, _) => format!("a name of kind {kind}"),
+    }
+}
+
+impl Contents {
+    fn read(der: &[u8]) -> Option<Self> {
+        let fields = signed_fields(der).ok()?;
+        let mut contents = Self { key: sha256(fields.get(2)?), ..Self::default() };
+        if let Some(attributes) = fields.get(3) {
+            let each = |set: BERReader| set.read_set_of(|attribute| contents.read_attribute(attribute));
+            yasna::parse_ber(attributes, |reader| reader.read_tagged_implicit(Tag::context(0), each)).ok()?;
+        }
+        Some(contents)
+    }
+
+    fn read_attribute(&mut self, attribute: BERReader) -> ASN1Result<()> {
+        attribute.read_sequence(|fields| {
+            let oid = oid(fields.next())?;
+            fields.next().read_set_of(|value| match oid.as_str() {
+                CHALLENGE_PASSWORD => value.read_tagged_der().map(|value| self.password = Some(text(&value).into())),
+                oid if EXTENSION_REQUESTS.contains(&oid) => value.read_sequence_of(|one| self.read_extension(one)),
+                _ => value.read_der().map(|_| self.attributes.push(oid.clone())),
+            })
+        })
+    }
+
+    fn read_extension(&mut self, extension: BERReader) -> ASN1Result<()> {
+        extension.read_sequence(|fields| {
+            let oid = oid(fields.next())?;
+            let _is_critical = fields.read_optional(|flag| flag.read_bool())?;
+            let value = fields.next().read_bytes()?;
+            if oid == ALTERNATIVE_NAMES {
+                let names = yasna::parse_ber(&value, |all| all.collect_sequence_of(|name| name.read_tagged_der()))?;
+                self.alternative_names.extend(names.iter().map(alternative_name));
+            } else {
+                // Old agents leave out the string's own header.
+                let inner = yasna::parse_ber(&value, |reader| reader.read_tagged_der());
+                let shown = inner.map_or_else(|_| String::from_utf8_lossy(&value).into_owned(), |inner| text(&inner));
+                self.extensions.push((oid, shown));
+            }
+            Ok(())
+        })
+    }
+}
+
+impl Request {
+    pub fn from_pem(pem: &str) -> Option<Self> {
+        let der = pem::parse(pem).ok()?.into_contents();
+        Some(Self { fingerprint: fingerprint(&der), contents: Contents::read(&der) })
+    }
+}
+
+fn common_name(subject: &[u8]) -> Option<String> {
+    let pair = |pair: BERReader| pair.read_sequence(|two| Ok((oid(two.next())?, two.next().read_tagged_der()?)));
+    let parts = yasna::parse_ber(subject, |reader| reader.collect_sequence_of(|part| part.collect_set_of(pair)));
+    parts.ok()?.iter().flatten().find(|(oid, _)| oid == COMMON_NAME).map(|(_, name)| text(name))
+}
+
+impl Certificate {
+    /// The first in the text.
+    pub fn from_pem(pem: &str) -> Option<Self> {
+        const VERSION_TAG: u8 = 0xa0;
+        let der = pem::parse(pem).ok().filter(|pem| pem.tag() == "CERTIFICATE")?.into_contents();
+        let fields = signed_fields(&der).ok()?;
+        let mut fields = fields.iter().skip_while(|field| field.first() == Some(&VERSION_TAG));
+        // After the serial number, the algorithm, the issuer and the dates.
+        let (subject, key) = (fields.nth(4)?, fields.next()?);
+        Some(Self { fingerprint: fingerprint(&der), name: common_name(subject).unwrap_or_default(), key: sha256(key) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::secrets::ExposeSecret;
+
+    const WITH_ROLE: &str = include_str!("../../../tests/fixtures/puppet/role.csr");
+    const WITH_UNDERSCORE: &str = include_str!("../../../tests/fixtures/puppet/underscore.csr");
+
+    #[test]
+    fn a_real_agents_request_gives_the_fingerprint_that_its_ca_listed_and_its_extensions() {
+        let request = Request::from_pem(WITH_ROLE).unwrap();
+        assert_eq!(
+            request.fingerprint,
+            "F5:95:21:DB:BE:7E:85:20:48:B0:BA:F6:44:9C:D7:B1:9C:CC:BA:BA:B9:99:EE:EF:13:18:51:13:77:B2:BD:8B"
+        );
+        let wanted = [("1.3.6.1.4.1.34380.1.1.13", "db"), ("1.3.6.1.4.1.34380.1.2.1", "private")];
+        assert_eq!(request.contents.unwrap().extensions, wanted.map(|(oid, value)| (oid.into(), value.into())));
+    }
+
+    #[test]
+    fn a_password_that_breaks_the_rules_of_its_string_type_is_still_read() {
+        let contents = Request::from_pem(WITH_UNDERSCORE).unwrap().contents.unwrap();
+        assert_eq!(contents.password.unwrap().expose_secret(), "wrong_example");
+    }
+
+    proptest! {
+        #![proptest_config(crate::domain::seeded())]
+
+        #[test]
+        fn a_damaged_request_keeps_a_fingerprint_of_its_own(at in any::<prop::sample::Index>(), flip in 1u8..) {
+            let mut der = pem::parse(WITH_ROLE).unwrap().into_contents();
+            *at.get_mut(&mut der) ^= flip;
+            let damaged = Request::from_pem(&pem::encode(&pem::Pem::new("CERTIFICATE REQUEST", der))).unwrap();
+            prop_assert_ne!(damaged.fingerprint, Request::from_pem(WITH_ROLE).unwrap().fingerprint);
+        }
+    }
+}
