@@ -14,6 +14,7 @@ mod pager;
 mod runner;
 #[cfg(test)]
 mod screens;
+mod sorting;
 mod style;
 mod sync;
 mod table;

@@ -5,6 +5,8 @@ use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
 use super::keys::Motion;
+pub use super::sorting::SortKey;
+use super::sorting::sort_into;
 use super::style::{Fact, Text};
 use super::views::Clock;
 use crate::protocol::filter::{Filter, Haystacks, Searchable};
@@ -20,42 +22,6 @@ pub struct Column {
 
 pub const fn column(title: &'static str, widest: u16, from_width: u16) -> Column {
     Column { title, widest, from_width }
-}
-
-/// Of fixed size, so that sorting a long list neither allocates nor chases pointers.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SortKey(pub u128, pub u128);
-
-impl SortKey {
-    /// By the first 32 bytes, whatever their case.
-    pub fn text(text: &str) -> Self {
-        let mut halves = [[0; 16]; 2];
-        let (all, length) = (halves.as_flattened_mut(), text.len().min(32));
-        all[..length].copy_from_slice(&text.as_bytes()[..length]);
-        all.make_ascii_lowercase();
-        Self(u128::from_be_bytes(halves[0]), u128::from_be_bytes(halves[1]))
-    }
-
-    /// By `rank`, then by `number`.
-    pub fn ranked(rank: u8, number: i64) -> Self {
-        Self(rank.into(), i128::from(number).abs_diff(i64::MIN.into()))
-    }
-
-    pub fn number(number: i64) -> Self {
-        Self::ranked(0, number)
-    }
-
-    pub fn newest_first(time: jiff::Timestamp) -> Self {
-        Self::number(-time.as_microsecond())
-    }
-
-    pub fn address(ip: Option<std::net::IpAddr>) -> Self {
-        match ip {
-            Some(std::net::IpAddr::V4(v4)) => Self(0, v4.to_bits().into()),
-            Some(std::net::IpAddr::V6(v6)) => Self(1, v6.to_bits()),
-            None => Self(2, 0),
-        }
-    }
 }
 
 /// A kind of row. Each view's file implements this.
@@ -281,18 +247,7 @@ impl<T: Item> AnyTable for Table<T> {
 
     fn set_sort(&mut self, sort: Sort) {
         if sort.column != self.sort.column {
-            // Two threads each sort half, which keeps a very long list close to one frame's time.
-            let sort_from = |first: usize, order: &mut [(SortKey, usize)]| {
-                order.iter_mut().zip(first..).for_each(|(slot, at)| *slot = (self.rows[at].sort_key(sort.column), at));
-                order.sort_by_key(|(key, _)| *key);
-            };
-            let middle = self.order.len() / 2;
-            let (front, back) = self.order.split_at_mut(middle);
-            std::thread::scope(|threads| {
-                threads.spawn(|| sort_from(0, front));
-                sort_from(middle, back);
-            });
-            self.order.sort_by_key(|(key, _)| *key);
+            sort_into(&mut self.order, |at| self.rows[at].sort_key(sort.column));
         }
         // Whoever sorts wants to see what comes first.
         (self.sort, self.cursor, self.cursor_at) = (sort, None, 0);

@@ -27,9 +27,14 @@ impl Item for AuditEntry {
         let what = match self.action {
             Deed::Fail => Tone::Bad,
             Deed::Done => Tone::Good,
-            Deed::Approve | Deed::Deny | Deed::Cancel | Deed::Relaunch | Deed::Purge | Deed::Pause | Deed::Resume => {
-                Tone::Strong
-            }
+            Deed::Approve
+            | Deed::Deny
+            | Deed::Revoke
+            | Deed::Cancel
+            | Deed::Relaunch
+            | Deed::Purge
+            | Deed::Pause
+            | Deed::Resume => Tone::Strong,
             _ => Tone::Plain,
         };
         vec![
