@@ -178,8 +178,9 @@ impl Plan {
     /// caller's text.
     pub fn variables(&self) -> Variables {
         let mut all = self.recipe.extra_vars.clone();
-        all.insert(variables::SERVER_TYPE.into(), self.server_type.clone().into());
+        // A backend that reaches its machine by name knows it already, and ours could overwrite what it knows.
         let Some(address) = &self.address else { return all };
+        all.insert(variables::SERVER_TYPE.into(), self.server_type.clone().into());
         all.insert(variables::IP_ADDRESS.into(), address.to_string().into());
         all.insert(variables::MAC_ADDRESS.into(), self.mac.as_ref().map(Mac::to_string).unwrap_or_default().into());
         all

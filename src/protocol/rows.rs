@@ -71,10 +71,10 @@ impl CallbackRow {
         self.details.iter().map(|Detail { label, value }| format!("{label}: {value}"))
     }
 
-    /// What it claims beside what we saw, on one line.
-    pub fn evidence(&self) -> String {
+    /// What it claims beside what we saw, as one labelled line.
+    pub fn evidence(&self) -> (&'static str, String) {
         if let Some(fingerprint) = &self.fingerprint {
-            return format!("fingerprint {fingerprint}");
+            return ("Fingerprint", fingerprint.clone());
         }
         let address = match (self.ip, self.observed_ip) {
             (Some(claimed), Some(seen)) if self.ip_claimed => format!("claims {claimed}, seen from {seen}"),
@@ -85,7 +85,7 @@ impl CallbackRow {
         let via = self.via.map(|via| format!(" via {via}")).unwrap_or_default();
         let token = self.token.iter().map(|name| format!("token {name}"));
         let calls = counted(usize::try_from(self.calls).unwrap_or(usize::MAX), "call");
-        joined([address + &via].into_iter().chain(token).chain([calls]), " · ")
+        ("Evidence", joined([address + &via].into_iter().chain(token).chain([calls]), " · "))
     }
 }
 
@@ -114,11 +114,7 @@ impl CallbackDetail {
         ];
         facts.extend(row.server_type.clone().map(|name| ("Type", name)));
         facts.extend(row.mac.as_ref().map(|mac| ("MAC", mac.to_string())));
-        facts.extend([
-            ("Evidence", row.evidence()),
-            ("First seen", ago(row.first_seen)),
-            ("Last seen", ago(row.last_seen)),
-        ]);
+        facts.extend([row.evidence(), ("First seen", ago(row.first_seen)), ("Last seen", ago(row.last_seen))]);
         facts.extend(row.asks_for().map(|detail| ("Asks for", detail)));
         facts.extend(row.reported_name.clone().map(|name| ("Own name", name)));
         facts.extend(self.instance_id.clone().map(|id| ("Instance", id)));

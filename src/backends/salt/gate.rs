@@ -31,13 +31,14 @@ fn warnings(keys: &[Key], key: &Key) -> Vec<Warning> {
     let others = keys.iter().filter(|other| other.fingerprint != key.fingerprint);
     let described: Vec<String> = others
         .map(|other| match other.list {
-            List::Accepted => format!("the accepted key {}", other.fingerprint),
-            List::Pending => format!("the pending key {}", other.fingerprint),
-            List::Rejected => format!("the rejected key {}", other.fingerprint),
-            List::Denied => format!("the denied key {}", other.fingerprint),
+            List::Accepted => format!("accepted {}", other.fingerprint),
+            List::Pending => format!("pending {}", other.fingerprint),
+            List::Rejected => format!("rejected {}", other.fingerprint),
+            List::Denied => format!("denied {}", other.fingerprint),
         })
         .collect();
-    let conflict = || Warning::new(WarningCode::NameTaken, format!("its id also has {}", described.join(" and ")));
+    let conflict =
+        || Warning::new(WarningCode::NameTaken, format!("another key claims the same id: {}", described.join(", ")));
     let garbled = || Warning::new(WarningCode::CannotPass, "what it sent is not a public key; deny it");
     (!described.is_empty()).then(conflict).into_iter().chain((!key.is_pem).then(garbled)).collect()
 }

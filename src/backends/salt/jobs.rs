@@ -18,6 +18,7 @@ use crate::domain::{Problem, Result};
 
 /// The master's cache shows a killed job as still running, so the minion itself is asked this often.
 const ASK_MINION_EVERY: Duration = Duration::from_secs(10);
+const FRESH_FOR: Duration = Duration::from_secs(5);
 /// Long enough for a state to restart the machine.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10 * 60);
 
@@ -47,6 +48,8 @@ impl Record {
 /// What this process has heard from the minion of a job that has no result yet.
 #[derive(Clone, Copy)]
 pub struct Vigil {
+    /// When the master was last asked for the result.
+    looked_at: Instant,
     asked_at: Instant,
     heard_at: Instant,
     /// It did not have the job. Once may be a result that is on its way.
@@ -114,6 +117,12 @@ impl Salt {
         self.close(record, text).await
     }
 
+    /// For readers that ask often. The master takes about a second over each question.
+    pub(super) async fn refresh_if_due(&self, record: Record) -> Result<Record> {
+        let looked_at = self.vigils.lock().get(&record.job.id.number).map(|vigil| vigil.looked_at);
+        if looked_at.is_some_and(|at| at.elapsed() < FRESH_FOR) { Ok(record) } else { self.refresh(record).await }
+    }
+
     pub(super) async fn refresh(&self, mut record: Record) -> Result<Record> {
         if !record.job.status.is_active() {
             return Ok(record);
@@ -122,6 +131,10 @@ impl Salt {
             let why = format!("it ran through {}, which salt.url no longer names", record.master);
             return self.close_as(record, JobStatus::Error, why).await;
         }
+        let now = Instant::now();
+        let first = Vigil { looked_at: now, asked_at: now, heard_at: now, missed: false };
+        let vigil =
+            *self.vigils.lock().entry(record.job.id.number).and_modify(|vigil| vigil.looked_at = now).or_insert(first);
         let cached = self.http.runner("jobs.list_job", json!({"jid": record.jid})).await?;
         if let Some(returned) = cached["Result"].get(record.minion()) {
             let report = report::read(returned);
@@ -130,17 +143,15 @@ impl Salt {
             record.summary = Some(report.summary);
             return self.close(record, report.text).await;
         }
-        match self.why_lost(&record).await? {
+        match self.why_lost(&record, vigil).await? {
             Some(why) => self.close_as(record, JobStatus::Error, why).await,
             None => Ok(record),
         }
     }
 
     /// Why no result will come, once that is clear.
-    async fn why_lost(&self, record: &Record) -> Result<Option<String>> {
+    async fn why_lost(&self, record: &Record, mut vigil: Vigil) -> Result<Option<String>> {
         let (number, now) = (record.job.id.number, Instant::now());
-        let mut vigil =
-            *self.vigils.lock().entry(number).or_insert(Vigil { asked_at: now, heard_at: now, missed: false });
         if vigil.asked_at.elapsed() < ASK_MINION_EVERY {
             return Ok(None);
         }

@@ -15,7 +15,7 @@ use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
 use crate::domain::job::{Backend, Job, JobInputs, JobStatus, Outcome, TaskFailure};
 use crate::domain::plan::{Action, Plan, Recipe};
-use crate::domain::{Problem, Result};
+use crate::domain::{Problem, ProblemKind, Result};
 
 const KIND: &str = "state";
 const RECENT_JOBS: usize = 50;
@@ -32,7 +32,7 @@ impl Salt {
         let refusal = match self.http.publish(record.minion(), "state.apply", arguments).await {
             Ok(published) if published["jid"] == record.jid.as_str() => return Ok(record.job),
             // It may have been published, and following it by its jid will tell.
-            Err(problem) if problem.kind == crate::domain::ProblemKind::Unavailable => return Ok(record.job),
+            Err(problem) if problem.kind == ProblemKind::Unavailable => return Ok(record.job),
             Ok(_) => Problem::refused("the Salt master published nothing; check that the minion's key is accepted"),
             Err(problem) => problem,
         };
@@ -53,7 +53,7 @@ impl Runner for Arc<Salt> {
         let Action::SaltStates { states } = &plan.recipe.action else {
             return Err(Problem::invalid(format!("{} is not for Salt", plan.recipe.action)));
         };
-        let (minion, pillar) = (plan.host_name.clone(), plan.recipe.extra_vars.clone());
+        let (minion, pillar) = (plan.host_name.clone(), plan.variables());
         let mut arguments = json!({"kwarg": {}});
         if !states.is_empty() {
             arguments["kwarg"]["mods"] = json!(states);
@@ -106,7 +106,7 @@ impl Runner for Arc<Salt> {
     }
 
     async fn job(&self, number: u64) -> Result<Job> {
-        Ok(self.refresh(self.require_job(number).await?).await?.job)
+        Ok(self.refresh_if_due(self.require_job(number).await?).await?.job)
     }
 
     async fn inputs(&self, number: u64) -> Result<JobInputs> {

@@ -89,6 +89,7 @@ fn in_brief(dialog: &Dialog, target: &Target, name_width: usize, width: usize) -
         first.spans.splice(..1, [mark, Tone::Plain.span(&format!("{}  ", fit(&target.name, name_width)))]);
     }
     if !dialog.confirmed {
+        lines.extend(target.identity.iter().flat_map(|(_, value)| wrapped("     ".into(), value, width)));
         if let (Action::Relaunch, Some(Ok(intent))) = (&dialog.action, &target.intent) {
             let credentials = intent.inputs.credentials.iter().map(|name| format!("[{name}]"));
             let inputs = Tone::Quiet.text(joined(credentials.chain(pairs(&intent.inputs)), "  "));

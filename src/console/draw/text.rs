@@ -4,6 +4,7 @@ use ratatui::Frame;
 use ratatui::layout::Rect;
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
+use textwrap::core::Word;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use crate::console::style::{Fact, Text, Tone};
@@ -31,11 +32,20 @@ pub fn fit(text: &str, width: usize) -> String {
     fitted + &" ".repeat(padding)
 }
 
+/// People compare a fingerprint byte by byte, so one may break after any colon and never inside a byte.
+fn words(line: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
+    Box::new(line.split_inclusive(' ').flat_map(|word| {
+        let is_fingerprint = word.len() > 40 && word.bytes().skip(2).step_by(3).take(12).all(|byte| byte == b':');
+        word.split_inclusive(move |c| is_fingerprint && c == ':').map(Word::from)
+    }))
+}
+
 /// `text` in lines of `width`. The first starts with `lead`, and the others are indented to match.
 pub fn wrapped(lead: Span<'static>, text: &Text, width: usize) -> Vec<Line<'static>> {
     let (indent, safe) = (lead.width(), printable(&clipped(&text.text, LONGEST_VALUE)).into_owned());
     let options = textwrap::Options::new(width.saturating_sub(indent + 1).max(8))
-        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .word_separator(textwrap::WordSeparator::Custom(words));
     let leads = std::iter::once(lead).chain(std::iter::repeat(Span::raw(" ".repeat(indent))));
     textwrap::wrap(&safe, options)
         .iter()
@@ -93,6 +103,13 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_fingerprint_breaks_between_bytes() {
+        let lines = wrapped("".into(), &Tone::Plain.text(format!("key {}", ["ab"; 16].join(":"))), 31);
+        let lines: Vec<String> = lines.iter().map(ToString::to_string).collect();
+        assert_eq!(lines, ["key ab:ab:ab:ab:ab:ab:ab:ab:", "ab:ab:ab:ab:ab:ab:ab:ab"]);
+    }
 
     proptest! {
         #![proptest_config(crate::domain::seeded())]

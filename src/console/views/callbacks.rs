@@ -85,7 +85,8 @@ impl Item for CallbackRow {
         let mut facts: Vec<Fact> = self.reason.iter().map(|reason| fact("Status", result_tone.text(reason))).collect();
         let warning_tone = if self.state == State::Pending { Tone::Attention } else { Tone::Quiet };
         let warnings = self.warnings.iter().map(|warning| fact("Warning", warning_tone.text(&warning.message)));
-        facts.push(fact("Evidence", plain(self.evidence())));
+        let (label, evidence) = self.evidence();
+        facts.push(fact(label, plain(evidence)));
         facts.extend(self.plan.iter().map(|plan| fact("Plan", plain(plan))));
         facts.extend(warnings);
         facts.extend(self.asks_for().map(|detail| fact("Asks for", plain(detail))));
