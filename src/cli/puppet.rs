@@ -82,7 +82,9 @@ impl Token {
             Ok(obstacle) => obstacle.map(|obstacle| format!("the CA will refuse a new request: {obstacle}")),
             Err(problem) => Some(format!("whether {name} is free was not checked: {problem}")),
         };
-        warning.iter().for_each(|warning| print::complain(warning));
+        if let Some(warning) = &warning {
+            print::complain(warning);
+        }
         let text = token.text.expose_secret();
         let row = json!({"certname": name, "token": text, "expires_at": token.expires_at, "warning": warning});
         print::outcome(options, &row, text)

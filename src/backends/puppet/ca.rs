@@ -1,6 +1,6 @@
 //! Requests to the CA's API, with our client certificate.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use reqwest::{Method, StatusCode, header};
 use serde::Deserialize;
@@ -50,7 +50,7 @@ impl Ca {
     }
 
     /// The text of one of our two certificate files, and its first certificate.
-    fn read_pem(&self, key: &str, path: &PathBuf) -> Result<(String, Certificate)> {
+    fn read_pem(&self, key: &str, path: &Path) -> Result<(String, Certificate)> {
         let path = self.config_dir.join(path);
         let read = file::read(&path).and_then(|text| {
             let none = || Problem::invalid(format!("{} holds no PEM certificate; check the path", path.display()));
