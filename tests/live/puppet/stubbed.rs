@@ -65,6 +65,7 @@ fn the_windows_playbook_loads_and_powershell_parses_its_scripts() {
     let scripts: Vec<String> = scripts(&playbook).iter().map(filled).collect();
     site.write("scripts.json", &Value::from(scripts).to_string());
     let parse = "$ErrorActionPreference = 'Stop'\n\
-                 @(Get-Content -Raw scripts.json | ConvertFrom-Json | ForEach-Object { [scriptblock]::Create($_) }).Count";
+                 $scripts = Get-Content -Raw scripts.json | ConvertFrom-Json\n\
+                 @($scripts | ForEach-Object { [scriptblock]::Create($_) }).Count";
     assert_eq!(run(&mut powershell(&site, parse)).expect(0, "").out.trim(), "7");
 }
