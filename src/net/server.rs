@@ -76,8 +76,7 @@ impl Bound {
 
         let listen = || -> std::io::Result<_> {
             let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-            // On Windows this option would let another program take the port from us.
-            socket.set_reuseaddr(cfg!(unix))?;
+            socket.set_reuseaddr(crate::platform::REUSE_ADDRESS)?;
             socket.bind(address)?;
             Ok((socket.local_addr()?, socket.listen(BACKLOG)?))
         };

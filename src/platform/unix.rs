@@ -12,6 +12,9 @@ use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 
 pub const DEFAULT_EDITOR: &str = "vi";
+/// So that a restart need not wait for the old connections to time out.
+pub const REUSE_ADDRESS: bool = true;
+pub const USES_SECRET_SERVICE: bool = cfg!(not(target_os = "macos"));
 
 pub(super) fn unnamed_user() -> String {
     format!("uid {}", rustix::process::getuid().as_raw())

@@ -9,6 +9,9 @@ use tokio::net::windows::named_pipe::{NamedPipeServer, ServerOptions};
 use tokio::process::{Child, Command};
 
 pub const DEFAULT_EDITOR: &str = "notepad";
+/// Here the option would let another program take the port from us.
+pub const REUSE_ADDRESS: bool = false;
+pub const USES_SECRET_SERVICE: bool = false;
 
 pub(super) fn unnamed_user() -> String {
     "unknown".to_owned()

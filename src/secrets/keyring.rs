@@ -22,10 +22,9 @@ fn unusable(cause: impl std::fmt::Display) -> Problem {
 
 /// The stores' own words, such as "prompt dismissed", do not say what is wrong.
 fn explain(error: Error) -> String {
-    let uses_secret_service = cfg!(all(unix, not(target_os = "macos")));
     match error {
         Error::NoStorageAccess(cause) => format!("it is locked, or was never set up: {cause}"),
-        Error::PlatformFailure(cause) if uses_secret_service => {
+        Error::PlatformFailure(cause) if platform::USES_SECRET_SERVICE => {
             format!("no Secret Service answers on the session bus: {cause}")
         }
         other => other.to_string(),
