@@ -14,6 +14,7 @@ mod print;
 mod provision;
 mod puppet;
 mod purge;
+mod reference;
 mod salt;
 mod serve;
 mod session;
@@ -32,14 +33,21 @@ use session::Session;
 use crate::config::Home;
 use crate::domain::{Problem, ProblemKind, Result};
 
+const CLOSING: &str =
+    "Try it on sample machines:\n  hostgate demo\n\nExit codes: 0 success, 1 a failed action, 2 bad usage or config.";
+const ENVIRONMENT: &str = "Environment:
+  HOSTGATE_HOME              One folder for config.toml and state/
+  HOSTGATE_SERVER            The URL of a hostgate server to work on
+  HOSTGATE_TOKEN             An operator's token for that server
+  HOSTGATE_FINGERPRINT       The SHA-256 of that server's certificate
+  HOSTGATE_ALLOW_PLAIN_HTTP  1 allows that server on http:// off loopback
+  HOSTGATE_TERRAFORM         The program that runs stacks";
+
 /// Holds new machines at a gate, and provisions the ones that you approve.
 ///
 /// With no command, opens the console.
 #[derive(Parser)]
-#[command(
-    version,
-    after_help = "Try it on sample machines:\n  hostgate demo\n\nExit codes: 0 success, 1 a failed action, 2 bad usage or config."
-)]
+#[command(version, after_help = CLOSING, after_long_help = format!("{ENVIRONMENT}\n\n{CLOSING}"))]
 struct Cli {
     #[command(flatten)]
     options: Options,
@@ -91,6 +99,8 @@ enum Command {
     /// Print the console's keys, in Markdown
     #[command(after_help = "Example:\n  hostgate keys | less")]
     Keys,
+    Completions(reference::Completions),
+    Man(reference::Man),
     /// What the demo's types run
     #[command(hide = true)]
     DemoJob,
@@ -165,6 +175,8 @@ async fn run(command: Option<Command>, options: &Options) -> Result<Exit> {
         Some(Command::Demo(command)) => command.run(options).await,
         Some(Command::DemoJob) => Ok(Exit::success_if(crate::demo::run_job().unwrap_or(false))),
         Some(Command::Keys) => print::raw(&crate::console::key_reference()).map(|_| Exit::Success),
+        Some(Command::Completions(command)) => command.run(options),
+        Some(Command::Man(command)) => command.run(options),
         Some(Command::Serve(command)) => command.run(options).await,
         Some(Command::Login(command)) => command.run(options).await,
         Some(Command::Logout(command)) => command.run(options).await,
