@@ -54,6 +54,8 @@ pub struct Site {
     folder: tempfile::TempDir,
     /// The whole environment of every command: no session bus, proxy or real home leaks in.
     pub env: BTreeMap<String, String>,
+    /// `HOSTGATE_UNDER_TEST` puts another build in the place of `BINARY`, such as an installed one.
+    pub program: String,
 }
 
 impl Site {
@@ -65,7 +67,10 @@ impl Site {
     }
 
     pub fn without_config() -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        Self::in_folder(tempfile::tempdir().unwrap())
+    }
+
+    pub fn in_folder(folder: tempfile::TempDir) -> Self {
         let home = folder.path().display().to_string();
         let path = std::env::var("PATH").unwrap();
         let env = [
@@ -79,7 +84,7 @@ impl Site {
         let mut env: BTreeMap<_, _> =
             env.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
         env.insert("DBUS_SESSION_BUS_ADDRESS".into(), format!("unix:path={home}/no-bus"));
-        Self { folder, env }
+        Self { folder, env, program: std::env::var("HOSTGATE_UNDER_TEST").unwrap_or_else(|_| BINARY.into()) }
     }
 
     /// Logged in to the stand-in, with type RHEL mapped to its default template. `more` goes on from `[types.RHEL]`.
@@ -130,7 +135,7 @@ impl Site {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(BINARY);
+        let mut command = Command::new(&self.program);
         command.args(args).env_clear().envs(&self.env).current_dir(self.root());
         command
     }

@@ -11,7 +11,7 @@ use portable_pty::{Child, CommandBuilder, MasterPty, PtySize, native_pty_system}
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::PATIENCE;
-use super::site::{BINARY, Site};
+use super::site::Site;
 
 pub const ENTER: &str = "\r";
 pub const TAB: &str = "\t";
@@ -43,7 +43,7 @@ impl Terminal {
     }
 
     pub fn open_sized(site: &Site, args: &[&str], size: (u16, u16)) -> Self {
-        Self::run(BINARY, args, &site.env, site.root(), size)
+        Self::run(&site.program, args, &site.env, site.root(), size)
     }
 
     pub fn run(program: &str, args: &[&str], env: &BTreeMap<String, String>, folder: &Path, size: (u16, u16)) -> Self {
