@@ -14,4 +14,5 @@ mod salt;
 mod stack;
 mod standin;
 mod standin_faults;
+mod surface;
 mod team;

@@ -8,7 +8,7 @@ mod limits;
 mod monitoring;
 mod plain_text;
 mod remote;
-mod roles;
+pub mod roles;
 mod secrets;
 mod service;
 pub mod shared;

@@ -11,7 +11,7 @@ use crate::support::{assert_contains, column};
 const ROLES: [&str; 4] = ["caller", "viewer", "operator", "admin"];
 
 /// One request of each kind, under the least role that may make it.
-fn requests() -> Value {
+pub fn requests() -> Value {
     json!({
         "viewer": {
             "get_status": {},

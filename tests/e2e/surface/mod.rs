@@ -1,0 +1,9 @@
+//! What a release promises to keep: the lists in tests/fixtures/surface, and the homes in tests/fixtures/homes.
+
+mod commands;
+mod config;
+mod homes;
+mod http;
+mod lists;
+mod outputs;
+mod story;
