@@ -250,6 +250,20 @@ fn an_old_salt_pair_is_still_expected_and_can_still_be_decrypted() {
 }
 
 #[test]
+fn a_spent_voucher_stays_spent() {
+    let mut tried = 0;
+    for home in Opened::all().filter(|home| home.notes.get("spent a voucher").is_some()) {
+        drop(home.site.serve());
+        // Its token ran out long ago, and would be refused for that, so only the store can tell.
+        let store = Connection::open(home.site.path(STORE)).unwrap();
+        let spender: u32 = store.query_row("SELECT callback FROM spent", [], |row| row.get(0)).unwrap();
+        assert_eq!(spender.to_string(), home.note("spent a voucher"));
+        tried += 1;
+    }
+    assert!(tried > 0);
+}
+
+#[test]
 fn there_is_a_home_for_the_version_of_the_store_that_is_written_today() {
     let site = Site::new("");
     site.token(&["rack"]);

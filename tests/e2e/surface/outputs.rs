@@ -56,6 +56,8 @@ fn change_everything(story: &mut Story) {
         ("call", "--ini provision.ini"),
         ("stack destroy", "site.yml --yes"),
         ("salt keygen", "--delete app1.dc1"),
+        ("puppet token", "node1.test"),
+        ("puppet clean", "node1.test --yes"),
         ("purge", "--older-than 0s --yes"),
         ("relaunch", &failed),
         ("resume", "broken"),

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::commands::HELP;
 use super::lists::Facts;
 use crate::support::awx::{Behavior, FakeAwx, OutsideJob, PROVISION_LINUX, PROVISIONING};
+use crate::support::puppet::{Asks, FakeCa, Request, queued};
 use crate::support::salt::{FakeSalt, PENDING, public_key};
 use crate::support::site::{Ran, Server, Site, machine, send};
 use crate::support::{column, eventually, wait_until};
@@ -50,6 +51,7 @@ const STACK: &str = "modules: [{title: m, source: acme/box/cloud}]\nhosts: [{typ
 pub struct Outside {
     pub awx: FakeAwx,
     pub salt: FakeSalt,
+    pub puppet: FakeCa,
     /// Their tables for the config, each under the command of the first release that knows it.
     pub tables: Vec<(&'static str, String)>,
 }
@@ -57,11 +59,13 @@ pub struct Outside {
 impl Outside {
     /// It overwrites the site's config.
     pub fn start(site: &mut Site) -> Self {
-        let (awx, salt) = (FakeAwx::start(), FakeSalt::start());
+        let (awx, salt, puppet) = (FakeAwx::start(), FakeSalt::start(), FakeCa::start());
         let after_listener = || site.read("config.toml").splitn(3, '\n').last().unwrap().to_owned();
         let mut tables = vec![("login", format!("[awx]\nurl = \"{}\"\ntoken = \"file:awx-token\"\n", awx.url()))];
         salt.serve(site, SALT_TYPES);
         tables.push(("salt", after_listener()));
+        puppet.set_up(site, "sign_tokens = true\n\n[types.agent.puppet]");
+        tables.push(("puppet", after_listener()));
 
         let outputs = json!({"hostgate_hosts": {"sensitive": true, "value": [{"address": ["127.0.0.9"]}]}});
         site.write("wanted", &outputs.to_string());
@@ -73,7 +77,7 @@ impl Outside {
         site.write("bin/tofu", include_str!("../stack/tofu"));
         site.env.insert("HOSTGATE_TERRAFORM".into(), site.path("bin/tofu").display().to_string());
         site.env.insert("PATH".into(), format!("{}:{}", site.path("bin").display(), site.env["PATH"]));
-        Self { awx, salt, tables }
+        Self { awx, salt, puppet, tables }
     }
 }
 
@@ -105,6 +109,8 @@ pub struct Story {
     machines: u16,
 }
 
+type Part = fn(&mut Story);
+
 impl Story {
     pub fn play(mut site: Site) -> Self {
         let outside = Outside::start(&mut site);
@@ -123,7 +129,8 @@ impl Story {
 
         story.run_local_jobs();
         story.run_awx_jobs();
-        let later: [(&str, fn(&mut Self)); 2] = [("stack", Self::use_terraform), ("salt", Self::use_salt)];
+        let later: [(&str, Part); 3] =
+            [("stack", Self::use_terraform), ("salt", Self::use_salt), ("puppet", Self::use_puppet)];
         later.iter().filter(|(command, _)| HELP.contains_key(*command)).for_each(|(_, part)| part(&mut story));
         story.leave_calls_waiting();
         story
@@ -221,6 +228,23 @@ impl Story {
         self.json("deny", &rejected);
         let pair = record(&mut self.facts, &self.site, "salt keygen", "", KEYGEN_QUERY).expect(0, "").json();
         self.note("expected key", text(&pair["salt_public_key"]));
+    }
+
+    fn use_puppet(&mut self) {
+        let token = self.json("puppet token", "node1.test");
+        let vouched = self.outside.puppet.submit(Request::with_password("node1.test", text(&token["token"])));
+        let signed = queued(&self.site, &vouched);
+        self.site.wait_for(&signed, "state", "done");
+        self.note("spent a voucher", signed);
+        let greedy = Request::new("node2.test", Asks { alternative_names: &["puppet"], ..Asks::default() });
+        let denied = queued(&self.site, &self.outside.puppet.submit(greedy));
+        self.json("deny", &denied);
+
+        // Its plan is stored, and no agent is needed.
+        self.json("pause", "agent");
+        let planned = self.start("agent");
+        self.json("cancel", &planned);
+        self.json("resume", "agent");
     }
 
     fn leave_calls_waiting(&mut self) {
