@@ -112,7 +112,13 @@ impl Client {
 pub async fn is_hostgate(url: &BaseUrl, trust: &Trust) -> Result<bool> {
     let http = client::finish(client::builder(url, trust)?)?;
     match http.get(format!("{url}{HELLO_PATH}")).timeout(STATUS_TIMEOUT).send().await {
-        Ok(response) => Ok(response.json::<serde_json::Value>().await.is_ok_and(|hello| hello["product"] == PRODUCT)),
+        Ok(response) => match response.json::<serde_json::Value>().await.unwrap_or_default() {
+            hello if hello["error"] == crate::net::server::NOT_A_LISTENER_ROUTE => Err(Problem::invalid(format!(
+                "{url} is hostgate's port for machines; operators use the one that an [api] table opens, \
+                 which `hostgate status` shows on the server"
+            ))),
+            hello => Ok(hello["product"] == PRODUCT),
+        },
         Err(error) => {
             let mut hint = "give your CA's bundle with --ca-file".to_owned();
             if client::is_certificate_fault(&error)

@@ -1,24 +1,43 @@
 //! Jobs that are recorded on this machine: a numbered folder for each, with its record, its output and a lock.
 
 use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::marker::PhantomData;
+use std::path::PathBuf;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::files::{entries, read_json, write_json};
+use crate::config::file;
+use crate::domain::attempt::Marker;
+use crate::domain::job::{Backend, Job, JobId};
+use crate::domain::text::earlier;
 use crate::domain::{Problem, Result};
 
 pub const OUTPUT: &str = "output.log";
 pub const LOCK: &str = "lock";
+pub const RECENT_JOBS: usize = 50;
 const RECORD: &str = "job.json";
+/// How far the clock may have been set back between a launch and the search for it.
+const CLOCK_SLACK: Duration = Duration::from_secs(3600);
+
+/// A backend's record of one job.
+pub trait Entry: Serialize + DeserializeOwned {
+    const BACKEND: Backend;
+
+    fn job(&self) -> &Job;
+    fn set_number(&mut self, number: u64);
+    fn was_launched_by(&self, marker: &Marker) -> bool;
+}
 
 #[derive(Clone)]
-pub struct Ledger(PathBuf);
+pub struct Ledger<R>(PathBuf, PhantomData<R>);
 
-impl Ledger {
+impl<R: Entry> Ledger<R> {
     pub fn at(folder: PathBuf) -> Self {
-        Self(folder)
+        Self(folder, PhantomData)
     }
 
     pub fn file(&self, number: u64, name: &str) -> PathBuf {
@@ -26,7 +45,7 @@ impl Ledger {
     }
 
     /// Newest first.
-    pub fn numbers(&self) -> Result<Vec<u64>> {
+    fn numbers(&self) -> Result<Vec<u64>> {
         let mut numbers: Vec<u64> = entries(&self.0)?.iter().filter_map(|name| name.parse().ok()).collect();
         numbers.sort_unstable_by(|a, b| b.cmp(a));
         Ok(numbers)
@@ -44,8 +63,8 @@ impl Ledger {
         also.iter().copied().filter(|number| *number <= newest).chain(newer).collect()
     }
 
-    /// Gives the new job's number and its lock. The folder appears whole and locked, or not at all.
-    pub fn create(&self, record: &impl Serialize) -> Result<(u64, File)> {
+    /// Gives the job its number, and returns its lock. The folder appears whole and locked, or not at all.
+    pub fn create(&self, record: &mut R) -> Result<File> {
         let failed = |error| Problem::io("write in", &self.0, error);
         std::fs::create_dir_all(&self.0).map_err(failed)?;
         let draft = tempfile::tempdir_in(&self.0).map_err(failed)?;
@@ -60,56 +79,50 @@ impl Ledger {
             }
             number += 1;
         }
-        Ok((number, lock))
+        file::sync_folder(&self.0);
+        record.set_number(number);
+        Ok(lock)
     }
 
-    pub fn save(&self, number: u64, record: &impl Serialize) -> Result<()> {
-        write_json(&self.file(number, RECORD), record)
+    pub fn save(&self, record: &R) -> Result<()> {
+        write_json(&self.file(record.job().id.number, RECORD), record)
     }
 
-    /// The record as it was saved, which may be before it had its number.
-    pub fn read<R: DeserializeOwned>(&self, number: u64) -> Result<Option<R>> {
-        read_json(&self.file(number, RECORD))
+    pub fn read(&self, number: u64) -> Result<Option<R>> {
+        let mut record: Option<R> = read_json(&self.file(number, RECORD))?;
+        // It was first saved before it had a number.
+        record.iter_mut().for_each(|record| record.set_number(number));
+        Ok(record)
+    }
+
+    pub fn missing(number: u64) -> Problem {
+        Problem::not_found(format!("there is no job {}; see `hostgate jobs`", JobId { backend: R::BACKEND, number }))
+    }
+
+    /// The number of the job that this attempt launched at `since`.
+    pub fn find(&self, marker: &Marker, since: Timestamp) -> Result<Option<u64>> {
+        for number in self.numbers()? {
+            let Some(record) = self.read(number)? else { continue };
+            if record.was_launched_by(marker) {
+                return Ok(Some(number));
+            }
+            if record.job().created_at < earlier(since, CLOCK_SLACK) {
+                break;
+            }
+        }
+        Ok(None)
     }
 
     /// The newest job always stays, so that its number is not given again.
-    pub fn drop_before(&self, cutoff: Timestamp, end_of: impl Fn(u64) -> Result<Option<Timestamp>>) -> Result<usize> {
+    pub fn drop_before(&self, cutoff: Timestamp) -> Result<usize> {
         let mut dropped = 0;
         for number in self.numbers()?.into_iter().skip(1) {
-            if end_of(number)?.is_some_and(|ended| ended < cutoff) {
+            if self.read(number)?.and_then(|record| record.job().finished_at).is_some_and(|ended| ended < cutoff) {
                 let folder = self.0.join(number.to_string());
                 std::fs::remove_dir_all(&folder).map_err(|error| Problem::io("remove", &folder, error))?;
                 dropped += 1;
             }
         }
         Ok(dropped)
-    }
-}
-
-/// Runs file work off the async threads.
-pub async fn on_disk<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|error| Problem::unavailable(format!("work on a job's files was cut short: {error}")))?
-}
-
-pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
-    let json = serde_json::to_vec(value).map_err(|error| Problem::io("write", path, error))?;
-    crate::config::file::replace(path, &json)
-}
-
-pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
-    match std::fs::read(path) {
-        Ok(bytes) => serde_json::from_slice(&bytes).map(Some).map_err(|error| Problem::io("read", path, error)),
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(Problem::io("read", path, error)),
-    }
-}
-
-/// The names in a folder. One that is not there yet holds none.
-pub fn entries(folder: &Path) -> Result<Vec<String>> {
-    match std::fs::read_dir(folder) {
-        Ok(entries) => Ok(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect()),
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
-        Err(error) => Err(Problem::io("list", folder, error)),
     }
 }

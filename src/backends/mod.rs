@@ -1,6 +1,7 @@
 //! Outside systems. Each has one folder, and the engine knows them only through these three traits.
 
 pub mod awx;
+mod files;
 mod ledger;
 pub mod local;
 pub mod puppet;

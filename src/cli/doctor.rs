@@ -92,6 +92,16 @@ impl Doctor {
         print::list(options, &findings, "", ["STATUS", "CHECK", "RESULT"], |finding| {
             [finding.status.to_string(), finding.check.clone(), finding.message.clone()]
         })?;
+        if !options.json {
+            let count = |level| findings.iter().filter(|finding| finding.status == level).count();
+            let first = findings.iter().find(|finding| finding.status == Level::Error);
+            let first = first.map(|error| format!("; the first is in \"{}\"", error.check)).unwrap_or_default();
+            print::remark(&format!(
+                "{}, {}{first}",
+                counted(count(Level::Warning), "warning"),
+                counted(count(Level::Error), "error")
+            ));
+        }
         Ok(if loaded.is_err() { Exit::BadConfig } else { Exit::success_if(worst(&findings) != Level::Error) })
     }
 }

@@ -6,13 +6,14 @@ use jiff::Timestamp;
 use super::Exit;
 use super::print::{self, or_dash};
 use super::session::Session;
+use crate::domain::audit::{AuditEntry, Refusal};
 use crate::domain::host::Host;
 use crate::domain::text::age;
 use crate::domain::{Problem, Result};
 use crate::protocol::filter::{Filter, Searchable};
 use crate::protocol::{
-    Ask, FROM_THE_TOP, FindHosts, GetStatus, JobRow, ListAudit, ListCallbacks, ListHosts, ListInventories, ListJobs,
-    ListRefusals, Page, Window,
+    Ask, CallbackRow, FROM_THE_TOP, FindHosts, GetStatus, InventoryRow, JobRow, ListAudit, ListCallbacks, ListHosts,
+    ListInventories, ListJobs, ListRefusals, Page, Window,
 };
 
 const PAGE: usize = 2000;
@@ -20,7 +21,7 @@ const RECENT_JOBS: usize = 50;
 
 #[derive(Args)]
 pub struct Filtered {
-    /// Keep only matching rows: words, or fields such as state:failed
+    /// Keep only matching rows: words, FIELD:TEXT for one column, and ! to negate
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     filter: Option<String>,
 }
@@ -30,6 +31,14 @@ impl Filtered {
         let filter = Filter::parse(self.filter.as_deref().unwrap_or_default(), T::FIELDS);
         rows.retain(|row| filter.is_empty() || filter.matches(&row.haystack()));
         rows
+    }
+
+    /// What to say of an empty list of `T`.
+    pub fn or_else<T: Searchable>(&self, unfiltered: &str) -> String {
+        match &self.filter {
+            Some(_) => format!("nothing matches the filter; its fields are {}", T::FIELDS.join(", ")),
+            None => unfiltered.into(),
+        }
     }
 
     /// Pages back from the newest until `most` rows have matched.
@@ -72,7 +81,7 @@ impl Callbacks {
             print::list(
                 options,
                 &rows,
-                "no call has been refused",
+                &self.filtered.or_else::<Refusal>("no call has been refused"),
                 ["FROM", "STATUS", "CALLS", "LAST", "REASON"],
                 |row| {
                     [
@@ -93,13 +102,17 @@ impl Callbacks {
         };
         rows.sort_by_key(|row| row.id);
         // A gate that cannot be read must not pass for an empty one.
-        session.ask(GetStatus { seen: None }).await?.alerts.iter().for_each(|alert| print::complain(alert));
+        let status = session.ask(GetStatus { seen: None }).await?;
+        status.alerts.iter().for_each(|alert| print::complain(alert));
+        if status.counts.failed > 0 && !self.all && !options.json {
+            print::remark(&format!("{} failed in the last 24h; see --all --filter state:failed", status.counts.failed));
+        }
         let if_empty =
             "no callbacks to show; --all includes ended ones, and --refused shows calls that were turned away";
         print::list(
             options,
             &rows,
-            if_empty,
+            &self.filtered.or_else::<CallbackRow>(if_empty),
             ["ID", "STATE", "HOST", "ADDRESS", "TYPE", "FROM", "AGE", "NOTE"],
             |row| {
                 let (id, state, kind) = (row.id.to_string(), row.state.to_string(), or_dash(row.server_type.as_ref()));
@@ -154,17 +167,23 @@ impl Jobs {
         rows.sort_by_key(|row| std::cmp::Reverse((row.job.created_at, row.job.id)));
         rows.truncate(self.last.unwrap_or(usize::MAX));
         let now = Timestamp::now();
-        print::list(&session.options, &rows, "no jobs yet", ["ID", "STATUS", "NAME", "LIMIT", "AGE", "NOTE"], |row| {
-            let job = &row.job;
-            [
-                job.id.to_string(),
-                row.state(),
-                job.name.clone(),
-                or_dash(Some(&job.limit)),
-                age(job.created_at, now),
-                row.note().into(),
-            ]
-        })?;
+        print::list(
+            &session.options,
+            &rows,
+            &self.filtered.or_else::<JobRow>("no jobs yet"),
+            ["ID", "STATUS", "NAME", "LIMIT", "AGE", "NOTE"],
+            |row| {
+                let job = &row.job;
+                [
+                    job.id.to_string(),
+                    row.state(),
+                    job.name.clone(),
+                    or_dash(Some(&job.limit)),
+                    age(job.created_at, now),
+                    row.note().into(),
+                ]
+            },
+        )?;
         Ok(print::gaps(gap.as_slice()))
     }
 }
@@ -183,7 +202,7 @@ impl Inventories {
         print::list(
             &session.options,
             &self.filtered.keep(listing.rows),
-            "no inventories",
+            &self.filtered.or_else::<InventoryRow>("no inventories"),
             ["ID", "NAME", "ORGANIZATION", "HOSTS", "USE"],
             |row| {
                 let (inventory, purpose) = (&row.summary.inventory, if row.provisioning { "provisioning" } else { "" });
@@ -226,7 +245,8 @@ pub struct Hosts {
 impl Hosts {
     pub async fn run(self, session: &Session) -> Result<Exit> {
         let hosts = print::patiently(session, "reading", ListHosts { inventory: self.inventory, fresh: true }).await?;
-        print_hosts(session, &self.filtered.keep(hosts), "no hosts to show").map(|()| Exit::Success)
+        print_hosts(session, &self.filtered.keep(hosts), &self.filtered.or_else::<Host>("no hosts to show"))
+            .map(|()| Exit::Success)
     }
 }
 
@@ -266,7 +286,7 @@ impl Audit {
         print::list(
             &session.options,
             &rows,
-            "nothing has happened yet",
+            &self.filtered.or_else::<AuditEntry>("nothing has happened yet"),
             ["TIME", "WHO", "ACTION", "TARGET", "CALLBACK", "REASON"],
             |row| {
                 [

@@ -25,7 +25,7 @@ const SECRET_KEYS: [&str; 2] = ["token", "password"];
 /// Check a credential for AWX, AAP or a hostgate server, and keep it in the OS keyring
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  hostgate login https://aap.example.com\n  hostgate login https://aap.example.com --secret env:AWX_TOKEN"
+    after_help = "Examples:\n  hostgate login https://aap.example.com\n  hostgate login https://aap.example.com --secret env:AWX_TOKEN\n  hostgate login https://gate.example.com:8471 --fingerprint sha256:…"
 )]
 pub struct Login {
     /// The server's base URL
@@ -33,7 +33,7 @@ pub struct Login {
     /// Read the token from standard input instead of asking
     #[arg(long, conflicts_with_all = ["username", "secret"])]
     token_stdin: bool,
-    /// Log in to AWX with this user's password instead of a token
+    /// Log in to AWX with this user's password, which is traded for a token where AWX allows that
     #[arg(long, value_name = "NAME")]
     username: Option<String>,
     /// Read the password from standard input instead of asking
@@ -131,6 +131,9 @@ impl Login {
         let account = controller.account().await?.username;
         // A token is quicker for the controller to check, and can be revoked without a change of password.
         let token = if self.secret.is_none() { controller.create_token().await } else { None };
+        if token.is_some() {
+            print::remark(&format!("made a token in AWX, described as \"{}\"", Awx::token_description()));
+        }
         Ok(token.map_or(Verified { key: "password", secret, account: account.clone() }, |secret| Verified {
             key: "token",
             secret,

@@ -33,7 +33,13 @@ impl Logs {
         match self.subject {
             Subject::Job(job) => Ok(job),
             Subject::Callback(id) => {
-                let latest = session.ask(ShowCallback { id }).await?.row.jobs.pop();
+                let latest = session
+                    .ask(ShowCallback { id })
+                    .await
+                    .map_err(|problem| Subject::or_a_job(id, problem))?
+                    .row
+                    .jobs
+                    .pop();
                 latest.ok_or_else(|| {
                     Problem::refused(format!(
                         "callback {id} has no job; for a job, write its id as awx:{id} or local:{id}"

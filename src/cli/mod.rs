@@ -93,6 +93,8 @@ enum Command {
     #[command(subcommand)]
     Stack(stack::Command),
     #[command(subcommand)]
+    Salt(salt::Command),
+    #[command(subcommand)]
     Puppet(puppet::Command),
     Backup(backup::Backup),
     Restore(backup::Restore),
@@ -134,8 +136,6 @@ enum Asking {
     Types(types::Types),
     Purge(purge::Purge),
     Audit(lists::Audit),
-    #[command(subcommand)]
-    Salt(salt::Command),
 }
 
 /// How a command that has said all there is to say ends.
@@ -183,6 +183,7 @@ async fn run(command: Option<Command>, options: &Options) -> Result<Exit> {
         Some(Command::Doctor(command)) => command.run(options).await,
         Some(Command::Provision(command)) => command.run(options).await,
         Some(Command::Stack(command)) => command.run(options).await,
+        Some(Command::Salt(command)) => command.run(options).await,
         Some(Command::Puppet(command)) => command.run(options).await,
         Some(Command::Backup(command)) => command.run(options),
         Some(Command::Restore(command)) => command.run(options),
@@ -223,7 +224,6 @@ async fn ask(command: Asking, session: &Session) -> Result<Exit> {
         Asking::Types(command) => command.run(session).await,
         Asking::Purge(command) => command.run(session).await,
         Asking::Audit(command) => command.run(session).await,
-        Asking::Salt(command) => command.run(session).await,
     }
 }
 

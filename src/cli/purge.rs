@@ -19,6 +19,9 @@ pub struct Purge {
     /// How long a host must have been idle, instead of cleanup.stale_after
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     older_than: Option<Duration>,
+    /// Why, for the audit trail
+    #[arg(long)]
+    reason: Option<String>,
     /// Remove without asking
     #[arg(long, short)]
     yes: bool,
@@ -60,6 +63,9 @@ impl Purge {
             }
             only = Some(stale);
         }
-        report(session, &print::patiently(session, "removing", protocol::Purge { older_than, only }).await?)
+        report(
+            session,
+            &print::patiently(session, "removing", protocol::Purge { older_than, only, reason: self.reason }).await?,
+        )
     }
 }

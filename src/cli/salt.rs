@@ -5,8 +5,8 @@ use std::io::IsTerminal;
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::session::Session;
-use super::{Exit, print};
+use super::session::{self, Session};
+use super::{Exit, Options, print};
 use crate::backends::Gate;
 use crate::backends::salt::{KeptCopy, Pair, Salt};
 use crate::config::salt::{DottedName, KeygenMode};
@@ -23,7 +23,7 @@ const QUERY: &str = r#"{"host": "web1", "site": "dc1"}"#;
 
 /// Make keys for Salt minions that do not exist yet
 #[derive(Subcommand)]
-#[command(after_help = "Example:\n  hostgate salt keygen -d web1.dc1")]
+#[command(after_help = "Example:\n  echo '{\"host\": \"web1\", \"site\": \"dc1\"}' | hostgate salt keygen")]
 pub enum Command {
     Keygen(Keygen),
 }
@@ -75,18 +75,22 @@ struct Minion<'a> {
 impl Minion<'_> {
     /// The pair that we already have, if any. `holder` is the key that the master has under the id.
     fn known_pair(&self, holder: Option<&String>, secret: &Secret) -> Result<Option<Pair>> {
-        let copy = self.kept.get(secret)?;
-        let Some(holder) = holder.filter(|holder| copy.as_ref().is_none_or(|pair| pair.fingerprint() != **holder))
-        else {
-            return Ok(copy);
-        };
+        let id = &self.id;
+        // Anyone can put a key under the id, and that must not stop every plan.
+        if let Some(copy) = self.kept.get(secret)? {
+            if holder.is_some() && holder != copy.fingerprint().as_ref() {
+                print::complain(&format!("the master has another key for {id}, so its minion will show as a conflict"));
+            }
+            return Ok(Some(copy));
+        }
+        let Some(holder) = holder else { return Ok(None) };
         let of_script = self.config.directory.join(&self.config.salt_keygen.import_from).join(self.short_name.as_str());
-        match Pair::read_from(&of_script)?.filter(|pair| pair.fingerprint() == *holder) {
+        match Pair::read_from(&of_script)?.filter(|pair| pair.fingerprint().as_ref() == Some(holder)) {
             Some(pair) => self.kept.put(&pair, secret).map(|()| Some(pair)),
             None => Err(Problem::refused(format!(
-                "the Salt master already has a key for {} ({holder}), whose private half is not kept here; \
-                 if its machine is gone, run `hostgate salt keygen -d {}`",
-                self.id, self.short_name
+                "the Salt master already has a key for {id} ({holder}), whose private half is not kept here; \
+                 if no machine needs it, run `hostgate salt keygen -d {}`",
+                self.short_name
             ))),
         }
     }
@@ -98,11 +102,13 @@ impl Minion<'_> {
     async fn pair_made_here(&self) -> Result<Pair> {
         let secret = self.kept.secret().await?;
         let holder = self.session.ask(FindAdmitted { source: Source::Salt, name: self.id.to_string() }).await?;
-        let pair = match self.known_pair(holder.as_ref(), &secret)? {
-            Some(pair) => pair,
-            None => Pair::generate().and_then(|pair| self.kept.put(&pair, &secret).map(|()| pair))?,
-        };
-        self.expect(Some(pair.fingerprint())).await.map(|()| pair)
+        // Only a new key is expected, or a plan would let back in one that someone has since deleted.
+        if let Some(pair) = self.known_pair(holder.as_ref(), &secret)? {
+            return Ok(pair);
+        }
+        let pair = Pair::generate()?;
+        self.expect(pair.fingerprint()).await?;
+        self.kept.put(&pair, &secret).map(|()| pair)
     }
 
     /// This process talks to the master itself, since a private key never passes through an engine.
@@ -125,22 +131,34 @@ impl Minion<'_> {
         }
         home.prepare()?;
         let store = Store::open(&home.store_file())?;
-        let pair = salt.generate(id).await?;
-        if let Err(problem) = self.kept.put(&pair, &secret) {
-            // Nobody would ever have its private half.
-            return salt.revoke(id).await.and(Err(problem));
-        }
-        if salt.admitted(id).await? != Some(pair.fingerprint()) {
+        let made = salt.generate(id).await;
+        let is_lost = made.as_ref().is_err_and(Problem::is_passing);
+        let pair = match made.map(|pair| self.kept.put(&pair, &secret).map(|()| pair)) {
+            Ok(Ok(pair)) => pair,
+            Err(problem) if !is_lost => return Err(problem),
+            // Nobody would ever have its private half. If this fails too, the next run names the key.
+            Err(problem) | Ok(Err(problem)) => return salt.revoke(id).await.and(Err(problem)),
+        };
+        let Some(held) = salt.admitted(id).await?.filter(|held| pair.fingerprint().as_ref() == Some(held)) else {
             self.kept.remove()?;
             return Err(Problem::refused(format!(
                 "the Salt master made a pair but does not list it as {id}; see its log"
             )));
-        }
-        let (target, why) = (id.to_owned(), format!("salt key {}, made by the master", pair.fingerprint()));
+        };
+        let (target, why) = (id.to_owned(), format!("salt key {held}, made by the master"));
         store.write(move |db| db.audit(&platform::user_name(), Deed::Approve, &target, &why)).await.map(|()| pair)
     }
 
-    async fn delete(&self) -> Result<Exit> {
+    async fn print_pair(&self) -> Result<()> {
+        let pair = match self.config.salt_keygen.mode {
+            KeygenMode::Master => self.pair_made_by_master().await?,
+            KeygenMode::Local => self.pair_made_here().await?,
+        };
+        let (private, public) = (indented(pair.private.expose_secret()), indented(&pair.public));
+        print::json(&json!({"salt_private_key": private, "salt_public_key": public}))
+    }
+
+    async fn delete(&self) -> Result<()> {
         let (name, reason) = (self.id.to_string(), Some("salt keygen --delete".into()));
         // First, or a minion that is still up could come straight back in.
         self.expect(None).await?;
@@ -151,28 +169,28 @@ impl Minion<'_> {
         } else if key.is_none() && !had_copy {
             print::complain(&format!("there was no key for {}; give HOST.SITE without the domain", self.id));
         }
-        Ok(Exit::Success)
+        Ok(())
     }
 }
 
 impl Command {
-    pub async fn run(self, session: &Session) -> Result<Exit> {
+    pub async fn run(self, options: &Options) -> Result<Exit> {
         let Self::Keygen(Keygen { delete, domain }) = self;
-        session.options.require_writable()?;
-        let config = &Config::load(&session.home)?;
-        let short_name = match &delete {
-            Some(name) => name.clone(),
+        options.require_writable()?;
+        let (home, is_deletion) = (options.home()?, delete.is_some());
+        let config = &Config::load(&home)?;
+        let short_name = match delete {
+            Some(name) => name,
             None => read_query().await?,
         };
         let id = short_name.within(domain.as_ref().unwrap_or(&config.salt_keygen.domain))?;
-        let minion =
-            Minion { short_name, session, config, kept: KeptCopy::lock(id.clone(), &session.home, config).await?, id };
-        let pair = match config.salt_keygen.mode {
-            _ if delete.is_some() => return minion.delete().await,
-            KeygenMode::Master => minion.pair_made_by_master().await?,
-            KeygenMode::Local => minion.pair_made_here().await?,
-        };
-        let (private, public) = (indented(pair.private.expose_secret()), indented(&pair.public));
-        print::json(&json!({"salt_private_key": private, "salt_public_key": public})).map(|()| Exit::Success)
+        let kept = KeptCopy::lock(id.clone(), &home, config).await?;
+        // Terraform passes a Ctrl-C on, which must not come between making a key and keeping it.
+        let _signals_are_ignored = session::termination()?;
+        let session = Session::for_command(options).await?;
+        let minion = Minion { short_name, id, session: &session, config, kept };
+        let result = if is_deletion { minion.delete().await } else { minion.print_pair().await };
+        session.close().await;
+        result.map(|()| Exit::Success)
     }
 }

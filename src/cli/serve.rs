@@ -9,6 +9,9 @@ use crate::domain::{Problem, Result};
 use crate::engine::HomeLock;
 
 /// Run the engine with no screen; --json makes its log JSON lines
+///
+/// Consoles on this machine attach by themselves. For others, add an [api] table to the config, give each person a token
+/// with `token create NAME --role operator`, and have them `login` at the address that `status` shows.
 #[derive(Args)]
 #[command(after_help = "Example:\n  HOSTGATE_HOME=/srv/hostgate hostgate serve")]
 pub struct Serve {}

@@ -7,6 +7,7 @@ use super::session::Session;
 use super::{Exit, print};
 use crate::domain::Result;
 use crate::domain::callback::CallbackId;
+use crate::domain::text::counted;
 use crate::protocol::{GetStatus, Preview, ShowCallback, Subject};
 
 fn print_facts(facts: Vec<(&'static str, String)>) -> Result<()> {
@@ -72,8 +73,14 @@ impl Status {
             "Callbacks",
             format!("{} pending, {} queued, {} running", counts.pending, counts.queued, counts.running),
         ));
-        facts.push(("Last 24h", format!("{} failed, {} refused", counts.failed, counts.refused)));
-        facts.push(("Cleanup", format!("{} pending", counts.cleanup_pending)));
+        facts.push(("Last 24h", format!("{} failed and not relaunched, {} refused", counts.failed, counts.refused)));
+        facts.push((
+            "Cleanup",
+            format!(
+                "{} under way; `hostgate purge` lists hosts that were kept",
+                counted(counts.cleanup_pending as usize, "removal")
+            ),
+        ));
         facts.extend(status.pauses.iter().map(|pause| ("Paused", pause.to_string())));
         facts.extend(status.alerts.into_iter().map(|alert| ("Alert", alert)));
         print_facts(facts).map(|()| Exit::Success)

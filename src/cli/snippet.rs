@@ -144,7 +144,7 @@ impl Snippet {
         let text = render(&site)?;
         if site.url.is_loopback() {
             print::complain(&format!(
-                "only this machine can reach {}; set listener.public_url or give --url",
+                "only this machine can reach {}; for a network, set listener.bind = \"0.0.0.0:8470\" and listener.public_url",
                 site.url
             ));
         } else if !site.url.is_tls() {

@@ -15,7 +15,7 @@ use crate::config::values::parse_duration;
 use crate::domain::access::Role;
 use crate::domain::text::joined;
 use crate::domain::{Problem, Result, address};
-use crate::protocol::{CreateToken, GetTokenSalt, Grant, ListTokens, RevokeToken, TokenRow};
+use crate::protocol::{CreateToken, GetStatus, GetTokenSalt, Grant, ListTokens, RevokeToken, TokenRow};
 use crate::secrets::hashing::{generate_token, token_hash};
 use crate::secrets::{ExposeSecret, Secret};
 
@@ -101,6 +101,17 @@ impl Create {
             name: self.name,
         };
         let row = issue(session, grant, &secret).await?;
+        if self.role.is_some() {
+            print::remark(&match session.ask(GetStatus { seen: None }).await?.api {
+                Some(api) => {
+                    let pin = api.fingerprint.map(|pin| format!(" --fingerprint {pin}")).unwrap_or_default();
+                    format!("its holder logs in with `hostgate login {}{pin}`", api.url)
+                }
+                None => {
+                    "no operator port is open; add an [api] table to the config, and (re)start `hostgate serve`".into()
+                }
+            });
+        }
         let mut value = json!(row);
         if !self.from_stdin {
             value["token"] = secret.expose_secret().into();

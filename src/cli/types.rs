@@ -13,7 +13,7 @@ use crate::config::wrapper::{self, Mapping};
 use crate::config::{Config, file};
 use crate::domain::plan::Action;
 use crate::domain::{Problem, Result};
-use crate::protocol::ListTypes;
+use crate::protocol::{ListTypes, TypeRow};
 
 /// List the server types, each with the health of its mapping
 #[derive(Args)]
@@ -142,10 +142,17 @@ impl Types {
             return import.run(session).await;
         }
         let rows = self.filtered.keep(print::patiently(session, "checking", ListTypes { fresh: true }).await?);
-        let if_empty = format!("no types yet; add a [types.NAME] table to {}", session.home.config_file().display());
-        print::list(&session.options, &rows, &if_empty, ["TYPE", "HEALTH", "BACKEND", "RUNS", "NOTE"], |row| {
-            [row.name.clone(), row.health.to_string(), row.backend.to_string(), row.action.clone(), row.note()]
-        })?;
+        let if_empty = match session.is_remote() {
+            true => "no types yet; add a [types.NAME] table to the server's config".into(),
+            false => format!("no types yet; add a [types.NAME] table to {}", session.home.config_file().display()),
+        };
+        print::list(
+            &session.options,
+            &rows,
+            &self.filtered.or_else::<TypeRow>(&if_empty),
+            ["TYPE", "HEALTH", "BACKEND", "RUNS", "NOTE"],
+            |row| [row.name.clone(), row.health.to_string(), row.backend.to_string(), row.action.clone(), row.note()],
+        )?;
         Ok(Exit::Success)
     }
 }

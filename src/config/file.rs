@@ -40,7 +40,13 @@ pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
         }
         draft.as_file().sync_all()?;
         draft.persist(&target)?;
+        sync_folder(folder);
         Ok(())
     };
     write().map_err(|error| Problem::io("write", path, error))
+}
+
+/// Makes a rename in it outlast a power cut. Not every system can, and the rename has happened either way.
+pub fn sync_folder(folder: &Path) {
+    let _ = std::fs::File::open(folder).and_then(|folder| folder.sync_all());
 }

@@ -6,6 +6,7 @@ mod home;
 mod orders;
 pub mod pasted;
 pub mod puppet;
+mod recipe;
 pub mod salt;
 pub mod sections;
 mod types;

@@ -16,6 +16,7 @@ use super::table::Sort;
 use super::views::View;
 use crate::domain::access::Role;
 use crate::domain::callback::CallbackId;
+use crate::domain::health::Level;
 use crate::domain::text::{clipped, counted, printable};
 use crate::protocol::Quarry;
 
@@ -127,7 +128,8 @@ impl App {
         }
         let name = format!("and interrupt {}", counted(running as usize, "local job"));
         let detail =
-            "The engine stops with this console. They will be failed as interrupted, and not rerun unasked.".into();
+            "The engine stops with this console. What it runs will be failed as interrupted, and not rerun unasked."
+                .into();
         self.open_dialog(Action::Leave(leave), vec![Target::new(Aim::Implied, name, detail)], 0);
     }
 
@@ -137,6 +139,10 @@ impl App {
 
     fn show_view(&mut self, index: usize) {
         self.view = View::VARIANTS[index % View::VARIANTS.len()];
+        // Whoever comes back to a broken type has likely just mended it.
+        if self.view == View::Types && self.types.table.all().iter().any(|row| row.health != Level::Ok) {
+            self.types.feed.force();
+        }
         self.stack.clear();
     }
 

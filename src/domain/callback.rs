@@ -37,7 +37,10 @@ impl FromStr for CallbackId {
 
     fn from_str(text: &str) -> Result<Self> {
         text.parse().map(Self).map_err(|_| {
-            Problem::invalid(format!("{} is not a callback id; `hostgate callbacks` lists them", quoted(text)))
+            Problem::invalid(format!(
+                "{} is not a callback id; `hostgate callbacks --all --filter TEXT` finds one by name",
+                quoted(text)
+            ))
         })
     }
 }
@@ -235,12 +238,26 @@ impl Callback {
         let id = self.id;
         match (&self.decision, self.state) {
             (_, State::Pending) => Ok(()),
-            (Some(decision), state) => {
-                let verb = if decision.approved { "approved" } else { "denied" };
-                Err(Problem::refused(format!("callback {id} was already {verb} by {} and is {state}", decision.by)))
+            (Some(Decision { approved: true, by, .. }), state) => {
+                Err(Problem::refused(format!("callback {id} was already approved by {by} and is {state}")))
+            }
+            (Some(Decision { by, .. }), _) => {
+                let way = self.way_past_denial().map(|way| format!("; {way}")).unwrap_or_default();
+                Err(Problem::refused(format!("callback {id} was already denied by {by}{way}")))
             }
             (None, state) => Err(Problem::refused(format!("callback {id} is {state}; have the machine call again"))),
         }
+    }
+
+    pub fn way_past_denial(&self) -> Option<&'static str> {
+        let way = "its calls are denied for a day, but `hostgate provision --type TYPE --host ADDRESS` onboards it";
+        (self.state == State::Denied && !self.source.is_gate()).then_some(way)
+    }
+
+    /// For whoever is about to relaunch it.
+    pub fn done_already(&self) -> Option<String> {
+        let job = self.jobs.last().filter(|_| self.state == State::Done)?;
+        Some(format!("{job} has already provisioned it"))
     }
 
     /// Whether the same call, made again now, belongs to this record.

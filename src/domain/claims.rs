@@ -43,6 +43,13 @@ pub struct Detail {
 pub struct Expected {
     pub fingerprint: String,
     pub by: String,
+    pub since: Timestamp,
+}
+
+impl Expected {
+    pub fn is_for(&self, claims: &Claims) -> bool {
+        claims.fingerprint.as_ref() == Some(&self.fingerprint)
+    }
 }
 
 /// What we saw for ourselves.

@@ -66,7 +66,7 @@ impl FromStr for JobId {
             parts.and_then(|(name, number)| Some(Self { backend: name.parse().ok()?, number: number.parse().ok()? }));
         id.ok_or_else(|| {
             Problem::invalid(format!(
-                "{} is not a job id such as awx:103 or local:7; see `hostgate jobs`",
+                "{} is not a job id such as awx:103 or local:7; `hostgate jobs --filter TEXT` finds one by its host",
                 quoted(text)
             ))
         })
@@ -116,9 +116,8 @@ pub struct Job {
 }
 
 impl Job {
-    /// A job that starts now, and has no number yet.
-    pub fn starting(backend: Backend, name: String, kind: &str) -> Self {
-        let now = Timestamp::now();
+    /// A job that has no number yet.
+    pub fn starting(backend: Backend, name: String, kind: &str, now: Timestamp) -> Self {
         Self {
             id: JobId { backend, number: 0 },
             name,
@@ -135,14 +134,14 @@ impl Job {
         }
     }
 
-    pub fn end(&mut self, status: JobStatus, reason: Option<String>) {
-        (self.status, self.reason, self.finished_at) = (status, reason, Some(Timestamp::now()));
+    pub fn end(&mut self, status: JobStatus, reason: Option<String>, now: Timestamp) {
+        (self.status, self.reason, self.finished_at) = (status, reason, Some(now));
     }
 
     /// Stands for an active job that its backend no longer shows.
     pub fn vanished(id: JobId, last_seen: Option<&Self>) -> Self {
-        let nameless = Self::starting(id.backend, String::new(), "");
-        let blank = || Self { id, created_at: Timestamp::UNIX_EPOCH, started_at: None, ..nameless };
+        let nameless = Self::starting(id.backend, String::new(), "", Timestamp::UNIX_EPOCH);
+        let blank = || Self { id, started_at: None, ..nameless };
         let reason = Some(format!("job {id} is gone: it was deleted, or the account may no longer read it"));
         Self { status: JobStatus::Error, reason, task: None, ..last_seen.cloned().unwrap_or_else(blank) }
     }

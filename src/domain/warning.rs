@@ -21,6 +21,8 @@ pub enum WarningCode {
     NameTaken,
     /// Its gate will refuse it, or did.
     CannotPass,
+    /// Its name could be mistaken for another.
+    OddName,
 }
 
 impl WarningCode {
@@ -37,6 +39,7 @@ impl WarningCode {
             Self::MissingType => "no type",
             Self::NameTaken => "conflict",
             Self::CannotPass => "cannot pass",
+            Self::OddName => "odd name",
         }
     }
 

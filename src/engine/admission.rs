@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::decisions::enqueue;
 use super::{Bearer, Engine};
 use crate::config::Config;
-use crate::domain::access::{Role, Token};
+use crate::domain::access::Token;
 use crate::domain::attempt::Cause;
 use crate::domain::audit::{Deed, ENGINE, Refusal};
 use crate::domain::callback::{Callback, CallbackId, Claims, Evidence, Source, State, host_name};
@@ -47,11 +47,6 @@ fn forbidden(why: String) -> Problem {
 /// Applies the token's terms to a call.
 fn under_terms(mut call: Call, token: &Token, config: &Config) -> Result<Call> {
     let name = &token.name;
-    if token.role != Role::Caller {
-        return Err(forbidden(format!(
-            "token {name} is for a person; make one for machines with `hostgate token create`"
-        )));
-    }
     match (&token.server_type, &call.claims.server_type) {
         (Some(only), Some(claimed)) if config.types.canonical(claimed).to_lowercase() != only.to_lowercase() => {
             return Err(forbidden(format!(

@@ -67,7 +67,7 @@ impl Engine {
 
     async fn follow(&self, attempt: &Attempt) -> Result<()> {
         let id = attempt.job.ok_or_else(|| Problem::invalid("an attempt is following no job"))?;
-        if let Err(problem) = self.setup().require_same_controller(attempt.plan.recipe.controller.as_ref()) {
+        if let Err(problem) = self.setup().require_same_backend(&attempt.plan) {
             return self.end(attempt, Ending::Judged(Verdict::Interrupted(problem.message))).await;
         }
         if attempt.canceled_by.is_some() || attempt.fault.is_some() {
@@ -95,12 +95,12 @@ impl Engine {
     }
 
     /// Keeps the callback's note in step with its job until that ends. The backend's one watcher does the asking.
-    /// Gives none if the controller has become another one, where the job's number means another job.
+    /// Gives none if the backend has gone, or become another one where the job's number means another job.
     async fn await_end(&self, attempt: &Attempt, id: JobId) -> Result<Option<Job>> {
         let (mut changes, mut noted, callback) = (self.changes.subscribe(), None, attempt.callback);
         loop {
             let seen = self.board.lock().live(id);
-            if self.setup().require_same_controller(attempt.plan.recipe.controller.as_ref()).is_err() {
+            if self.setup().require_same_backend(&attempt.plan).is_err() {
                 return Ok(None);
             }
             if let Some((job, cancelling)) = seen {

@@ -59,7 +59,9 @@ pub(super) fn plan_for(config: &Config, callback: &Callback, chosen: Option<&str
     }
     let name = chosen.or(callback.server_type()).ok_or_else(|| Problem::refused("the call names no type"));
     let server_type = name.and_then(|name| config.types.require(name));
-    server_type.map_err(|problem| problem.about("choose its type (t in a dialog, or --type)"))?.plan_for(callback)
+    server_type
+        .map_err(|problem| problem.about("choose its type with --type, or with t in the console's dialog"))?
+        .plan_for(callback)
 }
 
 /// At a gate, an approval needs no type: letting the machine in may be all that there is to do.
@@ -164,7 +166,7 @@ impl Engine {
             plan: callback.consequence.clone().unwrap_or_default(),
             inputs: JobInputs { variables: callback.claims.variables.clone(), ..JobInputs::default() },
             warnings: callback.warnings.clone(),
-            notes: Vec::new(),
+            notes: Vec::from_iter(callback.done_already()),
             seen: seen(None, &callback.warnings),
         };
         if let Some(plan) = plan_if_any(&setup.config, &callback, ask.server_type.as_deref())? {
@@ -174,8 +176,11 @@ impl Engine {
                 variables: plan.variables(),
             };
             if ask.consult_backend {
-                let _ =
-                    tokio::time::timeout(PREVIEW_PATIENCE, self.add_backend_notes(&callback, &plan, &mut intent)).await;
+                let checked =
+                    tokio::time::timeout(PREVIEW_PATIENCE, self.add_backend_notes(&callback, &plan, &mut intent));
+                if checked.await.is_err() {
+                    intent.notes.push("its backend is slow, so it is checked only at its launch".into());
+                }
             }
             let pauses = self.store.read(|db| db.pauses()).await?;
             let holding =

@@ -1,5 +1,7 @@
 //! Passing a decision to a gate, and recording what the gate then says.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::Engine;
@@ -9,10 +11,13 @@ use crate::backends::{Gate, GateState};
 use crate::domain::attempt::Cause;
 use crate::domain::audit::ENGINE;
 use crate::domain::callback::{Callback, CallbackId, Decision, State};
+use crate::domain::text::{brief, elapsed};
 use crate::domain::{Problem, Result};
 use crate::store::Db;
 
 const OUTSIDE: &str = "decided outside hostgate";
+/// No gate takes this long to act, so a decision that it has not acted on by then never reached it.
+const DECIDING_FOR: Duration = Duration::from_secs(120);
 
 /// Whether the gate is as this decision would leave it. Some gates deny a request by deleting it.
 fn bears_out(state: &GateState, decision: &Decision) -> bool {
@@ -26,8 +31,12 @@ fn bears_out(state: &GateState, decision: &Decision) -> bool {
 /// `ours` is the decision that the gate may have acted on.
 fn record(db: &Db, id: CallbackId, state: GateState, ours: Option<Decision>) -> Result<()> {
     let mut callback = db.callback(id)?;
-    if callback.state != State::Pending {
+    if callback.state != State::Pending || state == GateState::Waiting {
         return Ok(());
+    }
+    // A key is expected once. Whoever deletes it later means it to stay out.
+    if db.expected(callback.source, &callback.host_name)?.is_some_and(|key| key.is_for(&callback.claims)) {
+        db.set_expected(callback.source, &callback.host_name, None)?;
     }
     let outside = |approved, by| Decision { approved, by, at: Timestamp::now(), reason: OUTSIDE.into(), plan: None };
     let Decision { approved, by, reason, plan, .. } = match (ours.filter(|ours| bears_out(&state, ours)), state) {
@@ -47,19 +56,37 @@ fn record(db: &Db, id: CallbackId, state: GateState, ours: Option<Decision>) -> 
     }
 }
 
+/// The lock on deciding is each process's own, so this is what keeps two from pulling opposite ways.
+fn save_intent(db: &Db, id: CallbackId, decision: Decision) -> Result<()> {
+    let callback = db.callback(id)?;
+    callback.require_pending()?;
+    match &callback.deciding {
+        Some(other) if other.approved != decision.approved && may_be_on_its_way(other) => {
+            Err(Problem::unavailable(format!(
+                "{} has just decided it the other way, and that may still take effect; try again in {}",
+                other.by,
+                brief(DECIDING_FOR)
+            )))
+        }
+        _ => db.save_callback(&Callback { deciding: Some(decision), ..callback }),
+    }
+}
+
+pub(super) fn may_be_on_its_way(decision: &Decision) -> bool {
+    elapsed(decision.at, Timestamp::now()) < DECIDING_FOR
+}
+
 impl Engine {
     /// Tells the gate, and believes only what it reads back.
     pub(super) async fn decide_at_gate(&self, callback: &Callback, decision: Decision) -> Result<()> {
-        let (setup, id, deciding) = (self.setup(), callback.id, Some(decision.clone()));
+        let (setup, id, intent) = (self.setup(), callback.id, decision.clone());
         let gate = setup.gate(callback.source)?;
+        // An earlier try may have got through unseen, and its operator and its plan count.
+        if callback.deciding.is_some() {
+            self.mirror_departure(gate, callback).await?;
+        }
         let _one_at_a_time = self.gate_decisions.lock().await;
-        self.store
-            .write(move |db| {
-                let callback = db.callback(id)?;
-                callback.require_pending()?;
-                db.save_callback(&Callback { deciding, ..callback })
-            })
-            .await?;
+        self.store.write(move |db| save_intent(db, id, intent)).await?;
         let told = gate.decide(&callback.key, decision.approved).await;
         // A lost reply may hide a decision that was taken.
         let may_be_ours = told.as_ref().map_or_else(Problem::is_passing, |taken| *taken);
@@ -73,10 +100,17 @@ impl Engine {
             let why = format!("nothing was {verb}: {} still shows it as waiting; try again", callback.source);
             return told.and(Err(Problem::refused(why)));
         }
-        let took = may_be_ours && bears_out(&state, &decision);
-        self.persist(move |db| record(db, id, state, took.then_some(decision))).await?;
+        let ours = (may_be_ours && bears_out(&state, &decision)).then(|| decision.clone());
+        let recorded = self.persist(move |db| record(db, id, state, ours).and_then(|()| db.callback(id))).await?;
         self.wake.scheduler.notify_one();
-        if took { Ok(()) } else { told.and(self.store.read(move |db| db.callback(id)?.require_pending()).await) }
+        match &recorded.decision {
+            Some(Decision { approved, by, plan, .. })
+                if (approved, by, plan) == (&decision.approved, &decision.by, &decision.plan) =>
+            {
+                Ok(())
+            }
+            _ => told.and(recorded.require_pending()),
+        }
     }
 
     /// Forgets a decision that the gate did not act on, so that a later one made there is not taken for it.
@@ -90,7 +124,7 @@ impl Engine {
         .await
     }
 
-    /// For a pending record whose request the gate no longer lists.
+    /// Ends a pending record whose request no longer waits at its gate.
     pub(super) async fn mirror_departure(&self, gate: &dyn Gate, callback: &Callback) -> Result<()> {
         let (_one_at_a_time, id) = (self.gate_decisions.lock().await, callback.id);
         let state = gate.state(&callback.key).await?;

@@ -8,26 +8,45 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 
 use super::admission::open_record;
+use super::gate_decisions::may_be_on_its_way;
 use super::setup::Setup;
 use super::{Engine, HomeLock};
 use crate::backends::{Gate, GateState, Voucher, Waiting};
 use crate::domain::audit::Deed;
 use crate::domain::callback::{Callback, Evidence, Source, State, host_name};
-use crate::domain::text::{brief, elapsed};
-use crate::domain::{Problem, Result, warning};
+use crate::domain::text::brief;
+use crate::domain::warning::{self, Warning, WarningCode};
+use crate::domain::{Problem, Result};
 use crate::store::Db;
 
 /// The first screen's requests go first.
 const FIRST_POLL_AFTER: Duration = Duration::from_secs(1);
 const OWN_REQUEST_POLL: Duration = Duration::from_secs(3);
 const WHILE_NOT_SET_UP: Duration = Duration::from_secs(4);
-/// No gate takes this long to act, so a decision that it has not acted on by then never reached it.
-const DECIDING_FOR: Duration = Duration::from_secs(120);
+
+/// Either of two that want one name may be the impostor, so the first gets the warning too.
+fn warn_rivals(db: &Db, new: &Callback) -> Result<()> {
+    let is_rival =
+        |other: &Callback| other.host_name == new.host_name && other.claims.fingerprint != new.claims.fingerprint;
+    for mut rival in db.pending_at_gate(new.source)?.into_iter().filter(is_rival) {
+        let conflict = Warning::new(WarningCode::NameTaken, format!("callback {} claims the same name", new.id));
+        if warning::add(&mut rival.warnings, conflict) {
+            db.save_callback(&rival)?;
+        }
+    }
+    Ok(())
+}
 
 /// `earlier` is the last record of this same request, which has ended.
 fn record_arrival(db: &Db, setup: &Setup, mut new: Callback, item: Waiting, earlier: Option<Callback>) -> Result<()> {
     if db.latest_with_key(&new.key)?.map(|latest| latest.id) != earlier.as_ref().map(|earlier| earlier.id) {
         return Ok(());
+    }
+    let mut found = item.warnings;
+    found.extend(earlier.iter().filter(|earlier| earlier.state != State::Expired).map(warning::seen_before));
+    if let Some(key) = db.expected(new.source, &new.host_name)?.filter(|key| !key.is_for(&new.claims)) {
+        let why = format!("{} made another key for this name: {}", key.by, key.fingerprint);
+        found.push(Warning::new(WarningCode::NameTaken, why));
     }
     match item.job.map(|job| setup.attempt_behind(db, job)).transpose()?.flatten() {
         // A step of a workflow that we launched is the same machine, not a clone of it.
@@ -37,11 +56,13 @@ fn record_arrival(db: &Db, setup: &Setup, mut new: Callback, item: Waiting, earl
         }
         None => open_record(db, &mut new, |new| {
             new.previous = earlier.as_ref().map(|earlier| earlier.id).or(new.previous);
-            let decided_before = earlier.iter().filter(|earlier| earlier.state != State::Expired);
-            for found in item.warnings.into_iter().chain(decided_before.map(warning::seen_before)) {
+            for found in found {
                 warning::add(&mut new.warnings, found);
             }
         })?,
+    }
+    if new.warnings.iter().any(|warning| warning.code == WarningCode::NameTaken) {
+        warn_rivals(db, &new)?;
     }
     let voucher = match item.voucher {
         Voucher::None(why) => Err(why),
@@ -129,18 +150,27 @@ impl Engine {
             }
             result => result,
         };
-        let known_keys: HashSet<&String> = known.iter().map(|callback| &callback.key).collect();
-        for key in waiting.iter().filter(|key| !known_keys.contains(key)) {
-            skip_if_lasting(self.mirror_arrival(gate, key).await)?;
-        }
-        let waiting: HashSet<String> = waiting.into_iter().collect();
+        let (listed, mut open): (HashSet<&String>, _) = (waiting.iter().collect(), 0);
+        // Departures come first, or a request that has gone would be taken for the rival of its successor.
         for callback in &known {
-            let is_stale = |since| elapsed(since, Timestamp::now()) > DECIDING_FOR;
-            if !waiting.contains(&callback.key) {
+            if !listed.contains(&callback.key) {
                 skip_if_lasting(self.mirror_departure(gate, callback).await)?;
-            } else if let Some(lost) = callback.deciding.clone().filter(|decision| is_stale(decision.at)) {
+                continue;
+            }
+            open += 1;
+            if let Some(lost) = callback.deciding.clone().filter(|decision| !may_be_on_its_way(decision)) {
                 self.withdraw(callback.id, lost).await?;
             }
+        }
+        let known: HashSet<&String> = known.iter().map(|callback| &callback.key).collect();
+        // Anyone who can reach the outside system can make a request there.
+        let most = self.setup().config.listener.max_open_per_token;
+        for (key, open) in waiting.iter().filter(|key| !known.contains(key)).zip(open..) {
+            if open >= most {
+                let fix = "decide some, or raise listener.max_open_per_token";
+                return Err(Problem::refused(format!("{most} of them are open already; {fix}")));
+            }
+            skip_if_lasting(self.mirror_arrival(gate, key).await)?;
         }
         Ok(())
     }

@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 
 use super::Engine;
+use super::setup::Setup;
 use super::webhook::post;
 use crate::config::Config;
 use crate::domain::Result;
 use crate::domain::attempt::Step;
 use crate::domain::audit::{Deed, ENGINE, NoticeKind};
-use crate::domain::callback::{Callback, State};
+use crate::domain::callback::{Callback, Source, State};
 use crate::domain::text::{brief, earlier, elapsed, later};
 use crate::store::Db;
 
@@ -28,12 +29,11 @@ pub(super) fn expire(db: &Db, mut callback: Callback, why: String) -> Result<()>
     db.save_callback(&callback)
 }
 
-/// What waits at a gate expires there, not here.
-fn overdue_for_expiry(db: &Db, config: &Config) -> Result<Vec<Callback>> {
-    let cutoff = earlier(Timestamp::now(), config.listener.expire_after);
-    let mut overdue = db.callbacks_in(State::Pending, Timestamp::MIN..cutoff, MOST_PER_PASS)?;
-    overdue.retain(|callback| !callback.source.is_gate());
-    Ok(overdue)
+/// What waits at a gate expires there, for as long as that gate is set up.
+fn overdue_for_expiry(db: &Db, setup: &Setup) -> Result<Vec<Callback>> {
+    let cutoff = earlier(Timestamp::now(), setup.config.listener.expire_after);
+    let gates: Vec<Source> = setup.gates().iter().map(|gate| gate.source()).collect();
+    db.pending_before(cutoff, &gates, MOST_PER_PASS)
 }
 
 /// About `most` of those that have waited too long since the last notice, and the time up to which that is then known.
@@ -50,7 +50,8 @@ fn waiting_too_long(db: &Db, config: &Config, most: usize) -> Result<(Vec<Callba
     Ok((db.callbacks_in(State::Pending, from..to, usize::MAX)?, to))
 }
 
-fn tend_pending(db: &Db, config: &Config) -> Result<()> {
+fn tend_pending(db: &Db, setup: &Setup) -> Result<()> {
+    let config = &setup.config;
     let (waiting, up_to) = waiting_too_long(db, config, MOST_PER_PASS)?;
     for callback in &waiting {
         let message =
@@ -61,7 +62,7 @@ fn tend_pending(db: &Db, config: &Config) -> Result<()> {
         db.set_note(NOTIFIED_UP_TO, &up_to)?;
     }
     let why = format!("nobody decided within {}", brief(config.listener.expire_after));
-    overdue_for_expiry(db, config)?.into_iter().try_for_each(|callback| expire(db, callback, why.clone()))
+    overdue_for_expiry(db, setup)?.into_iter().try_for_each(|callback| expire(db, callback, why.clone()))
 }
 
 /// Says when something that should happen every so often is due, starting now.
@@ -101,11 +102,10 @@ impl Engine {
     async fn tend_pending(&self) -> Result<()> {
         let (setup, again) = (self.setup(), self.setup());
         let any_due = move |db: &Db| {
-            Ok(!overdue_for_expiry(db, &setup.config)?.is_empty()
-                || !waiting_too_long(db, &setup.config, 1)?.0.is_empty())
+            Ok(!overdue_for_expiry(db, &setup)?.is_empty() || !waiting_too_long(db, &setup.config, 1)?.0.is_empty())
         };
         if self.store.read(any_due).await? {
-            self.store.write(move |db| tend_pending(db, &again.config)).await?;
+            self.store.write(move |db| tend_pending(db, &again)).await?;
         }
         Ok(())
     }

@@ -77,7 +77,7 @@ const OWNER_LOCK: &str = "lock";
 
 impl Owner {
     pub fn new(home: &Home) -> Result<Self> {
-        let (id, all) = (random_hex(8)?, home.state_dir().join("processes"));
+        let (id, all) = (random_hex::<8>()?, home.state_dir().join("processes"));
         // Locked under a hidden name first, so that nobody sweeps it away as abandoned.
         let draft = all.join(format!(".{id}"));
         let failed = |error| Problem::io("write in", &all, error);

@@ -32,7 +32,7 @@ impl Engine {
         let auto_approval = format!("{} vouches for it", actor.name);
         let evidence = Evidence { auto_approval, ..Evidence::first_seen_at(Timestamp::now()) };
         let name = order.temporary_name(&setup.config.cleanup.prefix);
-        let mut callback = Callback::pending(Source::Provision, random_hex(16)?, claims, evidence, name);
+        let mut callback = Callback::pending(Source::Provision, random_hex::<16>()?, claims, evidence, name);
         callback.order = Some(order);
         let mut plan = server_type.plan_for(&callback)?;
         // Keys cannot follow the job to another process, and nor can the environment that the command was given.

@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 
 use super::Engine;
+use super::decisions::recorded_reason;
 use super::setup::Setup;
 use crate::backends::{IfLocked, Removal, Selection};
 use crate::domain::audit::Deed;
@@ -152,10 +153,12 @@ impl Engine {
         let tried: Vec<PurgeRow> = doomed_rows.into_iter().zip(removals).map(finish).collect();
         rows.extend(tried.iter().cloned());
         let (by, owner) = (by.to_owned(), self.owner.id.clone());
+        let given = ask.reason.clone().filter(|reason| !reason.trim().is_empty());
+        let given = given.map(|reason| format!("; {}", recorded_reason(Some(reason)))).unwrap_or_default();
         self.persist(move |db| {
             tried.iter().try_for_each(|row| {
                 if row.action == PurgeAction::Removed {
-                    db.audit(&by, Deed::Purge, &row.name, &format!("from {}: {}", row.inventory, row.reason))?;
+                    db.audit(&by, Deed::Purge, &row.name, &format!("from {}: {}{given}", row.inventory, row.reason))?;
                 }
                 db.release_after_removal(&row.name, &owner)
             })
@@ -184,7 +187,8 @@ impl Engine {
                 && !self.closing.is_cancelled()
                 && self.start_sweep_period(every).await == Ok(true)
             {
-                let sweep = self.purge(SWEEPER, Purge { older_than: None, only: None }, cleanup.max_per_sweep);
+                let sweep =
+                    self.purge(SWEEPER, Purge { older_than: None, only: None, reason: None }, cleanup.max_per_sweep);
                 let swept = self.in_flight.track_future(sweep).await;
                 let failed = swept.rows.iter().find(|row| row.action == PurgeAction::Failed).map(|row| &row.reason);
                 let trouble = swept.problems.first().map(|problem| &problem.message).or(failed);

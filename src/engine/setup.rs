@@ -18,6 +18,7 @@ use crate::config::{Config, Home, file};
 use crate::domain::audit::{Deed, ENGINE};
 use crate::domain::callback::Source;
 use crate::domain::job::Backend;
+use crate::domain::plan::Plan;
 use crate::domain::{Problem, Result};
 
 pub struct Setup {
@@ -99,6 +100,14 @@ impl Setup {
                 "{source} is not set up in the config, or is switched off; set it up, or act at the source"
             ))
         })
+    }
+
+    /// A controller that is only logged out may come back, so its jobs go on waiting.
+    pub fn require_same_backend(&self, plan: &Plan) -> Result<()> {
+        match self.runner(plan.backend()) {
+            Err(problem) if !problem.is_passing() => Err(problem),
+            _ => self.require_same_controller(plan.recipe.controller.as_ref()),
+        }
     }
 
     /// Names and ids that were frozen for one controller mean other things on another.

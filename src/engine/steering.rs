@@ -27,7 +27,7 @@ impl Engine {
         let setup = self.setup();
         self.store
             .read(move |db| match subject {
-                Subject::Callback(id) => db.callback(id).map(Some),
+                Subject::Callback(id) => db.callback(id).map(Some).map_err(|problem| Subject::or_a_job(id, problem)),
                 Subject::Job(job) => {
                     setup.attempt_behind(db, job)?.map(|attempt| db.callback(attempt.callback)).transpose()
                 }
@@ -150,7 +150,7 @@ impl Engine {
                     let fix = if callback.state == State::Pending {
                         "approve it instead"
                     } else {
-                        "only a run that has ended can be"
+                        callback.way_past_denial().unwrap_or("only a run that has ended can be")
                     };
                     return Err(Problem::refused(format!(
                         "callback {id} is {} and cannot be relaunched; {fix}",
@@ -166,7 +166,12 @@ impl Engine {
             })
             .await?;
         self.wake.scheduler.notify_one();
-        Ok(Effect { id: subject, callback: Some(id), job: None, message: format!("callback {id} is queued again") })
+        let mut message = format!("{} is queued again, as callback {id}", callback.host_name);
+        message.extend(callback.done_already().map(|note| format!("; {note}")));
+        if ask.failed_hosts {
+            message += "; it has one host, so choosing the failed ones changes nothing";
+        }
+        Ok(Effect { id: subject, callback: Some(id), job: None, message })
     }
 
     pub(super) async fn set_pause(&self, by: String, ask: SetPause) -> Result<PauseChange> {
@@ -188,7 +193,7 @@ impl Engine {
                     db.audit(&by, Deed::Pause, target, &reason)?;
                     format!("paused {target}; callbacks are still taken, and running jobs go on")
                 } else if lifted.is_empty() {
-                    format!("{} had no pause of its own", name.unwrap_or("hostgate"))
+                    name.map_or("nothing was paused".into(), |name| format!("{name} had no pause of its own"))
                 } else {
                     db.audit(&by, Deed::Resume, target, &reason)?;
                     format!(

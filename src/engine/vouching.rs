@@ -7,18 +7,18 @@ use super::decisions::{plan_if_any, recorded_reason};
 use crate::domain::attempt::Marker;
 use crate::domain::audit::{Deed, ENGINE};
 use crate::domain::callback::{Callback, Decision, Expected, Source, State};
-use crate::domain::text::quoted;
+use crate::domain::text::{earlier, quoted};
 use crate::domain::warning::{self, Warning, WarningCode};
 use crate::domain::{Problem, Result};
 use crate::protocol::{Expect, FindAdmitted, Revoke};
 use crate::store::Db;
 
 /// What waits with no warning and may go in by itself, each with the reason.
-fn vouched(db: &Db, source: Source) -> Result<Vec<(Callback, String)>> {
+fn vouched(db: &Db, source: Source, expected_since: Timestamp) -> Result<Vec<(Callback, String)>> {
     let mut found = Vec::new();
     for callback in db.pending_at_gate(source)?.into_iter().filter(|callback| callback.warnings.is_empty()) {
         let expected = db.expected(source, &callback.host_name)?;
-        let expected = expected.filter(|key| Some(&key.fingerprint) == callback.claims.fingerprint.as_ref());
+        let expected = expected.filter(|key| key.since > expected_since && key.is_for(&callback.claims));
         let why = expected.map(|key| format!("{} made this key for it", key.by));
         found.extend(why.or_else(|| callback.evidence.voucher.clone()).map(|why| (callback, why)));
     }
@@ -28,7 +28,8 @@ fn vouched(db: &Db, source: Source) -> Result<Vec<(Callback, String)>> {
 impl Engine {
     /// With an attempt, only what its job vouched for.
     pub(super) async fn approve_vouched(&self, source: Source, only: Option<&Marker>) -> Result<()> {
-        let mut found = self.store.read(move |db| vouched(db, source)).await?;
+        let since = earlier(Timestamp::now(), self.setup().config.listener.expire_after);
+        let mut found = self.store.read(move |db| vouched(db, source, since)).await?;
         found.retain(|(callback, _)| only.is_none() || callback.evidence.vouched_by.as_ref() == only);
         for (callback, why) in found {
             let approved = async {
@@ -62,13 +63,13 @@ impl Engine {
         self.setup().gate(source)?;
         self.store
             .write(move |db| {
-                // Every Terraform plan says it again.
                 if db.expected(source, &name)?.map(|known| known.fingerprint) == fingerprint {
                     return Ok(());
                 }
                 let key = fingerprint.as_deref().unwrap_or("none any more");
                 db.audit(&by, Deed::Expect, &name, &format!("{source} key: {key}"))?;
-                db.set_expected(source, &name, fingerprint.map(|fingerprint| Expected { fingerprint, by }).as_ref())
+                let expected = fingerprint.map(|fingerprint| Expected { fingerprint, by, since: Timestamp::now() });
+                db.set_expected(source, &name, expected.as_ref())
             })
             .await
     }
@@ -88,8 +89,12 @@ impl Engine {
         // A lost reply may hide that it was done, so only the read-back counts.
         let told = gate.revoke(&name).await;
         if gate.admitted(&name).await?.as_ref() == Some(&held) {
-            told?;
-            return Err(Problem::refused(format!("{source} changed nothing; try again")));
+            let problem =
+                told.err().unwrap_or_else(|| Problem::refused(format!("{source} changed nothing; try again")));
+            // It may be half done, as when a certificate is revoked and then cannot be removed.
+            let why = format!("{source} {held}: not completed: {problem}");
+            self.persist(move |db| db.audit(&by, Deed::Revoke, &name, &why)).await?;
+            return Err(problem);
         }
         let why = format!("{source} {held}: {}", recorded_reason(reason));
         self.persist(move |db| db.audit(&by, Deed::Revoke, &name, &why)).await?;

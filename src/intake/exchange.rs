@@ -13,6 +13,7 @@ use serde_json::json;
 
 use super::body::{self, Fields};
 use super::origin::Origin;
+use crate::domain::access::Role;
 use crate::domain::callback::{Callback, Claims, Source};
 use crate::domain::{Problem, ProblemKind};
 use crate::engine::{Bearer, Call, Engine, LoginFailure};
@@ -129,10 +130,15 @@ impl Exchange {
 
     /// Checks a secret. With `name`, the token must also be called that.
     pub async fn authenticate(&self, secret: Secret, name: Option<&str>) -> Result<Bearer, Refused> {
-        self.engine.authenticate(secret, name, self.origin.observed).await.map_err(|failure| match failure {
-            LoginFailure::Refused(problem) => problem.into(),
-            LoginFailure::Throttled => Refused::new(StatusCode::TOO_MANY_REQUESTS, THROTTLED),
-        })
+        match self.engine.authenticate(secret, name, self.origin.observed).await {
+            Ok(bearer) if bearer.token.role == Role::Caller => Ok(bearer),
+            Ok(Bearer { token, .. }) => {
+                let fix = "make one for machines with `hostgate token create`";
+                Err(Refused::new(StatusCode::FORBIDDEN, format!("token {} is for a person; {fix}", token.name)))
+            }
+            Err(LoginFailure::Refused(problem)) => Err(problem.into()),
+            Err(LoginFailure::Throttled) => Err(Refused::new(StatusCode::TOO_MANY_REQUESTS, THROTTLED)),
+        }
     }
 
     /// The token in the Authorization header, whatever the user name beside it.

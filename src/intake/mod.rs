@@ -19,7 +19,7 @@ use exchange::{Exchange, Refused};
 
 use crate::domain::Result;
 use crate::engine::{Engine, Surface};
-use crate::net::server::{Bound, Peer};
+use crate::net::server::{Bound, NOT_A_LISTENER_ROUTE, Peer};
 
 /// A rack of a thousand machines may call at the same moment.
 const MOST_CONNECTIONS: usize = 2048;
@@ -65,6 +65,6 @@ async fn route(exchange: Exchange, method: &str, segments: &[&str]) -> Result<Re
         (_, ["v1", "callbacks"]) => Err(Refused::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes only POST")),
         ("POST", [.., "job_templates", _, "callback"]) => awx_callback::call(exchange).await,
         _ if segments.contains(&"api") => awx_launch::route(exchange, method, segments).await,
-        _ => Err(Refused::new(StatusCode::NOT_FOUND, "there is no such route; machines POST to /v1/callbacks")),
+        _ => Err(Refused::new(StatusCode::NOT_FOUND, NOT_A_LISTENER_ROUTE)),
     }
 }

@@ -92,6 +92,8 @@ pub fn describe(error: &reqwest::Error, server: &str, trust_hint: &str) -> Probl
         format!("{server} did not answer in time; check that it is up and not overloaded")
     } else if error.is_connect() {
         format!("cannot reach {server} ({cause}); check its address and that it is up")
+    } else if cause.contains("invalid HTTP version") {
+        format!("{server} does not speak plain HTTP; try https://")
     } else {
         format!("the connection to {server} broke ({cause})")
     })

@@ -192,6 +192,9 @@ pub async fn read_body(body: Body, most_bytes: usize) -> Result<Bytes, (StatusCo
     read.map_err(|_| (StatusCode::REQUEST_TIMEOUT, took_too_long("body")))?.map_err(|_| too_large("cut short or "))
 }
 
+/// By this answer `login` tells the listener from AWX, whose API it imitates.
+pub const NOT_A_LISTENER_ROUTE: &str = "there is no such route; machines POST to /v1/callbacks";
+
 pub fn status_of(kind: ProblemKind) -> StatusCode {
     match kind {
         ProblemKind::Invalid => StatusCode::BAD_REQUEST,

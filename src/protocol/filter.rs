@@ -11,6 +11,24 @@ use crate::domain::text::{joined, printable};
 use crate::domain::variables;
 
 const FIELD_END: u8 = 0x1f;
+/// Columns' titles and JSON's names, each with the field that it stands for in a list that has no field of that name.
+const SYNONYMS: [(&str, &str); 15] = [
+    ("status", "state"),
+    ("health", "state"),
+    ("action", "state"),
+    ("who", "by"),
+    ("actor", "by"),
+    ("why", "note"),
+    ("reason", "note"),
+    ("address", "ip"),
+    ("from", "source"),
+    ("from", "ip"),
+    ("host", "name"),
+    ("name", "host"),
+    ("organization", "org"),
+    ("groups", "group"),
+    ("runs", "action"),
+];
 
 /// A row that can be filtered.
 pub trait Searchable {
@@ -93,8 +111,9 @@ impl Filter {
         let term = |word: String| {
             let (negated, word) = word.strip_prefix('!').map_or((false, word.as_str()), |rest| (true, rest));
             let named = word.split_once(':').and_then(|(name, value)| {
-                let name = if name == "status" { "state" } else { name };
-                Some((Some(fields.iter().position(|field| *field == name)?), value))
+                let place = |name: &str| fields.iter().position(|field| *field == name);
+                let mut meant = SYNONYMS.iter().filter(|(word, _)| *word == name).map(|(_, field)| *field);
+                Some((Some(place(name).or_else(|| meant.find_map(place))?), value))
             });
             let (field, needle) = named.unwrap_or((None, word));
             (!needle.is_empty()).then(|| Term { field, needle: Finder::new(needle).into_owned(), negated })
@@ -126,7 +145,8 @@ fn text(value: &Option<impl ToString>) -> String {
 }
 
 impl Searchable for CallbackRow {
-    const FIELDS: &[&str] = &["state", "type", "host", "ip", "mac", "id", "source", "token", "job", "note"];
+    const FIELDS: &[&str] =
+        &["state", "type", "host", "ip", "mac", "id", "source", "token", "job", "note", "fingerprint"];
 
     fn values(&self) -> Vec<String> {
         let seen_elsewhere = self.observed_ip.filter(|seen| Some(*seen) != self.ip);
@@ -141,6 +161,7 @@ impl Searchable for CallbackRow {
             text(&self.token),
             joined(&self.jobs, " "),
             self.note(),
+            text(&self.fingerprint),
         ]
     }
 }
@@ -253,6 +274,7 @@ mod tests {
             "LINUX",
             "state:fail name:prov",
             "status:failed",
+            "health:failed host:linux",
             "52:54",
             "mac:cd:ef",
             "name:\"n lin",

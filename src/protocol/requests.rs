@@ -18,7 +18,7 @@ use crate::domain::host::Host;
 use crate::domain::job::JobId;
 use crate::domain::order::Order;
 use crate::domain::warning::WarningCode;
-use crate::domain::{Problem, Result, serde_as_text};
+use crate::domain::{Problem, ProblemKind, Result, serde_as_text};
 
 /// A request whose reply type is known, so that a client cannot mistake one reply for another.
 pub trait Ask: Into<Request> + Send + 'static {
@@ -108,7 +108,7 @@ requests! {
     /// The temporary hosts, each with why it is stale or kept.
     Survey { older_than: Option<Duration>, fresh: bool } -> Listing<PurgeRow>;
     /// Removes what is still stale, among `only` if that is given.
-    Purge { older_than: Option<Duration>, only: Option<Vec<String>> } -> Listing<PurgeRow>;
+    Purge { older_than: Option<Duration>, only: Option<Vec<String>>, reason: Option<String> } -> Listing<PurgeRow>;
     ListAudit { window: Window } -> Page<AuditEntry>;
     ListTokens {} -> Vec<TokenRow>;
     /// The salt with which a client hashes a new token. The secret itself never travels.
@@ -189,6 +189,16 @@ pub enum Subject {
 }
 
 serde_as_text!(Subject);
+
+impl Subject {
+    /// For a number that is no callback's. People copy a job's bare number from AWX.
+    pub fn or_a_job(id: CallbackId, mut problem: Problem) -> Problem {
+        if problem.kind == ProblemKind::NotFound {
+            problem.message += &format!(", or write a job's id as awx:{id}");
+        }
+        problem
+    }
+}
 
 impl FromStr for Subject {
     type Err = Problem;

@@ -108,7 +108,7 @@ impl CallbackDetail {
         let ago = |time: Timestamp| format!("{time:.0} ({} ago)", age(time, now));
         let state = joined([row.state.to_string()].into_iter().chain(row.reason.clone()), ": ");
         let mut facts = vec![
-            ("Callback", format!("{}, by {}", row.id, row.source)),
+            ("Callback", format!("{} (source: {})", row.id, row.source)),
             ("State", state),
             ("Host", row.host_name.clone()),
         ];

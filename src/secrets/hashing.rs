@@ -13,20 +13,34 @@ const GENERATED_BYTES: usize = 24;
 /// Part of what is stored: adopted tokens are found by this hash, and minions' keys are encrypted under it.
 const PBKDF2_ROUNDS: NonZeroU32 = NonZeroU32::new(100_000).expect("a constant above zero");
 
-pub fn random_hex(bytes: usize) -> Result<String> {
-    let mut random = vec![0; bytes];
+pub fn random_bytes<const COUNT: usize>() -> Result<[u8; COUNT]> {
+    let mut random = [0; COUNT];
     // Straight from the system: the TLS library takes 50 ms to seed its own generator, at every start.
     getrandom::fill(&mut random).map_err(|_| Problem::unavailable("the system gave no random bytes"))?;
-    Ok(hex::encode(random))
+    Ok(random)
+}
+
+pub fn random_hex<const BYTES: usize>() -> Result<String> {
+    random_bytes::<BYTES>().map(hex::encode)
 }
 
 /// ASCII only, so that it survives URLs, INI files and Windows code pages.
 pub fn generate_token() -> Result<Secret> {
-    Ok(format!("{GENERATED_PREFIX}{}", random_hex(GENERATED_BYTES)?).into())
+    Ok(format!("{GENERATED_PREFIX}{}", random_hex::<GENERATED_BYTES>()?).into())
 }
 
 pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(digest::digest(&digest::SHA256, bytes))
+}
+
+/// The SHA-256 with a colon between its bytes, as people are shown it.
+pub fn sha256_in_pairs(bytes: &[u8]) -> String {
+    digest::digest(&digest::SHA256, bytes)
+        .as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect::<Vec<_>>()
+        .join(":")
 }
 
 /// A generated token has too many bits to guess, so a quick hash is enough for it.

@@ -3,33 +3,26 @@
 use aws_lc_rs::encoding::{AsBigEndian, Curve25519SeedBin};
 use aws_lc_rs::signature::{Ed25519KeyPair, KeyPair};
 use memchr::memmem;
-use pem::{EncodeConfig, LineEnding, Pem};
+use pem::{EncodeConfig, LineEnding};
+use ssh_key::private::Ed25519Keypair;
 
 use crate::domain::connection::HostKey;
 use crate::domain::{Problem, Result};
 use crate::secrets::{ExposeSecret, Keys, Secret};
 
 const OPENSSH_TAG: &str = "OPENSSH PRIVATE KEY";
-const OPENSSH_MAGIC: &[u8] = b"openssh-key-v1\0";
+/// How a key in that form starts if its cipher is `none`.
+const OPENSSH_UNLOCKED: &[u8] = b"openssh-key-v1\0\0\0\0\x04none";
 /// The object identifier of the curve P-224, as DER.
 const P224: &[u8] = b"\x06\x05\x2b\x81\x04\x00\x21";
 
-/// SSH's wire form: each field after its length.
-fn fields(parts: &[&[u8]]) -> Vec<u8> {
-    parts.iter().flat_map(|part| [&(part.len() as u32).to_be_bytes(), *part].concat()).collect()
-}
-
-/// OpenSSH reads Ed25519 keys only in its own format (PROTOCOL.key in its source). None for any other key.
-fn ed25519_as_openssh(pkcs8: &[u8]) -> Option<Pem> {
+/// OpenSSH reads Ed25519 keys only in its own format. None for any other key.
+fn ed25519_as_openssh(pkcs8: &[u8]) -> Option<Secret> {
     let pair = Ed25519KeyPair::from_pkcs8_maybe_unchecked(pkcs8).ok()?;
     let seed: Curve25519SeedBin = pair.seed().ok()?.as_be_bytes().ok()?;
-    let (kind, public) = (b"ssh-ed25519", pair.public_key().as_ref());
-    // Two equal check numbers, the key, an empty comment, and padding that counts up to a whole block.
-    let mut private = [&[0; 8][..], &fields(&[kind, public, &[seed.as_ref(), public].concat(), b""])].concat();
-    private.extend((1..).take(private.len().next_multiple_of(8) - private.len()).map(|count: u8| count));
-    let (no_cipher, one_key) = (fields(&[b"none", b"none", b""]), 1u32.to_be_bytes());
-    let halves = fields(&[&fields(&[kind, public]), &private]);
-    Some(Pem::new(OPENSSH_TAG, [OPENSSH_MAGIC, &no_cipher, &one_key, &halves].concat()))
+    let (private, public) = (seed.as_ref().try_into().ok()?, pair.public_key().as_ref().try_into().ok()?);
+    let key = ssh_key::PrivateKey::from(Ed25519Keypair { private, public });
+    Some(key.to_openssh(ssh_key::LineEnding::LF).ok()?.as_str().into())
 }
 
 /// No error quotes the text.
@@ -45,18 +38,17 @@ fn for_agent(key: &Secret) -> Result<Secret, &'static str> {
         });
     };
     let is_openssh = block.tag() == OPENSSH_TAG;
-    let unlocked = [OPENSSH_MAGIC, &fields(&[b"none"])].concat();
     if block.tag().starts_with("ENCRYPTED")
         || block.headers().get("DEK-Info").is_some()
-        || (is_openssh && !block.contents().starts_with(&unlocked))
+        || (is_openssh && !block.contents().starts_with(OPENSSH_UNLOCKED))
     {
         return Err("has a passphrase; give one without, or add it to your own ssh-agent and leave this setting out");
     }
     if !is_openssh && memmem::find(block.contents(), P224).is_some() {
         return Err("is on the curve P224, which SSH does not have; set ecdsa_curve to P256, P384 or P521");
     }
-    let block = ed25519_as_openssh(block.contents()).unwrap_or(block);
-    Ok(pem::encode_config(&block, EncodeConfig::new().set_line_ending(LineEnding::LF)).into())
+    let as_it_is = || pem::encode_config(&block, EncodeConfig::new().set_line_ending(LineEnding::LF)).into();
+    Ok(ed25519_as_openssh(block.contents()).unwrap_or_else(as_it_is))
 }
 
 pub fn normalised(keys: &Keys) -> Result<Keys> {

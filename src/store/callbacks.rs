@@ -119,6 +119,13 @@ impl Db<'_> {
         self.callbacks("WHERE state = ? AND since >= ? AND since < ? ORDER BY since LIMIT ?", params)
     }
 
+    /// The oldest that have waited since before `cutoff`, but for those from `other_than`.
+    pub fn pending_before(&self, cutoff: Timestamp, other_than: &[Source], limit: usize) -> Result<Vec<Callback>> {
+        let tail = "WHERE state = 'pending' AND since < ? AND source NOT IN (SELECT value FROM json_each(?))
+                    ORDER BY since LIMIT ?";
+        self.callbacks(tail, (cutoff.as_millisecond(), to_json(&other_than)?, sql_int(limit)))
+    }
+
     pub fn pending_at_gate(&self, source: Source) -> Result<Vec<Callback>> {
         self.callbacks("WHERE token = 0 AND state = 'pending' AND source = ?", [source.to_string()])
     }

@@ -47,7 +47,7 @@ pub struct Master {
     pub calls: Vec<Value>,
     pub twists: BTreeMap<&'static str, Twist>,
     pub minions_are_silent: bool,
-    /// What the next state runs return. After these, they succeed.
+    /// What the next state runs return. A null never ends. After these, they succeed.
     pub returns: Vec<Value>,
     results: BTreeMap<String, Value>,
 }
@@ -96,11 +96,15 @@ impl Master {
                 json!({"pub": public.trim_end(), "priv": public.replace("PUBLIC", "RSA PRIVATE").replace("\nM", "\nS")})
             }
             "test.ping" => json!({minion: !self.minions_are_silent}),
-            "saltutil.find_job" => json!({minion: {}}),
+            "saltutil.find_job" if self.results.contains_key(&text(&call["arg"][0])) => {
+                json!({minion: {"jid": call["arg"][0]}})
+            }
+            "saltutil.find_job" | "saltutil.kill_job" => json!({minion: {}}),
             "state.apply" => {
                 let fine = json!({"test_|-fine_|-fine_|-nop": {"result": true, "comment": "Success!"}});
                 let returned = if self.returns.is_empty() { fine } else { self.returns.remove(0) };
-                self.results.insert(jid.clone(), json!({&minion: {"return": returned}}));
+                let result = if returned.is_null() { json!({}) } else { json!({&minion: {"return": returned}}) };
+                self.results.insert(jid.clone(), result);
                 json!({"jid": jid, "minions": [minion]})
             }
             "jobs.list_job" => json!({"Result": self.results.get(&jid).unwrap_or(&json!({}))}),

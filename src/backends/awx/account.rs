@@ -26,11 +26,16 @@ impl Awx {
         found.ok_or_else(|| Problem::unauthorized("the controller knows no account for this credential"))
     }
 
+    /// Says which login a token is, for whoever revokes it later.
+    pub fn token_description() -> String {
+        format!("hostgate on {}", gethostname::gethostname().display())
+    }
+
     /// Trades a password for a token. Newer controllers have no such route, and some accounts are refused one.
     pub async fn create_token(&self) -> Option<Secret> {
         let behind_gateway = self.discover().await.ok()?.contains("/controller/");
         let route = if behind_gateway { self.http.site_path("api/gateway/v1/tokens/") } else { "tokens/".into() };
-        let body = json!({"description": "hostgate", "application": null, "scope": "write"});
+        let body = json!({"description": Self::token_description(), "application": null, "scope": "write"});
         let created: Value = self.http.post(&route, &body).await.ok()?.success().ok()?.json().ok()?;
         created["token"].as_str().map(Secret::from)
     }

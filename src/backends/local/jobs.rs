@@ -11,10 +11,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use crate::backends::ledger::OUTPUT;
-use crate::backends::ledger::{LOCK, Ledger};
+use crate::backends::ledger::{Entry, LOCK, Ledger};
 use crate::domain::attempt::Marker;
-use crate::domain::job::{Job, JobInputs, JobStatus};
-use crate::domain::{Problem, Result, output};
+use crate::domain::job::{Backend, Job, JobInputs, JobStatus};
+use crate::domain::{Result, output};
 
 pub const CANCEL: &str = "cancel";
 const CANCEL_CHECK: Duration = Duration::from_millis(200);
@@ -30,9 +30,25 @@ pub struct Record {
     pub interrupted: bool,
 }
 
+impl Entry for Record {
+    const BACKEND: Backend = Backend::Local;
+
+    fn job(&self) -> &Job {
+        &self.job
+    }
+
+    fn set_number(&mut self, number: u64) {
+        self.job.id.number = number;
+    }
+
+    fn was_launched_by(&self, marker: &Marker) -> bool {
+        self.marker == *marker
+    }
+}
+
 impl Record {
     pub fn end(&mut self, status: JobStatus, reason: Option<String>) {
-        self.job.end(status, reason);
+        self.job.end(status, reason, Timestamp::now());
     }
 
     pub fn interrupt(&mut self) {
@@ -44,7 +60,7 @@ impl Record {
 
 #[derive(Clone)]
 pub struct JobFiles {
-    pub ledger: Ledger,
+    pub ledger: Ledger<Record>,
 }
 
 impl JobFiles {
@@ -63,25 +79,8 @@ impl JobFiles {
         self.ledger.file(number, name)
     }
 
-    /// Gives the job its number, and returns its lock.
-    pub fn create(&self, record: &mut Record) -> Result<File> {
-        let lock;
-        (record.job.id.number, lock) = self.ledger.create(record)?;
-        Ok(lock)
-    }
-
-    pub fn save(&self, record: &Record) -> Result<()> {
-        self.ledger.save(record.job.id.number, record)
-    }
-
-    fn stored(&self, number: u64) -> Result<Option<Record>> {
-        let mut record: Option<Record> = self.ledger.read(number)?;
-        record.iter_mut().for_each(|record| record.job.id.number = number);
-        Ok(record)
-    }
-
     pub fn read(&self, number: u64) -> Result<Option<Record>> {
-        let Some(mut record) = self.stored(number)? else { return Ok(None) };
+        let Some(mut record) = self.ledger.read(number)? else { return Ok(None) };
         if !record.job.status.is_active() {
             return Ok(Some(record));
         }
@@ -91,17 +90,16 @@ impl JobFiles {
             return Ok(Some(record));
         }
         // It may have ended properly between the two looks.
-        let mut record = self.stored(number)?.unwrap_or(record);
+        let mut record = self.ledger.read(number)?.unwrap_or(record);
         if record.job.status.is_active() {
             record.interrupt();
-            self.save(&record)?;
+            self.ledger.save(&record)?;
         }
         Ok(Some(record))
     }
 
     pub fn require(&self, number: u64) -> Result<Record> {
-        self.read(number)?
-            .ok_or_else(|| Problem::not_found(format!("there is no job local:{number}; see `hostgate jobs`")))
+        self.read(number)?.ok_or_else(|| Ledger::<Record>::missing(number))
     }
 
     pub fn jobs(&self, numbers: impl IntoIterator<Item = u64>) -> Result<Vec<Job>> {
@@ -116,9 +114,5 @@ impl JobFiles {
             file.take(bytes).read_to_end(&mut end)
         });
         read.map(|_| output::plain(&String::from_utf8_lossy(&end))).unwrap_or_default()
-    }
-
-    pub fn drop_before(&self, cutoff: Timestamp) -> Result<usize> {
-        self.ledger.drop_before(cutoff, |number| Ok(self.read(number)?.and_then(|record| record.job.finished_at)))
     }
 }

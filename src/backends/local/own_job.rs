@@ -18,11 +18,11 @@ impl OwnJob {
     pub fn start_stack(state_dir: &Path, name: String, by: String) -> Result<Self> {
         let (files, job) = (
             JobFiles::in_state(state_dir),
-            Job { started_by: Some(by), ..Job::starting(Backend::Local, name, STACK_KIND) },
+            Job { started_by: Some(by), ..Job::starting(Backend::Local, name, STACK_KIND, jiff::Timestamp::now()) },
         );
         let marker = Marker::from_random(fastrand::u64(..));
         let mut record = Record { job, marker, inputs: JobInputs::default(), interrupted: false };
-        Ok(Self { _lock: files.create(&mut record)?, files, record })
+        Ok(Self { _lock: files.ledger.create(&mut record)?, files, record })
     }
 
     pub fn id(&self) -> JobId {
@@ -39,6 +39,6 @@ impl OwnJob {
 
     pub fn end(mut self, status: JobStatus, reason: Option<String>) -> Result<()> {
         self.record.end(status, reason);
-        self.files.save(&self.record)
+        self.files.ledger.save(&self.record)
     }
 }

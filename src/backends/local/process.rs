@@ -137,10 +137,11 @@ impl Local {
                 Backend::Local,
                 plan.server_type.clone(),
                 if is_playbook { "playbook" } else { COMMAND_KIND },
+                jiff::Timestamp::now(),
             )
         };
         let mut record = Record { job, marker, inputs, interrupted: false };
-        let lock = self.jobs.create(&mut record)?;
+        let lock = self.jobs.ledger.create(&mut record)?;
         let job = record.job.clone();
         let running = Running { record, agent: None, enrolment, process: None, _lock: lock, _private: private };
         tokio::spawn(self.clone().supervise(running, command, route, plan.recipe.timeout));
@@ -225,7 +226,8 @@ impl Local {
     }
 
     async fn save_result(&self, record: Record) -> Result<()> {
-        self.on_disk(move |local| local.hosts.touch(&record.job.limit).and_then(|()| local.jobs.save(&record))).await
+        self.on_disk(move |local| local.hosts.touch(&record.job.limit).and_then(|()| local.jobs.ledger.save(&record)))
+            .await
     }
 
     fn why_failed(&self, number: u64, status: ExitStatus) -> String {

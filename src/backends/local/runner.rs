@@ -6,19 +6,15 @@ use jiff::Timestamp;
 use super::Local;
 use super::jobs::{CANCEL, OUTPUT};
 use super::process::{COMMAND_KIND, TAIL_BYTES, locate};
+use crate::backends::ledger::RECENT_JOBS;
 use crate::backends::puppet::Enrolment;
 use crate::backends::{Cancellation, CheckedLaunch, LaunchFailure, Launched, Output, Runner};
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
 use crate::domain::job::{Job, JobInputs, Outcome, TaskFailure};
 use crate::domain::plan::{Action, Plan, Recipe};
-use crate::domain::text::earlier;
 use crate::domain::{Problem, Result, output, variables};
 use crate::{secrets, ssh};
-
-const RECENT_JOBS: usize = 50;
-/// How far the clock may have been set back between a launch and the search for it.
-const CLOCK_SLACK: std::time::Duration = std::time::Duration::from_secs(3600);
 
 impl Local {
     async fn enrolment(&self, recipe: &Recipe) -> Result<Option<Enrolment>> {
@@ -63,17 +59,7 @@ impl Runner for Local {
 
     async fn find(&self, _: &Plan, marker: &Marker, since: Timestamp) -> Result<Option<Job>> {
         let marker = marker.clone();
-        self.on_disk(move |local| {
-            for number in local.jobs.ledger.numbers()? {
-                match local.jobs.read(number)? {
-                    Some(record) if record.marker == marker => return Ok(Some(record.job)),
-                    Some(record) if record.job.created_at < earlier(since, CLOCK_SLACK) => break,
-                    _ => {}
-                }
-            }
-            Ok(None)
-        })
-        .await
+        self.on_disk(move |local| Ok(local.jobs.jobs(local.jobs.ledger.find(&marker, since)?)?.pop())).await
     }
 
     /// An older job that still runs belongs to an attempt, and the engine asks for those by number.
@@ -136,7 +122,7 @@ impl Runner for Local {
     }
 
     async fn drop_before(&self, cutoff: Timestamp) -> Result<usize> {
-        self.on_disk(move |local| local.jobs.drop_before(cutoff)).await
+        self.on_disk(move |local| local.jobs.ledger.drop_before(cutoff)).await
     }
 
     async fn relaunch(&self, number: u64, _: bool) -> Result<Job> {

@@ -32,7 +32,7 @@ impl Puppet {
 
     /// The CA checks permission before it looks for the name, so a name that nobody has changes nothing.
     async fn try_permissions(&self) -> Result<String> {
-        let nobody = format!("hostgate-doctor-{}", random_hex(8)?);
+        let nobody = format!("hostgate-doctor-{}", random_hex::<8>()?);
         self.ca.status(&nobody).await?;
         self.ca.request(&nobody).await?;
         self.ca.certificate(&nobody).await?;

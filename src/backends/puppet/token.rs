@@ -1,4 +1,6 @@
 //! Tokens in the form of the `autosign` gem: a JWT, signed with HS512, whose claims are a string of JSON.
+//!
+//! Its `exp` is a string too, which the JWT crates refuse as a claim, so the one HMAC is made and checked here.
 
 use std::time::Duration;
 
@@ -11,7 +13,7 @@ use serde_json::{Value, json};
 use crate::domain::puppet::Certname;
 use crate::domain::text::{later, quoted};
 use crate::domain::{Problem, Result, variables};
-use crate::secrets::hashing::random_hex;
+use crate::secrets::hashing::random_bytes;
 use crate::secrets::{ExposeSecret, Secret};
 
 const HEADER: &str = r#"{"typ":"JWT","alg":"HS512"}"#;
@@ -34,12 +36,6 @@ fn key(secret: &Secret) -> hmac::Key {
     hmac::Key::new(hmac::HMAC_SHA512, secret.expose_secret().as_bytes())
 }
 
-/// The gem's journal takes only version 4.
-fn random_uuid() -> Result<String> {
-    let hex = random_hex(16)?;
-    Ok(format!("{}-{}-4{}-a{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..]))
-}
-
 fn sign(secret: &Secret, grant: &Grant, expires_at: Timestamp) -> Secret {
     let claims = json!({"data": json!(grant).to_string(), "exp": expires_at.as_second().to_string()});
     let signed = format!("{}.{}", BASE64.encode(HEADER), BASE64.encode(claims.to_string()));
@@ -47,7 +43,11 @@ fn sign(secret: &Secret, grant: &Grant, expires_at: Timestamp) -> Secret {
 }
 
 pub fn mint(secret: &Secret, name: &Certname, requester: &str, lifetime: Duration, now: Timestamp) -> Result<Token> {
-    let (certname, validfor, uuid) = (name.to_string(), lifetime.as_secs().into(), random_uuid()?);
+    let (certname, validfor, uuid) = (
+        name.to_string(),
+        lifetime.as_secs().into(),
+        uuid::Builder::from_random_bytes(random_bytes()?).into_uuid().to_string(),
+    );
     let grant = Grant { certname, requester: requester.into(), reusable: false, validfor, uuid };
     let expires_at = Timestamp::from_second(later(now, lifetime).as_second());
     let expires_at = expires_at.map_err(|_| Problem::invalid("the token's lifetime is too long"))?;

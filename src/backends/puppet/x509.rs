@@ -9,7 +9,7 @@ use yasna::{ASN1Result, BERReader, Tag};
 
 use crate::domain::puppet::CHALLENGE_PASSWORD;
 use crate::secrets::Secret;
-use crate::secrets::hashing::sha256;
+use crate::secrets::hashing::{sha256, sha256_in_pairs};
 
 const COMMON_NAME: &str = "2.5.4.3";
 const ALTERNATIVE_NAMES: &str = "2.5.29.17";
@@ -18,8 +18,7 @@ const EXTENSION_REQUESTS: [&str; 2] = ["1.2.840.113549.1.9.14", "1.3.6.1.4.1.311
 
 /// The SHA-256 of the whole, as Puppet prints it.
 fn fingerprint(der: &[u8]) -> String {
-    let digits: Vec<char> = sha256(der).to_uppercase().chars().collect();
-    digits.chunks(2).map(String::from_iter).collect::<Vec<_>>().join(":")
+    sha256_in_pairs(der).to_uppercase()
 }
 
 pub struct Request {

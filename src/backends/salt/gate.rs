@@ -7,11 +7,13 @@ use super::keys::{Key, List};
 use crate::backends::{Gate, GateState, Voucher, Waiting};
 use crate::domain::callback::{Claims, Source};
 use crate::domain::health::Finding;
+use crate::domain::text::joined;
 use crate::domain::warning::{Warning, WarningCode};
 use crate::domain::{Problem, Result};
 
 /// Salt does not record who changed a key.
 const SOMEONE: &str = "someone (on the Salt master)";
+const NOT_A_KEY: &str = "what it sent is not one plain public key; deny it";
 
 /// The key that has the id, as against those that were denied for wanting it.
 fn holder(keys: &[Key]) -> Option<&Key> {
@@ -27,32 +29,49 @@ fn waits(key: &Key) -> bool {
     matches!(key.list, List::Pending | List::Denied)
 }
 
-fn warnings(keys: &[Key], key: &Key) -> Vec<Warning> {
+fn warnings(id: &str, keys: &[Key], key: &Key) -> Vec<Warning> {
     let others = keys.iter().filter(|other| other.fingerprint != key.fingerprint);
-    let described: Vec<String> = others
-        .map(|other| match other.list {
-            List::Accepted => format!("accepted {}", other.fingerprint),
-            List::Pending => format!("pending {}", other.fingerprint),
-            List::Rejected => format!("rejected {}", other.fingerprint),
-            List::Denied => format!("denied {}", other.fingerprint),
-        })
-        .collect();
-    let conflict =
-        || Warning::new(WarningCode::NameTaken, format!("another key claims the same id: {}", described.join(", ")));
-    let garbled = || Warning::new(WarningCode::CannotPass, "what it sent is not a public key; deny it");
-    (!described.is_empty()).then(conflict).into_iter().chain((!key.is_pem).then(garbled)).collect()
+    let others = joined(others.map(|other| format!("{} {}", other.list, other.fingerprint)), ", ");
+    let mut warnings = Vec::new();
+    if !others.is_empty() {
+        warnings.push(Warning::new(WarningCode::NameTaken, format!("another key claims the same id: {others}")));
+    } else if key.list == List::Denied {
+        warnings.push(Warning::new(WarningCode::NameTaken, "another key had the same id when this one came"));
+    }
+    if !key.is_key {
+        warnings.push(Warning::new(WarningCode::CannotPass, NOT_A_KEY));
+    }
+    if id.starts_with(',') || !id.bytes().all(|byte| byte.is_ascii_graphic()) {
+        warnings.push(Warning::new(
+            WarningCode::OddName,
+            format!("its id is \"{}\", which may pass for another", id.escape_default()),
+        ));
+    }
+    warnings
+}
+
+/// One key as it waited. If it moves to the other list, approving it would do something else, so that is a new request.
+struct Request<'a> {
+    id: &'a str,
+    list: &'a str,
+    fingerprint: &'a str,
+}
+
+impl Request<'_> {
+    fn among<'k>(&self, keys: &'k [Key]) -> Option<&'k Key> {
+        find(keys, self.fingerprint).filter(|key| !waits(key) || key.list.name() == self.list)
+    }
 }
 
 impl Salt {
     /// The id comes last, since it may hold anything.
-    fn request_key(&self, id: &str, fingerprint: &str) -> String {
-        format!("{} {fingerprint} {id}", self.http.settings.url)
+    fn request_key(&self, id: &str, key: &Key) -> String {
+        format!("{} {} {} {id}", self.http.settings.url, key.list.name(), key.fingerprint)
     }
 
-    /// The id and the fingerprint.
-    fn parse_key<'a>(&self, key: &'a str) -> Option<(&'a str, &'a str)> {
-        let (fingerprint, id) = key.strip_prefix(&format!("{} ", self.http.settings.url))?.split_once(' ')?;
-        Some((id, fingerprint))
+    fn request<'a>(&self, key: &'a str) -> Option<Request<'a>> {
+        let mut parts = key.strip_prefix(&format!("{} ", self.http.settings.url))?.splitn(3, ' ');
+        Some(Request { list: parts.next()?, fingerprint: parts.next()?, id: parts.next()? })
     }
 
     /// Salt cannot accept on condition of a fingerprint, so a key that slipped in after our look is put out again.
@@ -87,7 +106,7 @@ impl Gate for Salt {
         let mut waiting = Vec::new();
         for (id, keys) in &listed {
             let undecided = keys.iter().filter(|key| find(keys, &key.fingerprint) == Some(key) && waits(key));
-            waiting.extend(undecided.map(|key| self.request_key(id, &key.fingerprint)));
+            waiting.extend(undecided.map(|key| self.request_key(id, key)));
         }
         *self.listed.lock() = listed;
         Ok(waiting)
@@ -95,9 +114,9 @@ impl Gate for Salt {
 
     async fn describe(&self, key: &str) -> Result<Waiting> {
         let gone = || Problem::not_found("the key is no longer listed");
-        let (id, fingerprint) = self.parse_key(key).ok_or_else(gone)?;
+        let request @ Request { id, fingerprint, .. } = self.request(key).ok_or_else(gone)?;
         let keys = self.listed.lock().get(id).cloned().unwrap_or_default();
-        let key = find(&keys, fingerprint).ok_or_else(gone)?;
+        let key = request.among(&keys).ok_or_else(gone)?;
         let consequence = match key.list {
             List::Denied => "accept this key in place of any other under its id",
             _ => "accept the key",
@@ -107,29 +126,30 @@ impl Gate for Salt {
             claims: Claims { fingerprint: Some(fingerprint.into()), ..Claims::default() },
             consequence: consequence.into(),
             job: None,
-            warnings: warnings(&keys, key),
+            warnings: warnings(id, &keys, key),
             voucher: Voucher::None("only a key from `hostgate salt keygen` is".into()),
         })
     }
 
     async fn state(&self, key: &str) -> Result<GateState> {
-        let Some((id, fingerprint)) = self.parse_key(key) else {
+        let Some(request) = self.request(key) else {
             return Ok(GateState::Gone("it waits on another Salt master".into()));
         };
-        Ok(match find(&self.keys_under(id).await?, fingerprint).map(|key| key.list) {
+        Ok(match request.among(&self.keys_under(request.id).await?).map(|key| key.list) {
             Some(List::Pending | List::Denied) => GateState::Waiting,
             Some(List::Accepted) => GateState::Approved { by: SOMEONE.into() },
             Some(List::Rejected) => GateState::Denied { by: SOMEONE.into() },
-            None => GateState::Gone("its key is no longer on the Salt master".into()),
+            None => GateState::Gone("its key no longer waits as it did on the Salt master".into()),
         })
     }
 
     async fn decide(&self, key: &str, approve: bool) -> Result<bool> {
-        let Some((id, fingerprint)) = self.parse_key(key) else { return Ok(false) };
+        let Some(request @ Request { id, .. }) = self.request(key) else { return Ok(false) };
         let keys = self.keys_under(id).await?;
-        let Some(key) = find(&keys, fingerprint).filter(|key| waits(key)) else { return Ok(false) };
+        let Some(key) = request.among(&keys).filter(|key| waits(key)) else { return Ok(false) };
         let denied = keys.iter().filter(|other| other.list == List::Denied).count();
         match (approve, key.list) {
+            (true, _) if !key.is_key => Err(Problem::refused(NOT_A_KEY)),
             (true, List::Denied) if denied > 1 => Err(Problem::refused(format!(
                 "{denied} denied keys share this id, and Salt cannot accept one by choice; \
                  deny one, which deletes them all, then restart the right minion"
@@ -137,6 +157,8 @@ impl Gate for Salt {
             (true, _) => self.accept(id, key, &keys).await,
             // Rejecting would put this key in the place of the one that has the id.
             (false, List::Denied) => self.change("delete", List::Denied, id).await,
+            // Salt rejects only what it can read as a key.
+            (false, list) if !key.is_key => self.change("delete", list, id).await,
             (false, list) => self.change("reject", list, id).await,
         }
         .map(|()| true)

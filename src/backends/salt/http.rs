@@ -69,6 +69,9 @@ impl Http {
             serde_json::from_str::<Value>(&text).ok().and_then(|mut all| all.pointer_mut("/return/0").map(Value::take));
         match (status, result, first_paragraph(&text)) {
             (StatusCode::OK, Some(result), _) => Ok(Some(result)),
+            (StatusCode::OK, ..) if text.starts_with('{') => {
+                Err(Problem::refused(format!("{name} sent JSON that is unsound")))
+            }
             (StatusCode::UNAUTHORIZED, ..) => Ok(None),
             (StatusCode::BAD_REQUEST, _, why) if why.starts_with("Client disabled") => Err(Problem::refused(format!(
                 "{name} has the client {} switched off; add it to netapi_enable_clients on the master",
@@ -137,13 +140,18 @@ impl Http {
 
     /// A function of the master's. Its `success` does not mean that anything happened.
     pub async fn wheel(&self, function: &str, arguments: Value) -> Result<Value> {
+        self.try_wheel(function, arguments).await?
+    }
+
+    /// The inner error is the function's own.
+    pub async fn try_wheel(&self, function: &str, arguments: Value) -> Result<Result<Value>> {
         let mut reply = self.call("wheel", function, arguments).await?;
         let result = reply.pointer_mut("/data/return").map(Value::take).unwrap_or_default();
         if reply["data"]["success"] == true && result.is_object() {
-            return Ok(result);
+            return Ok(Ok(result));
         }
         let why = result.as_str().and_then(|text| text.trim().lines().last()).unwrap_or_default();
-        Err(Problem::refused(format!("{function} failed on the Salt master ({}); see its log", quoted(why))))
+        Ok(Err(Problem::refused(format!("{function} failed on the Salt master ({}); see its log", quoted(why)))))
     }
 
     pub async fn runner(&self, function: &str, arguments: Value) -> Result<Value> {

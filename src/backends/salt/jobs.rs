@@ -1,18 +1,20 @@
 //! Our records of state runs, and bringing one up to date from the master.
 
+use std::fs::File;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, Instant};
 
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Salt, report};
-use crate::backends::ledger::{OUTPUT, on_disk};
+use crate::backends::files::on_disk;
+use crate::backends::ledger::{Entry, LOCK, Ledger, OUTPUT};
 use crate::config::file;
 use crate::domain::attempt::Marker;
-use crate::domain::job::{HostSummary, Job, JobInputs, JobStatus};
+use crate::domain::job::{Backend, HostSummary, Job, JobInputs, JobStatus};
 use crate::domain::text::{brief, printable};
 use crate::domain::{Problem, Result};
 
@@ -33,6 +35,22 @@ pub struct Record {
     pub summary: Option<HostSummary>,
     /// Salt certainly never got it.
     pub unsent: bool,
+}
+
+impl Entry for Record {
+    const BACKEND: Backend = Backend::Salt;
+
+    fn job(&self) -> &Job {
+        &self.job
+    }
+
+    fn set_number(&mut self, number: u64) {
+        self.job.id.number = number;
+    }
+
+    fn was_launched_by(&self, marker: &Marker) -> bool {
+        self.marker == *marker && !self.unsent
+    }
 }
 
 impl Record {
@@ -65,55 +83,65 @@ pub fn new_jid() -> String {
 }
 
 impl Salt {
-    pub(super) async fn stored(&self, numbers: Vec<u64>) -> Result<Vec<Record>> {
+    pub(super) async fn in_ledger<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Ledger<Record>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let ledger = self.ledger.clone();
-        let read = move |number| {
-            let mut record: Option<Record> = ledger.read(number)?;
-            record.iter_mut().for_each(|record| record.job.id.number = number);
-            Ok(record)
-        };
-        on_disk(move || numbers.into_iter().filter_map(|number| read(number).transpose()).collect()).await
+        on_disk(move || work(&ledger)).await
     }
 
     pub(super) async fn require_job(&self, number: u64) -> Result<Record> {
-        let found = self.stored(vec![number]).await?.pop();
-        found.ok_or_else(|| Problem::not_found(format!("there is no job salt:{number}; see `hostgate jobs`")))
+        self.in_ledger(move |ledger| ledger.read(number)?.ok_or_else(|| Ledger::<Record>::missing(number))).await
     }
 
-    /// As they are now.
-    pub(super) async fn jobs(&self, numbers: Vec<u64>) -> Result<Vec<Job>> {
-        let records = try_join_all(self.stored(numbers).await?.into_iter().map(|record| self.refresh(record))).await?;
-        Ok(records.into_iter().map(|record| record.job).collect())
+    /// As they are now. One whose result is slow to read holds up no other, so only a fault of all is an error.
+    pub(super) async fn jobs(
+        &self,
+        pick: impl FnOnce(&Ledger<Record>) -> Result<Vec<u64>> + Send + 'static,
+    ) -> Result<Vec<Job>> {
+        let read = |ledger: &Ledger<Record>| {
+            pick(ledger)?.into_iter().filter_map(|number| ledger.read(number).transpose()).collect()
+        };
+        let stored: Vec<Record> = self.in_ledger(read).await?;
+        let active = stored.iter().filter(|record| record.job.status.is_active()).count();
+        let refreshed = join_all(stored.iter().map(|record| self.refresh(record.clone()))).await;
+        let faults: Vec<&Problem> = refreshed.iter().filter_map(|result| result.as_ref().err()).collect();
+        if let (Some(fault), true) = (faults.first(), faults.len() == active) {
+            return Err((*fault).clone());
+        }
+        Ok(refreshed.into_iter().zip(stored).map(|(now, before)| now.unwrap_or(before).job).collect())
     }
 
     /// Gives the record its number.
     pub(super) async fn open(&self, mut record: Record) -> Result<Record> {
-        let ledger = self.ledger.clone();
-        on_disk(move || {
-            (record.job.id.number, _) = ledger.create(&record)?;
+        self.in_ledger(move |ledger| {
+            let _lock = ledger.create(&mut record)?;
             file::replace(&ledger.file(record.job.id.number, OUTPUT), record.heading().as_bytes()).map(|()| record)
         })
         .await
     }
 
     /// Saves how it ended, unless another process already has. `text` follows the heading in its output.
-    pub(super) async fn close(&self, record: Record, text: String) -> Result<Record> {
-        let (ledger, number) = (self.ledger.clone(), record.job.id.number);
+    async fn close(&self, record: Record, text: String) -> Result<Record> {
+        let number = record.job.id.number;
         self.vigils.lock().remove(&number);
-        let saved = self.require_job(number).await?;
-        if !saved.job.status.is_active() {
-            return Ok(saved);
-        }
-        on_disk(move || {
+        self.in_ledger(move |ledger| {
+            let path = ledger.file(number, LOCK);
+            let lock = File::open(&path).and_then(|lock| lock.lock().map(|()| lock));
+            let _lock = lock.map_err(|error| Problem::io("lock", &path, error))?;
+            if let Some(ended) = ledger.read(number)?.filter(|saved| !saved.job.status.is_active()) {
+                return Ok(ended);
+            }
             file::replace(&ledger.file(number, OUTPUT), format!("{}{text}", record.heading()).as_bytes())?;
-            ledger.save(number, &record).map(|()| record)
+            ledger.save(&record).map(|()| record)
         })
         .await
     }
 
     pub(super) async fn close_as(&self, mut record: Record, status: JobStatus, why: String) -> Result<Record> {
         let text = format!("{why}\n");
-        record.job.end(status, status.is_failure().then_some(why));
+        record.job.end(status, Some(why), Timestamp::now());
         self.close(record, text).await
     }
 
@@ -135,11 +163,18 @@ impl Salt {
         let first = Vigil { looked_at: now, asked_at: now, heard_at: now, missed: false };
         let vigil =
             *self.vigils.lock().entry(record.job.id.number).and_modify(|vigil| vigil.looked_at = now).or_insert(first);
-        let cached = self.http.runner("jobs.list_job", json!({"jid": record.jid})).await?;
+        let cached = match self.http.runner("jobs.list_job", json!({"jid": record.jid})).await {
+            Err(problem) if !problem.is_passing() => {
+                let why =
+                    format!("its result cannot be read ({problem}); see `salt-run jobs.lookup_jid {}`", record.jid);
+                return self.close_as(record, JobStatus::Error, why).await;
+            }
+            cached => cached?,
+        };
         if let Some(returned) = cached["Result"].get(record.minion()) {
             let report = report::read(returned);
             let status = if report.failure.is_none() { JobStatus::Successful } else { JobStatus::Failed };
-            record.job.end(status, report.failure.map(|failure| failure.to_string()));
+            record.job.end(status, report.failure.map(|failure| failure.to_string()), Timestamp::now());
             record.summary = Some(report.summary);
             return self.close(record, report.text).await;
         }
@@ -155,7 +190,8 @@ impl Salt {
         if vigil.asked_at.elapsed() < ASK_MINION_EVERY {
             return Ok(None);
         }
-        match self.http.ask(record.minion(), "saltutil.find_job", &[&record.jid]).await? {
+        let answer = self.http.ask(record.minion(), "saltutil.find_job", &[&record.jid]).await;
+        match answer.or_else(|problem| if problem.is_passing() { Err(problem) } else { Ok(None) })? {
             Some(running) if running.get("jid").is_some_and(Value::is_string) => {
                 (vigil.heard_at, vigil.missed) = (now, false);
             }

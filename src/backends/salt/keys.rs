@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Pair, Salt};
-use crate::domain::text::joined;
 use crate::domain::{Problem, Result};
-use crate::secrets::hashing::sha256;
+use crate::secrets::hashing::{sha256, sha256_in_pairs};
 
 /// The master tries each pattern on each key, so past this many it is quicker to read them all.
 const MOST_PATTERNS: usize = 100;
 
 /// The master's lists. An id is in at most one of the first three, and may be in the last as well.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum List {
     Accepted,
     Pending,
@@ -25,7 +25,7 @@ pub enum List {
 impl List {
     const ALL: [Self; 4] = [Self::Accepted, Self::Pending, Self::Rejected, Self::Denied];
 
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Accepted => "minions",
             Self::Pending => "minions_pre",
@@ -39,7 +39,8 @@ impl List {
 pub struct Key {
     pub list: List,
     pub fingerprint: String,
-    pub is_pem: bool,
+    /// Otherwise the fingerprint only tells this text from others, and is like no key's.
+    pub is_key: bool,
 }
 
 /// By id, each in the order of the lists.
@@ -50,12 +51,27 @@ pub fn to_pem(key: &pem::Pem) -> String {
 }
 
 /// As `salt-call key.finger` prints it on the minion; the master's own form differs between versions.
-/// The PEM is laid out anew first, so that its line ends make no difference.
-pub fn fingerprint(public_key: &str) -> String {
-    let body = pem::parse(public_key)
-        .map(|key| to_pem(&key).split_inclusive('\n').filter(|line| !line.starts_with("-----")).collect::<String>());
-    let digits = sha256(body.as_deref().unwrap_or(public_key).as_bytes());
-    joined((0..digits.len()).step_by(2).map(|at| &digits[at..at + 2]), ":")
+///
+/// Anyone can send the master any text, and its parser might find another key in it than ours would. So this takes only
+/// one plain block, whatever its line ends.
+pub fn fingerprint(text: &str) -> Option<String> {
+    let (text, block) = (text.trim().replace("\r\n", "\n"), pem::parse(text).ok()?);
+    let plain = to_pem(&pem::Pem::new(block.tag(), block.contents()));
+    let body: String = plain.split_inclusive('\n').filter(|line| !line.starts_with("-----")).collect();
+    let is_one_key = matches!(block.tag(), "PUBLIC KEY" | "RSA PUBLIC KEY") && plain.trim_end() == text;
+    is_one_key.then(|| sha256_in_pairs(body.as_bytes()))
+}
+
+impl Key {
+    fn read(list: List, text: &str) -> Self {
+        let found = fingerprint(text);
+        let stand_in = || format!("not-a-key-{}", &sha256(text.as_bytes())[..16]);
+        Self { list, is_key: found.is_some(), fingerprint: found.unwrap_or_else(stand_in) }
+    }
+}
+
+fn listed(lists: &Value, list: List) -> impl Iterator<Item = &str> {
+    lists[list.name()].as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
 /// The glob that matches this id alone.
@@ -65,19 +81,34 @@ fn literal(id: &str) -> String {
 
 impl Salt {
     async fn keys_of(&self, ids: &[&str]) -> Result<Keys> {
-        let patterns: Vec<String> =
-            if ids.len() > MOST_PATTERNS { vec!["*".into()] } else { ids.iter().map(|id| literal(id)).collect() };
-        let (printed, mut keys) = (self.http.wheel("key.print", json!({"match": patterns})).await?, Keys::new());
-        for (list, id) in List::ALL.into_iter().flat_map(|list| ids.iter().map(move |id| (list, *id))) {
-            // Several denied keys come as a list.
-            let found = &printed[list.name()][id];
-            let texts = found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice);
-            for text in texts.iter().filter_map(Value::as_str) {
-                let key = Key { list, fingerprint: fingerprint(text), is_pem: pem::parse(text).is_ok() };
-                keys.entry(id.into()).or_default().push(key);
+        let (mut keys, mut batches) = (Keys::new(), vec![ids]);
+        while let Some(ids) = batches.pop() {
+            let patterns: Vec<String> =
+                if ids.len() > MOST_PATTERNS { vec!["*".into()] } else { ids.iter().map(|id| literal(id)).collect() };
+            // The master cannot print a key that is not UTF-8. That must not hide the others, nor the culprit.
+            let Ok(printed) = self.http.try_wheel("key.print", json!({"match": patterns})).await? else {
+                match ids {
+                    [id] => drop(keys.insert((*id).into(), self.unprintable_keys(id).await?)),
+                    _ => batches.extend(ids.chunks(ids.len().div_ceil(2))),
+                }
+                continue;
+            };
+            for (list, id) in List::ALL.into_iter().flat_map(|list| ids.iter().map(move |id| (list, *id))) {
+                // Several denied keys come as a list.
+                let found = &printed[list.name()][id];
+                let texts = found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice);
+                keys.entry(id.into())
+                    .or_default()
+                    .extend(texts.iter().filter_map(|text| Some(Key::read(list, text.as_str()?))));
             }
         }
         Ok(keys)
+    }
+
+    async fn unprintable_keys(&self, id: &str) -> Result<Vec<Key>> {
+        let lists = self.http.wheel("key.list_all", json!({})).await?;
+        let holding = List::ALL.into_iter().filter(|list| listed(&lists, *list).any(|other| other == id));
+        Ok(holding.map(|list| Key::read(list, list.name())).collect())
     }
 
     pub(super) async fn keys_under(&self, id: &str) -> Result<Vec<Key>> {
@@ -87,8 +118,7 @@ impl Salt {
     /// All keys under the ids that have a pending or a denied one.
     pub(super) async fn undecided(&self) -> Result<Keys> {
         let lists = self.http.wheel("key.list_all", json!({})).await?;
-        let listed = [List::Pending, List::Denied].into_iter().filter_map(|list| lists[list.name()].as_array());
-        let mut ids: Vec<&str> = listed.flatten().filter_map(Value::as_str).collect();
+        let mut ids: Vec<&str> = listed(&lists, List::Pending).chain(listed(&lists, List::Denied)).collect();
         ids.sort_unstable();
         ids.dedup();
         if ids.is_empty() { Ok(Keys::new()) } else { self.keys_of(&ids).await }
@@ -123,10 +153,20 @@ mod tests {
     fn one_key_has_one_fingerprint_however_its_lines_end() {
         let body = format!("{}\nQUJD\n", "A".repeat(64));
         let key = format!("-----BEGIN PUBLIC KEY-----\n{body}-----END PUBLIC KEY-----\n");
-        assert_eq!(fingerprint(&key).replace(':', ""), sha256(body.as_bytes()));
+        assert_eq!(fingerprint(&key).unwrap().replace(':', ""), sha256(body.as_bytes()));
         for form in [key.replace('\n', "\r\n"), key.trim_end().into(), format!("\n{key}\n")] {
             assert_eq!(fingerprint(&form), fingerprint(&key), "{form:?}");
         }
         assert_ne!(fingerprint(&key.replace("QUJD", "QUJE")), fingerprint(&key));
+    }
+
+    #[test]
+    fn a_text_in_which_parsers_could_find_different_keys_has_no_fingerprint() {
+        let [victim, own] = ["victim", "own"].map(|key| to_pem(&pem::Pem::new("PUBLIC KEY", key)));
+        for text in
+            [format!("-{victim}{own}"), format!("{victim}{own}"), format!("x\n{victim}"), victim.replace("PUBLIC", "X")]
+        {
+            assert_eq!(fingerprint(&text), None, "{text}");
+        }
     }
 }

@@ -21,7 +21,7 @@ use crate::config::salt::Salt as Settings;
 pub struct Salt {
     http: http::Http,
     /// Salt's job ids are too long to say aloud, and its cache forgets them in a day, so we number and keep our own.
-    ledger: Ledger,
+    ledger: Ledger<jobs::Record>,
     /// The last listing, so that describing each of a rack of new minions costs no request.
     listed: Mutex<keys::Keys>,
     vigils: Mutex<HashMap<u64, jobs::Vigil>>,

@@ -9,7 +9,7 @@ use aws_lc_rs::rsa::{KeySize, PrivateDecryptingKey};
 use serde::{Deserialize, Serialize};
 
 use super::keys::{fingerprint, to_pem};
-use crate::backends::ledger::{on_disk, read_json, write_json};
+use crate::backends::files::{on_disk, read_json, write_json};
 use crate::config::salt::{DottedName, Keygen};
 use crate::config::{Config, Home, file};
 use crate::domain::{Problem, Result};
@@ -43,7 +43,7 @@ impl Pair {
         Ok(private?.zip(public?).map(|(private, public)| Self { private: private.into(), public }))
     }
 
-    pub fn fingerprint(&self) -> String {
+    pub fn fingerprint(&self) -> Option<String> {
         fingerprint(&self.public)
     }
 }
@@ -122,7 +122,7 @@ impl KeptCopy {
         let _one_maker = lock(&self.folder, "keyring").await?;
         let from_keyring = async {
             if keyring::find(&self.keyring_name).await?.is_none() {
-                keyring::set(&self.keyring_name, random_hex(32)?.into()).await?;
+                keyring::set(&self.keyring_name, random_hex::<32>()?.into()).await?;
             }
             keyring::get(&self.keyring_name).await
         };
@@ -139,7 +139,7 @@ impl KeptCopy {
     }
 
     pub fn put(&self, pair: &Pair, secret: &Secret) -> Result<()> {
-        let sealed = Sealed::seal(pair, &self.id, secret, random_hex(16)?);
+        let sealed = Sealed::seal(pair, &self.id, secret, random_hex::<16>()?);
         write_json(&self.path(), &sealed.ok_or_else(|| Problem::unavailable("the pair could not be encrypted"))?)
     }
 

@@ -29,7 +29,7 @@ fn title(key: &str) -> String {
 
 fn write_indented(text: &mut String, label: &str, value: &str) {
     for (at, line) in value.lines().enumerate() {
-        let _ = writeln!(text, "    {:1$}{line}", if at == 0 { label } else { "" }, label.chars().count());
+        let _ = writeln!(text, "    {}{line}", if at == 0 || label.is_empty() { label } else { "  " });
     }
 }
 
@@ -109,6 +109,13 @@ mod tests {
             let (summary, cause) = judged(results);
             assert!(summary.ok + summary.unreachable == 0 && cause.unwrap().contains(wanted), "{wanted}");
         }
+    }
+
+    #[test]
+    fn a_minion_may_return_names_of_any_length() {
+        let changes = json!({"x".repeat(70_000): "one\ntwo"});
+        let report = read(&json!({"return": {"a": {"result": true, "changes": changes}}}));
+        assert!(report.text.contains("x: one\n      two\n"));
     }
 
     #[test]

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::Salt;
 use super::jobs::{Record, new_jid};
 use super::keys::List;
-use crate::backends::ledger::{OUTPUT, on_disk};
+use crate::backends::ledger::{OUTPUT, RECENT_JOBS};
 use crate::backends::{Cancellation, CheckedLaunch, LaunchFailure, Launched, Output, Runner};
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
@@ -18,14 +18,8 @@ use crate::domain::plan::{Action, Plan, Recipe};
 use crate::domain::{Problem, ProblemKind, Result};
 
 const KIND: &str = "state";
-const RECENT_JOBS: usize = 50;
 
 impl Salt {
-    async fn numbers_before(&self, before: Option<u64>, limit: usize) -> Result<Vec<u64>> {
-        let ledger = self.ledger.clone();
-        on_disk(move || ledger.numbers_before(before, limit)).await
-    }
-
     async fn launch(&self, record: Record, mut arguments: Value) -> Result<Job> {
         let record = self.open(Record { jid: new_jid(), ..record }).await?;
         arguments["jid"] = record.jid.as_str().into();
@@ -54,6 +48,10 @@ impl Runner for Arc<Salt> {
             return Err(Problem::invalid(format!("{} is not for Salt", plan.recipe.action)));
         };
         let (minion, pillar) = (plan.host_name.clone(), plan.variables());
+        // Each minion looks for its own id between commas in a list of targets, too.
+        if minion.starts_with(',') && minion.ends_with(',') {
+            return Err(Problem::refused("Salt would also run this on the minion whose id stands between its commas"));
+        }
         let mut arguments = json!({"kwarg": {}});
         if !states.is_empty() {
             arguments["kwarg"]["mods"] = json!(states);
@@ -66,7 +64,7 @@ impl Runner for Arc<Salt> {
             (self.clone(), plan.recipe.action.to_string(), marker.clone(), inputs.clone());
         let send = Box::pin(async move {
             let started_by = Some(salt.http.settings.username.clone());
-            let job = Job { limit: minion, started_by, ..Job::starting(Backend::Salt, name, KIND) };
+            let job = Job { limit: minion, started_by, ..Job::starting(Backend::Salt, name, KIND, Timestamp::now()) };
             let master = salt.http.settings.url.to_string();
             let record =
                 Record { job, marker, inputs: given, master, jid: String::new(), summary: None, unsent: false };
@@ -88,9 +86,9 @@ impl Runner for Arc<Salt> {
         Ok((answer != Some(true.into())).then(|| "the minion does not answer; check that salt-minion runs".into()))
     }
 
-    async fn find(&self, _: &Plan, marker: &Marker, _: Timestamp) -> Result<Option<Job>> {
-        let records = self.stored(self.numbers_before(None, usize::MAX).await?).await?;
-        Ok(records.into_iter().find(|record| record.marker == *marker && !record.unsent).map(|record| record.job))
+    async fn find(&self, _: &Plan, marker: &Marker, since: Timestamp) -> Result<Option<Job>> {
+        let marker = marker.clone();
+        Ok(self.jobs(move |ledger| ledger.find(&marker, since).map(Vec::from_iter)).await?.pop())
     }
 
     async fn recent(&self) -> Result<Vec<Job>> {
@@ -98,11 +96,12 @@ impl Runner for Arc<Salt> {
     }
 
     async fn poll(&self, newest: u64, also: &[u64]) -> Result<Vec<Job>> {
-        self.jobs(self.ledger.numbers_after(newest, also)).await
+        let also = also.to_vec();
+        self.jobs(move |ledger| Ok(ledger.numbers_after(newest, &also))).await
     }
 
     async fn older(&self, before: Option<u64>, limit: usize) -> Result<Vec<Job>> {
-        self.jobs(self.numbers_before(before, limit).await?).await
+        self.jobs(move |ledger| ledger.numbers_before(before, limit)).await
     }
 
     async fn job(&self, number: u64) -> Result<Job> {
@@ -133,18 +132,19 @@ impl Runner for Arc<Salt> {
         if !record.job.status.is_active() {
             return Ok(Cancellation { accepted: false, job: record.job });
         }
-        let Some(answer) = self.http.ask(record.minion(), "saltutil.kill_job", &[&record.jid]).await? else {
-            return Err(Problem::refused("the minion does not answer, so its job cannot be stopped; try again later"));
+        let answer = self.http.ask(record.minion(), "saltutil.kill_job", &[&record.jid]).await?;
+        let (record, why) = match answer.as_ref().and_then(Value::as_str) {
+            Some(said) if said.starts_with("Signal") => {
+                (record, "the minion killed the run, of which Salt keeps no results")
+            }
+            // It may just have ended. If not, a minion must not be able to keep its slot for good.
+            _ => (
+                self.refresh(record).await?,
+                "given up: the minion did not confirm the kill, so it may still be running",
+            ),
         };
-        if answer.as_str().is_some_and(|said| said.starts_with("Signal")) {
-            let why = "canceled: the minion killed the run, and Salt keeps no results of it".into();
-            let job = self.close_as(record, JobStatus::Canceled, why).await?.job;
-            return Ok(Cancellation { accepted: job.status == JobStatus::Canceled, job });
-        }
-        match self.refresh(record).await?.job {
-            job if job.status.is_active() => Err(Problem::refused("the minion is not running it just now; try again")),
-            job => Ok(Cancellation { accepted: false, job }),
-        }
+        let job = self.close_as(record, JobStatus::Canceled, why.into()).await?.job;
+        Ok(Cancellation { accepted: job.status == JobStatus::Canceled, job })
     }
 
     async fn relaunch(&self, number: u64, _: bool) -> Result<Job> {
@@ -152,10 +152,6 @@ impl Runner for Arc<Salt> {
     }
 
     async fn drop_before(&self, cutoff: Timestamp) -> Result<usize> {
-        let ledger = self.ledger.clone();
-        on_disk(move || {
-            ledger.drop_before(cutoff, |number| Ok(ledger.read::<Record>(number)?.and_then(|old| old.job.finished_at)))
-        })
-        .await
+        self.in_ledger(move |ledger| ledger.drop_before(cutoff)).await
     }
 }

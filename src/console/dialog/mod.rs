@@ -178,7 +178,7 @@ impl Dialog {
             _ if self.confirmed => false,
             Command::ChooseType { .. } => self.action.has_plan() && any(true),
             Command::FailedHosts => self.action == Action::Relaunch && any(false),
-            Command::Reason => !matches!(self.action, Action::Purge | Action::Leave(_)),
+            Command::Reason => !matches!(self.action, Action::Leave(_)),
             _ => true,
         }
     }

@@ -89,8 +89,15 @@ impl Dialog {
                     .targets
                     .iter()
                     .filter_map(|target| if let Aim::Host(id) = &target.aim { Some(id.clone()) } else { None });
-                effects
-                    .push(Effect::Ask(tag(0), protocol::Purge { older_than: None, only: Some(ids.collect()) }.into()));
+                effects.push(Effect::Ask(
+                    tag(0),
+                    protocol::Purge {
+                        older_than: None,
+                        only: Some(ids.collect()),
+                        reason: Some(self.reason.value().into()),
+                    }
+                    .into(),
+                ));
                 self.targets.iter_mut().for_each(|target| target.progress = Progress::Sent);
             }
             return;

@@ -19,7 +19,10 @@ fn first_callback(app: &App) -> Vec<Text> {
         Some(listener) => {
             let profile =
                 if app.site.profile == "default" { String::new() } else { format!(" --profile {}", app.site.profile) };
-            let server_type = status.types.first().map_or("RHEL", String::as_str);
+            // The starter's type runs nothing of consequence.
+            let callable = || status.types.iter().filter(|name| !status.type_gates.contains_key(*name));
+            let server_type =
+                callable().find(|name| *name == "hello").or(callable().next()).map_or("RHEL", String::as_str);
             advice.extend([plain("To send a first callback, run this in another terminal:"), plain("")]);
             let script = match listener.fingerprint {
                 Some(_) => vec![

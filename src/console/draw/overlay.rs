@@ -175,6 +175,9 @@ fn footer(dialog: &Dialog, width: u16) -> Vec<Line<'static>> {
                 .map_or(Tone::Quiet.text("as asked for"), |name| Tone::Attention.text(format!("◂ {name} ▸"))),
         ));
     }
+    if dialog.action == Action::Deny && dialog.targets.iter().any(|target| target.gate.is_none()) {
+        all.push(fact("Repeats", plain("the same call is denied for a day")));
+    }
     if dialog.offers(keys::Command::FailedHosts) {
         all.push(fact(
             "Hosts",

@@ -137,3 +137,23 @@ fn long_lists_are_read_to_their_end() {
     assert_eq!(row(&site.json(&["jobs"]), "status", "running")["id"], awx_job(oldest));
     assert_eq!(awx.requests().len() - before, 1, "`jobs` costs one request");
 }
+
+#[test]
+fn a_dead_end_says_where_to_go_next() {
+    let rig = Rig::new(Site::new("[types.note]\ncommand = [\"true\"]\n[types.broken]\ncommand = [\"false\"]"));
+    let ((done, _), denied) = (rig.provision("note", 1), rig.call("note", 2));
+    rig.provision("broken", 3).1.expect(1, "failed");
+    rig.run(&["deny", &denied]).expect(0, "");
+    rig.run(&["approve", &denied]).expect(1, "`hostgate provision");
+    rig.run(&["relaunch", &denied]).expect(1, "`hostgate provision");
+    rig.run(&["callbacks"]).expect(0, "1 failed in the last 24h");
+    rig.run(&["purge", "--older-than", "0s", "--yes", "--reason", "ticket 7"]).expect(0, "removed");
+    rig.run(&["audit", "--filter", "who:tester why:ticket"]).expect(0, "; ticket 7");
+    rig.run(&["relaunch", &done]).expect(0, "local:1 has already provisioned it");
+    for command in ["logs", "cancel", "relaunch"] {
+        rig.run(&[command, "294"]).expect(1, "as awx:294");
+    }
+    for list in [&["callbacks"][..], &["jobs"], &["inventories"], &["hosts", "local"], &["types"], &["audit"]] {
+        rig.run(&[list, &["--filter", "stat:done"]].concat()).expect(0, "nothing matches the filter; its fields are");
+    }
+}

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{record_of, site_with_salt};
 use crate::support::salt::{ACCEPTED, FakeSalt, PENDING, Twist, public_key};
 use crate::support::site::{Ran, Site};
-use crate::support::{assert_contains, column, wait_until};
+use crate::support::{assert_contains, column, eventually, wait_until};
 
 fn site_in(mode: &str) -> (FakeSalt, Site) {
     let (salt, site) = site_with_salt(&format!("[salt_keygen]\nmode = \"{mode}\"\nencrypt_with = \"file:wrap\""));
@@ -122,6 +122,16 @@ fn a_copy_is_never_replaced_because_its_secret_is_wrong_or_a_removal_did_not_tak
     assert_refused(site.run(&["salt", "keygen", "-d", "web1.dc1"]), 1, "changed nothing");
     salt.master().keys.clear();
     assert_eq!(keygen(&site, "web1", "dc1").expect(0, "will wait in the queue").out, first.out);
+    salt.master().put(PENDING, "web1.dc1.internal", public_key("a stranger's"));
+    assert_eq!(keygen(&site, "web1", "dc1").expect(0, "will show as a conflict").out, first.out);
+}
+
+#[test]
+fn a_key_whose_private_half_was_lost_on_the_way_is_taken_back() {
+    let (salt, site) = site_in("master");
+    salt.master().twists.insert("key.gen_accept", Twist::LoseReply);
+    assert_refused(keygen(&site, "web1", "dc1"), 1, "502");
+    assert!(salt.master().keys.is_empty());
 }
 
 #[test]
@@ -145,12 +155,27 @@ fn the_engine_accepts_exactly_the_key_that_was_made_here_and_not_again_once_some
     let done = site.wait_for(record_of(&site, "web1.dc1.internal")["id"].as_str().unwrap(), "state", "done");
     assert_eq!(done["auto_approval"], "approved automatically: tester made this key for it");
 
+    assert_eq!(record_of(&site, "web2.dc1.internal")["warnings"][0]["code"], "name_taken");
+
+    // Deleted once when accepted and once more when pending, it comes back with no warning.
     salt.master().keys.remove(&(ACCEPTED, "web1.dc1.internal".into()));
-    salt.master().put(PENDING, "web1.dc1.internal", ours);
+    assert_eq!(public_half(&keygen(&site, "web1", "dc1")), ours);
+    let comes_back = |before: &serde_json::Value| {
+        salt.master().put(PENDING, "web1.dc1.internal", ours.as_str());
+        eventually(|| {
+            Some(record_of(&site, "web1.dc1.internal"))
+                .filter(|row| row["previous"] == before["id"])
+                .ok_or("no new record".into())
+        })
+    };
+    let second = comes_back(&done);
+    assert_eq!(second["warnings"][0]["code"], "seen_before");
+    salt.master().keys.remove(&(PENDING, "web1.dc1.internal".into()));
+    site.wait_for(second["id"].as_str().unwrap(), "state", "expired");
+    comes_back(&second);
     let polls = || salt.master().calls_of("key.list_all").len();
     let later = polls() + 2;
     wait_until("the engine has been through it", || polls() >= later);
-    assert_eq!(record_of(&site, "web1.dc1.internal")["warnings"][0]["code"], "seen_before");
     assert_eq!(salt.master().ids(PENDING).len(), 3);
 }
 

@@ -82,6 +82,56 @@ fn an_acceptance_keeps_its_operator_and_its_plan_through_a_lost_reply_and_throug
 }
 
 #[test]
+fn a_decision_whose_read_back_failed_is_neither_overruled_nor_lost_by_a_second_try() {
+    let (salt, site) = site_with_salt(WEB);
+    let (taken, unsent) = (arrive(&salt, &site, "web1"), arrive(&salt, &site, "web2"));
+    let blind = || Twist::After(|master| master.twists.extend([("key.print", Twist::LoseRequest)]));
+    salt.master().twists.insert("key.reject_dict", blind());
+    site.run(&["deny", &unsent, "--reason", "not ours"]).expect(1, "502");
+    salt.master().keys.retain(|(list, _), _| *list == PENDING);
+    salt.master().put(PENDING, "web2", public_key("web2"));
+    site.run(&["approve", &unsent]).expect(1, "tester has just decided it the other way");
+
+    // The second look is the read-back.
+    let blind_twice = Twist::After(|master| {
+        let again = Twist::After(|master| master.twists.extend([("key.print", Twist::LoseRequest)]));
+        master.twists.insert("key.print", again);
+    });
+    salt.master().twists.insert("key.accept_dict", blind_twice);
+    site.run(&["approve", &taken]).expect(1, "502");
+    site.run(&["approve", &taken]).expect(1, "already approved by tester and is queued");
+}
+
+#[test]
+fn a_key_that_has_become_the_second_under_its_id_is_a_new_request_and_both_rivals_are_flagged() {
+    let (salt, site) = site_with_salt("");
+    let (stale, squatter) = (arrive(&salt, &site, "db1"), arrive(&salt, &site, "db2"));
+    salt.master().keys.remove(&(PENDING, "db1".into()));
+    salt.master().put(ACCEPTED, "db1", public_key("the good one"));
+    salt.master().put(DENIED, "db1", public_key("db1"));
+    site.run(&["approve", &stale]).expect(1, "expired");
+    assert_eq!(record_of(&site, "db1")["warnings"][0]["code"], "name_taken");
+
+    salt.master().put(DENIED, "db2", public_key("the real one"));
+    record_of(&site, "db2");
+    site.run(&["approve", &squatter]).expect(1, "claims the same name");
+    assert!(salt.master().calls_of("key.accept_dict").is_empty());
+}
+
+#[test]
+fn a_flood_of_keys_is_bounded_with_an_alert_and_they_expire_only_once_salt_is_no_longer_set_up() {
+    let (salt, site) = site_with_salt("");
+    site.edit_config("[salt]", "max_open_per_token = 2\nexpire_after = \"0s\"\n[salt]");
+    ["a", "b", "c"].into_iter().for_each(|id| salt.master().put(PENDING, id, public_key(id)));
+    site.run(&["callbacks"]).expect(0, "2 of them are open already");
+    let server = site.serve();
+    site.wait_for(&server.call(&site.token(&["rack"]), "any", 1), "state", "expired");
+    assert_eq!(column(&site.json(&["callbacks"]), "host_name"), ["a", "b"]);
+    site.configure("expire_after = \"0s\"");
+    site.wait_for("2", "state", "expired");
+}
+
+#[test]
 fn a_dead_token_costs_one_login_and_a_refused_login_holds_the_work_and_says_so() {
     let (salt, site) = site_with_salt(WEB);
     let _server = site.serve();

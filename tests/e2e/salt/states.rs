@@ -55,6 +55,36 @@ fn a_relaunch_runs_nothing_on_another_key_that_has_since_taken_the_id() {
 }
 
 #[test]
+fn an_id_that_salt_would_also_match_to_another_minion_is_flagged_and_gets_no_run() {
+    let (salt, site) = site_with_salt(WEB);
+    let id = arrive(&salt, &site, ",db1,");
+    site.run(&["approve", &id, "--type", "web"]).expect(1, "odd_name");
+    site.run(&["approve", &id, "--type", "web", "--force", "--wait"]).expect(1, "between its commas");
+    assert!(salt.master().calls.iter().all(|call| call["tgt"].is_null()));
+}
+
+#[test]
+fn no_minion_keeps_its_slot_by_an_unreadable_result_or_by_ignoring_a_cancel_nor_does_a_master_that_is_dropped() {
+    let (salt, site) = site_with_salt(WEB);
+    let _server = site.serve();
+    salt.master().returns.push((0..200).fold(json!(0), |inner, _| json!([inner])));
+    site.run(&["approve", &arrive(&salt, &site, "web1"), "--wait"]).expect(1, "its result cannot be read");
+
+    let [deaf, dropped] = ["web2", "web3"].map(|minion| {
+        let id = arrive(&salt, &site, minion);
+        salt.master().returns.push(json!(null));
+        site.run(&["approve", &id]).expect(0, "");
+        site.wait_for(&id, "state", "running");
+        id
+    });
+    site.run(&["cancel", &deaf]).expect(0, "");
+    site.wait_for(&deaf, "state", "canceled");
+    site.run(&["logs", &deaf]).expect(0, "may still be running");
+    site.configure("");
+    assert_eq!(site.wait_for(&dropped, "reason", "no [salt] table")["state"], "failed");
+}
+
+#[test]
 fn a_state_type_runs_on_no_machine_that_came_another_way() {
     let (_salt, site) = site_with_salt(WEB);
     let id = site.serve().call(&site.token(&["rack"]), "web", 1);

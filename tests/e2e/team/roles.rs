@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 
 use super::shared::{API, Api, NOTE, claims, text};
-use crate::support::site::{Site, send};
+use crate::support::site::{Site, client_at, send};
 use crate::support::{assert_contains, column};
 
 const ROLES: [&str; 4] = ["caller", "viewer", "operator", "admin"];
@@ -95,6 +95,13 @@ fn tokens_for_machines_and_for_people_work_only_on_their_own_port() {
     api.jump_host(&rack).run(&["callbacks"]).expect(1, "rack has the caller role");
     assert_eq!(send(api.get("/metrics").bearer_auth(&rack)).0, 403);
     assert_eq!(server.post_callback("127.0.0.1", &admin, &claims("note", 1)).0, 403);
+    assert_eq!(send(client_at("127.0.0.1").get(format!("{}/api/v2/me/", server.url)).bearer_auth(&admin)).0, 403);
+    let mut desk = Site::without_config();
+    desk.env.insert("MINE".into(), admin.clone());
+    desk.run(&["login", &server.url, "--secret", "env:MINE"]).expect(2, "hostgate's port for machines");
+    desk.run(&["login", &api.url.replace("https", "http"), "--secret", "env:MINE"]).expect(1, "https://");
+    assert_eq!(desk.read("config.toml"), "");
+    site.run(&["token", "create", "bo", "--role", "viewer"]).expect(0, &format!("login {} --fingerprint", api.url));
     assert_eq!(send(server.post_from("127.0.0.1", "/v1/requests").bearer_auth(&admin)).0, 404);
 }
 

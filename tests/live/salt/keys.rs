@@ -17,7 +17,12 @@ fn awkward_ids_are_decided_exactly_and_decisions_made_with_salt_key_show_up_even
     let mut master = Master::start("");
     let ids = ["a", "b", "a,b", "db1", "db[1]", "taken", "refused", "dropped"];
     ids.into_iter().for_each(|id| file_as_pending(&master, id));
+    // The master cannot print this one, nor any list that holds it.
+    std::fs::write(master.site.path("master/etc/salt/pki/master/minions_pre/garbled"), b"\xff\xfe").unwrap();
     let _server = master.site.serve();
+    let garbled = master.queued("garbled").0;
+    master.site.run(&["approve", "--force", &garbled]).expect(1, "not one plain public key");
+    master.site.run(&["deny", &garbled]).expect(0, "denied");
     let [_, _, comma, _, bracket, taken, refused, dropped] = ids.map(|id| master.queued(id).0);
 
     master.site.run(&["approve", &comma]).expect(0, "done");
