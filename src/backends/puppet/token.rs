@@ -43,11 +43,8 @@ fn sign(secret: &Secret, grant: &Grant, expires_at: Timestamp) -> Secret {
 }
 
 pub fn mint(secret: &Secret, name: &Certname, requester: &str, lifetime: Duration, now: Timestamp) -> Result<Token> {
-    let (certname, validfor, uuid) = (
-        name.to_string(),
-        lifetime.as_secs().into(),
-        uuid::Builder::from_random_bytes(random_bytes()?).into_uuid().to_string(),
-    );
+    let uuid = uuid::Builder::from_random_bytes(random_bytes()?).into_uuid().to_string();
+    let (certname, validfor) = (name.to_string(), lifetime.as_secs().into());
     let grant = Grant { certname, requester: requester.into(), reusable: false, validfor, uuid };
     let expires_at = Timestamp::from_second(later(now, lifetime).as_second());
     let expires_at = expires_at.map_err(|_| Problem::invalid("the token's lifetime is too long"))?;
@@ -131,7 +128,7 @@ mod tests {
     #[test]
     fn reusable_and_pattern_tokens_are_left_to_a_person() {
         for (certname, reusable, why) in [("web1.test", true, "reusable"), ("/web/", false, "pattern")] {
-            let (requester, uuid) = ("ada".into(), random_uuid().unwrap());
+            let (requester, uuid) = ("ada".into(), uuid::Uuid::nil().to_string());
             let grant = Grant { certname: certname.into(), requester, reusable, validfor: 60.into(), uuid };
             let token = sign(&"secret".into(), &grant, later(THEN, MINUTE));
             assert!(verdict(&token, "web1.test", THEN).unwrap_err().contains(why));
