@@ -11,6 +11,7 @@ mod console;
 mod demo;
 mod domain;
 mod engine;
+mod files;
 mod intake;
 mod net;
 mod platform;

@@ -8,7 +8,7 @@ use super::Client;
 use crate::domain::Result;
 use crate::domain::access::Actor;
 use crate::domain::callback::State;
-use crate::domain::text::elapsed;
+use crate::domain::time::elapsed;
 use crate::engine::Engine;
 use crate::protocol::GetStatus;
 

@@ -9,12 +9,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::files::{entries, read_json, write_json};
-use crate::config::file;
 use crate::domain::attempt::Marker;
 use crate::domain::job::{Backend, Job, JobId};
-use crate::domain::text::earlier;
+use crate::domain::time::earlier;
 use crate::domain::{Problem, Result};
+use crate::files;
+use crate::files::{entries, read_json, write_json};
 
 pub const OUTPUT: &str = "output.log";
 pub const LOCK: &str = "lock";
@@ -79,7 +79,7 @@ impl<R: Entry> Ledger<R> {
             }
             number += 1;
         }
-        file::sync_folder(&self.0);
+        files::sync_folder(&self.0);
         record.set_number(number);
         Ok(lock)
     }

@@ -1,7 +1,6 @@
 //! Outside systems. Each has one folder, and the engine knows them only through these three traits.
 
 pub mod awx;
-mod files;
 mod ledger;
 pub mod local;
 pub mod puppet;
@@ -34,6 +33,12 @@ pub struct Launched {
     pub fault: Option<String>,
 }
 
+impl From<Job> for Launched {
+    fn from(job: Job) -> Self {
+        Self { job, fault: None }
+    }
+}
+
 pub enum LaunchFailure {
     /// Certainly no job was made.
     NotLaunched(Problem),
@@ -58,9 +63,18 @@ pub struct Output {
 /// A backend that gives fewer recent jobs than this has no older ones.
 pub const FEWEST_RECENT_JOBS: usize = 20;
 
+#[derive(Debug, Clone, Copy)]
+pub struct JobPace {
+    /// Between polls while a job of ours runs.
+    pub busy: Duration,
+    /// Between polls, however often news is asked for.
+    pub shortest: Duration,
+}
+
 /// Runs jobs. Jobs are known to it by number.
 #[async_trait]
 pub trait Runner: Send + Sync {
+    fn pace(&self) -> JobPace;
     /// What is right and wrong with a type's mapping.
     async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding>;
     /// Makes sure that the plan would run on its host alone. Changes nothing.
@@ -70,7 +84,7 @@ pub trait Runner: Send + Sync {
         Ok(None)
     }
     /// The job that the attempt with this marker launched at `since`, if it launched one.
-    async fn find(&self, plan: &Plan, marker: &Marker, since: jiff::Timestamp) -> Result<Option<Job>>;
+    async fn find(&self, plan: &Plan, marker: &Marker, since: jiff::Timestamp) -> Result<Option<Launched>>;
     /// Every active job, and the latest finished ones.
     async fn recent(&self) -> Result<Vec<Job>>;
     /// Every job that is active, newer than `newest` or among `also`, in one request.

@@ -51,12 +51,7 @@ impl<'a> Batch<'a> {
     }
 
     fn report_callback(&mut self, row: &CallbackRow, must_be_done: bool) -> Result<()> {
-        let reason = row.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-        self.report(
-            row,
-            &format!("{} {} {}{reason}", row.id, row.host_name, row.state),
-            !must_be_done || row.state == State::Done,
-        )
+        self.report(row, &row.sentence(), !must_be_done || row.state == State::Done)
     }
 
     fn report_effect(&mut self, effect: &Effect) -> Result<()> {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::session::intended_server;
+use super::remote::intended_server;
 use super::{Exit, Options, print};
 use crate::config::{Config, Home};
 use crate::domain::{Problem, Result};
@@ -41,7 +41,8 @@ impl Backup {
             return Err(Problem::refused(format!("{} exists already; name a new file", self.file.display())));
         }
         store::copy(&from, &self.file)?;
-        print::outcome(options, &json!({"file": self.file}), &format!("backed up to {}", self.file.display()))
+        let file = self.file.to_string_lossy();
+        print::outcome(options, &json!({"file": file}), &format!("backed up to {file}"))
     }
 }
 
@@ -60,11 +61,10 @@ impl Restore {
         let _lock = HomeLock::take(&home)?
             .ok_or_else(|| Problem::refused("an engine is running on this home; stop it first"))?;
         let kept = store::restore(&self.file, &home.store_file(), &crate::platform::user_name())?;
-        let old = kept.as_ref().map(|kept| format!("; the old store is at {}", kept.display())).unwrap_or_default();
-        let sentence = format!(
-            "restored {}{old}. Launches are paused: check what is queued, then `hostgate resume`",
-            self.file.display()
-        );
-        print::outcome(options, &json!({"file": self.file, "old_store": kept}), &sentence)
+        let (file, kept) = (self.file.to_string_lossy(), kept.as_ref().map(|kept| kept.to_string_lossy()));
+        let old = kept.as_ref().map(|kept| format!("; the old store is at {kept}")).unwrap_or_default();
+        let sentence =
+            format!("restored {file}{old}. Launches are paused: check what is queued, then `hostgate resume`");
+        print::outcome(options, &json!({"file": file, "old_store": kept}), &sentence)
     }
 }

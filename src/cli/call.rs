@@ -7,10 +7,10 @@ use clap::Args;
 
 use super::{Exit, Options, print};
 use crate::caller::{Caller, Receipt, Verification, ini};
-use crate::config::file;
 use crate::config::values::{Fingerprint, parse_duration};
 use crate::domain::callback::State;
 use crate::domain::{Problem, Result};
+use crate::files;
 use crate::net::client::Trust;
 
 /// On a new machine: ask the listener named in provision.ini to provision it
@@ -60,7 +60,7 @@ impl Call {
 
     async fn ask(&self) -> Result<Receipt> {
         let path = self.ini.display();
-        let settings = ini::parse(&file::read(&self.ini)?, |warning| print::complain(&format!("{path}: {warning}")));
+        let settings = ini::parse(&files::read(&self.ini)?, |warning| print::complain(&format!("{path}: {warning}")));
         let settings = settings.map_err(|problem| problem.about(&path))?;
         let verification = self.verification(&settings);
         if let Verification::By(trust) = &verification

@@ -5,7 +5,8 @@ use std::io::IsTerminal;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
-use super::session::{Session, server_settings};
+use super::remote::server_settings;
+use super::session::Session;
 use super::{Exit, Options, logging, print};
 use crate::config::{Config, Home, edit};
 use crate::console::{App, Console, Leave, Link, Site};

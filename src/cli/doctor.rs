@@ -2,7 +2,8 @@
 
 use clap::Args;
 
-use super::session::{Session, server_settings};
+use super::remote::server_settings;
+use super::session::Session;
 use super::{Exit, Options, print};
 use crate::config::{Config, Home};
 use crate::domain::Result;

@@ -8,7 +8,7 @@ use super::print::{self, or_dash};
 use super::session::Session;
 use crate::domain::audit::{AuditEntry, Refusal};
 use crate::domain::host::Host;
-use crate::domain::text::age;
+use crate::domain::time::age;
 use crate::domain::{Problem, Result};
 use crate::protocol::filter::{Filter, Searchable};
 use crate::protocol::{

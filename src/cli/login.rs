@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::session::require_private_transport;
-use super::{Exit, Options, print};
+use super::remote::require_private_transport;
+use super::{Exit, Options, input, print};
 use crate::api::{Client, Remote, is_hostgate};
 use crate::backends::awx::{Awx, Credential};
 use crate::config::edit::Draft;
@@ -95,10 +95,10 @@ impl Login {
             ));
         }
         if self.username.is_some() {
-            return print::read_secret("Password: ").await;
+            return input::secret("Password: ").await;
         }
         // A token copied from a web page often brings a space with it. A password may really hold one.
-        Ok(print::read_secret("Token: ").await?.expose_secret().trim().into())
+        Ok(input::secret("Token: ").await?.expose_secret().trim().into())
     }
 
     /// The backend's own advice for a refused credential is to log in, which is what just failed.

@@ -17,7 +17,7 @@ use crate::domain::callback::{CallbackId, Cleanup, State};
 use crate::domain::connection::{Address, Connection, HostKey, Logins, Protocol, User};
 use crate::domain::job::JobId;
 use crate::domain::order::{Group, HostName, Order};
-use crate::domain::text::elapsed;
+use crate::domain::time::elapsed;
 use crate::domain::{Problem, ProblemKind, Result, output};
 use crate::protocol::{self, CallbackRow, Cancel, ShowCallback, Subject};
 use crate::secrets::{self, Keys};
@@ -139,14 +139,13 @@ impl Provision {
             second_signal.await;
             Err(Problem::refused("interrupted before the job was seen to end; see `hostgate jobs`"))
         };
-        // With --json, standard output holds the result alone. A reader that has gone does not stop the job.
-        let show = |line: &str| if options.json { print::remark(line) } else { drop(print::line(line)) };
+        let show = |line: &str| print::progress_line(options, line);
         let row = tokio::select! {
             row = onboard(options, order, keys, self.reason, &stop, show) => row?,
             gave_up = give_up => return gave_up,
         };
-        let reason = row.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-        print::outcome(options, &row, &format!("{} {} {}{reason}", row.id, row.host_name, row.state))?;
+
+        print::outcome(options, &row, &row.sentence())?;
         Ok(Exit::success_if(row.state == State::Done))
     }
 }

@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::session::Session;
-use super::{Exit, Options, print};
+use super::{Exit, Options, input, print};
 use crate::backends::puppet::Puppet;
 use crate::config::Config;
 use crate::config::puppet::parse_token_lifetime;
@@ -99,7 +99,7 @@ impl Clean {
             return Ok(false);
         }
         print::remark("A machine that still uses it will be shut out. Type the name and press Enter to revoke it.");
-        Ok(print::read_line().await?.trim().eq_ignore_ascii_case(name))
+        Ok(input::line().await?.trim().eq_ignore_ascii_case(name))
     }
 
     async fn run(self, session: &Session) -> Result<Exit> {

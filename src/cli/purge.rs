@@ -6,7 +6,7 @@ use std::time::Duration;
 use clap::Args;
 
 use super::session::Session;
-use super::{Exit, print};
+use super::{Exit, input, print};
 use crate::config::values::parse_duration;
 use crate::domain::Result;
 use crate::domain::text::counted;
@@ -42,7 +42,7 @@ fn report(session: &Session, listing: &Listing<PurgeRow>) -> Result<Exit> {
 async fn confirm(count: usize) -> Result<bool> {
     let answer = confirmation_count(count).unwrap_or_else(|| "y".into());
     print::remark(&format!("Type {answer} and press Enter to remove {}.", counted(count, "host")));
-    let typed = print::read_line().await?.trim().to_lowercase();
+    let typed = input::line().await?.trim().to_lowercase();
     Ok(typed == answer || (answer == "y" && typed == "yes"))
 }
 

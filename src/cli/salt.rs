@@ -6,14 +6,15 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
 use super::session::{self, Session};
-use super::{Exit, Options, print};
+use super::{Exit, Options, input, print};
 use crate::backends::Gate;
 use crate::backends::salt::{KeptCopy, Pair, Salt};
+use crate::config::Config;
 use crate::config::salt::{DottedName, KeygenMode};
-use crate::config::{Config, file};
 use crate::domain::audit::Deed;
 use crate::domain::callback::Source;
 use crate::domain::{Problem, Result};
+use crate::files;
 use crate::platform;
 use crate::protocol::{Expect, FindAdmitted, Revoke};
 use crate::secrets::{ExposeSecret, Secret};
@@ -49,7 +50,7 @@ async fn read_query() -> Result<DottedName> {
     if std::io::stdin().is_terminal() {
         return Err(wrong("there is no query"));
     }
-    let query: Value = serde_json::from_str(&file::decode(&print::read_input().await?)?)
+    let query: Value = serde_json::from_str(&files::decode(&input::bytes().await?)?)
         .map_err(|error| wrong(&format!("the query is not JSON ({error})")))?;
     let part = |name: &str| -> Result<DottedName> {
         let text = query[name].as_str().ok_or_else(|| wrong(&format!("the query has no text for `{name}`")))?;

@@ -2,7 +2,8 @@
 
 use clap::Args;
 
-use super::session::{Session, server_settings, termination};
+use super::remote::server_settings;
+use super::session::{Session, termination};
 use super::{Exit, Options, logging};
 use crate::config::{Config, edit};
 use crate::domain::{Problem, Result};

@@ -3,91 +3,22 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::remote::{self, intended_server};
 use super::{Options, print};
-use crate::api::{self, Client, Remote};
-use crate::config::{Config, Home, file, sections};
+use crate::api::{self, Client};
+use crate::config::{Config, Home};
 use crate::domain::callback::CallbackId;
 use crate::domain::{Problem, ProblemKind, Result};
 use crate::engine::{Engine, HomeLock};
-use crate::net::client::Trust;
 use crate::protocol::{Ask, GetStatus, ReloadConfig};
-use crate::secrets::{Keys, SecretRef};
+use crate::secrets::Keys;
 use crate::{intake, platform};
 
 /// How long a process that holds the lock may take to start serving, or to finish stopping.
 const HOLDER_PATIENCE: Duration = Duration::from_secs(20);
-const TOKEN_VARIABLE: &str = "HOSTGATE_TOKEN";
 
 pub fn termination() -> Result<impl Future<Output = ()>> {
     platform::termination().map_err(|error| Problem::unavailable(format!("cannot listen for signals: {error}")))
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// The remote server that this run is meant for, if any. The environment comes before the config.
-pub fn server_settings(config: &Result<Config>) -> Result<Option<sections::Server>> {
-    let configured = config.as_ref().ok().and_then(|config| config.server.clone());
-    let mut server = match variable("HOSTGATE_SERVER") {
-        None => configured,
-        Some(url) => {
-            let url = url.parse().map_err(|problem: Problem| problem.about("HOSTGATE_SERVER"))?;
-            // The stored token is for the stored server alone.
-            configured.filter(|server| server.url == url).or(Some(sections::Server::at(url)))
-        }
-    };
-    if let Some(server) = &mut server {
-        if variable(TOKEN_VARIABLE).is_some() {
-            server.token = Some(SecretRef::Env(TOKEN_VARIABLE.into()));
-        }
-        if let Some(fingerprint) = variable("HOSTGATE_FINGERPRINT") {
-            server.fingerprint =
-                Some(fingerprint.parse().map_err(|problem: Problem| problem.about("HOSTGATE_FINGERPRINT"))?);
-        }
-        server.allow_plain_http |= variable("HOSTGATE_ALLOW_PLAIN_HTTP").is_some_and(|value| value == "1");
-    }
-    Ok(server)
-}
-
-/// As `server_settings`, but a config that names a server and has a mistake in it is not taken for a local one.
-pub fn intended_server(home: &Home, config: &Result<Config>) -> Result<Option<sections::Server>> {
-    let names_server = || {
-        let text = file::read(&home.config_file()).unwrap_or_default();
-        let first_word = |line: &str| {
-            line.trim_start_matches([' ', '\t', '[']).split([' ', ']', '.', '=']).next().is_some_and(|w| w == "server")
-        };
-        text.lines().any(first_word)
-    };
-    match config {
-        Err(problem) if names_server() => Err(problem.clone()),
-        _ => server_settings(config),
-    }
-}
-
-pub fn require_private_transport(server: &sections::Server) -> Result<()> {
-    if server.url.is_tls() || server.url.is_loopback() || server.allow_plain_http {
-        return Ok(());
-    }
-    let fix = "use https://, or set server.allow_plain_http = true or HOSTGATE_ALLOW_PLAIN_HTTP=1";
-    Err(Problem::invalid(format!(
-        "{} is plain HTTP, so your token would cross the network in clear; {fix}",
-        server.url
-    )))
-}
-
-async fn remote_client(server: sections::Server, home: &Home, read_only: bool) -> Result<Client> {
-    require_private_transport(&server)?;
-    let missing = || {
-        Problem::invalid(format!(
-            "there is no token for {0}; run `hostgate login {0}` or set {TOKEN_VARIABLE}",
-            server.url
-        ))
-    };
-    let token = server.token.as_ref().ok_or_else(missing)?.resolve(&home.config_dir()).await?;
-    let trust =
-        Trust { ca_file: server.ca_file.map(|path| home.config_dir().join(path)), fingerprint: server.fingerprint };
-    Client::remote(Remote { url: server.url, token, trust }, read_only)
 }
 
 /// A client of the process that holds the lock; none if no process does.
@@ -132,7 +63,7 @@ impl Session {
     /// The remote server or the lock's holder, where there is one. With a server set, nothing local stands in for it.
     async fn join(options: &Options, home: &Home, config: &Result<Config>) -> Result<Option<Self>> {
         let (client, link) = match intended_server(home, config)? {
-            Some(server) => (remote_client(server, home, options.read_only).await?, Link::Remote),
+            Some(server) => (remote::client(server, home, options.read_only).await?, Link::Remote),
             None => match attach(home, options.read_only).await? {
                 Some(client) => (client, Link::Attached),
                 None => return Ok(None),

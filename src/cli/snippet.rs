@@ -4,15 +4,16 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use super::session::Session;
-use super::{Exit, print};
+use super::{Exit, input, print};
 use crate::caller::snippet::{Site, TOKEN_PLACEHOLDER, salt_minion};
+use crate::config::Config;
 use crate::config::salt::DottedName;
 use crate::config::sections::ServerCertificate;
 use crate::config::values::BaseUrl;
-use crate::config::{Config, file};
 use crate::domain::connection::Address;
 use crate::domain::text::is_unprintable;
 use crate::domain::{Problem, Result};
+use crate::files;
 use crate::net::server::guess_url;
 use crate::net::tls::Identity;
 use crate::protocol::GetStatus;
@@ -59,7 +60,7 @@ pub struct Snippet {
 
 /// The certificate that an engine generated when it last ran here.
 fn kept_certificate(session: &Session, config: &Config) -> Result<Option<String>> {
-    let kept_at = session.home.state_dir().join("listener-tls.pem");
+    let kept_at = Identity::kept_at(&session.home.state_dir(), "listener");
     match config.listener_certificate() {
         Some(ServerCertificate::Generated) if !kept_at.exists() => {
             Err(Problem::refused("the listener has no certificate to verify yet; run `hostgate serve` once"))
@@ -82,7 +83,7 @@ fn configured_url(config: &Config) -> Result<BaseUrl> {
 impl Snippet {
     async fn site(self, session: &Session) -> Result<Site> {
         // First, so that `token create` at the other end of a pipe has finished.
-        let token = if self.token_stdin { Some(print::read_secret("Token: ").await?) } else { None };
+        let token = if self.token_stdin { Some(input::secret("Token: ").await?) } else { None };
         let texts = [token.as_ref().map(ExposeSecret::expose_secret), self.server_type.as_deref()];
         if texts.into_iter().flatten().any(|text| text.contains(is_unprintable)) {
             return Err(Problem::invalid("the token or the type holds a control character; give plain text"));
@@ -115,7 +116,7 @@ impl Snippet {
         let mut text = salt_minion(&master, &config.salt_keygen.domain);
         if let Some(host) = self.host {
             let name = format!("cloud-config-{}.tpl", host.as_str().trim_end_matches(|c: char| c.is_ascii_digit()));
-            match file::read_if_present(name.as_ref())? {
+            match files::read_if_present(name.as_ref())? {
                 Some(overrides) => text += &overrides.replace("\r\n", "\n"),
                 None => print::complain(&format!("there is no {name} here, so {host} has no overrides")),
             }

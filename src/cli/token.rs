@@ -8,13 +8,13 @@ use clap::{Args, Subcommand};
 use ipnet::IpNet;
 use serde_json::json;
 
-use super::Exit;
 use super::print::{self, or_dash};
 use super::session::Session;
+use super::{Exit, input};
 use crate::config::values::parse_duration;
 use crate::domain::access::Role;
 use crate::domain::text::joined;
-use crate::domain::{Problem, Result, address};
+use crate::domain::{Result, address};
 use crate::protocol::{CreateToken, GetStatus, GetTokenSalt, Grant, ListTokens, RevokeToken, TokenRow};
 use crate::secrets::hashing::{generate_token, token_hash};
 use crate::secrets::{ExposeSecret, Secret};
@@ -72,8 +72,8 @@ pub struct Create {
 /// The secret is hashed here, so that it never travels to the engine.
 pub async fn issue(session: &Session, grant: Grant, secret: &Secret) -> Result<TokenRow> {
     let (salt, secret) = (session.ask(GetTokenSalt {}).await?, secret.clone());
-    let hash = tokio::task::spawn_blocking(move || token_hash(&secret, &salt)).await;
-    session.ask(CreateToken { grant, hash: hash.map_err(|error| Problem::unavailable(error.to_string()))? }).await
+    let hash = crate::files::blocking(move || Ok(token_hash(&secret, &salt))).await?;
+    session.ask(CreateToken { grant, hash }).await
 }
 
 fn terms(row: &TokenRow) -> String {
@@ -89,7 +89,7 @@ fn terms(row: &TokenRow) -> String {
 
 impl Create {
     async fn run(self, session: &Session) -> Result<Exit> {
-        let secret = if self.from_stdin { print::read_secret("Secret: ").await? } else { generate_token()? };
+        let secret = if self.from_stdin { input::secret("Secret: ").await? } else { generate_token()? };
         let grant = Grant {
             role: self.role.unwrap_or(Role::Caller),
             server_type: self.server_type,

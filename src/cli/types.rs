@@ -8,11 +8,12 @@ use serde::Serialize;
 use super::lists::Filtered;
 use super::session::Session;
 use super::{Exit, print};
+use crate::config::Config;
 use crate::config::edit::Draft;
 use crate::config::wrapper::{self, Mapping};
-use crate::config::{Config, file};
 use crate::domain::plan::Action;
 use crate::domain::{Problem, Result};
+use crate::files;
 use crate::protocol::{ListTypes, TypeRow};
 
 /// List the server types, each with the health of its mapping
@@ -106,7 +107,7 @@ impl Import {
             return Err(Problem::refused("the types are in the server's config; run this on the server"));
         }
         let path = self.file.display();
-        let mappings = wrapper::mappings(&file::read(&self.file)?).map_err(|problem| problem.about(&path))?;
+        let mappings = wrapper::mappings(&files::read(&self.file)?).map_err(|problem| problem.about(&path))?;
         let mut draft = Draft::open(&session.home)?;
         let config = draft.check()?;
         if config.awx.is_none() {

@@ -2,15 +2,16 @@
 
 use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
-use super::{Config, Home, file};
+use super::{Config, Home};
 use crate::domain::{Problem, Result};
+use crate::files;
 
 pub const STARTER: &str = include_str!("../../assets/starter.toml");
 
 /// Writes the commented starter config, unless there is a config already.
 pub fn ensure_starter(home: &Home) -> Result<()> {
     let path = home.config_file();
-    if path.exists() { Ok(()) } else { file::replace(&path, STARTER.as_bytes()) }
+    if path.exists() { Ok(()) } else { files::replace(&path, STARTER.as_bytes()) }
 }
 
 /// A config being changed. Nothing reaches the disk unless the result is valid.
@@ -23,7 +24,7 @@ pub struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub fn open(home: &'a Home) -> Result<Self> {
         let path = home.config_file();
-        let text = file::read_if_present(&path)?.unwrap_or_else(|| STARTER.to_owned());
+        let text = files::read_if_present(&path)?.unwrap_or_else(|| STARTER.to_owned());
         let Ok(document) = text.parse() else {
             // Our own parser words the fault without quoting the line.
             return Err(Config::parse(&text, &path)
@@ -78,6 +79,6 @@ impl<'a> Draft<'a> {
 
     pub fn save(&self) -> Result<()> {
         self.check()?;
-        file::replace(&self.home.config_file(), self.contents().as_bytes())
+        files::replace(&self.home.config_file(), self.contents().as_bytes())
     }
 }

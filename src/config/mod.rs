@@ -1,7 +1,6 @@
 //! Reading and checking config.toml.
 
 pub mod edit;
-pub mod file;
 mod home;
 mod orders;
 pub mod pasted;
@@ -25,6 +24,7 @@ use crate::domain::host::InventoryRef;
 use crate::domain::job::Backend;
 use crate::domain::text::{nearest, printable};
 use crate::domain::{Problem, Result};
+use crate::files;
 use crate::secrets::SecretRef;
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -77,7 +77,7 @@ impl Config {
     /// A missing file is the default config.
     pub fn load(home: &Home) -> Result<Self> {
         let path = home.config_file();
-        Self::parse(&file::read_if_present(&path)?.unwrap_or_default(), &path)
+        Self::parse(&files::read_if_present(&path)?.unwrap_or_default(), &path)
     }
 
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
@@ -181,20 +181,18 @@ impl Config {
         let of_server = self.server.iter().map(|server| &server.token);
         let optional = of_awx.chain(of_server).chain([&self.notify.webhook, &self.salt_keygen.encrypt_with]);
         let of_agents = self.type_tables.values().flat_map(|table| &table.puppet).map(|it| &it.challenge_password);
+        let of_logins = self.type_tables.values().flat_map(|table| table.connection.secrets());
         let of_puppet = self.puppet.iter().flat_map(puppet::Puppet::secrets);
-        optional.chain(of_agents).flatten().chain(self.salt.iter().map(|salt| &salt.password)).chain(of_puppet)
+        let required = self.salt.iter().map(|salt| &salt.password).chain(of_puppet);
+        optional.chain(of_agents).chain(of_logins).flatten().chain(required)
     }
 
     /// Environment variables that hold our own secrets, which a local job must not inherit.
     pub fn secret_variables(&self) -> Vec<String> {
-        let logins: Vec<_> = self.type_tables.values().map(|table| table.connection.split().1).collect();
-        let named =
-            self.secret_references().chain(logins.iter().flat_map(|logins| logins.iter())).filter_map(|reference| {
-                match reference {
-                    SecretRef::Env(name) => Some(name.clone()),
-                    _ => None,
-                }
-            });
+        let named = self.secret_references().filter_map(|reference| match reference {
+            SecretRef::Env(name) => Some(name.clone()),
+            _ => None,
+        });
         named.chain(["HOSTGATE_TOKEN".to_owned(), "CREDENTIALS_DIRECTORY".to_owned()]).collect()
     }
 }

@@ -265,6 +265,10 @@ pub struct ConnectionTable {
 }
 
 impl ConnectionTable {
+    pub fn secrets(&self) -> [&Option<SecretRef>; 3] {
+        [&self.password, &self.private_key, &self.bastion_private_key]
+    }
+
     pub fn split(&self) -> (Connection, Logins<SecretRef>) {
         let Self { protocol, user, port, host_key, timeout, password, private_key, .. } = self.clone();
         let Self { bastion_host, bastion_port, bastion_user, bastion_host_key, bastion_private_key, .. } = self.clone();

@@ -99,6 +99,11 @@ pub struct App {
 
 impl App {
     pub fn new(site: Site, now: Timestamp, zone: TimeZone) -> Self {
+        let mut last_id = 0;
+        let mut next_id = || {
+            last_id += 1;
+            Id(last_id)
+        };
         Self {
             site,
             clock: Clock { now, zone },
@@ -107,19 +112,19 @@ impl App {
             status: None,
             lost: None,
             view: View::Callbacks,
-            callbacks: List::new(Id(1)),
-            jobs: List::new(Id(2)),
-            inventories: List::new(Id(3)),
-            types: List::new(Id(4)),
-            cleanup: List::new(Id(5)),
-            audit: List::new(Id(6)),
+            callbacks: List::new(next_id()),
+            jobs: List::new(next_id()),
+            inventories: List::new(next_id()),
+            types: List::new(next_id()),
+            cleanup: List::new(next_id()),
+            audit: List::new(next_id()),
             stack: Vec::new(),
             overlay: None,
             flash: None,
             rang_at: None,
             effects: Vec::new(),
             rejoined_at: now,
-            last_id: 6,
+            last_id,
         }
     }
 
@@ -150,7 +155,7 @@ impl App {
     pub(super) fn patience(&self) -> Duration {
         match self.stack.last() {
             Some(Screen::Output(pager)) if pager.is_live() => super::pager::POLL,
-            _ => crate::domain::text::until_next_second(self.clock.now),
+            _ => crate::domain::time::until_next_second(self.clock.now),
         }
     }
 

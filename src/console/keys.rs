@@ -149,7 +149,7 @@ impl Binding {
 
     pub fn names(&self) -> String {
         match self.command {
-            Command::View => "1-6".into(),
+            Command::View => format!("1-{}", self.keys.len()),
             _ => joined(self.keys.iter().map(|key| key.name()), " "),
         }
     }

@@ -9,7 +9,7 @@ use super::event::{Id, Tag};
 use super::keys::Motion;
 use super::style::{Text, Tone};
 use crate::domain::job::JobId;
-use crate::domain::text::elapsed;
+use crate::domain::time::elapsed;
 use crate::domain::{Result, output};
 use crate::protocol::{JobRow, LogChunk, LogLine, LogPlace, Quarry, ReadLog, Reply, Request, SearchLog, ShowJob};
 

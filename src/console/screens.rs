@@ -1,4 +1,4 @@
-//! Snapshots of every screen, at 80x24 and wide, from plain values and a fixed clock.
+//! Snapshots of the views and dialogs, at 80x24 and wide, from plain values and a fixed clock.
 
 use crossterm::event::{KeyCode, KeyEvent};
 use jiff::Timestamp;
@@ -36,7 +36,7 @@ fn feed(app: &mut App, event: Event) {
 
 fn screen_after(keys: &str, (width, height): (u16, u16)) -> String {
     let mut app = App::new(
-        Site { profile: "prod".into(), profiles: Vec::new(), is_demo: false, link: Link::Own },
+        Site { profile: "prod".into(), profiles: vec!["lab".into(), "prod".into()], is_demo: false, link: Link::Own },
         now(),
         TimeZone::UTC,
     );
@@ -57,6 +57,9 @@ fn every_screen_at_both_sizes() {
         ("callbacks", "j"),
         ("callbacks_filtered_and_sorted", "/type:rhel\nss*"),
         ("approve", "ja"),
+        ("deny", "jd"),
+        ("relaunch", "jjjr"),
+        ("cancel", "2c"),
         ("timeline", "jjj\n"),
         ("refused", "x"),
         ("jobs", "2j"),
@@ -64,9 +67,12 @@ fn every_screen_at_both_sizes() {
         ("inventories", "3"),
         ("hosts", "3\n"),
         ("types", "4j"),
+        ("type_with_no_inventory", "4/salt\n\n"),
         ("cleanup", "5"),
         ("purge", "5p"),
         ("audit", "6"),
+        ("nothing_matches", "/zzz\n"),
+        ("profiles", "P"),
         ("help", "?"),
     ] {
         insta::assert_snapshot!(

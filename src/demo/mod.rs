@@ -9,10 +9,11 @@ pub use job::run as run_job;
 use serde_json::json;
 
 use crate::backends::local::HostFiles;
-use crate::config::{Home, file};
+use crate::config::Home;
 use crate::domain::attempt::Marker;
-use crate::domain::text::earlier;
+use crate::domain::time::earlier;
 use crate::domain::{Problem, Result};
+use crate::files;
 use crate::net::client;
 use crate::secrets::{ExposeSecret, Secret};
 
@@ -52,7 +53,7 @@ pub fn furnish(home: &Home) -> Result<()> {
     let program = std::env::current_exe()
         .map_err(|error| Problem::unavailable(format!("cannot find hostgate itself: {error}")))?;
     let program = toml_edit::Value::from(program.display().to_string()).to_string();
-    file::replace(&home.config_file(), CONFIG.replace("\"hostgate\"", &program).as_bytes())?;
+    files::replace(&home.config_file(), CONFIG.replace("\"hostgate\"", &program).as_bytes())?;
     let hosts = HostFiles::new(&home.state_dir());
     for (name, octet, hours) in LEFT_BEHIND {
         hosts.put(

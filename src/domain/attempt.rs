@@ -9,7 +9,7 @@ use super::audit::NO_REASON;
 use super::callback::CallbackId;
 use super::job::{Job, JobId};
 use super::plan::Plan;
-use super::text::elapsed;
+use super::time::elapsed;
 
 /// Tells one attempt's job and host from every other. Safe in a limit and in a description.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]

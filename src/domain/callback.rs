@@ -14,7 +14,8 @@ use super::job::{Backend, JobId};
 use super::mac::Mac;
 use super::order::Order;
 use super::plan::{Plan, Recipe};
-use super::text::{elapsed, joined, quoted};
+use super::text::{joined, quoted};
+use super::time::elapsed;
 use super::warning::Warning;
 use super::{Problem, Result, serde_as_text};
 
@@ -284,7 +285,7 @@ pub mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::domain::text::later;
+    use crate::domain::time::later;
 
     pub fn sample(id: i64, mac: &str, ip: &str) -> Callback {
         let (mac, ip): (Mac, IpAddr) = (mac.parse().unwrap(), ip.parse().unwrap());

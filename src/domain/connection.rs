@@ -2,7 +2,6 @@
 //!
 //! Each value is checked as it is parsed, since it ends up in SSH's settings and Ansible's inventory.
 
-use std::fmt;
 use std::net::IpAddr;
 use std::num::NonZeroU16;
 use std::str::FromStr;
@@ -11,53 +10,9 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
+use super::checked::{checked_text, word};
 use super::text::quoted;
-use super::{Problem, Result, serde_as_text};
-
-/// Declares text that can only be made by `check`, which gives its plain form.
-macro_rules! checked_text {
-    ($(#[$doc:meta])* $name:ident, $check:expr) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-        pub struct $name(String);
-
-        serde_as_text!($name);
-
-        impl FromStr for $name {
-            type Err = Problem;
-
-            fn from_str(text: &str) -> Result<Self> {
-                $check(text.trim()).map(Self)
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(&self.0)
-            }
-        }
-
-        impl std::ops::Deref for $name {
-            type Target = str;
-
-            fn deref(&self) -> &str {
-                &self.0
-            }
-        }
-    };
-}
-pub(super) use checked_text;
-
-/// Letters, digits, `_` and the `others`, which may not come first.
-pub(super) fn word(text: &str, others: &str, what: &str) -> Result<String> {
-    const LONGEST: usize = 200;
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    if text.starts_with(is_plain) && text.len() <= LONGEST && text.chars().all(|c| is_plain(c) || others.contains(c)) {
-        return Ok(text.into());
-    }
-    let rule = format!("start with a letter or digit, and use at most {LONGEST} letters, digits and _{others}");
-    Err(Problem::invalid(format!("{} is not {what}; {rule}", quoted(text))))
-}
+use super::{Problem, Result};
 
 checked_text!(
     /// An IP address or a DNS name.

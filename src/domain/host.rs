@@ -10,7 +10,7 @@ use super::attempt::{Attempt, Marker};
 use super::callback::CallbackId;
 use super::job::Backend;
 use super::plan::Named;
-use super::text::{brief, elapsed};
+use super::time::{brief, elapsed};
 use super::variables::{self, Variables};
 
 const LOCAL_INVENTORY: &str = "local";

@@ -5,6 +5,7 @@ pub mod address;
 pub mod attempt;
 pub mod audit;
 pub mod callback;
+pub mod checked;
 mod claims;
 pub mod connection;
 pub mod health;
@@ -18,6 +19,7 @@ pub mod plan;
 pub mod problem;
 pub mod puppet;
 pub mod text;
+pub mod time;
 pub mod variables;
 pub mod warning;
 

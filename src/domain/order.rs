@@ -1,15 +1,14 @@
 //! An operator's order to provision a machine that they vouch for.
 
 use std::collections::BTreeMap;
-use std::fmt;
-use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
 use super::callback::host_name;
-use super::connection::{Address, Connection, Logins, checked_text, word};
+use super::checked::{checked_text, word};
+use super::connection::{Address, Connection, Logins};
 use super::text::quoted;
-use super::{Problem, Result, serde_as_text, variables};
+use super::{Problem, Result, variables};
 
 pub const KEYS_GONE: &str = "its keys are gone: they were only in the memory of the command that brought them; \
                              run `hostgate provision` again";

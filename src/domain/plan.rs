@@ -125,11 +125,13 @@ impl Recipe {
 
 impl fmt::Display for Recipe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.inventory {
-            Some(inventory) => write!(f, "add to {inventory} → {} → remove", self.action),
-            None => self.action.fmt(f),
-        }
+        f.write_str(&steps(self.inventory.as_ref(), &self.action))
     }
+}
+
+/// What a recipe does, in order. With no inventory there is no temporary host.
+pub fn steps(inventory: Option<impl fmt::Display>, action: impl fmt::Display) -> String {
+    inventory.map_or_else(|| action.to_string(), |inventory| format!("add to {inventory} → {action} → remove"))
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

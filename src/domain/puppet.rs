@@ -1,17 +1,16 @@
 //! Puppet's names, and the settings with which a `puppet` type enrols a machine's agent.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::num::NonZeroU16;
-use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::connection::{Address, checked_text, word};
+use super::checked::{checked_text, word};
+use super::connection::Address;
 use super::text::{nearest, quoted};
 use super::variables::{self, Variables};
-use super::{Problem, Result, serde_as_text};
+use super::{Problem, Result};
 
 pub const CHALLENGE_PASSWORD: &str = "1.2.840.113549.1.9.7";
 const PUPPET_ARC: &str = "1.3.6.1.4.1.34380.1.";

@@ -2,9 +2,6 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::time::Duration;
-
-use jiff::Timestamp;
 
 /// Control characters, and the invisible ones that reorder or split what a reader sees.
 pub fn is_unprintable(c: char) -> bool {
@@ -56,37 +53,6 @@ pub fn joined<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -
 /// "1 host", "2 hosts".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
-/// A duration in its largest unit: `12s`, `3m`, `5h`, `2d`.
-pub fn brief(duration: Duration) -> String {
-    match duration.as_secs() {
-        seconds @ 0..60 => format!("{seconds}s"),
-        seconds @ 60..3600 => format!("{}m", seconds / 60),
-        seconds @ 3600..172_800 => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / 86_400),
-    }
-}
-
-/// Time since `then`; zero if the clocks disagree about the order.
-pub fn elapsed(then: Timestamp, now: Timestamp) -> Duration {
-    Duration::try_from(now.duration_since(then)).unwrap_or_default()
-}
-
-pub fn age(then: Timestamp, now: Timestamp) -> String {
-    brief(elapsed(then, now))
-}
-
-pub fn until_next_second(now: Timestamp) -> Duration {
-    Duration::from_secs(1).saturating_sub(Duration::from_nanos(now.subsec_nanosecond().unsigned_abs().into()))
-}
-
-pub fn later(time: Timestamp, by: Duration) -> Timestamp {
-    time.checked_add(by).unwrap_or(Timestamp::MAX)
-}
-
-pub fn earlier(time: Timestamp, by: Duration) -> Timestamp {
-    time.checked_sub(by).unwrap_or(Timestamp::MIN)
 }
 
 #[cfg(test)]

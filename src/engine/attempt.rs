@@ -8,7 +8,7 @@ use super::conclusion::{Ending, conclude};
 use super::{Engine, backoff};
 use crate::domain::attempt::{Attempt, Marker, Step};
 use crate::domain::job::{Job, JobId, JobStatus, Verdict, judge};
-use crate::domain::text::brief;
+use crate::domain::time::brief;
 use crate::domain::{Problem, Result};
 
 const LONGEST_RETRY: Duration = Duration::from_secs(15);

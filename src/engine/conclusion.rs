@@ -12,7 +12,8 @@ use crate::domain::callback::{Callback, Cleanup, State};
 use crate::domain::host::RemovalDuty;
 use crate::domain::job::{JobId, Verdict};
 use crate::domain::order::KEYS_GONE;
-use crate::domain::text::{brief, counted, later};
+use crate::domain::text::counted;
+use crate::domain::time::{brief, later};
 use crate::store::Db;
 
 const UNKNOWN: &str = "unknown outcome: the launch got no answer, and no job with its marker has shown up; \

@@ -11,7 +11,7 @@ use crate::backends::{Gate, GateState};
 use crate::domain::attempt::Cause;
 use crate::domain::audit::ENGINE;
 use crate::domain::callback::{Callback, CallbackId, Decision, State};
-use crate::domain::text::{brief, elapsed};
+use crate::domain::time::{brief, elapsed};
 use crate::domain::{Problem, Result};
 use crate::store::Db;
 

@@ -14,7 +14,7 @@ use super::{Engine, HomeLock};
 use crate::backends::{Gate, GateState, Voucher, Waiting};
 use crate::domain::audit::Deed;
 use crate::domain::callback::{Callback, Evidence, Source, State, host_name};
-use crate::domain::text::brief;
+use crate::domain::time::brief;
 use crate::domain::warning::{self, Warning, WarningCode};
 use crate::domain::{Problem, Result};
 use crate::store::Db;

@@ -13,7 +13,7 @@ use crate::domain::Result;
 use crate::domain::attempt::Step;
 use crate::domain::audit::{Deed, ENGINE, NoticeKind};
 use crate::domain::callback::{Callback, Source, State};
-use crate::domain::text::{brief, earlier, elapsed, later};
+use crate::domain::time::{brief, earlier, elapsed, later};
 use crate::store::Db;
 
 const LOOK_AGAIN_EVERY: Duration = Duration::from_secs(20);

@@ -7,14 +7,13 @@ use jiff::Timestamp;
 use super::Engine;
 use super::conclusion::{Ending, record_job};
 use super::setup::Setup;
-use crate::backends::{Added, IfLocked, LaunchFailure, Removal};
+use crate::backends::{Added, IfLocked, LaunchFailure, Launched, Removal};
 use crate::domain::attempt::{Attempt, Cause, Marker, Step};
 use crate::domain::audit::{Deed, ENGINE};
 use crate::domain::callback::Callback;
 use crate::domain::host::InventoryRef;
-use crate::domain::job::{Job, JobId, Verdict};
-use crate::domain::plan::Plan;
-use crate::domain::text::later;
+use crate::domain::job::{JobId, Verdict};
+use crate::domain::time::later;
 use crate::domain::{Problem, Result};
 use crate::store::Db;
 
@@ -59,19 +58,6 @@ fn commit_to_launch(db: &Db, marker: &Marker, host_id: Option<String>) -> Result
         Ok(())
     };
     db.save_attempt(&attempt).map(|()| verdict)
-}
-
-/// What the lost reply would have listed as ignored, as far as the job itself shows it.
-fn misaim(job: &Job, plan: &Plan) -> Option<String> {
-    let inventories = job.inventory.as_ref().zip(plan.recipe.inventory.as_ref());
-    let field = if job.limit != plan.host_name && job.limit.split(',').next() != Some(&plan.host_name) {
-        "limit"
-    } else if inventories.is_some_and(|(used, ours)| *used != ours.name) {
-        "inventory"
-    } else {
-        return None;
-    };
-    Some(format!("the controller ignored our {field} at launch; check the template's \"Prompt on launch\" boxes"))
 }
 
 impl Engine {
@@ -126,7 +112,7 @@ impl Engine {
             Ok(launched) => {
                 self.release_backend(plan.backend());
                 // If this is not saved, the attempt is still at `Launching`, and the job is found by its marker.
-                let _ = self.adopt(attempt, launched.job, launched.fault).await;
+                let _ = self.adopt(attempt, launched).await;
             }
             Err(LaunchFailure::NotLaunched(problem)) => return Err(problem.into()),
             Err(LaunchFailure::Unknown(problem)) => {
@@ -196,7 +182,7 @@ impl Engine {
         Ok(host_id)
     }
 
-    async fn adopt(&self, attempt: &Attempt, job: Job, fault: Option<String>) -> Result<()> {
+    async fn adopt(&self, attempt: &Attempt, Launched { job, fault }: Launched) -> Result<()> {
         let (marker, id) = (attempt.marker.clone(), job.id);
         self.persist(move |db| record_job(db, &marker, id, fault)).await?;
         self.update_board(|board| {
@@ -210,14 +196,14 @@ impl Engine {
     /// Looks once for the job of a launch that may have been sent, and follows it if there is one.
     async fn look_for_job(&self, attempt: &Attempt) -> Result<Option<JobId>> {
         let (setup, since) = (self.setup(), attempt.launched_at.unwrap_or(attempt.not_before));
-        let job = match setup.runner(attempt.plan.backend())?.find(&attempt.plan, &attempt.marker, since).await {
-            Ok(Some(job)) => job,
+        let found = match setup.runner(attempt.plan.backend())?.find(&attempt.plan, &attempt.marker, since).await {
+            Ok(Some(found)) => found,
             Err(problem) if problem.is_passing() => return Err(problem),
             // A controller that refuses the search will never show the job.
             Ok(None) | Err(_) => return Ok(None),
         };
-        let (id, fault) = (job.id, misaim(&job, &attempt.plan));
-        self.adopt(attempt, job, fault).await.map(|()| Some(id))
+        let id = found.job.id;
+        self.adopt(attempt, found).await.map(|()| Some(id))
     }
 
     pub(super) async fn find_launch(&self, attempt: &Attempt) -> Result<()> {

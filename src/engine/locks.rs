@@ -3,8 +3,9 @@
 use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
-use crate::config::{Home, file};
+use crate::config::Home;
 use crate::domain::{Problem, Result};
+use crate::files;
 use crate::secrets::hashing::random_hex;
 
 fn open(path: &Path) -> Result<File> {
@@ -48,7 +49,7 @@ impl HomeLock {
 
     /// Tells other processes where to attach.
     pub fn announce(&self, address: &str) -> Result<()> {
-        file::replace(&self.address_file, address.as_bytes())
+        files::replace(&self.address_file, address.as_bytes())
     }
 
     pub fn announced(home: &Home) -> Option<String> {

@@ -111,7 +111,7 @@ impl Engine {
                 .and_then(|mut file| work(&mut file, &output))
                 .map_err(|e| Problem::io("read", &output.path, e))
         };
-        tokio::task::spawn_blocking(read).await.map_err(|error| Problem::unavailable(error.to_string()))?
+        crate::files::blocking(read).await
     }
 
     pub(super) async fn read_log(&self, ReadLog { job, place }: ReadLog) -> Result<LogChunk> {

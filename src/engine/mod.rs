@@ -46,7 +46,7 @@ use tokio_util::task::TaskTracker;
 use crate::config::{Config, Home};
 use crate::domain::callback::{CallbackId, Source};
 use crate::domain::job::Backend;
-use crate::domain::text::until_next_second;
+use crate::domain::time::until_next_second;
 use crate::domain::{Problem, Result};
 use crate::secrets::Keys;
 use crate::store::{Db, Store};

@@ -12,7 +12,7 @@ use super::setup::Setup;
 use crate::backends::{IfLocked, Removal, Selection};
 use crate::domain::audit::Deed;
 use crate::domain::host::{HostRecord, InventoryRef, staleness};
-use crate::domain::text::elapsed;
+use crate::domain::time::elapsed;
 use crate::domain::{ProblemKind, Result};
 use crate::protocol::{Listing, Purge, PurgeAction, PurgeRow, Survey};
 use crate::store::Db;

@@ -19,7 +19,8 @@ use crate::domain::audit::{Deed, ENGINE, NoticeKind};
 use crate::domain::callback::{Cleanup, State};
 use crate::domain::host::{HostRecord, InventoryRef, RemovalDuty};
 use crate::domain::job::Backend;
-use crate::domain::text::{elapsed, later, quoted};
+use crate::domain::text::quoted;
+use crate::domain::time::{elapsed, later};
 use crate::store::Db;
 
 const TICK: Duration = Duration::from_secs(1);

@@ -14,12 +14,13 @@ use crate::backends::local::Local;
 use crate::backends::puppet::Puppet;
 use crate::backends::salt::Salt;
 use crate::backends::{Gate, Inventory, Runner};
-use crate::config::{Config, Home, file};
+use crate::config::{Config, Home};
 use crate::domain::audit::{Deed, ENGINE};
 use crate::domain::callback::Source;
 use crate::domain::job::Backend;
 use crate::domain::plan::Plan;
 use crate::domain::{Problem, Result};
+use crate::files;
 
 pub struct Setup {
     pub config: Config,
@@ -143,7 +144,7 @@ impl Engine {
         // One reload at a time, or an older text could overtake a newer.
         let current = self.setup.upgradable_read();
         let (path, old) = (self.home.config_file(), current.clone());
-        let loaded = file::read(&path).and_then(|text| Config::parse(&text, &path));
+        let loaded = files::read(&path).and_then(|text| Config::parse(&text, &path));
         self.report("config", loaded.as_ref().err().map(|problem| format!("the old config stays in force: {problem}")));
         let config = loaded?;
         if config == old.config {

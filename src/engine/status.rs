@@ -11,7 +11,7 @@ use crate::domain::Result;
 use crate::domain::access::Actor;
 use crate::domain::callback::State;
 use crate::domain::job::Backend;
-use crate::domain::text::earlier;
+use crate::domain::time::earlier;
 use crate::protocol::{Activity, Counts, Endpoint, Feed, Revisions, Status};
 
 /// A client hears from us at least this often, so it can tell a quiet engine from a dead one.

@@ -10,20 +10,13 @@ use super::{Engine, backoff, doze};
 use crate::domain::Result;
 use crate::domain::job::{Backend, Job};
 
+/// Between polls while nothing of ours runs.
+const IDLE: Duration = Duration::from_secs(4);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(20);
 const EXPLAINED_PER_POLL: usize = 3;
 const GLIMPSED_JOBS: usize = 3;
 const SAVED_JOBS: usize = 50;
 const SAVED_KEY: &str = "recent_jobs";
-
-/// How often a backend is polled: when nothing of ours runs on it, when something does, and at the most.
-fn pace(backend: Backend) -> (Duration, Duration, Duration) {
-    match backend {
-        Backend::Awx => (Duration::from_secs(4), Duration::from_secs(1), Duration::from_millis(500)),
-        Backend::Local => (Duration::from_secs(4), Duration::from_millis(300), Duration::from_millis(10)),
-        Backend::Salt => (Duration::from_secs(4), Duration::from_secs(2), Duration::from_millis(100)),
-    }
-}
 
 impl Engine {
     pub(super) fn update_board(&self, change: impl FnOnce(&mut Board)) {
@@ -36,16 +29,15 @@ impl Engine {
     }
 
     pub(super) async fn watch_jobs(self: Arc<Self>, backend: Backend) {
-        let ((idle, busy, shortest), mut failures, mut saved_at) = (pace(backend), 0, 0);
+        let (mut failures, mut saved_at) = (0, 0);
         loop {
             let (started, setup) = (Instant::now(), self.setup());
-            let mut period = idle;
-            if setup.runner(backend).is_ok() {
-                let polled = self.poll(&setup, backend).await;
-                match polled {
+            let (mut period, pace) = (IDLE, setup.runner(backend).ok().map(|runner| runner.pace()));
+            if let Some(pace) = pace {
+                match self.poll(&setup, backend).await {
                     Ok(following) => {
                         failures = 0;
-                        period = if following || self.board.lock().any_cancelling() { busy } else { idle };
+                        period = if following || self.board.lock().any_cancelling() { pace.busy } else { IDLE };
                     }
                     Err(_) => {
                         (period, failures) = (started.elapsed() + backoff(failures, LONGEST_BACKOFF), failures + 1)
@@ -56,7 +48,7 @@ impl Engine {
                     self.save_jobs(&setup, backend, &mut saved_at).await;
                 }
             }
-            tokio::time::sleep(shortest).await;
+            tokio::time::sleep(pace.map_or(Duration::ZERO, |pace| pace.shortest)).await;
             doze(self.wake.watcher(backend), period.saturating_sub(started.elapsed())).await;
         }
     }

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::claims;
 use super::exchange::{Exchange, Refused};
 use crate::domain::callback::{Callback, CallbackId, Source, State};
-use crate::domain::text::elapsed;
+use crate::domain::time::elapsed;
 use crate::engine::Bearer;
 
 /// The collection warns unless it is talking to AWX.

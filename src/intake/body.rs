@@ -188,6 +188,7 @@ pub async fn parse(bytes: Bytes, content_type: &str) -> Result<Fields> {
         let malformed = |_| Problem::invalid("the multipart body is malformed; send JSON instead");
         return multipart(bytes, boundary).await.map_err(malformed);
     }
+    // A strict parser of media types would drop the charset of a header with a stray space.
     let label = content_type.to_lowercase();
     let charset = label
         .split_once("charset=")

@@ -16,6 +16,7 @@ const KEY_FIELDS: [&str; 4] = ["pub_key_ed25519", "pub_key_ecdsa", "pub_key_rsa"
 const LONGEST_KEY: usize = 4096;
 
 /// The type and the key alone: the comment, or a second line, must not reach a known_hosts file.
+/// It is laxer than an operator's `HostKey`, since a key that SSH cannot use is no reason to turn a machine away.
 fn host_key(field: &str, text: &str) -> Result<String> {
     let mut words = text.split_whitespace();
     let (kind, key) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());

@@ -1,7 +1,7 @@
 //! Building HTTP clients that trust the right certificates, and wording their failures.
 
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,6 +9,7 @@ use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, Server
 use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{DigitallySignedStruct, SignatureScheme};
+use tokio::sync::OnceCell;
 
 use crate::config::values::{BaseUrl, Fingerprint};
 use crate::domain::{Problem, Result};
@@ -50,6 +51,26 @@ pub fn builder(url: &BaseUrl, trust: &Trust) -> Result<reqwest::ClientBuilder> {
         (None, None) => common_builder(),
     };
     Ok(if url.is_loopback() { builder.no_proxy() } else { builder })
+}
+
+/// A backend's client, which is built when first needed.
+pub struct Lazy {
+    url: BaseUrl,
+    trust: Trust,
+    built: OnceCell<reqwest::Client>,
+}
+
+impl Lazy {
+    pub fn new(url: &BaseUrl, config_dir: &Path, ca_file: Option<&Path>, fingerprint: Option<Fingerprint>) -> Self {
+        let trust = Trust { ca_file: ca_file.map(|path| config_dir.join(path)), fingerprint };
+        Self { url: url.clone(), trust, built: OnceCell::new() }
+    }
+
+    /// A missing CA file holds work back, as an outage does; it does not fail it.
+    pub async fn get(&self) -> Result<&reqwest::Client> {
+        let build = async || builder(&self.url, &self.trust).and_then(finish);
+        self.built.get_or_try_init(build).await.map_err(|problem| Problem::unavailable(problem.message))
+    }
 }
 
 /// A client that shows a certificate of its own, to a server that `roots` alone may vouch for. All three are PEM.
@@ -168,5 +189,20 @@ impl ServerCertVerifier for Pinned {
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.provider.signature_verification_algorithms.supported_schemes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_missing_ca_file_holds_work_back_until_it_is_there() {
+        let folder = tempfile::tempdir().unwrap();
+        let client = Lazy::new(&"https://127.0.0.1".parse().unwrap(), folder.path(), Some(Path::new("ca.pem")), None);
+        assert!(client.get().await.is_err_and(|problem| problem.is_passing() && problem.message.contains("ca.pem")));
+        let root = rcgen::generate_simple_self_signed(["ca".to_owned()]).unwrap().cert.pem();
+        std::fs::write(folder.path().join("ca.pem"), root).unwrap();
+        assert!(client.get().await.is_ok());
     }
 }

@@ -71,7 +71,7 @@ impl Bound {
         names.extend(
             public_url.and_then(|url| url.url().host_str()).map(|host| host.trim_matches(['[', ']']).to_owned()),
         );
-        let kept_at = state_dir.join(format!("{table}-tls.pem"));
+        let kept_at = Identity::kept_at(state_dir, table);
         let identity = certificate.map(|source| Identity::load(&source, &kept_at, names)).transpose()?;
 
         let listen = || -> std::io::Result<_> {

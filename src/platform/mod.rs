@@ -1,5 +1,7 @@
 //! Everything that differs between operating systems.
 
+use std::path::{Path, PathBuf};
+
 #[cfg(unix)]
 mod unix;
 #[cfg(unix)]
@@ -9,6 +11,11 @@ pub use unix::*;
 mod windows;
 #[cfg(windows)]
 pub use windows::*;
+
+/// A name with a folder in it starts at `directory`, and any other is looked for in `PATH`.
+pub fn find_program(name: &Path, directory: &Path) -> Option<PathBuf> {
+    which::which_in(name, std::env::var_os("PATH"), directory).ok()
+}
 
 /// The login name of whoever runs this process, as the audit trail records it.
 pub fn user_name() -> String {

@@ -48,14 +48,6 @@ pub fn is_readable_by_anyone(metadata: &std::fs::Metadata) -> bool {
     metadata.permissions().mode() & 0o004 != 0
 }
 
-pub fn find_program(name: &Path, directory: &Path) -> Option<PathBuf> {
-    let runs = |path: &PathBuf| path.metadata().is_ok_and(|m| m.is_file() && m.permissions().mode() & 0o111 != 0);
-    if name.components().count() > 1 {
-        return Some(directory.join(name)).filter(runs);
-    }
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(runs)
-}
-
 #[cfg(target_os = "macos")]
 pub fn keyring_store() -> keyring_core::Result<Arc<keyring_core::CredentialStore>> {
     Ok(apple_native_keyring_store::keychain::Store::new()?)

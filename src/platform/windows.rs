@@ -1,7 +1,7 @@
 //! Windows.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -32,14 +32,6 @@ pub fn connection_allowance(wanted: usize) -> usize {
 
 pub fn is_readable_by_anyone(_metadata: &std::fs::Metadata) -> bool {
     false
-}
-
-pub fn find_program(name: &Path, directory: &Path) -> Option<PathBuf> {
-    let runnable = |path: PathBuf| [path.with_extension("exe"), path].into_iter().find(|path| path.is_file());
-    if name.components().count() > 1 {
-        return runnable(directory.join(name));
-    }
-    std::env::split_paths(&std::env::var_os("PATH")?).find_map(|folder| runnable(folder.join(name)))
 }
 
 pub fn keyring_store() -> keyring_core::Result<Arc<keyring_core::CredentialStore>> {

@@ -3,6 +3,7 @@
 pub mod filter;
 mod requests;
 mod rows;
+mod searchable;
 mod status;
 
 pub use requests::*;

@@ -14,7 +14,8 @@ use crate::domain::health::{Finding, Level};
 use crate::domain::host::InventorySummary;
 use crate::domain::job::{Backend, Job, JobId, JobInputs};
 use crate::domain::mac::Mac;
-use crate::domain::text::{age, clipped, counted, joined};
+use crate::domain::text::{clipped, counted, joined};
+use crate::domain::time::age;
 use crate::domain::variables::{self, Variables};
 use crate::domain::warning::Warning;
 
@@ -55,6 +56,12 @@ pub struct CallbackRow {
 }
 
 impl CallbackRow {
+    /// Where it stands and why, as a command reports it.
+    pub fn sentence(&self) -> String {
+        let reason = self.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        format!("{} {} {}{reason}", self.id, self.host_name, self.state)
+    }
+
     /// What most needs saying about it, in a few words.
     pub fn note(&self) -> String {
         match &self.reason {
@@ -239,6 +246,12 @@ pub struct InventoryRow {
     pub summary: InventorySummary,
     /// Whether temporary hosts go here.
     pub provisioning: bool,
+}
+
+impl InventoryRow {
+    pub fn purpose(&self) -> &'static str {
+        if self.provisioning { "provisioning" } else { "" }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -63,9 +63,8 @@ pub async fn set(name: &str, secret: Secret) -> Result<()> {
     stored.ok_or_else(|| unusable("it has no default collection"))
 }
 
-/// Returns whether there was anything to delete.
-pub async fn delete(name: &str) -> Result<bool> {
-    Ok(with_entry(name, |entry| entry.delete_credential()).await?.is_some())
+pub async fn delete(name: &str) -> Result<()> {
+    with_entry(name, |entry| entry.delete_credential()).await.map(drop)
 }
 
 /// Writes, reads and deletes an item. A read alone proves nothing: a missing keyring reads as "not saved yet".

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::command;
 use super::route::{Hop, Route};
-use crate::domain::text::{brief, clipped};
+use crate::domain::text::clipped;
+use crate::domain::time::brief;
 use crate::domain::{Problem, Result};
 use crate::platform::ProcessGroup;
 

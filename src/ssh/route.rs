@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Agent, locate};
-use crate::config::file;
 use crate::domain::connection::Address;
 use crate::domain::plan::Plan;
 use crate::domain::{Problem, Result};
+use crate::files;
 use crate::secrets::{Keys, Secret};
 
 const DEFAULT_PORT: u16 = 22;
@@ -31,7 +31,7 @@ pub fn known_hosts_options(file: &Path, alias: &str, pinned: &[String]) -> Resul
         // Not an empty file: another job may be recording the key just now.
         std::fs::create_dir_all(folder).map_err(|error| Problem::io("write in", folder, error))?;
     } else {
-        file::replace(file, pinned.iter().map(|key| format!("{alias} {key}\n")).collect::<String>().as_bytes())?;
+        files::replace(file, pinned.iter().map(|key| format!("{alias} {key}\n")).collect::<String>().as_bytes())?;
     }
     Ok(vec![
         format!("UserKnownHostsFile={}", quoted_path(file)),
@@ -139,7 +139,7 @@ impl Route {
                 bastion.address
             );
         }
-        file::replace(&route.config_file(), config.as_bytes())?;
+        files::replace(&route.config_file(), config.as_bytes())?;
         Ok(route)
     }
 

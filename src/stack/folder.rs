@@ -6,8 +6,8 @@ use std::path::{Component, Path, PathBuf};
 use super::document::Checked;
 use super::format::Stack;
 use super::render::{SIGNATURE, render};
-use crate::config::file;
 use crate::domain::{Problem, Result};
+use crate::files;
 use crate::platform;
 
 pub const ROOT_MODULE: &str = "main.tf.json";
@@ -31,7 +31,7 @@ pub fn holds_variables(folder: &Path) -> bool {
 impl Folder {
     pub fn claim(path: &Path) -> Result<Self> {
         let shown = path.display();
-        let is_ours = match file::read_if_present(&path.join(ROOT_MODULE))? {
+        let is_ours = match files::read_if_present(&path.join(ROOT_MODULE))? {
             Some(text) if !text.contains(SIGNATURE) => {
                 return Err(Problem::invalid(format!(
                     "{shown} holds a {ROOT_MODULE} that hostgate did not write; choose another folder with --dir"
@@ -59,9 +59,9 @@ impl Folder {
     /// Returns whether the root module changed.
     pub fn write(&self, stack: &Stack) -> Result<bool> {
         let (path, text) = (self.path.join(ROOT_MODULE), format!("{:#}\n", render(stack)));
-        let is_new = file::read_if_present(&path)?.as_ref() != Some(&text);
+        let is_new = files::read_if_present(&path)?.as_ref() != Some(&text);
         if is_new {
-            file::replace(&path, text.as_bytes())?;
+            files::replace(&path, text.as_bytes())?;
         }
         Ok(is_new)
     }

@@ -12,12 +12,12 @@ use super::document::{Checked, Node, Place};
 use super::folder::Folder;
 use super::format::secret_reference;
 use super::term::{Scope, Term, Terms};
-use crate::config::file;
 use crate::config::values::parse_duration;
 use crate::domain::connection::{Address, HostKey, Protocol, User};
 use crate::domain::order::{Group, HostName, VariableName};
 use crate::domain::variables::shown;
 use crate::domain::{Problem, Result};
+use crate::files;
 use crate::secrets::SecretRef;
 use crate::secrets::hashing::sha256;
 
@@ -191,15 +191,13 @@ pub struct Ledger {
 impl Ledger {
     pub fn open(folder: &Folder, output_before: &Value) -> Result<Self> {
         let path = folder.path.join(LEDGER);
-        let done = match file::read_if_present(&path)? {
-            Some(text) => serde_json::from_str(&text).map_err(|error| Problem::io("read", &path, error))?,
-            None => machines(output_before).iter().flatten().map(Machine::identity).collect(),
-        };
+        let in_state = || machines(output_before).iter().flatten().map(Machine::identity).collect();
+        let done = files::read_json(&path)?.unwrap_or_else(in_state);
         Ok(Self { path, done })
     }
 
     pub fn save(&self) -> Result<()> {
-        file::replace(&self.path, json!(self.done).to_string().as_bytes())
+        files::write_json(&self.path, &self.done)
     }
 
     pub fn new_among(&self, output: &Value) -> Vec<Result<Machine>> {
@@ -221,9 +219,6 @@ impl Ledger {
 
     /// Once nothing is owed.
     pub fn close(self) -> Result<()> {
-        match std::fs::remove_file(&self.path) {
-            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(Problem::io("remove", &self.path, error)),
-            _ => Ok(()),
-        }
+        files::remove_if_present(&self.path).map(drop)
     }
 }

@@ -8,7 +8,7 @@ use jiff::{SignedDuration, Timestamp};
 use reqwest::{Method, StatusCode, header};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::Mutex;
 use url::Url;
 
 use super::wire::{self, Page};
@@ -16,7 +16,7 @@ use crate::backends::LaunchFailure;
 use crate::config::sections;
 use crate::domain::text::{clipped, printable};
 use crate::domain::{Problem, Result};
-use crate::net::client::{self, Trust};
+use crate::net::client;
 use crate::secrets::{ExposeSecret, Secret};
 
 /// The most that AWX gives; it caps larger sizes silently.
@@ -109,7 +109,7 @@ pub struct Http {
     config_dir: PathBuf,
     /// Remembers the API's path between runs, which saves each command a request.
     memo: Option<PathBuf>,
-    client: OnceCell<reqwest::Client>,
+    client: client::Lazy,
     api: Mutex<Option<String>>,
     credential: Mutex<Option<Credential>>,
     credential_is_given: bool,
@@ -122,25 +122,16 @@ impl Http {
         let remembered = memo.as_ref().and_then(|memo| std::fs::read_to_string(memo).ok());
         let api = remembered.and_then(|text| Some(text.strip_prefix(&format!("{} ", settings.url))?.to_owned()));
         let (api, credential_is_given, credential) = (api.into(), given.is_some(), given.into());
+        let client =
+            client::Lazy::new(&settings.url, &config_dir, settings.ca_file.as_deref(), settings.fingerprint.clone());
         let skew = Default::default();
-        Self { settings, config_dir, memo, client: OnceCell::new(), api, credential, credential_is_given, skew }
+        Self { settings, config_dir, memo, client, api, credential, credential_is_given, skew }
     }
 
     /// The time by the controller's clock, which is the one that its rows are stamped with.
     pub fn now(&self) -> Timestamp {
         let now = Timestamp::now();
         now.checked_add(*self.skew.lock()).unwrap_or(now)
-    }
-
-    async fn client(&self) -> Result<&reqwest::Client> {
-        let build = async || {
-            let ca_file = self.settings.ca_file.as_ref().map(|path| self.config_dir.join(path));
-            let trust = Trust { ca_file, fingerprint: self.settings.fingerprint.clone() };
-            let builder = client::builder(&self.settings.url, &trust);
-            // A missing CA file holds work back, as an outage does; it does not fail it.
-            builder.and_then(client::finish).map_err(|problem| Problem::unavailable(problem.message))
-        };
-        self.client.get_or_try_init(build).await
     }
 
     async fn credential(&self, read_again: bool) -> Result<Credential> {
@@ -178,7 +169,7 @@ impl Http {
         credential: Option<&Credential>,
     ) -> Result<Answer, Unanswered> {
         let described = format!("{method} {}{}", url.authority(), url.path());
-        let mut request = self.client().await?.request(method.clone(), url).timeout(self.settings.timeout);
+        let mut request = self.client.get().await?.request(method.clone(), url).timeout(self.settings.timeout);
         // Some refusals can be told apart only by their text.
         request = request.header(header::ACCEPT, "application/json").header(header::ACCEPT_LANGUAGE, "en");
         request = match credential {
@@ -224,7 +215,7 @@ impl Http {
         })?;
         if let Some(memo) = &self.memo {
             // Without the memo the next run only asks again.
-            let _ = crate::config::file::replace(memo, format!("{} {api}", self.settings.url).as_bytes());
+            let _ = crate::files::replace(memo, format!("{} {api}", self.settings.url).as_bytes());
         }
         Ok(self.api.lock().await.insert(api.to_owned()).clone())
     }

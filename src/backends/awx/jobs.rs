@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use super::Awx;
 use super::wire::{Event, HostSummaryRow, JobRow, Node, WORKFLOW_JOB};
 use crate::domain::job::{HostSummary, Job, JobStatus, Outcome, TaskFailure};
-use crate::domain::text::{elapsed, joined};
+use crate::domain::text::joined;
+use crate::domain::time::elapsed;
 use crate::domain::{Problem, Result, output};
 
 /// AWX can leave a job's events unfinished for good. After this long, what is there is all there will be.

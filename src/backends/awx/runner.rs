@@ -1,5 +1,7 @@
 //! Launching, following and steering jobs on the controller.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use reqwest::StatusCode;
 use serde_json::json;
@@ -10,12 +12,13 @@ use super::http::PAGE_SIZE;
 use super::jobs::route;
 use super::names::Kind;
 use super::wire::{ACTIVE_STATUSES, JobRow};
-use crate::backends::{Cancellation, CheckedLaunch, LaunchFailure, Launched, Output, Runner};
+use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launched, Output, Runner};
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
 use crate::domain::job::{Job, JobInputs, JobStatus, Outcome, TaskFailure};
 use crate::domain::plan::{Plan, Recipe};
-use crate::domain::text::{earlier, joined};
+use crate::domain::text::joined;
+use crate::domain::time::earlier;
 use crate::domain::{Problem, Result, variables};
 
 /// A screenful. Each job row takes the controller tens of milliseconds to make.
@@ -23,10 +26,31 @@ const RECENT_JOBS: usize = crate::backends::FEWEST_RECENT_JOBS;
 /// The project syncs that AWX runs inside other jobs, which its own UI hides too.
 const NO_SYNCS: (&str, &str) = ("not__launch_type", "sync");
 /// How far the controller's clock may be from ours.
-const CLOCK_SLACK: std::time::Duration = std::time::Duration::from_secs(24 * 3600);
+const CLOCK_SLACK: Duration = Duration::from_secs(24 * 3600);
+
+fn ignored(fields: &str) -> String {
+    format!("the controller ignored our {fields} at launch; check the template's \"Prompt on launch\" boxes")
+}
+
+/// What the lost reply would have listed as ignored, as far as the job itself shows it.
+fn misaim(job: &Job, plan: &Plan) -> Option<String> {
+    let inventories = job.inventory.as_ref().zip(plan.recipe.inventory.as_ref());
+    let field = if job.limit != plan.host_name && job.limit.split(',').next() != Some(&plan.host_name) {
+        "limit"
+    } else if inventories.is_some_and(|(used, ours)| *used != ours.name) {
+        "inventory"
+    } else {
+        return None;
+    };
+    Some(ignored(field))
+}
 
 #[async_trait]
 impl Runner for Awx {
+    fn pace(&self) -> JobPace {
+        JobPace { busy: Duration::from_secs(1), shortest: Duration::from_millis(500) }
+    }
+
     async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding> {
         self.diagnose_recipe(recipe)
             .await
@@ -60,18 +84,13 @@ impl Runner for Awx {
                 return Err(LaunchFailure::NotLaunched(answer.problem()));
             }
             let row: JobRow = answer.success().and_then(|answer| answer.json()).map_err(LaunchFailure::Unknown)?;
-            let fault = (!row.ignored_fields.is_empty()).then(|| {
-                let fields = joined(row.ignored_fields.keys(), ", ");
-                format!(
-                    "the controller ignored our {fields} at launch; check the template's \"Prompt on launch\" boxes"
-                )
-            });
+            let fault = (!row.ignored_fields.is_empty()).then(|| ignored(&joined(row.ignored_fields.keys(), ", ")));
             Ok(Launched { job: row.to_job(), fault })
         });
         Ok(CheckedLaunch { inputs: JobInputs { limit, credentials, variables }, send })
     }
 
-    async fn find(&self, plan: &Plan, marker: &Marker, since: jiff::Timestamp) -> Result<Option<Job>> {
+    async fn find(&self, plan: &Plan, marker: &Marker, since: jiff::Timestamp) -> Result<Option<Launched>> {
         let (kind, name, _) = launchable(&plan.recipe)?;
         // Variables cannot be filtered on, nor can a workflow's limit, so the marker is compared here.
         let bears_marker = |row: &JobRow| {
@@ -81,7 +100,8 @@ impl Runner for Awx {
         // A relaunch copies the marker, and a workflow hands it to the ones inside it.
         let ours = |rows: Vec<JobRow>| {
             let is_copy = |row: &JobRow| matches!(row.launch_type.as_str(), "relaunch" | "workflow");
-            rows.iter().find(|row| !is_copy(row) && bears_marker(row)).map(|row| self.to_job(row))
+            let job = self.to_job(rows.iter().find(|row| !is_copy(row) && bears_marker(row))?);
+            Some(Launched { fault: misaim(&job, plan), job })
         };
         if kind == Kind::Template
             && let Some(job) = ours(self.http.all("jobs/", &[("limit__contains", &plan.host_name)]).await?)

@@ -20,7 +20,6 @@ pub struct Brief {
     pub id: Option<u64>,
     pub name: Option<String>,
     pub username: Option<String>,
-    pub status: Option<String>,
     pub finished: Option<Timestamp>,
     pub count: u64,
     #[serde(rename = "type")]

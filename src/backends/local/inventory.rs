@@ -6,15 +6,16 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Local, entries, read_json, write_json};
+use super::Local;
 use crate::backends::{Added, IfLocked, Inventory, Removal, Selection};
+use crate::domain::Result;
 use crate::domain::attempt::Marker;
 use crate::domain::connection::Address;
 use crate::domain::health::{Finding, Level};
 use crate::domain::host::{self, Host, HostRecord, InventoryRef, InventorySummary};
 use crate::domain::plan::Plan;
 use crate::domain::variables::Variables;
-use crate::domain::{Problem, Result};
+use crate::files::{entries, read_json, remove_if_present, write_json};
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct StoredHost {
@@ -71,12 +72,7 @@ impl HostFiles {
     }
 
     fn delete(&self, name: &str) -> Result<()> {
-        match std::fs::remove_file(self.path(name)) {
-            Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-                Err(Problem::io("remove", &self.path(name), error))
-            }
-            _ => Ok(()),
-        }
+        remove_if_present(&self.path(name)).map(drop)
     }
 }
 

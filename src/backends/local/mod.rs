@@ -17,10 +17,10 @@ pub use own_job::OwnJob;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::files::{self, entries, read_json, write_json};
 use crate::backends::puppet::Puppet;
 use crate::domain::Result;
 use crate::domain::connection::Logins;
+use crate::files;
 use crate::secrets::{ExposeSecret, Keys};
 
 #[derive(Clone)]
@@ -79,6 +79,6 @@ impl Local {
     /// Runs file work off the async threads.
     async fn on_disk<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
         let local = self.clone();
-        files::on_disk(move || work(&local)).await
+        files::blocking(move || work(&local)).await
     }
 }

@@ -5,10 +5,11 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::{Local, write_json};
+use super::Local;
 use crate::domain::plan::Plan;
 use crate::domain::variables::Variables;
 use crate::domain::{Problem, Result};
+use crate::files::write_json;
 use crate::secrets::{ExposeSecret, Keys};
 use crate::ssh::{self, Route};
 

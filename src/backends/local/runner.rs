@@ -1,5 +1,7 @@
 //! Local jobs as the engine sees them.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use jiff::Timestamp;
 
@@ -8,7 +10,7 @@ use super::jobs::{CANCEL, OUTPUT};
 use super::process::{COMMAND_KIND, TAIL_BYTES, locate};
 use crate::backends::ledger::RECENT_JOBS;
 use crate::backends::puppet::Enrolment;
-use crate::backends::{Cancellation, CheckedLaunch, LaunchFailure, Launched, Output, Runner};
+use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launched, Output, Runner};
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
 use crate::domain::job::{Job, JobInputs, Outcome, TaskFailure};
@@ -25,6 +27,10 @@ impl Local {
 
 #[async_trait]
 impl Runner for Local {
+    fn pace(&self) -> JobPace {
+        JobPace { busy: Duration::from_millis(300), shortest: Duration::from_millis(10) }
+    }
+
     async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding> {
         let located = locate(recipe);
         let runs = located.clone().map(|(program, _)| format!("runs {}", program.display()));
@@ -52,14 +58,17 @@ impl Runner for Local {
                 .on_disk(move |local| local.start(plan, marker, given, &keys, enrolment))
                 .await
                 .map_err(LaunchFailure::NotLaunched)?;
-            Ok(Launched { job, fault: None })
+            Ok(job.into())
         });
         Ok(CheckedLaunch { inputs, send })
     }
 
-    async fn find(&self, _: &Plan, marker: &Marker, since: Timestamp) -> Result<Option<Job>> {
+    async fn find(&self, _: &Plan, marker: &Marker, since: Timestamp) -> Result<Option<Launched>> {
         let marker = marker.clone();
-        self.on_disk(move |local| Ok(local.jobs.jobs(local.jobs.ledger.find(&marker, since)?)?.pop())).await
+        self.on_disk(move |local| {
+            Ok(local.jobs.jobs(local.jobs.ledger.find(&marker, since)?)?.pop().map(Launched::from))
+        })
+        .await
     }
 
     /// An older job that still runs belongs to an attempt, and the engine asks for those by number.

@@ -9,10 +9,11 @@ use serde_json::json;
 use tokio::sync::Mutex;
 
 use super::x509::{Certificate, Request};
-use crate::config::{file, puppet};
+use crate::config::puppet;
 use crate::domain::text::{clipped, printable};
 use crate::domain::{Problem, Result};
-use crate::net::client;
+use crate::files;
+use crate::net::{client, tls};
 
 const TRUST_HINT: &str = "puppet.ca_file must be its CA's certificate, and puppet.url must use one of its names";
 pub const STATUS: &str = "certificate_status";
@@ -52,7 +53,7 @@ impl Ca {
     /// The text of one of our two certificate files, and its first certificate.
     fn read_pem(&self, key: &str, path: &Path) -> Result<(String, Certificate)> {
         let path = self.config_dir.join(path);
-        let read = file::read(&path).and_then(|text| {
+        let read = files::read(&path).and_then(|text| {
             let none = || Problem::invalid(format!("{} holds no PEM certificate; check the path", path.display()));
             Certificate::from_pem(&text).ok_or_else(none).map(|certificate| (text, certificate))
         });
@@ -63,9 +64,7 @@ impl Ca {
     pub fn authority_pem(&self) -> Result<String> {
         let (text, _) = self.read_pem("puppet.ca_file", &self.settings.ca_file)?;
         // It is sent to machines, and some bundles hold a key too.
-        let mut blocks = pem::parse_many(text).unwrap_or_default();
-        blocks.retain(|block| block.tag() == "CERTIFICATE");
-        Ok(pem::encode_many_config(&blocks, pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF)))
+        Ok(tls::certificates_in(&text))
     }
 
     pub fn own_certificate(&self) -> Result<(String, Certificate)> {

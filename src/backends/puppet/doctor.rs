@@ -8,7 +8,8 @@ use super::Puppet;
 use super::ca::{STATUS, State};
 use crate::domain::Result;
 use crate::domain::health::{Finding, Level};
-use crate::domain::text::{brief, counted, elapsed};
+use crate::domain::text::counted;
+use crate::domain::time::{brief, elapsed};
 use crate::secrets::ExposeSecret;
 use crate::secrets::hashing::random_hex;
 

@@ -11,11 +11,11 @@ use tokio::process::Command;
 
 use super::ca::State;
 use super::{Puppet, clean_hint};
-use crate::config::file;
 use crate::domain::attempt::Marker;
 use crate::domain::puppet::{Agent, Certname, OsType};
-use crate::domain::text::brief;
+use crate::domain::time::brief;
 use crate::domain::{Problem, Result};
+use crate::files;
 use crate::secrets::{ExposeSecret, Secret, SecretRef};
 
 const LINUX: &str = include_str!("../../../assets/puppet-linux.yml");
@@ -90,8 +90,8 @@ impl Enrolment {
     pub fn write_playbook(&self, private: &Path) -> Result<PathBuf> {
         let path = private.join("puppet.yml");
         let text = if self.os_type == OsType::Windows { WINDOWS } else { LINUX };
-        file::replace(&private.join("puppet-verdict.yml"), VERDICT.as_bytes())?;
-        file::replace(&path, text.as_bytes()).map(|()| path)
+        files::replace(&private.join("puppet-verdict.yml"), VERDICT.as_bytes())?;
+        files::replace(&path, text.as_bytes()).map(|()| path)
     }
 
     fn settings(&self, certname: Option<&Certname>) -> serde_json::Value {

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::domain::puppet::Certname;
-use crate::domain::text::{later, quoted};
+use crate::domain::text::quoted;
+use crate::domain::time::later;
 use crate::domain::{Problem, Result, variables};
 use crate::secrets::hashing::random_bytes;
 use crate::secrets::{ExposeSecret, Secret};

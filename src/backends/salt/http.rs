@@ -5,12 +5,12 @@ use std::time::{Duration, Instant};
 
 use reqwest::StatusCode;
 use serde_json::{Value, json};
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::Mutex;
 
 use crate::config::salt::Salt as Settings;
 use crate::domain::text::{clipped, joined, quoted};
 use crate::domain::{Problem, Result};
-use crate::net::client::{self, Trust};
+use crate::net::client;
 use crate::secrets::hashing::sha256;
 use crate::secrets::{ExposeSecret, Secret};
 
@@ -31,7 +31,7 @@ enum Login {
 pub struct Http {
     pub settings: Settings,
     config_dir: PathBuf,
-    client: OnceCell<reqwest::Client>,
+    client: client::Lazy,
     login: Mutex<Login>,
 }
 
@@ -43,7 +43,9 @@ fn first_paragraph(page: &str) -> String {
 
 impl Http {
     pub fn new(settings: Settings, config_dir: &Path) -> Self {
-        Self { settings, config_dir: config_dir.into(), client: OnceCell::new(), login: Mutex::default() }
+        let client =
+            client::Lazy::new(&settings.url, config_dir, settings.ca_file.as_deref(), settings.fingerprint.clone());
+        Self { settings, config_dir: config_dir.into(), client, login: Mutex::default() }
     }
 
     fn name(&self) -> String {
@@ -52,12 +54,9 @@ impl Http {
 
     /// Gives none for a 401, and otherwise the one result in the reply.
     async fn post(&self, route: &str, token: Option<&Secret>, body: &Value) -> Result<Option<Value>> {
-        let Settings { url, ca_file, fingerprint, timeout, .. } = &self.settings;
-        let ca_file = ca_file.as_ref().map(|path| self.config_dir.join(path));
-        let trust = Trust { ca_file, fingerprint: fingerprint.clone() };
-        let connect = async || client::finish(client::builder(url, &trust)?.timeout(*timeout));
-        let client = self.client.get_or_try_init(connect).await?;
-        let mut request = client.post(format!("{url}/{route}")).header("Accept", "application/json").json(body);
+        let Settings { url, timeout, .. } = &self.settings;
+        let request = self.client.get().await?.post(format!("{url}/{route}")).timeout(*timeout);
+        let mut request = request.header("Accept", "application/json").json(body);
         if let Some(token) = token {
             request = request.header("X-Auth-Token", token.expose_secret());
         }

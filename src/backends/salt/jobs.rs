@@ -10,13 +10,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Salt, report};
-use crate::backends::files::on_disk;
 use crate::backends::ledger::{Entry, LOCK, Ledger, OUTPUT};
-use crate::config::file;
 use crate::domain::attempt::Marker;
 use crate::domain::job::{Backend, HostSummary, Job, JobInputs, JobStatus};
-use crate::domain::text::{brief, printable};
+use crate::domain::text::printable;
+use crate::domain::time::brief;
 use crate::domain::{Problem, Result};
+use crate::files;
+use crate::files::blocking;
 
 /// The master's cache shows a killed job as still running, so the minion itself is asked this often.
 const ASK_MINION_EVERY: Duration = Duration::from_secs(10);
@@ -88,7 +89,7 @@ impl Salt {
         work: impl FnOnce(&Ledger<Record>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let ledger = self.ledger.clone();
-        on_disk(move || work(&ledger)).await
+        blocking(move || work(&ledger)).await
     }
 
     pub(super) async fn require_job(&self, number: u64) -> Result<Record> {
@@ -117,7 +118,7 @@ impl Salt {
     pub(super) async fn open(&self, mut record: Record) -> Result<Record> {
         self.in_ledger(move |ledger| {
             let _lock = ledger.create(&mut record)?;
-            file::replace(&ledger.file(record.job.id.number, OUTPUT), record.heading().as_bytes()).map(|()| record)
+            files::replace(&ledger.file(record.job.id.number, OUTPUT), record.heading().as_bytes()).map(|()| record)
         })
         .await
     }
@@ -133,7 +134,7 @@ impl Salt {
             if let Some(ended) = ledger.read(number)?.filter(|saved| !saved.job.status.is_active()) {
                 return Ok(ended);
             }
-            file::replace(&ledger.file(number, OUTPUT), format!("{}{text}", record.heading()).as_bytes())?;
+            files::replace(&ledger.file(number, OUTPUT), format!("{}{text}", record.heading()).as_bytes())?;
             ledger.save(&record).map(|()| record)
         })
         .await

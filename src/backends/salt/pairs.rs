@@ -9,10 +9,11 @@ use aws_lc_rs::rsa::{KeySize, PrivateDecryptingKey};
 use serde::{Deserialize, Serialize};
 
 use super::keys::{fingerprint, to_pem};
-use crate::backends::files::{on_disk, read_json, write_json};
 use crate::config::salt::{DottedName, Keygen};
-use crate::config::{Config, Home, file};
+use crate::config::{Config, Home};
 use crate::domain::{Problem, Result};
+use crate::files;
+use crate::files::{blocking, read_json, write_json};
 use crate::platform;
 use crate::secrets::hashing::{random_hex, sha256, stretch};
 use crate::secrets::{ExposeSecret, Secret, SecretRef, keyring};
@@ -39,7 +40,7 @@ impl Pair {
 
     /// From a folder as salt_generate_key.py left it.
     pub fn read_from(folder: &Path) -> Result<Option<Self>> {
-        let [private, public] = ["private", "pub"].map(|name| file::read_if_present(&folder.join(name)));
+        let [private, public] = ["private", "pub"].map(|name| files::read_if_present(&folder.join(name)));
         Ok(private?.zip(public?).map(|(private, public)| Self { private: private.into(), public }))
     }
 
@@ -82,7 +83,7 @@ impl Sealed {
 /// Waits for its turn.
 async fn lock(folder: &Path, name: &str) -> Result<File> {
     let (folder, path) = (folder.to_owned(), folder.join(format!(".lock-{name}")));
-    on_disk(move || {
+    blocking(move || {
         let opened = platform::create_private_dir(&folder).and_then(|()| File::create(path));
         let unusable = |error| Problem::io("write in", &folder, format!("{error}; set salt_keygen.directory"));
         opened.and_then(|file| file.lock().map(|()| file)).map_err(unusable)
@@ -145,9 +146,6 @@ impl KeptCopy {
 
     /// Returns whether there was one.
     pub fn remove(&self) -> Result<bool> {
-        match std::fs::remove_file(self.path()) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
-            removed => removed.map(|()| true).map_err(|error| Problem::io("remove", &self.path(), error)),
-        }
+        files::remove_if_present(&self.path())
     }
 }

@@ -1,6 +1,7 @@
 //! State runs as the engine sees them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
@@ -10,7 +11,7 @@ use super::Salt;
 use super::jobs::{Record, new_jid};
 use super::keys::List;
 use crate::backends::ledger::{OUTPUT, RECENT_JOBS};
-use crate::backends::{Cancellation, CheckedLaunch, LaunchFailure, Launched, Output, Runner};
+use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launched, Output, Runner};
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
 use crate::domain::job::{Backend, Job, JobInputs, JobStatus, Outcome, TaskFailure};
@@ -38,6 +39,10 @@ impl Salt {
 /// A launch is sent after its check has returned, so it needs a share in the connection.
 #[async_trait]
 impl Runner for Arc<Salt> {
+    fn pace(&self) -> JobPace {
+        JobPace { busy: Duration::from_secs(2), shortest: Duration::from_millis(100) }
+    }
+
     async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding> {
         let allowed = self.check_job_access().await.map(|()| format!("the account may run {}", recipe.action));
         vec![Finding::from_result("salt", allowed)]
@@ -69,7 +74,7 @@ impl Runner for Arc<Salt> {
             let record =
                 Record { job, marker, inputs: given, master, jid: String::new(), summary: None, unsent: false };
             let job = salt.launch(record, arguments).await.map_err(LaunchFailure::NotLaunched)?;
-            Ok(Launched { job, fault: None })
+            Ok(job.into())
         });
         Ok(CheckedLaunch { inputs, send })
     }
@@ -86,9 +91,9 @@ impl Runner for Arc<Salt> {
         Ok((answer != Some(true.into())).then(|| "the minion does not answer; check that salt-minion runs".into()))
     }
 
-    async fn find(&self, _: &Plan, marker: &Marker, since: Timestamp) -> Result<Option<Job>> {
+    async fn find(&self, _: &Plan, marker: &Marker, since: Timestamp) -> Result<Option<Launched>> {
         let marker = marker.clone();
-        Ok(self.jobs(move |ledger| ledger.find(&marker, since).map(Vec::from_iter)).await?.pop())
+        Ok(self.jobs(move |ledger| ledger.find(&marker, since).map(Vec::from_iter)).await?.pop().map(Launched::from))
     }
 
     async fn recent(&self) -> Result<Vec<Job>> {

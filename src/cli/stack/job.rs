@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
-use super::super::{Exit, Options, print, session};
+use super::super::{Exit, Options, input, print, remote, session};
 use super::{Loaded, mistake, onboard, print_outputs};
 use crate::backends::local::OwnJob;
 use crate::config::{Config, Home};
@@ -20,7 +20,7 @@ use crate::platform;
 use crate::stack::folder::Folder;
 use crate::stack::hosts::Ledger;
 use crate::stack::run::{self, Plan, Run};
-use crate::stack::tool::{Outputs, Tool};
+use crate::stack::tool::Outputs;
 use crate::store::Store;
 
 const ECHO_PERIOD: Duration = Duration::from_millis(100);
@@ -36,7 +36,7 @@ pub enum Goal {
 /// All that can be found wrong before anything runs.
 fn check(goal: Goal, loaded: &Loaded, home: &Home) -> Result<Config> {
     let config = Config::load(home);
-    if let Some(server) = session::intended_server(home, &config)? {
+    if let Some(server) = remote::intended_server(home, &config)? {
         return Err(Problem::refused(format!(
             "a stack runs on this machine and is never sent to {}; use a --profile with no server, \
              and leave HOSTGATE_SERVER unset",
@@ -55,8 +55,7 @@ fn check(goal: Goal, loaded: &Loaded, home: &Home) -> Result<Config> {
 pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> Result<Exit> {
     let home = options.home()?;
     let config = check(goal, loaded, &home)?;
-    let hidden = config.secret_variables().into_iter().chain(run::withheld(&loaded.stack)).collect();
-    let tool = Tool::find(loaded.program.as_deref(), &loaded.dir, hidden)?;
+    let tool = loaded.tool(&config)?;
     let input = run::input(&loaded.stack, &loaded.base).await?;
     let folder = Folder::claim(&loaded.dir)?;
     home.prepare()?;
@@ -183,7 +182,7 @@ impl Job<'_> {
     async fn confirm(&self) -> Result<()> {
         if std::io::stdin().is_terminal() {
             self.run.say("Type yes and press Enter, where this job was started, to go ahead.")?;
-            let typed = self.run.stop.run_until_cancelled(print::read_line()).await.transpose()?;
+            let typed = self.run.stop.run_until_cancelled(input::line()).await.transpose()?;
             if typed.is_some_and(|typed| typed.trim().eq_ignore_ascii_case("yes")) {
                 return Ok(());
             }

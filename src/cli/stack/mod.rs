@@ -4,19 +4,19 @@ mod job;
 mod onboard;
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::{Exit, Options, print};
-use crate::config::file;
+use super::{Exit, Options, input, print};
+use crate::config::Config;
 use crate::domain::variables::shown;
 use crate::domain::{Problem, Result};
+use crate::files;
 use crate::stack::folder::{self, Folder, ROOT_MODULE};
 use crate::stack::tool::Tool;
-use crate::stack::{self, Note, Stack};
+use crate::stack::{self, Note, Stack, run};
 
 /// Build a Terraform root module from YAML or JSON, and run OpenTofu or Terraform on it
 #[derive(Subcommand)]
@@ -71,21 +71,26 @@ struct Loaded {
     program: Option<PathBuf>,
 }
 
+impl Loaded {
+    /// OpenTofu or Terraform, which with its providers inherits none of our secrets.
+    fn tool(&self, config: &Config) -> Result<Tool> {
+        let hidden = config.secret_variables().into_iter().chain(run::withheld(&self.stack)).collect();
+        Tool::find(self.program.as_deref(), &self.dir, hidden)
+    }
+}
+
 fn mistake(name: &str, note: &Note) -> Problem {
     Problem::invalid(format!("{name}, {note}"))
 }
 
-fn standard_input() -> Result<String> {
-    let mut bytes = Vec::new();
-    std::io::stdin().read_to_end(&mut bytes).map_err(|error| Problem::io("read", "standard input".as_ref(), error))?;
-    file::decode(&bytes).map_err(|problem| problem.about("standard input"))
-}
-
 impl Target {
-    fn load(self) -> Result<Loaded> {
+    async fn load(self) -> Result<Loaded> {
         let path = Some(self.file.as_path()).filter(|path| *path != "-");
         let name = path.map_or("standard input".into(), |path| path.display().to_string());
-        let text = path.map_or_else(standard_input, file::read)?;
+        let text = match path {
+            Some(path) => files::read(path)?,
+            None => files::decode(&input::bytes().await?).map_err(|problem| problem.about(&name))?,
+        };
         let stack = stack::read(&text).map_err(|note| mistake(&name, &note))?;
         stack.warnings.iter().for_each(|note| print::complain(&format!("warning: {name}, {note}")));
         let base = folder::resolved(path.and_then(Path::parent).unwrap_or(Path::new("")).join(".").as_path());
@@ -101,9 +106,9 @@ impl Target {
         Ok(Loaded { stack, name, base, dir: folder::resolved(&dir), program: self.program })
     }
 
-    fn load_to_render(self, options: &Options) -> Result<Loaded> {
+    async fn load_to_render(self, options: &Options) -> Result<Loaded> {
         options.require_writable()?;
-        let mut loaded = self.load()?;
+        let mut loaded = self.load().await?;
         let rebased = folder::rebase_sources(&mut loaded.stack, &loaded.base, &loaded.dir);
         rebased.map_err(|note| mistake(&loaded.name, &note))?;
         Ok(loaded)
@@ -113,13 +118,13 @@ impl Target {
 impl Command {
     pub async fn run(self, options: &Options) -> Result<Exit> {
         let (goal, target, yes) = match self {
-            Self::Render(target) => return render(&target.load_to_render(options)?, options),
-            Self::Output(target) => return output(&target.load()?, options).await,
+            Self::Render(target) => return render(&target.load_to_render(options).await?, options),
+            Self::Output(target) => return output(&target.load().await?, options).await,
             Self::Plan(target) => (job::Goal::Plan, target, false),
             Self::Apply(Change { target, yes }) => (job::Goal::Apply, target, yes),
             Self::Destroy(Change { target, yes }) => (job::Goal::Destroy, target, yes),
         };
-        job::run(goal, &target.load_to_render(options)?, yes, options).await
+        job::run(goal, &target.load_to_render(options).await?, yes, options).await
     }
 }
 
@@ -137,7 +142,7 @@ async fn output(loaded: &Loaded, options: &Options) -> Result<Exit> {
             "nothing has run in {dir}; run `hostgate stack apply`, or check --dir"
         )));
     }
-    let outputs = Tool::find(loaded.program.as_deref(), &loaded.dir, Vec::new())?.outputs().await?.shown();
+    let outputs = loaded.tool(&Config::load(&options.home()?)?)?.outputs().await?.shown();
     match outputs.is_empty() {
         _ if options.json => print::json(&json!({"changed": false, "outputs": outputs}))?,
         true => print::remark("no outputs; name some under `outputs`, then run `hostgate stack apply`"),

@@ -1,6 +1,7 @@
 //! Drawing. This file lays the screen out; the others each fill one part of it.
 
 mod chrome;
+mod dialog;
 mod empty;
 mod list;
 mod output;

@@ -23,7 +23,7 @@ impl Item for InventoryRow {
     }
 
     fn cells(&self, _: &Clock) -> Vec<Text> {
-        let (summary, purpose) = (&self.summary, if self.provisioning { "provisioning" } else { "" });
+        let (summary, purpose) = (&self.summary, self.purpose());
         let organization = or_dash(summary.inventory.organization.as_ref());
         vec![
             Tone::Quiet.text(&summary.id),

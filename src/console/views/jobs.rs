@@ -4,7 +4,8 @@ use super::Clock;
 use crate::console::style::{Fact, Text, Tone, fact, or_dash, plain};
 use crate::console::table::{Column, Item, SortKey, column};
 use crate::domain::job::{JobId, JobStatus};
-use crate::domain::text::{age, elapsed, joined};
+use crate::domain::text::joined;
+use crate::domain::time::{age, elapsed};
 use crate::protocol::JobRow;
 
 pub fn state(row: &JobRow) -> Text {

@@ -12,7 +12,7 @@ use jiff::tz::TimeZone;
 
 use super::keys::Place;
 use super::style::{Text, Tone};
-use crate::domain::text::{age, elapsed};
+use crate::domain::time::{age, elapsed};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantArray)]
 pub enum View {

@@ -4,6 +4,7 @@ use super::Clock;
 use crate::console::style::{Fact, Text, Tone, fact, or_dash, plain};
 use crate::console::table::{Column, Item, SortKey, column};
 use crate::domain::health::Level;
+use crate::domain::plan;
 use crate::protocol::TypeRow;
 
 fn tone(level: Level) -> Tone {
@@ -52,7 +53,8 @@ impl Item for TypeRow {
         let mut facts: Vec<Fact> =
             self.paused.iter().map(|pause| fact("Paused", Tone::Attention.text(pause))).collect();
         facts.extend(faults.iter().map(|finding| fact("Fix", tone(finding.status).text(&finding.message))));
-        facts.push(fact("Plan", plain(format!("add to {} → {} → remove", self.inventory, self.action))));
+        let inventory = Some(&self.inventory).filter(|name| !name.is_empty());
+        facts.push(fact("Plan", plain(plan::steps(inventory, &self.action))));
         let networks = self.auto_approve.join(", ");
         facts.push(fact(
             "Approval",

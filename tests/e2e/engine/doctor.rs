@@ -1,5 +1,7 @@
 //! `doctor` names the checkbox, role or line to fix, before any machine calls.
 
+use std::os::unix::fs::PermissionsExt;
+
 use serde_json::json;
 
 use super::{row, text};
@@ -87,4 +89,12 @@ fn a_link_that_does_not_work_is_named() {
 fn a_bad_config_is_a_finding_and_exit_2() {
     let findings = Site::new("[jobs]\nmax_runing = 3").run(&["doctor", "--json"]).expect(2, "max_running").json();
     assert_eq!(column(&findings, "check"), ["config"]);
+}
+
+#[test]
+fn a_types_key_that_every_user_can_read_is_named() {
+    let site = Site::new("[types.lab]\nplaybook = \"base.yml\"\nconnection.private_key = \"file:lab.key\"");
+    std::fs::set_permissions(site.write("lab.key", "key"), PermissionsExt::from_mode(0o644)).unwrap();
+    let findings = site.run(&["doctor", "--json"]).json();
+    assert_contains(text(&row(&findings, "check", "secrets")["message"]), "every user can read file:lab.key");
 }

@@ -66,7 +66,7 @@ fn an_awx_type_takes_no_secrets_or_templates() {
 #[test]
 fn a_connection_that_would_be_ignored_is_a_mistake_in_the_config() {
     for (more, cause) in [
-        ("[types.note.connection]\nuser = \"me\"", "only a `playbook` type"),
+        ("[types.note.connection]\nuser = \"me\"", "only a `playbook` or `puppet` type"),
         ("connection = { bastion_port = 22 }", "no bastion host"),
         ("connection = { port = 22 }\nextra_vars = { ansible_connection = \"local\" }", "does not suit"),
         ("connection = { privat_key = \"env:KEY\" }", "did you mean `private_key`?"),

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use super::{WEB, arrive, site_with_salt};
+use crate::support::column;
 use crate::support::salt::{ACCEPTED, Twist, public_key};
 use crate::support::site::Site;
 
@@ -105,5 +106,14 @@ fn mistakes_in_the_salt_settings_name_the_fix() {
         ("[salt_keygen]\ndomain = \"my_corp\"".to_owned(), "Salt would drop characters"),
     ] {
         Site::new(&config).run(&["types"]).expect(2, wanted);
+    }
+}
+
+#[test]
+fn types_are_filtered_by_each_column_of_text() {
+    let (_salt, site) =
+        site_with_salt(&format!("{WEB}[types.lab]\ncommand = [\"true\"]\nauto_approve = [\"127.0.0.0/8\"]"));
+    for (filter, wanted) in [("inventory:local", "lab"), ("auto-approve:127", "lab"), ("runs:state", "web")] {
+        assert_eq!(column(&site.run(&["types", "--json", "--filter", filter]).json(), "name"), [wanted]);
     }
 }

@@ -94,7 +94,9 @@ fn the_tool_never_sees_a_machines_secret_from_the_environment() {
     let hosts = "hosts: [{type: web, address: module.m.ip, password: 'env:LOGIN'}]";
     let mut site = site_with("[types.web]\nplaybook = \"site.yml\"", hosts);
     site.env.extend([("LOGIN".into(), "s3cret".into()), ("REGION".into(), "moon".into())]);
-    site.json(&["stack", "plan", "site.yml"]);
-    let inherited = site.read("inherited");
-    assert_eq!((inherited.contains("REGION=moon"), inherited.contains("s3cret")), (true, false));
+    for command in ["plan", "output"] {
+        site.json(&["stack", command, "site.yml"]);
+        let inherited = site.read("inherited");
+        assert_eq!((inherited.contains("REGION=moon"), inherited.contains("s3cret")), (true, false), "{command}");
+    }
 }

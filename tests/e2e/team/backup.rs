@@ -1,5 +1,7 @@
 //! Backup, restore, and stores that this version must leave alone.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -9,7 +11,7 @@ use rusqlite::config::DbConfig;
 
 use super::shared::{APPROVE_ALL, NOTE, claims};
 use crate::support::awx::FakeAwx;
-use crate::support::site::Site;
+use crate::support::site::{Site, finish};
 use crate::support::{column, wait_until};
 
 const STORE: &str = "state/hostgate.db";
@@ -114,5 +116,15 @@ fn a_store_from_a_newer_version_is_refused_with_its_bytes_untouched() {
         }
         Site::new("").run(&["restore", site.path(STORE).to_str().unwrap()]).expect(1, "written by a newer hostgate");
         assert!(bytes() == before, "the store changed (killed: {was_killed})");
+    }
+}
+
+#[test]
+fn a_file_name_need_not_be_utf_8() {
+    let site = Site::new(NOTE);
+    site.token(&["rack"]);
+    for command in ["backup", "restore"] {
+        let ran = finish(site.command(&[command, "--json"]).arg(OsStr::from_bytes(b"b\xff.db")), "");
+        assert_eq!(ran.expect(0, "").json()["file"], "b\u{fffd}.db");
     }
 }

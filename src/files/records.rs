@@ -1,4 +1,4 @@
-//! The JSON files in which backends keep their own records.
+//! The JSON files in which hostgate keeps records outside the store.
 
 use std::path::Path;
 
@@ -7,15 +7,9 @@ use serde::de::DeserializeOwned;
 
 use crate::domain::{Problem, Result};
 
-/// Runs file work off the async threads.
-pub async fn on_disk<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.map_err(|error| Problem::unavailable(format!("work on files was cut short: {error}")))?
-}
-
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     let json = serde_json::to_vec(value).map_err(|error| Problem::io("write", path, error))?;
-    crate::config::file::replace(path, &json)
+    super::replace(path, &json)
 }
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {

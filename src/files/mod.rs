@@ -1,7 +1,11 @@
 //! Reading text as editors save it, and replacing a file without ever leaving half of one.
 
+mod records;
+
 use std::io::Write;
 use std::path::Path;
+
+pub use records::{entries, read_json, write_json};
 
 use crate::domain::{Problem, Result};
 
@@ -49,4 +53,18 @@ pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
 /// Makes a rename in it outlast a power cut. Not every system can, and the rename has happened either way.
 pub fn sync_folder(folder: &Path) {
     let _ = std::fs::File::open(folder).and_then(|folder| folder.sync_all());
+}
+
+/// Returns whether there was one.
+pub fn remove_if_present(path: &Path) -> Result<bool> {
+    match std::fs::remove_file(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
+        removed => removed.map(|()| true).map_err(|error| Problem::io("remove", path, error)),
+    }
+}
+
+/// Runs file work, or other work that blocks, off the async threads.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let done = tokio::task::spawn_blocking(work).await;
+    done.map_err(|error| Problem::unavailable(format!("a task was cut short: {error}")))?
 }

@@ -1,0 +1,115 @@
+//! The fields of each kind of row, as filters see them.
+
+use super::filter::Searchable;
+use super::rows::*;
+use crate::domain::audit::{AuditEntry, Refusal};
+use crate::domain::host::Host;
+use crate::domain::text::joined;
+use crate::domain::variables;
+
+fn text(value: &Option<impl ToString>) -> String {
+    value.as_ref().map(ToString::to_string).unwrap_or_default()
+}
+
+impl Searchable for CallbackRow {
+    const FIELDS: &[&str] =
+        &["state", "type", "host", "ip", "mac", "id", "source", "token", "job", "note", "fingerprint"];
+
+    fn values(&self) -> Vec<String> {
+        let seen_elsewhere = self.observed_ip.filter(|seen| Some(*seen) != self.ip);
+        vec![
+            self.state.to_string(),
+            text(&self.server_type),
+            joined([&self.host_name].into_iter().chain(&self.reported_name), " "),
+            joined(self.ip.iter().chain(&seen_elsewhere), " "),
+            text(&self.mac),
+            self.id.to_string(),
+            self.source.to_string(),
+            text(&self.token),
+            joined(&self.jobs, " "),
+            self.note(),
+            text(&self.fingerprint),
+        ]
+    }
+}
+
+impl Searchable for JobRow {
+    const FIELDS: &[&str] = &["state", "name", "type", "limit", "id", "inventory", "by", "note"];
+
+    fn values(&self) -> Vec<String> {
+        let job = &self.job;
+        let (inventory, by) = (text(&job.inventory), text(&job.started_by));
+        vec![
+            self.state(),
+            job.name.clone(),
+            text(&self.server_type),
+            job.limit.clone(),
+            job.id.to_string(),
+            inventory,
+            by,
+            self.note().into(),
+        ]
+    }
+}
+
+impl Searchable for InventoryRow {
+    const FIELDS: &[&str] = &["name", "org", "id", "use"];
+
+    fn values(&self) -> Vec<String> {
+        let inventory = &self.summary.inventory;
+        vec![inventory.name.clone(), text(&inventory.organization), self.summary.id.clone(), self.purpose().into()]
+    }
+}
+
+impl Searchable for Host {
+    const FIELDS: &[&str] = &["name", "ip", "state", "inventory", "group", "vars"];
+
+    fn values(&self) -> Vec<String> {
+        let state = if self.enabled { "enabled" } else { "disabled" };
+        let vars =
+            joined(self.variables.iter().map(|(name, value)| format!("{name}={}", variables::shown(value))), " ");
+        vec![self.name.clone(), text(&self.address), state.into(), self.inventory.clone(), self.groups.join(" "), vars]
+    }
+}
+
+impl Searchable for TypeRow {
+    const FIELDS: &[&str] = &["type", "state", "backend", "action", "inventory", "auto-approve", "note"];
+
+    fn values(&self) -> Vec<String> {
+        let names = joined([&self.name].into_iter().chain(&self.aliases), " ");
+        let state = format!("{}{}", self.health, if self.paused.is_some() { " paused" } else { "" });
+        let (inventory, networks) = (self.inventory.clone(), self.auto_approve.join(" "));
+        vec![names, state, self.backend.to_string(), self.action.clone(), inventory, networks, self.note()]
+    }
+}
+
+impl Searchable for PurgeRow {
+    const FIELDS: &[&str] = &["state", "host", "inventory", "note"];
+
+    fn values(&self) -> Vec<String> {
+        let state = if self.action == PurgeAction::WouldRemove { "stale".into() } else { self.action.to_string() };
+        vec![state, self.name.clone(), self.inventory.clone(), self.reason.clone()]
+    }
+}
+
+impl Searchable for AuditEntry {
+    const FIELDS: &[&str] = &["by", "action", "target", "callback", "note"];
+
+    fn values(&self) -> Vec<String> {
+        vec![
+            self.actor.clone(),
+            self.action.to_string(),
+            self.target.clone(),
+            text(&self.callback),
+            self.reason.clone(),
+        ]
+    }
+}
+
+impl Searchable for Refusal {
+    const FIELDS: &[&str] = &["ip", "state", "note"];
+
+    fn values(&self) -> Vec<String> {
+        vec![self.observed_ip.to_string(), self.status.to_string(), self.reason.clone()]
+    }
+}
