@@ -11,7 +11,7 @@ use super::event::{Effect, Event};
 use super::{App, Link, Site};
 use crate::protocol::Request;
 
-/// The engine's reply to each kind of request.
+/// The engine's reply to each kind of request, or under `KIND ID` to one about that callback.
 const REPLIES: &str = include_str!("../../tests/fixtures/console.json");
 
 fn now() -> Timestamp {
@@ -26,10 +26,11 @@ fn replies() -> Value {
 fn feed(app: &mut App, event: Event) {
     for effect in app.update(event, now()) {
         let Effect::Ask(tag, request) = effect else { continue };
-        let kind =
-            serde_json::to_value::<Request>(request).unwrap().as_object().unwrap().keys().next().unwrap().clone();
-        let reply =
-            serde_json::from_value(json!({&kind: replies()[&kind]})).unwrap_or_else(|error| panic!("{kind}: {error}"));
+        let (request, replies) = (serde_json::to_value::<Request>(request).unwrap(), replies());
+        let (kind, fields) = request.as_object().unwrap().iter().next().unwrap();
+        let particular = fields["subject"].as_str().and_then(|id| replies.get(format!("{kind} {id}")));
+        let reply = json!({kind: particular.unwrap_or(&replies[kind])});
+        let reply = serde_json::from_value(reply).unwrap_or_else(|error| panic!("{kind}: {error}"));
         feed(app, Event::Reply(tag, Ok(reply)));
     }
 }
