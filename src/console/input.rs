@@ -159,6 +159,7 @@ impl App {
             (_, Some(Command::Move(motion))) => dialog.scroll = motion.apply(dialog.scroll.min(last), page, last),
             (_, Some(Command::Dismiss)) if dialog.stop() => {}
             (_, Some(Command::Dismiss)) => self.overlay = None,
+            _ if dialog.is_finished() => hindrance = Some("press esc to close these results first".into()),
             _ => {}
         }
         if let Some(hindrance) = hindrance {

@@ -9,9 +9,9 @@ use tui_input::Input;
 use super::event::{Id, Leave};
 use super::keys::Command;
 use super::style::Fact;
-use crate::domain::Result;
 use crate::domain::callback::Source;
 use crate::domain::warning::Warning;
+use crate::domain::{Problem, Result};
 use crate::protocol::{Intent, Status, Subject, confirmation_count};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -199,13 +199,19 @@ impl Dialog {
         }
     }
 
+    /// What rules the action out, where there is one target and waiting will not help.
+    pub fn obstacle(&self) -> Option<&Problem> {
+        match self.targets.as_slice() {
+            [Target { intent: Some(Err(problem)), .. }] if !problem.is_passing() => Some(problem),
+            _ => None,
+        }
+    }
+
     pub fn confirm(&mut self) -> Result<(), String> {
         if let Some(count) = self.count_to_type().filter(|count| *count != self.typed_count) {
             return Err(format!("type {count} first, to confirm how many hosts this removes"));
         }
-        if let [Target { intent: Some(Err(problem)), .. }] = self.targets.as_slice()
-            && !problem.is_passing()
-        {
+        if let Some(problem) = self.obstacle() {
             return Err(problem.message.clone());
         }
         // A row shows the plan for its own type, but not another type's, and not a relaunch's inputs.

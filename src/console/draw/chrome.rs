@@ -222,7 +222,8 @@ pub fn draw_bottom(app: &App, frame: &mut Frame, keys_area: Rect) {
         }
         Some(Overlay::Dialog(dialog)) => {
             let offered = keys::bindings(Place::Dialog)
-                .filter(|binding| !binding.label.is_empty() && dialog.offers(binding.command));
+                .filter(|binding| !binding.label.is_empty() && dialog.offers(binding.command))
+                .filter(|binding| binding.command != Command::Confirm || dialog.obstacle().is_none());
             frame.render_widget(key_bar(offered.collect(), width), keys_area);
         }
         Some(Overlay::Help { .. }) => {

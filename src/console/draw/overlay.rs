@@ -3,12 +3,13 @@
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::Stylize;
-use ratatui::text::Line;
+use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Clear, Paragraph};
 
 use super::chrome::{draw_field, hint};
 use super::text::{draw_scrolled, fit};
 use crate::console::app::{App, Overlay};
+use crate::console::dialog::Dialog;
 use crate::console::keys;
 use crate::console::style::Tone;
 
@@ -81,6 +82,16 @@ pub fn extent(app: &App) -> (usize, usize) {
     })
 }
 
+/// The keys that end a dialog, for its border.
+fn answers(dialog: &Dialog) -> Vec<Span<'static>> {
+    match dialog.confirmed {
+        _ if dialog.editing_reason => Vec::new(),
+        true if !dialog.is_finished() => hint("esc", "stop").into(),
+        false if dialog.obstacle().is_none() => [hint("y", "yes"), hint("esc", "no")].concat(),
+        _ => hint("esc", "close").into(),
+    }
+}
+
 pub fn draw(app: &App, frame: &mut Frame) {
     let Some((contents, whole, main, footer)) = arrange(app) else { return };
     // What lies behind fades, but for the header, which names the site.
@@ -90,8 +101,8 @@ pub fn draw(app: &App, frame: &mut Frame) {
     let title = contents.tone.span(&format!(" {} ", contents.title)).bold();
     let mut border =
         Block::bordered().border_type(BorderType::Rounded).border_style(contents.tone.style().not_bold()).title(title);
-    if matches!(&app.overlay, Some(Overlay::Dialog(dialog)) if !dialog.confirmed && !dialog.editing_reason) {
-        border = border.title_bottom(Line::from([hint("y", "yes"), hint("esc", "no")].concat()).right_aligned());
+    if let Some(Overlay::Dialog(dialog)) = &app.overlay {
+        border = border.title_bottom(Line::from(answers(dialog)).right_aligned());
     }
     frame.render_widget(border, whole);
     draw_scrolled(frame, main, contents.lines, contents.scroll);

@@ -68,6 +68,7 @@ fn a_bulk_approval_reports_each_item_and_goes_on_past_a_failure() {
     }
     desk.console.press("   a").see("Approve 3 callbacks").press("y").see("3 of 3, 1 not done");
     desk.console.see_line(&["✗", &machine(2).host, "choose its type"]).see_line(&["✓", &machine(3).host]);
+    desk.console.see_line(&["╰", "esc close"]).press("2").see("press esc to close these results");
     desk.site.wait_for("3", "state", "done");
     assert_eq!(column(&desk.site.json(&["callbacks", "--filter", "state:pending"]), "id"), ["2", "4"]);
 }
@@ -79,8 +80,11 @@ fn an_approval_can_take_another_type_and_a_reason() {
     desk.console
         .press("a")
         .see("choose its type")
+        .see_no("y yes")
+        .see_no("y confirm")
         .press("t")
         .see("command echo")
+        .see("y yes")
         .press("rany yard\r")
         .see("any yard")
         .press("y");
