@@ -108,10 +108,19 @@
           loop: [hostprivkey, hostcert]
           register: hostgate_files
 
+        - name: Ask for the fingerprint of its request
+          when: hostgate_files.results[0].stat.exists
+          ansible.builtin.command:
+            argv: ["{{ hostgate_puppet }}", agent, --fingerprint, --certname, "{{ hostgate_agent.certname }}"]
+          register: hostgate_print
+          changed_when: false
+          failed_when: false
+
         - name: Report to hostgate
           ansible.builtin.debug:
             msg: >-
               agent: key={{ hostgate_files.results[0].stat.exists }}
+              fingerprint={{ hostgate_print.stdout | default('') | regex_findall('[0-9A-F:]{95}') | join }}
               certificate={{ hostgate_files.results[1].stat.exists }} certname={{ hostgate_agent.certname }}
 
     - name: Get a certificate

@@ -91,11 +91,23 @@
       loop: [hostprivkey, hostcert, localcacert]
       register: hostgate_files
 
+    - name: Ask for the fingerprint of its request
+      tags: install
+      when: hostgate_files.results[0].stat.exists
+      ansible.windows.win_command:
+        argv: >-
+          {{ [hostgate_puppet, 'agent', '--fingerprint']
+             + ['--certname', (hostgate_printed.stdout | from_json).certname] }}
+      register: hostgate_print
+      changed_when: false
+      failed_when: false
+
     - name: Report to hostgate
       tags: install
       ansible.builtin.debug:
         msg: >-
           agent: key={{ hostgate_files.results[0].stat.exists }}
+          fingerprint={{ hostgate_print.stdout | default('') | regex_findall('[0-9A-F:]{95}') | join }}
           certificate={{ hostgate_files.results[1].stat.exists }}
           certname={{ (hostgate_printed.stdout | from_json).certname }}
 

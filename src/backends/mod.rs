@@ -184,6 +184,8 @@ pub struct Waiting {
 pub enum Voucher {
     /// Nothing that will do, for this reason.
     None(String),
+    /// Something that cannot be checked now, for this reason. It is looked at again once the gate `checks_vouchers`.
+    Unchecked(String),
     /// Good for the first request that shows `id`.
     SingleUse {
         id: String,
@@ -225,6 +227,10 @@ pub trait Gate: Send + Sync {
     /// The keys of all that waits. A key names one exact request, so another under the same name has another key.
     async fn waiting(&self) -> Result<Vec<String>>;
     async fn describe(&self, key: &str) -> Result<Waiting>;
+    /// Whether `describe` would now give a verdict where it gave `Voucher::Unchecked`.
+    async fn checks_vouchers(&self) -> bool {
+        false
+    }
     async fn state(&self, key: &str) -> Result<GateState>;
     /// Decides that one item. Returns false if it was no longer open to a decision.
     async fn decide(&self, key: &str, approve: bool) -> Result<bool>;

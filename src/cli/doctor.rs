@@ -5,6 +5,7 @@ use clap::Args;
 use super::remote::server_settings;
 use super::session::Session;
 use super::{Exit, Options, print};
+use crate::config::salt::Keygen;
 use crate::config::{Config, Home};
 use crate::domain::Result;
 use crate::domain::health::{Finding, Level, worst};
@@ -20,11 +21,28 @@ pub struct Doctor {}
 
 async fn check_secrets(config: &Config) -> Vec<Finding> {
     let in_use = config.secret_references().any(|reference| matches!(reference, SecretRef::Keyring(_)));
+    let keygen = &config.salt_keygen;
+    let keygen_needs_it = "there is none here, so `salt keygen` needs salt_keygen.encrypt_with";
     let mut findings = vec![match keyring::probe().await {
         Ok(()) => Finding::new(Level::Ok, "keyring", "it stores and returns a secret"),
         Err(problem) if in_use => Finding::new(Level::Error, "keyring", problem.message),
+        Err(_) if keygen.encrypt_with.is_none() && *keygen != Keygen::default() => {
+            Finding::new(Level::Error, "keyring", keygen_needs_it)
+        }
+        Err(_) if keygen.encrypt_with.is_none() && config.salt.is_some() => {
+            Finding::new(Level::Ok, "keyring", keygen_needs_it)
+        }
         Err(_) => Finding::new(Level::Ok, "keyring", "there is none here, and the config needs none"),
     }];
+    // No engine ever reads this one.
+    if let Some(reference) = &keygen.encrypt_with {
+        let read =
+            reference.resolve(&config.directory).await.map_err(|problem| problem.about("salt_keygen.encrypt_with"));
+        findings.push(Finding::from_result(
+            "salt keygen",
+            read.map(|_| format!("its copies are encrypted under {reference}")),
+        ));
+    }
     for reference in config.secret_references() {
         if let SecretRef::File(path) = reference
             && config.directory.join(path).metadata().is_ok_and(|file| platform::is_readable_by_anyone(&file))

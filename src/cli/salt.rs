@@ -75,16 +75,20 @@ struct Minion<'a> {
 
 impl Minion<'_> {
     /// The pair that we already have, if any. `holder` is the key that the master has under the id.
-    fn known_pair(&self, holder: Option<&String>, secret: &Secret) -> Result<Option<Pair>> {
+    fn known_pair(&self, holder: &Result<Option<String>>, secret: &Secret) -> Result<Option<Pair>> {
         let id = &self.id;
-        // Anyone can put a key under the id, and that must not stop every plan.
+        // Anyone can put a key under the id, and neither that nor an outage must stop every plan.
         if let Some(copy) = self.kept.get(secret)? {
-            if holder.is_some() && holder != copy.fingerprint().as_ref() {
-                print::complain(&format!("the master has another key for {id}, so its minion will show as a conflict"));
+            match holder {
+                Err(problem) => print::complain(&format!("the master's key for {id} was not checked: {problem}")),
+                Ok(held @ Some(_)) if *held != copy.fingerprint() => print::complain(&format!(
+                    "the master has another key for {id}, so its minion will show as a conflict"
+                )),
+                Ok(_) => {}
             }
             return Ok(Some(copy));
         }
-        let Some(holder) = holder else { return Ok(None) };
+        let Some(holder) = &holder.clone()? else { return Ok(None) };
         let of_script = self.config.directory.join(&self.config.salt_keygen.import_from).join(self.short_name.as_str());
         match Pair::read_from(&of_script)?.filter(|pair| pair.fingerprint().as_ref() == Some(holder)) {
             Some(pair) => self.kept.put(&pair, secret).map(|()| Some(pair)),
@@ -102,9 +106,9 @@ impl Minion<'_> {
 
     async fn pair_made_here(&self) -> Result<Pair> {
         let secret = self.kept.secret().await?;
-        let holder = self.session.ask(FindAdmitted { source: Source::Salt, name: self.id.to_string() }).await?;
+        let holder = self.session.ask(FindAdmitted { source: Source::Salt, name: self.id.to_string() }).await;
         // Only a new key is expected, or a plan would let back in one that someone has since deleted.
-        if let Some(pair) = self.known_pair(holder.as_ref(), &secret)? {
+        if let Some(pair) = self.known_pair(&holder, &secret)? {
             return Ok(pair);
         }
         let pair = Pair::generate()?;
@@ -121,9 +125,9 @@ impl Minion<'_> {
         let salt = Salt::new(settings, &self.config.directory, &home.state_dir());
         // All that could keep the copy from being saved comes before the key is made.
         let secret = self.kept.secret().await?;
-        let holder = salt.admitted(id).await?;
-        if let Some(pair) = self.known_pair(holder.as_ref(), &secret)? {
-            if holder.is_none() {
+        let holder = salt.admitted(id).await;
+        if let Some(pair) = self.known_pair(&holder, &secret)? {
+            if matches!(holder, Ok(None)) {
                 print::complain(&format!(
                     "the key of {id} was deleted on the master, so its minion will wait in the queue"
                 ));

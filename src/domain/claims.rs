@@ -73,6 +73,9 @@ pub struct Evidence {
     /// The attempt whose job handed that out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vouched_by: Option<Marker>,
+    /// It brought something that its gate could not check at the time.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub voucher_unchecked: bool,
 }
 
 impl Evidence {
@@ -89,6 +92,7 @@ impl Evidence {
             auto_approval: String::new(),
             voucher: None,
             vouched_by: None,
+            voucher_unchecked: false,
         }
     }
 }

@@ -38,7 +38,10 @@ pub enum Backend {
 impl Backend {
     /// The gate whose machines it reaches by name. The other backends connect to an address.
     pub fn gate(self) -> Option<Source> {
-        (self == Self::Salt).then_some(Source::Salt)
+        match self {
+            Self::Salt => Some(Source::Salt),
+            Self::Awx | Self::Local => None,
+        }
     }
 }
 

@@ -10,11 +10,12 @@ use jiff::Timestamp;
 use super::admission::open_record;
 use super::gate_decisions::may_be_on_its_way;
 use super::setup::Setup;
+use super::vouching::weigh;
 use super::{Engine, HomeLock};
 use crate::backends::{Gate, GateState, Voucher, Waiting};
 use crate::domain::audit::Deed;
 use crate::domain::callback::{Callback, Evidence, Source, State, host_name};
-use crate::domain::time::brief;
+use crate::domain::time::{self, brief};
 use crate::domain::warning::{self, Warning, WarningCode};
 use crate::domain::{Problem, Result};
 use crate::store::Db;
@@ -44,7 +45,8 @@ fn record_arrival(db: &Db, setup: &Setup, mut new: Callback, item: Waiting, earl
     }
     let mut found = item.warnings;
     found.extend(earlier.iter().filter(|earlier| earlier.state != State::Expired).map(warning::seen_before));
-    if let Some(key) = db.expected(new.source, &new.host_name)?.filter(|key| !key.is_for(&new.claims)) {
+    let expected = db.expected(new.source, &new.host_name)?;
+    if let Some(key) = expected.as_ref().filter(|key| !key.is_for(&new.claims)) {
         let why = format!("{} made another key for this name: {}", key.by, key.fingerprint);
         found.push(Warning::new(WarningCode::NameTaken, why));
     }
@@ -64,22 +66,18 @@ fn record_arrival(db: &Db, setup: &Setup, mut new: Callback, item: Waiting, earl
     if new.warnings.iter().any(|warning| warning.code == WarningCode::NameTaken) {
         warn_rivals(db, &new)?;
     }
-    let voucher = match item.voucher {
-        Voucher::None(why) => Err(why),
-        Voucher::SingleUse { id, why, attempt } => match db.spend(new.source, &id, new.id)? {
-            Some(first) => Err(format!("its token was already used, by callback {first}")),
-            None if new.warnings.is_empty() => {
-                new.evidence.vouched_by = attempt;
-                Ok(why)
-            }
-            None => Err("its token is good, but it has warnings".into()),
-        },
+    let lifetime = setup.config.listener.expire_after;
+    let voucher = match expected
+        .filter(|key| key.is_for(&new.claims) && key.since <= time::earlier(Timestamp::now(), lifetime))
+    {
+        Some(key) => Voucher::None(format!(
+            "{} made this key for it, but more than {} ago (listener.expire_after)",
+            key.by,
+            brief(lifetime)
+        )),
+        None => item.voucher,
     };
-    new.evidence.auto_approval = match &voucher {
-        Ok(why) => format!("a running engine approves it: {why}"),
-        Err(why) => format!("not approved automatically: {why}"),
-    };
-    new.evidence.voucher = voucher.ok();
+    weigh(db, &mut new, voucher)?;
     db.save_callback(&new)?;
     db.chronicle(&new.source.to_string(), Deed::Call, &new, new.claims.fingerprint.as_ref().unwrap_or(&new.key))
 }

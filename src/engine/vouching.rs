@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::Engine;
 use super::decisions::{plan_if_any, recorded_reason};
+use crate::backends::{Gate, Voucher};
 use crate::domain::attempt::Marker;
 use crate::domain::audit::{Deed, ENGINE};
 use crate::domain::callback::{Callback, Decision, Expected, Source, State};
@@ -13,6 +14,29 @@ use crate::domain::warning::{self, Warning, WarningCode};
 use crate::domain::{Problem, Result};
 use crate::protocol::{Expect, FindAdmitted, Revoke};
 use crate::store::Db;
+
+/// Notes on a pending record whether what it brought lets it in, and spends that.
+pub(super) fn weigh(db: &Db, callback: &mut Callback, voucher: Voucher) -> Result<()> {
+    let evidence = &mut callback.evidence;
+    evidence.voucher_unchecked = matches!(voucher, Voucher::Unchecked(_));
+    let verdict = match voucher {
+        Voucher::None(why) | Voucher::Unchecked(why) => Err(why),
+        Voucher::SingleUse { id, why, attempt } => match db.spend(callback.source, &id, callback.id)? {
+            Some(first) if first != callback.id => Err(format!("its token was already used, by callback {first}")),
+            _ if callback.warnings.is_empty() => {
+                evidence.vouched_by = attempt;
+                Ok(why)
+            }
+            _ => Err("its token is good, but it has warnings".into()),
+        },
+    };
+    evidence.auto_approval = match &verdict {
+        Ok(why) => format!("a running engine approves it: {why}"),
+        Err(why) => format!("not approved automatically: {why}"),
+    };
+    evidence.voucher = verdict.ok();
+    Ok(())
+}
 
 /// What waits with no warning and may go in by itself, each with the reason.
 fn vouched(db: &Db, source: Source, expected_since: Timestamp) -> Result<Vec<(Callback, String)>> {
@@ -27,8 +51,37 @@ fn vouched(db: &Db, source: Source, expected_since: Timestamp) -> Result<Vec<(Ca
 }
 
 impl Engine {
+    /// A verdict from an earlier look may have outlived its token, its secret or the setting that allowed it.
+    async fn weigh_again(&self, gate: &dyn Gate, only: Option<&Marker>) -> Result<()> {
+        let source = gate.source();
+        let pending = self.store.read(move |db| db.pending_at_gate(source)).await?;
+        let can_check = pending.iter().any(|each| each.evidence.voucher_unchecked) && gate.checks_vouchers().await;
+        for Callback { id, key, evidence, warnings, .. } in pending {
+            let is_ours = only.is_none() || evidence.vouched_by.as_ref() == only;
+            let is_due = evidence.voucher.is_some() && warnings.is_empty() && is_ours;
+            if !(is_due || evidence.voucher_unchecked && can_check) {
+                continue;
+            }
+            let voucher = match gate.describe(&key).await {
+                Err(problem) if !problem.is_passing() => Voucher::Unchecked(problem.message),
+                item => item?.voucher,
+            };
+            self.store
+                .write(move |db| match db.callback(id)? {
+                    mut callback if callback.state == State::Pending => {
+                        weigh(db, &mut callback, voucher)?;
+                        db.save_callback(&callback)
+                    }
+                    _ => Ok(()),
+                })
+                .await?;
+        }
+        Ok(())
+    }
+
     /// With an attempt, only what its job vouched for.
     pub(super) async fn approve_vouched(&self, source: Source, only: Option<&Marker>) -> Result<()> {
+        self.weigh_again(self.setup().gate(source)?, only).await?;
         let since = earlier(Timestamp::now(), self.setup().config.listener.expire_after);
         let mut found = self.store.read(move |db| vouched(db, source, since)).await?;
         found.retain(|(callback, _)| only.is_none() || callback.evidence.vouched_by.as_ref() == only);

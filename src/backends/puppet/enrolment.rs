@@ -9,8 +9,8 @@ use std::sync::Arc;
 use serde_json::json;
 use tokio::process::Command;
 
-use super::ca::State;
-use super::{Puppet, clean_hint};
+use super::ca::{State, Status};
+use super::{Puppet, clean_hint, obstacle};
 use crate::domain::attempt::Marker;
 use crate::domain::puppet::{Agent, Certname, OsType};
 use crate::domain::time::brief;
@@ -33,6 +33,8 @@ struct Report {
     certname: Certname,
     has_key: bool,
     has_certificate: bool,
+    /// Of its certificate, or else of the request that it last sent.
+    fingerprint: Option<String>,
 }
 
 impl Report {
@@ -43,7 +45,9 @@ impl Report {
         let certname = name.parse().map_err(|problem| {
             Problem::refused(format!("the machine's own name will not do: {problem}, or set `certname`"))
         })?;
-        Ok(Self { certname, has_key: flags.contains("key=True"), has_certificate: flags.contains("certificate=True") })
+        let fingerprint = flags.split(' ').find_map(|flag| flag.strip_prefix("fingerprint=")).map(String::from);
+        let (has_key, has_certificate) = (flags.contains("key=True"), flags.contains("certificate=True"));
+        Ok(Self { certname, has_key, has_certificate, fingerprint })
     }
 }
 
@@ -132,14 +136,21 @@ impl Enrolment {
 
     /// Reads the first run's `output`, and aims the same command at the second. Returns a line for the job's output.
     pub async fn aim_second_run(&self, command: &mut Command, output: &str, attempt: &Marker) -> Result<String> {
-        let Report { certname: name, has_key, has_certificate } = Report::read(output)?;
+        let Report { certname: name, has_key, has_certificate, fingerprint } = Report::read(output)?;
         let agent = &self.agent;
         agent.allow(&name)?;
-        // With no key, the machine cannot be the one that the name is held for.
-        if !has_key && let Some(obstacle) = self.puppet.obstacle(&name).await? {
-            return Err(Problem::refused(format!("{obstacle}, and then relaunch")));
+        let status = self.puppet.ca.status(&name).await?;
+        // A certificate for another key is found out by the agent, but a request would only be waited for.
+        let is_anothers = |status: &&Status| {
+            !has_key || status.state == State::Requested && fingerprint.as_ref() != Some(&status.fingerprint)
+        };
+        if let Some(status) = status.as_ref().filter(is_anothers) {
+            let obstacle = obstacle(status);
+            return Err(Problem::refused(format!(
+                "its name is held for another machine: {obstacle}, and then relaunch"
+            )));
         }
-        let held = self.puppet.ca.status(&name).await?.map(|status| status.state);
+        let held = status.map(|status| status.state);
         let is_new = held.is_none() && !has_certificate;
         let mut password = self.password.clone().filter(|_| is_new);
         let note = match held {

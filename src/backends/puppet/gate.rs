@@ -17,7 +17,7 @@ use crate::domain::puppet::{ExtensionKind, extension_kind, extension_name};
 use crate::domain::text::{clipped, joined, quoted};
 use crate::domain::warning::{Warning, WarningCode};
 use crate::domain::{Problem, Result, variables};
-use crate::secrets::ExposeSecret;
+use crate::secrets::{ExposeSecret, Secret};
 
 /// Anyone may send a request, so what is kept of one is bounded.
 const MOST_DETAILS: usize = 40;
@@ -102,21 +102,30 @@ impl Puppet {
         Ok(self.ca.request(key.name).await?.filter(|request| request.fingerprint == key.fingerprint))
     }
 
-    async fn voucher(&self, name: &str, contents: Option<&Contents>) -> Result<Voucher> {
-        let Some(password) = contents.and_then(|contents| contents.password.as_ref()) else {
-            return Ok(Voucher::None("it carries no token".into()));
-        };
+    /// What tokens are checked with, or why they are not checked.
+    async fn signing_secret(&self) -> Result<Secret, String> {
         if !self.settings().sign_tokens {
-            return Ok(Voucher::None("puppet.sign_tokens is off, so its challenge password was not checked".into()));
+            return Err("puppet.sign_tokens is off".into());
         }
-        Ok(match token::check(&self.token_secret().await?, password, name, Timestamp::now()) {
+        self.token_secret().await.map_err(|problem| problem.message)
+    }
+
+    async fn voucher(&self, name: &str, contents: Option<&Contents>) -> Voucher {
+        let Some(password) = contents.and_then(|contents| contents.password.as_ref()) else {
+            return Voucher::None("it carries no token".into());
+        };
+        let secret = match self.signing_secret().await {
+            Ok(secret) => secret,
+            Err(why) => return Voucher::Unchecked(format!("its challenge password was not checked: {why}")),
+        };
+        match token::check(&secret, password, name, Timestamp::now()) {
             Ok(grant) => Voucher::SingleUse {
                 id: format!("puppet token {}", grant.uuid),
                 why: format!("it carries a valid token from {}", quoted(&grant.requester)),
                 attempt: Marker::parse(&grant.requester),
             },
             Err(why) => Voucher::None(why),
-        })
+        }
     }
 }
 
@@ -181,8 +190,12 @@ impl Gate for Puppet {
             ..Claims::default()
         };
         let consequence = format!("sign a certificate for {name} on {}", self.settings().url.authority());
-        let voucher = self.voucher(name, contents).await?;
+        let voucher = self.voucher(name, contents).await;
         Ok(Waiting { name: name.into(), claims, consequence, job: None, warnings, voucher })
+    }
+
+    async fn checks_vouchers(&self) -> bool {
+        self.signing_secret().await.is_ok()
     }
 
     async fn state(&self, key: &str) -> Result<GateState> {

@@ -30,6 +30,16 @@ fn clean_hint(name: &str) -> String {
     format!("if the machine was rebuilt, run `hostgate puppet clean {name}`")
 }
 
+/// Why a new request for that name would not get in.
+fn obstacle(ca::Status { name, state, fingerprint, .. }: &ca::Status) -> String {
+    match state {
+        ca::State::Requested => {
+            format!("a request for {name} already waits ({fingerprint}); if it is stale, deny it in the queue")
+        }
+        _ => format!("{name} already has a {state} certificate ({fingerprint}); {}", clean_hint(name)),
+    }
+}
+
 impl Puppet {
     /// Makes no request and reads no secret until one is needed.
     pub fn new(settings: puppet::Puppet, config_dir: PathBuf) -> Self {
@@ -53,11 +63,6 @@ impl Puppet {
 
     /// Why a new request for this name would not get in, if it would not.
     pub async fn obstacle(&self, name: &str) -> Result<Option<String>> {
-        Ok(self.ca.status(name).await?.map(|ca::Status { state, fingerprint, .. }| match state {
-            ca::State::Requested => {
-                format!("a request for {name} already waits ({fingerprint}); if it is stale, deny it in the queue")
-            }
-            _ => format!("{name} already has a {state} certificate ({fingerprint}); {}", clean_hint(name)),
-        }))
+        Ok(self.ca.status(name).await?.as_ref().map(obstacle))
     }
 }

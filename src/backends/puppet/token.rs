@@ -107,6 +107,29 @@ mod tests {
     }
 
     #[test]
+    fn a_minted_token_has_the_parts_and_types_of_the_gems_own() {
+        let parts = |token: &str| -> [Value; 3] {
+            let part = |at| serde_json::from_slice::<Value>(&BASE64.decode(token.split('.').nth(at).unwrap()).unwrap());
+            let claims = part(1).unwrap();
+            [part(0).unwrap(), serde_json::from_str(claims["data"].as_str().unwrap()).unwrap(), claims]
+        };
+        let [header, grant, claims] = parts(minted("secret").expose_secret());
+        let [gems_header, gems_grant, gems_claims] = parts(include_str!("../../../tests/fixtures/puppet/gem.token"));
+        let types = |map: &Value| {
+            let fields = map.as_object().unwrap().iter();
+            std::collections::BTreeMap::from_iter(
+                fields.map(|(name, value)| (name.clone(), std::mem::discriminant(value))),
+            )
+        };
+        assert_eq!(header["alg"], gems_header["alg"]);
+        assert_eq!((types(&grant), types(&claims)), (types(&gems_grant), types(&gems_claims)));
+        // The gem refuses any other spelling.
+        let uuid = grant["uuid"].as_str().unwrap();
+        assert_eq!(uuid.parse::<uuid::Uuid>().unwrap().hyphenated().to_string(), uuid);
+        assert_eq!(claims["exp"], "1800000060");
+    }
+
+    #[test]
     fn a_token_that_the_gem_itself_made_holds() {
         let token = include_str!("../../../tests/fixtures/puppet/gem.token").into();
         assert_eq!(verdict(&token, "web1.test", Timestamp::constant(1_798_218_000, 0)), Ok("gem".into()));

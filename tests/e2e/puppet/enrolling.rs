@@ -116,10 +116,16 @@ fn a_rebuilt_machine_fails_with_the_command_that_frees_its_name_and_passes_after
 }
 
 #[test]
-fn a_machine_that_has_its_certificate_or_a_waiting_request_gets_no_token() {
+fn a_machine_gets_no_token_if_the_certificate_or_request_under_its_name_is_its_own() {
     let scene = Scene::new("");
-    scene.machine.write("report", "key=True certificate=False certname=web1.test");
-    queued(&scene.site, &scene.ca.submit(Request::plain("web1.test")));
+    let sent = scene.ca.submit(Request::plain("web1.test"));
+    queued(&scene.site, &sent);
+    let report = |sent: &str| format!("key=True fingerprint={sent} certificate=False certname=web1.test");
+    for other in ["", &Request::plain("web1.test").fingerprint()] {
+        scene.machine.write("report", &report(other));
+        scene.provision(&[]).expect(1, "held for another machine").expect(1, &sent);
+    }
+    scene.machine.write("report", &report(&sent));
     scene.provision(&[]).expect(0, "already waits; approve it in the queue");
     assert_eq!(scene.password(), None);
 

@@ -63,11 +63,43 @@ fn every_other_request_stays_pending_with_the_reason() {
 }
 
 #[test]
-fn tokens_are_left_to_the_server_unless_signing_is_switched_on() {
+fn tokens_are_left_to_the_server_until_signing_is_switched_on() {
     let ca = FakeCa::start();
-    let site = ca.site("");
-    let _server = site.serve();
+    let site = ca.site("sign_tokens = false");
+    let server = site.serve();
     assert_held(&ca, &site, Request::with_password("a.test", &mint(&site, "a.test")), "puppet.sign_tokens is off");
+    drop(server);
+    site.edit_config("sign_tokens = false", SIGNING);
+    let _server = site.serve();
+    wait_until("it is signed", || ca.has_signed("a.test"));
+}
+
+#[test]
+fn a_secret_that_cannot_be_read_hides_no_request_and_only_delays_the_signing() {
+    let ca = FakeCa::start();
+    let site = ca.site(SIGNING);
+    let (token, secret) = (mint(&site, "a.test"), site.read("puppet/secret"));
+    std::fs::remove_file(site.path("puppet/secret")).unwrap();
+    let _server = site.serve();
+    assert_held(&ca, &site, Request::with_password("a.test", &token), "was not checked: puppet.token_secret");
+    assert_held(&ca, &site, Request::plain("z.test"), "it carries no token");
+    site.write("puppet/secret", &secret);
+    wait_until("it is signed", || ca.has_signed("a.test"));
+}
+
+#[test]
+fn a_token_that_was_good_when_first_seen_signs_nothing_once_trust_is_withdrawn() {
+    let rotate: fn(&Site) = |site| drop(site.write("puppet/secret", "a new secret"));
+    let switch_off: fn(&Site) = |site| site.edit_config(SIGNING, "");
+    for (withdraw, why) in [(rotate, "not made with puppet.token_secret"), (switch_off, "puppet.sign_tokens is off")] {
+        let ca = FakeCa::start();
+        let site = ca.site(SIGNING);
+        assert_held(&ca, &site, Request::with_password("a.test", &mint(&site, "a.test")), "a running engine approves");
+        withdraw(&site);
+        let _server = site.serve();
+        wait_until("it is weighed again", || site.run(&["show", "1"]).out.contains(why));
+        assert!(!ca.has_signed("a.test"));
+    }
 }
 
 #[test]

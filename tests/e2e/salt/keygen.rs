@@ -127,6 +127,38 @@ fn a_copy_is_never_replaced_because_its_secret_is_wrong_or_a_removal_did_not_tak
 }
 
 #[test]
+fn a_kept_pair_is_printed_while_the_master_cannot_be_asked_but_no_new_one_is_made() {
+    for mode in ["master", "local"] {
+        let (salt, site) = site_in(mode);
+        let first = keygen(&site, "web1", "dc1").expect(0, "");
+        salt.master().password = "changed".into();
+        assert_eq!(keygen(&site, "web1", "dc1").expect(0, "was not checked").out, first.out);
+        assert_refused(keygen(&site, "web2", "dc1"), 1, "");
+    }
+}
+
+#[test]
+fn doctor_names_what_keeps_a_pair_from_being_kept() {
+    let (_salt, site) = site_in("local");
+    site.run(&["doctor"]).expect(0, "encrypted under file:wrap");
+    std::fs::remove_file(site.path("wrap")).unwrap();
+    site.run(&["doctor"]).expect(1, "salt_keygen.encrypt_with: ");
+    site.edit_config("encrypt_with", "#");
+    site.run(&["doctor"]).expect(1, "`salt keygen` needs salt_keygen.encrypt_with");
+}
+
+#[test]
+fn a_key_that_arrives_too_late_waits_and_says_so() {
+    let (salt, site) = site_in("local");
+    site.edit_config("[listener]", "[listener]\nexpire_after = \"1s\"");
+    let ours = public_half(&keygen(&site, "web1", "dc1"));
+    let late = jiff::Timestamp::now() + jiff::SignedDuration::from_secs(1);
+    wait_until("it is too late", || jiff::Timestamp::now() > late);
+    salt.master().put(PENDING, "web1.dc1.internal", ours);
+    assert_contains(record_of(&site, "web1.dc1.internal")["auto_approval"].as_str().unwrap(), "more than 1s ago");
+}
+
+#[test]
 fn a_key_whose_private_half_was_lost_on_the_way_is_taken_back() {
     let (salt, site) = site_in("master");
     salt.master().twists.insert("key.gen_accept", Twist::LoseReply);

@@ -67,4 +67,9 @@ fn a_request_that_nobody_signs_fails_the_job_with_the_reason_and_leaves_no_token
     machine.provision(&site, &[]).expect(1, "unsigned.test was not signed within 2s").expect(1, "sign_tokens is off");
     assert_eq!(SERVER.state("unsigned.test"), "requested");
     machine.run("grep -c challengePassword /etc/puppet/csr_attributes.yaml").expect(1, "0");
+
+    machine.provision(&site, &[]).expect(1, "already waits; approve it in the queue");
+    // With a new key it is another machine, whose own request the CA turns down.
+    machine.run(&format!("rm -r /var/lib/puppet/ssl; {AGENT}")).expect(1, "");
+    machine.provision(&site, &[]).expect(1, "held for another machine");
 }
