@@ -42,3 +42,10 @@
         stack_outputs: "{{ reports[-1].outputs }}"
       vars:
         reports: "{{ stack_runs.results | map(attribute='stdout') | map('from_json') | list }}"
+
+    - name: Show the warnings about the stacks
+      ansible.builtin.debug:
+        var: stack_warnings
+      vars:
+        stack_warnings: "{{ stack_results | map(attribute='warnings') | flatten }}"
+      when: stack_warnings | length > 0

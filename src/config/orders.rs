@@ -109,5 +109,5 @@ pub(super) fn settle_connection(recipe: &mut Recipe, brought: Logins<bool>) -> R
             "ansible_ssh_args would replace the connection's keys and pins; use ansible_ssh_common_args instead",
         ));
     }
-    connection.check(&brought.over(logins.map(|_| true)))
+    connection.outline(&brought.over(logins.map(|_| true))).check()
 }

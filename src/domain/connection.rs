@@ -118,17 +118,35 @@ impl Connection {
         }
     }
 
+    pub fn outline<T>(&self, logins: &Logins<T>) -> Outline {
+        Outline {
+            is_winrm: self.is_winrm(),
+            for_ssh: self.host_key.is_some() || logins.private_key.is_some() || self.timeout.is_some(),
+            has_bastion: self.bastion_host.is_some(),
+            for_bastion: self.bastion_port.is_some()
+                || self.bastion_user.is_some()
+                || self.bastion_host_key.is_some()
+                || logins.bastion_private_key.is_some(),
+        }
+    }
+}
+
+/// Which kinds of setting a connection has. A stack knows that before it knows their values.
+#[derive(Clone, Copy)]
+pub struct Outline {
+    pub is_winrm: bool,
+    pub for_ssh: bool,
+    pub has_bastion: bool,
+    pub for_bastion: bool,
+}
+
+impl Outline {
     /// Refuses settings that would be ignored.
-    pub fn check<T>(&self, logins: &Logins<T>) -> Result<()> {
-        let has_bastion_settings = self.bastion_port.is_some()
-            || self.bastion_user.is_some()
-            || self.bastion_host_key.is_some()
-            || logins.bastion_private_key.is_some();
-        let has_ssh_settings = self.bastion_host.is_some() || self.host_key.is_some() || logins.private_key.is_some();
-        if self.is_winrm() && (has_ssh_settings || has_bastion_settings || self.timeout.is_some()) {
+    pub fn check(self) -> Result<()> {
+        if self.is_winrm && (self.for_ssh || self.has_bastion || self.for_bastion) {
             return Err(Problem::invalid("WinRM takes only a user, a port and a password; the rest is for SSH"));
         }
-        if has_bastion_settings && self.bastion_host.is_none() {
+        if self.for_bastion && !self.has_bastion {
             return Err(Problem::invalid("there are settings for a bastion, but no bastion host; give its address"));
         }
         Ok(())

@@ -76,8 +76,12 @@ pub fn parse(text: &str) -> Checked<Node> {
             // The rest is advice for programmers.
             let cause = cause.split([',', ';']).next().unwrap_or(cause);
             let place = Place::of(error.location().unwrap_or(Location::UNKNOWN));
-            if cause.starts_with("non-finite float") {
-                return Err(place.note("this reads as a number that Terraform cannot hold; quote it if it is text"));
+            // The parser's own words for these would quote the value.
+            if cause.starts_with("non-finite float") || cause.starts_with("invalid type: integer") {
+                return Err(place.note("this reads as a number that is out of range; quote it if it is text"));
+            }
+            if cause.starts_with("unsupported tag") {
+                return Err(place.note("a value that starts with ! is a YAML tag; quote it if it is text"));
             }
             Err(place.note(format!("this is not valid YAML or JSON: {cause}{}", pasted::hint(text))))
         }
@@ -158,6 +162,19 @@ impl Node {
             Shape::Map(entries) => entries.iter().flat_map(|entry| entry.value.respelled_numbers()).collect(),
             _ => Vec::new(),
         }
+    }
+
+    /// The key and value of a map with one entry, such as `{ref: …}`.
+    pub fn only_entry(&self) -> Option<(&str, &Self)> {
+        match self.entries("").ok()? {
+            [only] => Some((&only.key, &only.value)),
+            _ => None,
+        }
+    }
+
+    /// What `{literal: …}` makes of it: a scalar as it was written, and anything else as it is.
+    pub fn literal(&self) -> Value {
+        self.text("literal").map_or_else(|_| self.data(), Value::from)
     }
 
     /// The plain data, with no meaning given to any of it.

@@ -28,6 +28,19 @@ pub fn holds_variables(folder: &Path) -> bool {
     names_in(folder).any(|name| is_loaded(name.trim_end_matches(".json")))
 }
 
+fn is_configuration(name: &str) -> bool {
+    [".tf", ".tofu"].iter().any(|ending| name.trim_end_matches(".json").ends_with(ending))
+}
+
+/// A slip in the folder's name must not pass for a stack with nothing in it.
+pub fn require_used(folder: &Path) -> Result<()> {
+    if [ROOT_MODULE, "terraform.tfstate"].iter().any(|name| folder.join(name).exists()) {
+        return Ok(());
+    }
+    let folder = folder.display();
+    Err(Problem::not_found(format!("nothing has run in {folder}; run `hostgate stack apply`, or check --dir")))
+}
+
 impl Folder {
     pub fn claim(path: &Path) -> Result<Self> {
         let shown = path.display();
@@ -39,6 +52,12 @@ impl Folder {
             }
             found => found.is_some(),
         };
+        // Its state would become ours, and a destroy would take what that module made.
+        if let Some(name) = names_in(path).find(|name| !is_ours && is_configuration(name)) {
+            return Err(Problem::invalid(format!(
+                "{shown} is another root module's folder (it holds {name}); choose a new one with --dir"
+            )));
+        }
         // Closing a folder that has other uses could lock their users out.
         if !is_ours && names_in(path).next().is_some() && !platform::is_private_dir(path) {
             return Err(Problem::invalid(format!(
@@ -67,9 +86,23 @@ impl Folder {
     }
 }
 
+/// `project_path`, which starts at `base`, or with `~` at the user's home.
+pub fn project_folder(path: &str, base: &Path) -> PathBuf {
+    match (Path::new(path).strip_prefix("~"), directories::BaseDirs::new()) {
+        (Ok(rest), Some(user)) => user.home_dir().join(rest),
+        _ => base.join(path),
+    }
+}
+
 /// Local modules are named from the stack file's folder, and Terraform looks from the working folder.
 pub fn rebase_sources(stack: &mut Stack, base: &Path, folder: &Path) -> Checked<()> {
     let folder = resolved(folder);
+    // A registry's address has three parts or four.
+    let lacks_dot =
+        |source: &str| source.split('/').count() < 3 && Path::new(source).is_relative() && base.join(source).is_dir();
+    if let Some(module) = stack.modules.iter().find(|module| !module.is_local() && lacks_dot(&module.source)) {
+        return Err(module.source_place.note("a local folder's path must start with ./"));
+    }
     for module in stack.modules.iter_mut().filter(|module| module.is_local()) {
         let target = resolved(&base.join(&module.source));
         if target.is_dir() {

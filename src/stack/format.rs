@@ -7,9 +7,8 @@ use serde_json::Value;
 use super::document::{self, Checked, Entry, Fields, Node, Note, Place, Shape, suggestion};
 use super::hosts::Hosts;
 use super::term::{Scope, Term, Terms};
+use super::variables::{self, Variable};
 use crate::domain::text::quoted;
-use crate::domain::variables::looks_secret;
-use crate::secrets::SecretRef;
 
 const KEYS: &[&str] = &[
     "project_path",
@@ -24,8 +23,6 @@ const KEYS: &[&str] = &[
     "hosts",
 ];
 const PROVIDER_KEYS: &[&str] = &["name", "version", "alias", "arguments"];
-const VARIABLE_KEYS: &[&str] =
-    &["name", "desc", "description", "type", "default", "value", "secret", "sensitive", "ephemeral"];
 const MODULE_KEYS: &[&str] =
     &["title", "arguments", "source", "version", "count", "for_each", "depends_on", "providers"];
 /// What Terraform itself reads in a module call, so that no argument can have the name.
@@ -56,23 +53,6 @@ pub struct Provider {
     pub arguments: Terms,
 }
 
-pub struct Variable {
-    pub name: String,
-    pub place: Place,
-    pub description: Option<String>,
-    pub kind: Option<String>,
-    pub default: Option<Value>,
-    pub given: Option<Given>,
-    pub sensitive: bool,
-    pub ephemeral: bool,
-}
-
-/// A variable's value, which is piped to the tool and never rendered.
-pub enum Given {
-    Value(Value),
-    Secret(SecretRef),
-}
-
 pub struct Module {
     pub title: String,
     pub source: String,
@@ -94,7 +74,7 @@ impl Module {
 pub fn read(text: &str) -> Checked<Stack> {
     let root = document::parse(text)?;
     let top = root.fields("a stack", KEYS)?;
-    let variables = variables(&top)?;
+    let variables = variables::read(&top)?;
     let calls: Vec<Fields> =
         top.items("modules")?.iter().map(|node| node.fields("a module", MODULE_KEYS)).collect::<Checked<_>>()?;
     if calls.is_empty() {
@@ -116,7 +96,7 @@ pub fn read(text: &str) -> Checked<Stack> {
     let hosts = top.items("hosts")?.iter().map(|node| Hosts::read(node, &mut scope)).collect::<Checked<_>>()?;
     Ok(Stack {
         project_path: top.text("project_path")?.map(Into::into),
-        terraform_version: top.text("terraform_version")?.map(Into::into),
+        terraform_version: top.get("terraform_version").map(constraint).transpose()?,
         provider_upgrade: top.flag("provider_upgrade")?.unwrap_or_default(),
         absent: top.get("state").map_or(Ok(false), is_absent)?,
         backend: top.get("backend").map(backend).transpose()?,
@@ -127,6 +107,13 @@ pub fn read(text: &str) -> Checked<Stack> {
         outputs,
         hosts,
     })
+}
+
+fn constraint(node: &Node) -> Checked<String> {
+    match node.text("terraform_version")? {
+        text if text.contains(|c: char| c.is_ascii_digit()) => Ok(text.into()),
+        _ => Err(node.place.note("terraform_version is a constraint, such as \">= 1.8\"; leave it out for any")),
+    }
 }
 
 fn is_absent(state: &Node) -> Checked<bool> {
@@ -171,53 +158,6 @@ fn backend(node: &Node) -> Checked<(String, Value)> {
     }
     value.entries("a backend's settings")?;
     Ok((identifier(key, *place)?.into(), untemplated(value, "a backend")?))
-}
-
-fn variables(top: &Fields) -> Checked<Vec<Variable>> {
-    let Some(Shape::Map(entries)) = top.get("input_variables").map(|node| &node.shape) else {
-        return top.items("input_variables")?.iter().map(variable).collect();
-    };
-    let with_value = |Entry { key, place, value }: &Entry| Variable {
-        name: key.clone(),
-        place: *place,
-        description: None,
-        kind: None,
-        default: None,
-        given: Some(Given::Value(value.data())),
-        sensitive: looks_secret(key),
-        ephemeral: false,
-    };
-    Ok(entries.iter().map(with_value).collect())
-}
-
-fn variable(node: &Node) -> Checked<Variable> {
-    let fields = node.fields("an input variable", VARIABLE_KEYS)?;
-    let name = fields.require("name")?.text("name")?;
-    let given = match (fields.get("value"), fields.get("secret")) {
-        (Some(_), Some(secret)) => return Err(secret.place.note("give `value` or `secret`, not both")),
-        (Some(value), None) => Some(Given::Value(value.data())),
-        (None, Some(secret)) => Some(Given::Secret(secret_reference(secret)?)),
-        (None, None) => None,
-    };
-    let sensitive = fields.flag("sensitive")?.unwrap_or(fields.get("secret").is_some() || looks_secret(name));
-    if let Some(default) = fields.get("default").filter(|_| sensitive) {
-        let fix = "use `secret: env:NAME` or `value`, or else say `sensitive: false`";
-        return Err(default.place.note(format!("a secret's default would be written to main.tf.json; {fix}")));
-    }
-    Ok(Variable {
-        name: name.into(),
-        place: fields.place,
-        description: fields.text("description")?.or(fields.text("desc")?).map(Into::into),
-        kind: fields.text("type")?.map(Into::into),
-        default: fields.even_if_null("default").map(Node::data),
-        ephemeral: fields.flag("ephemeral")?.unwrap_or_default(),
-        given,
-        sensitive,
-    })
-}
-
-pub fn secret_reference(node: &Node) -> Checked<SecretRef> {
-    node.text("a secret")?.parse().map_err(|problem: crate::domain::Problem| node.place.note(problem.message))
 }
 
 /// A map, or a list of maps that are merged.
@@ -346,6 +286,11 @@ fn passed(Entry { key, value, .. }: &Entry, providers: &[Provider]) -> Checked<(
 fn output(Entry { key, place, value }: &Entry, scope: &mut Scope) -> Checked<(String, Term)> {
     if identifier(key, *place)?.starts_with(OWN_PREFIX) {
         return Err(place.note(format!("outputs that start with {OWN_PREFIX} are hostgate's own; rename it")));
+    }
+    // As plain data, its `sensitive` would be printed along with the value that it was meant to hide.
+    let names = Vec::from_iter(value.entries("an output").unwrap_or_default().iter().map(|entry| entry.key.as_str()));
+    if names.contains(&"value") && names.iter().any(|name| ["sensitive", "description"].contains(name)) {
+        return Err(value.place.note("an output is just its value; to hide one, write {ref: 'sensitive(…)'}"));
     }
     Ok((key.clone(), scope.term(value)?))
 }

@@ -10,10 +10,10 @@ use serde_json::{Map, Value, json};
 
 use super::document::{Checked, Node, Place};
 use super::folder::Folder;
-use super::format::secret_reference;
 use super::term::{Scope, Term, Terms};
+use super::variables::secret_reference;
 use crate::config::values::parse_duration;
-use crate::domain::connection::{Address, HostKey, Protocol, User};
+use crate::domain::connection::{Address, HostKey, Outline, Protocol, User};
 use crate::domain::order::{Group, HostName, VariableName};
 use crate::domain::variables::shown;
 use crate::domain::{Problem, Result};
@@ -45,6 +45,8 @@ const FOR_ANY_TYPE: &[&str] = KEYS.split_at(5).0;
 /// These are the same for all the machines of an entry, whatever their shape.
 const SHARED: &[&str] = &["type", "groups", "vars"];
 const SECRET: &[&str] = &["private_key", "bastion_private_key", "password"];
+/// Only a hash is kept of an id, and a host key is never quoted unless it is one. All else is shown and recorded.
+const NEVER_SHOWN: &[&str] = &["id", "host_key", "bastion_host_key"];
 /// A machine is new when one of these is.
 const IDENTITY: &[&str] = &["type", "name", "address", "port", "id", "host_key"];
 const LEDGER: &str = "hostgate-onboarded.json";
@@ -67,6 +69,9 @@ impl Hosts {
         let (server_type, _) = (fields.require("type")?, fields.require("address")?);
         let (mut terms, mut secrets) = (Terms::new(), BTreeMap::new());
         for (key, node) in KEYS.iter().filter_map(|key| Some((*key, fields.get(key)?))) {
+            if key != "vars" {
+                scope.refuse_near_misses(node)?;
+            }
             match scope.term(node)? {
                 Term::Data(_) | Term::List(_) if key == "vars" => return Err(node.place.note("vars must be a map")),
                 term if SECRET.contains(&key) && !is_all_references(&term) => {
@@ -81,6 +86,28 @@ impl Hosts {
         let (type_place, server_type) = (server_type.place, server_type.text("type")?.into());
         let connects = KEYS.iter().any(|key| !FOR_ANY_TYPE.contains(key) && fields.get(key).is_some());
         Ok(Self { server_type, type_place, connects, terms, secrets })
+    }
+
+    /// The settings that are shown and kept on record in clear.
+    pub fn recorded(&self) -> impl Iterator<Item = (&String, &Term)> {
+        self.terms.iter().filter(|(key, _)| !SECRET.contains(&key.as_str()) && !NEVER_SHOWN.contains(&key.as_str()))
+    }
+
+    /// Which kinds of setting it has, on top of its type's.
+    pub fn outline(&self, base: Outline) -> Outline {
+        let has =
+            |keys: &[&str]| keys.iter().any(|key| self.terms.contains_key(*key) || self.secrets.contains_key(*key));
+        Outline {
+            is_winrm: match self.terms.get("connection") {
+                Some(Term::Data(kind)) => shown(kind).parse() == Ok(Protocol::Winrm),
+                Some(_) => false,
+                None => base.is_winrm,
+            },
+            for_ssh: base.for_ssh || has(&["host_key", "private_key", "timeout"]),
+            has_bastion: base.has_bastion || has(&["bastion_host"]),
+            for_bastion: base.for_bastion
+                || has(&["bastion_port", "bastion_user", "bastion_private_key", "bastion_host_key"]),
+        }
     }
 }
 

@@ -8,6 +8,7 @@ mod render;
 pub mod run;
 mod term;
 pub mod tool;
+mod variables;
 
 pub use document::Note;
 pub use format::{Stack, read};

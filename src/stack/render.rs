@@ -2,8 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::format::{Module, Stack, Variable};
+use super::format::{Module, Stack};
 use super::term::{Term, Terms};
+use super::variables::Variable;
 
 /// The comment by which hostgate knows a file that it may replace.
 pub const SIGNATURE: &str = "Written by `hostgate stack`. Edit the stack file, not this one.";
@@ -95,15 +96,18 @@ fn is_not_sensitive(term: &Term) -> Option<Value> {
     (!all.is_empty()).then(|| format!("${{!issensitive(jsonencode([{all}]))}}").into())
 }
 
-/// A machine's `vars` are kept on record, so the tool is made to refuse a secret among them.
+/// Most of a machine's settings are shown and kept on record, so the tool is made to refuse a secret among them.
 fn hosts_output(stack: &Stack) -> Option<Value> {
-    let guards = stack.hosts.iter().zip(1..).filter_map(|(hosts, number)| {
+    let guard = |number, key, term| {
         let message = format!(
-            "Entry {number} of hosts has a sensitive value in `vars`, which are kept on record in clear. \
-             Have the job look the secret up, or wrap a harmless value in nonsensitive()."
+            "Entry {number} of hosts has a sensitive value in `{key}`, which is kept on record in clear. \
+             Name another value, or wrap a harmless one in nonsensitive()."
         );
-        Some(json!({"condition": is_not_sensitive(hosts.terms.get("vars")?)?, "error_message": message}))
-    });
+        Some(json!({"condition": is_not_sensitive(term)?, "error_message": message}))
+    };
+    let entries = stack.hosts.iter().zip(1..);
+    let guards =
+        entries.flat_map(|(hosts, number)| hosts.recorded().filter_map(move |(key, term)| guard(number, key, term)));
     let machines = filled(stack.hosts.iter().map(|hosts| Term::Map(hosts.terms.clone()).rendered()).collect())?;
     Some(object([
         ("value", Some(machines)),

@@ -10,8 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::document::Checked;
 use super::folder::{Folder, holds_variables};
-use super::format::{Given, Stack};
+use super::format::Stack;
 use super::tool::{Change, Tool};
+use super::variables::Given;
 use crate::domain::text::joined;
 use crate::domain::{Problem, Result};
 use crate::platform;

@@ -36,6 +36,13 @@ static BRACKET: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(?:\\.|[^"\\])*"|
 /// What starts a comment or a heredoc that lasts until a line ends.
 const LINE_ENDED: [&str; 3] = ["#", "//", "<<"];
 
+enum Reading {
+    Reference,
+    Text,
+    /// Text that looks like a reference, with what would make it one.
+    NearMiss(String),
+}
+
 /// The names that a value can refer to.
 pub struct Scope<'a> {
     pub variables: Vec<&'a str>,
@@ -56,19 +63,24 @@ impl Scope<'_> {
     }
 
     pub fn term(&mut self, node: &Node) -> Checked<Term> {
-        Ok(match &node.shape {
-            Shape::Text(text) if self.is_reference(text, node) => Term::Expression(text.clone()),
-            Shape::List(items) => Term::List(items.iter().map(|item| self.term(item)).collect::<Checked<_>>()?),
-            Shape::Map(entries) => match entries.as_slice() {
-                [only] if only.key == "ref" => self.expression(&only.value)?,
-                [only] if only.key == "literal" => {
-                    Term::Data(only.value.text("literal").map_or_else(|_| only.value.data(), Value::from))
-                }
-                _ => {
-                    let pairs = entries.iter().map(|entry| Ok((entry.key.clone(), self.term(&entry.value)?)));
-                    Term::Map(pairs.collect::<Checked<_>>()?)
+        Ok(match (&node.shape, node.only_entry()) {
+            (Shape::Text(text), _) => match self.reading(text) {
+                Reading::Reference => Term::Expression(text.clone()),
+                reading => {
+                    if let Reading::NearMiss(why) = reading {
+                        self.warnings
+                            .push(node.place.note(format!("this stays text, as {{literal: …}} would say: {why}")));
+                    }
+                    Term::Data(node.data())
                 }
             },
+            (Shape::List(items), _) => Term::List(items.iter().map(|item| self.term(item)).collect::<Checked<_>>()?),
+            (_, Some(("ref", inner))) => self.expression(inner)?,
+            (_, Some(("literal", inner))) => Term::Data(inner.literal()),
+            (Shape::Map(entries), _) => {
+                let pairs = entries.iter().map(|entry| Ok((entry.key.clone(), self.term(&entry.value)?)));
+                Term::Map(pairs.collect::<Checked<_>>()?)
+            }
             _ => {
                 self.warnings.extend(node.respelled_numbers());
                 Term::Data(node.data())
@@ -76,22 +88,34 @@ impl Scope<'_> {
         })
     }
 
-    fn is_reference(&mut self, text: &str, node: &Node) -> bool {
+    /// For places where a slip that is taken as text would only show once machines have been made.
+    pub fn refuse_near_misses(&self, node: &Node) -> Checked<()> {
+        match (&node.shape, node.only_entry()) {
+            (Shape::Text(text), _) => match self.reading(text) {
+                Reading::NearMiss(why) => Err(node.place.note(format!("{why} (for text, write {{literal: …}})"))),
+                Reading::Reference | Reading::Text => Ok(()),
+            },
+            (_, Some(("ref" | "literal", _))) => Ok(()),
+            (Shape::List(items), _) => items.iter().try_for_each(|item| self.refuse_near_misses(item)),
+            (Shape::Map(entries), _) => entries.iter().try_for_each(|entry| self.refuse_near_misses(&entry.value)),
+            _ => Ok(()),
+        }
+    }
+
+    fn reading(&self, text: &str) -> Reading {
         let wrapped = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
-        let Some(found) = PATH.captures(wrapped.unwrap_or(text)) else { return false };
+        let Some(found) = PATH.captures(wrapped.unwrap_or(text)) else { return Reading::Text };
         let (path, [root, name, rest]) = found.extract();
-        let why_not = match (root, name) {
+        Reading::NearMiss(match (root, name) {
             _ if wrapped.is_some() => format!("write {{ref: {path}}} for its value"),
             ("each", "key" | "value") | ("count", "index") => format!("write {{ref: {root}.{name}}} for its value"),
-            ("each" | "count", _) => return false,
+            ("each" | "count", _) => return Reading::Text,
             _ => match self.unknown(root, name) {
                 Some(why) => why,
                 None if root == "module" && rest.is_empty() => format!("name an output, or write {{ref: {text}}}"),
-                None => return true,
+                None => return Reading::Reference,
             },
-        };
-        self.warnings.push(node.place.note(format!("this stays text, as {{literal: …}} would say: {why_not}")));
-        false
+        })
     }
 
     fn expression(&self, node: &Node) -> Checked<Term> {

@@ -17,7 +17,7 @@ use crate::domain::job::{JobId, JobStatus};
 use crate::domain::text::counted;
 use crate::domain::{Problem, Result, output};
 use crate::platform;
-use crate::stack::folder::Folder;
+use crate::stack::folder::{self, Folder};
 use crate::stack::hosts::Ledger;
 use crate::stack::run::{self, Plan, Run};
 use crate::stack::tool::Outputs;
@@ -44,6 +44,9 @@ fn check(goal: Goal, loaded: &Loaded, home: &Home) -> Result<Config> {
         )));
     }
     let config = config?;
+    if goal == Goal::Destroy && loaded.stack.backend.is_none() {
+        folder::require_used(&loaded.dir)?;
+    }
     run::require_values(&loaded.stack, &loaded.dir).map_err(|note| mistake(&loaded.name, &note))?;
     // What goes away needs no type, so a change to the config cannot stand in the way of a destroy.
     for hosts in loaded.stack.hosts.iter().filter(|_| goal != Goal::Destroy && !loaded.stack.absent) {
@@ -57,6 +60,9 @@ pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> R
     let config = check(goal, loaded, &home)?;
     let tool = loaded.tool(&config)?;
     let input = run::input(&loaded.stack, &loaded.base).await?;
+    if goal == Goal::Apply && !loaded.stack.absent {
+        onboard::require_secrets(loaded).await?;
+    }
     let folder = Folder::claim(&loaded.dir)?;
     home.prepare()?;
     let store = Store::open(&home.store_file())?;
@@ -114,9 +120,14 @@ async fn report(
     };
     if options.json {
         let changed = plan.changed || !hosts.is_empty();
-        print::json(
-            &json!({"job": id, "changed": changed, "changes": plan.changes, "outputs": outputs.shown(), "hosts": hosts}),
-        )?;
+        print::json(&json!({
+            "job": id,
+            "changed": changed,
+            "changes": plan.changes,
+            "outputs": outputs.shown(),
+            "hosts": hosts,
+            "warnings": loaded.warnings,
+        }))?;
     } else if goal != Goal::Plan {
         hosts.iter().try_for_each(|host| print::line(&host.to_string()))?;
         print_outputs(&outputs.shown())?;

@@ -69,6 +69,7 @@ struct Loaded {
     base: PathBuf,
     dir: PathBuf,
     program: Option<PathBuf>,
+    warnings: Vec<String>,
 }
 
 impl Loaded {
@@ -92,18 +93,17 @@ impl Target {
             None => files::decode(&input::bytes().await?).map_err(|problem| problem.about(&name))?,
         };
         let stack = stack::read(&text).map_err(|note| mistake(&name, &note))?;
-        stack.warnings.iter().for_each(|note| print::complain(&format!("warning: {name}, {note}")));
+        let mut warnings = Vec::from_iter(stack.warnings.iter().map(|note| format!("{name}, {note}")));
         let base = folder::resolved(path.and_then(Path::parent).unwrap_or(Path::new("")).join(".").as_path());
         if self.dir.is_none() && stack.project_path.as_ref().is_some_and(|path| path.contains("{{")) {
-            print::complain(&format!(
-                "warning: {name}: project_path is taken as written; only Ansible fills in {{{{ }}}}"
-            ));
+            warnings.push(format!("{name}: project_path is taken as written; only Ansible fills in {{{{ }}}}"));
         }
-        let dir = self.dir.or_else(|| stack.project_path.as_ref().map(|path| base.join(path)));
+        warnings.iter().for_each(|warning| print::complain(&format!("warning: {warning}")));
+        let dir = self.dir.or_else(|| stack.project_path.as_ref().map(|path| folder::project_folder(path, &base)));
         let dir = dir.or_else(|| path.map(|path| path.with_extension("stack"))).ok_or_else(|| {
             Problem::invalid("a stack on standard input needs a working folder; give --dir or project_path")
         })?;
-        Ok(Loaded { stack, name, base, dir: folder::resolved(&dir), program: self.program })
+        Ok(Loaded { stack, name, base, dir: folder::resolved(&dir), program: self.program, warnings })
     }
 
     async fn load_to_render(self, options: &Options) -> Result<Loaded> {
@@ -136,12 +136,7 @@ fn render(loaded: &Loaded, options: &Options) -> Result<Exit> {
 }
 
 async fn output(loaded: &Loaded, options: &Options) -> Result<Exit> {
-    if !loaded.dir.join(ROOT_MODULE).exists() {
-        let dir = loaded.dir.display();
-        return Err(Problem::not_found(format!(
-            "nothing has run in {dir}; run `hostgate stack apply`, or check --dir"
-        )));
-    }
+    folder::require_used(&loaded.dir)?;
     let outputs = loaded.tool(&Config::load(&options.home()?)?)?.outputs().await?.shown();
     match outputs.is_empty() {
         _ if options.json => print::json(&json!({"changed": false, "outputs": outputs}))?,

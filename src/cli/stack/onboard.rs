@@ -64,6 +64,14 @@ pub fn check(hosts: &Hosts, config: &Config) -> Result<()> {
             server_type.name
         )));
     }
+    hosts.outline(server_type.recipe.connection.outline(&server_type.recipe.logins)).check()
+}
+
+/// A key that cannot be read is better found before its machine is made.
+pub async fn require_secrets(loaded: &Loaded) -> Result<()> {
+    for (key, reference) in loaded.stack.hosts.iter().flat_map(|hosts| &hosts.secrets) {
+        reference.resolve(&loaded.base).await.map_err(|problem| problem.about(format!("{key} in hosts")))?;
+    }
     Ok(())
 }
 
@@ -128,6 +136,10 @@ pub async fn new_machines(
         provision::onboard(options, order, keys, Some(format!("new in the stack of job {made_by}")), stop, show).await
     };
     ledger.keep_only(output);
+    let entries = output.as_array().into_iter().flatten().zip(1..);
+    for (_, number) in entries.filter(|(entry, _)| entry["address"].is_null()) {
+        print::remark(&format!("entry {number} of hosts has a null address, so it stands for no machine"));
+    }
     let one = async |machine: Result<Machine>| match machine {
         Ok(machine) => {
             let name = machine.text("name").or(machine.text("address")).unwrap_or_default();

@@ -86,6 +86,8 @@ fn outputs_that_do_not_describe_a_machine_are_named() {
         machines(&site, entry);
         site.run(&APPLY).expect(1, words);
     }
+    machines(&site, json!({"address": null}));
+    site.run(&APPLY).expect(0, "entry 1 of hosts has a null address");
     assert!(noted(&site).is_empty());
 }
 

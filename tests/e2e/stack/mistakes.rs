@@ -1,6 +1,7 @@
 //! Mistakes in a stack file, which are reported with their place before anything runs.
 
 use super::{APPLY, MODULE, calls, site_with};
+use crate::support::assert_contains;
 
 /// What follows `MODULE`, where the mistake is, and what is said of it.
 const MISTAKES: &[(&str, &str, &str)] = &[
@@ -42,6 +43,19 @@ const MISTAKES: &[(&str, &str, &str)] = &[
     ("input_variables: [{name: region}]", "4, column 19", "set TF_VAR_region"),
     ("input_variables: [{name: a, secret: s3cret}]", "4, column 37", "give a reference"),
     ("input_variables: [{name: password, default: s3cret}]", "4, column 45", "would be written to main.tf.json"),
+    ("input_variables: {password: 'env:s3cret'}", "4, column 29", "would be the value itself"),
+    ("input_variables: [{name: a, value: {secret: s3cret}}]", "4, column 36", "would be the value itself"),
+    ("input_variables: {a: {ref: module.m.a}}", "4, column 22", "takes no expression"),
+    ("input_variables: {count: 2}", "4, column 19", "keeps the name `count`"),
+    ("input_variables: {a: !s3cret}", "4, column", "quote it if it is text"),
+    ("input_variables: {a: 12345678901234567890123}", "4, column", "quote it if it is text"),
+    ("outputs: {a: {value: s3cret, sensitive: true}}", "4, column 14", "an output is just its value"),
+    ("terraform_version: latest", "4, column 20", "is a constraint"),
+    ("  - {title: n, source: box}", "4, column 24", "must start with ./"),
+    ("hosts: [{type: web, address: [module.mm.ip]}]", "4, column 31", "did you mean `m`?"),
+    ("hosts: [{type: play, address: module.m.ip, private_key: module.mm.key}]", "4, column 57", "did you mean `m`?"),
+    ("hosts: [{type: play, address: module.m.ip, bastion_port: 22}]", "4, column 16", "no bastion host"),
+    ("hosts: [{type: play, address: module.m.ip, connection: winrm, timeout: 1m}]", "4, column 16", "WinRM takes only"),
     ("hosts: [{type: web}]", "4, column 9", "needs `address`"),
     ("hosts: [{type: wbe, address: module.m.ip}]", "4, column 16", "web"),
     ("hosts: [{type: web, address: module.m.ip, private_key: s3cret}]", "4, column 56", "give a reference"),
@@ -50,7 +64,8 @@ const MISTAKES: &[(&str, &str, &str)] = &[
 
 #[test]
 fn each_mistake_is_named_with_its_place_and_without_its_value() {
-    let site = site_with("[types.web]\ncommand = [\"true\"]", "");
+    let site = site_with("[types.web]\ncommand = [\"true\"]\n[types.play]\nplaybook = \"play.yml\"", "");
+    site.write("box/main.tf", "");
     let misreported = MISTAKES.iter().filter_map(|(more, place, words)| {
         site.write("site.yml", &format!("{MODULE}{more}\n"));
         let ran = site.run(&APPLY);
@@ -77,4 +92,18 @@ fn a_missing_tool_secret_or_state_is_named_with_the_fix() {
     site.run(&["stack", "plan", "site.yml", "--program", "./none"]).expect(1, "./none was not found");
     site.run(&["stack", "plan", "site.yml"]).expect(1, "variable pin: cannot read the secret env:PIN");
     site.run(&["stack", "output", "site.yml"]).expect(1, "run `hostgate stack apply`");
+    site.run(&["stack", "destroy", "site.yml", "--yes", "--dir", "slip"]).expect(1, "nothing has run in");
+
+    let site = site_with(
+        "[types.web]\nplaybook = \"play.yml\"",
+        "hosts: [{type: web, address: module.m.ip, password: 'env:PIN'}]",
+    );
+    site.run(&APPLY).expect(1, "password in hosts: cannot read the secret env:PIN");
+    assert!(calls(&site).is_empty());
+}
+
+#[test]
+fn a_slip_that_stays_text_is_a_warning_in_the_report_too() {
+    let site = site_with("", "outputs: {a: module.mm.a}");
+    assert_contains(site.json(&APPLY)["warnings"][0].as_str().unwrap(), "site.yml, line 4, column 14: this stays text");
 }

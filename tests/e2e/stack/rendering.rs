@@ -133,10 +133,20 @@ fn paths_start_at_the_file_and_the_folder_is_private() {
 }
 
 #[test]
+fn a_project_path_may_start_at_the_users_home() {
+    let mut site = site_with("", "project_path: ~/stacks/a");
+    site.env.insert("HOME".into(), site.path("me").display().to_string());
+    site.json(&["stack", "render", "site.yml"]);
+    assert!(site.path("me/stacks/a/main.tf.json").exists());
+}
+
+#[test]
 fn a_folder_with_other_uses_is_left_as_it_is() {
     let site = site_with("", "");
     site.write("theirs/main.tf.json", "{}");
     site.run(&["stack", "render", "site.yml", "--dir", "theirs"]).expect(2, "that hostgate did not write");
+    site.write("by-hand/main.tf", "");
+    site.run(&["stack", "apply", "site.yml", "--dir", "by-hand", "--yes"]).expect(2, "another root module's folder");
     site.write("shared/notes", "");
     std::fs::set_permissions(site.path("shared"), PermissionsExt::from_mode(0o755)).unwrap();
     site.run(&["stack", "render", "site.yml", "--dir", "shared"]).expect(2, "chmod 700");

@@ -17,7 +17,7 @@ with_both_tools!(
     what_is_sensitive_at_any_depth_stays_hidden_even_in_errors,
     an_interrupted_apply_keeps_what_it_had_made,
     a_stack_written_as_an_ansible_tasks_arguments_applies,
-    a_secret_among_a_machines_vars_is_refused_and_never_put_on_record,
+    a_secret_among_a_machines_settings_is_refused_and_never_put_on_record,
     a_resource_that_only_moves_is_in_the_summary,
 );
 
@@ -85,12 +85,15 @@ fn the_shipped_playbook_plans_applies_repeats_and_destroys(tool: &str) {
         json!({"project_path": name, "modules": [module]})
     };
     let mut templated = stack("text", "./modules/network");
-    templated["outputs"] = json!({"text": {"ref": "join(\"\", [\"{\", \"{ 6 * 7 }\", \"}\"])"}});
+    templated["outputs"] =
+        json!({"slip": "module.nett.tags", "text": {"ref": "join(\"\", [\"{\", \"{ 6 * 7 }\", \"}\"])"}});
     let show = json!([
         {"import_playbook": source("assets/stack.yml"), "vars": {"stack": templated}},
         {"hosts": "localhost", "gather_facts": false, "tasks": [{"debug": {"msg": "got {{ stack_outputs.text }}"}}]},
     ]);
-    run(program(&site, "ansible-playbook").arg(site.write("show.yml", &show.to_string()))).expect(0, "got {{ 6 * 7 }}");
+    run(program(&site, "ansible-playbook").arg(site.write("show.yml", &show.to_string())))
+        .expect(0, "got {{ 6 * 7 }}")
+        .expect(0, "did you mean `net`?");
 
     let stacks =
         [stack("first", "./modules/network"), stack("second", "./nowhere"), stack("third", "./modules/network")];
@@ -210,7 +213,7 @@ state: present
     assert_eq!(report["outputs"], json!({"urls": urls}));
 }
 
-fn a_secret_among_a_machines_vars_is_refused_and_never_put_on_record(tool: &str) {
+fn a_secret_among_a_machines_settings_is_refused_and_never_put_on_record(tool: &str) {
     let site = site_with(tool, "[types.note]\ncommand = [\"printenv\", \"HOSTGATE_VAR_URL\"]");
     let stack = site.read("site.yml");
     let apply = |output: &str| {
@@ -223,6 +226,10 @@ fn a_secret_among_a_machines_vars_is_refused_and_never_put_on_record(tool: &str)
     let holders = files_holding(&site, &["{word}"]);
     assert!(holders.iter().all(|name| name.starts_with("work/site/terraform.tfstate")), "{holders:?}");
     apply("url").expect(0, "127.0.0.2 | https://blue.subnet-north.example.com");
+
+    site.write("site.yml", &format!("{stack}hosts: [{{type: note, address: 127.0.0.2, name: var.db_password}}]"));
+    let ran = site.run(&["stack", "apply", "site.yml", "--yes", "--json"]).expect(1, "a sensitive value in `name`");
+    assert!(!format!("{ran:?}").contains("{word}"), "{ran:#?}");
 }
 
 fn a_resource_that_only_moves_is_in_the_summary(tool: &str) {
