@@ -40,7 +40,8 @@ fn an_apply_is_an_audited_job_that_reports_changes_and_hides_secrets() {
     );
     let outputs = json!({"ip": [1], "key": "<hidden>", "old": "<hidden>"});
     let changes = json!([{"address": "box.one", "action": "create"}]);
-    let wanted = json!({"job": "local:1", "changed": true, "changes": changes, "outputs": outputs, "hosts": []});
+    let wanted =
+        json!({"job": "local:1", "changed": true, "changes": changes, "outputs": outputs, "hosts": [], "warnings": []});
     assert_eq!(site.json(&APPLY), wanted);
 
     assert_eq!(serde_json::from_str::<Value>(&site.read("piped")).unwrap(), json!({"pin": "s3cret"}));
