@@ -46,17 +46,26 @@ impl SortKey {
     }
 }
 
+/// Works on the two halves of a list side by side. `work` also gets the place at which its half starts.
+pub fn in_halves<T: Send>(list: &mut [T], work: impl Fn(usize, &mut [T]) + Sync) {
+    let middle = list.len() / 2;
+    let (front, back) = list.split_at_mut(middle);
+    std::thread::scope(|threads| {
+        threads.spawn(|| work(0, front));
+        work(middle, back);
+    });
+}
+
 /// Fills `order` with each row's key and place, ascending.
 pub fn sort_into(order: &mut [(SortKey, usize)], key_of: impl Fn(usize) -> SortKey + Sync) {
-    // Reading the rows is mostly waiting for memory, which two threads do side by side.
-    let (count, mut keys) = (order.len(), vec![SortKey::default(); order.len()]);
-    let read_from = |first, keys: &mut [SortKey]| keys.iter_mut().zip(first..).for_each(|(key, at)| *key = key_of(at));
-    let (front, back) = keys.split_at_mut(count / 2);
-    std::thread::scope(|threads| {
-        threads.spawn(|| read_from(0, front));
-        read_from(count / 2, back);
-    });
+    in_halves(order, |start, half| sort_roughly(half, start, &key_of));
+    // This merges the halves, and settles keys that differ only in bits that did not fit.
+    order.sort();
+}
 
+/// Fills `order` with the rows from `start` on.
+fn sort_roughly(order: &mut [(SortKey, usize)], start: usize, key_of: impl Fn(usize) -> SortKey) {
+    let keys: Vec<SortKey> = (start..start + order.len()).map(key_of).collect();
     // Single numbers sort several times faster: the bits from the first in which keys differ, and then the place.
     let first = keys.first().copied().unwrap_or_default();
     let (high, low) = keys.iter().fold((0, 0), |(high, low), key| (high | key.0 ^ first.0, low | key.1 ^ first.1));
@@ -66,10 +75,8 @@ pub fn sort_into(order: &mut [(SortKey, usize)], key_of: impl Fn(usize) -> SortK
         keys.iter().zip(0..).map(|(key, at)| key.bits_after(shared) & !place_bits | at).collect();
     packed.sort_unstable();
     for (slot, at) in order.iter_mut().zip(packed.into_iter().map(|number| (number & place_bits) as usize)) {
-        *slot = (keys[at], at);
+        *slot = (keys[at], start + at);
     }
-    // For keys that differ only in bits that did not fit. Otherwise this is one pass.
-    order.sort();
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::hash::Hash;
 
 use super::keys::Motion;
 pub use super::sorting::SortKey;
-use super::sorting::sort_into;
+use super::sorting::{in_halves, sort_into};
 use super::style::{Fact, Text};
 use super::views::Clock;
 use crate::protocol::filter::{Filter, Haystacks, Searchable};
@@ -232,9 +232,11 @@ impl<T: Item> AnyTable for Table<T> {
         }
         let filter = Filter::parse(text, T::FIELDS);
         let narrows = filter.narrows(&self.filter);
-        for (matching, haystack) in self.matching.iter_mut().zip(self.haystacks.iter()) {
-            *matching = (*matching || !narrows) && filter.matches(haystack);
-        }
+        in_halves(&mut self.matching, |start, half| {
+            for (matching, haystack) in half.iter_mut().zip(self.haystacks.starting_at(start)) {
+                *matching = (*matching || !narrows) && filter.matches(haystack);
+            }
+        });
         (self.filter, self.filter_text) = (filter, text.to_owned());
         // If the filter hides the cursor's row, the first match takes its place.
         self.cursor_at = 0;

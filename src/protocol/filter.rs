@@ -51,8 +51,8 @@ pub struct Haystacks {
 }
 
 impl Haystacks {
-    pub fn iter(&self) -> impl Iterator<Item = &str> {
-        self.spans.iter().map(|span| &self.text[span.clone()])
+    pub fn starting_at(&self, start: usize) -> impl Iterator<Item = &str> {
+        self.spans.iter().skip(start).map(|span| &self.text[span.clone()])
     }
 
     /// Replaces the one at `at`, or just past the end, adds one.
@@ -65,7 +65,7 @@ impl Haystacks {
         }
         if self.dead > self.text.len() / 2 {
             let mut packed = Self::default();
-            self.iter().enumerate().for_each(|(at, haystack)| packed.set(at, haystack));
+            self.starting_at(0).enumerate().for_each(|(at, haystack)| packed.set(at, haystack));
             *self = packed;
         }
     }
@@ -200,7 +200,7 @@ mod tests {
                 packed.set(at, &text);
                 plain.splice(at..plain.len().min(at + 1), [text]);
             }
-            prop_assert_eq!(packed.iter().collect::<Vec<_>>(), plain);
+            prop_assert_eq!(packed.starting_at(0).collect::<Vec<_>>(), plain);
         }
 
         #[test]
