@@ -13,8 +13,7 @@ use crate::domain::attempt::Marker;
 use crate::domain::job::{Backend, Job, JobId};
 use crate::domain::time::earlier;
 use crate::domain::{Problem, Result};
-use crate::files;
-use crate::files::{entries, read_json, write_json};
+use crate::files::{self, entries, read_json, write_json};
 
 pub const OUTPUT: &str = "output.log";
 pub const LOCK: &str = "lock";

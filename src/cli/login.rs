@@ -75,10 +75,8 @@ impl Login {
         }
         let table = [AWX, SERVER].into_iter().find(|table| self.is_url_of(draft, table));
         let setting = |key| draft.text(table?, key);
-        Ok(Trust {
-            ca_file: setting("ca_file").map(|path| home.config_dir().join(path)),
-            fingerprint: setting("fingerprint").map(str::parse).transpose()?,
-        })
+        let fingerprint = setting("fingerprint").map(str::parse).transpose()?;
+        Ok(Trust::configured(&home.config_dir(), setting("ca_file").map(AsRef::as_ref), fingerprint))
     }
 
     fn is_url_of(&self, draft: &Draft, table: &str) -> bool {

@@ -72,7 +72,6 @@ pub async fn client(server: sections::Server, home: &Home, read_only: bool) -> R
         ))
     };
     let token = server.token.as_ref().ok_or_else(missing)?.resolve(&home.config_dir()).await?;
-    let trust =
-        Trust { ca_file: server.ca_file.map(|path| home.config_dir().join(path)), fingerprint: server.fingerprint };
+    let trust = Trust::configured(&home.config_dir(), server.ca_file.as_deref(), server.fingerprint);
     Client::remote(Remote { url: server.url, token, trust }, read_only)
 }

@@ -47,6 +47,10 @@ pub struct Expected {
 }
 
 impl Expected {
+    pub fn has_lapsed(&self, lifetime: std::time::Duration, now: Timestamp) -> bool {
+        self.since <= super::time::earlier(now, lifetime)
+    }
+
     pub fn is_for(&self, claims: &Claims) -> bool {
         claims.fingerprint.as_ref() == Some(&self.fingerprint)
     }

@@ -15,7 +15,7 @@ use super::{Engine, HomeLock};
 use crate::backends::{Gate, GateState, Voucher, Waiting};
 use crate::domain::audit::Deed;
 use crate::domain::callback::{Callback, Evidence, Source, State, host_name};
-use crate::domain::time::{self, brief};
+use crate::domain::time::brief;
 use crate::domain::warning::{self, Warning, WarningCode};
 use crate::domain::{Problem, Result};
 use crate::store::Db;
@@ -67,9 +67,7 @@ fn record_arrival(db: &Db, setup: &Setup, mut new: Callback, item: Waiting, earl
         warn_rivals(db, &new)?;
     }
     let lifetime = setup.config.listener.expire_after;
-    let voucher = match expected
-        .filter(|key| key.is_for(&new.claims) && key.since <= time::earlier(Timestamp::now(), lifetime))
-    {
+    let voucher = match expected.filter(|key| key.is_for(&new.claims) && key.has_lapsed(lifetime, Timestamp::now())) {
         Some(key) => Voucher::None(format!(
             "{} made this key for it, but more than {} ago (listener.expire_after)",
             key.by,

@@ -1,5 +1,7 @@
 //! Letting machines through a gate with no operator, and taking their keys back.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
 use super::Engine;
@@ -7,9 +9,8 @@ use super::decisions::{plan_if_any, recorded_reason};
 use crate::backends::{Gate, Voucher};
 use crate::domain::attempt::Marker;
 use crate::domain::audit::{Deed, ENGINE};
-use crate::domain::callback::{Callback, Decision, Expected, Source, State};
+use crate::domain::callback::{Callback, CallbackId, Decision, Expected, Source, State};
 use crate::domain::text::quoted;
-use crate::domain::time::earlier;
 use crate::domain::warning::{self, Warning, WarningCode};
 use crate::domain::{Problem, Result};
 use crate::protocol::{Expect, FindAdmitted, Revoke};
@@ -38,12 +39,24 @@ pub(super) fn weigh(db: &Db, callback: &mut Callback, voucher: Voucher) -> Resul
     Ok(())
 }
 
+/// It may have been decided while its gate was being asked.
+fn change_if_pending(db: &Db, id: CallbackId, change: impl FnOnce(&mut Callback) -> Result<()>) -> Result<()> {
+    match db.callback(id)? {
+        mut callback if callback.state == State::Pending => {
+            change(&mut callback)?;
+            db.save_callback(&callback)
+        }
+        _ => Ok(()),
+    }
+}
+
 /// What waits with no warning and may go in by itself, each with the reason.
-fn vouched(db: &Db, source: Source, expected_since: Timestamp) -> Result<Vec<(Callback, String)>> {
+fn vouched(db: &Db, source: Source, lifetime: Duration) -> Result<Vec<(Callback, String)>> {
     let mut found = Vec::new();
     for callback in db.pending_at_gate(source)?.into_iter().filter(|callback| callback.warnings.is_empty()) {
         let expected = db.expected(source, &callback.host_name)?;
-        let expected = expected.filter(|key| key.since > expected_since && key.is_for(&callback.claims));
+        let expected =
+            expected.filter(|key| !key.has_lapsed(lifetime, Timestamp::now()) && key.is_for(&callback.claims));
         let why = expected.map(|key| format!("{} made this key for it", key.by));
         found.extend(why.or_else(|| callback.evidence.voucher.clone()).map(|why| (callback, why)));
     }
@@ -52,9 +65,7 @@ fn vouched(db: &Db, source: Source, expected_since: Timestamp) -> Result<Vec<(Ca
 
 impl Engine {
     /// A verdict from an earlier look may have outlived its token, its secret or the setting that allowed it.
-    async fn weigh_again(&self, gate: &dyn Gate, only: Option<&Marker>) -> Result<()> {
-        let source = gate.source();
-        let pending = self.store.read(move |db| db.pending_at_gate(source)).await?;
+    async fn weigh_again(&self, gate: &dyn Gate, pending: Vec<Callback>, only: Option<&Marker>) -> Result<()> {
         let can_check = pending.iter().any(|each| each.evidence.voucher_unchecked) && gate.checks_vouchers().await;
         for Callback { id, key, evidence, warnings, .. } in pending {
             let is_ours = only.is_none() || evidence.vouched_by.as_ref() == only;
@@ -66,24 +77,20 @@ impl Engine {
                 Err(problem) if !problem.is_passing() => Voucher::Unchecked(problem.message),
                 item => item?.voucher,
             };
-            self.store
-                .write(move |db| match db.callback(id)? {
-                    mut callback if callback.state == State::Pending => {
-                        weigh(db, &mut callback, voucher)?;
-                        db.save_callback(&callback)
-                    }
-                    _ => Ok(()),
-                })
-                .await?;
+            self.store.write(move |db| change_if_pending(db, id, |callback| weigh(db, callback, voucher))).await?;
         }
         Ok(())
     }
 
     /// With an attempt, only what its job vouched for.
     pub(super) async fn approve_vouched(&self, source: Source, only: Option<&Marker>) -> Result<()> {
-        self.weigh_again(self.setup().gate(source)?, only).await?;
-        let since = earlier(Timestamp::now(), self.setup().config.listener.expire_after);
-        let mut found = self.store.read(move |db| vouched(db, source, since)).await?;
+        let pending = self.store.read(move |db| db.pending_at_gate(source)).await?;
+        if pending.is_empty() {
+            return Ok(());
+        }
+        self.weigh_again(self.setup().gate(source)?, pending, only).await?;
+        let lifetime = self.setup().config.listener.expire_after;
+        let mut found = self.store.read(move |db| vouched(db, source, lifetime)).await?;
         found.retain(|(callback, _)| only.is_none() || callback.evidence.vouched_by.as_ref() == only);
         for (callback, why) in found {
             let approved = async {
@@ -99,16 +106,12 @@ impl Engine {
                 }
             };
             // The warning also keeps it from being tried at every poll.
-            self.store
-                .write(move |db| match db.callback(id)? {
-                    mut callback if callback.state == State::Pending => {
-                        callback.evidence.auto_approval = "not approved automatically: its gate refused".into();
-                        warning::add(&mut callback.warnings, Warning::new(WarningCode::CannotPass, refusal));
-                        db.save_callback(&callback)
-                    }
-                    _ => Ok(()),
-                })
-                .await?;
+            let refuse = |callback: &mut Callback| {
+                callback.evidence.auto_approval = "not approved automatically: its gate refused".into();
+                warning::add(&mut callback.warnings, Warning::new(WarningCode::CannotPass, refusal));
+                Ok(())
+            };
+            self.store.write(move |db| change_if_pending(db, id, refuse)).await?;
         }
         Ok(())
     }

@@ -26,6 +26,13 @@ pub struct Trust {
     pub fingerprint: Option<Fingerprint>,
 }
 
+impl Trust {
+    /// As a table of the config gives it, with its CA file named from the config's folder.
+    pub fn configured(config_dir: &Path, ca_file: Option<&Path>, fingerprint: Option<Fingerprint>) -> Self {
+        Self { ca_file: ca_file.map(|path| config_dir.join(path)), fingerprint }
+    }
+}
+
 /// A client that loads no roots, for plain HTTP. Redirects are never followed: they would turn a POST into a GET.
 pub fn bare_builder() -> reqwest::ClientBuilder {
     common_builder().tls_certs_only([])
@@ -62,8 +69,7 @@ pub struct Lazy {
 
 impl Lazy {
     pub fn new(url: &BaseUrl, config_dir: &Path, ca_file: Option<&Path>, fingerprint: Option<Fingerprint>) -> Self {
-        let trust = Trust { ca_file: ca_file.map(|path| config_dir.join(path)), fingerprint };
-        Self { url: url.clone(), trust, built: OnceCell::new() }
+        Self { url: url.clone(), trust: Trust::configured(config_dir, ca_file, fingerprint), built: OnceCell::new() }
     }
 
     /// A missing CA file holds work back, as an outage does; it does not fail it.

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::document::{Checked, Node, Place};
 use super::folder::Folder;
-use super::term::{Scope, Term, Terms};
+use super::term::{Scope, Slips, Term, Terms};
 use super::variables::secret_reference;
 use crate::config::values::parse_duration;
 use crate::domain::connection::{Address, HostKey, Outline, Protocol, User};
@@ -69,10 +69,7 @@ impl Hosts {
         let (server_type, _) = (fields.require("type")?, fields.require("address")?);
         let (mut terms, mut secrets) = (Terms::new(), BTreeMap::new());
         for (key, node) in KEYS.iter().filter_map(|key| Some((*key, fields.get(key)?))) {
-            if key != "vars" {
-                scope.refuse_near_misses(node)?;
-            }
-            match scope.term(node)? {
+            match scope.term_with(node, if key == "vars" { Slips::Warned } else { Slips::Refused })? {
                 Term::Data(_) | Term::List(_) if key == "vars" => return Err(node.place.note("vars must be a map")),
                 term if SECRET.contains(&key) && !is_all_references(&term) => {
                     secrets.insert(key.into(), secret_reference(node)?);

@@ -36,6 +36,14 @@ static BRACKET: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(?:\\.|[^"\\])*"|
 /// What starts a comment or a heredoc that lasts until a line ends.
 const LINE_ENDED: [&str; 3] = ["#", "//", "<<"];
 
+/// What becomes of text that only looks like a reference.
+#[derive(Clone, Copy)]
+pub enum Slips {
+    Warned,
+    /// For places where the slip would otherwise show only once machines have been made.
+    Refused,
+}
+
 enum Reading {
     Reference,
     Text,
@@ -63,22 +71,29 @@ impl Scope<'_> {
     }
 
     pub fn term(&mut self, node: &Node) -> Checked<Term> {
+        self.term_with(node, Slips::Warned)
+    }
+
+    pub fn term_with(&mut self, node: &Node, slips: Slips) -> Checked<Term> {
         Ok(match (&node.shape, node.only_entry()) {
-            (Shape::Text(text), _) => match self.reading(text) {
-                Reading::Reference => Term::Expression(text.clone()),
-                reading => {
-                    if let Reading::NearMiss(why) = reading {
-                        self.warnings
-                            .push(node.place.note(format!("this stays text, as {{literal: …}} would say: {why}")));
-                    }
+            (Shape::Text(text), _) => match (self.reading(text), slips) {
+                (Reading::Reference, _) => Term::Expression(text.clone()),
+                (Reading::Text, _) => Term::Data(node.data()),
+                (Reading::NearMiss(why), Slips::Refused) => {
+                    return Err(node.place.note(format!("{why} (for text, write {{literal: …}})")));
+                }
+                (Reading::NearMiss(why), Slips::Warned) => {
+                    self.warnings.push(node.place.note(format!("this stays text, as {{literal: …}} would say: {why}")));
                     Term::Data(node.data())
                 }
             },
-            (Shape::List(items), _) => Term::List(items.iter().map(|item| self.term(item)).collect::<Checked<_>>()?),
+            (Shape::List(items), _) => {
+                Term::List(items.iter().map(|item| self.term_with(item, slips)).collect::<Checked<_>>()?)
+            }
             (_, Some(("ref", inner))) => self.expression(inner)?,
             (_, Some(("literal", inner))) => Term::Data(inner.literal()),
             (Shape::Map(entries), _) => {
-                let pairs = entries.iter().map(|entry| Ok((entry.key.clone(), self.term(&entry.value)?)));
+                let pairs = entries.iter().map(|entry| Ok((entry.key.clone(), self.term_with(&entry.value, slips)?)));
                 Term::Map(pairs.collect::<Checked<_>>()?)
             }
             _ => {
@@ -86,20 +101,6 @@ impl Scope<'_> {
                 Term::Data(node.data())
             }
         })
-    }
-
-    /// For places where a slip that is taken as text would only show once machines have been made.
-    pub fn refuse_near_misses(&self, node: &Node) -> Checked<()> {
-        match (&node.shape, node.only_entry()) {
-            (Shape::Text(text), _) => match self.reading(text) {
-                Reading::NearMiss(why) => Err(node.place.note(format!("{why} (for text, write {{literal: …}})"))),
-                Reading::Reference | Reading::Text => Ok(()),
-            },
-            (_, Some(("ref" | "literal", _))) => Ok(()),
-            (Shape::List(items), _) => items.iter().try_for_each(|item| self.refuse_near_misses(item)),
-            (Shape::Map(entries), _) => entries.iter().try_for_each(|entry| self.refuse_near_misses(&entry.value)),
-            _ => Ok(()),
-        }
     }
 
     fn reading(&self, text: &str) -> Reading {

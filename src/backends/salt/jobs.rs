@@ -16,8 +16,7 @@ use crate::domain::job::{Backend, HostSummary, Job, JobInputs, JobStatus};
 use crate::domain::text::printable;
 use crate::domain::time::brief;
 use crate::domain::{Problem, Result};
-use crate::files;
-use crate::files::blocking;
+use crate::files::{self, blocking};
 
 /// The master's cache shows a killed job as still running, so the minion itself is asked this often.
 const ASK_MINION_EVERY: Duration = Duration::from_secs(10);
