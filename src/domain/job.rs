@@ -199,6 +199,8 @@ pub struct Outcome {
     pub failure: Option<TaskFailure>,
     /// Cut off by the end of the process that ran it.
     pub interrupted: bool,
+    /// What an operator should know even if the job succeeded, such as that a play was skipped.
+    pub remarks: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
