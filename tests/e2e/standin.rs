@@ -4,8 +4,8 @@ use serde_json::json;
 
 use crate::support::awx::replay::{Caller, Replay};
 use crate::support::awx::{
-    Access, Behavior, Credential, FakeAwx, Host, Inventory, LINUX_ROOT, Node, OutsideJob, PRODUCTION, PROVISION_LINUX,
-    PROVISIONING, Template, numbered_lines,
+    Access, Behavior, Credential, FakeAwx, Host, Inventory, LINUX_ROOT, Node, Outcome, OutsideJob, PRODUCTION,
+    PROVISION_LINUX, PROVISIONING, Task, Template, numbered_lines,
 };
 
 /// Adds an inventory with hosts numbered from `first_host`.
@@ -308,4 +308,51 @@ fn each_action_needs_its_role() {
     replay.through("inventory Admin");
     awx.set_next_id(30);
     replay.finish();
+}
+
+#[test]
+fn the_controller_marks_its_own_errors_with_headers() {
+    let awx = FakeAwx::start();
+    let mut replay = Replay::load(&awx, "headers");
+    replay.through("not allowed");
+    awx.revoke_tokens();
+    replay.finish();
+}
+
+#[test]
+fn an_ignored_unreachable_task_counts_as_ok() {
+    let awx = FakeAwx::start();
+    inventory(&awx, 5, 10, &["prov_a"]);
+    let tasks = [
+        Task::IgnoredUnreachable("ansible.builtin.ping"),
+        Task::Ok("ansible.builtin.debug"),
+        Task::Ok("ansible.builtin.set_fact"),
+        Task::Delegated("ansible.builtin.command"),
+    ];
+    awx.set_next_id(24);
+    for tasks in [&tasks[..1], &tasks] {
+        awx.add_job(OutsideJob::new(5, "prov_a").behaving(Behavior::tasks(tasks)));
+    }
+    Replay::load(&awx, "ignored-unreachable").finish();
+}
+
+#[test]
+fn a_workflow_whose_failure_node_succeeds_is_successful() {
+    let awx = FakeAwx::start();
+    let behavior = Behavior::ending(Outcome::SyntaxError);
+    let broken = awx.set_next_id(34).add_template(Template { behavior, ..Template::new("Broken") });
+    let sound = awx.add_template(Template::new("Sound"));
+    let nodes = [Node::Template(broken), Node::OnFailure(sound), Node::Template(sound)];
+    let workflow = awx.add_template(Template::workflow("Build", nodes));
+    awx.set_next_id(26).launch_as("alice", workflow, json!({ "limit": "web01.example.com" }));
+    Replay::load(&awx, "failure-node").finish();
+}
+
+#[test]
+fn only_some_routes_show_parent_groups() {
+    let awx = FakeAwx::start();
+    inventory(&awx, 5, 10, &[]);
+    awx.add_host(5, Host::new("prov_a").in_group("web"));
+    awx.nest_group(5, "linux", "web");
+    Replay::load(&awx, "parent-groups").finish();
 }

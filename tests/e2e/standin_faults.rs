@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use crate::support::awx::replay::{Caller, client};
@@ -88,7 +89,10 @@ fn faults_act_or_not_as_they_say() {
     assert_eq!(attempt(Fault::Drop), (None, 0));
     assert_eq!(attempt(Fault::ActThenDrop), (None, 1));
     assert_eq!(attempt(Fault::ActThenStatus(504)), (Some(504), 2));
-    assert_eq!(awx.requests_to("POST", "/launch/").len(), 4);
+    assert_eq!(attempt(Fault::Proxy(Reply::proxy_page(200))), (Some(200), 2));
+    assert_eq!(attempt(Fault::ActThenProxy(Reply::proxy_page(302))), (Some(302), 3));
+    assert_eq!(attempt(Fault::ActThenDelay(Duration::from_millis(10))), (Some(201), 4));
+    assert_eq!((awx.requests_to("POST", "/launch/").len(), awx.faults_injected()), (7, 7));
 
     awx.fault("*", "/me/", Fault::Stall);
     assert!(api.request("GET me/").timeout(Duration::from_millis(100)).send().unwrap_err().is_timeout());
@@ -101,7 +105,7 @@ fn flakiness_repeats_with_its_seed() {
     let run = || {
         let awx = FakeAwx::start();
         let api = Caller::new(&awx);
-        awx.flaky(7, 0.5);
+        awx.flaky(7, 0.5, |random, _| if random.bool() { Fault::Drop } else { Fault::Status(503) });
         [(); 12].map(|()| api.request(LAUNCH).send().ok().map(|reply| reply.status().as_u16()))
     };
     let first = run();
@@ -182,4 +186,33 @@ fn it_listens_on_ipv6() {
     let awx = FakeAwx::start_with(Options { ipv6: true, ..Options::default() });
     assert!(awx.url().starts_with("http://[::1]:"));
     assert_eq!(Caller::new(&awx).status("GET me/"), 200);
+}
+
+#[test]
+fn a_skewed_clock_shows_in_the_date_header_the_rows_and_the_filters() {
+    let awx = FakeAwx::start();
+    let api = Caller::new(&awx);
+    awx.set_clock(SignedDuration::from_hours(-26));
+    let job = launch(&api);
+    let yesterday = Timestamp::now() - Duration::from_hours(24);
+
+    let reply = api.request("GET ping/").send().unwrap();
+    let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(&reply.headers()["date"]).unwrap();
+    assert!(date < yesterday, "{date}");
+    assert_eq!(api.column(&format!("jobs/?finished__lt={yesterday}"), "id"), [job]);
+}
+
+#[test]
+fn an_unlisted_job_is_still_at_its_own_route_and_a_cancel_is_stamped_and_recorded() {
+    let awx = FakeAwx::start();
+    let api = Caller::new(&awx);
+    awx.set_behavior(PROVISION_LINUX, Behavior::succeed().stay_running().slow_to_cancel(Duration::from_hours(1)));
+    let job = launch(&api);
+    awx.set_listed(job, false);
+    assert_eq!(api.get("unified_jobs/")["count"], 0);
+
+    assert_eq!(api.status(&format!("POST jobs/{job}/cancel/")), 202);
+    let row = api.get(&format!("jobs/{job}/"));
+    assert!(row["status"] == "running" && row["canceled_on"].is_string(), "{row}");
+    assert_eq!(awx.acts(), [Act::AcceptedCancel(job)]);
 }

@@ -4,22 +4,33 @@
 
 pub mod awx;
 pub mod puppet;
+pub mod rig;
 pub mod salt;
 pub mod site;
 pub mod terminal;
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 /// Generous, since it is reached only when a test is about to fail.
 pub const PATIENCE: Duration = Duration::from_secs(90);
 
+/// `HOSTGATE_PATIENCE` gives other seconds, for running tests that are expected to fail.
+pub fn patience() -> Duration {
+    static SECONDS: LazyLock<Option<u64>> = LazyLock::new(|| {
+        std::env::var("HOSTGATE_PATIENCE").ok().map(|text| text.parse().expect("HOSTGATE_PATIENCE is whole seconds"))
+    });
+    SECONDS.map_or(PATIENCE, Duration::from_secs)
+}
+
 /// Tries `attempt` until it gives a value. Its error, on the last try, is the failure message.
+#[track_caller]
 pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
     let started = Instant::now();
     loop {
         match attempt() {
             Ok(value) => return value,
-            Err(last) if started.elapsed() > PATIENCE => panic!("gave up waiting: {last}"),
+            Err(last) if started.elapsed() > patience() => panic!("gave up waiting: {last}"),
             Err(_) => {
                 std::thread::sleep((started.elapsed() / 8).clamp(Duration::from_millis(20), Duration::from_millis(400)))
             }
@@ -27,6 +38,7 @@ pub fn eventually<T>(mut attempt: impl FnMut() -> Result<T, String>) -> T {
     }
 }
 
+#[track_caller]
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     eventually(|| if holds() { Ok(()) } else { Err(what.to_owned()) });
 }

@@ -185,6 +185,7 @@ impl Site {
     }
 
     /// Waits until the callback's `field` holds `text`, and returns the callback.
+    #[track_caller]
     pub fn wait_for(&self, id: &str, field: &str, text: &str) -> Value {
         eventually(|| {
             let callback = self.callback(id);
@@ -275,6 +276,15 @@ impl Server {
 
     pub fn send_sigterm(&self) {
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+    }
+
+    /// Stops the process where it is, as a paused virtual machine would be.
+    pub fn freeze(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::STOP).unwrap();
+    }
+
+    pub fn thaw(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::CONT).unwrap();
     }
 
     pub fn wait(mut self) -> ExitStatus {

@@ -76,7 +76,15 @@ fn a_storm_with_random_kills_loses_no_call_launches_none_twice_and_forgets_no_ho
     // An address of its own, so that no other test's server can take over a port that callers still try.
     site.edit_config("127.0.0.1:0\"", "127.0.9.2:0\"\ntrusted_proxies = [\"127.0.0.1\"]");
     site.edit_config("[awx]", "[awx]\ntimeout = \"4s\"");
-    awx.flaky(seed, 0.01);
+    // A bounded delay stands in for a stall, which would cost the client its whole timeout each time.
+    awx.flaky(seed, 0.01, |random, _| match random.u8(..6) {
+        0 => Fault::Status(502),
+        1 => Fault::Status(503),
+        2 => Fault::ActThenStatus(504),
+        3 => Fault::Delay(Duration::from_millis(random.u64(20..300))),
+        4 => Fault::Drop,
+        _ => Fault::ActThenDrop,
+    });
     let (mut server, token) = (Some(site.serve()), site.token(&["rack"]));
     let (url, ids) = (Mutex::new(server.as_ref().unwrap().url.clone()), Mutex::new(BTreeMap::new()));
     let mut kill = || {

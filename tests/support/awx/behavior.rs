@@ -19,8 +19,22 @@ pub enum Outcome {
     TouchNothing,
     /// Green, with a summary whose `ok` is 0.
     SkipEverything,
+    /// The playbook does not parse: failed, with no task, no recap and no summary.
+    SyntaxError,
+    /// Green, after these tasks.
+    Tasks(Vec<Task>),
     /// Status `error` with this explanation. `event_processing_finished` never turns true.
     Error(String),
+}
+
+/// A task's result, by its module as the playbook spells it. Ansible counts each of them as `ok`.
+#[derive(Clone, Copy, Debug)]
+pub enum Task {
+    Ok(&'static str),
+    /// It succeeds under `delegate_to: localhost`.
+    Delegated(&'static str),
+    /// The connection is refused under `ignore_unreachable`.
+    IgnoredUnreachable(&'static str),
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -68,6 +82,10 @@ impl Behavior {
 
     pub fn unreachable(message: &str) -> Self {
         Self::ending(Outcome::Unreachable(message.into()))
+    }
+
+    pub fn tasks(tasks: impl Into<Vec<Task>>) -> Self {
+        Self::ending(Outcome::Tasks(tasks.into()))
     }
 
     pub fn touch_nothing() -> Self {

@@ -29,11 +29,19 @@ pub struct Inventory {
     /// Empty, `smart` or `constructed`. Only the first takes new hosts.
     pub kind: &'static str,
     pub access: Access,
+    /// Pairs of a parent group and its child.
+    pub nested_groups: Vec<(String, String)>,
 }
 
 impl Inventory {
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), organization: DEFAULT_ORGANIZATION.into(), kind: "", access: Access::Admin }
+        Self {
+            name: name.into(),
+            organization: DEFAULT_ORGANIZATION.into(),
+            kind: "",
+            access: Access::Admin,
+            nested_groups: Vec::new(),
+        }
     }
 }
 
@@ -161,6 +169,8 @@ impl Credential {
 pub enum Node {
     /// A job template, or another workflow.
     Template(u64),
+    /// A template that runs only if the step before it fails. The workflow then ends, with this one's result.
+    OnFailure(u64),
     Approval(&'static str),
     /// A project update. It is listed, but passed over when the workflow runs.
     ProjectSync(&'static str),

@@ -9,17 +9,25 @@ use serde_json::Value;
 use tokio::sync::oneshot::{self, error::TryRecvError};
 use tokio_util::sync::CancellationToken;
 
-use super::http::{Reply, Request};
-use super::{FakeAwx, PATIENCE, Shared, routes};
+use super::http::{Reply, Request, reason_phrase};
+use super::{FakeAwx, Shared, patience, routes};
 
 #[derive(Clone, Debug)]
 pub enum Fault {
     /// Answer with this status and do nothing: a proxy's HTML page from 500 up, and AWX's JSON below.
     Status(u16),
-    /// Answer with exactly this and do nothing.
+    /// Answer with exactly this, as the controller itself, and do nothing.
     Json(u16, Value),
     /// Act, then answer with this status, like a proxy that gave up waiting.
     ActThenStatus(u16),
+    /// Answer in the controller's place, as a proxy does, and do nothing.
+    Proxy(Reply),
+    /// Act, then have a proxy replace the answer.
+    ActThenProxy(Reply),
+    /// Like `Proxy`, with an answer that depends on the request.
+    Computed(fn(&Request) -> Reply),
+    /// Act at once, and answer after this long.
+    ActThenDelay(Duration),
     /// Wait, then go on as usual, even if the client has left.
     Delay(Duration),
     /// Neither act nor answer. `clear_faults` closes the connection.
@@ -46,11 +54,21 @@ struct Trap {
     released: oneshot::Receiver<()>,
 }
 
+/// Chooses the fault for a request that is to get one.
+type Draw = fn(&mut fastrand::Rng, &Request) -> Fault;
+
+struct Flakiness {
+    random: fastrand::Rng,
+    share: f64,
+    draw: Draw,
+}
+
 #[derive(Default)]
 pub struct Faults {
     rules: Vec<Rule>,
     traps: Vec<Trap>,
-    flaky: Option<(fastrand::Rng, f64)>,
+    flaky: Option<Flakiness>,
+    injected: usize,
     cleared: CancellationToken,
 }
 
@@ -67,16 +85,8 @@ impl Faults {
             rule.remaining -= 1;
             return Some(rule.fault.clone());
         }
-        let (random, share) = self.flaky.as_mut()?;
-        // A bounded delay stands in for a stall, which would cost the client its whole timeout each time.
-        (random.f64() < *share).then(|| match random.u8(..6) {
-            0 => Fault::Status(502),
-            1 => Fault::Status(503),
-            2 => Fault::ActThenStatus(504),
-            3 => Fault::Delay(Duration::from_millis(random.u64(20..300))),
-            4 => Fault::Drop,
-            _ => Fault::ActThenDrop,
-        })
+        let Flakiness { random, share, draw } = self.flaky.as_mut()?;
+        (random.f64() < *share).then(|| draw(random, request))
     }
 }
 
@@ -86,6 +96,7 @@ pub(super) async fn deliver(shared: &Shared, request: Request) -> Option<Reply> 
         let mut faults = shared.faults.lock();
         let trap = faults.take_trap(&request);
         let fault = if trap.is_some() { None } else { faults.take_fault(&request) };
+        faults.injected += usize::from(fault.is_some());
         (trap, fault, faults.cleared.clone())
     };
     shared.log.lock().push(request.clone());
@@ -100,7 +111,18 @@ pub(super) async fn deliver(shared: &Shared, request: Request) -> Option<Reply> 
     match fault {
         None => Some(act()),
         Some(Fault::Status(status)) => Some(failure(status)),
-        Some(Fault::Json(status, body)) => Some(Reply::json(status, body)),
+        Some(Fault::Json(status, body)) => Some(Reply::json(status, body).signed_by_controller()),
+        Some(Fault::Proxy(reply)) => Some(reply),
+        Some(Fault::Computed(answer)) => Some(answer(&request)),
+        Some(Fault::ActThenProxy(reply)) => {
+            act();
+            Some(reply)
+        }
+        Some(Fault::ActThenDelay(time)) => {
+            let reply = act();
+            tokio::time::sleep(time).await;
+            Some(reply)
+        }
         Some(Fault::ActThenStatus(status)) => {
             act();
             Some(failure(status))
@@ -122,13 +144,13 @@ pub(super) async fn deliver(shared: &Shared, request: Request) -> Option<Reply> 
 }
 
 fn failure(status: u16) -> Reply {
-    let reason = hyper::StatusCode::from_u16(status).ok().and_then(|code| code.canonical_reason()).unwrap_or("Error");
-    match status {
+    let own = match status {
+        500.. => return Reply::proxy_page(status),
         401 => Reply::unauthorized(),
         403 => Reply::forbidden(),
-        500.. => Reply::html(status, &format!("{status} {reason}"), "nginx"),
-        _ => Reply::detail(status, reason),
-    }
+        _ => Reply::detail(status, reason_phrase(status)),
+    };
+    own.signed_by_controller()
 }
 
 /// Stops one request. Dropping the hold closes that connection, and a request not yet acted on is lost.
@@ -143,7 +165,7 @@ impl Hold {
     /// Blocks until the request is being held.
     #[track_caller]
     pub fn wait(&self) -> Request {
-        match self.arrived.recv_timeout(PATIENCE) {
+        match self.arrived.recv_timeout(patience()) {
             Ok(request) => request,
             Err(_) => panic!("no request for {} arrived", self.description),
         }
@@ -153,7 +175,7 @@ impl Hold {
     pub fn release(self) {
         self.release.send(()).expect("the request is still held");
         // The server drops its end when it is done.
-        while self.arrived.recv_timeout(PATIENCE).is_ok() {}
+        while self.arrived.recv_timeout(patience()).is_ok() {}
     }
 }
 
@@ -173,9 +195,14 @@ impl FakeAwx {
         self.fault_next(usize::MAX, method, part, fault);
     }
 
-    /// Gives this share of all requests, from 0 to 1, a random fault, until `clear_faults`.
-    pub fn flaky(&self, seed: u64, share: f64) {
-        self.shared.faults.lock().flaky = Some((fastrand::Rng::with_seed(seed), share));
+    /// Gives this share of all requests, from 0 to 1, the fault that `draw` picks, until `clear_faults`.
+    pub fn flaky(&self, seed: u64, share: f64, draw: Draw) {
+        self.shared.faults.lock().flaky = Some(Flakiness { random: fastrand::Rng::with_seed(seed), share, draw });
+    }
+
+    /// How many requests have met a fault.
+    pub fn faults_injected(&self) -> usize {
+        self.shared.faults.lock().injected
     }
 
     /// Ends every fault, but no hold.

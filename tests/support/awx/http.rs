@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+pub(super) const VERSION: &str = "24.6.1";
+
 /// A request as it arrived.
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -59,7 +61,7 @@ impl Request {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Reply {
     pub status: u16,
     pub headers: Vec<(&'static str, String)>,
@@ -88,6 +90,30 @@ impl Reply {
              <body>\n  <h1>{title}</h1><p>{content}</p>\n</body>\n</html>\n"
         );
         Self::text(status, "text/html; charset=utf-8", page)
+    }
+
+    /// A page from a proxy, a firewall or a login portal in front of the controller.
+    pub fn proxy_page(status: u16) -> Self {
+        let page = Self::html(status, &format!("{status} {}", reason_phrase(status)), "nginx");
+        if (300..400).contains(&status) { page.with_header("location", "/sso/login") } else { page }
+    }
+
+    /// Adds the headers that the controller sets on its own answers, errors included. A route that it does not have
+    /// never reaches the API's views, and so gets only two of them.
+    pub(super) fn signed_by_controller(self) -> Self {
+        let is_unknown_route = self.status == 404 && self.body.contains("<html");
+        let reply = self
+            .with_header("x-api-total-time", "0.033s")
+            .with_header("x-api-request-id", &format!("{:032x}", fastrand::u128(..)));
+        if is_unknown_route {
+            return reply;
+        }
+
+        let reply = reply
+            .with_header("x-api-product-name", "AWX")
+            .with_header("x-api-node", "awx-1")
+            .with_header("x-api-time", "0.018s");
+        if reply.status == 401 { reply } else { reply.with_header("x-api-product-version", VERSION) }
     }
 
     pub fn ok(body: Value) -> Self {
@@ -127,6 +153,10 @@ impl Reply {
         self.headers.push((name, value.into()));
         self
     }
+}
+
+pub(super) fn reason_phrase(status: u16) -> &'static str {
+    hyper::StatusCode::from_u16(status).ok().and_then(|code| code.canonical_reason()).unwrap_or("Error")
 }
 
 /// A 403 unless `allowed`.

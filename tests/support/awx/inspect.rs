@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::job::{Job, Kind};
-use super::{FakeAwx, Host, PATIENCE, Request};
+use super::{FakeAwx, Host, Request, patience};
 
 /// A job as it stands, whether or not the account may read it.
 #[derive(Clone, Debug)]
@@ -27,6 +27,15 @@ pub struct JobView {
     pub hosts: Vec<Host>,
     pub workflow: Option<u64>,
     pub decided_by: Option<String>,
+}
+
+/// Something that the controller really did for the client, whatever answer the client got. Jobs that it started are
+/// in `launches`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Act {
+    AddedHost(String),
+    DeletedHost(String),
+    AcceptedCancel(u64),
 }
 
 impl JobView {
@@ -81,7 +90,7 @@ impl FakeAwx {
     /// Blocks until there are at least `count` launches, and returns them all.
     #[track_caller]
     pub fn wait_for_launches(&self, count: usize) -> Vec<JobView> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + patience();
         loop {
             let launches = self.launches();
             if launches.len() >= count {
@@ -90,6 +99,11 @@ impl FakeAwx {
             assert!(Instant::now() < deadline, "only {} of {count} launches came", launches.len());
             std::thread::sleep(Duration::from_millis(10));
         }
+    }
+
+    /// Oldest first.
+    pub fn acts(&self) -> Vec<Act> {
+        self.state().acts.clone()
     }
 
     /// The most jobs and ad hoc commands that were ever pending or running at once, whoever started them.

@@ -89,7 +89,11 @@ pub struct Job {
     pub created: Timestamp,
     pub started: Option<Timestamp>,
     pub finished: Option<Timestamp>,
+    /// When a cancel reached it, if it was running then.
+    pub canceled_on: Option<Timestamp>,
     pub cancel_at: Option<Timestamp>,
+    /// Left out of every list, though its own route still has it.
+    pub unlisted: bool,
     /// The hosts as they were when the job started.
     pub targets: Vec<Host>,
     /// Rows in counter order, saved or not.

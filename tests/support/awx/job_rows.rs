@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::job::{Job, Kind};
 use super::query::Model;
-use super::rows::{self, extend, summary, time};
+use super::rows::{self, extend, summary};
 use super::state::State;
-use super::{Access, USERNAME};
+use super::{Access, Node, USERNAME};
 
 /// Its rows show `limit` and `inventory`, but it cannot be filtered on them.
 pub const UNIFIED_JOB: Model = Model {
@@ -32,7 +32,7 @@ pub const WORKFLOW_JOB: Model = Model {
 };
 pub const SUMMARY: Model = Model { name: "JobHostSummary", fields: "host host_name failed", default_order: "-id" };
 pub const EVENT: Model =
-    Model { name: "JobEvent", fields: "counter event failed host host_name task stdout", default_order: "id" };
+    Model { name: "JobEvent", fields: "counter event failed changed host host_name task stdout", default_order: "id" };
 
 /// The row in a list, which lacks `event_processing_finished` and `host_status_counts`.
 pub fn listed<'a>(state: &State, job: &'a Job) -> Cow<'a, Value> {
@@ -51,7 +51,8 @@ pub fn detail(state: &State, job: &Job) -> Value {
     if job.order.kind.runs_on_hosts() {
         row["host_status_counts"] = job.saved_recap().map_or(Value::Null, |recap| {
             // Each host counts once, under the first of these that applies.
-            let counts = [("dark", recap.dark), ("failures", recap.failures), ("changed", recap.changed)];
+            let counts =
+                [("dark", recap.dark), ("failures", recap.failures), ("changed", recap.changed), ("ok", recap.ok)];
             let state = counts.into_iter().find(|(_, count)| *count > 0).map_or("skipped", |(name, _)| name);
             if job.targets.is_empty() { json!({}) } else { json!({ state: job.targets.len() }) }
         });
@@ -62,6 +63,7 @@ pub fn detail(state: &State, job: &Job) -> Value {
 fn row(state: &State, job: &Job) -> Value {
     let (order, kind) = (&job.order, job.order.kind);
     let elapsed = job.started.map(|started| job.finished.unwrap_or_else(Timestamp::now).duration_since(started));
+    let time = |at| state.time(at);
     let workflow = job.workflow.map(|id| &state.jobs[&id]);
     let mut related = json!({ "created_by": user(&job.user), "source_workflow_job": workflow.map(brief) });
     let mut row = json!({
@@ -77,6 +79,7 @@ fn row(state: &State, job: &Job) -> Value {
         "modified": time(job.started.unwrap_or(job.created)),
         "started": job.started.map(time),
         "finished": job.finished.map(time),
+        "canceled_on": job.canceled_on.map(time),
         "elapsed": elapsed.unwrap_or_default().as_secs_f64(),
         "job_explanation": job.explanation,
     });
@@ -148,7 +151,12 @@ pub fn nodes(state: &State, workflow: &Job) -> Vec<Value> {
     let mut rows = rows::nodes(state, workflow.id, &workflow.order.nodes);
     for (index, row) in rows.iter_mut().enumerate() {
         let child = workflow.children.get(index).copied().flatten();
-        extend(row, json!({ "type": "workflow_job_node", "workflow_job": workflow.id, "job": child }));
+        let is_passed = index < workflow.children.len() || !workflow.is_active();
+        let do_not_run = is_passed && child.is_none() && !matches!(workflow.order.nodes[index], Node::ProjectSync(_));
+        extend(
+            row,
+            json!({ "type": "workflow_job_node", "workflow_job": workflow.id, "job": child, "do_not_run": do_not_run }),
+        );
         if let Some(child) = child {
             row["summary_fields"]["job"] = brief(&state.jobs[&child]);
         }

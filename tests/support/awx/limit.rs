@@ -6,7 +6,12 @@ use wildmatch::WildMatch;
 use super::Host;
 
 /// The hosts that `limit` selects, and the patterns in it that matched nothing.
-pub fn resolve<'a>(limit: &'a str, hosts: &[&Host]) -> (Vec<Host>, Vec<&'a str>) {
+pub fn resolve<'a>(
+    limit: &'a str,
+    hosts: &[&Host],
+    groups_of: impl Fn(&Host) -> Vec<String>,
+) -> (Vec<Host>, Vec<&'a str>) {
+    let matches = |pattern: &str, host: &Host| matches(pattern, &host.name, &groups_of(host));
     // Colons separate only when there is no comma. That is how a MAC address used as a name goes wrong.
     let separator = if limit.contains(',') { ',' } else { ':' };
     let terms: Vec<&str> = limit.split(separator).map(str::trim).filter(|term| !term.is_empty()).collect();
@@ -23,9 +28,9 @@ pub fn resolve<'a>(limit: &'a str, hosts: &[&Host]) -> (Vec<Host>, Vec<&'a str>)
     (selected.cloned().collect(), unmatched.collect())
 }
 
-fn matches(pattern: &str, host: &Host) -> bool {
-    let implicit = ["all"].into_iter().chain(host.groups.is_empty().then_some("ungrouped"));
-    let mut names = implicit.chain([host.name.as_str()]).chain(host.groups.iter().map(String::as_str));
+fn matches(pattern: &str, host: &str, groups: &[String]) -> bool {
+    let implicit = ["all"].into_iter().chain(groups.is_empty().then_some("ungrouped"));
+    let mut names = implicit.chain([host]).chain(groups.iter().map(String::as_str));
     match pattern.strip_prefix('~') {
         Some(source) => Regex::new(&format!("^(?:{source})")).is_ok_and(|regex| names.any(|name| regex.is_match(name))),
         None if pattern.contains(['*', '?']) => names.any(|name| WildMatch::new(pattern).matches(name)),

@@ -26,23 +26,23 @@ mod tls;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
 // Each test binary uses its own part of this list.
 #[allow(unused_imports)]
 pub use self::{
-    behavior::{Behavior, Outcome, OutsideJob, numbered_lines},
+    behavior::{Behavior, Outcome, OutsideJob, Task, numbered_lines},
     catalog::{Access, Credential, Host, Inventory, Node, Template},
     faults::{Fault, Hold},
-    http::Request,
-    inspect::JobView,
+    http::{Reply, Request},
+    inspect::{Act, JobView},
     job::Kind,
     state::{Settings, Tokens},
     tls::Tls,
 };
 use self::{faults::Faults, server::Server, state::State, tls::Identity};
+use super::patience;
 
 /// The inventory "Provisioning Servers", which starts empty.
 pub const PROVISIONING: u64 = 2;
@@ -56,9 +56,6 @@ pub const PROVISION_LINUX: u64 = 8;
 /// The account behind every token and behind Basic authentication.
 pub const USERNAME: &str = "hostgate";
 pub const PASSWORD: &str = "stand-in%pass#word;1";
-
-/// How long a test waits for the client before it fails. Generous, since it is only ever spent on a failure.
-const PATIENCE: Duration = Duration::from_secs(60);
 
 /// What cannot change once the server listens.
 #[derive(Clone, Copy, Default)]

@@ -4,17 +4,28 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::job::{Job, Recap};
-use super::rows::time;
-use super::{Host, Outcome};
+use super::rows::{extend, time};
+use super::{Host, Outcome, Task};
 
 /// The task that a job is in for as long as it runs.
 const MAIN_TASK: &str = "Install packages";
+const MAIN_ACTION: &str = "ansible.builtin.package";
 const LINES_PER_EVENT: usize = 50;
 
+const GREEN: &str = "0;32";
 const YELLOW: &str = "0;33";
 const CYAN: &str = "0;36";
 const RED: &str = "0;31";
 const PURPLE: &str = "1;35";
+
+const SYNTAX_ERROR: &str = "\
+ERROR! couldn't resolve module/action 'no_such_module'. This often indicates a misspelling, missing collection, or \
+incorrect module path.
+
+The error appears to be in '/runner/project/broken.yml': line 5, column 7, but may
+be elsewhere in the file depending on the exact syntax problem.";
+const REFUSED: &str =
+    "Failed to connect to the host via ssh: ssh: connect to host 127.0.0.1 port 1: Connection refused";
 
 /// Emits what comes before the job's wait. False means that Ansible refused to run.
 pub fn open(job: &mut Job, inventory_is_empty: bool, unmatched: &[&str]) -> bool {
@@ -28,6 +39,10 @@ pub fn open(job: &mut Job, inventory_is_empty: bool, unmatched: &[&str]) -> bool
     }
     if job.targets.is_empty() && !inventory_is_empty {
         say(job, RED, "ERROR! Specified inventory, host pattern and/or --limit leaves us with no hosts to target.");
+        return false;
+    }
+    if matches!(job.behavior.outcome, Outcome::SyntaxError) {
+        SYNTAX_ERROR.lines().for_each(|line| say(job, RED, line));
         return false;
     }
     emit(job, "playbook_on_start", String::new(), None, json!({}));
@@ -49,9 +64,11 @@ pub fn close(job: &mut Job) -> &'static str {
             job.explanation = explanation;
             return "error";
         }
+        Outcome::SyntaxError => return "failed",
         _ if job.targets.is_empty() => no_hosts(job),
         Outcome::TouchNothing => no_hosts(job),
         Outcome::Succeed => main_task(job, &mut recap),
+        Outcome::Tasks(tasks) => tasks.into_iter().for_each(|task| run_task(job, &mut recap, task)),
         Outcome::SkipEverything => {
             recap.skipped = 1;
             each_host(job, "runner_on_skipped", json!({ "task": MAIN_TASK }), CYAN, "skipping", "");
@@ -102,6 +119,31 @@ fn main_task(job: &mut Job, recap: &mut Recap) {
     }
 }
 
+fn run_task(job: &mut Job, recap: &mut Recap, task: Task) {
+    let (Task::Ok(action) | Task::Delegated(action) | Task::IgnoredUnreachable(action)) = task;
+    let name = format!("Run {action}");
+    let resolved = if action.contains('.') { action.to_owned() } else { format!("ansible.builtin.{action}") };
+    let data = |res: Value| json!({ "task": name, "task_action": action, "resolved_action": resolved, "res": res });
+    start_task(job, &name);
+
+    recap.ok += 1;
+    match task {
+        Task::Ok(_) => each_host(job, "runner_on_ok", data(json!({ "changed": false })), GREEN, "ok", ""),
+        Task::Delegated(_) => {
+            recap.changed += 1;
+            let res = json!({ "changed": true, "_ansible_delegated_vars": { "ansible_connection": "local" } });
+            each_host(job, "runner_on_ok", data(res), YELLOW, "changed", "");
+        }
+        // Only the printed text says that it was ignored.
+        Task::IgnoredUnreachable(_) => {
+            recap.ignored += 1;
+            let res = json!({ "changed": false, "msg": REFUSED, "unreachable": true });
+            let tail = format!(": UNREACHABLE! => {res}\r\n...ignoring");
+            each_host(job, "runner_on_unreachable", data(res), RED, "fatal", &tail);
+        }
+    }
+}
+
 fn fail(job: &mut Job, task: &str, message: &str, ignored: bool) {
     let res = json!({ "changed": false, "msg": message });
     let tail = format!(": FAILED! => {res}{}", if ignored { "\r\n...ignoring" } else { "" });
@@ -134,7 +176,14 @@ fn say(job: &mut Job, colour: &str, line: &str) {
     emit(job, "verbose", paint(colour, line), None, json!({}));
 }
 
-fn emit(job: &mut Job, event: &str, stdout: String, host: Option<&Host>, data: Value) {
+fn emit(job: &mut Job, event: &str, stdout: String, host: Option<&Host>, mut data: Value) {
+    if data.get("task").is_some() && data.get("task_action").is_none() {
+        extend(&mut data, json!({ "task_action": MAIN_ACTION, "resolved_action": MAIN_ACTION }));
+    }
+    if let Some(host) = host {
+        extend(&mut data, json!({ "host": host.name, "remote_addr": host.name }));
+    }
+
     let counter = job.events.len() as u64 + 1;
     let start_line = job.events.last().and_then(|last| last["end_line"].as_u64()).unwrap_or(0);
     let lines = if stdout.is_empty() { 0 } else { stdout.split('\n').count() as u64 };
@@ -168,6 +217,6 @@ fn paint(colour: &str, text: &str) -> String {
 
 /// Takes out the colours that `paint` adds.
 pub fn unpaint(text: &str) -> String {
-    let colours = [YELLOW, CYAN, RED, PURPLE, "0"];
+    let colours = [GREEN, YELLOW, CYAN, RED, PURPLE, "0"];
     colours.iter().fold(text.to_owned(), |text, colour| text.replace(&format!("\x1b[{colour}m"), ""))
 }

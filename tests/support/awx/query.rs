@@ -128,16 +128,17 @@ impl Field {
     fn operand(&self, text: &str) -> Result<Value, Reply> {
         let invalid = |problem| Reply::json(400, json!({ "error": format!("[\"“{text}” value {problem}.\"]") }));
         match self.related.as_deref().unwrap_or(&self.name) {
-            "created" | "modified" | "started" | "finished" => {
+            "created" | "modified" | "started" | "finished" | "expires" => {
                 text.parse::<Timestamp>().map(|at| time(at).into()).map_err(|_| invalid("has an invalid format"))
             }
-            "enabled" | "failed" => Ok(is_true(text).into()),
+            "enabled" | "failed" | "changed" | "do_not_run" => Ok(is_true(text).into()),
             "id"
             | "counter"
             | "inventory"
             | "organization"
             | "created_by"
             | "credential_type"
+            | "user"
             | "host"
             | "job"
             | "job_template"

@@ -1,6 +1,6 @@
 //! Plays a recording of the real server against the stand-in, and a small client for asking it directly.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use reqwest::blocking::{Client, RequestBuilder};
 use serde_json::Value;
@@ -36,11 +36,20 @@ impl<'a> Caller<'a> {
     /// The status and the body, which is a string if it is not JSON. A null `body` sends none.
     #[track_caller]
     pub fn send(&self, line: &str, body: &Value) -> (u16, Value) {
+        let (status, _, body) = self.exchange(line, body);
+        (status, body)
+    }
+
+    /// Like `send`, with the sorted names of the `X-API` headers in between.
+    #[track_caller]
+    fn exchange(&self, line: &str, body: &Value) -> (u16, Value, Value) {
         let request = if body.is_null() { self.request(line) } else { self.request(line).json(body) };
         let response = request.send().expect("the stand-in answers");
         let status = response.status().as_u16();
+        let names = response.headers().keys().map(ToString::to_string);
+        let headers: BTreeSet<String> = names.filter(|name| name.starts_with("x-api")).collect();
         let text = response.text().expect("the body arrives");
-        (status, serde_json::from_str(&text).unwrap_or(Value::String(text)))
+        (status, Value::from_iter(headers), serde_json::from_str(&text).unwrap_or(Value::String(text)))
     }
 
     #[track_caller]
@@ -92,12 +101,14 @@ impl<'a> Replay<'a> {
     #[track_caller]
     fn play(&mut self, count: usize) {
         for recorded in self.exchanges.drain(..count) {
-            let (status, reply) = self.caller.send(recorded["request"].as_str().expect("a request"), &recorded["body"]);
+            let (status, headers, reply) =
+                self.caller.exchange(recorded["request"].as_str().expect("a request"), &recorded["body"]);
             let mut parts = recorded["text"].as_array().into_iter().flatten().filter_map(Value::as_str);
             let agrees = recorded["status"] == status
+                && recorded.get("headers").is_none_or(|expected| headers == *expected)
                 && recorded.get("reply").is_none_or(|expected| covers(&reply, expected))
                 && parts.all(|part| reply.as_str().is_some_and(|text| text.contains(part)));
-            assert!(agrees, "AWX:      {recorded}\nstand-in: {status} {reply}");
+            assert!(agrees, "AWX:      {recorded}\nstand-in: {status} {headers} {reply}");
         }
     }
 }

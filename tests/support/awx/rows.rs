@@ -22,7 +22,10 @@ pub const TEMPLATE: Model = Model {
     fields: "name description organization inventory limit !extra_vars",
     default_order: "name",
 };
-pub const NODE: Model = Model { name: "WorkflowJobNode", fields: "job unified_job_template", default_order: "id" };
+pub const TOKEN: Model =
+    Model { name: "OAuth2AccessToken", fields: "user description scope expires application", default_order: "id" };
+pub const NODE: Model =
+    Model { name: "WorkflowJobNode", fields: "job unified_job_template do_not_run", default_order: "id" };
 
 /// Always six decimals, so that times sort as text.
 pub fn time(at: Timestamp) -> String {
@@ -44,13 +47,15 @@ pub fn summary(mut fields: Value) -> Value {
     fields
 }
 
-/// Groups exist only as names on hosts, so a group's id is its place among those of its inventory.
-pub fn groups(state: &State, host: &Host) -> Vec<Value> {
+/// Groups exist only as names, so a group's id is its place among those of its inventory.
+pub fn groups(state: &State, inventory: u64, names: &[String]) -> Vec<Value> {
     let row = |name: &String| {
-        let place = state.hosts_of(host.inventory).flat_map(|host| &host.groups).position(|other| other == name);
-        json!({ "id": place.unwrap_or(0) + 1, "type": "group", "name": name, "inventory": host.inventory })
+        let parents = state.inventories[&inventory].nested_groups.iter().map(|(parent, _)| parent);
+        let place =
+            parents.chain(state.hosts_of(inventory).flat_map(|host| &host.groups)).position(|other| other == name);
+        json!({ "id": place.unwrap_or(0) + 1, "type": "group", "name": name, "inventory": inventory })
     };
-    host.groups.iter().map(row).collect()
+    names.iter().map(row).collect()
 }
 
 fn organization(state: &State, name: &str) -> Value {
@@ -81,6 +86,7 @@ pub fn inventory(state: &State, id: u64) -> Value {
 }
 
 pub fn host(state: &State, host: &Host) -> Value {
+    let time = |at| state.time(at);
     let last_job = host.last_job.and_then(|id| state.jobs.get(&id)).map(|job| {
         json!({
             "id": job.id,
@@ -91,7 +97,7 @@ pub fn host(state: &State, host: &Host) -> Value {
         })
     });
     // The summary names five groups at most; the rest takes `all_groups/`.
-    let shown: Vec<Value> = groups(state, host).into_iter().take(5).collect();
+    let shown: Vec<Value> = groups(state, host.inventory, &host.groups).into_iter().take(5).collect();
     json!({
         "id": host.id,
         "type": "host",
@@ -249,17 +255,21 @@ pub fn nodes(state: &State, owner: u64, nodes: &[Node]) -> Vec<Value> {
     let row = |(index, node): (usize, &Node)| {
         let id = owner * 1000 + index as u64;
         let template = match node {
-            Node::Template(template) => template_summary(state, *template),
+            Node::Template(template) | Node::OnFailure(template) => template_summary(state, *template),
             Node::Approval(name) => json!({ "id": id, "name": name, "unified_job_type": "workflow_approval" }),
             Node::ProjectSync(name) => json!({ "id": id, "name": name, "unified_job_type": "project_update" }),
         };
+        let is_handler = |node: &Node| matches!(node, Node::OnFailure(_));
+        let later = if is_handler(node) { &[] } else { &nodes[index + 1..] };
+        let on_success = later.iter().position(|next| !is_handler(next)).map(|gap| id + 1 + gap as u64);
+        let on_failure = later.first().is_some_and(is_handler).then_some(id + 1);
         json!({
             "id": id,
             "unified_job_template": template["id"],
             "inventory": null,
             "limit": null,
-            "success_nodes": Vec::from_iter((index + 1 < nodes.len()).then_some(id + 1)),
-            "failure_nodes": [],
+            "success_nodes": Vec::from_iter(on_success),
+            "failure_nodes": Vec::from_iter(on_failure),
             "always_nodes": [],
             "summary_fields": { "unified_job_template": template },
         })

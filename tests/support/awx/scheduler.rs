@@ -88,6 +88,9 @@ impl State {
     pub fn cancel(&mut self, id: u64) {
         let job = self.job_mut(id);
         let delay = job.started.map(|_| job.behavior.cancel_takes).unwrap_or_default();
+        if job.started.is_some() && job.is_active() {
+            job.canceled_on.get_or_insert_with(Timestamp::now);
+        }
         job.cancel_at.get_or_insert(Timestamp::now() + delay);
     }
 
@@ -116,7 +119,7 @@ impl State {
         let mut hosts: Vec<&Host> = self.hosts_of(inventory).filter(|host| host.enabled).collect();
         hosts.sort_by_key(|host| &host.name);
         let inventory_is_empty = hosts.is_empty();
-        let (targets, unmatched) = limit::resolve(&limit, &hosts);
+        let (targets, unmatched) = limit::resolve(&limit, &hosts, |host| self.all_groups(host));
         let job = self.job_mut(id);
         job.targets = targets;
         if !play::open(job, inventory_is_empty, &unmatched) {
@@ -168,10 +171,17 @@ impl State {
         if last.is_some_and(Job::is_active) {
             return false;
         }
-        if last.is_some_and(Job::failed) {
+        let has_failed = last.is_some_and(Job::failed);
+        let is_handler = |index: usize| matches!(workflow.order.nodes.get(index), Some(Node::OnFailure(_)));
+        let next = workflow.children.len();
+        let has_recovered = last.is_some() && is_handler(next - 1);
+
+        if has_failed && !is_handler(next) {
             self.job_mut(id).explanation = "No error handling paths found, marking workflow as failed".into();
             self.end(id, "failed");
-        } else if let Some(node) = workflow.order.nodes.get(workflow.children.len()) {
+        } else if !has_failed && is_handler(next) {
+            self.job_mut(id).children.push(None);
+        } else if let Some(node) = workflow.order.nodes.get(next).filter(|_| !has_recovered) {
             let user = workflow.user.clone();
             let child = self.child_order(&workflow.order, node).map(|order| {
                 let child = self.create_job(order, "workflow", &user);
@@ -193,7 +203,7 @@ impl State {
             Node::Approval(name) => {
                 Some(Order { kind: Kind::Approval, name: name.into(), template: workflow.template, ..Order::default() })
             }
-            Node::Template(id) => {
+            Node::Template(id) | Node::OnFailure(id) => {
                 let (template, mut order) = (&self.templates[&id], self.order_from(id));
                 if template.ask_limit && !workflow.limit.is_empty() {
                     order.limit = workflow.limit.clone();

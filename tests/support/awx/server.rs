@@ -19,7 +19,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use super::http::Request;
-use super::{PATIENCE, Shared, faults};
+use super::{Shared, faults, patience};
 
 pub struct Server {
     pub address: SocketAddr,
@@ -56,7 +56,7 @@ impl Server {
         stop.cancel();
         self.runtime.block_on(task).expect("the listener stops");
         // A process that another test is spawning holds a copy of the listener until it executes.
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + patience();
         let socket = loop {
             match bind(self.address) {
                 Ok(socket) => break socket,
@@ -111,10 +111,11 @@ async fn exchange(request: hyper::Request<Incoming>, shared: Arc<Shared>) -> io:
         content_type: header("content-type"),
         body: String::from_utf8_lossy(&body).into_owned(),
     };
-    let clock = jiff::Timestamp::now() - shared.state.lock().settings.clock_behind;
+    let delivering = shared.clone();
     // A task of its own, because a real server finishes a request whose client has gone.
-    let reply = tokio::spawn(async move { faults::deliver(&shared, request).await }).await?;
+    let reply = tokio::spawn(async move { faults::deliver(&delivering, request).await }).await?;
     let reply = reply.ok_or(io::ErrorKind::ConnectionAborted)?;
+    let clock = shared.state.lock().date_header();
     let mut response = hyper::Response::builder()
         .status(reply.status)
         .header("date", clock.strftime("%a, %d %b %Y %T GMT").to_string());

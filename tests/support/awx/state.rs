@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use jiff::{SignedDuration, Timestamp};
+
 use super::job::Job;
-use super::{Access, Behavior, Credential, Host, Inventory, Template};
+use super::{Access, Act, Behavior, Credential, Host, Inventory, Template};
 use super::{LINUX_ROOT, PRODUCTION, PROVISION_LINUX, PROVISIONING};
 
 /// What a request for a new token gets.
@@ -26,8 +28,10 @@ pub struct Settings {
     pub tokens: Tokens,
     /// When off, `bulk/host_delete/` is an HTML 404, as before 23.6.0.
     pub bulk_delete: bool,
-    /// Shifts the `Date` header. A test ages the rows that it cares about to match.
+    /// Shifts the `Date` header alone. `FakeAwx::set_clock` shifts the rows too.
     pub clock_behind: Duration,
+    /// How long every token has left, as the list of tokens shows it.
+    pub tokens_end_in: Duration,
 }
 
 impl Default for Settings {
@@ -38,6 +42,7 @@ impl Default for Settings {
             tokens: Tokens::Issued,
             bulk_delete: true,
             clock_behind: Duration::ZERO,
+            tokens_end_in: Duration::from_hours(1000 * 365 * 24),
         }
     }
 }
@@ -59,6 +64,9 @@ pub struct State {
     pub upcoming: BTreeMap<u64, VecDeque<Behavior>>,
     pub jobs: BTreeMap<u64, Job>,
     pub peak_active: usize,
+    /// How far the controller's clock is ahead. Times are kept true, and shifted as they are shown.
+    pub clock_ahead: SignedDuration,
+    pub acts: Vec<Act>,
 }
 
 impl State {
@@ -81,6 +89,15 @@ impl State {
 
     pub fn root(&self) -> &'static str {
         if self.gateway { "/api/controller/v2/" } else { "/api/v2/" }
+    }
+
+    /// A time as the controller's rows show it.
+    pub fn time(&self, at: Timestamp) -> String {
+        super::rows::time(at + self.clock_ahead)
+    }
+
+    pub fn date_header(&self) -> Timestamp {
+        Timestamp::now() + self.clock_ahead - self.settings.clock_behind
     }
 
     pub fn take_id(&mut self) -> u64 {
@@ -109,6 +126,25 @@ impl State {
 
     pub fn hosts_of(&self, inventory: u64) -> impl Iterator<Item = &Host> {
         self.hosts.values().filter(move |host| host.inventory == inventory)
+    }
+
+    /// The host's own groups, and all above them.
+    pub fn all_groups(&self, host: &Host) -> Vec<String> {
+        let mut groups = host.groups.clone();
+        let nesting = &self.inventories[&host.inventory].nested_groups;
+        while let Some((parent, _)) =
+            nesting.iter().find(|(parent, child)| groups.contains(child) && !groups.contains(parent))
+        {
+            groups.push(parent.clone());
+        }
+        groups
+    }
+
+    /// Deletes a host for the client.
+    pub fn delete_host(&mut self, id: u64) -> Option<Host> {
+        let host = self.hosts.remove(&id)?;
+        self.acts.push(Act::DeletedHost(host.name.clone()));
+        Some(host)
     }
 
     pub fn template_of(&self, job: &Job) -> Option<&Template> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::SignedDuration;
 use serde_json::{Value, json};
 
 use super::behavior::{Pace, Saving};
@@ -13,6 +14,13 @@ use super::{Behavior, Credential, FakeAwx, Host, Inventory, Outcome, OutsideJob,
 impl FakeAwx {
     pub fn configure(&self, change: impl FnOnce(&mut Settings)) {
         change(&mut self.state().settings);
+    }
+
+    /// Sets the controller's clock this far ahead, or behind if negative. Its `Date` header and every row show it.
+    pub fn set_clock(&self, ahead: SignedDuration) {
+        let mut state = self.state();
+        state.clock_ahead = ahead;
+        state.jobs.values_mut().for_each(|job| drop(job.final_row.take()));
     }
 
     /// Revokes every token. Basic authentication is a separate setting.
@@ -80,6 +88,10 @@ impl FakeAwx {
     /// `modified` stays as it is unless `change` sets it.
     pub fn edit_host(&self, id: u64, change: impl FnOnce(&mut Host)) {
         change(self.state().hosts.get_mut(&id).expect("the host exists"));
+    }
+
+    pub fn nest_group(&self, inventory: u64, parent: &str, child: &str) {
+        self.edit_inventory(inventory, |inventory| inventory.nested_groups.push((parent.into(), child.into())));
     }
 
     pub fn remove_host(&self, id: u64) {
@@ -162,6 +174,21 @@ impl FakeAwx {
     /// Another user cancels the job.
     pub fn cancel_job(&self, id: u64) {
         self.state().cancel(id);
+    }
+
+    /// Leaves a job out of every list, as a lagging replica or a cache would, or puts it back.
+    pub fn set_listed(&self, id: u64, listed: bool) {
+        self.change_job(id, |job| job.unlisted = !listed);
+    }
+
+    /// A job that the account may not read is in no list, and its own route gives 403.
+    pub fn set_readable(&self, id: u64, readable: bool) {
+        self.change_job(id, |job| job.order.hidden = !readable);
+    }
+
+    /// An administrator deletes a job that is not part of a workflow.
+    pub fn delete_job(&self, id: u64) {
+        self.state().jobs.remove(&id).expect("the job exists");
     }
 
     /// Saves the events that `events_held` or `events_late` keeps back.

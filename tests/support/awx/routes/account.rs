@@ -1,11 +1,12 @@
 //! Who is calling, and the tokens that prove it.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::support::awx::http::{Answer, Reply, Request};
 use crate::support::awx::state::State;
-use crate::support::awx::{PASSWORD, Tokens, USERNAME};
+use crate::support::awx::{PASSWORD, Tokens, USERNAME, job_rows, query, rows};
 
 /// Missing, wrong and revoked credentials all get the same 401.
 pub fn authenticate(state: &State, request: &Request) -> Result<(), Reply> {
@@ -22,6 +23,24 @@ pub fn authenticate(state: &State, request: &Request) -> Result<(), Reply> {
 pub fn me(state: &mut State, _: &Request, _: u64) -> Answer {
     let me = json!({ "id": 1, "type": "user", "username": USERNAME, "is_superuser": state.settings.superuser });
     Ok(Reply::ok(json!({ "count": 1, "next": null, "previous": null, "results": [me] })))
+}
+
+pub fn tokens(state: &mut State, request: &Request, _: u64) -> Answer {
+    let expires = state.time(Timestamp::now() + state.settings.tokens_end_in);
+    let row = |id: &u64| {
+        json!({
+            "id": id,
+            "type": "o_auth2_access_token",
+            "user": 1,
+            "description": "",
+            "token": "************",
+            "application": null,
+            "scope": "write",
+            "expires": expires,
+            "summary_fields": { "user": job_rows::user(USERNAME) },
+        })
+    };
+    query::list(&rows::TOKEN, request, state.valid_tokens.keys().map(row))
 }
 
 pub fn create_token(state: &mut State, request: &Request, _: u64) -> Answer {

@@ -1,6 +1,6 @@
 //! Hosts: listing, writing, and the two ways to delete them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -10,7 +10,7 @@ use super::launch::NOT_A_MAPPING;
 use crate::support::awx::catalog::parse_variables;
 use crate::support::awx::http::{Answer, Reply, Request, permit};
 use crate::support::awx::state::State;
-use crate::support::awx::{Access, Host, query, rows};
+use crate::support::awx::{Access, Act, Host, query, rows};
 
 const BULK_DELETE_LIMIT: usize = 250;
 /// How long after its end a job with unsaved events still blocks a delete.
@@ -30,7 +30,13 @@ pub fn read(state: &mut State, _: &Request, id: u64) -> Answer {
 }
 
 pub fn groups(state: &mut State, request: &Request, id: u64) -> Answer {
-    query::list(&rows::GROUP, request, rows::groups(state, &state.hosts[&id]))
+    let host = &state.hosts[&id];
+    query::list(&rows::GROUP, request, rows::groups(state, host.inventory, &host.groups))
+}
+
+pub fn all_groups(state: &mut State, request: &Request, id: u64) -> Answer {
+    let host = &state.hosts[&id];
+    query::list(&rows::GROUP, request, rows::groups(state, host.inventory, &state.all_groups(host)))
 }
 
 /// A host that has a group is listed under that group only, and not under `all`.
@@ -47,11 +53,19 @@ pub fn script(state: &mut State, request: &Request, id: u64) -> Answer {
             members.entry(group).or_default().push(&host.name);
         }
     }
+    let mut children: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for (parent, child) in &state.inventories[&id].nested_groups {
+        children.entry(parent).or_default().push(child);
+    }
     if !members.is_empty() {
-        script["all"]["children"] = members.keys().copied().collect();
+        let groups: BTreeSet<&str> = members.keys().chain(children.keys()).copied().collect();
+        script["all"]["children"] = json!(groups);
     }
     for (group, names) in members {
         script[group] = json!({ "hosts": names });
+    }
+    for (group, names) in children {
+        script[group]["children"] = json!(names);
     }
     if hostvars {
         let variables = hosts.iter().map(|host| {
@@ -78,6 +92,7 @@ pub fn create(state: &mut State, request: &Request, inventory: u64) -> Answer {
         return Err(Reply::json(400, refusal));
     }
     let host = edited(state, Host { inventory, ..Host::new("") }, &body)?;
+    state.acts.push(Act::AddedHost(host.name.clone()));
     let id = state.add_host(inventory, host);
     Ok(Reply::json(201, rows::host(state, &state.hosts[&id])))
 }
@@ -137,7 +152,7 @@ pub fn delete(state: &mut State, _: &Request, id: u64) -> Answer {
         let job = format!("{} {} ({})", job.order.kind.name(), job.id, job.status);
         return Err(Reply::detail(403, &format!("Related job {job} is still processing events.")));
     }
-    state.hosts.remove(&id);
+    state.delete_host(id);
     Ok(Reply::empty(204))
 }
 
@@ -162,7 +177,7 @@ pub fn bulk_delete(state: &mut State, request: &Request, _: u64) -> Answer {
         let refusal = json!({ "inventories": { name: "Lack permissions to delete hosts from this inventory." } });
         return Err(Reply::json(403, refusal));
     }
-    let deleted = ids.iter().filter_map(|id| state.hosts.remove(id));
+    let deleted = ids.iter().filter_map(|id| state.delete_host(*id));
     let deleted = deleted.map(|host| (host.id.to_string(), format!("The host {} was deleted", host.name).into()));
     Ok(Reply::json(201, json!({ "hosts": deleted.collect::<Map<_, _>>() })))
 }

@@ -6,7 +6,7 @@ use super::launch;
 use crate::support::awx::http::{Answer, Reply, Request, permit};
 use crate::support::awx::job::{Job, Kind};
 use crate::support::awx::state::State;
-use crate::support::awx::{Access, USERNAME, job_rows, query, rows};
+use crate::support::awx::{Access, Act, USERNAME, job_rows, query, rows};
 
 /// With no `kind` this is `unified_jobs/`, which omits approvals.
 pub fn list(state: &State, request: &Request, kind: Option<Kind>) -> Answer {
@@ -16,7 +16,7 @@ pub fn list(state: &State, request: &Request, kind: Option<Kind>) -> Answer {
         Some(Kind::Approval) | None => &job_rows::UNIFIED_JOB,
     };
     let listed = |job: &&Job| kind.map_or(job.order.kind != Kind::Approval, |kind| job.order.kind == kind);
-    let jobs = state.jobs.values().filter(listed).filter(|job| state.can_read(job));
+    let jobs = state.jobs.values().filter(listed).filter(|job| state.can_read(job) && !job.unlisted);
     query::list(model, request, jobs.map(|job| job_rows::listed(state, job)))
 }
 
@@ -45,6 +45,7 @@ pub fn cancel(state: &mut State, _: &Request, id: u64) -> Answer {
         return Err(Reply::not_allowed("POST"));
     }
     state.cancel(id);
+    state.acts.push(Act::AcceptedCancel(id));
     Ok(Reply::empty(202))
 }
 

@@ -9,17 +9,15 @@ mod output;
 
 use serde_json::json;
 
-use super::http::{Answer, Reply, Request};
+use super::http::{Answer, Reply, Request, VERSION};
 use super::job::Kind;
 use super::state::State;
-
-const VERSION: &str = "24.6.1";
 
 pub fn answer(state: &mut State, request: &Request) -> Reply {
     state.advance();
     let (Ok(reply) | Err(reply)) = discover(state, request);
     state.advance();
-    reply
+    reply.signed_by_controller()
 }
 
 fn discover(state: &mut State, request: &Request) -> Answer {
@@ -66,8 +64,7 @@ fn route(state: &mut State, request: &Request, path: &str) -> Answer {
     if let Some(id) = id {
         check_object(state, parts[0], id)?;
     }
-    let reply = handler(state, request, id.unwrap_or_default())?;
-    Ok(reply.with_header("x-api-product-name", "AWX").with_header("x-api-product-version", VERSION))
+    handler(state, request, id.unwrap_or_default())
 }
 
 /// 404 or 403 unless the object that a path names exists and is readable. Handlers rely on this.
@@ -101,6 +98,7 @@ fn job_kind(collection: &str) -> Kind {
 fn handler(method: &str, pattern: &str) -> Option<Handler> {
     Some(match (method, pattern) {
         ("GET", "me") => account::me,
+        ("GET", "tokens") => account::tokens,
         ("POST", "tokens") => account::create_token,
         ("DELETE", "tokens/N") => account::revoke_token,
 
@@ -113,7 +111,8 @@ fn handler(method: &str, pattern: &str) -> Option<Handler> {
         ("GET", "hosts/N") => hosts::read,
         ("PATCH", "hosts/N") => hosts::update,
         ("DELETE", "hosts/N") => hosts::delete,
-        ("GET", "hosts/N/all_groups" | "hosts/N/groups") => hosts::groups,
+        ("GET", "hosts/N/groups") => hosts::groups,
+        ("GET", "hosts/N/all_groups") => hosts::all_groups,
         ("POST", "bulk/host_delete") => hosts::bulk_delete,
 
         ("GET", "credentials") => catalog::credentials,

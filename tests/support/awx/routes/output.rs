@@ -1,5 +1,6 @@
 //! A job's output, as events and as one text, each with its own way of holding some back.
 
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::support::awx::http::{Answer, Reply, Request};
@@ -11,6 +12,10 @@ const LARGEST_STDOUT: usize = 1 << 20;
 
 pub fn events(state: &mut State, request: &Request, id: u64) -> Answer {
     let mut page = query::page(&job_rows::EVENT, request, state.jobs[&id].saved_events())?;
+    for row in page["results"].as_array_mut().into_iter().flatten() {
+        let created: Timestamp = serde_json::from_value(row["created"].take()).expect("an event has a time");
+        row["created"] = state.time(created).into();
+    }
     if !request.flag("no_truncate") {
         for row in page["results"].as_array_mut().into_iter().flatten() {
             let stdout = row["stdout"].as_str().unwrap_or_default();
