@@ -40,6 +40,14 @@ pub enum Deed {
     Expect,
     /// A key or certificate was taken back.
     Revoke,
+    /// Someone asked for an action in another system. A later entry says what came of it.
+    Intent,
+    /// An action was tried and not done, or its outcome is unknown.
+    Error,
+    /// An automatic approval was taken back before its launch.
+    Hold,
+    /// The store was replaced by a backup.
+    Restore,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

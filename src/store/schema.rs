@@ -13,6 +13,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/001_initial.sql"),
     include_str!("migrations/002_keeper.sql"),
     include_str!("migrations/003_vouchers.sql"),
+    include_str!("migrations/004_pending_actions.sql"),
 ];
 
 /// "HGAT", so that another program's database is not mistaken for ours.
