@@ -19,7 +19,7 @@ use crate::domain::host::{Host, HostRecord, InventoryRef, InventorySummary};
 use crate::domain::job::{Job, JobId, JobInputs, Outcome, TaskFailure};
 use crate::domain::plan::{Plan, Recipe};
 use crate::domain::warning::Warning;
-use crate::domain::{Problem, Result};
+use crate::domain::{Problem, ProblemKind, Result};
 
 /// A launch that passed its check. Holding one is the only way to launch, and it can be sent only once.
 pub struct CheckedLaunch {
@@ -92,10 +92,17 @@ pub trait Runner: Send + Sync {
     /// Jobs numbered below `before`, newest first.
     async fn older(&self, before: Option<u64>, limit: usize) -> Result<Vec<Job>>;
     async fn job(&self, number: u64) -> Result<Job>;
+    /// For a job that a poll left out. None only if it is certainly gone.
+    async fn look_for(&self, number: u64) -> Result<Option<Job>> {
+        match self.job(number).await {
+            Err(problem) if problem.kind == ProblemKind::NotFound => Ok(None),
+            found => found.map(Some),
+        }
+    }
     async fn inputs(&self, number: u64) -> Result<JobInputs>;
     async fn failure(&self, number: u64) -> Result<Option<TaskFailure>>;
-    /// What a finished job did on `host`; none while the backend is still recording that.
-    async fn outcome(&self, job: &Job, host: &str) -> Result<Option<Outcome>>;
+    /// What a finished job did on the plan's host; none while the backend is still recording that.
+    async fn outcome(&self, job: &Job, plan: &Plan) -> Result<Option<Outcome>>;
     async fn output(&self, number: u64) -> Result<Output>;
     async fn cancel(&self, number: u64) -> Result<Cancellation>;
     /// The backend's own relaunch, for a job that hostgate did not start.
@@ -110,7 +117,8 @@ pub trait Runner: Send + Sync {
 pub enum Selection<'a> {
     Prefix(&'a str),
     Names(&'a [String]),
-    Id(&'a str),
+    /// Wherever they are now, and whatever they are called.
+    Ids(&'a [String]),
 }
 
 impl Selection<'_> {
@@ -118,7 +126,7 @@ impl Selection<'_> {
         match self {
             Self::Prefix(prefix) => host.name.starts_with(prefix),
             Self::Names(names) => names.contains(&host.name),
-            Self::Id(id) => host.id == id,
+            Self::Ids(ids) => ids.contains(&host.id),
         }
     }
 }
@@ -162,7 +170,11 @@ pub trait Inventory: Send + Sync {
     async fn reclaim(&self, host: &HostRecord, plan: &Plan, marker: &Marker) -> Result<()>;
     /// For each host, the job that may touch it, among the jobs that can be seen without changing anything.
     async fn in_use(&self, inventory: &InventoryRef, hosts: &[HostRecord]) -> Result<Vec<Option<String>>>;
-    /// Removes each host that no active job may touch. `hosts` must have just been read.
+    /// The last job that ran on the host with this id, if the backend keeps track of that.
+    async fn last_job(&self, _host_id: &str) -> Result<Option<JobId>> {
+        Ok(None)
+    }
+    /// Removes each host that no active job may touch, unless it has changed since it was read.
     async fn remove(&self, inventory: &InventoryRef, hosts: &[HostRecord], if_locked: IfLocked)
     -> Result<Vec<Removal>>;
 }
@@ -213,6 +225,8 @@ pub enum GateState {
     },
     /// No longer there to decide, for this reason.
     Gone(String),
+    /// Gone too, and its name was let in with another key. If our approval did that, the key must be taken back.
+    TakenByAnother(String),
 }
 
 /// An outside system's own queue of requests.
@@ -227,6 +241,10 @@ pub trait Gate: Send + Sync {
     /// The keys of all that waits. A key names one exact request, so another under the same name has another key.
     async fn waiting(&self) -> Result<Vec<String>>;
     async fn describe(&self, key: &str) -> Result<Waiting>;
+    /// The request's warnings as they are at this moment, for the last look before an approval.
+    async fn current_warnings(&self, key: &str) -> Result<Vec<Warning>> {
+        Ok(self.describe(key).await?.warnings)
+    }
     /// Whether `describe` would now give a verdict where it gave `Voucher::Unchecked`.
     async fn checks_vouchers(&self) -> bool {
         false

@@ -162,7 +162,19 @@ impl Login {
         Ok(())
     }
 
-    pub async fn run(self, options: &Options) -> Result<Exit> {
+    /// People paste the address of a page of the web UI, so the API is looked for under each shorter path as well.
+    async fn find_controller(&mut self, trust: &Trust, home: &Home) -> Result<()> {
+        let Err(problem) = self.controller(trust, home, None).discover().await else { return Ok(()) };
+        while let Some(parent) = self.url.parent() {
+            self.url = parent;
+            if self.controller(trust, home, None).discover().await.is_ok() {
+                return Ok(());
+            }
+        }
+        Err(problem)
+    }
+
+    pub async fn run(mut self, options: &Options) -> Result<Exit> {
         options.require_writable()?;
         let home = options.home()?;
         let reference = match self
@@ -195,7 +207,7 @@ impl Login {
                 "this profile is a console for a hostgate server; log in to AWX under another --profile",
             ));
         } else {
-            self.controller(&trust, &home, None).discover().await?;
+            self.find_controller(&trust, &home).await?;
         }
         self.write_settings(&mut draft, table, &trust)?;
         let secret = self.obtain(reference.as_ref(), &home).await?;

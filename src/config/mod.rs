@@ -1,5 +1,6 @@
 //! Reading and checking config.toml.
 
+pub mod changes;
 pub mod edit;
 mod home;
 mod orders;

@@ -17,7 +17,10 @@ fn action(name: &str, table: &TypeTable, config: &Config, organization: &Option<
     let agent = table.puppet.as_ref().map(|agent| agent.resolve(name, config.puppet.as_ref(), &table.extra_vars));
     let actions = [
         table.template.as_ref().map(|template| Action::Template { template: named(template), credentials }),
-        table.workflow.as_ref().map(|workflow| Action::Workflow { workflow: named(workflow) }),
+        table.workflow.as_ref().map(|workflow| Action::Workflow {
+            workflow: named(workflow),
+            allow_failed_nodes: table.allow_failed_nodes,
+        }),
         table.playbook.as_ref().map(playbook),
         table.command.clone().map(|argv| Action::Command { argv, directory: directory.into() }),
         table.state.clone().map(|states| Action::SaltStates { states: states.0 }),
@@ -43,6 +46,9 @@ pub(super) fn recipe(name: &str, table: &TypeTable, config: &Config) -> Result<R
     }
     if !table.auto_approve.is_empty() && table.state.is_some() {
         return Err(wrong("auto_approve", "Salt does not say where a key came from; use `hostgate salt keygen`"));
+    }
+    if table.allow_failed_nodes && table.workflow.is_none() {
+        return Err(wrong("allow_failed_nodes", "only a `workflow` type has nodes; remove it"));
     }
     if !table.credentials.is_empty() && table.template.is_none() {
         return Err(wrong("credentials", "only a `template` type takes credentials; remove them"));

@@ -226,6 +226,7 @@ impl Default for Notify {
 pub struct TypeTable {
     pub template: Option<String>,
     pub workflow: Option<String>,
+    pub allow_failed_nodes: bool,
     pub playbook: Option<PathBuf>,
     pub command: Option<Vec<String>>,
     pub state: Option<super::salt::States>,

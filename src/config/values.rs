@@ -65,6 +65,14 @@ impl BaseUrl {
         self.0.authority()
     }
 
+    /// The URL without the last part of its path, if it has a path.
+    pub fn parent(&self) -> Option<Self> {
+        let (parent, _) = self.0.path().trim_end_matches('/').rsplit_once('/')?;
+        let mut url = self.0.clone();
+        url.set_path(parent);
+        Some(Self(url))
+    }
+
     pub fn is_tls(&self) -> bool {
         self.0.scheme() == "https"
     }

@@ -48,7 +48,16 @@ pub enum Step {
     Following,
     /// Ended with no job found after a launch that may have been sent. The host name stays reserved.
     Unknown,
+    /// Its job is no longer waited for, and the host name is free. If the job still shows up, it is canceled.
+    Abandoned,
     Finished,
+}
+
+impl Step {
+    /// Whether an attempt at this step holds one of the `max_running` slots.
+    pub fn is_under_way(self) -> bool {
+        matches!(self, Self::Preparing | Self::Launching | Self::Following)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +87,9 @@ pub struct Attempt {
     pub launched_at: Option<Timestamp>,
     pub job: Option<JobId>,
     pub canceled_by: Option<String>,
+    /// The reason given for a cancel, until its result is in the audit trail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unconfirmed_cancel: Option<String>,
     /// Why the job was stopped at once, if the controller did not launch what we asked for.
     pub fault: Option<String>,
     /// Why it failed.
@@ -100,6 +112,7 @@ impl Attempt {
             launched_at: None,
             job: None,
             canceled_by: None,
+            unconfirmed_cancel: None,
             fault: None,
             result: None,
         }

@@ -48,7 +48,17 @@ impl FromStr for CallbackId {
 
 /// The way in which a request arrived.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::IntoStaticStr, strum::EnumIter,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+    strum::EnumIter,
+    strum::EnumCount,
 )]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
@@ -121,6 +131,8 @@ impl State {
             (self, next),
             (Pending, Queued | Denied | Expired)
                 | (Queued, Running | Done | Failed | Canceled)
+                // An automatic approval is taken back when its token is revoked.
+                | (Queued, Pending)
                 // Back to queued is the retry of a host that was unreachable.
                 | (Running, Done | Failed | Canceled | Queued)
                 | (Done | Failed | Canceled, Queued)
@@ -175,6 +187,9 @@ pub struct Callback {
     pub jobs: Vec<JobId>,
     pub cleanup: Option<Cleanup>,
     pub closed_at: Option<Timestamp>,
+    /// What an operator should know about the job that provisioned it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
 }
 
 impl Callback {
@@ -198,6 +213,7 @@ impl Callback {
             jobs: Vec::new(),
             cleanup: None,
             closed_at: None,
+            remarks: Vec::new(),
         }
     }
 
@@ -232,6 +248,11 @@ impl Callback {
         self.reason = reason;
         self.closed_at = (!next.is_open()).then_some(now);
         Ok(())
+    }
+
+    /// The reason to show for a callback that is done: its remarks, and then the state of its clean-up.
+    pub fn with_remarks(&self, cleanup_note: Option<String>) -> Option<String> {
+        Some(joined(self.remarks.iter().chain(&cleanup_note), "; ")).filter(|reason| !reason.is_empty())
     }
 
     /// Refuses a second decision, and says who made the first.

@@ -74,7 +74,7 @@ impl Host {
 }
 
 /// A host as clean-up needs to know it.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostRecord {
     pub id: String,
     pub name: String,
@@ -88,6 +88,15 @@ pub struct HostRecord {
 impl HostRecord {
     pub fn bears(&self, marker: &Marker) -> bool {
         self.description.contains(marker.as_str())
+    }
+
+    /// Whether it is no longer what it was `earlier`, when it was judged fit to remove.
+    pub fn has_changed_since(&self, earlier: &Self) -> bool {
+        // Both times were converted from the controller's clock, by estimates that may differ a little.
+        const SLACK: Duration = Duration::from_secs(10);
+        self.name != earlier.name
+            || self.description != earlier.description
+            || elapsed(earlier.last_active, self.last_active) > SLACK
     }
 }
 
@@ -104,6 +113,9 @@ pub struct RemovalDuty {
     pub tries: u32,
     pub next_try: Timestamp,
     pub reported_stuck: bool,
+    /// The error that the last try ended in. Waiting for a job is not one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
 }
 
 impl RemovalDuty {
@@ -120,6 +132,7 @@ impl RemovalDuty {
             tries: 0,
             next_try: now,
             reported_stuck: false,
+            failure: None,
         })
     }
 

@@ -15,6 +15,7 @@ pub mod limit;
 pub mod mac;
 pub mod order;
 pub mod output;
+pub mod pending;
 pub mod plan;
 pub mod problem;
 pub mod puppet;

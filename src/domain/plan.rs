@@ -32,6 +32,9 @@ pub enum Action {
     },
     Workflow {
         workflow: Named,
+        /// The workflow recovers on purpose, so its own status decides.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        allow_failed_nodes: bool,
     },
     Playbook {
         path: PathBuf,
@@ -89,7 +92,7 @@ impl fmt::Display for Action {
         match self {
             Self::Template { template, credentials } if credentials.is_empty() => f.write_str(&template.name),
             Self::Template { template, .. } => write!(f, "{} [{}]", template.name, self.credential_names().join(", ")),
-            Self::Workflow { workflow } => write!(f, "workflow {}", workflow.name),
+            Self::Workflow { workflow, .. } => write!(f, "workflow {}", workflow.name),
             Self::Playbook { path, .. } => write!(f, "playbook {}", file_name(path)),
             Self::SaltStates { states } if states.is_empty() => f.write_str("highstate"),
             Self::SaltStates { states } => write!(f, "state {}", states.join(", ")),

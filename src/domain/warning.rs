@@ -23,6 +23,7 @@ pub enum WarningCode {
     CannotPass,
     /// Its name could be mistaken for another.
     OddName,
+    TokenRevoked,
 }
 
 impl WarningCode {
@@ -40,6 +41,7 @@ impl WarningCode {
             Self::NameTaken => "conflict",
             Self::CannotPass => "cannot pass",
             Self::OddName => "odd name",
+            Self::TokenRevoked => "token revoked",
         }
     }
 

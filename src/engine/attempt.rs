@@ -4,12 +4,16 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
+use super::alerts::LASTING;
 use super::conclusion::{Ending, conclude};
-use super::{Engine, backoff};
+use super::{Engine, backoff, doze};
 use crate::domain::attempt::{Attempt, Marker, Step};
+use crate::domain::callback::CallbackId;
 use crate::domain::job::{Job, JobId, JobStatus, Verdict, judge};
 use crate::domain::time::brief;
 use crate::domain::{Problem, Result};
+use crate::secrets::masking::mask;
+use crate::store::Db;
 
 const LONGEST_RETRY: Duration = Duration::from_secs(15);
 /// Doubles, since each job whose events lag is asked after by itself.
@@ -19,16 +23,21 @@ const FOLLOW_TICK: Duration = Duration::from_secs(1);
 
 impl Engine {
     /// Returns when the attempt has ended or gone back to the queue.
-    pub(super) async fn drive(&self, marker: &Marker) {
+    pub(super) async fn drive(&self, marker: &Marker, callback: CallbackId) {
         let mut failures = 0;
         loop {
-            match self.take_step(marker).await {
-                Ok(true) => failures = 0,
+            let stepped = self.take_step(marker).await;
+            failures = if stepped.is_ok() { 0 } else { failures + 1 };
+            let lasting = stepped.as_ref().err().filter(|_| failures >= LASTING && self.controller_is_answering());
+            let alert = lasting.map(|problem| format!("callback {callback} is held up: {problem}"));
+            self.report_about("attempts", marker.as_str(), alert);
+
+            match stepped {
+                Ok(true) => {}
                 Ok(false) => return,
                 Err(problem) => {
                     tracing::warn!(%marker, %problem, "an attempt is held up");
-                    tokio::time::sleep(backoff(failures, LONGEST_RETRY)).await;
-                    failures += 1;
+                    tokio::time::sleep(backoff(failures - 1, LONGEST_RETRY)).await;
                 }
             }
         }
@@ -40,10 +49,14 @@ impl Engine {
         match attempt.step {
             _ if attempt.owner.as_ref() != Some(&self.owner.id) => return Ok(false),
             Step::Preparing if self.closing.is_cancelled() => return Ok(false),
-            Step::Preparing => self.in_flight.track_future(self.prepare_and_launch(&attempt)).await?,
+            Step::Preparing => {
+                self.in_flight
+                    .track_future(self.watched("preparing a launch", self.prepare_and_launch(attempt)))
+                    .await?
+            }
             Step::Launching => self.find_launch(&attempt).await?,
             Step::Following => self.follow(&attempt).await?,
-            Step::Waiting | Step::Unknown | Step::Finished => return Ok(false),
+            Step::Waiting | Step::Unknown | Step::Abandoned | Step::Finished => return Ok(false),
         }
         Ok(true)
     }
@@ -53,9 +66,20 @@ impl Engine {
         self.store.read(move |db| db.attempt(&marker)).await
     }
 
+    /// Says on the callback's row what the attempt is doing, while it is still ours.
+    pub(super) async fn set_note(&self, attempt: &Attempt, note: String) -> Result<()> {
+        let seen = attempt.clone();
+        let save = move |db: &Db| match db.attempt_unless_moved(&seen)? {
+            Some(_) => db.set_reason(seen.callback, note),
+            None => Ok(()),
+        };
+        self.store.write(save).await
+    }
+
+    /// Ends the attempt, unless it has moved on or changed hands since it was read.
     pub(super) async fn end(&self, attempt: &Attempt, ending: Ending) -> Result<()> {
-        let (setup, marker) = (self.setup(), attempt.marker.clone());
-        let braked = self.persist(move |db| conclude(db, &setup.config, &marker, ending)).await?;
+        let (setup, seen) = (self.setup(), attempt.clone());
+        let braked = self.persist(move |db| conclude(db, &setup.config, &seen, ending)).await?;
         if braked {
             self.new_epoch();
         }
@@ -71,33 +95,63 @@ impl Engine {
             return self.end(attempt, Ending::Judged(Verdict::Interrupted(problem.message))).await;
         }
         if attempt.canceled_by.is_some() || attempt.fault.is_some() {
-            match self.stop_job(id).await {
-                Err(problem) if problem.is_passing() => return Err(problem),
-                // It had ended already, or cannot be stopped by us. Either way, it is followed to its end.
-                Err(problem) => tracing::warn!(job = %id, %problem, "a job was not canceled"),
-                Ok(()) => {}
-            }
+            self.stop_followed_job(attempt, id).await?;
         }
+        // From here on, a fault in reaching the job is the poll's to report.
+        if self.board.lock().live(id).is_none_or(|(job, _)| job.status.is_active()) {
+            self.report_about("attempts", attempt.marker.as_str(), None::<&str>);
+        }
+
         let Some(job) = self.await_end(attempt, id).await? else { return Ok(()) };
-        let (setup, host, mut pause) = (self.setup(), &attempt.plan.host_name, FIRST_OUTCOME_RETRY);
-        let verdict = loop {
-            match setup.runner(id.backend)?.outcome(&job, host).await {
-                Ok(Some(outcome)) => break judge(&job, host, &outcome),
+        let ending = self.watched("reading a job's result", self.judge_job(attempt, &job)).await?;
+        drop(self.unsaved_cancels.write().await);
+        self.end(attempt, ending).await
+    }
+
+    async fn stop_followed_job(&self, attempt: &Attempt, id: JobId) -> Result<()> {
+        let stopped = match self.stop_job(id).await {
+            Err(problem) if problem.is_passing() => return Err(problem),
+            // An earlier try got through, and its result was not saved.
+            Err(_) if self.board.lock().live(id).is_some_and(|(job, _)| job.status == JobStatus::Canceled) => Ok(()),
+            stopped => stopped,
+        };
+
+        // It had ended already, or cannot be stopped by us. Either way, it is followed to its end.
+        if let Err(problem) = &stopped {
+            tracing::warn!(job = %id, %problem, "a job was not canceled");
+        }
+        self.save_cancel_result(&attempt.marker, stopped).await
+    }
+
+    async fn judge_job(&self, attempt: &Attempt, job: &Job) -> Result<Ending> {
+        let setup = self.setup();
+        let mut pause = FIRST_OUTCOME_RETRY;
+        let outcome = loop {
+            match setup.runner(job.id.backend)?.outcome(job, &attempt.plan).await {
+                Ok(Some(outcome)) => break outcome,
                 Ok(None) => {
                     tokio::time::sleep(pause).await;
                     pause = LONGEST_OUTCOME_RETRY.min(pause * 2);
                 }
                 Err(problem) if problem.is_passing() => return Err(problem),
-                Err(problem) => break Verdict::Failed(format!("what job {id} did cannot be read: {problem}")),
+                Err(problem) => {
+                    let why = format!("what job {} did cannot be read: {problem}", job.id);
+                    return Ok(Ending::Judged(Verdict::Failed(why)));
+                }
             }
         };
-        self.end(attempt, Ending::Judged(verdict)).await
+
+        Ok(match judge(job, &attempt.plan.host_name, &outcome) {
+            Verdict::Done => Ending::Done { remarks: outcome.remarks },
+            verdict => Ending::Judged(verdict),
+        })
     }
 
     /// Keeps the callback's note in step with its job until that ends. The backend's one watcher does the asking.
     /// Gives none if the backend has gone, or become another one where the job's number means another job.
     async fn await_end(&self, attempt: &Attempt, id: JobId) -> Result<Option<Job>> {
-        let (mut changes, mut noted, callback) = (self.changes.subscribe(), None, attempt.callback);
+        let changed = self.board.lock().subscribe(id);
+        let mut noted = None;
         loop {
             let seen = self.board.lock().live(id);
             if self.setup().require_same_backend(&attempt.plan).is_err() {
@@ -114,15 +168,15 @@ impl Engine {
                     _ if attempt.is_overdue(&job, Timestamp::now()) => {
                         format!("{id} is overdue: it has run for more than {}", brief(attempt.plan.recipe.timeout))
                     }
-                    _ => job.task.unwrap_or_else(|| format!("{id} is running")),
+                    _ => job.task.map_or_else(|| format!("{id} is running"), |task| mask(&task).into_owned()),
                 };
                 if noted.as_ref() != Some(&note) {
                     noted = Some(note.clone());
                     self.update_board(|board| board.touch(id));
-                    self.store.write(move |db| db.set_reason(callback, note)).await?;
+                    self.set_note(attempt, note).await?;
                 }
             }
-            let _ = tokio::time::timeout(FOLLOW_TICK, changes.changed()).await;
+            doze(&changed, FOLLOW_TICK).await;
         }
     }
 }

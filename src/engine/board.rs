@@ -1,6 +1,9 @@
 //! The jobs that the engine knows of, in memory. Watchers fill it; attempts and every console read it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::{Arc, Weak};
+
+use tokio::sync::Notify;
 
 use crate::domain::job::{Backend, Job, JobId};
 
@@ -19,6 +22,10 @@ struct Entry {
 #[derive(Default)]
 pub struct Board {
     jobs: BTreeMap<JobId, Entry>,
+    /// The jobs that have not ended. The polls ask for these far more often than the rest changes.
+    active: BTreeSet<JobId>,
+    /// Wakes the attempt that follows a job, and no other.
+    followers: HashMap<JobId, Weak<Notify>>,
     cancelling: HashSet<JobId>,
     /// An earlier run's rows, shown until their backend answers. Nothing is ever judged from them.
     saved: Vec<Job>,
@@ -48,33 +55,59 @@ impl Board {
             }
             tries_to_explain = known.tries_to_explain;
         }
-        if !job.status.is_active() {
-            self.cancelling.remove(&job.id);
+        let id = job.id;
+        self.wake_follower(id);
+        if job.status.is_active() {
+            self.active.insert(id);
+        } else {
+            self.active.remove(&id);
+            self.cancelling.remove(&id);
         }
+
         self.revision += 1;
-        self.jobs.insert(job.id, Entry { job, revision: self.revision, tries_to_explain });
+        self.jobs.insert(id, Entry { job, revision: self.revision, tries_to_explain });
         if self.jobs.len() > MOST_JOBS {
-            let finished = self.jobs.values().filter(|entry| !entry.job.status.is_active());
-            if let Some(oldest) = finished.min_by_key(|entry| entry.revision).map(|entry| entry.job.id) {
-                self.jobs.remove(&oldest);
-            }
+            self.drop_oldest();
         }
     }
 
-    /// Takes a poll's answer. `asked_for` are the numbers that it had to include.
-    pub fn absorb(&mut self, backend: Backend, jobs: Vec<Job>, asked_for: &[u64]) {
+    /// Drops many at a time, so that finding them costs little for each job.
+    fn drop_oldest(&mut self) {
+        let finished = self.jobs.values().filter(|entry| !entry.job.status.is_active());
+        let mut oldest_first: Vec<(u64, JobId)> = finished.map(|entry| (entry.revision, entry.job.id)).collect();
+        oldest_first.sort_unstable();
+        for (_, id) in oldest_first.into_iter().take(MOST_JOBS / 10) {
+            self.jobs.remove(&id);
+        }
+    }
+
+    /// Notified whenever the job changes.
+    pub fn subscribe(&mut self, id: JobId) -> Arc<Notify> {
+        let changed = Arc::new(Notify::new());
+        self.followers.retain(|_, follower| follower.strong_count() > 0);
+        self.followers.insert(id, Arc::downgrade(&changed));
+        changed
+    }
+
+    fn wake_follower(&self, id: JobId) {
+        if let Some(follower) = self.followers.get(&id).and_then(Weak::upgrade) {
+            follower.notify_one();
+        }
+    }
+
+    /// Takes a poll's answer. `gone` are the jobs that their backend certainly no longer has.
+    pub fn absorb(&mut self, backend: Backend, jobs: Vec<Job>, gone: &[JobId]) {
         // The first answer replaces the saved rows, and shows whether there are older jobs.
         if !self.newest.contains_key(&backend) {
             self.saved.retain(|job| job.id.backend != backend);
             self.epoch += 1;
         }
-        let answered: HashSet<u64> = jobs.iter().map(|job| job.id.number).collect();
         let newest = self.newest.entry(backend).or_default();
-        *newest = answered.iter().copied().fold(*newest, u64::max);
+        *newest = jobs.iter().map(|job| job.id.number).fold(*newest, u64::max);
+
         jobs.into_iter().for_each(|job| self.put(job));
-        for number in asked_for.iter().filter(|number| !answered.contains(number)) {
-            let id = JobId { backend, number: *number };
-            self.put(Job::vanished(id, self.jobs.get(&id).map(|entry| &entry.job)));
+        for id in gone {
+            self.put(Job::vanished(*id, self.jobs.get(id).map(|entry| &entry.job)));
         }
     }
 
@@ -87,6 +120,7 @@ impl Board {
     pub fn set_cancelling(&mut self, id: JobId, cancelling: bool) {
         let _ = if cancelling { self.cancelling.insert(id) } else { self.cancelling.remove(&id) };
         self.touch(id);
+        self.wake_follower(id);
     }
 
     pub fn is_cancelling(&self, id: JobId) -> bool {
@@ -104,6 +138,7 @@ impl Board {
     /// For when the backend has become another one.
     pub fn forget(&mut self, backend: Backend) {
         self.jobs.retain(|id, _| id.backend != backend);
+        self.active.retain(|id| id.backend != backend);
         self.saved.retain(|job| job.id.backend != backend);
         self.newest.remove(&backend);
         self.epoch += 1;
@@ -131,7 +166,20 @@ impl Board {
     }
 
     pub fn active_count(&self) -> u64 {
-        self.changed_since(0).filter(|job| job.status.is_active()).count() as u64
+        self.active.len() as u64
+    }
+
+    pub fn active(&self, backend: Backend) -> impl Iterator<Item = JobId> {
+        self.active.iter().copied().filter(move |id| id.backend == backend)
+    }
+
+    pub fn has(&self, id: JobId) -> bool {
+        self.jobs.contains_key(&id)
+    }
+
+    /// The newest job whose limit starts with this host.
+    pub fn newest_on(&self, host_name: &str) -> Option<JobId> {
+        self.changed_since(0).rev().find(|job| job.limit.split(',').next() == Some(host_name)).map(|job| job.id)
     }
 
     /// Up to `most` failed jobs whose cause is not known yet. A job's last events can lag, so each gets a few tries.

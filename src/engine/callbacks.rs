@@ -33,7 +33,7 @@ impl Context {
         Ok(match self.charge {
             Charge::Nothing => "waiting for an engine; start `hostgate` or `hostgate serve`",
             // A command frees no slot but its own, so this wait may never end.
-            Charge::Only(_) if db.attempts_under_way()?.len() >= most => {
+            Charge::Only(_) if db.slots_in_use()? >= most => {
                 "waiting for one of the jobs.max_running slots; `hostgate serve` frees any that a stopped engine left"
             }
             Charge::Only(_) | Charge::Everything => "waiting for its turn",

@@ -10,11 +10,12 @@ use super::setup::Setup;
 use crate::config::ServerType;
 use crate::domain::health::{Finding, Level, worst};
 use crate::domain::host::{Host, InventoryRef, InventorySummary};
-use crate::domain::job::Backend;
+use crate::domain::job::{Backend, JobId};
 use crate::domain::mac::Mac;
 use crate::domain::text::quoted;
 use crate::domain::{Problem, Result};
 use crate::protocol::{InventoryRow, ListHosts, Listing, TypeRow};
+use crate::secrets::commands;
 
 const TYPES_CHECKED_AT_ONCE: usize = 4;
 const SHORTEST_SEARCH: usize = 2;
@@ -23,13 +24,20 @@ const SHORTEST_SEARCH: usize = 2;
 pub struct Caches {
     inventories: Cache<Backend, Vec<InventorySummary>>,
     hosts: Cache<InventoryRef, Vec<Host>>,
-    health: Cache<String, Vec<Finding>>,
+    /// By type, and by whether the check was a viewer's.
+    health: Cache<(String, bool), Vec<Finding>>,
     pub(super) temporary: Cache<InventoryRef, Vec<Observed>>,
+}
+
+/// The findings of a check, unless it needed a `command:` secret that is not run for a viewer.
+async fn unless_skipped(check: &str, findings: impl Future<Output = Vec<Finding>>) -> Vec<Finding> {
+    let why = "not checked, since that runs a secret's command, which a viewer may not do";
+    commands::unless_skipped(findings).await.unwrap_or_else(|| vec![Finding::new(Level::Ok, check, why)])
 }
 
 async fn check_type(setup: &Setup, server_type: &ServerType) -> Result<Vec<Finding>> {
     let (recipe, backend) = (&server_type.recipe, server_type.recipe.action.backend());
-    let mut findings = setup.runner(backend)?.diagnose(recipe).await;
+    let mut findings = unless_skipped("secrets", setup.runner(backend)?.diagnose(recipe)).await;
     let Some(inventory) = &recipe.inventory else { return Ok(findings) };
     let inventory = setup.inventory(backend)?.diagnose(inventory).await;
     // A missing inventory fails both checks in the same words.
@@ -95,9 +103,19 @@ impl Engine {
         Ok(join_all(setup.backends_with_hosts().map(search)).await.into_iter().collect())
     }
 
+    pub(super) async fn last_job_on(&self, host: &str) -> Result<Option<JobId>> {
+        let parts = host.split_once(':').and_then(|(backend, id)| Some((backend.parse().ok()?, id)));
+        let (backend, id) = parts.ok_or_else(|| Problem::invalid(format!("{} is not a host's id", quoted(host))))?;
+        self.setup().inventory(backend)?.last_job(id).await
+    }
+
     async fn type_row(&self, setup: &Setup, server_type: &ServerType, fresh: bool) -> Result<TypeRow> {
         let (name, recipe) = (server_type.name.clone(), &server_type.recipe);
-        let findings = setup.caches.health.get(name.clone(), 0, fresh, check_type(setup, server_type)).await?;
+        let findings = setup
+            .caches
+            .health
+            .get((name.clone(), commands::are_forbidden()), 0, fresh, check_type(setup, server_type))
+            .await?;
         let pauses = self.store.read(|db| db.pauses()).await?;
         Ok(TypeRow {
             aliases: server_type.aliases.clone(),
@@ -127,7 +145,7 @@ impl Engine {
         let mut controller_works = true;
         if let Some(awx) = &setup.awx {
             findings.extend(awx.diagnose_link().await);
-            controller_works = findings.last().is_some_and(|login| login.status == Level::Ok);
+            controller_works = findings.iter().any(|finding| finding.check == "login" && finding.status == Level::Ok);
         }
         for inventory in setup.config.provisioning_inventories().iter().filter(|_| controller_works) {
             let mut finding = setup.inventory(inventory.backend)?.diagnose(inventory).await;
@@ -137,7 +155,11 @@ impl Engine {
             }
             findings.push(finding);
         }
-        findings.extend(join_all(setup.gates().iter().map(|gate| gate.diagnose())).await.concat());
+        findings.extend(
+            join_all(setup.gates().iter().map(|gate| unless_skipped(gate.source().into(), gate.diagnose())))
+                .await
+                .concat(),
+        );
         for server_type in setup.config.types.iter() {
             let (name, backend) = (&server_type.name, server_type.recipe.action.backend());
             if backend == Backend::Awx && !controller_works {
@@ -148,13 +170,16 @@ impl Engine {
                 ));
                 continue;
             }
-            for finding in setup.runner(backend)?.diagnose(&server_type.recipe).await {
+            for finding in unless_skipped("secrets", setup.runner(backend)?.diagnose(&server_type.recipe)).await {
                 findings.push(Finding { check: format!("type {name}: {}", finding.check), ..finding });
             }
         }
         if let Some(webhook) = &setup.config.notify.webhook {
-            let url = super::webhook::address(webhook, &setup.config).await;
-            findings.push(Finding::from_result("webhook", url.map(|_| format!("{webhook} holds a URL"))));
+            let check = async {
+                let url = super::webhook::address(webhook, &setup.config).await;
+                vec![Finding::from_result("webhook", url.map(|_| format!("{} holds a URL", webhook.label())))]
+            };
+            findings.extend(unless_skipped("webhook", check).await);
         }
         Ok(findings)
     }

@@ -2,34 +2,44 @@
 
 use jiff::Timestamp;
 
+use super::cancel::settle_cancel;
 use super::decisions::new_attempt;
 use super::webhook::post;
 use crate::config::Config;
-use crate::domain::Result;
 use crate::domain::attempt::{Attempt, Cause, Marker, Pause, Step};
 use crate::domain::audit::{Deed, ENGINE, NoticeKind};
 use crate::domain::callback::{Callback, Cleanup, State};
 use crate::domain::host::RemovalDuty;
 use crate::domain::job::{JobId, Verdict};
 use crate::domain::order::KEYS_GONE;
-use crate::domain::text::counted;
+use crate::domain::text::{counted, joined};
 use crate::domain::time::{brief, later};
+use crate::domain::{Problem, Result};
+use crate::secrets::masking::mask;
 use crate::store::Db;
 
 const UNKNOWN: &str = "unknown outcome: the launch got no answer, and no job with its marker has shown up; \
                        relaunch looks once more before it starts another";
+const LATE: &str = "it started late, after its launch had been given up, so it is canceled";
 
 #[derive(Debug, Clone)]
 pub enum Ending {
     Judged(Verdict),
+    /// The verdict `Done`, with what an operator should know about the job all the same.
+    Done {
+        remarks: Vec<String>,
+    },
     /// The launch may have been sent, and no job was found.
     Unknown,
 }
 
 pub fn record_job(db: &Db, marker: &Marker, job: JobId, fault: Option<String>) -> Result<()> {
     let attempt = db.attempt(marker)?;
-    if !matches!(attempt.step, Step::Launching | Step::Unknown) {
-        return Ok(());
+    match attempt.step {
+        _ if attempt.job.is_some() => return Ok(()),
+        Step::Launching | Step::Unknown => {}
+        Step::Abandoned | Step::Finished => return record_late_job(db, attempt, job),
+        step => return Err(Problem::refused(format!("{job} belongs to attempt {marker}, which is still {step}"))),
     }
     // An attempt that had ended has no driver, so whichever engine is in charge takes it.
     let owner = attempt.owner.clone().filter(|_| attempt.step == Step::Launching);
@@ -42,25 +52,63 @@ pub fn record_job(db: &Db, marker: &Marker, job: JobId, fault: Option<String>) -
     db.save_attempt(&Attempt { step: Step::Following, job: Some(job), fault, owner, result: None, ..attempt })
 }
 
-/// Returns whether this ending set the brake.
-pub fn conclude(db: &Db, config: &Config, marker: &Marker, ending: Ending) -> Result<bool> {
-    let (mut attempt, now) = (db.attempt(marker)?, Timestamp::now());
-    // Several engines may find at once that its keeper has gone.
-    if attempt.step == Step::Finished {
-        return Ok(false);
-    }
+/// The callback has gone on without this job, which is put on its timeline and left to be canceled.
+fn record_late_job(db: &Db, attempt: Attempt, job: JobId) -> Result<()> {
     let mut callback = db.callback(attempt.callback)?;
-    attempt.step = if matches!(ending, Ending::Unknown) { Step::Unknown } else { Step::Finished };
-    let verdict = match (ending, &attempt.fault) {
-        (Ending::Unknown, _) => Verdict::Interrupted(UNKNOWN.into()),
+    let earlier = db.attempts_of(callback.id)?.into_iter().take_while(|other| other.marker != attempt.marker);
+    let place = earlier.filter(|other| other.job.is_some()).count().min(callback.jobs.len());
+    callback.jobs.insert(place, job);
+    db.save_callback(&callback)?;
+
+    db.chronicle(ENGINE, Deed::Launch, &callback, &format!("{job}: {}; {LATE}", attempt.plan.recipe.action))?;
+    db.save_attempt(&Attempt { step: Step::Abandoned, job: Some(job), result: Some(LATE.into()), ..attempt })
+}
+
+/// A job's own words may hold one of our secrets.
+fn masked(verdict: Verdict) -> Verdict {
+    match verdict {
+        Verdict::Interrupted(why) => Verdict::Interrupted(mask(&why).into_owned()),
+        Verdict::Unreachable(why) => Verdict::Unreachable(mask(&why).into_owned()),
+        Verdict::Failed(why) => Verdict::Failed(mask(&why).into_owned()),
+        Verdict::Done | Verdict::Canceled => verdict,
+    }
+}
+
+/// The verdict on the attempt, given the one on its job. Records what came of a cancel that was still open.
+fn allow_for_cancel(db: &Db, attempt: &mut Attempt, callback: &Callback, verdict: Verdict) -> Result<Verdict> {
+    let was_asked_to_stop = attempt.canceled_by.is_some();
+    let has_stopped = verdict == Verdict::Canceled || attempt.job.is_none();
+    let result = if has_stopped { Ok(()) } else { Err(Problem::refused("the job ended first")) };
+    settle_cancel(db, attempt, callback, result)?;
+
+    Ok(match (verdict, &attempt.fault) {
         (_, Some(fault)) => {
             Verdict::Failed(format!("{fault}; the job was told to stop at once, but check what it touched"))
         }
-        (Ending::Judged(Verdict::Done), _) => Verdict::Done,
+        (Verdict::Done, _) => Verdict::Done,
         // A job that is canceled just as it starts can end as failed.
         _ if attempt.canceled_by.is_some() => Verdict::Canceled,
-        (Ending::Judged(verdict), _) => verdict,
+        // Whoever wanted it stopped wants no retry either.
+        (Verdict::Unreachable(why), _) if was_asked_to_stop => Verdict::Failed(why),
+        (verdict, _) => verdict,
+    })
+}
+
+/// Does nothing if the attempt is no longer as it was `seen`. Returns whether this ending set the brake.
+pub fn conclude(db: &Db, config: &Config, seen: &Attempt, ending: Ending) -> Result<bool> {
+    let Some(mut attempt) = db.attempt_unless_moved(seen)? else { return Ok(false) };
+    let now = Timestamp::now();
+    let mut callback = db.callback(attempt.callback)?;
+    attempt.step = if matches!(ending, Ending::Unknown) { Step::Unknown } else { Step::Finished };
+    let verdict = match ending {
+        Ending::Unknown => Verdict::Interrupted(UNKNOWN.into()),
+        Ending::Judged(verdict) => allow_for_cancel(db, &mut attempt, &callback, masked(verdict))?,
+        Ending::Done { remarks } => {
+            callback.remarks = remarks.iter().map(|remark| mask(remark).into_owned()).collect();
+            allow_for_cancel(db, &mut attempt, &callback, Verdict::Done)?
+        }
     };
+
     // A failed host stays for inspection, unless no job ever ran on it.
     let never_ran = attempt.step == Step::Finished && attempt.job.is_none();
     let is_done_with_host = verdict == Verdict::Done || (never_ran && attempt.may_have_host);
@@ -74,10 +122,16 @@ pub fn conclude(db: &Db, config: &Config, marker: &Marker, ending: Ending) -> Re
     let (retries, mut braked) = (attempt.retries_so_far(), false);
     match verdict {
         Verdict::Done => {
-            callback.move_to(State::Done, duty.map(|_| "cleanup pending".into()), now)?;
+            callback.move_to(State::Done, callback.with_remarks(duty.map(|_| "cleanup pending".into())), now)?;
             remove_hosts_left_elsewhere(db, &attempt, now)?;
             db.end_failure_streak(&attempt.plan.server_type)?;
-            db.chronicle(ENGINE, Deed::Done, &callback, &format!("provisioned as {}", attempt.plan.server_type))?;
+            let provisioned = format!("provisioned as {}", attempt.plan.server_type);
+            db.chronicle(
+                ENGINE,
+                Deed::Done,
+                &callback,
+                &joined([&provisioned].into_iter().chain(&callback.remarks), "; "),
+            )?;
         }
         Verdict::Canceled => {
             let why = attempt.canceled_by.as_ref().map_or("canceled outside hostgate".into(), |by| format!("by {by}"));
@@ -97,7 +151,11 @@ pub fn conclude(db: &Db, config: &Config, marker: &Marker, ending: Ending) -> Re
                 later(now, delay),
             ))?;
             db.chronicle(ENGINE, Deed::Retry, &callback, &note)?;
-            callback.move_to(State::Queued, Some(note), now)?;
+            // A machine that never answered its backend had no job, so its callback is still queued.
+            if callback.state != State::Queued {
+                callback.move_to(State::Queued, None, now)?;
+            }
+            callback.reason = Some(note);
             callback.cleanup = None;
             attempt.result = Some(why);
         }

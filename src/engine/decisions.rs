@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::Engine;
 use crate::backends::Selection;
 use crate::config::Config;
+use crate::domain::access::Actor;
 use crate::domain::attempt::{Attempt, Cause, Marker};
 use crate::domain::audit::{Deed, NO_REASON};
 use crate::domain::callback::{Callback, CallbackId, Decision, State};
@@ -17,6 +18,7 @@ use crate::domain::text::{clipped, joined};
 use crate::domain::warning::Warning;
 use crate::domain::{Problem, Result, variables};
 use crate::protocol::{Approve, CallbackRow, Deny, Intent, Preview, Seen, Subject};
+use crate::secrets::commands;
 use crate::secrets::hashing::sha256;
 use crate::store::Db;
 
@@ -44,12 +46,31 @@ pub(super) fn enqueue(
     let now = Timestamp::now();
     callback.move_to(State::Queued, None, now)?;
     callback.deciding = None;
+    callback.remarks.clear();
     let deed = if cause == Cause::Relaunch { Deed::Relaunch } else { Deed::Approve };
     db.chronicle(by, deed, callback, &format!("as {}: {reason}", plan.server_type))?;
     callback.decision =
         Some(Decision { approved: true, by: by.into(), at: now, reason: reason.into(), plan: Some(plan.clone()) });
     db.save_callback(callback)?;
     db.save_attempt(&new_attempt(callback.id, cause, plan, now))
+}
+
+/// The callback, with its order judged by who acts now and not by who gave it.
+///
+/// Over the network, an operator may run again what was approved on the server, but as another type the order's
+/// variables and connection count as theirs.
+pub(super) fn as_acted_on_by(actor: &Actor, config: &Config, callback: &Callback, chosen: Option<&str>) -> Callback {
+    let approved = callback.plan();
+    let was_remote = approved.and_then(|plan| plan.order.as_ref()).is_none_or(|order| order.remote);
+    // By the type's own name, since the old one may have become an alias of another type.
+    let wanted = chosen.or(callback.server_type()).map(|name| config.types.canonical(name));
+    let is_same_type = approved.is_some_and(|plan| Some(plan.server_type.as_str()) == wanted);
+
+    let mut callback = callback.clone();
+    if let Some(order) = &mut callback.order {
+        order.remote = actor.remote && (was_remote || !is_same_type);
+    }
+    callback
 }
 
 /// What the config now makes of this callback, as `chosen` or else as its own type.
@@ -85,7 +106,14 @@ pub(super) fn require_as_seen(shown: Option<&Seen>, plan: Option<&Plan>, callbac
     Ok(())
 }
 
-fn require_accepted(callback: &Callback, force: bool) -> Result<()> {
+fn naming_warnings(reason: String, callback: &Callback) -> String {
+    if callback.warnings.is_empty() {
+        return reason;
+    }
+    format!("{reason} (accepting {})", joined(callback.warnings.iter().map(|warning| warning.code), ", "))
+}
+
+pub(super) fn require_accepted(callback: &Callback, force: bool) -> Result<()> {
     if force || callback.warnings.is_empty() {
         return Ok(());
     }
@@ -101,10 +129,7 @@ impl Engine {
     pub(super) async fn approve(&self, by: String, ask: Approve) -> Result<CallbackRow> {
         let (id, setup) = (ask.id, self.setup());
         let callback = self.store.read(move |db| db.callback(id)).await?;
-        let mut reason = recorded_reason(ask.reason);
-        if ask.force && !callback.warnings.is_empty() {
-            reason += &format!(" (accepting {})", joined(callback.warnings.iter().map(|warning| warning.code), ", "));
-        }
+        let reason = recorded_reason(ask.reason);
         if callback.source.is_gate() {
             if ask.server_type.is_some() && !callback.source.takes_type() {
                 let why = format!("{} decides what runs, so no type can be chosen", callback.source);
@@ -114,6 +139,7 @@ impl Engine {
             let plan = plan_if_any(&setup.config, &callback, ask.server_type.as_deref())?;
             require_as_seen(ask.seen.as_ref(), plan.as_ref(), &callback)?;
             require_accepted(&callback, ask.force)?;
+            let reason = naming_warnings(reason, &callback);
             self.decide_at_gate(&callback, Decision { approved: true, by, at: Timestamp::now(), reason, plan }).await?;
         } else {
             self.store
@@ -123,6 +149,7 @@ impl Engine {
                     let plan = plan_for(&setup.config, &callback, ask.server_type.as_deref())?;
                     require_as_seen(ask.seen.as_ref(), Some(&plan), &callback)?;
                     require_accepted(&callback, ask.force)?;
+                    let reason = naming_warnings(reason, &callback);
                     enqueue(db, &mut callback, plan, Cause::Approval, &by, &reason)
                 })
                 .await?;
@@ -143,7 +170,7 @@ impl Engine {
         self.callback_row(id).await
     }
 
-    pub(super) async fn preview(&self, ask: Preview) -> Result<Intent> {
+    pub(super) async fn preview(&self, actor: &Actor, ask: Preview) -> Result<Intent> {
         let setup = self.setup();
         let Some(callback) = self.callback_behind(ask.subject).await? else {
             let Subject::Job(job) = ask.subject else { return Err(Problem::not_found("there is no such callback")) };
@@ -160,6 +187,7 @@ impl Engine {
                 seen: seen(None, &[]),
             });
         };
+        let callback = as_acted_on_by(actor, &setup.config, &callback, ask.server_type.as_deref());
         let mut intent = Intent {
             callback: Some(callback.id),
             server_type: None,
@@ -204,11 +232,12 @@ impl Engine {
             let Some(place) = &plan.recipe.inventory else { return Ok(Vec::new()) };
             setup.inventory(plan.backend())?.records(place, Selection::Names(&names)).await
         };
-        let (checked, hosts) = tokio::join!(runner.check(plan, &unused), namesakes);
+        let (checked, hosts) = tokio::join!(commands::unless_skipped(runner.check(plan, &unused)), namesakes);
         match checked {
-            Ok(checked) => intent.inputs.credentials = checked.inputs.credentials,
-            Err(problem) if problem.is_passing() => intent.notes.push(format!("it will wait: {problem}")),
-            Err(problem) => intent.notes.push(format!("it will fail: {problem}")),
+            None => {}
+            Some(Ok(checked)) => intent.inputs.credentials = checked.inputs.credentials,
+            Some(Err(problem)) if problem.is_passing() => intent.notes.push(format!("it will wait: {problem}")),
+            Some(Err(problem)) => intent.notes.push(format!("it will fail: {problem}")),
         }
         let attempts = self.store.read(move |db| db.attempts_of(id)).await?;
         if hosts?.iter().any(|host| !attempts.iter().any(|attempt| host.bears(&attempt.marker))) {

@@ -6,10 +6,14 @@ use super::Engine;
 use crate::domain::access::{Actor, Role};
 use crate::domain::{Problem, Result};
 use crate::protocol::{Reply, Request};
+use crate::secrets::commands;
 
 impl Engine {
     pub async fn handle(self: &Arc<Self>, actor: Actor, request: Request) -> Result<Reply> {
         actor.require(request.needs())?;
+        if actor.role == Role::Viewer {
+            return commands::forbidding(self.answer(actor, request)).await;
+        }
         if request.needs() == Role::Viewer {
             return self.answer(actor, request).await;
         }
@@ -29,14 +33,14 @@ impl Engine {
             Request::ListCallbacks(ask) => Reply::ListCallbacks(self.list_callbacks(ask.window).await?.into()),
             Request::ShowCallback(ask) => Reply::ShowCallback(self.show_callback(ask.id).await?.into()),
             Request::ListRefusals(_) => Reply::ListRefusals(self.list_refusals().await?.into()),
-            Request::Preview(ask) => Reply::Preview(self.preview(ask).await?.into()),
+            Request::Preview(ask) => Reply::Preview(self.preview(&actor, ask).await?.into()),
             Request::Approve(ask) => Reply::Approve(self.approve(by, ask).await?.into()),
             Request::Provision(ask) => Reply::Provision(self.provision(actor, ask).await?.into()),
             Request::Deny(ask) => Reply::Deny(self.deny(by, ask).await?.into()),
             Request::Expect(ask) => Reply::Expect(self.expect(by, ask).await?.into()),
             Request::FindAdmitted(ask) => Reply::FindAdmitted(self.find_admitted(ask).await?.into()),
             Request::Revoke(ask) => Reply::Revoke(self.revoke(by, ask).await?.into()),
-            Request::Relaunch(ask) => Reply::Relaunch(self.relaunch(by, ask).await?.into()),
+            Request::Relaunch(ask) => Reply::Relaunch(self.relaunch(actor, ask).await?.into()),
             Request::Cancel(ask) => Reply::Cancel(self.cancel(by, ask).await?.into()),
             Request::SetPause(ask) => Reply::SetPause(self.set_pause(by, ask).await?.into()),
             Request::ListJobs(ask) => Reply::ListJobs(self.list_jobs(ask).await?.into()),
@@ -45,6 +49,7 @@ impl Engine {
             Request::SearchLog(ask) => Reply::SearchLog(self.search_log(ask).await?.into()),
             Request::ListInventories(ask) => Reply::ListInventories(self.list_inventories(ask.fresh).await.into()),
             Request::ListHosts(ask) => Reply::ListHosts(self.list_hosts(ask).await?.into()),
+            Request::FindLastJob(ask) => Reply::FindLastJob(self.last_job_on(&ask.host).await?.into()),
             Request::FindHosts(ask) => Reply::FindHosts(self.find_hosts(&ask.text).await?.into()),
             Request::ListTypes(ask) => Reply::ListTypes(self.list_types(ask.fresh).await?.into()),
             Request::Survey(ask) => Reply::Survey(self.survey(ask).await.into()),

@@ -5,14 +5,17 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::Engine;
-use super::decisions::{close_by_decision, enqueue};
+use super::alerts::raise_incident;
+use super::decisions::{close_by_decision, enqueue, require_accepted};
 use super::housekeeping::expire;
+use super::pending::not_done;
 use crate::backends::{Gate, GateState};
 use crate::domain::attempt::Cause;
-use crate::domain::audit::ENGINE;
-use crate::domain::callback::{Callback, CallbackId, Decision, State};
+use crate::domain::audit::{Deed, ENGINE};
+use crate::domain::callback::{Callback, CallbackId, Decision, Source, State};
 use crate::domain::time::{brief, elapsed};
-use crate::domain::{Problem, Result};
+use crate::domain::warning::{self, Warning, WarningCode};
+use crate::domain::{Problem, ProblemKind, Result};
 use crate::store::Db;
 
 const OUTSIDE: &str = "decided outside hostgate";
@@ -24,7 +27,7 @@ fn bears_out(state: &GateState, decision: &Decision) -> bool {
     match state {
         GateState::Waiting => false,
         GateState::Approved { .. } => decision.approved,
-        GateState::Denied { .. } | GateState::Gone(_) => !decision.approved,
+        GateState::Denied { .. } | GateState::Gone(_) | GateState::TakenByAnother(_) => !decision.approved,
     }
 }
 
@@ -43,7 +46,7 @@ fn record(db: &Db, id: CallbackId, state: GateState, ours: Option<Decision>) -> 
         (Some(ours), _) => ours,
         (None, GateState::Approved { by }) => outside(true, by),
         (None, GateState::Denied { by }) => outside(false, by),
-        (None, GateState::Gone(why)) => return expire(db, callback, why),
+        (None, GateState::Gone(why) | GateState::TakenByAnother(why)) => return expire(db, callback, why),
         (None, GateState::Waiting) => return Ok(()),
     };
     if by == ENGINE {
@@ -57,9 +60,16 @@ fn record(db: &Db, id: CallbackId, state: GateState, ours: Option<Decision>) -> 
 }
 
 /// The lock on deciding is each process's own, so this is what keeps two from pulling opposite ways.
-fn save_intent(db: &Db, id: CallbackId, decision: Decision) -> Result<()> {
-    let callback = db.callback(id)?;
+///
+/// `judged` is the callback as it was when it was decided. An approval accepts the warnings that it had then, and no others.
+fn save_intent(db: &Db, judged: &Callback, decision: Decision) -> Result<()> {
+    let callback = db.callback(judged.id)?;
     callback.require_pending()?;
+    let is_new = |warning: &Warning| judged.warnings.iter().all(|known| known.code != warning.code);
+    if decision.approved && callback.warnings.iter().any(is_new) {
+        return require_accepted(&callback, false).map_err(|problem| problem.about("a warning has just come"));
+    }
+
     match &callback.deciding {
         Some(other) if other.approved != decision.approved && may_be_on_its_way(other) => {
             Err(Problem::unavailable(format!(
@@ -72,11 +82,65 @@ fn save_intent(db: &Db, id: CallbackId, decision: Decision) -> Result<()> {
     }
 }
 
+fn add_warnings(db: &Db, id: CallbackId, found: Vec<Warning>) -> Result<()> {
+    let mut callback = db.callback(id)?;
+    let count = callback.warnings.len();
+    for warning in found {
+        warning::add(&mut callback.warnings, warning);
+    }
+    if callback.state == State::Pending && callback.warnings.len() > count {
+        db.save_callback(&callback)
+    } else {
+        Ok(())
+    }
+}
+
+/// Whether another key under the callback's name can only be there by our approval: the name was free before it.
+fn had_free_name(callback: &Callback) -> bool {
+    callback.warnings.iter().all(|warning| warning.code != WarningCode::NameTaken)
+}
+
 pub(super) fn may_be_on_its_way(decision: &Decision) -> bool {
     elapsed(decision.at, Timestamp::now()) < DECIDING_FOR
 }
 
 impl Engine {
+    pub(super) async fn lock_gate(&self, source: Source) -> tokio::sync::MutexGuard<'_, ()> {
+        self.gate_decisions[source as usize].lock().await
+    }
+
+    /// Saves the warnings that the gate has for the request now. The last poll may not have seen a rival yet.
+    async fn refresh_warnings(&self, gate: &dyn Gate, callback: &Callback) -> Result<()> {
+        let id = callback.id;
+        match gate.current_warnings(&callback.key).await {
+            Ok(found) if !found.is_empty() => self.store.write(move |db| add_warnings(db, id, found)).await,
+            Err(problem) if problem.is_passing() => Err(problem),
+            // If it has gone, the decision finds that out and records it.
+            _ => Ok(()),
+        }
+    }
+
+    /// Some gates decide by name alone, so a request that was swapped at the last moment got our approval.
+    async fn take_back_wrong_key(&self, gate: &dyn Gate, callback: &Callback) -> Result<()> {
+        let Callback { id, source, host_name: name, .. } = callback.clone();
+        let swapped = format!("another request took the place of callback {id} on {source} as it was approved");
+        let (deed, what) = match gate.revoke(&name).await {
+            Ok(()) => (Deed::Revoke, format!("{swapped}; the certificate that it got for {name} has been revoked")),
+            Err(problem) if problem.kind == ProblemKind::Unavailable => {
+                return Err(problem.about(format!("{swapped}, and is not revoked yet")));
+            }
+            Err(problem) => {
+                (Deed::Error, format!("{swapped}; revoke {name} by hand, since hostgate could not: {problem}"))
+            }
+        };
+
+        let save = move |db: &Db| {
+            db.chronicle(ENGINE, deed, &db.callback(id)?, &what)?;
+            raise_incident(db, &what)
+        };
+        self.persist(save).await
+    }
+
     /// Tells the gate, and believes only what it reads back.
     pub(super) async fn decide_at_gate(&self, callback: &Callback, decision: Decision) -> Result<()> {
         let (setup, id, intent) = (self.setup(), callback.id, decision.clone());
@@ -85,21 +149,33 @@ impl Engine {
         if callback.deciding.is_some() {
             self.mirror_departure(gate, callback).await?;
         }
-        let _one_at_a_time = self.gate_decisions.lock().await;
-        self.store.write(move |db| save_intent(db, id, intent)).await?;
+        let _one_at_a_time = self.lock_gate(callback.source).await;
+        if decision.approved {
+            self.refresh_warnings(gate, callback).await?;
+        }
+        let judged = callback.clone();
+        self.store.write(move |db| save_intent(db, &judged, intent)).await?;
+
         let told = gate.decide(&callback.key, decision.approved).await;
         // A lost reply may hide a decision that was taken.
         let may_be_ours = told.as_ref().map_or_else(Problem::is_passing, |taken| *taken);
         if !may_be_ours {
-            self.withdraw(id, decision.clone()).await?;
+            let why = told.clone().err().unwrap_or_else(|| Problem::refused("it was no longer open to a decision"));
+            self.withdraw(id, decision.clone(), why).await?;
         }
         let state = gate.state(&callback.key).await?;
         if state == GateState::Waiting {
             let verb = if decision.approved { "accepted" } else { "refused" };
-            self.withdraw(id, decision).await?;
             let why = format!("nothing was {verb}: {} still shows it as waiting; try again", callback.source);
-            return told.and(Err(Problem::refused(why)));
+            let problem = told.err().unwrap_or_else(|| Problem::refused(why));
+            self.withdraw(id, decision, problem.clone()).await?;
+            return Err(problem);
         }
+        let is_our_doing = told == Ok(true) || (may_be_ours && had_free_name(callback));
+        if matches!(state, GateState::TakenByAnother(_)) && decision.approved && is_our_doing {
+            self.take_back_wrong_key(gate, callback).await?;
+        }
+
         let ours = (may_be_ours && bears_out(&state, &decision)).then(|| decision.clone());
         let recorded = self.persist(move |db| record(db, id, state, ours).and_then(|()| db.callback(id))).await?;
         self.wake.scheduler.notify_one();
@@ -114,20 +190,33 @@ impl Engine {
     }
 
     /// Forgets a decision that the gate did not act on, so that a later one made there is not taken for it.
-    pub(super) async fn withdraw(&self, id: CallbackId, decision: Decision) -> Result<()> {
-        self.persist(move |db| match db.callback(id)? {
-            callback if callback.deciding == Some(decision) => {
-                db.save_callback(&Callback { deciding: None, ..callback })
+    pub(super) async fn withdraw(&self, id: CallbackId, decision: Decision, why: Problem) -> Result<()> {
+        let save = move |db: &Db| {
+            let callback = db.callback(id)?;
+            if callback.deciding.as_ref() != Some(&decision) {
+                return Ok(());
             }
-            _ => Ok(()),
-        })
-        .await
+            // The engine tries again at each poll, and reports a lasting failure as an alert.
+            if decision.by != ENGINE {
+                let deed = if decision.approved { Deed::Approve } else { Deed::Deny };
+                db.chronicle(&decision.by, Deed::Error, &callback, &not_done(deed, &why))?;
+            }
+            db.save_callback(&Callback { deciding: None, ..callback })
+        };
+        self.persist(save).await
     }
 
     /// Ends a pending record whose request no longer waits at its gate.
     pub(super) async fn mirror_departure(&self, gate: &dyn Gate, callback: &Callback) -> Result<()> {
-        let (_one_at_a_time, id) = (self.gate_decisions.lock().await, callback.id);
+        let (_one_at_a_time, id) = (self.lock_gate(callback.source).await, callback.id);
         let state = gate.state(&callback.key).await?;
+        if matches!(state, GateState::TakenByAnother(_)) {
+            let current = self.store.read(move |db| db.callback(id)).await?;
+            let is_ours = current.deciding.as_ref().is_some_and(|decision| decision.approved);
+            if current.state == State::Pending && is_ours && had_free_name(&current) {
+                self.take_back_wrong_key(gate, &current).await?;
+            }
+        }
         self.persist(move |db| record(db, id, state, db.callback(id)?.deciding)).await?;
         self.wake.scheduler.notify_one();
         Ok(())

@@ -17,7 +17,7 @@ use crate::domain::audit::Deed;
 use crate::domain::callback::{Callback, Evidence, Source, State, host_name};
 use crate::domain::time::brief;
 use crate::domain::warning::{self, Warning, WarningCode};
-use crate::domain::{Problem, Result};
+use crate::domain::{Problem, ProblemKind, Result};
 use crate::store::Db;
 
 /// The first screen's requests go first.
@@ -88,7 +88,10 @@ impl Engine {
             let gate = setup.gate(source).ok();
             // While the controller is down, the job watcher alone keeps trying, and reports it.
             let mirrored = match gate.filter(|_| source != Source::AwxApproval || self.controller_is_answering()) {
-                Some(gate) => async { self.mirror(gate).await.and(self.approve_vouched(source, None).await) }.await,
+                Some(gate) => {
+                    let round = async { self.mirror(gate).await.and(self.approve_vouched(source, None).await) };
+                    self.watched(source.into(), round).await
+                }
                 None => Ok(()),
             };
             self.report_gate(source, mirrored);
@@ -101,8 +104,9 @@ impl Engine {
     pub(super) async fn watch_own_requests(self: Arc<Self>) {
         loop {
             tokio::time::sleep(OWN_REQUEST_POLL).await;
-            let attempts = self.store.read(|db| db.attempts_under_way()).await.unwrap_or_default();
-            for attempt in attempts.iter().filter(|attempt| self.drives(attempt.callback)) {
+            let attempts = self.store.read(|db| db.attempts_under_way()).await;
+            self.report_failure("own requests", "a machine's request may be left waiting", &attempts);
+            for attempt in attempts.iter().flatten().filter(|attempt| self.drives(attempt.callback)) {
                 let (setup, waits_at) = (self.setup(), attempt.plan.recipe.action.waits_at());
                 let Some(source) = waits_at.filter(|_| !HomeLock::is_held(&self.home)) else { continue };
                 let passed = async {
@@ -139,9 +143,12 @@ impl Engine {
         let known = self.store.read(move |db| db.pending_at_gate(source)).await?;
         let waiting = gate.waiting().await?;
         // One item that cannot be read must not hide the rest.
-        let skip_if_lasting = |result: Result<()>| match result {
+        let mut first_skipped = Ok(());
+        let mut skip_if_lasting = |result: Result<()>| match result {
+            // It went between the list and the look at it.
+            Err(problem) if problem.kind == ProblemKind::NotFound => Ok(()),
             Err(problem) if !problem.is_passing() => {
-                tracing::warn!(%source, %problem, "cannot read an item");
+                first_skipped = first_skipped.clone().and(Err(problem));
                 Ok(())
             }
             result => result,
@@ -155,7 +162,7 @@ impl Engine {
             }
             open += 1;
             if let Some(lost) = callback.deciding.clone().filter(|decision| !may_be_on_its_way(decision)) {
-                self.withdraw(callback.id, lost).await?;
+                self.withdraw(callback.id, lost, Problem::refused(format!("{source} never acted on it"))).await?;
             }
         }
         let known: HashSet<&String> = known.iter().map(|callback| &callback.key).collect();
@@ -168,7 +175,7 @@ impl Engine {
             }
             skip_if_lasting(self.mirror_arrival(gate, key).await)?;
         }
-        Ok(())
+        first_skipped
     }
 
     async fn mirror_arrival(&self, gate: &dyn Gate, key: &str) -> Result<()> {

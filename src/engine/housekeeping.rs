@@ -1,4 +1,4 @@
-//! Small standing duties: expiry, second looks at unknown launches, and retention.
+//! Small standing duties: expiry, notices about callbacks that wait, and retention.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,15 +10,11 @@ use super::setup::Setup;
 use super::webhook::post;
 use crate::config::Config;
 use crate::domain::Result;
-use crate::domain::attempt::Step;
 use crate::domain::audit::{Deed, ENGINE, NoticeKind};
 use crate::domain::callback::{Callback, Source, State};
 use crate::domain::time::{brief, earlier, elapsed, later};
 use crate::store::Db;
 
-const LOOK_AGAIN_EVERY: Duration = Duration::from_secs(20);
-/// No controller takes this long to act on a request, so by then no job is coming.
-const UNKNOWN_FOR: Duration = Duration::from_secs(15 * 60);
 const RETENTION_EVERY: Duration = Duration::from_secs(3600);
 const MOST_PER_PASS: usize = 500;
 const NOTIFIED_UP_TO: &str = "waiting_notified_up_to";
@@ -81,15 +77,12 @@ impl Every {
 impl Engine {
     pub(super) async fn keep_house(self: Arc<Self>) {
         self.owner.sweep();
-        let (mut retention, mut second_look) = (Every(RETENTION_EVERY, None), Every(LOOK_AGAIN_EVERY, None));
+        let mut retention = Every(RETENTION_EVERY, None);
         let (mut applied, mut retained) = (self.setup().config.retention.clone(), Ok(()));
         loop {
             super::next_second().await;
-            let results = [self.save_refusals().await, self.tend_pending().await];
-            if second_look.is_due() {
-                // It waits for the controller, which the rest must not.
-                self.spawn(self.clone().look_again_at_unknowns());
-            }
+            let results =
+                self.watched("expiry", async { [self.save_refusals().await, self.tend_pending().await] }).await;
             // Whoever shortens it to free a disk should not have to wait for the hour.
             let wanted = self.setup().config.retention.clone();
             if retention.is_due() || wanted != applied {
@@ -108,15 +101,6 @@ impl Engine {
             self.store.write(move |db| tend_pending(db, &again)).await?;
         }
         Ok(())
-    }
-
-    async fn look_again_at_unknowns(self: Arc<Self>) {
-        for attempt in self.store.read(|db| db.attempts_at(Step::Unknown)).await.unwrap_or_default() {
-            let give_up = attempt.launched_at.is_none_or(|at| elapsed(at, Timestamp::now()) > UNKNOWN_FOR);
-            if self.look_again(&attempt, give_up).await.is_err() {
-                break;
-            }
-        }
     }
 
     async fn apply_retention(&self) -> Result<()> {

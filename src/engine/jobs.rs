@@ -11,6 +11,7 @@ use crate::domain::Result;
 use crate::domain::attempt::Attempt;
 use crate::domain::job::{Backend, Job, JobId};
 use crate::protocol::{Cursor, FROM_THE_TOP, JobRow, ListJobs, Page, Window};
+use crate::secrets::masking::mask;
 use crate::store::Db;
 
 /// The controller takes about a second for this many rows.
@@ -59,6 +60,9 @@ impl Engine {
                         cancelling || attempt.as_ref().is_some_and(|attempt| attempt.canceled_by.is_some());
                     // Our judgement says more than the backend's: a green job may have done nothing.
                     job.reason = attempt.as_ref().and_then(|attempt| attempt.result.clone()).or(job.reason);
+                    for text in [&mut job.reason, &mut job.task].into_iter().flatten() {
+                        *text = mask(text).into_owned();
+                    }
                     Ok(JobRow {
                         callback: attempt.as_ref().map(|attempt| attempt.callback),
                         cancelling: asked_to_stop && job.status.is_active(),

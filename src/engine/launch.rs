@@ -6,13 +6,15 @@ use jiff::Timestamp;
 
 use super::Engine;
 use super::conclusion::{Ending, record_job};
+use super::revocation::hold_if_token_revoked;
 use super::setup::Setup;
-use crate::backends::{Added, IfLocked, LaunchFailure, Launched, Removal};
-use crate::domain::attempt::{Attempt, Cause, Marker, Step};
+use crate::backends::{Added, LaunchFailure, Launched, Removal};
+use crate::domain::attempt::{Attempt, Cause, Step};
 use crate::domain::audit::{Deed, ENGINE};
 use crate::domain::callback::Callback;
-use crate::domain::host::InventoryRef;
+use crate::domain::host::{HostRecord, InventoryRef};
 use crate::domain::job::{JobId, Verdict};
+use crate::domain::pending::{Action, HostRemoval, HostToRemove};
 use crate::domain::time::later;
 use crate::domain::{Problem, Result};
 use crate::store::Db;
@@ -33,6 +35,8 @@ enum Setback {
     Canceled,
     /// A pause, or the engine's own end.
     Held,
+    /// Another process has the attempt, or it has been ended.
+    NoLongerOurs,
 }
 
 impl From<Problem> for Setback {
@@ -42,8 +46,8 @@ impl From<Problem> for Setback {
 }
 
 /// The last moment at which a cancel or a pause can stop the launch. After it, the launch may have been sent.
-fn commit_to_launch(db: &Db, marker: &Marker, host_id: Option<String>) -> Result<Result<(), Setback>> {
-    let mut attempt = db.attempt(marker)?;
+fn commit_to_launch(db: &Db, seen: &Attempt, host_id: Option<String>) -> Result<Result<(), Setback>> {
+    let Some(mut attempt) = db.attempt_unless_moved(seen)? else { return Ok(Err(Setback::NoLongerOurs)) };
     let plan = &attempt.plan;
     if std::mem::replace(&mut attempt.host_id, host_id.clone()) != host_id {
         let place = format!("to {}, at {}", plan.recipe.require_inventory()?, plan.require_address()?);
@@ -51,6 +55,8 @@ fn commit_to_launch(db: &Db, marker: &Marker, host_id: Option<String>) -> Result
     }
     let verdict = if attempt.canceled_by.is_some() {
         Err(Setback::Canceled)
+    } else if hold_if_token_revoked(db, &attempt)? {
+        return Ok(Err(Setback::NoLongerOurs));
     } else if db.pauses()?.iter().any(|pause| pause.holds(&plan.server_type, attempt.cause == Cause::Relaunch)) {
         Err(Setback::Held)
     } else {
@@ -61,9 +67,15 @@ fn commit_to_launch(db: &Db, marker: &Marker, host_id: Option<String>) -> Result
 }
 
 impl Engine {
-    pub(super) async fn prepare_and_launch(&self, attempt: &Attempt) -> Result<()> {
-        let (why, delay) = match self.try_launch(attempt).await {
+    pub(super) async fn prepare_and_launch(&self, mut attempt: Attempt) -> Result<()> {
+        let tried = self.try_launch(&mut attempt).await;
+        let attempt = &attempt;
+        let (why, delay) = match tried {
             Ok(()) => return Ok(()),
+            Err(Setback::NoLongerOurs) => {
+                self.wake.removers.wake();
+                return Ok(());
+            }
             Err(Setback::Canceled) => return self.end(attempt, Ending::Judged(Verdict::Canceled)).await,
             Err(Setback::Held) => (None, Duration::ZERO),
             Err(Setback::Silent(why)) => return self.end(attempt, Ending::Judged(Verdict::Unreachable(why))).await,
@@ -79,9 +91,10 @@ impl Engine {
             }
         };
         // Back in the queue it holds no slot, so other backends' work goes on.
-        let (marker, not_before) = (attempt.marker.clone(), later(Timestamp::now(), delay));
+        let (seen, not_before) = (attempt.clone(), later(Timestamp::now(), delay));
         let requeued = self.persist(move |db| {
-            let attempt = Attempt { step: Step::Waiting, not_before, launched_at: None, ..db.attempt(&marker)? };
+            let Some(attempt) = db.attempt_unless_moved(&seen)? else { return Ok(true) };
+            let attempt = Attempt { step: Step::Waiting, not_before, launched_at: None, ..attempt };
             // In the queue, a cancel that came meanwhile would wait for the outage or the pause to end.
             if attempt.canceled_by.is_some() {
                 return Ok(false);
@@ -92,9 +105,9 @@ impl Engine {
         if requeued.await? { Ok(()) } else { self.end(attempt, Ending::Judged(Verdict::Canceled)).await }
     }
 
-    /// An error means that certainly no job was made.
-    async fn try_launch(&self, attempt: &Attempt) -> Result<(), Setback> {
-        let (setup, plan) = (self.setup(), &attempt.plan);
+    /// An error means that certainly no job was made. `attempt` is left at the step that it has reached.
+    async fn try_launch(&self, attempt: &mut Attempt) -> Result<(), Setback> {
+        let (setup, plan) = (self.setup(), &attempt.plan.clone());
         if attempt.canceled_by.is_some() {
             return Err(Setback::Canceled);
         }
@@ -106,8 +119,9 @@ impl Engine {
             None => None,
         };
 
-        let marker = attempt.marker.clone();
-        self.store.write(move |db| commit_to_launch(db, &marker, host_id)).await??;
+        let seen = attempt.clone();
+        self.store.write(move |db| commit_to_launch(db, &seen, host_id)).await??;
+        attempt.step = Step::Launching;
         match checked.send.await {
             Ok(launched) => {
                 self.release_backend(plan.backend());
@@ -126,7 +140,7 @@ impl Engine {
 
     /// A machine that was only just let in may take a while to connect to its backend.
     async fn await_machine(&self, setup: &Setup, attempt: &Attempt) -> Result<(), Setback> {
-        let (runner, started, id) = (setup.runner(attempt.plan.backend())?, Instant::now(), attempt.callback);
+        let (runner, started) = (setup.runner(attempt.plan.backend())?, Instant::now());
         loop {
             let asked = self.closing.run_until_cancelled(runner.silence(&attempt.plan)).await;
             let Some(why) = asked.ok_or(Setback::Held)?? else { return Ok(()) };
@@ -136,22 +150,22 @@ impl Engine {
             if self.read_attempt(&attempt.marker).await?.canceled_by.is_some() {
                 return Err(Setback::Canceled);
             }
-            self.store.write(move |db| db.set_reason(id, format!("waiting: {why}"))).await?;
+            self.set_note(attempt, format!("waiting: {why}")).await?;
             tokio::time::sleep(SILENCE_RETRY).await;
         }
     }
 
     /// Makes the temporary host this attempt's own, and returns its id.
     async fn place_host(&self, setup: &Setup, attempt: &Attempt, place: &InventoryRef) -> Result<String, Setback> {
-        let (plan, marker, id) = (&attempt.plan, attempt.marker.clone(), attempt.callback);
+        let (plan, seen, id) = (&attempt.plan, attempt.clone(), attempt.callback);
         let inventory = setup.inventory(plan.backend())?;
-        let ours = self
-            .store
-            .write(move |db| {
-                db.save_attempt(&Attempt { may_have_host: true, ..db.attempt(&marker)? })?;
-                db.attempts_of(id)
-            })
-            .await?;
+        let save_intent = move |db: &Db| {
+            let Some(attempt) = db.attempt_unless_moved(&seen)? else { return Ok(None) };
+            db.save_attempt(&Attempt { may_have_host: true, ..attempt })?;
+            db.attempts_of(id).map(Some)
+        };
+        let ours = self.store.write(save_intent).await?.ok_or(Setback::NoLongerOurs)?;
+
         let mut replaced = false;
         let host_id = loop {
             match inventory.add(plan, &attempt.marker).await? {
@@ -162,15 +176,10 @@ impl Engine {
                 }
                 Added::Taken(_) if replaced => return Err(Setback::HostInTheWay("something keeps adding it".into())),
                 // It may point at another machine, or carry variables that nobody approved.
-                Added::Taken(host) => match inventory.remove(place, &[host], IfLocked::Leave).await?.pop() {
-                    Some(Removal::Held(why)) => return Err(Setback::HostInTheWay(why)),
-                    Some(Removal::Failed(problem)) => return Err(problem.into()),
-                    Some(Removal::Removed) | None => {
-                        replaced = true;
-                        let why = "removed a host of this name that this callback had not added";
-                        self.persist(move |db| db.chronicle(ENGINE, Deed::ReplaceHost, &db.callback(id)?, why)).await?;
-                    }
-                },
+                Added::Taken(host) => {
+                    self.remove_namesake(attempt, place, host).await?;
+                    replaced = true;
+                }
             }
         };
         // An earlier run's duty to remove this host must not take it from this one.
@@ -182,6 +191,33 @@ impl Engine {
         Ok(host_id)
     }
 
+    async fn remove_namesake(
+        &self,
+        attempt: &Attempt,
+        place: &InventoryRef,
+        record: HostRecord,
+    ) -> Result<(), Setback> {
+        let why = "removed a host of this name that this callback had not added".into();
+        let removal = HostRemoval {
+            inventory: place.clone(),
+            hosts: vec![HostToRemove { record, why }],
+            replaced_for: Some(attempt.callback),
+            resume: false,
+        };
+        let pending = self.pending_action(ENGINE, "", Action::RemoveHosts(removal.clone()));
+        // The host may by now be that of the process that has taken the attempt over.
+        let seen = attempt.clone();
+        let save_intent =
+            move |db: &Db| db.attempt_unless_moved(&seen)?.map(|_| db.add_pending_action(&pending)).transpose();
+        let id = self.store.write(save_intent).await?.ok_or(Setback::NoLongerOurs)?;
+
+        match self.remove_and_record(id, &removal).await?.pop() {
+            Some(Removal::Held(why)) => Err(Setback::HostInTheWay(why)),
+            Some(Removal::Failed(problem)) => Err(problem.into()),
+            Some(Removal::Removed) | None => Ok(()),
+        }
+    }
+
     async fn adopt(&self, attempt: &Attempt, Launched { job, fault }: Launched) -> Result<()> {
         let (marker, id) = (attempt.marker.clone(), job.id);
         self.persist(move |db| record_job(db, &marker, id, fault)).await?;
@@ -190,12 +226,18 @@ impl Engine {
             board.touch(id);
         });
         self.wake.watcher(id.backend).notify_one();
+        if attempt.step == Step::Unknown {
+            self.wake.scheduler.notify_one();
+        }
         Ok(())
     }
 
-    /// Looks once for the job of a launch that may have been sent, and follows it if there is one.
-    async fn look_for_job(&self, attempt: &Attempt) -> Result<Option<JobId>> {
+    /// Looks once for the job of a launch that may have been sent, and records it if there is one.
+    pub(super) async fn look_for_job(&self, attempt: &Attempt) -> Result<Option<JobId>> {
         let (setup, since) = (self.setup(), attempt.launched_at.unwrap_or(attempt.not_before));
+        if setup.require_same_backend(&attempt.plan).is_err() {
+            return Ok(None);
+        }
         let found = match setup.runner(attempt.plan.backend())?.find(&attempt.plan, &attempt.marker, since).await {
             Ok(Some(found)) => found,
             Err(problem) if problem.is_passing() => return Err(problem),
@@ -215,22 +257,5 @@ impl Engine {
             }
         }
         Ok(())
-    }
-
-    /// For an attempt of unknown outcome. With `give_up`, finding nothing settles it and frees its host name.
-    pub(super) async fn look_again(&self, attempt: &Attempt, give_up: bool) -> Result<Option<JobId>> {
-        let (found, marker) = (self.look_for_job(attempt).await?, attempt.marker.clone());
-        if found.is_none() && give_up {
-            self.store
-                .write(move |db| match db.attempt(&marker)? {
-                    attempt if attempt.step == Step::Unknown => {
-                        db.save_attempt(&Attempt { step: Step::Finished, ..attempt })
-                    }
-                    _ => Ok(()),
-                })
-                .await?;
-        }
-        self.wake.scheduler.notify_one();
-        Ok(found)
     }
 }

@@ -10,6 +10,7 @@ use crate::backends::Output;
 use crate::domain::job::JobId;
 use crate::domain::{Problem, Result, output};
 use crate::protocol::{LogChunk, LogLine, LogPlace, Quarry, ReadLog, SearchLog};
+use crate::secrets::masking::mask;
 
 const CHUNK: u64 = 64 * 1024;
 const SEARCH_BLOCK: u64 = 1024 * 1024;
@@ -56,7 +57,7 @@ fn read_chunk(file: &mut File, place: LogPlace, complete: bool) -> io::Result<Lo
         let text = String::from_utf8_lossy(&rest[..length]);
         chunk.lines.push(LogLine {
             offset: chunk.next,
-            text: output::coloured(text.trim_end_matches('\n')),
+            text: output::coloured(&mask(text.trim_end_matches('\n'))),
             ends: text.ends_with('\n'),
         });
         chunk.next += if is_whole { length as u64 } else { 0 };
@@ -116,6 +117,13 @@ impl Engine {
 
     pub(super) async fn read_log(&self, ReadLog { job, place }: ReadLog) -> Result<LogChunk> {
         self.with_output(job, move |file, output| {
+            // An output that is being fetched again has not reached the reader's place yet, and must not send it back.
+            if let LogPlace::From(offset) = place
+                && output.loading
+                && offset > file.metadata()?.len()
+            {
+                return Ok(LogChunk { next: offset, size: offset, loading: true, ..LogChunk::default() });
+            }
             Ok(LogChunk {
                 loading: output.loading,
                 complete: output.complete,

@@ -3,24 +3,30 @@
 //! Any process can run one on the same store. The one that holds the home's lock also does the standing duties.
 
 mod admission;
+mod alerts;
 mod attempt;
 mod board;
 mod cache;
 mod callbacks;
+mod cancel;
 mod catalog;
 mod conclusion;
 mod decisions;
 mod door;
 mod gate_decisions;
 mod gates;
+mod host_removals;
 mod housekeeping;
 mod jobs;
 mod launch;
 mod locks;
 mod logs;
+mod lost_launches;
 mod orders;
+mod pending;
 mod purge;
 mod removal;
+mod revocation;
 mod schedule;
 mod setup;
 mod status;
@@ -30,6 +36,7 @@ mod vouching;
 mod watch;
 mod webhook;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -46,9 +53,10 @@ use tokio_util::task::TaskTracker;
 use crate::config::{Config, Home};
 use crate::domain::callback::{CallbackId, Source};
 use crate::domain::job::Backend;
-use crate::domain::time::until_next_second;
+use crate::domain::time::{backoff, until_next_second};
 use crate::domain::{Problem, Result};
-use crate::secrets::Keys;
+use crate::files;
+use crate::secrets::{ExposeSecret, Keys, masking};
 use crate::store::{Db, Store};
 
 /// Beyond this, a launch in flight is left to recovery.
@@ -62,7 +70,7 @@ enum Charge {
     /// It only answers requests.
     Nothing,
     /// A command that waits for these callbacks.
-    Only(Vec<CallbackId>),
+    Only(Arc<BTreeSet<CallbackId>>),
     /// It holds the home's lock.
     Everything,
 }
@@ -93,7 +101,12 @@ pub struct Engine {
     changes: channel::Sender<()>,
     logins: tokens::Logins,
     refusals: admission::Tally,
-    gate_decisions: tokio::sync::Mutex<()>,
+    /// One lock for each source, so that a gate that hangs delays no other.
+    gate_decisions: [tokio::sync::Mutex<()>; Source::COUNT],
+    /// Held for reading by each cancel that the store has had no room for. A job's end is saved after those.
+    unsaved_cancels: Arc<tokio::sync::RwLock<()>>,
+    /// The text of the config file when it was last loaded, whether or not it was good.
+    last_config_text: Mutex<Option<Result<String>>>,
     wake: Wakers,
     /// Launches and operators' actions, which a shutdown lets finish.
     in_flight: TaskTracker,
@@ -116,6 +129,8 @@ impl Engine {
         let owner = locks::Owner::new(&home)?;
         let (wake, interrupt) = (Wakers::default(), CancellationToken::new());
         let mut setup = setup::Setup::new(config, None, &home, &owner, &wake, &interrupt);
+        setup.text = files::read_if_present(&home.config_file())?.unwrap_or_default();
+        keys.iter().for_each(|key| masking::remember(key.expose_secret()));
         Arc::make_mut(&mut setup.local).hold(keys);
         Ok(Arc::new(Self {
             home,
@@ -129,6 +144,8 @@ impl Engine {
             logins: Default::default(),
             refusals: Default::default(),
             gate_decisions: Default::default(),
+            unsaved_cancels: Arc::default(),
+            last_config_text: Mutex::default(),
             wake,
             in_flight: TaskTracker::new(),
             closing: CancellationToken::new(),
@@ -140,12 +157,17 @@ impl Engine {
     /// Takes on all work, recovery and the standing duties. The lock shows that no other engine has them.
     pub async fn take_charge(self: &Arc<Self>, _lock: &HomeLock) {
         self.show_saved_jobs().await;
+        // A restore, or a release that did not do this, may have revoked tokens. A launch checks its token anyway.
+        if let Err(problem) = self.store.write(revocation::apply_revocations).await {
+            tracing::warn!(%problem, "the calls of revoked tokens were not marked");
+        }
         self.start_driving(Charge::Everything);
         Source::iter().filter_map(Source::gate).for_each(|gate| self.spawn(self.clone().watch_gate(gate)));
         self.spawn(self.clone().watch_config());
         self.spawn(self.clone().keep_house());
         self.spawn(self.clone().sweep_on_schedule());
         self.spawn(self.clone().send_notices());
+        self.spawn(self.clone().finish_pending_actions_forever());
     }
 
     /// Keeps the jobs live for a console, and advances nothing.
@@ -156,13 +178,14 @@ impl Engine {
 
     /// Sees these callbacks through, and nobody else's.
     pub fn drive_only(self: &Arc<Self>, callbacks: Vec<CallbackId>) {
-        self.start_driving(Charge::Only(callbacks));
+        self.start_driving(Charge::Only(Arc::new(callbacks.into_iter().collect())));
         self.spawn(self.clone().watch_own_requests());
     }
 
     fn start_driving(self: &Arc<Self>, charge: Charge) {
         *self.charge.lock() = charge;
         self.spawn(self.clone().schedule());
+        self.spawn(self.clone().search_for_lost_launches());
         for backend in Backend::iter() {
             self.spawn(self.clone().remove_hosts(backend));
             self.spawn(self.clone().watch_jobs(backend));
@@ -239,9 +262,4 @@ async fn next_second() {
 /// Sleeps until woken, or at most this long.
 async fn doze(waker: &Notify, longest: Duration) {
     let _ = tokio::time::timeout(longest, waker.notified()).await;
-}
-
-/// One second, doubling with each try up to `cap`.
-fn backoff(tries: u32, cap: Duration) -> Duration {
-    Duration::from_secs(1 << tries.min(16)).min(cap)
 }

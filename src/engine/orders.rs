@@ -54,7 +54,7 @@ impl Engine {
 
     /// Nobody can run these, so any engine frees their slots and host names, whoever's work it is in charge of.
     pub(super) async fn end_abandoned(&self, kept: Vec<Attempt>) -> Result<()> {
-        for attempt in kept.into_iter().filter(|attempt| attempt.step != Step::Unknown) {
+        for attempt in kept.into_iter().filter(|attempt| attempt.step == Step::Waiting || attempt.step.is_under_way()) {
             if attempt.plan.keeper.as_ref().is_some_and(|keeper| !self.owner.is_alive(keeper)) {
                 self.end(&attempt, Ending::Judged(Verdict::Interrupted(ABANDONED.into()))).await?;
             }

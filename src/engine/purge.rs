@@ -1,5 +1,6 @@
 //! Finding stale temporary hosts, whoever left them, and removing them.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,15 +10,19 @@ use jiff::Timestamp;
 use super::Engine;
 use super::decisions::recorded_reason;
 use super::setup::Setup;
-use crate::backends::{IfLocked, Removal, Selection};
+use crate::backends::{Removal, Selection};
 use crate::domain::audit::Deed;
 use crate::domain::host::{HostRecord, InventoryRef, staleness};
+use crate::domain::pending::{Action, HostRemoval, HostToRemove, PendingAction, PendingActionId};
+use crate::domain::text::counted;
 use crate::domain::time::elapsed;
 use crate::domain::{ProblemKind, Result};
 use crate::protocol::{Listing, Purge, PurgeAction, PurgeRow, Survey};
 use crate::store::Db;
 
 const SWEEP_PERIOD_START: &str = "sweep_period_start";
+/// The results of this many hosts are saved together.
+const HOSTS_PER_BATCH: usize = 200;
 const SWEEPER: &str = "hostgate (sweep)";
 
 /// A temporary host, and the job that was seen using it.
@@ -45,6 +50,73 @@ fn judge(db: &Db, inventory: &InventoryRef, seen: &Observed, prefix: &str, stale
         reason,
         last_active: host.last_active,
     })
+}
+
+/// Hosts that are judged stale, whose names are reserved, and whose removal is saved as an intent.
+struct Batch {
+    id: PendingActionId,
+    removal: HostRemoval,
+    rows: Vec<PurgeRow>,
+}
+
+/// What a purge of one inventory is to do.
+struct PurgeTerms {
+    prefix: String,
+    stale_after: Duration,
+    /// With a list, only these rows' ids.
+    only: Option<HashSet<String>>,
+    most: usize,
+    owner: String,
+}
+
+/// Gives the rows of the hosts that stay, and the hosts that are to go. Judging and reserving in one transaction leaves
+/// no moment for an attempt to take a name.
+fn choose(
+    db: &Db,
+    inventory: &InventoryRef,
+    hosts: Vec<HostRecord>,
+    terms: &PurgeTerms,
+) -> Result<(Vec<PurgeRow>, Vec<(HostRecord, PurgeRow)>)> {
+    let mut kept = Vec::new();
+    let mut stale = Vec::new();
+    for host in hosts {
+        let seen = Observed { host, in_use: None };
+        let row = judge(db, inventory, &seen, &terms.prefix, terms.stale_after)?;
+        let spared = |why: &str| PurgeRow { action: PurgeAction::Kept, reason: why.into(), ..row.clone() };
+        match row.action {
+            _ if terms.only.as_ref().is_some_and(|only| !only.contains(&row.id)) => {}
+            PurgeAction::WouldRemove if stale.len() >= terms.most => kept.push(spared("left for the next sweep")),
+            PurgeAction::WouldRemove if !db.reserve_for_removal(&row.name, &terms.owner)? => {
+                kept.push(spared("already being removed"));
+            }
+            PurgeAction::WouldRemove => stale.push((seen.host, row)),
+            _ => kept.push(row),
+        }
+    }
+    Ok((kept, stale))
+}
+
+/// `purge` says who asked and why, and holds no hosts yet.
+fn save_intent(
+    db: &Db,
+    purge: &PendingAction,
+    empty: &HostRemoval,
+    stale: &[(HostRecord, PurgeRow)],
+) -> Result<Vec<Batch>> {
+    if !stale.is_empty() {
+        let given = if purge.reason.is_empty() { String::new() } else { format!(": {}", purge.reason) };
+        let reason = format!("{} {}{given}", Deed::Purge, counted(stale.len(), "host"));
+        db.audit(&purge.by, Deed::Intent, &empty.inventory.name, &reason)?;
+    }
+
+    let save = |some: &[(HostRecord, PurgeRow)]| {
+        let hosts = some.iter().map(|(host, row)| HostToRemove { record: host.clone(), why: row.reason.clone() });
+        let removal = HostRemoval { hosts: hosts.collect(), ..empty.clone() };
+        let id =
+            db.add_pending_action(&PendingAction { action: Action::RemoveHosts(removal.clone()), ..purge.clone() })?;
+        Ok(Batch { id, removal, rows: some.iter().map(|(_, row)| row.clone()).collect() })
+    };
+    stale.chunks(HOSTS_PER_BATCH).map(save).collect()
 }
 
 async fn temporary_hosts(setup: &Setup, inventory: &InventoryRef) -> Result<Vec<HostRecord>> {
@@ -93,6 +165,10 @@ impl Engine {
     /// Removes at most `most` hosts. Staleness is judged again here, whatever a survey showed.
     pub(super) async fn purge(&self, by: &str, ask: Purge, mut most: usize) -> Listing<PurgeRow> {
         let (setup, mut parts) = (self.setup(), Vec::new());
+        // Hosts that an interrupted purge was removing are its to record. What cannot be finished now stays saved.
+        if let Err(problem) = self.finish_pending_actions().await {
+            tracing::warn!(%problem, "an interrupted action is not finished yet");
+        }
         for inventory in setup.config.provisioning_inventories() {
             let part = self.purge_one(&setup, by, &ask, inventory, most).await;
             most -= part.iter().flatten().filter(|row| row.action == PurgeAction::Removed).count();
@@ -109,62 +185,35 @@ impl Engine {
         inventory: InventoryRef,
         most: usize,
     ) -> Result<Vec<PurgeRow>> {
-        let backend = setup.inventory(inventory.backend)?;
         let hosts = temporary_hosts(setup, &inventory).await?;
-        let (cleanup, only, owner, place) =
-            (setup.config.cleanup.clone(), ask.only.clone(), self.owner.id.clone(), inventory.clone());
-        let stale_after = ask.older_than.unwrap_or(cleanup.stale_after);
-        // Judging and reserving in one transaction leaves no moment for an attempt to take the name.
-        let (mut rows, doomed, doomed_rows) = self
-            .store
-            .write(move |db| {
-                let (mut kept, mut doomed, mut doomed_rows) = (Vec::new(), Vec::new(), Vec::new());
-                for host in hosts {
-                    let seen = Observed { host, in_use: None };
-                    let row = judge(db, &place, &seen, &cleanup.prefix, stale_after)?;
-                    let spared = |why: &str| PurgeRow { action: PurgeAction::Kept, reason: why.into(), ..row.clone() };
-                    match row.action {
-                        _ if only.as_ref().is_some_and(|only| !only.contains(&row.id)) => {}
-                        PurgeAction::WouldRemove if doomed.len() >= most => {
-                            kept.push(spared("left for the next sweep"))
-                        }
-                        PurgeAction::WouldRemove if !db.reserve_for_removal(&row.name, &owner)? => {
-                            kept.push(spared("already being removed"))
-                        }
-                        PurgeAction::WouldRemove => (doomed.push(seen.host), doomed_rows.push(row)).0,
-                        _ => kept.push(row),
-                    }
-                }
-                Ok((kept, doomed, doomed_rows))
-            })
-            .await?;
-        if doomed.is_empty() {
-            return Ok(rows);
-        }
-        let removals = backend
-            .remove(&inventory, &doomed, IfLocked::Leave)
-            .await
-            .unwrap_or_else(|problem| vec![Removal::Failed(problem); doomed.len()]);
-        let finish = |(row, removal): (PurgeRow, Removal)| match removal {
-            Removal::Removed => PurgeRow { action: PurgeAction::Removed, ..row },
-            Removal::Held(reason) => PurgeRow { action: PurgeAction::Kept, reason, ..row },
-            Removal::Failed(problem) => PurgeRow { action: PurgeAction::Failed, reason: problem.message, ..row },
+        self.release_dead_removers(self.store.read(|db| db.removing_owners()).await?).await?;
+
+        let cleanup = &setup.config.cleanup;
+        let terms = PurgeTerms {
+            prefix: cleanup.prefix.clone(),
+            stale_after: ask.older_than.unwrap_or(cleanup.stale_after),
+            only: ask.only.as_ref().map(|ids| ids.iter().cloned().collect()),
+            most,
+            owner: self.owner.id.clone(),
         };
-        let tried: Vec<PurgeRow> = doomed_rows.into_iter().zip(removals).map(finish).collect();
-        rows.extend(tried.iter().cloned());
-        let (by, owner) = (by.to_owned(), self.owner.id.clone());
         let given = ask.reason.clone().filter(|reason| !reason.trim().is_empty());
-        let given = given.map(|reason| format!("; {}", recorded_reason(Some(reason)))).unwrap_or_default();
-        self.persist(move |db| {
-            tried.iter().try_for_each(|row| {
-                if row.action == PurgeAction::Removed {
-                    db.audit(&by, Deed::Purge, &row.name, &format!("from {}: {}{given}", row.inventory, row.reason))?;
-                }
-                db.release_after_removal(&row.name, &owner)
-            })
-        })
-        .await?;
-        self.note_hosts_changed();
+        let reason = given.map(|reason| recorded_reason(Some(reason))).unwrap_or_default();
+        let empty = HostRemoval { inventory, hosts: Vec::new(), replaced_for: None, resume: true };
+        let purge = self.pending_action(by, &reason, Action::RemoveHosts(empty.clone()));
+        let begin = move |db: &Db| {
+            let (kept, stale) = choose(db, &empty.inventory, hosts, &terms)?;
+            Ok((kept, save_intent(db, &purge, &empty, &stale)?))
+        };
+        let (mut rows, batches) = self.store.write(begin).await?;
+
+        for batch in batches {
+            let results = self.remove_and_record(batch.id, &batch.removal).await?;
+            rows.extend(batch.rows.into_iter().zip(results).map(|(row, result)| match result {
+                Removal::Removed => PurgeRow { action: PurgeAction::Removed, ..row },
+                Removal::Held(reason) => PurgeRow { action: PurgeAction::Kept, reason, ..row },
+                Removal::Failed(problem) => PurgeRow { action: PurgeAction::Failed, reason: problem.message, ..row },
+            }));
+        }
         rows.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(rows)
     }
@@ -183,17 +232,19 @@ impl Engine {
         loop {
             super::next_second().await;
             let cleanup = self.setup().config.cleanup.clone();
-            if let Some(every) = cleanup.sweep_every
-                && !self.closing.is_cancelled()
-                && self.start_sweep_period(every).await == Ok(true)
-            {
-                let sweep =
-                    self.purge(SWEEPER, Purge { older_than: None, only: None, reason: None }, cleanup.max_per_sweep);
-                let swept = self.in_flight.track_future(sweep).await;
-                let failed = swept.rows.iter().find(|row| row.action == PurgeAction::Failed).map(|row| &row.reason);
-                let trouble = swept.problems.first().map(|problem| &problem.message).or(failed);
-                self.report("sweep", trouble.map(|why| format!("the last sweep failed: {why}")));
+            let Some(every) = cleanup.sweep_every.filter(|_| !self.closing.is_cancelled()) else { continue };
+            let is_due = self.start_sweep_period(every).await;
+            self.report_failure("sweep schedule", "stale hosts are not being swept", &is_due);
+            if is_due != Ok(true) {
+                continue;
             }
+
+            let sweep =
+                self.purge(SWEEPER, Purge { older_than: None, only: None, reason: None }, cleanup.max_per_sweep);
+            let swept = self.in_flight.track_future(self.watched("the sweep", sweep)).await;
+            let failed = swept.rows.iter().find(|row| row.action == PurgeAction::Failed).map(|row| &row.reason);
+            let trouble = swept.problems.first().map(|problem| &problem.message).or(failed);
+            self.report("sweep", trouble.map(|why| format!("the last sweep failed: {why}")));
         }
     }
 }

@@ -9,23 +9,26 @@ use jiff::Timestamp;
 use strum::EnumCount;
 use tokio::sync::Notify;
 
+use super::alerts::LASTING;
 use super::setup::Setup;
 use super::webhook::post;
 use super::{Engine, backoff, doze};
 use crate::backends::{IfLocked, Inventory, Removal, Selection};
 use crate::config::Config;
-use crate::domain::Result;
 use crate::domain::audit::{Deed, ENGINE, NoticeKind};
 use crate::domain::callback::{Cleanup, State};
 use crate::domain::host::{HostRecord, InventoryRef, RemovalDuty};
 use crate::domain::job::Backend;
 use crate::domain::text::quoted;
 use crate::domain::time::{elapsed, later};
+use crate::domain::{Problem, Result};
 use crate::store::Db;
 
 const TICK: Duration = Duration::from_secs(1);
 const IDLE_TICK: Duration = Duration::from_secs(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+/// The results of this many removals are saved together.
+const DUTIES_PER_BATCH: usize = 200;
 
 #[derive(Default)]
 struct Remover {
@@ -56,14 +59,19 @@ impl Removers {
 #[derive(Clone)]
 enum Progress {
     Removed,
+    /// Someone else removed it, or we did and the reply was lost, or it was never added.
+    WasGone,
     LeftAlone(String),
+    /// A job may be using it.
     Blocked(String),
+    Failed(String),
 }
 
 fn record(db: &Db, config: &Config, mut duty: RemovalDuty, progress: Progress) -> Result<()> {
     let (mut callback, now) = (db.callback(duty.callback)?, Timestamp::now());
+    duty.failure = if let Progress::Failed(why) = &progress { Some(why.clone()) } else { None };
     let (cleanup, note) = match progress {
-        Progress::Blocked(why) => {
+        Progress::Blocked(why) | Progress::Failed(why) => {
             let is_stuck = elapsed(duty.since, now) >= config.notify.stuck_after;
             if is_stuck && !std::mem::replace(&mut duty.reported_stuck, true) {
                 post(db, config, NoticeKind::CleanupStuck, Some(callback.id), &duty.host_name, &why)?;
@@ -72,9 +80,10 @@ fn record(db: &Db, config: &Config, mut duty: RemovalDuty, progress: Progress) -
             db.update_duty(&duty)?;
             (Cleanup::Pending, format!("cleanup pending: {why}"))
         }
-        Progress::Removed => {
+        Progress::Removed | Progress::WasGone => {
+            let how = if matches!(progress, Progress::WasGone) { ", where it is no longer found" } else { "" };
             db.drop_duty(&duty.marker)?;
-            db.chronicle(ENGINE, Deed::RemoveHost, &callback, &format!("from {}", duty.inventory))?;
+            db.chronicle(ENGINE, Deed::RemoveHost, &callback, &format!("from {}{how}", duty.inventory))?;
             (Cleanup::Removed, "host removed".into())
         }
         Progress::LeftAlone(why) => {
@@ -88,7 +97,8 @@ fn record(db: &Db, config: &Config, mut duty: RemovalDuty, progress: Progress) -
     if callback.cleanup != Some(Cleanup::Pending) || others_remain {
         return Ok(());
     }
-    let reason = if callback.state == State::Done { Some(note) } else { callback.reason.clone() };
+    let reason =
+        if callback.state == State::Done { callback.with_remarks(Some(note)) } else { callback.reason.clone() };
     if (Some(cleanup), &reason) != (callback.cleanup, &callback.reason) {
         (callback.cleanup, callback.reason) = (Some(cleanup), reason);
         db.save_callback(&callback)?;
@@ -98,11 +108,15 @@ fn record(db: &Db, config: &Config, mut duty: RemovalDuty, progress: Progress) -
 
 /// For a host that is not there by its name. It may be gone by our own delete, whose reply was lost.
 async fn renamed_or_gone(backend: &dyn Inventory, duty: &RemovalDuty) -> Progress {
-    let Some(id) = &duty.host_id else { return Progress::Removed };
-    match backend.records(&duty.inventory, Selection::Id(id)).await.map(|mut found| found.pop()) {
+    let Some(id) = &duty.host_id else { return Progress::WasGone };
+    let found = backend.records(&duty.inventory, Selection::Ids(std::slice::from_ref(id))).await;
+    match found.map(|mut found| found.pop()) {
+        Ok(Some(host)) if host.name == duty.host_name => {
+            Progress::LeftAlone(format!("host kept: its inventory is no longer called {}", duty.inventory))
+        }
         Ok(Some(host)) => Progress::LeftAlone(format!("host kept: it was renamed to {}", quoted(&host.name))),
-        Ok(None) => Progress::Removed,
-        Err(problem) => Progress::Blocked(problem.message),
+        Ok(None) => Progress::WasGone,
+        Err(problem) => Progress::Failed(problem.message),
     }
 }
 
@@ -111,24 +125,46 @@ impl Engine {
         let remover = self.wake.removers.of(backend);
         loop {
             let hurried = remover.hurried.swap(false, Ordering::Relaxed);
-            let mut by_inventory: BTreeMap<_, Vec<RemovalDuty>> = BTreeMap::new();
-            for duty in self.store.read(|db| db.duties()).await.unwrap_or_default() {
-                if duty.inventory.backend == backend && self.drives(duty.callback) {
-                    by_inventory.entry((duty.inventory.clone(), duty.controller.clone())).or_default().push(duty);
-                }
-            }
-            let tick = if by_inventory.is_empty() { IDLE_TICK } else { TICK };
-            // One inventory's duties go together: they cost the same few requests as one.
-            for ((inventory, controller), duties) in by_inventory {
-                if hurried || duties.iter().any(|duty| duty.next_try <= Timestamp::now()) {
-                    self.discharge(&inventory, controller, duties).await;
-                }
-            }
-            doze(&remover.waker, tick).await;
+            let round = self.watched("clean-up", self.remove_what_is_due(backend, hurried)).await;
+            let alert = round.as_ref().err().map(|problem| format!("temporary hosts are not being removed: {problem}"));
+            self.report_about("clean-up", &backend.to_string(), alert);
+
+            doze(&remover.waker, if round == Ok(false) { IDLE_TICK } else { TICK }).await;
         }
     }
 
-    async fn discharge(&self, inventory: &InventoryRef, controller: Option<String>, duties: Vec<RemovalDuty>) {
+    /// Returns whether there were any duties.
+    async fn remove_what_is_due(&self, backend: Backend, hurried: bool) -> Result<bool> {
+        let mut by_inventory: BTreeMap<_, Vec<RemovalDuty>> = BTreeMap::new();
+        for duty in self.store.read(|db| db.duties()).await? {
+            if duty.inventory.backend == backend && self.drives(duty.callback) {
+                by_inventory.entry((duty.inventory.clone(), duty.controller.clone())).or_default().push(duty);
+            }
+        }
+
+        // One inventory's duties go together: they cost the same few requests as one.
+        for ((inventory, controller), duties) in &by_inventory {
+            for batch in duties.chunks(DUTIES_PER_BATCH) {
+                if hurried || batch.iter().any(|duty| duty.next_try <= Timestamp::now()) {
+                    self.discharge(inventory, controller.clone(), batch.to_vec()).await?;
+                }
+            }
+        }
+
+        let failing =
+            by_inventory.values().flatten().find_map(|duty| duty.failure.as_ref().filter(|_| duty.tries >= LASTING));
+        match failing.filter(|_| !self.is_known_outage(backend)) {
+            Some(why) => Err(Problem::unavailable(why)),
+            None => Ok(!by_inventory.is_empty()),
+        }
+    }
+
+    async fn discharge(
+        &self,
+        inventory: &InventoryRef,
+        controller: Option<String>,
+        duties: Vec<RemovalDuty>,
+    ) -> Result<()> {
         let (setup, owner) = (self.setup(), self.owner.id.clone());
         // A name that an attempt holds is skipped, and the duty is read again since a relaunch may have dropped it.
         let reserved = self.store.write(move |db| {
@@ -140,26 +176,35 @@ impl Engine {
             }
             Ok(reserved)
         });
-        let Some(duties) = reserved.await.ok().filter(|duties| !duties.is_empty()) else { return };
+        let duties = reserved.await?;
+        if duties.is_empty() {
+            return Ok(());
+        }
+
         let progress = match setup.require_same_controller(controller.as_ref()) {
             Err(problem) => vec![Progress::LeftAlone(format!("host left in place: {problem}")); duties.len()],
             Ok(()) => {
                 let tried = self.try_duties(&setup, inventory, &duties).await;
-                tried.unwrap_or_else(|problem| vec![Progress::Blocked(problem.message); duties.len()])
+                tried.unwrap_or_else(|problem| vec![Progress::Failed(problem.message); duties.len()])
             }
         };
-        let (owner, changed) =
-            (self.owner.id.clone(), progress.iter().any(|progress| !matches!(progress, Progress::Blocked(_))));
+        let (owner, changed) = (
+            self.owner.id.clone(),
+            progress.iter().any(|progress| !matches!(progress, Progress::Blocked(_) | Progress::Failed(_))),
+        );
         let recorded = self.persist(move |db| {
             duties.into_iter().zip(progress).try_for_each(|(duty, progress)| {
                 db.release_after_removal(&duty.host_name, &owner)?;
                 record(db, &setup.config, duty, progress)
             })
         });
-        if recorded.await.is_ok() && changed {
+        recorded.await?;
+
+        if changed {
             self.note_hosts_changed();
         }
         self.wake.scheduler.notify_one();
+        Ok(())
     }
 
     async fn try_duties(
@@ -179,7 +224,7 @@ impl Engine {
             progress.push(match hosts.iter().zip(&removals).find(|(host, _)| duty.is_for(host)) {
                 Some((_, Removal::Removed)) => Progress::Removed,
                 Some((_, Removal::Held(why))) => Progress::Blocked(why.clone()),
-                Some((_, Removal::Failed(problem))) => Progress::Blocked(problem.message.clone()),
+                Some((_, Removal::Failed(problem))) => Progress::Failed(problem.message.clone()),
                 None => renamed_or_gone(backend, duty).await,
             });
         }

@@ -14,7 +14,7 @@ use crate::backends::local::Local;
 use crate::backends::puppet::Puppet;
 use crate::backends::salt::Salt;
 use crate::backends::{Gate, Inventory, Runner};
-use crate::config::{Config, Home};
+use crate::config::{Config, Home, changes};
 use crate::domain::audit::{Deed, ENGINE};
 use crate::domain::callback::Source;
 use crate::domain::job::Backend;
@@ -24,6 +24,8 @@ use crate::files;
 
 pub struct Setup {
     pub config: Config,
+    /// The text that the config was read from.
+    pub(super) text: String,
     pub awx: Option<Arc<Awx>>,
     pub local: Arc<Local>,
     salt: Option<Arc<Salt>>,
@@ -52,7 +54,10 @@ impl Setup {
         let connect = |settings| Arc::new(Puppet::new(settings, config.directory.clone()));
         let puppet = unchanged.or_else(|| config.puppet.clone().map(connect));
         let local = Arc::new(local.enrolling_with(puppet.clone()));
-        Self { config, awx, salt, puppet, local, caches: Caches::default() }
+        for reference in config.secret_references() {
+            reference.mask_if_at_hand(&config.directory);
+        }
+        Self { config, text: String::new(), awx, salt, puppet, local, caches: Caches::default() }
     }
 
     fn controller(&self) -> Result<&Awx> {
@@ -129,28 +134,40 @@ impl Engine {
 
     /// Takes the config file as it now is, or keeps the old config if it is bad.
     pub(super) async fn reload_config(&self, actor: &str) -> Result<()> {
-        if !self.replace_setup()? {
-            return Ok(());
+        // An editor may be halfway through saving. The watcher takes an empty file once it has stayed empty.
+        match files::read(&self.home.config_file()) {
+            Ok(text) if text.trim().is_empty() => Ok(()),
+            _ => self.load_config(actor).await,
         }
+    }
+
+    async fn load_config(&self, actor: &str) -> Result<()> {
+        let Some(changes) = self.replace_setup()? else { return Ok(()) };
         self.new_epoch();
         self.wake.watchers.iter().for_each(|watcher| watcher.notify_one());
         self.wake.scheduler.notify_one();
         let actor = actor.to_owned();
-        self.store.write(move |db| db.audit(&actor, Deed::ReloadConfig, "config.toml", "the file changed")).await
+        self.store.write(move |db| db.audit(&actor, Deed::ReloadConfig, "config.toml", &changes)).await
     }
 
-    /// Returns whether anything changed.
-    fn replace_setup(&self) -> Result<bool> {
+    /// Returns which settings changed, if any did.
+    fn replace_setup(&self) -> Result<Option<String>> {
         // One reload at a time, or an older text could overtake a newer.
         let current = self.setup.upgradable_read();
         let (path, old) = (self.home.config_file(), current.clone());
-        let loaded = files::read(&path).and_then(|text| Config::parse(&text, &path));
+        let text = files::read(&path);
+        *self.last_config_text.lock() = Some(text.clone());
+        let loaded = text.clone().and_then(|text| Config::parse(&text, &path));
         self.report("config", loaded.as_ref().err().map(|problem| format!("the old config stays in force: {problem}")));
         let config = loaded?;
         if config == old.config {
-            return Ok(false);
+            return Ok(None);
         }
-        let setup = Setup::new(config, Some(&old), &self.home, &self.owner, &self.wake, &self.interrupt);
+        let setup = Setup {
+            text: text?,
+            ..Setup::new(config, Some(&old), &self.home, &self.owner, &self.wake, &self.interrupt)
+        };
+        let changes = changes::describe(&old.text, &setup.text);
         let is_another_controller = setup.controller_url() != old.controller_url();
         let sockets = |config: &Config| (config.listener.bind, config.listener_certificate(), config.api.clone());
         if sockets(&setup.config) != sockets(&old.config) {
@@ -160,21 +177,22 @@ impl Engine {
         if is_another_controller {
             self.board.lock().forget(Backend::Awx);
         }
-        Ok(true)
+        Ok(Some(changes))
     }
 
     pub(super) async fn watch_config(self: Arc<Self>) {
-        let (mut last, mut applied) = (None, None);
+        let mut seen_before = None;
         loop {
             super::next_second().await;
-            let now = Some(std::fs::read(self.home.config_file()).ok());
+            let text = Some(files::read(&self.home.config_file()));
+            // Compared with the last load, whoever asked for that one.
+            let loaded = self.last_config_text.lock().clone();
             // An editor may empty the file before writing it, so the same text must be seen twice.
-            if now == last && now != applied && (applied.is_some() || self.home.config_file().exists()) {
+            if text == seen_before && text != loaded && (loaded.is_some() || self.home.config_file().exists()) {
                 // The alert that it raises is the report.
-                let _ = self.reload_config(ENGINE).await;
-                applied.clone_from(&now);
+                let _ = self.load_config(ENGINE).await;
             }
-            last = now;
+            seen_before = text;
         }
     }
 }

@@ -1,12 +1,12 @@
 //! The engine's summary of itself, and waiting for it to change.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
 use super::Engine;
+use super::alerts::{Alerts, recent_incidents};
 use crate::domain::Result;
 use crate::domain::access::Actor;
 use crate::domain::callback::State;
@@ -32,7 +32,7 @@ pub struct Vitals {
     status: u64,
     listener: Option<Endpoint>,
     api: Option<Endpoint>,
-    alerts: BTreeMap<&'static str, String>,
+    pub(super) alerts: Alerts,
     controller_ok_at: Option<Timestamp>,
     controller_problem: Option<String>,
     /// Backends that launches are holding off from: until when, after how many tries, and why.
@@ -48,7 +48,7 @@ impl Vitals {
             status: 0,
             listener: None,
             api: None,
-            alerts: BTreeMap::new(),
+            alerts: Alerts::default(),
             controller_ok_at: None,
             controller_problem: None,
             holds: BTreeMap::new(),
@@ -57,26 +57,11 @@ impl Vitals {
 }
 
 impl Engine {
-    fn update_vitals(&self, change: impl FnOnce(&mut Vitals)) {
+    pub(super) fn update_vitals(&self, change: impl FnOnce(&mut Vitals)) {
         let mut vitals = self.vitals.lock();
         change(&mut vitals);
         vitals.status += 1;
         self.changes.send_replace(());
-    }
-
-    /// Raises the alert on `topic`, or with none, clears it.
-    pub fn report(&self, topic: &'static str, alert: Option<impl Display>) {
-        let alert = alert.map(|alert| alert.to_string());
-        if self.vitals.lock().alerts.get(topic) == alert.as_ref() {
-            return;
-        }
-        self.update_vitals(|vitals| match alert {
-            Some(alert) => {
-                tracing::error!(topic, alert);
-                vitals.alerts.insert(topic, alert);
-            }
-            None => drop(vitals.alerts.remove(topic)),
-        });
     }
 
     pub fn set_endpoint(&self, surface: Surface, endpoint: Endpoint) {
@@ -143,10 +128,9 @@ impl Engine {
         self.status(actor).await
     }
 
-    pub(super) async fn own_local_jobs(&self) -> Result<usize> {
-        let attempts = self.store.read(|db| db.attempts_under_way()).await?;
-        let ours = attempts.iter().filter(|attempt| attempt.owner.as_ref() == Some(&self.owner.id));
-        Ok(ours.filter(|attempt| attempt.job.is_some_and(|job| job.backend == Backend::Local)).count())
+    pub(super) async fn own_local_jobs(&self) -> Result<u64> {
+        let owner = self.owner.id.clone();
+        self.store.read(move |db| db.local_jobs_of(&owner)).await
     }
 
     async fn status(&self, actor: Actor) -> Result<Status> {
@@ -175,7 +159,8 @@ impl Engine {
                 ))
             })
             .await?;
-        counts.local_jobs = self.own_local_jobs().await? as u64;
+        counts.local_jobs = self.own_local_jobs().await?;
+        let incidents = self.store.read(move |db| recent_incidents(db, now)).await?;
         counts.active_jobs = self.board.lock().active_count();
         let engine_running = self.is_in_charge();
         let vitals = self.vitals.lock();
@@ -195,7 +180,7 @@ impl Engine {
             controller,
             counts,
             pauses,
-            alerts: vitals.alerts.values().cloned().collect(),
+            alerts: [vitals.alerts.lines(Instant::now()), incidents].concat(),
             types: setup.config.types.iter().map(|server_type| server_type.name.clone()).collect(),
             type_gates: setup
                 .config

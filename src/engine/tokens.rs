@@ -7,6 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::Engine;
+use super::revocation::apply_revocations;
 use crate::domain::access::{Role, Token, TokenId};
 use crate::domain::audit::{Deed, ENGINE};
 use crate::domain::text::{is_unprintable, quoted};
@@ -186,6 +187,7 @@ impl Engine {
                 token.revoked_at = Some(Timestamp::now());
                 db.save_token(id, &token)?;
                 db.audit(&by, Deed::RevokeToken, &name, "")?;
+                apply_revocations(db)?;
                 Ok(row(token))
             })
             .await

@@ -10,6 +10,7 @@ use crate::backends::{Gate, Voucher};
 use crate::domain::attempt::Marker;
 use crate::domain::audit::{Deed, ENGINE};
 use crate::domain::callback::{Callback, CallbackId, Decision, Expected, Source, State};
+use crate::domain::pending::Action;
 use crate::domain::text::quoted;
 use crate::domain::warning::{self, Warning, WarningCode};
 use crate::domain::{Problem, Result};
@@ -107,6 +108,10 @@ impl Engine {
             };
             // The warning also keeps it from being tried at every poll.
             let refuse = |callback: &mut Callback| {
+                if !callback.warnings.is_empty() {
+                    callback.evidence.auto_approval = "not approved automatically: it has warnings".into();
+                    return Ok(());
+                }
                 callback.evidence.auto_approval = "not approved automatically: its gate refused".into();
                 warning::add(&mut callback.warnings, Warning::new(WarningCode::CannotPass, refusal));
                 Ok(())
@@ -138,23 +143,26 @@ impl Engine {
     pub(super) async fn revoke(&self, by: String, ask: Revoke) -> Result<Option<String>> {
         let (setup, Revoke { source, name, fingerprint: shown, reason }) = (self.setup(), ask);
         let gate = setup.gate(source)?;
-        let _one_at_a_time = self.gate_decisions.lock().await;
+        let _one_at_a_time = self.lock_gate(source).await;
         let Some(held) = gate.admitted(&name).await? else { return Ok(None) };
         if shown.is_some_and(|shown| shown != held) {
             return Err(Problem::refused(format!("{} now has the fingerprint {held}; look again", quoted(&name))));
         }
+
+        let reason = recorded_reason(reason);
+        let action = Action::Revoke { source, name: name.clone(), fingerprint: held.clone() };
+        let id = self.save_intent(self.pending_action(&by, &reason, action)).await?;
+
         // A lost reply may hide that it was done, so only the read-back counts.
         let told = gate.revoke(&name).await;
-        if gate.admitted(&name).await?.as_ref() == Some(&held) {
-            let problem =
-                told.err().unwrap_or_else(|| Problem::refused(format!("{source} changed nothing; try again")));
-            // It may be half done, as when a certificate is revoked and then cannot be removed.
-            let why = format!("{source} {held}: not completed: {problem}");
-            self.persist(move |db| db.audit(&by, Deed::Revoke, &name, &why)).await?;
-            return Err(problem);
-        }
-        let why = format!("{source} {held}: {}", recorded_reason(reason));
-        self.persist(move |db| db.audit(&by, Deed::Revoke, &name, &why)).await?;
-        Ok(Some(held))
+        let result = match gate.admitted(&name).await {
+            Err(problem) => return self.give_up_ownership(id).await.and(Err(problem)),
+            Ok(still) if still.as_ref() == Some(&held) => {
+                Err(told.err().unwrap_or_else(|| Problem::refused(format!("{source} changed nothing; try again"))))
+            }
+            Ok(_) => Ok(format!("{source} {held}: {reason}")),
+        };
+        self.save_result(id, result.clone()).await?;
+        result.map(|_| Some(held))
     }
 }

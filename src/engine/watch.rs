@@ -4,19 +4,30 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::alerts::LASTING;
 use super::board::Board;
 use super::setup::Setup;
 use super::{Engine, backoff, doze};
+use crate::backends::Runner;
 use crate::domain::Result;
-use crate::domain::job::{Backend, Job};
+use crate::domain::job::{Backend, Job, JobId};
+use crate::secrets::masking::mask;
 
 /// Between polls while nothing of ours runs.
 const IDLE: Duration = Duration::from_secs(4);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(20);
 const EXPLAINED_PER_POLL: usize = 3;
+/// Of the jobs that a poll left out, this many are asked for one by one.
+const LOOKED_UP_PER_POLL: usize = 25;
 const GLIMPSED_JOBS: usize = 3;
 const SAVED_JOBS: usize = 50;
 const SAVED_KEY: &str = "recent_jobs";
+
+#[derive(Default)]
+struct LookedUp {
+    found: Vec<Job>,
+    gone: Vec<JobId>,
+}
 
 impl Engine {
     pub(super) fn update_board(&self, change: impl FnOnce(&mut Board)) {
@@ -34,7 +45,11 @@ impl Engine {
             let (started, setup) = (Instant::now(), self.setup());
             let (mut period, pace) = (IDLE, setup.runner(backend).ok().map(|runner| runner.pace()));
             if let Some(pace) = pace {
-                match self.poll(&setup, backend).await {
+                let polled = self.watched("the poll for jobs", self.poll(&setup, backend)).await;
+                if backend == Backend::Awx && (polled.is_ok() || failures + 1 >= LASTING) {
+                    self.report_failure("controller", "the controller cannot be polled", &polled);
+                }
+                match polled {
                     Ok(following) => {
                         failures = 0;
                         period = if following || self.board.lock().any_cancelling() { pace.busy } else { IDLE };
@@ -47,6 +62,8 @@ impl Engine {
                     self.explain_failures(&setup, backend).await;
                     self.save_jobs(&setup, backend, &mut saved_at).await;
                 }
+            } else if backend == Backend::Awx {
+                self.report("controller", None::<&str>);
             }
             tokio::time::sleep(pace.map_or(Duration::ZERO, |pace| pace.shortest)).await;
             doze(self.wake.watcher(backend), period.saturating_sub(started.elapsed())).await;
@@ -79,29 +96,67 @@ impl Engine {
 
     async fn poll_quietly(&self, setup: &Setup, backend: Backend) -> Result<bool> {
         let runner = setup.runner(backend)?;
-        let attempts = self.store.read(|db| db.attempts_under_way()).await?;
-        let followed = attempts.iter().filter_map(|attempt| attempt.job).filter(|job| job.backend == backend);
-        let (following, newest, wanted) = {
+        let followed = self.store.read(move |db| db.followed_jobs(backend)).await?;
+        let (newest, wanted) = {
             let board = self.board.lock();
-            let active = board.of(backend).filter(|job| job.status.is_active()).map(|job| job.id);
-            let unseen = followed.clone().filter(|job| board.live(*job).is_none());
-            let wanted: BTreeSet<u64> = active.chain(unseen).map(|job| job.number).collect();
-            (followed.count() > 0, board.newest(backend), Vec::from_iter(wanted))
+            let unseen = followed.iter().copied().filter(|job| !board.has(*job));
+            (
+                board.newest(backend),
+                board.active(backend).chain(unseen).map(|job| job.number).collect::<BTreeSet<u64>>(),
+            )
         };
-        let (jobs, asked_for) = match newest {
-            Some(newest) => (runner.poll(newest, &wanted).await?, wanted.as_slice()),
-            None => (runner.recent().await?, &[][..]),
+
+        let (jobs, mut left_out) = match newest {
+            Some(newest) => (runner.poll(newest, &Vec::from_iter(wanted.clone())).await?, wanted.clone()),
+            None => (runner.recent().await?, BTreeSet::new()),
         };
+        for job in &jobs {
+            left_out.remove(&job.id.number);
+        }
+        let left_out = left_out.into_iter().map(|number| JobId { backend, number }).collect();
+        let LookedUp { found, gone } = self.look_up(runner, backend, left_out, &followed).await;
+
         // A job that ends may be the one that kept a host from being removed.
-        if jobs.iter().any(|job| !job.status.is_active() && wanted.contains(&job.id.number)) {
+        if jobs.iter().chain(&found).any(|job| !job.status.is_active() && wanted.contains(&job.id.number)) {
             self.wake.removers.hurry(backend);
         }
         self.update_board(|board| {
             if setup.controller_url() == self.setup().controller_url() {
-                board.absorb(backend, jobs, asked_for);
+                board.absorb(backend, jobs, &gone);
+                found.into_iter().for_each(|job| board.put(job));
             }
         });
-        Ok(following)
+        Ok(!followed.is_empty())
+    }
+
+    /// A list may leave out a job that still runs, so each of these is asked for by itself.
+    async fn look_up(
+        &self,
+        runner: &dyn Runner,
+        backend: Backend,
+        mut left_out: Vec<JobId>,
+        followed: &[JobId],
+    ) -> LookedUp {
+        let mut looked_up = LookedUp::default();
+        let mut alert = None;
+        fastrand::shuffle(&mut left_out);
+
+        for id in left_out.into_iter().take(LOOKED_UP_PER_POLL) {
+            match runner.look_for(id.number).await {
+                Ok(Some(job)) => looked_up.found.push(job),
+                Ok(None) => looked_up.gone.push(id),
+                // Nothing of ours depends on someone else's job that we may no longer read.
+                Err(problem) if !problem.is_passing() && !followed.contains(&id) => looked_up.gone.push(id),
+                Err(problem) => {
+                    alert = Some(format!("job {id} may still be running, but cannot be read: {problem}"));
+                    if problem.is_passing() {
+                        break;
+                    }
+                }
+            }
+        }
+        self.report_about("unreadable jobs", &backend.to_string(), alert);
+        looked_up
     }
 
     async fn explain_failures(&self, setup: &Setup, backend: Backend) {
@@ -110,7 +165,7 @@ impl Engine {
             if let Ok(runner) = setup.runner(backend)
                 && let Ok(Some(failure)) = runner.failure(id.number).await
             {
-                self.update_board(|board| board.explain(id, failure.to_string()));
+                self.update_board(|board| board.explain(id, mask(&failure.to_string()).into_owned()));
             }
         }
     }

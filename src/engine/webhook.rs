@@ -15,13 +15,15 @@ use crate::domain::callback::CallbackId;
 use crate::domain::text::{clipped, printable};
 use crate::domain::{Problem, Result};
 use crate::net::client::{self, Trust};
-use crate::secrets::{ExposeSecret, SecretRef};
+use crate::net::upstream::{LARGEST_REPLY, Upstream};
+use crate::secrets::{ExposeSecret, SecretRef, masking};
 use crate::store::Db;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MOST_PER_POST: usize = 1000;
 const MOST_LINES: usize = 10;
+const SHORTEST_SECRET_PATH: usize = 16;
 
 /// Queues a notice in the same transaction as what it tells of.
 pub fn post(
@@ -40,8 +42,14 @@ pub fn post(
 
 pub async fn address(reference: &SecretRef, config: &Config) -> Result<Url> {
     let url = Url::parse(reference.resolve(&config.directory).await?.expose_secret().trim()).ok();
-    url.filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or_else(|| Problem::invalid(format!("{reference} does not hold an http(s) URL")))
+    let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or_else(|| Problem::invalid(format!("{} does not hold an http(s) URL", reference.label())))?;
+
+    // The path is the credential, and a short one such as /hooks is no secret.
+    if url.path().len() >= SHORTEST_SECRET_PATH {
+        masking::remember(url.path());
+    }
+    Ok(url)
 }
 
 fn summary(notices: &[Notice]) -> String {
@@ -72,12 +80,16 @@ fn payload(format: WebhookFormat, notices: &[Notice]) -> Value {
     }
 }
 
-async fn deliver(reference: &SecretRef, config: &Config, notices: &[Notice]) -> Result<()> {
+async fn deliver(upstream: &Upstream, reference: &SecretRef, config: &Config, mut notices: Vec<Notice>) -> Result<()> {
     let url = address(reference, config).await?;
     let http = client::finish(client::builder(&url.origin().ascii_serialization().parse()?, &Trust::default())?)?;
-    let sent = http.post(url).json(&payload(config.notify.format, notices)).timeout(TIMEOUT).send().await;
-    let status =
-        sent.map_err(|error| client::describe(&error, "the webhook", "add its CA to the system's roots"))?.status();
+    // A secret may have been read only since the notice was saved, as the webhook's own URL has just been.
+    for notice in &mut notices {
+        notice.message = masking::mask(&notice.message).into_owned();
+    }
+
+    let request = http.post(url).json(&payload(config.notify.format, &notices));
+    let status = upstream.send(request, TIMEOUT, LARGEST_REPLY).await?.status;
     if status.is_success() {
         Ok(())
     } else {
@@ -89,6 +101,7 @@ impl Engine {
     /// The first notice goes at once. Those that follow it within `notify.batch` go together.
     pub(super) async fn send_notices(self: Arc<Self>) {
         let (mut failures, mut last_try) = (0, None::<Instant>);
+        let upstream = Upstream::new("the webhook", "add its CA to the system's roots");
         loop {
             super::next_second().await;
             let setup = self.setup();
@@ -100,10 +113,12 @@ impl Engine {
             if last_try.is_some_and(|tried| tried.elapsed() < gap) {
                 continue;
             }
-            let waiting = self.store.read(|db| db.notices(MOST_PER_POST)).await.unwrap_or_default();
+            let waiting = self.store.read(|db| db.notices(MOST_PER_POST)).await;
+            self.report_failure("notices", "notices cannot be sent", &waiting);
+            let Ok(waiting) = waiting else { continue };
             let Some(last) = waiting.last().map(|(place, _)| *place) else { continue };
             let notices: Vec<Notice> = waiting.into_iter().map(|(_, notice)| notice).collect();
-            let delivered = deliver(reference, &setup.config, &notices).await;
+            let delivered = self.watched("the webhook", deliver(&upstream, reference, &setup.config, notices)).await;
             self.report("webhook", delivered.as_ref().err());
             if delivered.is_ok() {
                 // If this is not saved they are sent twice, which is the lesser harm.

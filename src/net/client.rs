@@ -2,9 +2,10 @@
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use hyper_util::client::proxy::matcher::Matcher;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{self, CryptoProvider};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -110,9 +111,20 @@ pub fn is_certificate_fault(error: &reqwest::Error) -> bool {
     error.is_connect() && root_cause(error).contains("certificate")
 }
 
+/// The host and port of the proxy that requests for `url` go through, as the environment or the system sets it.
+pub fn proxy_for(url: &url::Url) -> Option<String> {
+    static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_system);
+
+    let proxy = PROXIES.intercept(&url.as_str().parse().ok()?)?;
+    let is_loopback = url.origin().ascii_serialization().parse().is_ok_and(|base: BaseUrl| base.is_loopback());
+    proxy.uri().authority().filter(|_| !is_loopback).map(ToString::to_string)
+}
+
 /// Why a request to `server` failed. `trust_hint` names the settings that would make its certificate trusted.
 pub fn describe(error: &reqwest::Error, server: &str, trust_hint: &str) -> Problem {
     let cause = root_cause(error);
+    let proxy = error.url().and_then(proxy_for);
+    let server = proxy.map_or(server.into(), |proxy| format!("{server} (through the proxy {proxy}; see NO_PROXY)"));
     Problem::unavailable(if is_certificate_fault(error) {
         format!("the TLS certificate of {server} is not trusted ({cause}); {trust_hint}")
     } else if error.is_timeout() {

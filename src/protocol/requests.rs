@@ -104,6 +104,8 @@ requests! {
     ListHosts { inventory: String, fresh: bool } -> Vec<Host>;
     /// By part of a name, address or MAC, in every inventory.
     FindHosts { text: String } -> Listing<Host>;
+    /// The last job that ran on a host, which is named by its id from a list of hosts.
+    FindLastJob { host: String } -> Option<JobId>;
     ListTypes { fresh: bool } -> Vec<TypeRow>;
     /// The temporary hosts, each with why it is stale or kept.
     Survey { older_than: Option<Duration>, fresh: bool } -> Listing<PurgeRow>;
@@ -126,7 +128,8 @@ impl Request {
         match self {
             GetStatus(_) | ListCallbacks(_) | ShowCallback(_) | ListRefusals(_) | Preview(_) | ListJobs(_)
             | ShowJob(_) | ReadLog(_) | SearchLog(_) | ListInventories(_) | ListHosts(_) | FindHosts(_)
-            | ListTypes(_) | Survey(_) | ListAudit(_) | ListTokens(_) | Diagnose(_) | FindAdmitted(_) => Role::Viewer,
+            | ListTypes(_) | Survey(_) | ListAudit(_) | ListTokens(_) | Diagnose(_) | FindAdmitted(_)
+            | FindLastJob(_) => Role::Viewer,
             Approve(_) | Provision(_) | Deny(_) | Relaunch(_) | Cancel(_) | SetPause(_) | Purge(_) | Expect(_)
             | Revoke(_) => Role::Operator,
             // A token can approve by itself, and the config says what code runs.

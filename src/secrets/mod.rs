@@ -1,7 +1,9 @@
 //! References to secrets, and resolving them. A resolved secret cannot be printed or serialised.
 
+pub mod commands;
 pub mod hashing;
 pub mod keyring;
+pub mod masking;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -62,8 +64,34 @@ impl fmt::Display for SecretRef {
 }
 
 impl SecretRef {
+    /// The reference as messages show it. A command's arguments are left out, since they may hold a secret.
+    pub fn label(&self) -> String {
+        match self {
+            Self::Command(line) if let Some((program, _)) = line.split_once(char::is_whitespace) => {
+                format!("command:{program} …")
+            }
+            other => other.to_string(),
+        }
+    }
+
+    /// Has the secret masked before its first use, if reading it runs nothing and asks nobody.
+    pub fn mask_if_at_hand(&self, directory: &Path) {
+        let text = match self {
+            Self::Env(name) => std::env::var(name).ok(),
+            Self::File(path) => {
+                Some(directory.join(path)).filter(|path| path.is_file()).and_then(|path| crate::files::read(&path).ok())
+            }
+            Self::Keyring(_) | Self::Command(_) | Self::Credential(_) => None,
+        };
+        masking::remember(&text.unwrap_or_default());
+    }
+
     /// Reads the secret now. Relative paths and commands start in `directory`.
     pub async fn resolve(&self, directory: &Path) -> Result<Secret> {
+        self.read(directory).await.inspect(|secret| masking::remember(secret.expose_secret()))
+    }
+
+    async fn read(&self, directory: &Path) -> Result<Secret> {
         let found = match self {
             Self::Keyring(name) => return keyring::get(name).await,
             Self::Env(name) => std::env::var(name).map_err(|_| format!("the variable {name} is not set; export it")),
@@ -75,7 +103,7 @@ impl SecretRef {
             },
         };
         let secret = found.and_then(|text| from_line(&text).ok_or_else(|| "the secret is empty".to_owned()));
-        secret.map_err(|why| Problem::unauthorized(format!("cannot read the secret {self}: {why}")))
+        secret.map_err(|why| Problem::unauthorized(format!("cannot read the secret {}: {why}", self.label())))
     }
 }
 
@@ -109,6 +137,7 @@ fn read_private_file(path: &Path) -> Result<String, String> {
 }
 
 async fn run(line: &str, directory: &Path) -> Result<String, String> {
+    commands::require_allowed()?;
     let words = shell_words::split(line).map_err(|error| error.to_string())?;
     let (name, arguments) = words.split_first().ok_or("the command is empty")?;
     let program = platform::find_program(Path::new(name), directory).ok_or(format!("{name} was not found"))?;

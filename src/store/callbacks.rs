@@ -130,6 +130,10 @@ impl Db<'_> {
         self.callbacks("WHERE token = 0 AND state = 'pending' AND source = ?", [source.to_string()])
     }
 
+    pub fn unlaunched_calls_of(&self, token: TokenId) -> Result<Vec<Callback>> {
+        self.callbacks("WHERE state IN ('pending', 'queued') AND token = ?", [token.0])
+    }
+
     pub fn oldest_pending(&self) -> Result<Option<Timestamp>> {
         let oldest = self.value("SELECT min(since) FROM callbacks WHERE state = 'pending'", [])?;
         Ok(oldest.and_then(|millis| Timestamp::from_millisecond(millis).ok()))

@@ -6,6 +6,7 @@ mod backup;
 mod callbacks;
 mod holds;
 mod notices;
+mod pending;
 mod removals;
 mod retention;
 mod schema;

@@ -43,6 +43,12 @@ impl Db<'_> {
         Ok(self.tokens_where("WHERE hash = ? ORDER BY revoked, id DESC LIMIT 1", [hash])?.pop())
     }
 
+    pub fn revoked_tokens_with_open_calls(&self) -> Result<Vec<(TokenId, Token)>> {
+        let tail =
+            "WHERE revoked AND id IN (SELECT token FROM totals WHERE state IN ('pending', 'queued') AND count > 0)";
+        self.tokens_where(tail, [])
+    }
+
     /// The secrets that were revoked and not adopted again.
     pub(super) fn revoked_hashes(&self) -> Result<Vec<String>> {
         self.rows("SELECT hash FROM tokens GROUP BY hash HAVING min(revoked)", [], |row| Ok(row.get(0)?))

@@ -13,6 +13,7 @@ use crate::domain::callback::{Claims, Source};
 use crate::domain::health::Finding;
 use crate::domain::job::{Backend, JobId, JobStatus};
 use crate::domain::mac::Mac;
+use crate::domain::warning::Warning;
 use crate::domain::{Problem, ProblemKind, Result, address, variables};
 
 impl Awx {
@@ -73,6 +74,10 @@ impl Gate for Awx {
         Ok(Waiting { name: approval.name, claims, consequence, job, warnings: Vec::new(), voucher })
     }
 
+    async fn current_warnings(&self, _: &str) -> Result<Vec<Warning>> {
+        Ok(Vec::new())
+    }
+
     async fn state(&self, key: &str) -> Result<GateState> {
         let read = async { self.http.get::<JobRow>(&self.approval_route(key)?, &[]).await };
         let row = match read.await {
@@ -93,12 +98,12 @@ impl Gate for Awx {
     async fn decide(&self, key: &str, approve: bool) -> Result<bool> {
         let route = format!("{}{}/", self.approval_route(key)?, if approve { "approve" } else { "deny" });
         let answer = self.http.post(&route, &json!({})).await?;
-        match answer.status {
-            StatusCode::BAD_REQUEST => Ok(false),
-            StatusCode::FORBIDDEN => {
-                Err(Problem::refused("the controller's account needs the Approve role on this workflow"))
+        match answer.refusal() {
+            Some(StatusCode::BAD_REQUEST) => Ok(false),
+            Some(StatusCode::FORBIDDEN) => {
+                Err(answer.forbidden("the controller's account needs the Approve role on this workflow"))
             }
-            _ => answer.success().map(|_| true),
+            _ => answer.empty(StatusCode::NO_CONTENT).map(|()| true),
         }
     }
 }

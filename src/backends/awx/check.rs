@@ -1,6 +1,7 @@
 //! The check before each launch. AWX drops a field whose prompt is off and starts the job anyway, on every host.
 
 use futures_util::future::{BoxFuture, try_join_all};
+use reqwest::StatusCode;
 
 use super::Awx;
 use super::names::Kind;
@@ -30,7 +31,7 @@ pub struct Cleared {
 pub fn launchable(recipe: &Recipe) -> Result<(Kind, &Named, &[Named])> {
     match &recipe.action {
         Action::Template { template, credentials } => Ok((Kind::Template, template, credentials)),
-        Action::Workflow { workflow } => Ok((Kind::Workflow, workflow, &[])),
+        Action::Workflow { workflow, .. } => Ok((Kind::Workflow, workflow, &[])),
         other => Err(Problem::invalid(format!("the controller cannot run {other}"))),
     }
 }
@@ -94,13 +95,22 @@ impl Awx {
     async fn clear_once(&self, recipe: &Recipe) -> Result<Cleared> {
         let (kind, name, credential_names) = launchable(recipe)?;
         let inventory_name = recipe.require_inventory()?.named();
-        let (template, inventory, named) = tokio::try_join!(
-            self.names.find(&self.http, kind, name),
-            self.names.find(&self.http, Kind::Inventory, &inventory_name),
-            try_join_all(credential_names.iter().map(|name| self.names.find(&self.http, Kind::Credential, name))),
+        let read_prompts = async {
+            let template = self.names.find(&self.http, kind, name).await?;
+            let route = format!("{}{}/", kind.route(), template.id);
+            let prompts: Prompts = self.http.get(&format!("{route}launch/"), &[]).await?;
+            Ok((template, route, prompts))
+        };
+        // The prompts show whether the template still has its name. Nothing shows that for the others.
+        let ((template, route, prompts), inventory, named) = tokio::try_join!(
+            read_prompts,
+            self.names.find_afresh(&self.http, Kind::Inventory, &inventory_name),
+            try_join_all(credential_names.iter().map(|name| self.names.find_afresh(
+                &self.http,
+                Kind::Credential,
+                name
+            ))),
         )?;
-        let route = format!("{}{}/", kind.route(), template.id);
-        let prompts: Prompts = self.http.get(&format!("{route}launch/"), &[]).await?;
 
         let mut faults = aim_faults(&prompts, inventory.id);
         if prompts.job_template_data.name.as_ref().is_some_and(|now| *now != name.name) {
@@ -196,10 +206,10 @@ impl Awx {
                     _ => continue,
                 };
                 let answer = self.http.read(&format!("{}{id}/launch/", kind.route()), &[]).await?;
-                let mut found = if answer.status == reqwest::StatusCode::FORBIDDEN {
+                let mut found = if answer.refusal() == Some(StatusCode::FORBIDDEN) {
                     vec!["it cannot be checked: give the account the Read role on its template".to_owned()]
                 } else {
-                    let mut prompts: Prompts = answer.success()?.json()?;
+                    let mut prompts: Prompts = answer.json(StatusCode::OK)?;
                     prompts.defaults.job_type = node.job_type.or(prompts.defaults.job_type);
                     prompts.defaults.job_slice_count = node.job_slice_count.or(prompts.defaults.job_slice_count);
                     if node.inventory.is_some_and(|own| own != inventory) {
@@ -221,9 +231,8 @@ impl Awx {
     }
 
     pub(super) async fn diagnose_recipe(&self, recipe: &Recipe) -> Result<Vec<Finding>> {
-        let (kind, name, credentials) = launchable(recipe)?;
+        let (kind, name, _) = launchable(recipe)?;
         self.names.find_afresh(&self.http, kind, name).await?;
-        try_join_all(credentials.iter().map(|name| self.names.find_afresh(&self.http, Kind::Credential, name))).await?;
         let cleared = self.clear(recipe).await?;
         let how = if cleared.survey.is_some() {
             "takes its variables by survey"

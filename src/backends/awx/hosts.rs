@@ -1,38 +1,42 @@
 //! The controller's inventories and hosts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Awx;
+use super::answer::Answer;
+use super::http::PAGE_SIZE;
 use super::names::Kind;
 use super::wire::{HostRow, Object, parse_variables};
 use crate::backends::{Added, IfLocked, Inventory, Removal, Selection};
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
 use crate::domain::host::{self, Host, HostRecord, InventoryRef, InventorySummary};
-use crate::domain::job::Backend;
+use crate::domain::job::{Backend, JobId};
 use crate::domain::plan::Plan;
 use crate::domain::variables::Variables;
 use crate::domain::{Problem, ProblemKind, Result};
 
 const MOST_SEARCH_RESULTS: usize = 100;
+const GROUP_LISTS_AT_ONCE: usize = 8;
 /// Keeps a request line under the 4 KiB that the controller's servers take by default.
 const NAMES_PER_REQUEST: usize = 80;
 
 /// An inventory in the form that Ansible reads.
 #[derive(Deserialize)]
 struct Script {
-    #[serde(rename = "_meta", default)]
+    #[serde(rename = "_meta")]
     meta: Meta,
     #[serde(flatten)]
     groups: BTreeMap<String, Group>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Meta {
     hostvars: BTreeMap<String, Variables>,
 }
@@ -41,22 +45,25 @@ struct Meta {
 struct Group {
     #[serde(default)]
     hosts: Vec<String>,
+    #[serde(default)]
+    children: Vec<String>,
 }
 
-impl From<HostRow> for HostRecord {
-    fn from(row: HostRow) -> Self {
-        let last_active =
-            [row.modified, row.summary_fields.last_job.finished].into_iter().flatten().fold(row.created, Ord::max);
-        let in_groups = row.summary_fields.groups.count > 0;
-        Self {
-            id: row.id.to_string(),
-            name: row.name,
-            description: row.description,
-            enabled: row.enabled,
-            in_groups,
-            last_active,
+/// Each host's groups, with the groups that those are in.
+fn groups_by_host(groups: &BTreeMap<String, Group>) -> BTreeMap<&str, BTreeSet<&str>> {
+    let mut by_host: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
+    for top in groups.keys().filter(|name| *name != "all") {
+        let mut seen = BTreeSet::from([top]);
+        let mut to_visit = vec![top];
+        while let Some(name) = to_visit.pop() {
+            let Some(group) = groups.get(name) else { continue };
+            to_visit.extend(group.children.iter().filter(|child| seen.insert(child)));
+            for host in &group.hosts {
+                by_host.entry(host).or_default().insert(top);
+            }
         }
     }
+    by_host
 }
 
 /// Variables go as a string of JSON: YAML would read some values as numbers.
@@ -65,10 +72,13 @@ fn host_body(plan: &Plan, marker: &Marker) -> Value {
     json!({"name": plan.host_name, "description": host::description(marker), "enabled": true, "variables": variables})
 }
 
-pub fn needs_admin(inventory: &InventoryRef) -> Problem {
-    Problem::refused(format!(
-        "the controller's account may not change hosts in {inventory}; give it the Admin role on that inventory"
-    ))
+fn needs_admin(inventory: &InventoryRef) -> String {
+    format!("the controller's account may not change hosts in {inventory}; give it the Admin role on that inventory")
+}
+
+/// For a 403 to a change of hosts. A host cap and a licence fault come that way too.
+pub fn change_forbidden(answer: &Answer, inventory: &InventoryRef) -> Problem {
+    answer.forbidden(&needs_admin(inventory))
 }
 
 impl Awx {
@@ -86,9 +96,55 @@ impl Awx {
         }
     }
 
-    async fn host_rows(&self, inventory: &InventoryRef, filter: (&str, &str)) -> Result<Vec<HostRecord>> {
-        let list = |id| async move { self.http.all::<HostRow>(&format!("inventories/{id}/hosts/"), &[filter]).await };
-        Ok(self.in_inventory(inventory, list).await?.into_iter().map(HostRecord::from).collect())
+    fn to_record(&self, row: HostRow) -> HostRecord {
+        let changes = [row.modified, row.summary_fields.last_job.finished];
+        let last_active = changes.into_iter().flatten().fold(row.created, Ord::max);
+        HostRecord {
+            id: row.id.to_string(),
+            name: row.name,
+            description: row.description,
+            enabled: row.enabled,
+            in_groups: row.summary_fields.groups.count > 0,
+            last_active: self.http.clock.to_ours(last_active),
+        }
+    }
+
+    async fn host_rows(&self, inventory: &InventoryRef, filter: (&str, &str)) -> Result<Vec<HostRow>> {
+        let list = |id| async move {
+            let rows: Vec<HostRow> = self.http.all(&format!("inventories/{id}/hosts/"), &[filter]).await?;
+            let mut names = rows.iter().filter_map(|row| row.summary_fields.inventory.name.as_ref());
+            if names.any(|name| *name != inventory.name) {
+                return Err(Problem::not_found(format!("the inventory {inventory} has just been renamed")));
+            }
+            Ok(rows)
+        };
+        self.in_inventory(inventory, list).await
+    }
+
+    /// The names of the host's groups, with the groups that those are in.
+    pub(super) async fn groups_of(&self, host_id: &str) -> Result<Vec<String>> {
+        let found = match self.http.all::<Object>(&format!("hosts/{host_id}/all_groups/"), &[]).await {
+            Err(problem) if problem.kind == ProblemKind::NotFound => Vec::new(),
+            found => found?,
+        };
+        Ok(found.into_iter().map(|group| group.name).collect::<BTreeSet<_>>().into_iter().collect())
+    }
+
+    async fn with_groups(&self, row: HostRow) -> Result<Host> {
+        let is_in_groups = row.summary_fields.groups.count > 0;
+        let groups = if is_in_groups { self.groups_of(&row.id.to_string()).await? } else { Vec::new() };
+
+        let inventory = row.summary_fields.inventory.name.unwrap_or_default();
+        let variables = parse_variables(&row.variables);
+        Ok(Host { groups, ..Host::new(format!("awx:{}", row.id), row.name, &inventory, row.enabled, variables) })
+    }
+
+    pub(super) async fn change_host(&self, inventory: &InventoryRef, host: &HostRecord, fields: &Value) -> Result<()> {
+        let answer = self.http.send(Method::PATCH, &format!("hosts/{}/", host.id), &[], Some(fields)).await?;
+        if answer.refusal() == Some(StatusCode::FORBIDDEN) {
+            return Err(change_forbidden(&answer, inventory));
+        }
+        answer.json::<HostRow>(StatusCode::OK).map(drop)
     }
 }
 
@@ -113,7 +169,9 @@ impl Inventory for Awx {
             Some(kind @ ("smart" | "constructed")) => Err(Problem::refused(format!(
                 "{inventory} is a {kind} inventory, which takes no hosts; name a regular one"
             ))),
-            _ if found.summary_fields.user_capabilities.edit == Some(false) => Err(needs_admin(inventory)),
+            _ if found.summary_fields.user_capabilities.edit == Some(false) => {
+                Err(Problem::refused(needs_admin(inventory)))
+            }
             _ => Ok(format!("hosts can be added to {inventory} and removed")),
         });
         Finding::from_result("inventory", verdict)
@@ -122,18 +180,15 @@ impl Inventory for Awx {
     /// One request for the whole inventory. Pages of host rows take the controller a hundred times as long.
     async fn hosts(&self, inventory: &InventoryRef) -> Result<Vec<Host>> {
         let query = &[("hostvars", "1"), ("towervars", "1"), ("all", "1")];
-        let read = |id| async move { self.http.get::<Script>(&format!("inventories/{id}/script/"), query).await };
-        let script = self.in_inventory(inventory, read).await?;
-        let mut groups: BTreeMap<&str, Vec<String>> = BTreeMap::new();
-        for (group, members) in script.groups.iter().filter(|(name, _)| *name != "all") {
-            members.hosts.iter().for_each(|host| groups.entry(host).or_default().push(group.clone()));
-        }
+        let id = self.names.find_afresh(&self.http, Kind::Inventory, &inventory.named()).await?.id;
+        let script: Script = self.http.get(&format!("inventories/{id}/script/"), query).await?;
+        let mut groups = groups_by_host(&script.groups);
         let host = |(name, mut variables): (String, Variables)| {
             let id = variables.get("remote_tower_id").map(Value::to_string).unwrap_or_default();
             let enabled = variables.get("remote_tower_enabled").is_none_or(|enabled| enabled != "false");
             variables.retain(|name, _| !name.starts_with("remote_tower_") && !name.starts_with("remote_host_"));
             Host {
-                groups: groups.remove(name.as_str()).unwrap_or_default(),
+                groups: groups.remove(name.as_str()).into_iter().flatten().map(str::to_owned).collect(),
                 ..Host::new(format!("awx:{id}"), name, &inventory.name, enabled, variables)
             }
         };
@@ -144,50 +199,57 @@ impl Inventory for Awx {
         let fields = ["or__name__icontains", "or__variables__icontains"];
         let query: Vec<_> = spellings.iter().flat_map(|text| fields.map(|field| (field, text.as_str()))).collect();
         let rows: Vec<HostRow> = self.http.first("hosts/", &query, MOST_SEARCH_RESULTS).await?;
-        let host = |row: HostRow| {
-            let inventory = row.summary_fields.inventory.name.unwrap_or_default();
-            Host::new(format!("awx:{}", row.id), row.name, &inventory, row.enabled, parse_variables(&row.variables))
-        };
-        Ok(rows.into_iter().map(host).collect())
+        stream::iter(rows).map(|row| self.with_groups(row)).buffered(GROUP_LISTS_AT_ONCE).try_collect().await
+    }
+
+    async fn last_job(&self, host_id: &str) -> Result<Option<JobId>> {
+        let id: u64 = host_id.parse().map_err(|_| Problem::invalid("a host's id on the controller is a number"))?;
+        let row: HostRow = self.http.get(&format!("hosts/{id}/"), &[]).await?;
+        Ok(row.summary_fields.last_job.id.map(|number| JobId { backend: Backend::Awx, number }))
     }
 
     async fn records(&self, inventory: &InventoryRef, selection: Selection<'_>) -> Result<Vec<HostRecord>> {
-        let mut records = Vec::new();
+        let mut rows = Vec::new();
         match selection {
-            Selection::Prefix(prefix) => records = self.host_rows(inventory, ("name__startswith", prefix)).await?,
-            Selection::Id(id) => records = self.host_rows(inventory, ("id", id)).await?,
+            Selection::Prefix(prefix) => {
+                self.names.find_afresh(&self.http, Kind::Inventory, &inventory.named()).await?;
+                rows = self.host_rows(inventory, ("name__startswith", prefix)).await?;
+            }
+            Selection::Ids(ids) => {
+                for some in ids.chunks(PAGE_SIZE) {
+                    rows.extend(self.http.all("hosts/", &[("id__in", &some.join(","))]).await?);
+                }
+            }
             Selection::Names(names) => {
                 for some in names.chunks(NAMES_PER_REQUEST) {
-                    records.extend(self.host_rows(inventory, ("name__in", &some.join(","))).await?);
+                    rows.extend(self.host_rows(inventory, ("name__in", &some.join(","))).await?);
                 }
             }
         }
         // A controller that ignored the filter must not get other hosts removed.
-        records.retain(|record| selection.includes(record));
-        Ok(records)
+        Ok(rows.into_iter().map(|row| self.to_record(row)).filter(|record| selection.includes(record)).collect())
     }
 
     async fn add(&self, plan: &Plan, marker: &Marker) -> Result<Added> {
         let (inventory, body) = (plan.recipe.require_inventory()?, &host_body(plan, marker));
         let add = |id| async move {
             let answer = self.http.post(&format!("inventories/{id}/hosts/"), body).await?;
-            match answer.status {
-                StatusCode::FORBIDDEN if !answer.complaint().contains("limit") => Err(needs_admin(inventory)),
+            match answer.refusal() {
+                Some(StatusCode::FORBIDDEN) => Err(change_forbidden(&answer, inventory)),
                 // A name that is taken is a plain 400, so look instead of trusting its wording.
-                StatusCode::BAD_REQUEST => {
+                Some(StatusCode::BAD_REQUEST) => {
                     let taken =
                         self.records(inventory, Selection::Names(std::slice::from_ref(&plan.host_name))).await?.pop();
                     taken.map(Added::Taken).ok_or_else(|| answer.problem())
                 }
-                _ => Ok(Added::New(answer.success()?.json::<Object>()?.id.to_string())),
+                _ => Ok(Added::New(answer.json::<HostRow>(StatusCode::CREATED)?.id.to_string())),
             }
         };
         self.in_inventory(inventory, add).await
     }
 
     async fn reclaim(&self, host: &HostRecord, plan: &Plan, marker: &Marker) -> Result<()> {
-        let body = host_body(plan, marker);
-        self.http.send(Method::PATCH, &format!("hosts/{}/", host.id), &[], Some(&body)).await?.success().map(drop)
+        self.change_host(plan.recipe.require_inventory()?, host, &host_body(plan, marker)).await
     }
 
     async fn in_use(&self, inventory: &InventoryRef, hosts: &[HostRecord]) -> Result<Vec<Option<String>>> {

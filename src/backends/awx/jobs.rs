@@ -1,17 +1,16 @@
-//! Reading jobs, and what they did.
+//! Reading jobs, and why they failed.
 
 use std::collections::BTreeMap;
 
-use futures_util::future::BoxFuture;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::Awx;
-use super::wire::{Event, HostSummaryRow, JobRow, Node, WORKFLOW_JOB};
-use crate::domain::job::{HostSummary, Job, JobStatus, Outcome, TaskFailure};
+use super::wire::{Event, JobRow, Node, WORKFLOW_JOB};
+use crate::domain::job::{Job, JobStatus, TaskFailure};
 use crate::domain::text::joined;
 use crate::domain::time::elapsed;
-use crate::domain::{Problem, Result, output};
+use crate::domain::{Problem, ProblemKind, Result, output};
 
 /// AWX can leave a job's events unfinished for good. After this long, what is there is all there will be.
 const EVENTS_SETTLE_WITHIN: std::time::Duration = std::time::Duration::from_secs(300);
@@ -47,13 +46,19 @@ impl Awx {
             kinds.pop_first();
         }
         kinds.insert(row.id, row.kind.clone());
-        row.to_job()
+        row.to_job(&self.http.clock)
     }
 
     /// The job's row in the list of all kinds.
     pub(super) async fn listed(&self, id: u64) -> Result<JobRow> {
-        let found = self.http.first::<JobRow>("unified_jobs/", &[("id", &id.to_string())], 1).await?.pop();
-        found.filter(|row| row.id == id).ok_or_else(|| {
+        let listed = self.http.first::<JobRow>("unified_jobs/", &[("id", &id.to_string())], 1).await?.pop();
+        let found = match listed.filter(|row| row.id == id) {
+            Some(row) => Some(row),
+            None => {
+                self.look_up(id).await.or_else(|problem| if problem.is_passing() { Err(problem) } else { Ok(None) })?
+            }
+        };
+        found.ok_or_else(|| {
             Problem::not_found(format!(
                 "the controller shows no job {id}; it was deleted, or the account may not read it"
             ))
@@ -69,7 +74,27 @@ impl Awx {
     }
 
     pub(super) async fn detail(&self, kind: &str, id: u64) -> Result<JobRow> {
-        self.http.get(&route(kind, id), &[]).await
+        let row: JobRow = self.http.get(&route(kind, id), &[]).await?;
+        if row.id != id {
+            return Err(Problem::unavailable(format!(
+                "the controller gave job {} for job {id}; check any proxy",
+                row.id
+            )));
+        }
+        Ok(row)
+    }
+
+    /// Asks for the job at its own route, since a list may leave out one that exists. None if it was deleted.
+    pub(super) async fn look_up(&self, id: u64) -> Result<Option<JobRow>> {
+        let known = self.routes.0.lock().get(&id).cloned();
+        // The jobs that hostgate launches are of these two kinds.
+        for kind in known.map_or_else(|| vec!["job".into(), WORKFLOW_JOB.into()], |kind| vec![kind]) {
+            match self.detail(&kind, id).await {
+                Err(problem) if problem.kind == ProblemKind::NotFound => {}
+                found => return found.map(Some),
+            }
+        }
+        Ok(None)
     }
 
     pub(super) async fn nodes(&self, workflow_job: u64) -> Result<Vec<Node>> {
@@ -91,41 +116,5 @@ impl Awx {
         // A playbook that does not parse, or a limit that matches nothing, fails with no task and only prints why.
         let last: Vec<Event> = self.http.first(&events_route(kind, id), &[("order_by", "-counter")], 30).await?;
         Ok(output::last_failure(&joined(last.iter().rev().map(printed), "\n")))
-    }
-
-    /// For a workflow, the sum over the jobs of its nodes.
-    pub(super) fn outcome_of<'a>(
-        &'a self,
-        kind: &'a str,
-        id: u64,
-        host: &'a str,
-    ) -> BoxFuture<'a, Result<Option<Outcome>>> {
-        Box::pin(async move {
-            let mut outcome = Outcome::default();
-            if kind == WORKFLOW_JOB {
-                for node in self.nodes(id).await? {
-                    let Some((id, kind)) = node.job.zip(node.summary_fields.job.kind) else { continue };
-                    if kind == "job" || kind == WORKFLOW_JOB {
-                        let Some(part) = self.outcome_of(&kind, id, host).await? else { return Ok(None) };
-                        outcome.summary =
-                            [outcome.summary, part.summary].into_iter().flatten().reduce(HostSummary::plus);
-                        outcome.failure = outcome.failure.or(part.failure);
-                    }
-                }
-                return Ok(Some(outcome));
-            }
-            let detail = self.detail(kind, id).await?;
-            if !is_settled(&detail, self.http.now()) {
-                return Ok(None);
-            }
-            let summaries: Vec<HostSummaryRow> =
-                self.http.all(&format!("{}job_host_summaries/", route(kind, id)), &[("host_name", host)]).await?;
-            let ours = summaries.into_iter().find(|row| row.host_name == host);
-            outcome.summary = ours.map(|row| HostSummary { ok: row.ok, failed: row.failures, unreachable: row.dark });
-            if detail.status().is_failure() {
-                outcome.failure = self.last_failure(kind, id).await?;
-            }
-            Ok(Some(outcome))
-        })
     }
 }

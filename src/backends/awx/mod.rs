@@ -1,12 +1,17 @@
 //! AWX and the Ansible Automation Platform controller.
 
 mod account;
+mod answer;
 mod approvals;
 mod check;
+mod clock;
 mod hosts;
 mod http;
 mod jobs;
+mod launch;
+mod login;
 mod names;
+mod outcome;
 mod output;
 mod removal;
 mod runner;
@@ -15,7 +20,7 @@ mod wire;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use http::Credential;
+pub use login::Credential;
 
 use crate::config::sections;
 

@@ -11,7 +11,7 @@ use crate::domain::plan::Named;
 use crate::domain::text::{joined, quoted};
 use crate::domain::{Problem, Result};
 
-/// Looking names up again at each launch would double its requests.
+/// Spares the later steps of a launch or a removal from looking a name up again.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display)]

@@ -2,7 +2,7 @@
 //!
 //! The `stdout/` route is no use: above 1 MiB it answers 200 with an apology in place of the output.
 
-use std::collections::VecDeque;
+use std::collections::HashMap;
 use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,8 +16,18 @@ use super::jobs::{events_route, is_settled};
 use super::wire::{Event, WORKFLOW_JOB};
 use crate::backends::Output;
 use crate::domain::{Problem, Result};
+use crate::net::upstream::MIB;
+use crate::secrets::masking::mask;
 
-const MOST_SPOOLS: usize = 16;
+/// Outputs that nobody is reading make way once there are more than this many.
+const KEPT_SPOOLS: usize = 16;
+/// The most outputs that may be read at once.
+const MOST_SPOOLS: usize = 256;
+/// Whoever follows an output asks for it far more often than this.
+const IN_USE_FOR: Duration = Duration::from_secs(30);
+const LARGEST_OUTPUT: usize = 256 * MIB;
+/// What an event counts for at least, so that a stream of empty ones ends too.
+const SMALLEST_EVENT: usize = 64;
 /// However many people watch a job, the controller is asked this often.
 const ASK_EVERY: Duration = Duration::from_secs(1);
 /// A long output is fetched in turns of this length, so that its start shows while the rest loads.
@@ -27,6 +37,8 @@ struct Spool {
     file: NamedTempFile,
     /// The counter of the last event written. Events are saved out of order, so a gap is waited for.
     counter: u64,
+    /// How much of `LARGEST_OUTPUT` is used.
+    size: usize,
     settled: bool,
     complete: bool,
     caught_up_at: Option<Instant>,
@@ -36,7 +48,7 @@ struct Spool {
 
 impl Spool {
     fn append(&mut self, text: &str) -> Result<()> {
-        self.file.write_all(text.as_bytes()).map_err(|error| Problem::io("write", self.file.path(), error))
+        self.file.write_all(mask(text).as_bytes()).map_err(|error| Problem::io("write", self.file.path(), error))
     }
 }
 
@@ -44,8 +56,8 @@ type SharedSpool = Arc<tokio::sync::Mutex<Spool>>;
 
 pub struct Spools {
     folder: PathBuf,
-    /// The one used last is at the back.
-    open: parking_lot::Mutex<VecDeque<(u64, SharedSpool)>>,
+    /// By job, each with when it was last asked for.
+    open: parking_lot::Mutex<HashMap<u64, (Instant, SharedSpool)>>,
 }
 
 impl Spools {
@@ -55,20 +67,36 @@ impl Spools {
 
     fn of(&self, job: u64) -> Result<SharedSpool> {
         let mut open = self.open.lock();
-        let spool = match open.iter().position(|(id, _)| *id == job).and_then(|place| open.remove(place)) {
-            Some((_, spool)) => spool,
-            None => {
-                let file = NamedTempFile::new_in(&self.folder)
-                    .map_err(|error| Problem::io("write in", &self.folder, error))?;
-                let spool =
-                    Spool { file, counter: 0, settled: false, complete: false, caught_up_at: None, listed: Vec::new() };
-                Arc::new(spool.into())
-            }
-        };
-        open.push_back((job, spool.clone()));
-        if open.len() > MOST_SPOOLS {
-            open.pop_front();
+        if let Some((used, spool)) = open.get_mut(&job) {
+            *used = Instant::now();
+            return Ok(spool.clone());
         }
+
+        if open.len() >= KEPT_SPOOLS {
+            open.retain(|_, (used, _)| used.elapsed() < IN_USE_FOR);
+        }
+        if open.len() >= MOST_SPOOLS {
+            // One that is whole can be fetched again with no reader noticing.
+            let is_whole = |spool: &SharedSpool| spool.try_lock().is_ok_and(|spool| spool.complete);
+            let whole = open.iter().filter(|(_, (_, spool))| is_whole(spool));
+            let oldest = whole.min_by_key(|(_, (used, _))| *used).map(|(job, _)| *job);
+            let busy =
+                || Problem::unavailable(format!("the limit of {MOST_SPOOLS} followed outputs is reached; close some"));
+            open.remove(&oldest.ok_or_else(busy)?);
+        }
+
+        let file = NamedTempFile::new_in(&self.folder).map_err(|error| Problem::io("write in", &self.folder, error))?;
+        let spool = Spool {
+            file,
+            counter: 0,
+            size: 0,
+            settled: false,
+            complete: false,
+            caught_up_at: None,
+            listed: Vec::new(),
+        };
+        let spool = SharedSpool::new(spool.into());
+        open.insert(job, (Instant::now(), spool.clone()));
         Ok(spool)
     }
 }
@@ -97,7 +125,7 @@ impl Awx {
             let events: Vec<Event> = self.http.first(&events_route(kind, id), &query, PAGE_SIZE).await?;
             let (mut text, mut counter, mut taken) = (String::new(), spool.counter, 0);
             for event in &events {
-                if event.counter != counter + 1 && !spool.settled {
+                if event.counter <= counter || (event.counter != counter + 1 && !spool.settled) {
                     break;
                 }
                 (counter, taken) = (event.counter, taken + 1);
@@ -108,12 +136,22 @@ impl Awx {
             }
             spool.append(&text)?;
             spool.counter = counter;
-            if taken == PAGE_SIZE {
+            spool.size += text.len().max(taken * SMALLEST_EVENT);
+            if spool.size > LARGEST_OUTPUT {
+                let limit = LARGEST_OUTPUT / MIB;
+                spool.append(&format!(
+                    "hostgate: the output is over the limit of {limit} MiB; the controller has the rest\n"
+                ))?;
+                spool.complete = true;
+                spool.caught_up_at = Some(Instant::now());
+                break;
+            }
+            if taken >= PAGE_SIZE {
                 continue;
             }
             // Events read before the job had settled may lack the last ones, so settling means one more read.
             spool.complete = spool.settled;
-            spool.settled = spool.settled || is_settled(&self.detail(kind, id).await?, self.http.now());
+            spool.settled = spool.settled || is_settled(&self.detail(kind, id).await?, self.http.clock.now());
             if spool.complete || !spool.settled {
                 spool.caught_up_at = Some(Instant::now());
                 break;
@@ -124,8 +162,11 @@ impl Awx {
 
     /// A workflow prints nothing itself, so its output names the jobs that do.
     async fn spool_nodes(&self, id: u64, spool: &mut Spool) -> Result<()> {
-        let ended = is_settled(&self.detail(WORKFLOW_JOB, id).await?, self.http.now());
-        for node in self.nodes(id).await? {
+        let ended = is_settled(&self.detail(WORKFLOW_JOB, id).await?, self.http.clock.now());
+        let mut nodes = self.nodes(id).await?;
+        // In the order of their start, so that an output that is fetched again reads the same.
+        nodes.sort_by_key(|node| node.job);
+        for node in nodes {
             if let Some(job) = node.job.filter(|job| !spool.listed.contains(job)) {
                 let name = node.summary_fields.job.name.unwrap_or_default();
                 spool.append(&format!("started awx:{job}  {name}\n"))?;

@@ -8,12 +8,13 @@ use reqwest::{Method, StatusCode};
 use serde_json::{Value, json};
 
 use super::Awx;
-use super::hosts::needs_admin;
+use super::hosts::change_forbidden;
 use super::names::Kind;
-use super::wire::{ACTIVE_STATUSES, JobRow, Lock, Object, WORKFLOW_JOB};
+use super::wire::{ACTIVE_STATUSES, Deleted, JobRow, Lock, WORKFLOW_JOB};
 use crate::backends::{IfLocked, Inventory, Removal, Selection};
 use crate::domain::host::{HostRecord, InventoryRef};
-use crate::domain::{Problem, ProblemKind, Result, limit};
+use crate::domain::text::quoted;
+use crate::domain::{Problem, Result, limit};
 
 /// The controller's default for the size of a bulk delete is 250.
 const HOSTS_PER_BULK: usize = 200;
@@ -67,14 +68,7 @@ impl Awx {
     }
 
     async fn obstacle(&self, threats: &[Threat], host: &HostRecord) -> Result<Option<String>> {
-        let mut groups = Vec::new();
-        if host.in_groups && !threats.is_empty() {
-            match self.http.all::<Object>(&format!("hosts/{}/all_groups/", host.id), &[]).await {
-                Ok(found) => groups = found.into_iter().map(|group| group.name).collect(),
-                Err(problem) if problem.kind == ProblemKind::NotFound => {}
-                Err(problem) => return Err(problem),
-            }
-        }
+        let groups = if host.in_groups && !threats.is_empty() { self.groups_of(&host.id).await? } else { Vec::new() };
         Ok(threats.iter().find_map(|Threat { job, limit }| match limit {
             None => Some(format!("job awx:{job} is active on the inventory, and our account cannot read its limit")),
             Some(limit) if limit.trim().is_empty() => Some(format!("job awx:{job} is active on the whole inventory")),
@@ -94,13 +88,39 @@ impl Awx {
 
     async fn delete_one(&self, inventory: &InventoryRef, host: &HostRecord) -> Result<Single> {
         let answer = self.http.send(Method::DELETE, &format!("hosts/{}/", host.id), &[], None).await?;
-        match answer.status {
-            StatusCode::CONFLICT => Ok(Single::Locked(answer.json()?)),
-            StatusCode::FORBIDDEN if answer.complaint().contains("processing events") => Ok(Single::SavingEvents),
-            StatusCode::FORBIDDEN => Err(needs_admin(inventory)),
-            StatusCode::NOT_FOUND if !answer.is_unknown_route() => Ok(Single::WasGone),
-            _ => answer.success().map(|_| Single::Removed),
+        match answer.refusal() {
+            Some(StatusCode::CONFLICT) => Ok(Single::Locked(answer.body()?)),
+            Some(StatusCode::FORBIDDEN) if answer.complaint().contains("processing events") => Ok(Single::SavingEvents),
+            Some(StatusCode::FORBIDDEN) => Err(change_forbidden(&answer, inventory)),
+            Some(StatusCode::NOT_FOUND) => Ok(Single::WasGone),
+            _ => answer.empty(StatusCode::NO_CONTENT).map(|()| Single::Removed),
         }
+    }
+
+    /// Reads the hosts at `places` again, and decides those that have gone or changed. A delete goes by id, and would
+    /// take a host that has been given its lasting name since it was judged.
+    async fn read_again(
+        &self,
+        inventory: &InventoryRef,
+        hosts: &[HostRecord],
+        places: &[usize],
+        decided: &mut [Option<Removal>],
+    ) -> Result<()> {
+        let ids: Vec<String> = places.iter().map(|at| hosts[*at].id.clone()).collect();
+        let current = self.records(inventory, Selection::Ids(&ids)).await?;
+
+        for at in places {
+            let judged = &hosts[*at];
+            decided[*at] = match current.iter().find(|host| host.id == judged.id) {
+                None => Some(Removal::Removed),
+                Some(host) if host.name != judged.name => {
+                    Some(Removal::Held(format!("it has just been renamed to {}", quoted(&host.name))))
+                }
+                Some(host) if host.has_changed_since(judged) => Some(Removal::Held("it has just been changed".into())),
+                Some(_) => None,
+            };
+        }
+        Ok(())
     }
 
     /// Returns false if the controller is too old to have the route.
@@ -108,18 +128,23 @@ impl Awx {
         let mut ids: Vec<u64> = hosts.iter().filter_map(|host| host.id.parse().ok()).collect();
         while !ids.is_empty() {
             let answer = self.http.post("bulk/host_delete/", &json!({"hosts": ids})).await?;
-            match answer.status {
-                StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED => return Ok(false),
-                StatusCode::FORBIDDEN => return Err(needs_admin(inventory)),
+            match answer.refusal() {
+                None if answer.is_unknown_route() => return Ok(false),
+                Some(StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED) => return Ok(false),
+                Some(StatusCode::FORBIDDEN) => return Err(change_forbidden(&answer, inventory)),
                 // One id that is already gone fails the whole request, and is named in the answer.
-                StatusCode::BAD_REQUEST => {
-                    let (body, before): (Value, _) = (answer.json()?, ids.len());
+                Some(StatusCode::BAD_REQUEST) => {
+                    let (body, before): (Value, _) = (answer.body()?, ids.len());
                     ids.retain(|id| body["hosts"].get(id.to_string()).is_none());
                     if ids.len() == before {
                         return Err(answer.problem());
                     }
                 }
-                _ => return answer.success().map(|_| true),
+                _ => {
+                    let deleted: Deleted = answer.json(StatusCode::CREATED)?;
+                    let has_all = ids.iter().all(|id| deleted.hosts.contains_key(&id.to_string()));
+                    return if has_all { Ok(true) } else { Err(answer.problem()) };
+                }
             }
         }
         Ok(true)
@@ -143,8 +168,7 @@ impl Awx {
             }
         };
         if host.enabled && if_locked == IfLocked::Disable {
-            let disable = json!({"enabled": false});
-            self.http.send(Method::PATCH, &format!("hosts/{}/", host.id), &[], Some(&disable)).await?.success()?;
+            self.change_host(inventory, host, &json!({"enabled": false})).await?;
         }
         Ok(Removal::Held(why))
     }
@@ -171,8 +195,8 @@ impl Awx {
 
     /// A delete may have been acted on even though its reply was lost.
     async fn mark_gone(&self, inventory: &InventoryRef, hosts: &[HostRecord], decided: &mut [Option<Removal>]) {
-        let names: Vec<String> = hosts.iter().map(|host| host.name.clone()).collect();
-        let Ok(remaining) = self.records(inventory, Selection::Names(&names)).await else { return };
+        let ids: Vec<String> = hosts.iter().map(|host| host.id.clone()).collect();
+        let Ok(remaining) = self.records(inventory, Selection::Ids(&ids)).await else { return };
         for (host, slot) in hosts.iter().zip(decided) {
             if slot.is_none() && remaining.iter().all(|other| other.id != host.id) {
                 *slot = Some(Removal::Removed);
@@ -196,6 +220,10 @@ impl Awx {
         }
         // A single delete either shows that the inventory is idle or says what is active on it.
         for at in open(decided) {
+            self.read_again(inventory, hosts, &[at], decided).await?;
+            if decided[at].is_some() {
+                continue;
+            }
             match self.delete_one(inventory, &hosts[at]).await? {
                 Single::WasGone => decided[at] = Some(Removal::Removed),
                 Single::SavingEvents => return Ok(()),
@@ -212,14 +240,18 @@ impl Awx {
                 }
             }
         }
+        self.read_again(inventory, hosts, &open(decided), decided).await?;
         let free = open(decided);
         let bulk_worked = self.delete_many(inventory, &free.iter().map(|at| &hosts[*at]).collect::<Vec<_>>()).await?;
         for at in free {
-            decided[at] = Some(if bulk_worked {
-                Removal::Removed
-            } else {
-                self.delete_or_wait(inventory, &hosts[at], if_locked).await?
-            });
+            if bulk_worked {
+                decided[at] = Some(Removal::Removed);
+                continue;
+            }
+            self.read_again(inventory, hosts, &[at], decided).await?;
+            if decided[at].is_none() {
+                decided[at] = Some(self.delete_or_wait(inventory, &hosts[at], if_locked).await?);
+            }
         }
         Ok(())
     }

@@ -1,11 +1,15 @@
-//! The parts of AWX's JSON that we read. Fields differ by version and by kind of job, so nearly all are optional.
+//! The parts of AWX's JSON that we read. Fields differ by version and by kind of job, so most are optional.
+//!
+//! Each row requires a few that every version has, so that some other JSON is never taken for an empty row.
 
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::clock::Clock;
 use crate::domain::job::{Backend, Job, JobId, JobStatus};
 use crate::domain::variables::Variables;
+use crate::secrets::masking::mask;
 
 #[derive(Deserialize)]
 pub struct Page<T> {
@@ -20,6 +24,7 @@ pub struct Brief {
     pub id: Option<u64>,
     pub name: Option<String>,
     pub username: Option<String>,
+    pub status: Option<String>,
     pub finished: Option<Timestamp>,
     pub count: u64,
     #[serde(rename = "type")]
@@ -54,15 +59,19 @@ pub struct Summary {
 
 /// An inventory, credential, template or group in a list.
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
 pub struct Object {
     pub id: u64,
     pub name: String,
     pub kind: Option<String>,
+    #[serde(default)]
     pub total_hosts: u64,
+    #[serde(default)]
     pub credential_type: u64,
+    #[serde(default)]
     pub inputs: Variables,
+    #[serde(default)]
     pub allow_simultaneous: bool,
+    #[serde(default)]
     pub summary_fields: Summary,
 }
 
@@ -82,24 +91,30 @@ pub struct HostRow {
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
 pub struct JobRow {
     pub id: u64,
     #[serde(rename = "type")]
     pub kind: String,
+    #[serde(default)]
     pub name: String,
     pub status: String,
+    #[serde(default)]
     pub launch_type: String,
     pub limit: Option<String>,
     pub inventory: Option<u64>,
     pub extra_vars: Option<String>,
     pub job_explanation: Option<String>,
+    #[serde(default)]
     pub created: Timestamp,
     pub started: Option<Timestamp>,
     pub finished: Option<Timestamp>,
+    pub canceled_on: Option<Timestamp>,
     pub event_processing_finished: Option<bool>,
+    #[serde(default)]
     pub timed_out: bool,
+    #[serde(default)]
     pub ignored_fields: Variables,
+    #[serde(default)]
     pub summary_fields: Summary,
 }
 
@@ -127,7 +142,8 @@ impl JobRow {
         parse_variables(self.extra_vars.as_deref().unwrap_or_default())
     }
 
-    pub fn to_job(&self) -> Job {
+    /// Its times are given by our clock, so that ages and time-outs are right however the controller's is set.
+    pub fn to_job(&self, clock: &Clock) -> Job {
         let status = self.status();
         Job {
             id: JobId { backend: Backend::Awx, number: self.id },
@@ -137,11 +153,15 @@ impl JobRow {
             limit: self.limit().into(),
             inventory: self.summary_fields.inventory.name.clone(),
             started_by: self.summary_fields.created_by.username.clone(),
-            created_at: self.created,
-            started_at: self.started,
-            finished_at: self.finished,
+            created_at: clock.to_ours(self.created),
+            started_at: self.started.map(|at| clock.to_ours(at)),
+            finished_at: self.finished.map(|at| clock.to_ours(at)),
             // A canceled job's explanation is a misleading parse error.
-            reason: self.job_explanation.clone().filter(|why| !why.is_empty() && status.is_failure()),
+            reason: self
+                .job_explanation
+                .as_deref()
+                .filter(|why| !why.is_empty() && status.is_failure())
+                .map(|why| mask(why).into()),
             task: None,
         }
     }
@@ -153,45 +173,61 @@ pub fn parse_variables(text: &str) -> Variables {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
 pub struct Event {
     pub counter: u64,
+    #[serde(default)]
+    pub event: String,
+    #[serde(default)]
+    pub host_name: String,
     pub stdout: Option<String>,
     pub task: Option<String>,
+    #[serde(default)]
     pub event_data: Value,
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
 pub struct HostSummaryRow {
     pub host_name: String,
     pub ok: u32,
+    #[serde(default)]
     pub failures: u32,
+    #[serde(default)]
     pub dark: u32,
+    #[serde(default)]
+    pub ignored: u32,
 }
 
 /// A node of a workflow template, or of a workflow job.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
 pub struct Node {
+    pub id: u64,
+    /// In a workflow job, whether the path to it was not taken.
+    pub do_not_run: Option<bool>,
     pub job: Option<u64>,
     pub inventory: Option<u64>,
     pub job_type: Option<String>,
     pub job_slice_count: Option<u32>,
+    #[serde(default)]
     pub summary_fields: Summary,
 }
 
 /// What `GET …/launch/` says of a template.
 #[derive(Debug, Default, Deserialize)]
-#[serde(default)]
 pub struct Prompts {
+    #[serde(default)]
     pub ask_limit_on_launch: bool,
+    #[serde(default)]
     pub ask_variables_on_launch: bool,
+    #[serde(default)]
     pub ask_inventory_on_launch: bool,
+    #[serde(default)]
     pub ask_credential_on_launch: bool,
+    #[serde(default)]
     pub survey_enabled: bool,
+    #[serde(default)]
     pub variables_needed_to_start: Vec<String>,
     #[serde(alias = "workflow_job_template_data")]
+    #[serde(default)]
     pub job_template_data: Brief,
     pub defaults: Defaults,
 }
@@ -228,6 +264,13 @@ pub struct Question {
     pub variable: String,
 }
 
+/// The answer to a bulk delete.
+#[derive(Debug, Deserialize)]
+pub struct Deleted {
+    /// By id.
+    pub hosts: Variables,
+}
+
 /// The body of a 409 from a delete.
 #[derive(Debug, Deserialize)]
 pub struct Lock {
@@ -248,7 +291,7 @@ pub fn error_text(body: &Value) -> String {
         Value::Array(items) => items.iter().map(error_text).collect(),
         Value::Object(map) => {
             let labelled = |(key, value): (&String, &Value)| match key.as_str() {
-                "detail" | "error" | "msg" | "ERROR" | "__all__" => error_text(value),
+                "detail" | "details" | "error" | "msg" | "ERROR" | "__all__" => error_text(value),
                 _ => format!("{key}: {}", error_text(value)),
             };
             map.iter().map(labelled).collect()

@@ -106,7 +106,7 @@ impl Inventory for Local {
 
     async fn records(&self, _: &InventoryRef, selection: Selection<'_>) -> Result<Vec<HostRecord>> {
         let hosts = match selection {
-            Selection::Prefix(_) | Selection::Id(_) => self.on_disk(|local| local.hosts.all()).await?,
+            Selection::Prefix(_) | Selection::Ids(_) => self.on_disk(|local| local.hosts.all()).await?,
             Selection::Names(names) => {
                 let names = names.to_vec();
                 self.on_disk(move |local| names.iter().filter_map(|name| local.hosts.get(name).transpose()).collect())

@@ -97,7 +97,7 @@ impl Runner for Local {
         self.on_disk(move |local| Ok(output::last_failure(&local.jobs.tail(number, TAIL_BYTES)))).await
     }
 
-    async fn outcome(&self, job: &Job, _: &str) -> Result<Option<Outcome>> {
+    async fn outcome(&self, job: &Job, _: &Plan) -> Result<Option<Outcome>> {
         let number = job.id.number;
         self.on_disk(move |local| {
             let record = local.jobs.require(number)?;

@@ -10,9 +10,9 @@ use tokio::sync::Mutex;
 
 use super::x509::{Certificate, Request};
 use crate::config::puppet;
-use crate::domain::text::{clipped, printable};
 use crate::domain::{Problem, Result};
 use crate::files;
+use crate::net::upstream::{LARGEST_REPLY, Reply, Upstream, quotation};
 use crate::net::{client, tls};
 
 const TRUST_HINT: &str = "puppet.ca_file must be its CA's certificate, and puppet.url must use one of its names";
@@ -43,11 +43,17 @@ pub struct Ca {
     pub config_dir: PathBuf,
     /// Dropped after a failure, so that renewed files are read without a restart.
     client: Mutex<Option<reqwest::Client>>,
+    upstream: Upstream,
+}
+
+fn name_of(settings: &puppet::Puppet) -> String {
+    format!("the Puppet CA at {}", settings.url.authority())
 }
 
 impl Ca {
     pub fn new(settings: puppet::Puppet, config_dir: PathBuf) -> Self {
-        Self { settings, config_dir, client: Mutex::default() }
+        let upstream = Upstream::new(name_of(&settings), TRUST_HINT);
+        Self { settings, config_dir, client: Mutex::default(), upstream }
     }
 
     /// The text of one of our two certificate files, and its first certificate.
@@ -80,14 +86,14 @@ impl Ca {
         let key = self.settings.private_key.resolve(&self.config_dir).await;
         let key = key.map_err(|problem| problem.about("puppet.private_key"))?;
         let builder = client::mutual_builder(&self.settings.url, &roots, &certificate, &key);
-        let built = builder.and_then(|builder| client::finish(builder.timeout(self.settings.timeout)));
+        let built = builder.and_then(client::finish);
         let built = built.map_err(|problem| {
             Problem::unauthorized(format!("{problem}; puppet.private_key must be the key of puppet.cert_file"))
         })?;
         Ok(kept.insert(built).clone())
     }
 
-    async fn exchange(&self, method: &Method, path: [&str; 2], wanted: Option<State>) -> Result<(StatusCode, String)> {
+    async fn exchange(&self, method: &Method, path: [&str; 2], wanted: Option<State>) -> Result<Reply> {
         let mut url = self.settings.url.url().clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.clear().extend(["puppet-ca", "v1"]).extend(path);
@@ -100,32 +106,33 @@ impl Ca {
             Some(state) => request.json(&json!({"desired_state": state.to_string()})),
             None => request,
         };
-        let answer = async {
-            let response = request.send().await?;
-            Ok((response.status(), response.text().await?))
-        };
-        answer.await.map_err(|error| {
-            let server = format!("the Puppet CA at {}", self.settings.url.authority());
-            match client::refused_our_certificate(&error) {
-                Some(alert) => Problem::unauthorized(format!(
-                    "{server} refused our certificate ({alert}); puppet.cert_file must be signed by it, \
-                     and neither expired nor revoked"
-                )),
-                None => client::describe(&error, &server, TRUST_HINT),
-            }
+
+        let reply = self.upstream.send(request, self.settings.timeout, LARGEST_REPLY).await;
+        reply.map_err(|no_reply| match no_reply.refused_certificate {
+            Some(alert) => Problem::unauthorized(format!(
+                "{} refused our certificate ({alert}); puppet.cert_file must be signed by it, \
+                 and neither expired nor revoked",
+                name_of(&self.settings)
+            )),
+            None => no_reply.problem,
         })
     }
 
     /// The answer's body, or none if the CA has no such thing.
     pub async fn call(&self, method: Method, path: [&str; 2], wanted: Option<State>) -> Result<Option<String>> {
         let answer = self.exchange(&method, path, wanted).await;
-        if !matches!(&answer, Ok((status, _)) if *status != StatusCode::FORBIDDEN) {
+        if !matches!(&answer, Ok(reply) if reply.status != StatusCode::FORBIDDEN) {
             *self.client.lock().await = None;
         }
-        let (status, body) = answer?;
-        let said = || printable(&clipped(body.trim(), 400)).into_owned();
+
+        let reply = answer?;
+        let status = reply.status;
+        let body = String::from_utf8_lossy(&reply.body).into_owned();
         let asked = format!("{method} /puppet-ca/v1/{}", path[0]);
+        let unexpected = || reply.unexpected(&name_of(&self.settings), "a Puppet CA", "puppet.url");
         match status.as_u16() {
+            // The CA answers in JSON or plain text, so this says nothing of what it holds or did.
+            ..500 if reply.is_web_page() => Err(unexpected()),
             200..=299 => Ok(Some(body)),
             404 => Ok(None),
             401 | 403 => {
@@ -134,7 +141,7 @@ impl Ca {
                     "the Puppet CA does not let {name} {asked}; allow that name and method in its auth.conf"
                 )))
             }
-            400..=499 => Err(Problem::refused(format!("the Puppet CA refused: {}", said()))),
+            400 | 405 | 409 | 415 => Err(Problem::refused(format!("the Puppet CA refused: {}", quotation(&body)))),
             _ => Err(Problem::unavailable(format!("the Puppet CA answered {status} to {asked}; check its log"))),
         }
     }

@@ -211,8 +211,11 @@ impl Gate for Puppet {
             (Some(certificate), _) if certificate.key == key.public_key => {
                 GateState::Approved { by: "someone (on the Puppet CA)".into() }
             }
+            (Some(_), _) if key.public_key != UNREADABLE => {
+                GateState::TakenByAnother("the request has gone, and its name is signed for another key".into())
+            }
             (_, Some(_)) => GateState::Gone("another request has taken its name on the Puppet CA".into()),
-            (Some(_), None) => GateState::Gone("the request has gone, and its name is signed for another key".into()),
+            (Some(_), None) => GateState::Gone("the request has gone, and its name is signed".into()),
             (None, None) => GateState::Gone("the request was deleted on the Puppet CA".into()),
         })
     }

@@ -131,6 +131,16 @@ impl Gate for Salt {
         })
     }
 
+    async fn current_warnings(&self, key: &str) -> Result<Vec<Warning>> {
+        let Some(request) = self.request(key) else { return Ok(Vec::new()) };
+        let keys = self.keys_under(request.id).await?;
+        Ok(request
+            .among(&keys)
+            .filter(|key| waits(key))
+            .map(|key| warnings(request.id, &keys, key))
+            .unwrap_or_default())
+    }
+
     async fn state(&self, key: &str) -> Result<GateState> {
         let Some(request) = self.request(key) else {
             return Ok(GateState::Gone("it waits on another Salt master".into()));

@@ -1,74 +1,75 @@
 //! Calling salt-api: the login, its renewal, and errors that arrive as HTML or inside a success.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
 use reqwest::StatusCode;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use crate::config::salt::Salt as Settings;
-use crate::domain::text::{clipped, joined, quoted};
+use crate::domain::text::quoted;
 use crate::domain::{Problem, Result};
 use crate::net::client;
-use crate::secrets::hashing::sha256;
-use crate::secrets::{ExposeSecret, Secret};
+use crate::net::logins::{CredentialKind, RefusedLogin};
+use crate::net::upstream::{LARGEST_REPLY, Upstream, quotation};
+use crate::secrets::{ExposeSecret, Secret, masking};
 
-/// Trying a wrong password at every poll would lock a PAM account.
-const AFTER_A_REFUSED_LOGIN: Duration = Duration::from_secs(60);
 /// How long the master waits for a minion before it asks whether the call is still running there.
 const MINION_SECONDS: u32 = 3;
 
 #[derive(Default)]
-enum Login {
-    #[default]
-    None,
-    Token(Secret),
-    /// The hash of the password, and when.
-    Refused(String, Instant),
+struct Login {
+    token: Option<Secret>,
+    refused: RefusedLogin,
 }
 
 pub struct Http {
     pub settings: Settings,
     config_dir: PathBuf,
     client: client::Lazy,
+    upstream: Upstream,
     login: Mutex<Login>,
 }
 
 /// The reason on one of salt-api's error pages.
 fn first_paragraph(page: &str) -> String {
     let paragraph = page.split_once("<p>").and_then(|(_, rest)| rest.split("</p>").next()).unwrap_or_default();
-    clipped(&joined(paragraph.split_whitespace(), " "), 200)
+    quotation(paragraph)
+}
+
+fn name_of(settings: &Settings) -> String {
+    format!("salt-api at {}", settings.url.authority())
 }
 
 impl Http {
     pub fn new(settings: Settings, config_dir: &Path) -> Self {
         let client =
             client::Lazy::new(&settings.url, config_dir, settings.ca_file.as_deref(), settings.fingerprint.clone());
-        Self { settings, config_dir: config_dir.into(), client, login: Mutex::default() }
+        let upstream = Upstream::new(name_of(&settings), "set salt.ca_file or salt.fingerprint");
+        Self { settings, config_dir: config_dir.into(), client, upstream, login: Mutex::default() }
     }
 
     fn name(&self) -> String {
-        format!("salt-api at {}", self.settings.url.authority())
+        name_of(&self.settings)
     }
 
     /// Gives none for a 401, and otherwise the one result in the reply.
     async fn post(&self, route: &str, token: Option<&Secret>, body: &Value) -> Result<Option<Value>> {
         let Settings { url, timeout, .. } = &self.settings;
-        let request = self.client.get().await?.post(format!("{url}/{route}")).timeout(*timeout);
+        let request = self.client.get().await?.post(format!("{url}/{route}"));
         let mut request = request.header("Accept", "application/json").json(body);
         if let Some(token) = token {
             request = request.header("X-Auth-Token", token.expose_secret());
         }
         let name = self.name();
-        let broke = |error| client::describe(&error, &name, "set salt.ca_file or salt.fingerprint");
-        let response = request.send().await.map_err(broke)?;
-        let (status, text) = (response.status(), response.text().await.map_err(broke)?);
+        let reply = self.upstream.send(request, *timeout, LARGEST_REPLY).await?;
+        let status = reply.status;
+        let text = String::from_utf8_lossy(&reply.body);
         let result =
             serde_json::from_str::<Value>(&text).ok().and_then(|mut all| all.pointer_mut("/return/0").map(Value::take));
         match (status, result, first_paragraph(&text)) {
             (StatusCode::OK, Some(result), _) => Ok(Some(result)),
-            (StatusCode::OK, ..) if text.starts_with('{') => {
+            (StatusCode::OK, ..) if text.starts_with("{\"return\"") => {
                 Err(Problem::refused(format!("{name} sent JSON that is unsound")))
             }
             (StatusCode::UNAUTHORIZED, ..) => Ok(None),
@@ -79,9 +80,10 @@ impl Http {
             (status, _, why) if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
                 Err(Problem::unavailable(format!("{name} answered {status} {why}; check that salt-master runs")))
             }
-            (status, _, why) => {
+            (StatusCode::BAD_REQUEST, _, why) if text.contains("CherryPy") => {
                 Err(Problem::refused(format!("{name} answered {status} {why}, with no result; check salt.url")))
             }
+            _ => Err(reply.unexpected(&name, "Salt", "salt.url")),
         }
     }
 
@@ -89,23 +91,27 @@ impl Http {
     async fn renew(&self, login: &mut Login) -> Result<(Secret, Value)> {
         let Settings { username, eauth, password: reference, .. } = &self.settings;
         let password = reference.resolve(&self.config_dir).await?;
-        let (password, name) = (password.expose_secret(), self.name());
-        let hash = sha256(password.as_bytes());
+        let name = self.name();
         let refusal = Problem::unauthorized(format!(
-            "{name} refused the login of {username}; check {reference}, and that external_auth has {eauth}"
+            "{name} refused the login of {username}; check {}, and that external_auth has {eauth}",
+            reference.label()
         ));
-        if matches!(login, Login::Refused(refused, at) if *refused == hash && at.elapsed() < AFTER_A_REFUSED_LOGIN) {
+        if login.refused.holds_back(&password) {
             return Err(refusal);
         }
-        *login = Login::None;
-        let body = json!({"username": username, "password": password, "eauth": eauth});
+
+        login.token = None;
+        let body = json!({"username": username, "password": password.expose_secret(), "eauth": eauth});
         let Some(mut granted) = self.post("login", None, &body).await? else {
-            *login = Login::Refused(hash, Instant::now());
+            login.refused.note_refusal(&password, CredentialKind::Password);
             return Err(refusal);
         };
+
         let token = granted["token"].as_str().map(Secret::from);
-        let token = token.ok_or_else(|| Problem::refused(format!("{name} gave no token; check salt.url")))?;
-        *login = Login::Token(token.clone());
+        let token = token.ok_or_else(|| Problem::unavailable(format!("{name} gave no token; check salt.url")))?;
+        masking::remember(token.expose_secret());
+        login.refused.note_success();
+        login.token = Some(token.clone());
         Ok((token, granted["perms"].take()))
     }
 
@@ -116,11 +122,10 @@ impl Http {
 
     /// A token other than `dead`. Calls that fail together share one new login.
     async fn token(&self, dead: Option<&Secret>) -> Result<Secret> {
-        match &mut *self.login.lock().await {
-            Login::Token(token) if dead.is_none_or(|dead| dead.expose_secret() != token.expose_secret()) => {
-                Ok(token.clone())
-            }
-            login => Ok(self.renew(login).await?.0),
+        let mut login = self.login.lock().await;
+        match &login.token {
+            Some(token) if dead.is_none_or(|dead| dead.expose_secret() != token.expose_secret()) => Ok(token.clone()),
+            _ => Ok(self.renew(&mut login).await?.0),
         }
     }
 
@@ -150,7 +155,10 @@ impl Http {
             return Ok(Ok(result));
         }
         let why = result.as_str().and_then(|text| text.trim().lines().last()).unwrap_or_default();
-        Ok(Err(Problem::refused(format!("{function} failed on the Salt master ({}); see its log", quoted(why)))))
+        Ok(Err(Problem::refused(format!(
+            "{function} failed on the Salt master ({}); see its log",
+            quoted(&masking::mask(why))
+        ))))
     }
 
     pub async fn runner(&self, function: &str, arguments: Value) -> Result<Value> {

@@ -122,7 +122,7 @@ impl Runner for Arc<Salt> {
         Ok(reason.map(|message| TaskFailure { task: String::new(), message }))
     }
 
-    async fn outcome(&self, job: &Job, _: &str) -> Result<Option<Outcome>> {
+    async fn outcome(&self, job: &Job, _: &Plan) -> Result<Option<Outcome>> {
         let summary = self.require_job(job.id.number).await?.summary;
         Ok(Some(Outcome { summary, interrupted: job.status == JobStatus::Error, ..Outcome::default() }))
     }

@@ -25,7 +25,7 @@ impl Item for AuditEntry {
     fn cells(&self, clock: &Clock) -> Vec<Text> {
         let who = if self.actor == ENGINE { Tone::Quiet } else { Tone::Plain };
         let what = match self.action {
-            Deed::Fail => Tone::Bad,
+            Deed::Fail | Deed::Error => Tone::Bad,
             Deed::Done => Tone::Good,
             Deed::Approve
             | Deed::Deny

@@ -107,7 +107,7 @@ impl Item for CallbackRow {
 pub fn timeline(detail: &CallbackDetail, clock: &Clock) -> Vec<Fact> {
     let step = |entry: &crate::domain::audit::AuditEntry| {
         let tone = match entry.action {
-            Deed::Fail => Tone::Bad,
+            Deed::Fail | Deed::Error => Tone::Bad,
             Deed::Done => Tone::Good,
             _ => Tone::Plain,
         };

@@ -1,0 +1,111 @@
+//! What an answer from the controller proves. Anything that is not in the controller's own form proves nothing.
+
+use reqwest::StatusCode;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::wire;
+use crate::domain::{Problem, Result};
+use crate::net::upstream::{Reply, quotation};
+
+/// The controller says this when a role is missing, and also to a token that may only read.
+const NO_PERMISSION: &str = "You do not have permission to perform this action";
+
+pub fn refused_credential() -> Problem {
+    Problem::unauthorized(
+        "the controller refused our credential: it is wrong, expired or revoked; run `hostgate login URL` again",
+    )
+}
+
+pub struct Answer {
+    pub reply: Reply,
+    /// Such as `GET aap.example.com/api/v2/me/`.
+    pub request: String,
+}
+
+impl AsRef<Reply> for Answer {
+    fn as_ref(&self) -> &Reply {
+        &self.reply
+    }
+}
+
+impl Answer {
+    /// The status, if the controller itself refused the request and so did nothing.
+    ///
+    /// A proxy can answer with any status after it has passed the request on, and some do that in JSON.
+    pub fn refusal(&self) -> Option<StatusCode> {
+        let status = self.reply.status;
+        if !matches!(status.as_u16(), 400..=405 | 409 | 415) {
+            return None;
+        }
+
+        let body: Value = self.reply.json()?;
+        let is_signed = ["x-api-node", "x-api-product-name"].iter().any(|name| self.reply.headers.contains_key(*name));
+        // The gateway of AAP 2.5 spells it `details`. A 400 or 409 names a field instead.
+        let has_detail = body.get("detail").or(body.get("details")).is_some();
+        (is_signed || has_detail || matches!(status.as_u16(), 400 | 409)).then_some(status)
+    }
+
+    /// An unknown route is an HTML 404; an unknown id is a JSON one.
+    pub fn is_unknown_route(&self) -> bool {
+        self.reply.status == StatusCode::NOT_FOUND && self.refusal().is_none()
+    }
+
+    /// What the controller said was wrong.
+    pub fn complaint(&self) -> String {
+        quotation(&self.reply.json().map_or_else(|| self.reply.status.to_string(), |body| wire::error_text(&body)))
+    }
+
+    /// For a 403. Where the controller names no cause, the likely one is `missing_role`.
+    pub fn forbidden(&self, missing_role: &str) -> Problem {
+        let complaint = self.complaint();
+        if complaint.contains(NO_PERMISSION) || complaint.contains("Lack permissions") {
+            return Problem::refused(format!(
+                "{missing_role}, and use a token with write scope (it said: {complaint})"
+            ));
+        }
+        self.problem()
+    }
+
+    fn unexpected(&self) -> Problem {
+        self.reply.unexpected(&self.request, "AWX", "awx.url")
+    }
+
+    pub fn problem(&self) -> Problem {
+        let request = &self.request;
+        let status = self.reply.status;
+        match (self.refusal().is_some(), status.as_u16()) {
+            (_, 401) => refused_credential(),
+            (true, 403) => {
+                Problem::refused(format!("the controller's account may not {request}: {}", self.complaint()))
+            }
+            (true, 404) => Problem::not_found(format!("the controller has nothing at {request}")),
+            (true, _) => Problem::refused(format!("the controller refused {request}: {}", self.complaint())),
+            (_, 404) => {
+                Problem::unavailable(format!("{request} is not a route of the controller's API; check awx.url"))
+            }
+            (_, 300..=399) => {
+                Problem::unavailable(format!("{request} was redirected; set awx.url to the final address"))
+            }
+            (_, 408 | 429 | 500..) => {
+                Problem::unavailable(format!("{request} answered {status}; check the controller"))
+            }
+            _ => self.unexpected(),
+        }
+    }
+
+    /// The body, whatever the status.
+    pub fn body<T: DeserializeOwned>(&self) -> Result<T> {
+        self.reply.json().ok_or_else(|| self.unexpected())
+    }
+
+    /// The body of an answer that must have this status.
+    pub fn json<T: DeserializeOwned>(&self, expected: StatusCode) -> Result<T> {
+        if self.reply.status == expected { self.body() } else { Err(self.problem()) }
+    }
+
+    /// For an answer that must have this status and no body.
+    pub fn empty(&self, expected: StatusCode) -> Result<()> {
+        if self.reply.status == expected && self.reply.body.is_empty() { Ok(()) } else { Err(self.problem()) }
+    }
+}

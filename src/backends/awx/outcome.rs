@@ -1,0 +1,161 @@
+//! What a finished job or workflow did on one host, from the controller's summaries, events and nodes.
+
+use futures_util::future::BoxFuture;
+
+use super::Awx;
+use super::jobs::{events_route, is_settled, route};
+use super::wire::{Event, HostSummaryRow, Node, WORKFLOW_JOB};
+use crate::domain::job::{HostSummary, Outcome, TaskFailure};
+use crate::domain::text::quoted;
+use crate::domain::{Problem, Result, output};
+
+/// Deeper than any workflow that passes the check before a launch.
+const DEEPEST_WORKFLOW: usize = 8;
+const UNREACHABLE: &str = "runner_on_unreachable";
+
+/// Modules that succeed without connecting to the host.
+const RUN_ON_THE_CONTROLLER: [&str; 14] = [
+    "add_host",
+    "assert",
+    "debug",
+    "fail",
+    "group_by",
+    "include",
+    "include_role",
+    "include_tasks",
+    "include_vars",
+    "meta",
+    "pause",
+    "set_fact",
+    "set_stats",
+    "validate_argument_spec",
+];
+
+/// Whose outcome is wanted, and by what rule.
+#[derive(Clone, Copy)]
+pub struct Question<'a> {
+    pub host: &'a str,
+    /// The type's workflow recovers on purpose, so a node that failed does not count against it.
+    pub allow_failed_nodes: bool,
+}
+
+fn reached_the_host(event: &Event) -> bool {
+    let action = event.event_data["task_action"].as_str().unwrap_or_default();
+    let module = action.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.");
+    let is_delegated = !event.event_data["res"]["_ansible_delegated_vars"].is_null()
+        || event.stdout.as_deref().is_some_and(|line| line.contains(&format!("[{} -> ", event.host_name)));
+    event.event == "runner_on_ok" && !is_delegated && !RUN_ON_THE_CONTROLLER.contains(&module)
+}
+
+/// How the node's job ended, if that was badly.
+fn node_fault(node: &Node) -> Option<String> {
+    match (node.job, node.summary_fields.job.status.as_deref()) {
+        (Some(job), Some(status @ ("failed" | "error" | "canceled"))) => Some(format!("awx:{job} ended as {status}")),
+        // The controller treats such a node as failed, and takes its failure path.
+        (None, _) if node.do_not_run == Some(false) => Some("its template or its job was deleted".into()),
+        _ => None,
+    }
+}
+
+/// The outcome of a failed node, which counts as a failure on our host even if it never got that far.
+fn blame(node: &Node, fault: String, part: Outcome) -> Outcome {
+    let mut summary = part.summary.unwrap_or_default();
+    if summary.failed + summary.unreachable == 0 {
+        summary.failed = 1;
+    }
+
+    let names = &node.summary_fields;
+    let name = names.job.name.as_ref().or(names.unified_job_template.name.as_ref());
+    let task = format!("node {}", name.map_or_else(|| node.id.to_string(), |name| quoted(name)));
+    let message = part.failure.map_or(fault, |failure| failure.to_string());
+    Outcome { summary: Some(summary), failure: Some(TaskFailure { task, message }), ..Outcome::default() }
+}
+
+impl Awx {
+    /// None while the controller is still recording it.
+    pub(super) fn outcome_of<'a>(
+        &'a self,
+        kind: &'a str,
+        id: u64,
+        question: Question<'a>,
+        depth: usize,
+    ) -> BoxFuture<'a, Result<Option<Outcome>>> {
+        Box::pin(async move {
+            match kind {
+                WORKFLOW_JOB if depth > DEEPEST_WORKFLOW => {
+                    Err(Problem::refused(format!("its workflows nest over {DEEPEST_WORKFLOW} deep")))
+                }
+                WORKFLOW_JOB => self.workflow_outcome(id, question, depth).await,
+                "job" => self.job_outcome(kind, id, question.host).await,
+                // Approvals, syncs and management jobs run on no host.
+                _ => Ok(Some(Outcome::default())),
+            }
+        })
+    }
+
+    /// The controller calls a workflow successful if each failed node has a failure path, so every node is read.
+    async fn workflow_outcome(&self, id: u64, question: Question<'_>, depth: usize) -> Result<Option<Outcome>> {
+        let mut nodes = self.nodes(id).await?;
+        // In the order in which they ran, so that the first failure is the one that is named.
+        nodes.sort_by_key(|node| node.job);
+        let has_recovered = question.allow_failed_nodes && !self.detail(WORKFLOW_JOB, id).await?.status().is_failure();
+
+        let mut outcome = Outcome::default();
+        for node in nodes {
+            let part = match node.job.zip(node.summary_fields.job.kind.as_deref()) {
+                Some((job, kind)) => self.outcome_of(kind, job, question, depth + 1).await?,
+                None => Some(Outcome::default()),
+            };
+            let Some(mut part) = part else { return Ok(None) };
+
+            if let Some(fault) = node_fault(&node) {
+                part = blame(&node, fault, part);
+                if has_recovered {
+                    outcome.remarks.extend(part.failure.map(|failure| format!("recovered from {failure}")));
+                    continue;
+                }
+            }
+            outcome.summary = [outcome.summary, part.summary].into_iter().flatten().reduce(HostSummary::plus);
+            outcome.failure = outcome.failure.or(part.failure);
+            outcome.remarks.extend(part.remarks);
+        }
+        Ok(Some(outcome))
+    }
+
+    async fn job_outcome(&self, kind: &str, id: u64, host: &str) -> Result<Option<Outcome>> {
+        let detail = self.detail(kind, id).await?;
+        if !is_settled(&detail, self.http.clock.now()) {
+            return Ok(None);
+        }
+
+        let summaries: Vec<HostSummaryRow> =
+            self.http.all(&format!("{}job_host_summaries/", route(kind, id)), &[("host_name", host)]).await?;
+        let ours = summaries.into_iter().find(|row| row.host_name == host);
+        if ours.as_ref().is_some_and(|row| row.ignored > 0 && row.failures == 0)
+            && let Some(failure) = self.never_reached(kind, id, host).await?
+        {
+            let summary = Some(HostSummary { unreachable: 1, ..HostSummary::default() });
+            return Ok(Some(Outcome { summary, failure: Some(failure), ..Outcome::default() }));
+        }
+
+        let summary = ours.map(|row| HostSummary { ok: row.ok, failed: row.failures, unreachable: row.dark });
+        let failure = if detail.status().is_failure() { self.last_failure(kind, id).await? } else { None };
+        Ok(Some(Outcome { summary, failure, ..Outcome::default() }))
+    }
+
+    /// Under `ignore_unreachable`, Ansible counts a task that could not connect as ok. Gives the first such task, if
+    /// no other task got through to the host.
+    async fn never_reached(&self, kind: &str, id: u64, host: &str) -> Result<Option<TaskFailure>> {
+        let route = events_route(kind, id);
+        let query = [("host_name", host), ("event", UNREACHABLE), ("order_by", "counter")];
+        let Some(unreachable) = self.http.first::<Event>(&route, &query, 1).await?.pop() else { return Ok(None) };
+
+        let succeeded: Vec<Event> = self.http.all(&route, &[("host_name", host), ("event", "runner_on_ok")]).await?;
+        if succeeded.iter().any(reached_the_host) {
+            return Ok(None);
+        }
+
+        let message = output::cause(&unreachable.event_data["res"]).unwrap_or_else(|| "no connection".into());
+        Ok(Some(TaskFailure { task: unreachable.task.unwrap_or_default(), message }))
+    }
+}

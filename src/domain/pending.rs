@@ -1,0 +1,63 @@
+//! An action in another system, saved before it is taken so that its result gets on record whatever crashes.
+
+use serde::{Deserialize, Serialize};
+
+use super::callback::{CallbackId, Source};
+use super::host::{HostRecord, InventoryRef};
+use super::job::JobId;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct PendingActionId(pub i64);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PendingAction {
+    pub by: String,
+    pub reason: String,
+    /// The process that is at work on it. With none, or a dead one, any engine may find out what came of it.
+    pub owner: Option<String>,
+    /// The controller that its ids belong to.
+    pub controller: Option<String>,
+    pub action: Action,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Action {
+    /// The first cancel of an attempt's own job is saved on the attempt instead.
+    Cancel {
+        job: JobId,
+        callback: Option<CallbackId>,
+    },
+    Relaunch {
+        job: JobId,
+    },
+    Revoke {
+        source: Source,
+        name: String,
+        fingerprint: String,
+    },
+    RemoveHosts(HostRemoval),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HostRemoval {
+    pub inventory: InventoryRef,
+    pub hosts: Vec<HostToRemove>,
+    /// The callback that needs the host's name. With none, this is a purge.
+    pub replaced_for: Option<CallbackId>,
+    /// Whether the hosts that a crash left in place are still to be removed.
+    pub resume: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct HostToRemove {
+    /// As it was when it was judged.
+    pub record: HostRecord,
+    pub why: String,
+}
+
+impl HostRemoval {
+    pub fn records(&self) -> Vec<HostRecord> {
+        self.hosts.iter().map(|host| host.record.clone()).collect()
+    }
+}

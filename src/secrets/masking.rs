@@ -1,0 +1,112 @@
+//! Hiding our own secrets in text that came from outside, such as a proxy's error page or a job's last line.
+
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::RwLock;
+use regex::Regex;
+
+use super::{ExposeSecret, Secret};
+use crate::domain::variables::HIDDEN;
+
+/// Hiding anything shorter would also hide ordinary words and numbers.
+const SHORTEST: usize = 6;
+/// A secret manager may give a new secret at each read. Past this many spellings, the oldest are forgotten.
+const MOST_SPELLINGS: usize = 1000;
+
+/// Every spelling of every secret that this process has read, oldest first.
+static KNOWN: RwLock<Vec<Secret>> = RwLock::new(Vec::new());
+
+/// The store keeps only the hashes of our own tokens, so they are recognised by their form.
+static OWN_TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new("hg_[0-9a-f]{48}").expect("a constant pattern"));
+
+/// The ways in which a server or a job is likely to repeat a secret.
+fn spellings(secret: &str) -> Vec<String> {
+    let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST && !line.starts_with("-----"));
+    let mut all: Vec<String> = lines.map(str::to_owned).collect();
+
+    if let [line] = &all.clone()[..] {
+        let as_json = serde_json::Value::from(line.as_str()).to_string();
+        all.push(as_json[1..as_json.len() - 1].to_owned());
+        all.push(form_urlencoded::byte_serialize(line.as_bytes()).collect());
+        all.push(BASE64_STANDARD.encode(line));
+    }
+    all
+}
+
+/// From now on, `mask` hides this secret.
+pub fn remember(secret: &str) {
+    let mut known = KNOWN.write();
+    for spelling in spellings(secret) {
+        known.retain(|other| other.expose_secret() != spelling);
+        known.push(spelling.into());
+    }
+
+    let excess = known.len().saturating_sub(MOST_SPELLINGS);
+    known.drain(..excess);
+}
+
+/// The byte ranges of `text` that hold `secret`, or its start where the text was cut short with an ellipsis.
+fn places(text: &str, secret: &str) -> impl Iterator<Item = (usize, usize)> {
+    let whole = text.match_indices(secret).map(|(start, found)| (start, start + found.len()));
+    let cut_short = text.match_indices('…').filter_map(|(end, _)| {
+        let mut starts = (SHORTEST..secret.len()).rev().filter_map(|length| secret.get(..length));
+        starts.find(|start| text[..end].ends_with(start)).map(|start| (end - start.len(), end))
+    });
+    whole.chain(cut_short)
+}
+
+/// The text with every secret that we know replaced by `<hidden>`.
+pub fn mask(text: &str) -> Cow<'_, str> {
+    let known = KNOWN.read();
+    let mut found: Vec<(usize, usize)> = known.iter().flat_map(|secret| places(text, secret.expose_secret())).collect();
+    if text.contains("hg_") {
+        found.extend(OWN_TOKEN.find_iter(text).map(|token| (token.start(), token.end())));
+    }
+    if found.is_empty() {
+        return Cow::Borrowed(text);
+    }
+
+    found.sort_unstable();
+    let mut masked = String::new();
+    let mut copied_up_to = 0;
+    for (start, end) in found {
+        // Secrets that overlap are hidden as one.
+        if start >= copied_up_to {
+            masked += &text[copied_up_to..start];
+            masked += HIDDEN;
+        }
+        copied_up_to = copied_up_to.max(end);
+    }
+    Cow::Owned(masked + &text[copied_up_to..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_hidden_however_it_is_spelled_or_cut() {
+        remember("pa\"ss word/1\n");
+        remember("ss word/1 and more");
+        remember("abc");
+        for (text, masked) in [
+            ("said pa\"ss word/1.", "said <hidden>."),
+            (r#"{"password": "pa\"ss word/1"}"#, r#"{"password": "<hidden>"}"#),
+            ("?p=pa%22ss+word%2F1&q", "?p=<hidden>&q"),
+            ("cut at pa\"ss wo…", "cut at <hidden>…"),
+            ("pa\"ss word/1 and more!", "<hidden>!"),
+            ("abc is too short…", "abc is too short…"),
+        ] {
+            assert_eq!(mask(text), masked);
+        }
+        assert_eq!(mask(&format!("Bearer hg_{}", "0a".repeat(24))), "Bearer <hidden>");
+    }
+
+    #[test]
+    fn each_line_of_a_key_is_hidden_but_not_its_frame() {
+        remember("-----BEGIN KEY-----\r\nfirstLineOfTheKey\r\nsecondLineOfTheKey\r\n-----END KEY-----\r\n");
+        assert_eq!(mask("-----BEGIN KEY-----\\nsecondLineOfTheKey"), "-----BEGIN KEY-----\\n<hidden>");
+    }
+}
