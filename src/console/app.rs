@@ -202,6 +202,7 @@ impl App {
                     self.say(remark);
                 }
             }
+            Tag::LastJob(id) => self.take_last_job(id, reply),
             Tag::Preview { .. } | Tag::Action { .. } => self.take_dialog_reply(tag, reply),
             Tag::Reload => self.tell(reply.map(|_| "the config is in force".into())),
         }

@@ -5,7 +5,7 @@ use tui_input::Input;
 
 use super::app::{App, HostSource, Link, Overlay, Screen, Timeline};
 use super::dialog::{Action, Aim, Dialog, Target};
-use super::event::{Effect, Leave};
+use super::event::{Effect, Id, Leave, Tag};
 use super::focus::Hindrance;
 use super::input::{Prompt, Purpose};
 use super::keys::{Binding, Command, Key, Motion, Place};
@@ -17,8 +17,12 @@ use super::views::View;
 use crate::domain::access::Role;
 use crate::domain::callback::CallbackId;
 use crate::domain::health::Level;
+use crate::domain::job::JobId;
 use crate::domain::text::{clipped, counted, printable};
-use crate::protocol::Quarry;
+use crate::domain::{Problem, Result};
+use crate::protocol::{FindLastJob, Quarry, Reply};
+
+const NO_JOB: &str = "no job has run for this";
 
 const PAN_COLUMNS: usize = 16;
 /// Going from callback to job to host and round again must not pile screens up for ever.
@@ -49,7 +53,9 @@ impl App {
             Command::PauseType => self.place() == Place::Types && has_rows,
             Command::EditConfig => !matches!(self.site.link, Link::Remote(_)),
             Command::Open | Command::Mark => has_rows,
-            Command::Output => self.place() != Place::Jobs && self.related_job().is_some(),
+            Command::Output => {
+                self.place() != Place::Jobs && (self.related_job().is_some() || self.focused_host().is_some())
+            }
             Command::Timeline => self.place() != Place::Callbacks && self.related_callback().is_some(),
             Command::Host => self.focused_host_name().is_some(),
             Command::Match { .. } => matches!(self.stack.last(), Some(Screen::Output(pager)) if pager.search.is_some()),
@@ -187,10 +193,29 @@ impl App {
     }
 
     fn open_output(&mut self) -> Result<(), Hindrance> {
-        let job = self.related_job().ok_or("no job has run for this")?;
+        match (self.related_job(), self.focused_host()) {
+            (Some(job), _) => self.show_output(job),
+            (None, Some((list, host))) => self.ask(Tag::LastJob(list), FindLastJob { host }),
+            (None, None) => return Err(NO_JOB.into()),
+        }
+        Ok(())
+    }
+
+    fn show_output(&mut self, job: JobId) {
         let pager = Pager::new(self.new_id(), job, self.jobs.table.get(&job).cloned());
         self.push(Screen::Output(pager));
-        Ok(())
+    }
+
+    /// The answer is dropped if the operator has left that list meanwhile.
+    pub(super) fn take_last_job(&mut self, list: Id, reply: Result<Reply>) {
+        if self.focused_host().is_none_or(|(shown, _)| shown != list) {
+            return;
+        }
+        match reply {
+            Ok(Reply::FindLastJob(found)) if let Some(job) = *found => self.show_output(job),
+            Ok(_) => self.tell(Err(Problem::not_found(NO_JOB))),
+            Err(problem) => self.tell(Err(problem)),
+        }
     }
 
     fn open_row(&mut self) -> Result<(), Hindrance> {

@@ -31,6 +31,8 @@ pub enum Tag {
     Log(Id, LogPlace),
     LogSearch(Id),
     LogJob(Id),
+    /// The last job of a host in this list, whose output is to be opened.
+    LastJob(Id),
     /// `round` changes with the dialog's choice of type.
     Preview {
         dialog: Id,

@@ -2,6 +2,7 @@
 
 use super::app::{App, Screen};
 use super::dialog::{Action, Aim, Target};
+use super::event::Id;
 use super::keys::{Command, Place};
 use super::style::{fact, plain};
 use super::table::AnyTable;
@@ -109,6 +110,15 @@ impl App {
                 self.focused_job()?.job.limit.split(',').next().filter(|name| !name.is_empty())
             }
             _ => self.focused_callback().map(|row| row.host_name.as_str()),
+        }
+    }
+
+    /// The host under the cursor, as its list's id and its own. A controller knows which job last ran on it.
+    pub(super) fn focused_host(&self) -> Option<(Id, String)> {
+        match (self.stack.last(), self.place()) {
+            (Some(Screen::Hosts(_, list)), _) => Some((list.feed.id, list.table.current()?.id.clone())),
+            (_, Place::Cleanup) => Some((self.cleanup.feed.id, self.cleanup.table.current()?.id.clone())),
+            _ => None,
         }
     }
 

@@ -42,17 +42,20 @@ pub struct Question<'a> {
 fn reached_the_host(event: &Event) -> bool {
     let action = event.event_data["task_action"].as_str().unwrap_or_default();
     let module = action.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.");
-    let is_delegated = !event.event_data["res"]["_ansible_delegated_vars"].is_null()
-        || event.stdout.as_deref().is_some_and(|line| line.contains(&format!("[{} -> ", event.host_name)));
+    let is_delegated = !event.event_data["res"]["_ansible_delegated_vars"].is_null();
     event.event == "runner_on_ok" && !is_delegated && !RUN_ON_THE_CONTROLLER.contains(&module)
 }
 
 /// How the node's job ended, if that was badly.
 fn node_fault(node: &Node) -> Option<String> {
+    let kind = node.summary_fields.unified_job_template.unified_job_type.as_deref();
+    let may_run_on_hosts = matches!(kind, None | Some("job" | WORKFLOW_JOB));
     match (node.job, node.summary_fields.job.status.as_deref()) {
         (Some(job), Some(status @ ("failed" | "error" | "canceled"))) => Some(format!("awx:{job} ended as {status}")),
-        // The controller treats such a node as failed, and takes its failure path.
-        (None, _) if node.do_not_run == Some(false) => Some("its template or its job was deleted".into()),
+        // A node whose template was deleted counts as failed in the controller too, which takes its failure path.
+        (None, _) if node.do_not_run == Some(false) && may_run_on_hosts => {
+            Some("its template or its job was deleted".into())
+        }
         _ => None,
     }
 }

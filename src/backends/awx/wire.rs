@@ -177,8 +177,6 @@ pub struct Event {
     pub counter: u64,
     #[serde(default)]
     pub event: String,
-    #[serde(default)]
-    pub host_name: String,
     pub stdout: Option<String>,
     pub task: Option<String>,
     #[serde(default)]

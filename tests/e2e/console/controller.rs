@@ -129,3 +129,15 @@ fn a_callback_leads_to_its_job_its_host_and_back_to_its_timeline() {
     desk.console.press("t").see("timeline").see("fail · Install nginx: No package");
     desk.console.press(ESC).see("hosts matching").press(ESC).see("TASK [Install nginx]").press(ESC).see("Evidence");
 }
+
+#[test]
+fn l_on_a_lasting_host_opens_the_output_of_its_last_job() {
+    let awx = FakeAwx::start();
+    let patching = Behavior::succeed().printing("kernel updated");
+    awx.add_job(OutsideJob::new(PRODUCTION, "web*").behaving(patching));
+    let site = Site::on_awx(&awx, "");
+    let mut console = Terminal::open(&site, &[]);
+
+    console.press("3").filter("production").press(ENTER).see("db01").press("l").see("no job has run");
+    console.filter("web02").press("l").see("kernel updated");
+}

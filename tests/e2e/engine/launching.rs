@@ -158,7 +158,7 @@ fn a_foreign_host_of_our_name_is_replaced_only_once_no_job_may_be_using_it() {
 }
 
 #[test]
-fn a_second_launch_asks_the_controller_for_no_name_again() {
+fn a_machine_costs_the_controller_a_fixed_number_of_requests() {
     let (awx, rig) = Rig::on_awx("");
     rig.provision("RHEL", 1).1.expect(0, "done");
     let before = awx.requests().len();
@@ -166,6 +166,7 @@ fn a_second_launch_asks_the_controller_for_no_name_again() {
     let is_shared = |target: &str| target.contains("or__id__gt") || target.contains("workflow_approvals");
     let own: Vec<_> =
         awx.requests().split_off(before).into_iter().filter(|request| !is_shared(&request.target)).collect();
-    // Check, add, launch; the job and its summary; the host, the active jobs and the delete.
-    assert_eq!(own.len(), 8, "{own:#?}");
+    // The inventory, the credential and the prompts; add and launch; the job and its summary;
+    // the host, the active jobs, the host once more and the delete.
+    assert_eq!(own.len(), 11, "{own:#?}");
 }

@@ -26,6 +26,7 @@ pub fn requests() -> Value {
             "list_inventories": {"fresh": false},
             "list_hosts": {"inventory": "local", "fresh": false},
             "find_hosts": {"text": "web"},
+            "find_last_job": {"host": "local:web"},
             "list_types": {"fresh": false},
             "survey": {"fresh": false},
             "list_audit": {"window": {"newest": {"limit": 5}}},
