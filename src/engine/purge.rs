@@ -52,6 +52,11 @@ fn judge(db: &Db, inventory: &InventoryRef, seen: &Observed, prefix: &str, stale
     })
 }
 
+struct Stale {
+    host: HostRecord,
+    row: PurgeRow,
+}
+
 /// Hosts that are judged stale, whose names are reserved, and whose removal is saved as an intent.
 struct Batch {
     id: PendingActionId,
@@ -76,7 +81,7 @@ fn choose(
     inventory: &InventoryRef,
     hosts: Vec<HostRecord>,
     terms: &PurgeTerms,
-) -> Result<(Vec<PurgeRow>, Vec<(HostRecord, PurgeRow)>)> {
+) -> Result<(Vec<PurgeRow>, Vec<Stale>)> {
     let mut kept = Vec::new();
     let mut stale = Vec::new();
     for host in hosts {
@@ -89,7 +94,7 @@ fn choose(
             PurgeAction::WouldRemove if !db.reserve_for_removal(&row.name, &terms.owner)? => {
                 kept.push(spared("already being removed"));
             }
-            PurgeAction::WouldRemove => stale.push((seen.host, row)),
+            PurgeAction::WouldRemove => stale.push(Stale { host: seen.host, row }),
             _ => kept.push(row),
         }
     }
@@ -97,24 +102,20 @@ fn choose(
 }
 
 /// `purge` says who asked and why, and holds no hosts yet.
-fn save_intent(
-    db: &Db,
-    purge: &PendingAction,
-    empty: &HostRemoval,
-    stale: &[(HostRecord, PurgeRow)],
-) -> Result<Vec<Batch>> {
+fn save_intent(db: &Db, purge: &PendingAction, empty: &HostRemoval, stale: &[Stale]) -> Result<Vec<Batch>> {
     if !stale.is_empty() {
         let given = if purge.reason.is_empty() { String::new() } else { format!(": {}", purge.reason) };
         let reason = format!("{} {}{given}", Deed::Purge, counted(stale.len(), "host"));
         db.audit(&purge.by, Deed::Intent, &empty.inventory.name, &reason)?;
     }
 
-    let save = |some: &[(HostRecord, PurgeRow)]| {
-        let hosts = some.iter().map(|(host, row)| HostToRemove { record: host.clone(), why: row.reason.clone() });
+    let save = |some: &[Stale]| {
+        let hosts =
+            some.iter().map(|Stale { host, row }| HostToRemove { record: host.clone(), why: row.reason.clone() });
         let removal = HostRemoval { hosts: hosts.collect(), ..empty.clone() };
         let id =
             db.add_pending_action(&PendingAction { action: Action::RemoveHosts(removal.clone()), ..purge.clone() })?;
-        Ok(Batch { id, removal, rows: some.iter().map(|(_, row)| row.clone()).collect() })
+        Ok(Batch { id, removal, rows: some.iter().map(|stale| stale.row.clone()).collect() })
     };
     stale.chunks(HOSTS_PER_BATCH).map(save).collect()
 }

@@ -211,6 +211,7 @@ pub struct ListLimit {
 
 impl ListLimit {
     const PAGES: usize = 500;
+    const ROWS: usize = 100_000;
     const BYTES: usize = 256 * MIB;
     const TIME: Duration = Duration::from_secs(300);
 
@@ -219,12 +220,14 @@ impl ListLimit {
     }
 
     /// Counts a page after which there is more to read.
-    pub fn count(&mut self, page: &Reply, list: &str) -> Result<()> {
+    pub fn count(&mut self, page: &Reply, rows_so_far: usize, list: &str) -> Result<()> {
         self.pages += 1;
         self.bytes += page.body.len();
 
         let limit = if self.pages >= Self::PAGES {
             format!("{} pages", Self::PAGES)
+        } else if rows_so_far > Self::ROWS {
+            format!("{} rows", Self::ROWS)
         } else if self.bytes > Self::BYTES {
             format!("{} MiB", Self::BYTES / MIB)
         } else if self.started.elapsed() > Self::TIME {

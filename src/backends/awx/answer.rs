@@ -1,15 +1,18 @@
 //! What an answer from the controller proves. Anything that is not in the controller's own form proves nothing.
 
 use reqwest::StatusCode;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
-use super::wire;
+use super::wire::{self, Page};
 use crate::domain::{Problem, Result};
 use crate::net::upstream::{Reply, quotation};
 
 /// The controller says this when a role is missing, and also to a token that may only read.
 const NO_PERMISSION: &str = "You do not have permission to perform this action";
+
+/// Five times what we ever ask for. A row takes far more memory than its shortest JSON does.
+const MOST_ROWS_PER_PAGE: usize = 1000;
 
 pub fn refused_credential() -> Problem {
     Problem::unauthorized(
@@ -102,6 +105,14 @@ impl Answer {
     /// The body of an answer that must have this status.
     pub fn json<T: DeserializeOwned>(&self, expected: StatusCode) -> Result<T> {
         if self.reply.status == expected { self.body() } else { Err(self.problem()) }
+    }
+
+    pub fn page<T: DeserializeOwned>(&self) -> Result<Page<T>> {
+        if self.json::<Page<IgnoredAny>>(StatusCode::OK)?.results.len() > MOST_ROWS_PER_PAGE {
+            let why = format!("{} gave a page over the limit of {MOST_ROWS_PER_PAGE} rows", self.request);
+            return Err(Problem::unavailable(format!("{why}; check the controller and any proxy")));
+        }
+        self.body()
     }
 
     /// For an answer that must have this status and no body.

@@ -170,7 +170,7 @@ impl Http {
 
     /// The first `size` rows.
     pub async fn first<T: DeserializeOwned>(&self, route: &str, query: Query<'_>, size: usize) -> Result<Vec<T>> {
-        Ok(self.first_page(route, query, size).await?.json::<Page<T>>(StatusCode::OK)?.results)
+        Ok(self.first_page(route, query, size).await?.page()?.results)
     }
 
     /// Every row, in order of id.
@@ -182,7 +182,7 @@ impl Http {
         let mut last_link = None;
 
         loop {
-            let page: Page<T> = answer.json(StatusCode::OK).map_err(|problem| match problem.kind {
+            let page: Page<T> = answer.page().map_err(|problem| match problem.kind {
                 ProblemKind::NotFound if last_link.is_some() => {
                     Problem::unavailable("a list shrank while it was read; try again")
                 }
@@ -193,7 +193,7 @@ impl Http {
             rows.extend(page.results);
             let Some(next) = next else { return Ok(rows) };
 
-            limit.count(&answer.reply, &answer.request)?;
+            limit.count(&answer.reply, rows.len(), &answer.request)?;
             if last_link.replace(next.clone()).is_some_and(|last| last == next) {
                 let why =
                     "names itself as its next page, so it would pass any limit; check the controller and any proxy";

@@ -11,7 +11,7 @@ use super::http::PAGE_SIZE;
 use super::jobs::route;
 use super::launch::{launched, start_job};
 use super::outcome::Question;
-use super::wire::{ACTIVE_STATUSES, JobRow, Page};
+use super::wire::{ACTIVE_STATUSES, JobRow};
 use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launched, Output, Runner};
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
@@ -100,13 +100,13 @@ impl Runner for Awx {
             query.extend(after.as_deref().map(|id| ("id__gt", id)));
 
             let answer = self.http.first_page("unified_jobs/", &query, PAGE_SIZE).await?;
-            let page = answer.json::<Page<JobRow>>(StatusCode::OK)?.results;
+            let page = answer.page::<JobRow>()?.results;
             let is_full = page.len() >= PAGE_SIZE && page.iter().all(|row| Some(row.id) > last);
             rows.extend(page);
             if !is_full {
                 break;
             }
-            limit.count(&answer.reply, &answer.request)?;
+            limit.count(&answer.reply, rows.len(), &answer.request)?;
         }
 
         for ids in lists {
