@@ -1,23 +1,22 @@
 //! `provision`: onboarding a machine that the operator vouches for.
 
 use std::num::NonZeroU16;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use super::session::{self, Session};
 use super::wait::CLEANUP_PATIENCE;
-use super::{Exit, Options, print};
+use super::{Exit, Options, print, remote};
 use crate::api::LogReader;
+use crate::config::Config;
 use crate::config::values::parse_duration;
 use crate::domain::callback::{CallbackId, Cleanup, State};
 use crate::domain::connection::{Address, Connection, HostKey, Logins, Protocol, User};
 use crate::domain::job::JobId;
-use crate::domain::order::{Group, HostName, Order};
-use crate::domain::time::elapsed;
+use crate::domain::order::{Group, HostName, Order, PLAYBOOK_TYPE, Playbook};
 use crate::domain::{Problem, ProblemKind, Result, output};
 use crate::protocol::{self, CallbackRow, Cancel, ShowCallback, Subject};
 use crate::secrets::{self, Keys};
@@ -31,13 +30,17 @@ const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
 /// Provision a machine that you vouch for, and exit 0 only if it is done
 #[derive(Args)]
 #[command(
-    after_help = "Example:\n  hostgate provision --type web --host 192.0.2.10 --user admin --private-key env:KEY\n\n\
+    after_help = "Examples:\n  hostgate provision --type web --host 192.0.2.10 --user admin --private-key env:KEY\n  \
+                        hostgate provision --playbook site.yml --host 192.0.2.10\n\n\
                         A SECRET is a reference: env:NAME, file:PATH, keyring:NAME or command:…"
 )]
 pub struct Provision {
     /// The server type to provision it as
-    #[arg(long = "type", value_name = "TYPE")]
-    server_type: String,
+    #[arg(long = "type", value_name = "TYPE", required_unless_present = "playbook")]
+    server_type: Option<String>,
+    /// Run this playbook instead of a type, on this machine and never on a server; it needs no config
+    #[arg(long, value_name = "FILE", conflicts_with = "server_type")]
+    playbook: Option<PathBuf>,
     /// Its IP address or DNS name
     #[arg(long, value_name = "ADDRESS")]
     host: Address,
@@ -121,9 +124,29 @@ impl Reach {
     }
 }
 
+/// Refuses a playbook that cannot run, before anything is sent or on record.
+fn find_playbook(path: &Path, options: &Options) -> Result<Playbook> {
+    let home = options.home()?;
+    if let Some(server) = remote::intended_server(&home, &Config::load(&home))? {
+        return Err(Problem::invalid(format!(
+            "--playbook runs on this machine and is never sent to {}; give --type, or use a --profile with no server \
+             and leave HOSTGATE_SERVER unset",
+            server.url
+        )));
+    }
+    if !path.is_file() {
+        return Err(Problem::invalid(format!("--playbook: there is no file {}; check the path", path.display())));
+    }
+
+    let directory = std::env::current_dir().map_err(|error| Problem::io("find", Path::new("."), error))?;
+    Ok(Playbook { path: directory.join(path), directory })
+}
+
 impl Provision {
     pub async fn run(self, options: &Options) -> Result<Exit> {
-        let mut order = Order { name: self.name, groups: self.groups, ..Order::new(self.server_type, self.host) };
+        let playbook = self.playbook.map(|path| find_playbook(&path, options)).transpose()?;
+        let server_type = self.server_type.unwrap_or_else(|| PLAYBOOK_TYPE.into());
+        let mut order = Order { playbook, name: self.name, groups: self.groups, ..Order::new(server_type, self.host) };
         for variable in self.variables {
             let (name, text) = variable.split_once('=').ok_or_else(|| Problem::invalid("--var takes NAME=VALUE"))?;
             order.variables.insert(name.parse()?, text.into());
@@ -165,7 +188,8 @@ pub(super) async fn onboard(
     let result = async {
         let id = session.ask(protocol::Provision { order: order.into(), reason }).await?.id;
         session.see_through(vec![id]);
-        Follower { session: &session, id, show, jobs_shown: 0, reader: None, note: None }.follow(stop).await
+        let started = Instant::now();
+        Follower { session: &session, id, started, show, jobs_shown: 0, reader: None, note: None }.follow(stop).await
     }
     .await;
     session.close().await;
@@ -175,6 +199,8 @@ pub(super) async fn onboard(
 struct Follower<'a, F> {
     session: &'a Session,
     id: CallbackId,
+    /// By our own clock, since a server's may differ.
+    started: Instant,
     show: F,
     /// An unreachable host is tried again in a new job.
     jobs_shown: usize,
@@ -218,7 +244,7 @@ impl<F: FnMut(&str)> Follower<'_, F> {
             (self.jobs_shown, self.reader) = (self.jobs_shown + 1, None);
         }
         // A wait with no word of why looks like a hang.
-        let has_waited = elapsed(row.first_seen, Timestamp::now()) > NOTICEABLE_WAIT;
+        let has_waited = self.started.elapsed() > NOTICEABLE_WAIT;
         let note = row.reason.clone().filter(|_| row.state == State::Queued && has_waited);
         if let Some(note) = note.filter(|note| self.note.as_ref() != Some(note)) {
             (self.show)(&format!("hostgate: {note}"));

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use serde_json::Value;
+
 use super::types::ServerType;
 use crate::domain::connection::{Connection, Logins};
 use crate::domain::job::Backend;
@@ -18,10 +20,19 @@ const SPELLINGS: [(&str, &[&str]); 3] = [
     ("--port", &["ansible_ssh_port", "ansible_port"]),
 ];
 
+fn holds_jinja(value: &Value) -> bool {
+    let is_template = |text: &str| ["{{", "{%", "{#"].iter().any(|start| text.contains(start));
+    match value {
+        Value::String(text) => is_template(text),
+        Value::Array(items) => items.iter().any(holds_jinja),
+        Value::Object(map) => map.iter().any(|(key, inner)| is_template(key) || holds_jinja(inner)),
+        Value::Null | Value::Bool(_) | Value::Number(_) => false,
+    }
+}
+
 impl ServerType {
     fn check_order(&self, order: &Order) -> Result<()> {
         let (name, action) = (&self.name, &self.recipe.action);
-        let is_template = |text: &String| ["{{", "{%", "{#"].iter().any(|start| text.contains(start));
         let on_awx = action.backend() == Backend::Awx;
         let why = if on_awx && order.has_connection() {
             format!(
@@ -30,7 +41,7 @@ impl ServerType {
             )
         } else if !action.is_playbook() && (order.has_connection() || !order.groups.is_empty()) {
             format!("groups and connection settings are for `playbook` types, and {name} is not one; leave them out")
-        } else if let Some((variable, _)) = order.variables.iter().find(|(_, text)| on_awx && is_template(text)) {
+        } else if let Some((variable, _)) = order.variables.iter().find(|(_, value)| on_awx && holds_jinja(value)) {
             format!("{variable} holds Jinja's braces, which AWX may be set to evaluate; leave them out")
         } else if let Some(group) = order.groups.iter().find(|group| order.name.as_deref() == Some(group)) {
             format!("{group} names both the host and a group; rename one")
@@ -79,7 +90,7 @@ impl ServerType {
             }
         }
         recipe.logins = recipe.logins.clone().without(&order.brought);
-        recipe.extra_vars.extend(order.variables.iter().map(|(name, text)| (name.to_string(), text.clone().into())));
+        recipe.extra_vars.extend(order.variables.iter().map(|(name, value)| (name.to_string(), value.clone())));
         if let Action::Puppet { agent, .. } = &mut recipe.action {
             agent.adopt(&recipe.extra_vars)?;
         }

@@ -7,10 +7,11 @@ use wildmatch::WildMatch;
 
 use super::orders::settle_connection;
 use super::recipe::recipe;
+use super::sections::TypeTable;
 use super::{Config, Mistake};
 use crate::domain::callback::{Callback, Source};
 use crate::domain::host::InventoryRef;
-use crate::domain::order::{Group, VariableName};
+use crate::domain::order::{Group, PLAYBOOK_TYPE, Playbook, VariableName};
 use crate::domain::plan::{Plan, Recipe};
 use crate::domain::text::{is_unprintable, joined, nearest, quoted};
 use crate::domain::warning::{Warning, WarningCode};
@@ -30,6 +31,25 @@ pub struct ServerType {
 }
 
 impl ServerType {
+    fn from_table(name: &str, table: &TypeTable, config: &Config) -> Result<Self, Mistake> {
+        Ok(Self {
+            name: name.into(),
+            aliases: table.aliases.clone(),
+            auto_approve: table.auto_approve.clone(),
+            recipe: recipe(name, table, config)?,
+            allow_vars: table.allow_vars.clone(),
+            allow_groups: table.allow_groups.clone(),
+            patterns: table.minions.clone(),
+        })
+    }
+
+    /// A type that runs this playbook, with every other setting at its default.
+    pub fn for_playbook(Playbook { path, directory }: Playbook) -> Result<Self> {
+        let table = TypeTable { playbook: Some(path), ..TypeTable::default() };
+        let config = Config { directory, ..Config::default() };
+        Self::from_table(PLAYBOOK_TYPE, &table, &config).map_err(|mistake| Problem::invalid(mistake.message))
+    }
+
     fn names(&self) -> impl Iterator<Item = &String> {
         std::iter::once(&self.name).chain(&self.aliases)
     }
@@ -87,15 +107,7 @@ impl Types {
     pub(super) fn resolve(config: &Config) -> Result<Self, Mistake> {
         let mut types = Self::default();
         for (name, table) in &config.type_tables {
-            let server_type = ServerType {
-                name: name.clone(),
-                aliases: table.aliases.clone(),
-                auto_approve: table.auto_approve.clone(),
-                recipe: recipe(name, table, config)?,
-                allow_vars: table.allow_vars.clone(),
-                allow_groups: table.allow_groups.clone(),
-                patterns: table.minions.clone(),
-            };
+            let server_type = ServerType::from_table(name, table, config)?;
             for spelling in server_type.names() {
                 if spelling.trim().is_empty() || spelling.contains(['{', '}']) || spelling.contains(is_unprintable) {
                     return Err(Mistake::at(&["types", name], "a name needs plain text, with no braces"));
@@ -138,6 +150,7 @@ impl Types {
     pub fn require(&self, name: &str) -> Result<&ServerType> {
         self.find(name).ok_or_else(|| {
             let hint = match nearest(name, self.0.iter().flat_map(ServerType::names).map(String::as_str)) {
+                _ if name == PLAYBOOK_TYPE => "it stands for `hostgate provision --playbook`, so run that again".into(),
                 Some(known) => format!("did you mean {known}?"),
                 None if self.0.is_empty() => "the config has no [types.NAME] table yet".to_owned(),
                 None => format!("the types are {}", joined(self.0.iter().map(|known| &known.name), ", ")),

@@ -1,8 +1,10 @@
 //! An operator's order to provision a machine that they vouch for.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::callback::host_name;
 use super::checked::{checked_text, word};
@@ -12,6 +14,9 @@ use super::{Problem, Result, variables};
 
 pub const KEYS_GONE: &str = "its keys are gone: they were only in the memory of the command that brought them; \
                              run `hostgate provision` again";
+
+/// The type that is on record for an order that names a playbook instead of a type.
+pub const PLAYBOOK_TYPE: &str = "(playbook)";
 
 fn inventory_name(text: &str, others: &str, what: &str) -> Result<String> {
     if ["all", "ungrouped", "localhost", "127.0.0.1"].contains(&text) {
@@ -43,18 +48,30 @@ checked_text!(VariableName, |text: &str| {
     Err(Problem::invalid(format!("{} {why}", quoted(text))))
 });
 
+/// A playbook on this machine that no type names. Both paths are absolute.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Playbook {
+    pub path: PathBuf,
+    /// Where ansible-playbook starts, and so where it looks for `ansible.cfg`.
+    pub directory: PathBuf,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Order {
     pub server_type: String,
+    /// Runs instead of a type. The engine takes it out before it stores the order, so no relaunch can run it again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub playbook: Option<Playbook>,
     pub host: Address,
     /// What a local job calls the machine.
     pub name: Option<HostName>,
     #[serde(default)]
     pub groups: Vec<Group>,
-    /// Text, never templates.
+    /// Plain data: a string is never a template, at any depth.
     #[serde(default)]
-    pub variables: BTreeMap<VariableName, String>,
+    pub variables: BTreeMap<VariableName, Value>,
     #[serde(default)]
     pub connection: Connection,
     /// Which secrets came with it. The engine sets this, and the next.
@@ -69,6 +86,7 @@ impl Order {
     pub fn new(server_type: String, host: Address) -> Self {
         Self {
             server_type,
+            playbook: None,
             host,
             name: None,
             groups: Vec::new(),

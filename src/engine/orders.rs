@@ -5,23 +5,37 @@ use jiff::Timestamp;
 use super::Engine;
 use super::conclusion::Ending;
 use super::decisions::{enqueue, recorded_reason};
-use crate::domain::Result;
+use crate::config::{ServerType, Types};
 use crate::domain::access::Actor;
 use crate::domain::attempt::{Attempt, Cause, Step};
 use crate::domain::audit::Deed;
 use crate::domain::callback::{Callback, Claims, Evidence, Source};
 use crate::domain::job::{Backend, Verdict};
 use crate::domain::order::Order;
+use crate::domain::{Problem, ProblemKind, Result};
 use crate::protocol::{CallbackRow, Provision};
 use crate::secrets::hashing::random_hex;
 
 const ABANDONED: &str = "interrupted: the command that ran it has ended; check the machine, then relaunch";
 
+/// The type that an order names, or one made of the playbook that it names, which is taken out of the order.
+fn take_type(order: &mut Order, types: &Types) -> Result<ServerType> {
+    match order.playbook.take() {
+        None => types.require(&order.server_type).cloned(),
+        // Whoever chooses the playbook chooses what code runs on this machine.
+        Some(_) if order.remote => Err(Problem::new(
+            ProblemKind::Forbidden,
+            "a server runs only the playbooks of its own types; add a type there, and give --type",
+        )),
+        Some(playbook) => ServerType::for_playbook(playbook),
+    }
+}
+
 impl Engine {
     pub(super) async fn provision(&self, actor: Actor, Provision { order, reason }: Provision) -> Result<CallbackRow> {
         let (setup, reason) = (self.setup(), recorded_reason(reason));
-        let order = Order { brought: setup.local.brought(), remote: actor.remote, ..*order };
-        let server_type = setup.config.types.require(&order.server_type)?;
+        let mut order = Order { brought: setup.local.brought(), remote: actor.remote, ..*order };
+        let server_type = take_type(&mut order, &setup.config.types)?;
         let claims = Claims {
             server_type: Some(server_type.name.clone()),
             addresses: order.host.ip().into_iter().collect(),

@@ -79,6 +79,21 @@ fn field<T: FromStr<Err: fmt::Display>>(machine: &Machine, key: &str) -> Result<
     machine.text(key).map(|text| text.parse()).transpose().map_err(|why| Problem::invalid(format!("{key}: {why}")))
 }
 
+pub fn connection(machine: &Machine) -> Result<Connection> {
+    let timeout = machine.text("timeout").map(|text| parse_duration(&text)).transpose();
+    Ok(Connection {
+        protocol: field(machine, "connection")?,
+        user: field(machine, "user")?,
+        port: field(machine, "port")?,
+        host_key: field(machine, "host_key")?,
+        bastion_host: field(machine, "bastion_host")?,
+        bastion_port: field(machine, "bastion_port")?,
+        bastion_user: field(machine, "bastion_user")?,
+        bastion_host_key: field(machine, "bastion_host_key")?,
+        timeout: timeout.map_err(|why| Problem::invalid(format!("timeout: {why}")))?,
+    })
+}
+
 fn order(machine: &Machine, server_type: &str) -> Result<Order> {
     let address = field(machine, "address")?.ok_or_else(|| Problem::invalid("its address is empty"))?;
     let groups = match machine.value("groups") {
@@ -86,23 +101,13 @@ fn order(machine: &Machine, server_type: &str) -> Result<Order> {
         one => Vec::from_iter(one),
     };
     let variables = machine.value("vars").map(|vars| vars.as_object().ok_or(Problem::invalid("vars must be a map")));
-    let variables = variables.transpose()?.into_iter().flatten().map(|(name, value)| Ok((name.parse()?, shown(value))));
-    let timeout = machine.text("timeout").map(|text| parse_duration(&text)).transpose();
+    let variables = variables.transpose()?.into_iter().flatten();
+    let variables = variables.map(|(name, value)| Ok((name.parse()?, value.clone())));
     Ok(Order {
         name: field(machine, "name")?,
         groups: groups.into_iter().map(|group| shown(group).parse()).collect::<Result<_>>()?,
         variables: variables.collect::<Result<_>>()?,
-        connection: Connection {
-            protocol: field(machine, "connection")?,
-            user: field(machine, "user")?,
-            port: field(machine, "port")?,
-            host_key: field(machine, "host_key")?,
-            bastion_host: field(machine, "bastion_host")?,
-            bastion_port: field(machine, "bastion_port")?,
-            bastion_user: field(machine, "bastion_user")?,
-            bastion_host_key: field(machine, "bastion_host_key")?,
-            timeout: timeout.map_err(|why| Problem::invalid(format!("timeout: {why}")))?,
-        },
+        connection: connection(machine)?,
         ..Order::new(server_type.into(), address)
     })
 }

@@ -2,6 +2,7 @@
 
 mod in_memory;
 mod orders;
+mod playbook;
 mod refusals;
 mod remote;
 
