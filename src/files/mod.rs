@@ -1,13 +1,36 @@
-//! Reading text as editors save it, and replacing a file without ever leaving half of one.
+//! Reading text as editors save it, replacing a file without ever leaving half of one, and file locks.
 
+mod drafts;
+mod locks;
 mod records;
+pub mod state;
 
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::path::Path;
 
+pub use drafts::{DraftFolder, draft_file, is_draft, sweep};
+pub use locks::{FOLDER_LOCK, is_locked, open_lock};
 pub use records::{entries, read_json, write_json};
 
 use crate::domain::{Problem, Result};
+
+/// The limit on a file that is read into memory: a config, a stack, a certificate or a record.
+const LARGEST_FILE_MIB: usize = 16;
+
+fn require_within_limit(bytes: &[u8]) -> io::Result<()> {
+    if bytes.len() <= LARGEST_FILE_MIB << 20 {
+        return Ok(());
+    }
+    let why = format!("it is larger than the limit of {LARGEST_FILE_MIB} MiB; check that it is the right file");
+    Err(io::Error::new(io::ErrorKind::FileTooLarge, why))
+}
+
+/// As `std::fs::read`, but a file past the limit is an error, even a pipe or a device that never ends.
+pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take((LARGEST_FILE_MIB << 20) as u64 + 1).read_to_end(&mut bytes)?;
+    require_within_limit(&bytes).map(|()| bytes)
+}
 
 /// UTF-8, or whatever a byte-order mark says.
 pub fn decode(bytes: &[u8]) -> Result<String> {
@@ -20,9 +43,9 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
 }
 
 pub fn read_if_present(path: &Path) -> Result<Option<String>> {
-    match std::fs::read(path) {
+    match read_bytes(path) {
         Ok(bytes) => decode(&bytes).map(Some).map_err(|problem| problem.about(path.display())),
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(Problem::invalid(format!("cannot read {}: {error}", path.display()))),
     }
 }
@@ -31,13 +54,18 @@ pub fn read(path: &Path) -> Result<String> {
     read_if_present(path)?.ok_or_else(|| Problem::invalid(format!("{} does not exist; check the path", path.display())))
 }
 
+/// The folder that holds `path`, which for a bare name is the current one.
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 /// A new file is private to its owner; an old one keeps its permissions, and a link keeps pointing at it.
 pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
     let target = path.canonicalize().unwrap_or_else(|_| path.into());
-    let write = || -> std::io::Result<()> {
-        let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let write = || -> io::Result<()> {
+        let folder = folder_of(&target);
         std::fs::create_dir_all(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+        let mut draft = draft_file(folder)?;
         draft.write_all(contents)?;
         if let Ok(old) = target.metadata() {
             draft.as_file().set_permissions(old.permissions())?;
@@ -58,7 +86,7 @@ pub fn sync_folder(folder: &Path) {
 /// Returns whether there was one.
 pub fn remove_if_present(path: &Path) -> Result<bool> {
     match std::fs::remove_file(path) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(false),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
         removed => removed.map(|()| true).map_err(|error| Problem::io("remove", path, error)),
     }
 }

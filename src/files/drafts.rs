@@ -1,0 +1,152 @@
+//! Files and folders that are written under a temporary name and then renamed, and removing those that a kill left.
+//!
+//! A writer keeps its draft locked, so a draft whose lock is free has been abandoned.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use tempfile::{Builder, NamedTempFile, TempDir};
+
+use super::locks::FOLDER_LOCK;
+use crate::domain::{Problem, Result};
+
+const PREFIX: &str = ".tmp-hostgate-";
+
+/// A draft can be swept between being made and being locked, so its writer tries again.
+const MOST_TRIES: usize = 10;
+
+fn until_not_swept<T>(make: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    for _ in 1..MOST_TRIES {
+        match make() {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            made => return made,
+        }
+    }
+    make()
+}
+
+/// Fails with `NotFound` if a sweep had the lock first, since that removes the file.
+fn lock_new(file: &File, path: &Path) -> io::Result<()> {
+    file.lock()?;
+    path.metadata().map(drop)
+}
+
+/// A private file in `folder`, which is removed when it is dropped.
+pub fn draft_file(folder: &Path) -> io::Result<NamedTempFile> {
+    until_not_swept(|| {
+        let draft = Builder::new().prefix(PREFIX).tempfile_in(folder)?;
+        match lock_new(draft.as_file(), draft.path()) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Err(error),
+            // On a file system with no locks it can still be written, and no sweep can take its lock either.
+            _ => Ok(draft),
+        }
+    })
+}
+
+/// A folder that is removed when it is dropped unless it has been renamed. It holds a file named `lock`.
+pub struct DraftFolder {
+    folder: TempDir,
+    lock: File,
+}
+
+impl DraftFolder {
+    pub fn new_in(parent: &Path) -> io::Result<Self> {
+        until_not_swept(|| {
+            let folder = Builder::new().prefix(PREFIX).tempdir_in(parent)?;
+            let lock_path = folder.path().join(FOLDER_LOCK);
+            let lock = File::create(&lock_path)?;
+
+            lock_new(&lock, &lock_path)?;
+            Ok(Self { folder, lock })
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// For a folder that has been renamed into place. It stays locked for as long as the file is open.
+    pub fn into_lock(self) -> File {
+        self.lock
+    }
+}
+
+pub fn is_draft(name: &str) -> bool {
+    name.starts_with(PREFIX)
+}
+
+/// Holds the lock while it removes, so that a writer that has only just made the draft finds it gone.
+fn remove_if_unlocked(lock_path: &Path, remove: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let lock = File::options().read(true).write(true).open(lock_path)?;
+    if lock.try_lock().is_ok() { remove() } else { Ok(()) }
+}
+
+fn remove_folder_if_abandoned(path: &Path) -> io::Result<()> {
+    // The lock is made first. So an empty folder may be about to get it, and one that is full without it never will.
+    if fs::read_dir(path)?.next().is_none() {
+        return fs::remove_dir(path);
+    }
+
+    let lock_path = path.join(FOLDER_LOCK);
+    if lock_path.try_exists()? {
+        remove_if_unlocked(&lock_path, || fs::remove_dir_all(path))
+    } else {
+        fs::remove_dir_all(path)
+    }
+}
+
+/// Removes the files and folders in `folder` that have a name that `is_candidate` accepts, and that nobody has locked.
+pub fn sweep(folder: &Path, is_candidate: impl Fn(&str) -> bool) -> Result<()> {
+    let mut outcome = Ok(());
+    for name in super::entries(folder)?.into_iter().filter(|name| is_candidate(name)) {
+        let path = folder.join(name);
+        let removed = path.symlink_metadata().and_then(|found| match found.file_type() {
+            kind if kind.is_dir() => remove_folder_if_abandoned(&path),
+            kind if kind.is_file() => remove_if_unlocked(&path, || fs::remove_file(&path)),
+            _ => Ok(()),
+        });
+
+        match removed {
+            // Its writer has finished with it, or has only just begun.
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty) => {}
+            Err(error) => outcome = outcome.and(Err(Problem::io("remove", &path, error))),
+            Ok(()) => {}
+        }
+    }
+    outcome
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use super::*;
+
+    #[test]
+    fn a_sweep_that_never_rests_takes_no_draft_that_is_in_use() {
+        let folder = tempfile::tempdir().unwrap();
+        let finished = AtomicBool::new(false);
+        let write = |round: u32| -> io::Result<()> {
+            draft_file(folder.path())?.persist(folder.path().join("file"))?;
+
+            let draft = DraftFolder::new_in(folder.path())?;
+            fs::write(draft.path().join("record"), "whole")?;
+            fs::rename(draft.path(), folder.path().join(round.to_string()))?;
+            fs::remove_file(folder.path().join(round.to_string()).join("record"))?;
+            fs::remove_dir_all(folder.path().join(round.to_string()))
+        };
+
+        let written = std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !finished.load(Ordering::Relaxed) {
+                    sweep(folder.path(), is_draft).unwrap();
+                }
+            });
+            let written = (0..1000).try_for_each(write);
+            finished.store(true, Ordering::Relaxed);
+            written
+        });
+        written.unwrap();
+    }
+}

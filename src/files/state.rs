@@ -1,0 +1,69 @@
+//! The parts of the state folder that lie beside the store, and sweeping the drafts that kills left among them.
+
+use std::path::{Path, PathBuf};
+
+use super::{FOLDER_LOCK, entries, is_draft, is_locked, sweep};
+use crate::domain::Result;
+use crate::domain::job::Backend;
+
+/// The folders that hold a numbered folder for each job.
+pub const JOB_FOLDERS: [(Backend, &str); 2] = [(Backend::Local, "jobs"), (Backend::Salt, "salt-jobs")];
+/// The file in a job's folder that describes the job.
+pub const JOB_RECORD: &str = "job.json";
+/// The folders that hold a file for each host or minion.
+pub const HOST_FOLDERS: [&str; 4] = ["inventory", "known_hosts", "known_hosts/bastions", "salt-keys"];
+
+/// Only a job that was under way can hold a draft, so a sweep looks into this many of the newest.
+const JOBS_SWEPT: usize = 1000;
+
+/// Where each process that runs an engine keeps a locked folder.
+pub fn process_folders(state_dir: &Path) -> PathBuf {
+    state_dir.join("processes")
+}
+
+/// Whether any process runs an engine on this state folder, if only for one command.
+pub fn has_live_process(state_dir: &Path) -> Result<bool> {
+    let folders = process_folders(state_dir);
+    for name in entries(&folders)? {
+        if is_locked(&folders.join(name).join(FOLDER_LOCK))? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// The numbers of the job folders in `folder`, lowest first.
+pub fn job_numbers(folder: &Path) -> Result<Vec<u64>> {
+    let names = entries(folder)?;
+    let mut numbers: Vec<u64> =
+        names.iter().filter(|name| !name.starts_with(['0', '+'])).filter_map(|name| name.parse().ok()).collect();
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
+/// Version 0.1.0 named a draft `.tmp` and six letters or digits, and a restored store `hostgate.db.restoring`.
+fn is_draft_of_any_version(name: &str) -> bool {
+    let random = name.strip_prefix(".tmp").map(|rest| rest.trim_end_matches("-journal"));
+    let is_old_draft = random.is_some_and(|part| part.len() == 6 && part.chars().all(|c| c.is_ascii_alphanumeric()));
+    is_draft(name) || is_old_draft || name.starts_with("hostgate.db.restoring")
+}
+
+/// Removes the drafts that no live process holds. A fault in one folder does not spare the others.
+pub fn sweep_drafts(state_dir: &Path) -> Result<()> {
+    let mut outcome = sweep(&process_folders(state_dir), |name| name.starts_with('.'));
+    let mut folders = vec![state_dir.to_owned()];
+    folders.extend(HOST_FOLDERS.map(|name| state_dir.join(name)));
+
+    for (_, name) in JOB_FOLDERS {
+        let jobs = state_dir.join(name);
+        // If it cannot be listed, the sweep of the folder itself says so.
+        let numbers = job_numbers(&jobs).unwrap_or_default();
+        folders.extend(numbers.iter().rev().take(JOBS_SWEPT).map(|number| jobs.join(number.to_string())));
+        folders.push(jobs);
+    }
+
+    for folder in folders {
+        outcome = outcome.and(sweep(&folder, is_draft_of_any_version));
+    }
+    outcome
+}
