@@ -1,4 +1,4 @@
-//! `backup` and `restore` of the store.
+//! `backup` and `restore` of a home.
 
 use std::path::PathBuf;
 
@@ -10,7 +10,7 @@ use super::{Exit, Options, print};
 use crate::config::{Config, Home};
 use crate::domain::{Problem, Result};
 use crate::engine::HomeLock;
-use crate::store;
+use crate::store::{self, ConfigOutcome};
 
 fn local_home(options: &Options) -> Result<Home> {
     let home = options.home()?;
@@ -20,7 +20,10 @@ fn local_home(options: &Options) -> Result<Home> {
     }
 }
 
-/// Write a consistent copy of the store, even while the engine runs
+/// Write the store, jobs, certificates and config to one file, even while the engine runs
+///
+/// The file holds the private keys of generated certificates, so only its owner can read it. It holds no secret that
+/// the config refers to.
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate backup /var/backups/hostgate-$(date +%F).db")]
 pub struct Backup {
@@ -30,7 +33,8 @@ pub struct Backup {
 
 impl Backup {
     pub fn run(self, options: &Options) -> Result<Exit> {
-        let from = local_home(options)?.store_file();
+        let home = local_home(options)?;
+        let from = home.store_file();
         if !from.exists() {
             return Err(Problem::refused(format!(
                 "there is no store at {} yet; check --profile and HOSTGATE_HOME",
@@ -40,13 +44,15 @@ impl Backup {
         if self.file.exists() {
             return Err(Problem::refused(format!("{} exists already; name a new file", self.file.display())));
         }
-        store::copy(&from, &self.file)?;
+        store::back_up(&from, &home.config_file(), &self.file)?;
         let file = self.file.to_string_lossy();
         print::outcome(options, &json!({"file": file}), &format!("backed up to {file}"))
     }
 }
 
 /// Put a backup in the store's place; the old store is kept beside it
+///
+/// Jobs, hosts and certificates come back too. The config does only if this home has none.
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate restore /var/backups/hostgate-2026-01-31.db")]
 pub struct Restore {
@@ -60,8 +66,30 @@ impl Restore {
         let home = local_home(options)?;
         let _lock = HomeLock::take(&home)?
             .ok_or_else(|| Problem::refused("an engine is running on this home; stop it first"))?;
-        let kept = store::restore(&self.file, &home.store_file(), &crate::platform::user_name())?;
-        let (file, kept) = (self.file.to_string_lossy(), kept.as_ref().map(|kept| kept.to_string_lossy()));
+        let config_file = home.config_file();
+        let restored = store::restore(&self.file, &home.store_file(), &config_file, &crate::platform::user_name())?;
+
+        if restored.set_aside > 0 {
+            print::remark(&format!(
+                "what differed from the backup in the state folder is kept, with {} added to each name ({} in all)",
+                restored.suffix, restored.set_aside
+            ));
+        }
+        match &restored.config {
+            ConfigOutcome::Unchanged => {}
+            ConfigOutcome::Restored => print::remark(&format!(
+                "the backup's config is at {}; bring the secrets and playbooks that it names",
+                config_file.display()
+            )),
+            ConfigOutcome::SavedAs(copy) => print::remark(&format!(
+                "{} was left as it is; compare it with the backup's config, which is at {}",
+                config_file.display(),
+                copy.display()
+            )),
+        }
+
+        let file = self.file.to_string_lossy();
+        let kept = restored.old_store.as_ref().map(|kept| kept.to_string_lossy());
         let old = kept.as_ref().map(|kept| format!("; the old store is at {kept}")).unwrap_or_default();
         let sentence =
             format!("restored {file}{old}. Launches are paused: check what is queued, then `hostgate resume`");

@@ -4,6 +4,7 @@ mod attempts;
 mod audit;
 mod backup;
 mod callbacks;
+mod guard;
 mod holds;
 mod notices;
 mod pending;
@@ -14,10 +15,10 @@ mod tokens;
 mod vouchers;
 
 use std::path::Path;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 pub use attempts::Readiness;
-pub use backup::{copy, restore};
+pub use backup::{ConfigOutcome, back_up, restore};
 use rusqlite::{Connection, ErrorCode, Params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -59,18 +60,23 @@ pub struct Store {
     writes: mpsc::Sender<Write>,
     reads: mpsc::Sender<Read>,
     commits: watch::Receiver<()>,
+    /// Keeps a restore out.
+    _guard: Arc<std::fs::File>,
 }
 
 impl Store {
     pub fn open(path: &Path) -> Result<Self> {
+        let guard = Arc::new(guard::share(path)?);
         let writer = schema::open_for_writing(path)?;
         let reader = schema::open_for_reading(path)?;
+        backup::reserve_lost_job_numbers(&Db(&reader), crate::files::folder_of(path))?;
+
         let (writes, write_queue) = mpsc::channel();
         let (reads, read_queue) = mpsc::channel::<Read>();
         let (committed, commits) = watch::channel(());
         std::thread::spawn(move || write_in_batches(&writer, &write_queue, &committed));
         std::thread::spawn(move || read_queue.iter().for_each(|read| read(&Db(&reader))));
-        Ok(Self { writes, reads, commits })
+        Ok(Self { writes, reads, commits, _guard: guard })
     }
 
     /// Runs `work` atomically, and returns once it is on disk. An error undoes all that it did.

@@ -1,12 +1,13 @@
 //! Opening the database file and bringing it to this version's schema.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_ENABLE_QPSG, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE};
 use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 
 use crate::domain::{Problem, Result};
+use crate::files;
 
 /// A released migration is never edited: a change is a new file at the end.
 const MIGRATIONS: &[&str] = &[
@@ -20,6 +21,8 @@ const MIGRATIONS: &[&str] = &[
 const APPLICATION_ID: u32 = 0x4847_4154;
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(15);
+/// How long a migration or a restore waits for short commands to end.
+const WAIT_TO_BE_ALONE: Duration = Duration::from_secs(3);
 
 /// The schema version, after making sure that this hostgate can work with it.
 pub fn usable_version(connection: &Connection, path: &Path) -> Result<usize> {
@@ -61,15 +64,79 @@ fn connect(path: &Path, flags: OpenFlags) -> Result<Connection> {
     Ok(connection)
 }
 
-pub fn open_for_writing(path: &Path) -> Result<Connection> {
-    let mut connection = connect(path, OpenFlags::default())?;
+/// A connection, and the version of the store that it opened.
+fn connect_if_usable(path: &Path) -> Result<(Connection, usize)> {
+    let connection = connect(path, OpenFlags::default())?;
     // Closing folds a leftover write-ahead log into the file, and a store that we refuse must stay as it is.
     connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, with_suffix(path, "-wal").exists())?;
     let version = usable_version(&connection, path)?;
     connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-    if version < MIGRATIONS.len() {
-        migrate(&mut connection, path)?;
+    Ok((connection, version))
+}
+
+/// A connection that shuts all others out until it is closed; none if another process is using the store.
+///
+/// SQLite's own locks tell of every process that has the store open, whatever its version.
+fn connect_alone(path: &Path) -> Result<Option<Connection>> {
+    if files::state::has_live_process(files::folder_of(path))? {
+        return Ok(None);
     }
+
+    let connection = connect(path, OpenFlags::default())?;
+    connection.busy_timeout(Duration::ZERO)?;
+    connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    match connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT") {
+        Err(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseBusy) => Ok(None),
+        // Any other fault is met again by whoever uses the connection.
+        _ => Ok(Some(connection)),
+    }
+}
+
+/// Asks `attempt` until it gives a value, or other processes have had their time to end.
+pub fn wait_to_be_alone<T>(mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<Option<T>> {
+    let started = Instant::now();
+    loop {
+        match attempt()? {
+            None if started.elapsed() < WAIT_TO_BE_ALONE => {
+                std::thread::sleep(Duration::from_millis(fastrand::u64(5..60)));
+            }
+            outcome => return Ok(outcome),
+        }
+    }
+}
+
+/// Whether another process has the store open. That can be told of a damaged store too.
+pub fn is_in_use(path: &Path) -> Result<bool> {
+    if path.exists() {
+        Ok(connect_alone(path)?.is_none())
+    } else {
+        files::state::has_live_process(files::folder_of(path))
+    }
+}
+
+/// None if the store is an older one that is in use: an older hostgate would go on writing it in the older way.
+fn connect_migrated(path: &Path) -> Result<Option<Connection>> {
+    let (mut connection, version) = connect_if_usable(path)?;
+    if version == 0 {
+        migrate(&mut connection, path)?;
+    } else if version < MIGRATIONS.len() {
+        drop(connection);
+        let Some(mut alone) = connect_alone(path)? else { return Ok(None) };
+        migrate(&mut alone, path)?;
+        drop(alone);
+        (connection, _) = connect_if_usable(path)?;
+    }
+    Ok(Some(connection))
+}
+
+pub fn open_for_writing(path: &Path) -> Result<Connection> {
+    let connection = wait_to_be_alone(|| connect_migrated(path))?.ok_or_else(|| {
+        Problem::refused(format!(
+            "{} must be upgraded for this hostgate, but an older one is still using it; stop that service, console \
+             or command, or let it end, and try again",
+            path.display()
+        ))
+    })?;
     use_write_ahead_log(&connection)?;
     // FULL syncs at every commit: an acknowledged callback must survive a power cut.
     connection.execute_batch(
@@ -80,7 +147,7 @@ pub fn open_for_writing(path: &Path) -> Result<Connection> {
 
 /// Changing the journal mode ignores the busy time-out, and several first runs may start together.
 fn use_write_ahead_log(connection: &Connection) -> Result<()> {
-    let started = std::time::Instant::now();
+    let started = Instant::now();
     loop {
         match connection.pragma_update(None, "journal_mode", "WAL") {
             Err(error)
