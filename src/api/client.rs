@@ -19,6 +19,9 @@ const STATUS_TIMEOUT: Duration = Duration::from_secs(12);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
 /// Under the server's own limit, so that a request never goes out on a connection that is being closed.
 const IDLE_CONNECTION: Duration = Duration::from_secs(5);
+/// The largest replies list every host of an inventory, with its variables.
+const LARGEST_REPLY_MIB: usize = 128;
+const LARGEST_HELLO_MIB: usize = 1;
 const TRUST_HINT: &str = "pin it with HOSTGATE_FINGERPRINT or server.fingerprint, or set server.ca_file";
 
 /// A hostgate server on the network.
@@ -94,7 +97,12 @@ impl Client {
         }
         let unreachable = |error: reqwest::Error| client::describe(&error, name, TRUST_HINT);
         let response = post.send().await.map_err(unreachable)?;
-        let (status, body) = (response.status(), response.bytes().await.map_err(unreachable)?);
+        let status = response.status();
+        let body = read_body(response, LARGEST_REPLY_MIB).await.map_err(unreachable)?.ok_or_else(|| {
+            Problem::refused(format!(
+                "{name} sent a reply larger than the limit of {LARGEST_REPLY_MIB} MiB; check its address and version"
+            ))
+        })?;
         let garbled = |_| {
             Problem::unavailable(format!(
                 "{name} answered {status}, not as an operator API does; check its address and version"
@@ -108,11 +116,29 @@ impl Client {
     }
 }
 
+/// None for a body past the limit, of which no more is then read.
+async fn read_body(mut response: reqwest::Response, most_mib: usize) -> reqwest::Result<Option<Vec<u8>>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > most_mib << 20 {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}
+
+/// Null for any answer that is not a small piece of JSON.
+async fn read_hello(response: reqwest::Response) -> serde_json::Value {
+    let body = read_body(response, LARGEST_HELLO_MIB).await.ok().flatten().unwrap_or_default();
+    serde_json::from_slice(&body).unwrap_or_default()
+}
+
 /// Whether a hostgate server answers at `url`. No credential is sent.
 pub async fn is_hostgate(url: &BaseUrl, trust: &Trust) -> Result<bool> {
     let http = client::finish(client::builder(url, trust)?)?;
     match http.get(format!("{url}{HELLO_PATH}")).timeout(STATUS_TIMEOUT).send().await {
-        Ok(response) => match response.json::<serde_json::Value>().await.unwrap_or_default() {
+        Ok(response) => match read_hello(response).await {
             hello if hello["error"] == crate::net::server::NOT_A_LISTENER_ROUTE => Err(Problem::invalid(format!(
                 "{url} is hostgate's port for machines; operators use the one that an [api] table opens, \
                  which `hostgate status` shows on the server"

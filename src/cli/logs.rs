@@ -4,7 +4,6 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use clap::Args;
-use serde_json::json;
 
 use super::session::Session;
 use super::{Exit, print};
@@ -12,7 +11,7 @@ use crate::api::LogReader;
 use crate::domain::job::JobId;
 use crate::domain::{Problem, Result, output};
 use crate::platform;
-use crate::protocol::{ShowCallback, Subject};
+use crate::protocol::{LogPlace, ReadLog, ShowCallback, Subject};
 
 const FOLLOW_POLL: Duration = Duration::from_millis(250);
 
@@ -49,31 +48,52 @@ impl Logs {
         }
     }
 
-    pub async fn run(self, session: &Session) -> Result<Exit> {
-        let (job, json) = (self.job(session).await?, session.options.json);
-        let colour = !json && std::io::stdout().is_terminal() && platform::wants_colour();
-        let (mut reader, mut collected) = (LogReader::of(job), String::new());
-        let complete = loop {
+    /// Whether the job has ended and all its output is there. With --follow, waits until that is so.
+    async fn is_complete(&self, session: &Session, job: JobId) -> Result<bool> {
+        loop {
+            let end = session.ask(ReadLog { job, place: LogPlace::From(u64::MAX) }).await?;
+            if !end.loading && (end.complete || !self.follow) {
+                return Ok(end.complete);
+            }
+            tokio::time::sleep(FOLLOW_POLL).await;
+        }
+    }
+
+    /// Hands the output to `write` a stretch at a time, until that says that nobody is reading.
+    async fn stream(&self, session: &Session, job: JobId, write: impl Fn(&str) -> Result<bool>) -> Result<()> {
+        let colour = !session.options.json && std::io::stdout().is_terminal() && platform::wants_colour();
+        let mut reader = LogReader::of(job);
+        loop {
             let (stretch, mut text) = (reader.next(&session.client, self.follow).await?, String::new());
             for line in &stretch.lines {
                 text += &if colour { line.text.clone() } else { output::plain(&line.text) };
                 text += if colour && line.text.contains('\x1b') { "\x1b[0m" } else { "" };
                 text += line.ending();
             }
-            if json {
-                collected += &text;
-            } else if !print::raw(&text)? {
-                return Ok(Exit::Success);
+
+            if !write(&text)? || stretch.caught_up && (stretch.complete || !self.follow) {
+                return Ok(());
             }
-            match stretch.caught_up {
-                true if stretch.complete || !self.follow => break stretch.complete,
-                true => tokio::time::sleep(FOLLOW_POLL).await,
-                false => {}
+            if stretch.caught_up {
+                tokio::time::sleep(FOLLOW_POLL).await;
             }
-        };
-        if json {
-            print::json(&json!({"id": job, "output": collected, "complete": complete}))?;
         }
-        Ok(Exit::Success)
+    }
+
+    pub async fn run(self, session: &Session) -> Result<Exit> {
+        let job = self.job(session).await?;
+        if !session.options.json {
+            return self.stream(session, job, print::raw).await.map(|()| Exit::Success);
+        }
+
+        // The output can be larger than memory, so the object is written around it as it comes.
+        let complete = self.is_complete(session, job).await?;
+        print::raw(&format!("{{\n  \"complete\": {complete},\n  \"id\": \"{job}\",\n  \"output\": \""))?;
+        let write_unquoted = |text: &str| {
+            let quoted = print::json_text(&text)?;
+            print::raw(&quoted[1..quoted.len() - 1])
+        };
+        self.stream(session, job, write_unquoted).await?;
+        print::raw("\"\n}\n").map(|_| Exit::Success)
     }
 }

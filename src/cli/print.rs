@@ -40,26 +40,110 @@ pub fn complain(text: &str) {
     remark(&format!("hostgate: {text}"));
 }
 
-pub fn json(value: &impl Serialize) -> Result<()> {
+/// Pretty JSON that cannot steer a terminal.
+pub fn json_text(value: &impl Serialize) -> Result<String> {
     let text = serde_json::to_string_pretty(value).map_err(|error| Problem::unavailable(error.to_string()))?;
+    if text.is_ascii() && !text.contains('\x7f') {
+        return Ok(text);
+    }
+
     let mut safe = String::with_capacity(text.len() + 1);
     for c in text.chars() {
         // JSON leaves the controls above ASCII as they are, and some terminals obey them.
         if c != '\n' && is_unprintable(c) { safe += &format!("\\u{:04x}", u32::from(c)) } else { safe.push(c) }
     }
-    raw(&(safe + "\n")).map(drop)
+    Ok(safe)
 }
 
-/// Aligned columns. The last is not padded, so it can be long.
+pub fn json(value: &impl Serialize) -> Result<()> {
+    raw(&(json_text(value)? + "\n")).map(drop)
+}
+
+/// The width of each column of a table.
+struct Widths<const N: usize>([usize; N]);
+
+impl<const N: usize> Widths<N> {
+    fn fit(&mut self, row: &[String; N]) {
+        for (width, cell) in self.0.iter_mut().zip(row) {
+            *width = printable(cell).width().max(*width);
+        }
+    }
+
+    /// The last cell is not padded, so it can be long.
+    fn line(&self, row: &[String; N]) -> String {
+        let mut line = String::new();
+        for (cell, width) in row.iter().map(|cell| printable(cell)).zip(self.0) {
+            line += &cell;
+            line.extend(std::iter::repeat_n(' ', width.saturating_sub(cell.width()) + 2));
+        }
+        format!("{}\n", line.trim_end())
+    }
+}
+
+/// Aligned columns.
 pub fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
-    let rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned())).collect();
-    let widths: [usize; N] = std::array::from_fn(|at| rows.iter().map(|row| row[at].width()).max().unwrap_or_default());
-    let padded = |row: &[String; N]| {
-        let cells =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width() + 2)));
-        format!("{}\n", cells.collect::<String>().trim_end())
-    };
-    raw(&rows.iter().map(padded).collect::<String>()).map(drop)
+    let rows = Vec::from_iter(rows);
+    let mut widths = Widths([0; N]);
+    rows.iter().for_each(|row| widths.fit(row));
+
+    raw(&rows.iter().map(|row| widths.line(row)).collect::<String>()).map(drop)
+}
+
+/// Prints a list in parts, as JSON or as a table. All parts are measured before the first is written.
+pub struct ListWriter<'a, T, const N: usize> {
+    json: bool,
+    header: [String; N],
+    cells: &'a dyn Fn(&T) -> [String; N],
+    widths: Widths<N>,
+    has_begun: bool,
+}
+
+impl<'a, T: Serialize, const N: usize> ListWriter<'a, T, N> {
+    pub fn new(options: &Options, header: [&str; N], cells: &'a dyn Fn(&T) -> [String; N]) -> Self {
+        let widths = Widths(header.map(str::width));
+        Self { json: options.json, header: header.map(String::from), cells, widths, has_begun: false }
+    }
+
+    pub fn measure(&mut self, rows: &[T]) {
+        if !self.json {
+            rows.iter().for_each(|row| self.widths.fit(&(self.cells)(row)));
+        }
+    }
+
+    /// Returns false once nobody is reading.
+    pub fn write(&mut self, rows: &[T]) -> Result<bool> {
+        if rows.is_empty() {
+            return Ok(true);
+        }
+
+        let is_first = !std::mem::replace(&mut self.has_begun, true);
+        if self.json {
+            let array = json_text(&rows)?;
+            let items = &array["[".len()..array.len() - "\n]".len()];
+            return raw(&format!("{}{items}", if is_first { "[" } else { "," }));
+        }
+
+        let header = is_first.then(|| self.widths.line(&self.header));
+        let lines = rows.iter().map(|row| self.widths.line(&(self.cells)(row)));
+        raw(&header.into_iter().chain(lines).collect::<String>())
+    }
+
+    /// `if_empty` says what to do next.
+    pub fn finish(self, if_empty: &str) -> Result<()> {
+        if self.json {
+            raw(if self.has_begun { "\n]\n" } else { "[]\n" })?;
+        } else if !self.has_begun {
+            remark(if_empty);
+        }
+        Ok(())
+    }
+
+    /// For a list that is all in memory.
+    pub fn write_whole(mut self, rows: &[T], if_empty: &str) -> Result<()> {
+        self.measure(rows);
+        self.write(rows)?;
+        self.finish(if_empty)
+    }
 }
 
 /// A list as JSON or as a table. `if_empty` says what to do next.
@@ -70,14 +154,7 @@ pub fn list<T: Serialize, const N: usize>(
     header: [&str; N],
     cells: impl Fn(&T) -> [String; N],
 ) -> Result<()> {
-    match rows {
-        _ if options.json => json(&rows),
-        [] => {
-            remark(if_empty);
-            Ok(())
-        }
-        _ => columns(std::iter::once(header.map(String::from)).chain(rows.iter().map(cells))),
-    }
+    ListWriter::new(options, header, &cells).write_whole(rows, if_empty)
 }
 
 /// The result of one action, as JSON or as a sentence.

@@ -6,11 +6,11 @@ use jiff::Timestamp;
 
 use super::setup::Setup;
 use super::{Charge, Engine};
-use crate::domain::Result;
 use crate::domain::attempt::{Cause, Pause};
 use crate::domain::audit::AuditEntry;
 use crate::domain::callback::{Callback, CallbackId, State};
 use crate::domain::job::Backend;
+use crate::domain::{Problem, Result};
 use crate::protocol::{CallbackDetail, CallbackRow, Cursor, FROM_THE_TOP, Page, Window};
 use crate::store::Db;
 
@@ -18,6 +18,8 @@ const OPEN: [State; 3] = [State::Pending, State::Queued, State::Running];
 const ALL_TIME: std::ops::Range<Timestamp> = Timestamp::MIN..Timestamp::MAX;
 /// Bounds the memory that one request can make the engine use.
 pub const LARGEST_PAGE: usize = 5000;
+/// The same for the request that lists every open callback at once.
+const MOST_OPEN: u64 = 50_000;
 
 /// What a row depends on besides its record.
 struct Context {
@@ -115,6 +117,17 @@ fn open_callbacks(db: &Db, most_of_each: usize) -> Result<Vec<Callback>> {
         .concat())
 }
 
+fn all_open_callbacks(db: &Db) -> Result<Vec<Callback>> {
+    let open: u64 = db.totals()?.into_iter().filter(|(state, _)| state.is_open()).map(|(_, count)| count).sum();
+    if open > MOST_OPEN {
+        return Err(Problem::refused(format!(
+            "{open} callbacks are open, and one reply holds at most {MOST_OPEN}; list them with --all, or use the \
+             server's version of hostgate"
+        )));
+    }
+    open_callbacks(db, usize::MAX)
+}
+
 impl Engine {
     async fn with_context<T: Send + 'static>(
         &self,
@@ -143,10 +156,10 @@ impl Engine {
                     .last()
                     .filter(|_| found.len() == limit.min(LARGEST_PAGE))
                     .map(|last| last.id.0.unsigned_abs().into());
-                Ok::<_, crate::domain::Problem>(found)
+                Ok::<_, Problem>(found)
             };
             let mut callbacks = match window {
-                Window::Open => open_callbacks(db, usize::MAX)?,
+                Window::Open => all_open_callbacks(db)?,
                 Window::Newest { limit } => [page(None, limit)?, open_callbacks(db, limit.min(LARGEST_PAGE))?].concat(),
                 Window::Older { cursor, limit } => page(row_id(cursor), limit)?,
                 Window::Changed { since, limit } => {

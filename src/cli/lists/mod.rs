@@ -1,10 +1,13 @@
 //! The commands that list things.
 
+mod paging;
+
 use clap::Args;
 use jiff::Timestamp;
+use paging::LongList;
 
 use super::Exit;
-use super::print::{self, or_dash};
+use super::print::{self, ListWriter, or_dash};
 use super::session::Session;
 use crate::domain::audit::{AuditEntry, Refusal};
 use crate::domain::host::Host;
@@ -12,12 +15,13 @@ use crate::domain::time::age;
 use crate::domain::{Problem, Result};
 use crate::protocol::filter::{Filter, Searchable};
 use crate::protocol::{
-    Ask, CallbackRow, FROM_THE_TOP, FindHosts, GetStatus, InventoryRow, JobRow, ListAudit, ListCallbacks, ListHosts,
-    ListInventories, ListJobs, ListRefusals, Page, Window,
+    CallbackRow, FROM_THE_TOP, FindHosts, GetStatus, InventoryRow, JobRow, ListCallbacks, ListHosts, ListInventories,
+    ListJobs, ListRefusals, Window,
 };
 
-const PAGE: usize = 2000;
 const RECENT_JOBS: usize = 50;
+/// More open callbacks than this are picked from the pages of the whole list.
+const MOST_OPEN_AT_ONCE: u64 = 10_000;
 
 #[derive(Args)]
 pub struct Filtered {
@@ -41,17 +45,15 @@ impl Filtered {
         }
     }
 
-    /// Pages back from the newest until `most` rows have matched.
-    async fn newest<T: Searchable, A: Ask<Reply = Page<T>>>(
-        &self,
-        session: &Session,
-        most: usize,
-        ask: impl Fn(Window) -> A,
-    ) -> Result<Vec<T>> {
+    /// Pages back from the newest until `most` jobs have matched.
+    async fn newest_jobs(&self, session: &Session, most: usize) -> Result<Vec<JobRow>> {
         let (mut rows, mut next, _spinner) = (Vec::new(), Some(FROM_THE_TOP), print::progress("reading", None));
         while let Some(cursor) = next.filter(|_| rows.len() < most) {
-            let limit = if self.filter.is_some() { PAGE } else { PAGE.min(most - rows.len()) };
-            let page = session.ask(ask(Window::Older { cursor, limit })).await?;
+            let limit = if self.filter.is_some() { paging::PAGE } else { paging::PAGE.min(most - rows.len()) };
+            let page = session.ask(ListJobs { window: Window::Older { cursor, limit }, fresh: false }).await?;
+            if page.next == next {
+                return Err(paging::endless_pages());
+            }
             rows.extend(self.keep(page.rows));
             next = page.next;
         }
@@ -95,41 +97,56 @@ impl Callbacks {
             )?;
             return Ok(Exit::Success);
         }
-        let mut rows = if self.all {
-            self.filtered.newest(session, usize::MAX, |window| ListCallbacks { window }).await?
-        } else {
-            self.filtered.keep(session.ask(ListCallbacks { window: Window::Open }).await?.rows)
+
+        let cells = |row: &CallbackRow| {
+            [
+                row.id.to_string(),
+                row.state.to_string(),
+                row.host_name.clone(),
+                or_dash(row.ip),
+                or_dash(row.server_type.as_ref()),
+                row.source.to_string(),
+                age(row.first_seen, now),
+                row.note(),
+            ]
         };
-        rows.sort_by_key(|row| row.id);
-        // A gate that cannot be read must not pass for an empty one.
-        let status = session.ask(GetStatus { seen: None }).await?;
-        status.alerts.iter().for_each(|alert| print::complain(alert));
-        if status.counts.failed > 0 && !self.all && !options.json {
-            print::remark(&format!("{} failed in the last 24h; see --all --filter state:failed", status.counts.failed));
+        let header = ["ID", "STATE", "HOST", "ADDRESS", "TYPE", "FROM", "AGE", "NOTE"];
+        let mut writer = ListWriter::new(options, header, &cells);
+        let if_empty = self.filtered.or_else::<CallbackRow>(
+            "no callbacks to show; --all includes ended ones, and --refused shows calls that were turned away",
+        );
+
+        if self.all || count_open(session).await? > MOST_OPEN_AT_ONCE {
+            let keep = |mut rows: Vec<CallbackRow>| {
+                rows.retain(|row| self.all || row.state.is_open());
+                self.filtered.keep(rows)
+            };
+            let list = LongList::find(session, keep, usize::MAX, &mut writer).await?;
+            self.warn(session).await?;
+            list.print(writer, &if_empty).await?;
+        } else {
+            let mut rows = self.filtered.keep(session.ask(ListCallbacks { window: Window::Open }).await?.rows);
+            rows.sort_by_key(|row| row.id);
+            self.warn(session).await?;
+            writer.write_whole(&rows, &if_empty)?;
         }
-        let if_empty =
-            "no callbacks to show; --all includes ended ones, and --refused shows calls that were turned away";
-        print::list(
-            options,
-            &rows,
-            &self.filtered.or_else::<CallbackRow>(if_empty),
-            ["ID", "STATE", "HOST", "ADDRESS", "TYPE", "FROM", "AGE", "NOTE"],
-            |row| {
-                let (id, state, kind) = (row.id.to_string(), row.state.to_string(), or_dash(row.server_type.as_ref()));
-                [
-                    id,
-                    state,
-                    row.host_name.clone(),
-                    or_dash(row.ip),
-                    kind,
-                    row.source.to_string(),
-                    age(row.first_seen, now),
-                    row.note(),
-                ]
-            },
-        )?;
         Ok(Exit::Success)
     }
+
+    /// A gate that cannot be read must not pass for an empty one.
+    async fn warn(&self, session: &Session) -> Result<()> {
+        let status = session.ask(GetStatus { seen: None }).await?;
+        status.alerts.iter().for_each(|alert| print::complain(alert));
+        if status.counts.failed > 0 && !self.all && !session.options.json {
+            print::remark(&format!("{} failed in the last 24h; see --all --filter state:failed", status.counts.failed));
+        }
+        Ok(())
+    }
+}
+
+async fn count_open(session: &Session) -> Result<u64> {
+    let counts = session.ask(GetStatus { seen: None }).await?.counts;
+    Ok(counts.pending.saturating_add(counts.queued).saturating_add(counts.running))
 }
 
 /// List active and recent jobs, whoever started them
@@ -159,9 +176,7 @@ async fn recent_jobs(session: &Session) -> Result<(Vec<JobRow>, Option<Problem>)
 impl Jobs {
     pub async fn run(self, session: &Session) -> Result<Exit> {
         let (mut rows, gap) = match self.last {
-            Some(most) => {
-                (self.filtered.newest(session, most, |window| ListJobs { window, fresh: false }).await?, None)
-            }
+            Some(most) => (self.filtered.newest_jobs(session, most).await?, None),
             None => recent_jobs(session).await.map(|(rows, gap)| (self.filtered.keep(rows), gap))?,
         };
         rows.sort_by_key(|row| std::cmp::Reverse((row.job.created_at, row.job.id)));
@@ -279,26 +294,22 @@ pub struct Audit {
 
 impl Audit {
     pub async fn run(self, session: &Session) -> Result<Exit> {
+        let cells = |row: &AuditEntry| {
+            [
+                format!("{:.0}", row.at),
+                row.actor.clone(),
+                row.action.to_string(),
+                row.target.clone(),
+                or_dash(row.callback),
+                row.reason.clone(),
+            ]
+        };
+        let header = ["TIME", "WHO", "ACTION", "TARGET", "CALLBACK", "REASON"];
+        let mut writer = ListWriter::new(&session.options, header, &cells);
+
         let most = self.last.unwrap_or(usize::MAX);
-        let mut rows = self.filtered.newest(session, most, |window| ListAudit { window }).await?;
-        rows.truncate(most);
-        rows.reverse();
-        print::list(
-            &session.options,
-            &rows,
-            &self.filtered.or_else::<AuditEntry>("nothing has happened yet"),
-            ["TIME", "WHO", "ACTION", "TARGET", "CALLBACK", "REASON"],
-            |row| {
-                [
-                    format!("{:.0}", row.at),
-                    row.actor.clone(),
-                    row.action.to_string(),
-                    row.target.clone(),
-                    or_dash(row.callback),
-                    row.reason.clone(),
-                ]
-            },
-        )?;
+        let list = LongList::find(session, |rows| self.filtered.keep(rows), most, &mut writer).await?;
+        list.print(writer, &self.filtered.or_else::<AuditEntry>("nothing has happened yet")).await?;
         Ok(Exit::Success)
     }
 }
