@@ -14,6 +14,7 @@ mod engine;
 mod files;
 mod intake;
 mod net;
+mod panics;
 mod platform;
 mod protocol;
 mod secrets;
@@ -22,5 +23,9 @@ mod stack;
 mod store;
 
 fn main() -> std::process::ExitCode {
+    panics::end_process_on_panic();
+    #[cfg(debug_assertions)]
+    panics::panic_when_a_test_asks();
+
     cli::main()
 }

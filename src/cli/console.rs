@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::remote::server_settings;
-use super::session::Session;
+use super::session::{Holder, Session};
 use super::{Exit, Options, logging, print};
 use crate::config::{Config, Home, edit};
 use crate::console::{App, Console, Leave, Link, Site};
@@ -37,7 +37,11 @@ async fn connect(console: &mut Console, app: &mut App, options: &Options, home: 
     }
     let session = Session::for_console(options, home.clone()).await?;
     if server.is_none() {
-        app.site.link = if session.is_attached() { Link::Attached } else { Link::Own };
+        app.site.link = match session.is_attached() {
+            true if app.site.link == Link::Service || Holder::latest(home) == Holder::Service => Link::Service,
+            true => Link::Attached,
+            false => Link::Own,
+        };
     }
     session.glimpse_jobs();
     Ok(session)
@@ -46,6 +50,7 @@ async fn connect(console: &mut Console, app: &mut App, options: &Options, home: 
 pub async fn close(session: Session) {
     let _spinner = print::progress("finishing what is in flight", None);
     session.close().await;
+    logging::flush();
 }
 
 pub async fn run(options: &Options) -> Result<Exit> {
@@ -54,9 +59,19 @@ pub async fn run(options: &Options) -> Result<Exit> {
     let (mut console, mut app) = (Console::open()?, new_app(&home, false));
     let mut session = connect(&mut console, &mut app, options, &home).await?;
     loop {
-        let next_home = match console.run(&mut app, &session.client, &home.config_file()).await {
+        let left = console.run(&mut app, &session.client, &home.config_file()).await;
+        // A console that has seen a service leaves the home to it, even if another console runs the engine meanwhile.
+        if app.site.link == Link::Attached && Holder::latest(&home) == Holder::Service {
+            app.site.link = Link::Service;
+        }
+
+        let next_home = match left {
             Ok(Leave::Profile(name)) => home.with_profile(&name)?,
-            Ok(Leave::Rejoin) => home.clone(),
+            Ok(Leave::Rejoin) if app.site.link == Link::Service => {
+                session.reattach().unwrap_or_else(|problem| app.tell(Err(problem)));
+                continue;
+            }
+            Ok(Leave::Rejoin | Leave::TakeOver) => home.clone(),
             result @ (Ok(Leave::Quit) | Err(_)) => {
                 drop(console);
                 close(session).await;
@@ -72,13 +87,21 @@ pub async fn run(options: &Options) -> Result<Exit> {
         } else if let Err(problem) = Config::load(&next_home) {
             app.tell(Err(problem));
         } else {
-            // First, since both profiles may want the same port.
-            session.close().await;
+            // First, since both profiles may want the same port. A client of another process holds none.
+            let client_only = if session.is_attached() {
+                Some(session)
+            } else {
+                session.close().await;
+                None
+            };
             let mut next_app = new_app(&next_home, false);
             match connect(&mut console, &mut next_app, options, &next_home).await {
                 Ok(next) => (session, app, home) = (next, next_app, next_home),
                 Err(problem) => {
-                    session = connect(&mut console, &mut app, options, &home).await?;
+                    session = match client_only {
+                        Some(session) => session,
+                        None => connect(&mut console, &mut app, options, &home).await?,
+                    };
                     app.tell(Err(problem));
                 }
             }

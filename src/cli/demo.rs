@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::console::{close, new_app, require_terminal};
-use super::session::Session;
+use super::session::{Holder, Session};
 use super::{Exit, Options, token};
 use crate::config::{Config, Home};
 use crate::console::Console;
@@ -36,7 +36,9 @@ impl Demo {
         console.draw(&mut app)?;
         demo::furnish(&home)?;
         let lock = HomeLock::take(&home)?.ok_or_else(|| Problem::unavailable("the demo's home is in use"))?;
-        let session = Session::hold(options, home.clone(), Config::load(&home)?, lock, |_, _, opened| opened).await?;
+        let session =
+            Session::hold(options, home.clone(), Config::load(&home)?, lock, Holder::Console, |_, _, opened| opened)
+                .await?;
         let machines = tokio::spawn(start_machines(&session).await?);
         let left = console.run(&mut app, &session.client, &home.config_file()).await;
         drop(console);

@@ -3,7 +3,7 @@
 use clap::Args;
 
 use super::remote::server_settings;
-use super::session::{Session, termination};
+use super::session::{Holder, Session, termination};
 use super::{Exit, Options, logging};
 use crate::config::{Config, edit};
 use crate::domain::{Problem, Result};
@@ -35,10 +35,16 @@ impl Serve {
         };
         let lock = HomeLock::take(&home)?.ok_or_else(busy)?;
         logging::to_stderr(options.json);
-        let session = Session::hold(options, home, config, lock, |_, _, opened| opened).await?;
-        stop.await;
-        tracing::info!("stopping, once launches in flight have finished");
-        session.close().await;
-        Ok(Exit::Success)
+        let served = async {
+            let session = Session::hold(options, home, config, lock, Holder::Service, |_, _, opened| opened).await?;
+            stop.await;
+            tracing::info!("stopping, once launches in flight have finished");
+            session.close().await;
+            Ok(Exit::Success)
+        };
+
+        let exit = served.await;
+        logging::flush();
+        exit
     }
 }

@@ -1,10 +1,11 @@
 //! Finding the engine for a home: a remote server, the process that holds the lock, or one of our own.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::remote::{self, intended_server};
-use super::{Options, print};
+use super::{Options, logging, print};
 use crate::api::{self, Client};
 use crate::config::{Config, Home};
 use crate::domain::callback::CallbackId;
@@ -12,7 +13,7 @@ use crate::domain::{Problem, ProblemKind, Result};
 use crate::engine::{Engine, HomeLock};
 use crate::protocol::{Ask, GetStatus, ReloadConfig};
 use crate::secrets::Keys;
-use crate::{intake, platform};
+use crate::{files, intake, platform};
 
 /// How long a process that holds the lock may take to start serving, or to finish stopping.
 const HOLDER_PATIENCE: Duration = Duration::from_secs(20);
@@ -24,7 +25,7 @@ pub fn termination() -> Result<impl Future<Output = ()>> {
 /// A client of the process that holds the lock; none if no process does.
 async fn attach(home: &Home, read_only: bool) -> Result<Option<Client>> {
     let started = Instant::now();
-    while HomeLock::is_held(home) {
+    while HomeLock::check_held(home)? {
         if let Some(address) = HomeLock::announced(home) {
             let client = Client::attached(&address, read_only)?;
             match client.ask(GetStatus { seen: None }).await {
@@ -33,12 +34,39 @@ async fn attach(home: &Home, read_only: bool) -> Result<Option<Client>> {
             }
         } else if started.elapsed() > HOLDER_PATIENCE {
             return Err(Problem::unavailable(
-                "another hostgate holds this home but does not answer; wait for it, or end it",
+                "another hostgate holds this home but does not answer, as during a restore; wait for it, or end it",
             ));
         }
         tokio::time::sleep(Duration::from_millis(25)).await;
     }
     Ok(None)
+}
+
+/// What kind of process runs a home's engine.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Holder {
+    Service,
+    Console,
+}
+
+impl Holder {
+    /// A file that is there while the latest holder, running or not, is a console.
+    fn console_flag(home: &Home) -> PathBuf {
+        home.state_dir().join("engine.console")
+    }
+
+    /// In doubt it is a service, as it is for version 0.1.0, which does not say.
+    pub fn latest(home: &Home) -> Self {
+        if Self::console_flag(home).exists() { Self::Console } else { Self::Service }
+    }
+
+    fn record(self, home: &Home) -> Result<()> {
+        let flag = Self::console_flag(home);
+        match self {
+            Self::Service => files::remove_if_present(&flag).map(drop),
+            Self::Console => files::replace(&flag, b""),
+        }
+    }
 }
 
 enum Link {
@@ -123,7 +151,7 @@ impl Session {
                 return Ok(Self::standalone(options, engine));
             }
             if let Some(lock) = HomeLock::take(&home)? {
-                return Self::hold(options, home, config?, lock, |engine, topic, opened| {
+                return Self::hold(options, home, config?, lock, Holder::Console, |engine, topic, opened| {
                     engine.report(topic, opened.err());
                     Ok(())
                 })
@@ -132,18 +160,32 @@ impl Session {
         }
     }
 
+    /// Follows the engine to its new address, if it is back. This neither waits for it nor opens the store.
+    pub fn reattach(&mut self) -> Result<()> {
+        if let Some(address) = HomeLock::announced(&self.home) {
+            self.client = Client::attached(&address, self.options.read_only)?;
+        }
+        Ok(())
+    }
+
     /// Becomes the home's engine. `judge` decides what a socket that could not be opened means.
     pub async fn hold(
         options: &Options,
         home: Home,
         config: Config,
         lock: HomeLock,
+        holder: Holder,
         judge: impl Fn(&Engine, &'static str, Result<()>) -> Result<()>,
     ) -> Result<Self> {
+        // First, so that consoles leave the home to a service that takes several tries to start.
+        holder.record(&home)?;
         let engine = Engine::open(home.clone(), config)?;
         judge(&engine, "listener", intake::start(&engine))?;
         judge(&engine, "api", api::serve_remotely(&engine))?;
+
         engine.take_charge(&lock).await;
+        engine.watch_other_processes();
+        logging::alert_on_dropped_lines(engine.clone());
         api::serve_locally(&engine, &lock)?;
         let client = Client::in_process(engine.clone(), Client::local_actor(options.read_only));
         Ok(Self { client, home, options: options.clone(), link: Link::Holder { engine, _lock: lock } })
@@ -183,6 +225,7 @@ impl Session {
     /// With no engine running, this process does the work for these callbacks.
     pub fn see_through(&self, callbacks: Vec<CallbackId>) {
         if let Link::Standalone(engine) = &self.link {
+            engine.sweep_if_any_was_killed();
             engine.drive_only(callbacks);
         }
     }

@@ -23,14 +23,17 @@ use crate::protocol::{
 };
 
 const FLASH_SECONDS: u64 = 8;
-/// A restart of the engine is given this long before this console takes its place.
+/// A restart of the engine is given this long before this console looks for it anew, or takes its place.
 const REJOIN_AFTER_SECONDS: u64 = 3;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Link {
     /// The engine is in this process, and stops with it.
     Own,
+    /// The engine is in another console, whose place this one takes if it goes.
     Attached,
+    /// The engine is a service, whose place this console takes only when the operator says so.
+    Service,
     Remote(String),
 }
 
@@ -166,7 +169,7 @@ impl App {
                 let since = self.lost.take().map_or(self.clock.now, |(_, since)| since);
                 self.lost = Some((problem.message, since));
                 let waited = self.clock.seconds_since(since.max(self.rejoined_at));
-                if self.site.link == Link::Attached && waited >= REJOIN_AFTER_SECONDS {
+                if matches!(self.site.link, Link::Attached | Link::Service) && waited >= REJOIN_AFTER_SECONDS {
                     self.rejoined_at = self.clock.now;
                     self.effects.push(Effect::Leave(Leave::Rejoin));
                 }
@@ -218,6 +221,12 @@ impl App {
 
     pub fn tell(&mut self, result: Result<String>) {
         self.say(result.map_or_else(|problem| Tone::Bad.text(problem), |message| Tone::Good.text(message)));
+    }
+
+    /// Whether this console could become the engine in place of a service that has stopped.
+    pub(super) fn may_take_over(&self) -> bool {
+        let is_read_only = self.status.as_ref().is_some_and(|status| status.actor.read_only);
+        self.site.link == Link::Service && self.lost.is_some() && !is_read_only
     }
 
     pub(super) fn new_id(&mut self) -> Id {

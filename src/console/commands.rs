@@ -33,6 +33,7 @@ impl App {
     pub(super) fn permission(&self, binding: &Binding) -> Result<(), Hindrance> {
         match &self.status {
             _ if binding.needs == Role::Viewer => Ok(()),
+            _ if binding.command == Command::TakeOver && self.may_take_over() => Ok(()),
             Some(_) if self.lost.is_some() => {
                 Err("the engine cannot be reached, so nothing can be done for now".into())
             }
@@ -52,6 +53,7 @@ impl App {
             }
             Command::PauseType => self.place() == Place::Types && has_rows,
             Command::EditConfig => !matches!(self.site.link, Link::Remote(_)),
+            Command::TakeOver => self.may_take_over(),
             Command::Open | Command::Mark => has_rows,
             Command::Output => {
                 self.place() != Place::Jobs && (self.related_job().is_some() || self.focused_host().is_some())
@@ -74,8 +76,9 @@ impl App {
             }
             EditConfig => match &self.site.link {
                 Link::Remote(server) => return Err(format!("the config is on {server}; edit it there")),
-                Link::Own | Link::Attached => self.effects.push(Effect::EditConfig),
+                Link::Own | Link::Attached | Link::Service => self.effects.push(Effect::EditConfig),
             },
+            TakeOver => self.offer_to_take_over()?,
             Open => self.open_row()?,
             Output => self.open_output()?,
             Timeline => self.open_related_timeline()?,
@@ -137,6 +140,20 @@ impl App {
             "The engine stops with this console. What it runs will be failed as interrupted, and not rerun unasked."
                 .into();
         self.open_dialog(Action::Leave(leave), vec![Target::new(Aim::Implied, name, detail)], 0);
+    }
+
+    fn offer_to_take_over(&mut self) -> Result<(), Hindrance> {
+        if !self.may_take_over() {
+            return Err(
+                "there is nothing to take over; this is for when the service on this machine has stopped".into()
+            );
+        }
+
+        let detail = "The engine will run in this console. Until you quit it, the service cannot start and a backup \
+                      cannot be restored.";
+        let target = Target::new(Aim::Implied, "from the service".into(), detail.into());
+        self.open_dialog(Action::Leave(Leave::TakeOver), vec![target], 0);
+        Ok(())
     }
 
     fn prompt(&mut self, purpose: Purpose, text: String) {

@@ -70,4 +70,6 @@ pub enum Leave {
     Profile(String),
     /// The process that we were attached to has gone, so this one may have to become the engine.
     Rejoin,
+    /// The operator wants this process to be the engine, in place of a service that has stopped.
+    TakeOver,
 }

@@ -57,6 +57,7 @@ pub enum Command {
     PauseType,
     PauseAll,
     EditConfig,
+    TakeOver,
     Open,
     Output,
     Timeline,
@@ -204,6 +205,7 @@ const TABLE: &[(&str, &[Binding])] = {
             act(&[Char('z')], C::PauseType, &[Types, Callbacks], "pause/resume", "Pause or resume this type"),
             act(&[Char('Z')], C::PauseAll, &[Types, Callbacks], "", "Pause or resume all launches"),
             Binding { needs: Role::Admin, ..look(&[Char('e')], C::EditConfig, &[Types], "edit config", "Edit the config in $EDITOR") },
+            Binding { needs: Role::Admin, ..look(&[Char('T')], C::TakeOver, SCREENS, "take over", "Run the engine here, if the service has stopped") },
         ]),
         ("Output", &[
             look(&[Char('f')], C::Follow, &[Output], "follow", "Follow the end; scrolling up pauses it"),

@@ -48,7 +48,7 @@ async fn save_log(client: Client, job: JobId) -> Result<PathBuf> {
     let name = format!("hostgate-{}-{}-{}.log", job.backend, job.number, Timestamp::now().strftime("%Y%m%dT%H%M%S"));
     let path = std::path::absolute(&name).map_err(|error| Problem::io("write", Path::new(&name), error))?;
     let failed = |error| Problem::io("write", &path, error);
-    let mut file = tempfile::NamedTempFile::new_in(".").map_err(failed)?;
+    let mut file = crate::files::draft_file(Path::new(".")).map_err(failed)?;
     let mut reader = LogReader::of(job);
     loop {
         let stretch = reader.next(&client, false).await?;

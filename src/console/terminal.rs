@@ -38,10 +38,10 @@ impl Terminal {
         PANIC_HOOK.call_once(|| {
             let report = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |panic| {
+                // The hook before this one ends the process. Until then, no other thread may draw.
+                let _stdout = TAKEN.load(Ordering::SeqCst).then(|| io::stdout().lock());
                 give_back();
                 report(panic);
-                // A panic in another task would otherwise leave the console drawing on a restored terminal.
-                std::process::exit(101);
             }));
         });
         let screen =

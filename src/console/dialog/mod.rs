@@ -35,6 +35,7 @@ impl Action {
             Self::Purge => "Purge",
             Self::Pause { paused: true, .. } => "Pause",
             Self::Pause { paused: false, .. } => "Resume",
+            Self::Leave(Leave::TakeOver) => "Take over",
             Self::Leave(_) => "Leave",
         }
     }

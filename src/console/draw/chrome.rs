@@ -137,8 +137,15 @@ fn situation(app: &App) -> (Vec<Span<'static>>, Vec<Span<'static>>) {
 
 /// What is wrong right now, with its fix.
 pub fn banners(app: &App) -> Vec<Line<'static>> {
-    let retrying = if app.site.link == Link::Own { "" } else { "; trying again" };
-    let mut faults: Vec<String> = app.lost.iter().map(|(why, _)| format!("{why}{retrying}")).collect();
+    let explain = |why: &str| match app.site.link {
+        Link::Own => why.to_owned(),
+        Link::Service if app.may_take_over() => {
+            format!("waiting for the service; T runs the engine here instead ({why})")
+        }
+        Link::Service => format!("waiting for the service ({why})"),
+        Link::Attached | Link::Remote(_) => format!("{why}; trying again"),
+    };
+    let mut faults: Vec<String> = app.lost.iter().map(|(why, _)| explain(why)).collect();
     let mut pauses = Vec::new();
     if let Some(status) = app.status.as_ref().filter(|_| app.lost.is_none()) {
         faults.extend(
