@@ -1,5 +1,7 @@
 //! Benchmarks of the real binary. Each figure is printed beside a peer or a floor from the same run.
 
+#[path = "../../tests/e2e/team/bulk.rs"]
+mod bulk;
 #[path = "../../tests/live/controller/fixture.rs"]
 #[allow(dead_code)]
 mod fixture;
@@ -7,6 +9,7 @@ mod fixture;
 mod support;
 
 mod commands;
+mod history;
 mod intake;
 mod keys;
 mod measure;
@@ -20,6 +23,12 @@ fn main() {
     }
     if wanted("console") {
         keys::run();
+    }
+    if wanted("job-folders") {
+        history::job_folders();
+    }
+    if wanted("streaming") {
+        history::streaming();
     }
     let (console, commands) = (wanted("awx") || wanted("awx-console"), wanted("awx") || wanted("awx-commands"));
     if (console || commands) && std::env::var_os("AWX_URL").is_none() {

@@ -4,6 +4,7 @@ mod controller;
 mod deciding;
 mod first_run;
 mod output;
+mod service;
 mod sharing;
 mod terminal;
 
