@@ -36,7 +36,7 @@ pub enum Command {
 #[command(after_help = "Examples:\n  echo '{\"host\": \"web1\", \"site\": \"dc1\"}' | hostgate salt keygen\n  \
     hostgate salt keygen -d web1.dc1")]
 pub struct Keygen {
-    /// Remove this minion's key from the master, and our copy of its pair
+    /// Remove this minion's key from the master, and our copy of its pair; the full minion id works too
     #[arg(short, long, value_name = "HOST.SITE")]
     delete: Option<DottedName>,
     /// The last part of the minion's id [default: salt_keygen.domain, or internal]
@@ -65,7 +65,7 @@ fn indented(pem: &str) -> String {
 }
 
 struct Minion<'a> {
-    /// As `--delete` takes it.
+    /// `HOST.SITE`, or whatever `--delete` was given.
     short_name: DottedName,
     id: DottedName,
     session: &'a Session,
@@ -136,22 +136,57 @@ impl Minion<'_> {
         }
         home.prepare()?;
         let store = Store::open(&home.store_file())?;
-        let made = salt.generate(id).await;
-        let is_lost = made.as_ref().is_err_and(Problem::is_passing);
-        let pair = match made.map(|pair| self.kept.put(&pair, &secret).map(|()| pair)) {
-            Ok(Ok(pair)) => pair,
-            Err(problem) if !is_lost => return Err(problem),
-            // Nobody would ever have its private half. If this fails too, the next run names the key.
-            Err(problem) | Ok(Err(problem)) => return salt.revoke(id).await.and(Err(problem)),
+        let audit = async |deed: Deed, why: String| {
+            let target = id.to_owned();
+            store.write(move |db| db.audit(&platform::user_name(), deed, &target, &why)).await
         };
-        let Some(held) = salt.admitted(id).await?.filter(|held| pair.fingerprint().as_ref() == Some(held)) else {
+
+        audit(Deed::Expect, "salt key: the master is asked to make one and accept it".into()).await?;
+        match self.have_master_make_pair(&salt, &secret).await {
+            Ok((pair, held)) => {
+                audit(Deed::Approve, format!("salt key {held}, made by the master")).await.map(|()| pair)
+            }
+            Err(problem) => {
+                // The first cause is the one to report, and the entry above already shows the try.
+                let _ = audit(Deed::Fail, format!("salt key: {problem}")).await;
+                Err(problem)
+            }
+        }
+    }
+
+    /// Returns the pair with its fingerprint, once its copy is kept and the master lists it.
+    async fn have_master_make_pair(&self, salt: &Salt, secret: &Secret) -> Result<(Pair, String)> {
+        let id = self.id.as_str();
+        let pair = match salt.generate(id).await {
+            Ok(pair) => pair,
+            Err(problem) if problem.is_passing() => return Err(self.take_key_back(salt, problem).await),
+            Err(problem) => return Err(problem),
+        };
+        if let Err(problem) = self.kept.put(&pair, secret) {
+            return Err(self.take_key_back(salt, problem).await);
+        }
+
+        let held = salt.admitted(id).await.map_err(|problem| problem.about("the pair is made, but not read back"))?;
+        let Some(held) = held.filter(|held| pair.fingerprint().as_ref() == Some(held)) else {
             self.kept.remove()?;
             return Err(Problem::refused(format!(
                 "the Salt master made a pair but does not list it as {id}; see its log"
             )));
         };
-        let (target, why) = (id.to_owned(), format!("salt key {held}, made by the master"));
-        store.write(move |db| db.audit(&platform::user_name(), Deed::Approve, &target, &why)).await.map(|()| pair)
+        Ok((pair, held))
+    }
+
+    /// For a key that the master may have accepted, and whose private half nobody will ever have.
+    /// Returns `cause`, with what became of that key.
+    async fn take_key_back(&self, salt: &Salt, cause: Problem) -> Problem {
+        let id = self.id.as_str();
+        // A lost reply may hide that it was done, so only the read-back counts.
+        let _ = salt.revoke(id).await;
+        let outcome = match salt.admitted(id).await {
+            Ok(None) => format!("the master holds no key for {id}"),
+            _ => format!("the master may hold a key for {id}, which `hostgate salt keygen -d {id}` removes"),
+        };
+        Problem { message: format!("{cause}; {outcome}"), ..cause }
     }
 
     async fn print_pair(&self) -> Result<()> {
@@ -163,6 +198,28 @@ impl Minion<'_> {
         print::json(&json!({"salt_private_key": private, "salt_public_key": public}))
     }
 
+    /// Whether there is a copy here, or a key on the master.
+    async fn is_known(&self) -> Result<bool> {
+        let ask = FindAdmitted { source: Source::Salt, name: self.id.to_string() };
+        Ok(self.kept.exists() || self.session.ask(ask).await?.is_some())
+    }
+
+    /// The minion that `--delete` means. The name is `HOST.SITE` if such a minion is known, and else may be a full id.
+    async fn or_by_full_id(self, domain: &DottedName) -> Result<Self> {
+        if self.is_known().await? {
+            return Ok(self);
+        }
+
+        // Two ids can share a lock, so only one is held at a time.
+        let Self { short_name: given, id, session, config, kept } = self;
+        drop(kept);
+        // Outside the domain, only our own copy shows that the name is not some other minion's.
+        let has_copy = KeptCopy::lock(given.clone(), &session.home, config).await?.exists();
+        let id = if has_copy || given.is_minion_id_in(domain) { given.clone() } else { id };
+        let kept = KeptCopy::lock(id.clone(), &session.home, config).await?;
+        Ok(Self { short_name: given, id, session, config, kept })
+    }
+
     async fn delete(&self) -> Result<()> {
         let (name, reason) = (self.id.to_string(), Some("salt keygen --delete".into()));
         // First, or a minion that is still up could come straight back in.
@@ -172,7 +229,7 @@ impl Minion<'_> {
         if self.session.options.json {
             print::json(&json!({"id": self.id, "removed_key": key, "removed_copy": had_copy}))?;
         } else if key.is_none() && !had_copy {
-            print::complain(&format!("there was no key for {}; give HOST.SITE without the domain", self.id));
+            print::complain(&format!("there was no key for {}; if it is in another domain, give --domain", self.id));
         }
         Ok(())
     }
@@ -188,13 +245,17 @@ impl Command {
             Some(name) => name,
             None => read_query().await?,
         };
-        let id = short_name.within(domain.as_ref().unwrap_or(&config.salt_keygen.domain))?;
+        let domain = domain.as_ref().unwrap_or(&config.salt_keygen.domain);
+        let id = short_name.within(domain)?;
         let kept = KeptCopy::lock(id.clone(), &home, config).await?;
         // Terraform passes a Ctrl-C on, which must not come between making a key and keeping it.
         let _signals_are_ignored = session::termination()?;
         let session = Session::for_command(options).await?;
         let minion = Minion { short_name, id, session: &session, config, kept };
-        let result = if is_deletion { minion.delete().await } else { minion.print_pair().await };
+        let work = async {
+            if is_deletion { minion.or_by_full_id(domain).await?.delete().await } else { minion.print_pair().await }
+        };
+        let result = work.await;
         session.close().await;
         result.map(|()| Exit::Success)
     }

@@ -76,6 +76,11 @@ impl DottedName {
         format!("{self}.{parent}").parse()
     }
 
+    /// Whether it reads as `HOST.SITE.DOMAIN`.
+    pub fn is_minion_id_in(&self, domain: &Self) -> bool {
+        self.0.strip_suffix(&format!(".{domain}")).is_some_and(|host_and_site| host_and_site.contains('.'))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

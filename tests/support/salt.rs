@@ -30,6 +30,8 @@ pub enum Twist {
     LoseReply,
     /// It is not done, and the answer is a proxy's error.
     LoseRequest,
+    /// It is done, and the answer is a proxy's page with this status.
+    ReplaceReply(u16),
     /// It is done, and never answered.
     Hang,
     /// This happens just before.
@@ -49,7 +51,14 @@ pub struct Master {
     pub minions_are_silent: bool,
     /// What the next state runs return. A null never ends. After these, they succeed.
     pub returns: Vec<Value>,
-    results: BTreeMap<String, Value>,
+    /// The jid of another state run that every minion is busy with. That of `startup_states` is `req`.
+    pub busy_with: Option<&'static str>,
+    /// The `retcode` beside what a state run returns.
+    pub retcode: u8,
+    /// Whether `jobs.list_job` answers with a Python error.
+    pub job_cache_is_broken: bool,
+    /// By jid.
+    pub results: BTreeMap<String, Value>,
 }
 
 impl Master {
@@ -96,18 +105,34 @@ impl Master {
                 json!({"pub": public.trim_end(), "priv": public.replace("PUBLIC", "RSA PRIVATE").replace("\nM", "\nS")})
             }
             "test.ping" => json!({minion: !self.minions_are_silent}),
+            "saltutil.find_job" if self.busy_with.is_some_and(|other| call["arg"][0] == other) => {
+                json!({minion: {"jid": call["arg"][0], "fun": "state.highstate"}})
+            }
             "saltutil.find_job" if self.results.contains_key(&text(&call["arg"][0])) => {
                 json!({minion: {"jid": call["arg"][0]}})
             }
             "saltutil.find_job" | "saltutil.kill_job" => json!({minion: {}}),
             "state.apply" => {
                 let fine = json!({"test_|-fine_|-fine_|-nop": {"result": true, "comment": "Success!"}});
-                let returned = if self.returns.is_empty() { fine } else { self.returns.remove(0) };
-                let result = if returned.is_null() { json!({}) } else { json!({&minion: {"return": returned}}) };
+                let returned = match self.busy_with {
+                    Some(other) => json!([format!(
+                        "The function \"state.highstate\" is running as PID 7 and was started at  with jid {other}"
+                    )]),
+                    None if self.returns.is_empty() => fine,
+                    None => self.returns.remove(0),
+                };
+                let result = match returned {
+                    Value::Null => json!({}),
+                    returned => json!({&minion: {"return": returned, "retcode": self.retcode}}),
+                };
                 self.results.insert(jid.clone(), result);
                 json!({"jid": jid, "minions": [minion]})
             }
-            "jobs.list_job" => json!({"Result": self.results.get(&jid).unwrap_or(&json!({}))}),
+            "jobs.list_job" if self.job_cache_is_broken => json!("Exception occurred in runner jobs.list_job: OSError"),
+            "jobs.list_job" => match self.results.get(&jid) {
+                Some(result) => json!({"Function": "state.apply", "Result": result}),
+                None => json!({"Function": "unknown-function", "Result": {}}),
+            },
             other => panic!("the stand-in has no {other}"),
         }
     }
@@ -141,6 +166,7 @@ async fn call(State(master): Shared, headers: HeaderMap, Json([call]): Json<[Val
     };
     match twist {
         Some(Twist::LoseReply | Twist::LoseRequest) => StatusCode::BAD_GATEWAY.into_response(),
+        Some(Twist::ReplaceReply(status)) => (StatusCode::from_u16(status).unwrap(), "<p>A proxy</p>").into_response(),
         Some(Twist::Hang) => std::future::pending().await,
         _ if call["client"] == "wheel" => {
             Json(json!({"return": [{"data": {"success": true, "return": result}}]})).into_response()

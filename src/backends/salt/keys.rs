@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Pair, Salt};
+use crate::domain::text::quoted;
 use crate::domain::{Problem, Result};
 use crate::secrets::hashing::{sha256, sha256_in_pairs};
 
 /// The master tries each pattern on each key, so past this many it is quicker to read them all.
 const MOST_PATTERNS: usize = 100;
+/// Each key that the master cannot print costs requests of its own at every poll, and anyone can send it one.
+const MOST_UNPRINTABLE: usize = 20;
 
 /// The master's lists. An id is in at most one of the first three, and may be in the last as well.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
@@ -82,13 +85,24 @@ fn literal(id: &str) -> String {
 impl Salt {
     async fn keys_of(&self, ids: &[&str]) -> Result<Keys> {
         let (mut keys, mut batches) = (Keys::new(), vec![ids]);
+        let mut unprintable = 0;
         while let Some(ids) = batches.pop() {
             let patterns: Vec<String> =
                 if ids.len() > MOST_PATTERNS { vec!["*".into()] } else { ids.iter().map(|id| literal(id)).collect() };
             // The master cannot print a key that is not UTF-8. That must not hide the others, nor the culprit.
             let Ok(printed) = self.http.try_wheel("key.print", json!({"match": patterns})).await? else {
                 match ids {
-                    [id] => drop(keys.insert((*id).into(), self.unprintable_keys(id).await?)),
+                    [id] if unprintable == MOST_UNPRINTABLE => {
+                        return Err(Problem::refused(format!(
+                            "the Salt master cannot print the keys of more than {MOST_UNPRINTABLE} minions, such as {}; \
+                             see its log, and delete those that are not text with `salt-key -d`",
+                            quoted(id)
+                        )));
+                    }
+                    [id] => {
+                        unprintable += 1;
+                        keys.insert((*id).into(), self.unprintable_keys(id).await?);
+                    }
                     _ => batches.extend(ids.chunks(ids.len().div_ceil(2))),
                 }
                 continue;

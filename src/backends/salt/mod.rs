@@ -5,6 +5,7 @@ mod gate;
 mod http;
 mod jobs;
 mod keys;
+mod launch;
 mod pairs;
 mod report;
 mod runner;
@@ -25,6 +26,7 @@ pub struct Salt {
     /// The last listing, so that describing each of a rack of new minions costs no request.
     listed: Mutex<keys::Keys>,
     vigils: Mutex<HashMap<u64, jobs::Vigil>>,
+    own_runs: Mutex<HashMap<u64, launch::SharedRun>>,
 }
 
 impl Salt {
@@ -34,6 +36,7 @@ impl Salt {
             ledger: Ledger::at(state_dir.join("salt-jobs")),
             listed: Mutex::default(),
             vigils: Mutex::default(),
+            own_runs: Mutex::default(),
         }
     }
 }

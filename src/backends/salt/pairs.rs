@@ -114,6 +114,10 @@ impl KeptCopy {
         self.folder.join(format!("{}.json", self.id))
     }
 
+    pub fn exists(&self) -> bool {
+        self.path().exists()
+    }
+
     /// What the copies are encrypted under. The keyring's is made when it is first needed.
     pub async fn secret(&self) -> Result<Secret> {
         if let Some(reference) = &self.encrypt_with {

@@ -1,6 +1,7 @@
 //! What a state run returned: its judgement, and its output for a person.
 
 use std::fmt::Write;
+use std::time::Duration;
 
 use serde_json::Value;
 
@@ -8,11 +9,18 @@ use crate::domain::job::{HostSummary, TaskFailure};
 use crate::domain::text::joined;
 use crate::domain::variables::shown;
 
+/// Of one run's output, in MiB. The verdict is drawn from all of its states, shown or not.
+const MOST_OUTPUT_MIB: usize = 8;
+const MOST_OUTPUT: usize = MOST_OUTPUT_MIB << 20;
+const LONGEST_JID: usize = 64;
+
 pub struct Report {
     pub summary: HostSummary,
     /// None if the run did all that it should.
     pub failure: Option<TaskFailure>,
     pub text: String,
+    /// How long its states took, as the minion timed them.
+    pub duration: Option<Duration>,
 }
 
 fn lines_of(value: &Value) -> String {
@@ -29,16 +37,40 @@ fn title(key: &str) -> String {
 
 fn write_indented(text: &mut String, label: &str, value: &str) {
     for (at, line) in value.lines().enumerate() {
+        if text.len() > MOST_OUTPUT {
+            return;
+        }
         let _ = writeln!(text, "    {}{line}", if at == 0 || label.is_empty() { label } else { "  " });
     }
 }
 
+fn cut_to_limit(text: &mut String) {
+    if text.len() > MOST_OUTPUT {
+        text.truncate(text.floor_char_boundary(MOST_OUTPUT));
+        let _ = writeln!(text, "\x1b[0m\nhostgate: the rest is left out, past the limit of {MOST_OUTPUT_MIB} MiB");
+    }
+}
+
+/// Whether this is the minion's refusal to start a state run beside another.
+fn says_busy(message: &str) -> bool {
+    message.starts_with("The function \"state.") && message.contains("\" is running as PID ")
+}
+
+/// The jid of the state run that kept ours from starting, if the minion names one.
+pub fn run_in_the_way(returned: &Value) -> Option<String> {
+    let message = returned["return"][0].as_str().filter(|message| says_busy(message))?;
+    let (_, jid) = message.rsplit_once(" with jid ")?;
+    let is_jid = (1..=LONGEST_JID).contains(&jid.len()) && jid.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    is_jid.then(|| jid.into())
+}
+
 /// For a run that gave errors in place of states.
 fn nothing_ran(message: String) -> Report {
-    // Another run is in the way, such as the minion's own at start-up. As with a silent host, a later try is harmless.
-    let summary = HostSummary { unreachable: message.contains("is running as PID").into(), ..HostSummary::default() };
-    let text = format!("\x1b[31mERROR! {message}\x1b[0m\n");
-    Report { summary, failure: Some(TaskFailure { task: String::new(), message }), text }
+    // Another run is in the way, and there is no jid to wait for. As with a silent host, a later try is harmless.
+    let summary = HostSummary { unreachable: says_busy(&message).into(), ..HostSummary::default() };
+    let mut text = format!("\x1b[31mERROR! {message}\x1b[0m\n");
+    cut_to_limit(&mut text);
+    Report { summary, failure: Some(TaskFailure { task: String::new(), message }), text, duration: None }
 }
 
 /// `returned` is one minion's part of a job's results.
@@ -50,6 +82,8 @@ pub fn read(returned: &Value) -> Report {
     if states.is_empty() {
         return nothing_ran("nothing ran: no state applies to this minion; check the state and its conditions".into());
     }
+    let milliseconds = states.values().filter_map(|state| state["duration"].as_f64()).reduce(|sum, each| sum + each);
+    let duration = milliseconds.and_then(|milliseconds| Duration::try_from_secs_f64(milliseconds / 1000.0).ok());
     let mut states: Vec<_> = states.iter().collect();
     states.sort_by_key(|(_, state)| state["__run_num__"].as_u64());
     let (mut summary, mut failure, mut text, mut changed) = (HostSummary::default(), None, String::new(), 0);
@@ -73,8 +107,13 @@ pub fn read(returned: &Value) -> Report {
         *(if fault.is_some() { &mut summary.failed } else { &mut summary.ok }) += 1;
         failure = failure.or(fault.map(|message| TaskFailure { task, message }));
     }
+    if let Some(code) = returned["retcode"].as_i64().filter(|code| *code != 0 && failure.is_none()) {
+        let message = format!("no state failed, but the minion ended the run with the code {code}; see its log");
+        failure = Some(TaskFailure { task: String::new(), message });
+    }
+    cut_to_limit(&mut text);
     let _ = writeln!(text, "\nok={} changed={changed} failed={}", summary.ok, summary.failed);
-    Report { summary, failure, text }
+    Report { summary, failure, text, duration }
 }
 
 #[cfg(test)]

@@ -4,35 +4,43 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use futures_util::future::OptionFuture;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Salt;
-use super::jobs::{Record, new_jid};
-use super::keys::List;
+use super::jobs::Record;
+use super::launch::StateRun;
 use crate::backends::ledger::{OUTPUT, RECENT_JOBS};
 use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launched, Output, Runner};
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
 use crate::domain::job::{Backend, Job, JobInputs, JobStatus, Outcome, TaskFailure};
 use crate::domain::plan::{Action, Plan, Recipe};
-use crate::domain::{Problem, ProblemKind, Result};
+use crate::domain::{Problem, Result};
 
 const KIND: &str = "state";
 
 impl Salt {
-    async fn launch(&self, record: Record, mut arguments: Value) -> Result<Job> {
-        let record = self.open(Record { jid: new_jid(), ..record }).await?;
-        arguments["jid"] = record.jid.as_str().into();
-        let refusal = match self.http.publish(record.minion(), "state.apply", arguments).await {
-            Ok(published) if published["jid"] == record.jid.as_str() => return Ok(record.job),
-            // It may have been published, and following it by its jid will tell.
-            Err(problem) if problem.kind == ProblemKind::Unavailable => return Ok(record.job),
-            Ok(_) => Problem::refused("the Salt master published nothing; check that the minion's key is accepted"),
-            Err(problem) => problem,
-        };
-        self.close_as(Record { unsent: true, ..record }, JobStatus::Error, refusal.message.clone()).await?;
-        Err(refusal)
+    async fn stop(&self, record: Record) -> Result<Record> {
+        if record.waits_for.is_some() {
+            let why = "canceled while the minion was busy with another state run, so nothing ran";
+            return self.close_as(record, JobStatus::Canceled, why.into()).await;
+        }
+
+        let answer = self.http.ask(record.minion(), "saltutil.kill_job", &[&record.jid]).await?;
+        if answer.as_ref().and_then(Value::as_str).is_some_and(|said| said.starts_with("Signal")) {
+            let why = "the minion killed the run, of which Salt keeps no results";
+            return self.close_as(record, JobStatus::Canceled, why.into()).await;
+        }
+
+        // It may just have ended. If not, a minion must not be able to keep its slot for good.
+        let latest = self.refresh(record.clone()).await?;
+        if !latest.is_at_same_step_as(&record) {
+            return Ok(latest);
+        }
+        let why = "given up: the minion did not confirm the kill, so it may still be running";
+        self.close_as(record, JobStatus::Canceled, why.into()).await
     }
 }
 
@@ -64,6 +72,7 @@ impl Runner for Arc<Salt> {
         if !pillar.is_empty() {
             arguments["kwarg"]["pillar"] = json!(pillar);
         }
+        let run = StateRun { arguments, fingerprint: plan.fingerprint.clone(), longest_wait: plan.recipe.timeout };
         let inputs = JobInputs { limit: minion.clone(), credentials: Vec::new(), variables: pillar };
         let (salt, name, marker, given) =
             (self.clone(), plan.recipe.action.to_string(), marker.clone(), inputs.clone());
@@ -71,22 +80,24 @@ impl Runner for Arc<Salt> {
             let started_by = Some(salt.http.settings.username.clone());
             let job = Job { limit: minion, started_by, ..Job::starting(Backend::Salt, name, KIND, Timestamp::now()) };
             let master = salt.http.settings.url.to_string();
-            let record =
-                Record { job, marker, inputs: given, master, jid: String::new(), summary: None, unsent: false };
-            let job = salt.launch(record, arguments).await.map_err(LaunchFailure::NotLaunched)?;
+            let record = Record {
+                job,
+                marker,
+                inputs: given,
+                master,
+                jid: String::new(),
+                summary: None,
+                unsent: false,
+                waits_for: None,
+            };
+            let job = salt.launch(record, run).await.map_err(LaunchFailure::NotLaunched)?;
             Ok(job.into())
         });
         Ok(CheckedLaunch { inputs, send })
     }
 
     async fn silence(&self, plan: &Plan) -> Result<Option<String>> {
-        let keys = self.keys_under(&plan.host_name).await?;
-        let accepted = keys.into_iter().find(|key| key.list == List::Accepted).map(|key| key.fingerprint);
-        if accepted.is_none() || accepted != plan.fingerprint {
-            return Err(Problem::refused(
-                "the key that was approved is no longer the accepted one; approve the minion again when it comes",
-            ));
-        }
+        self.require_approved_key(&plan.host_name, plan.fingerprint.as_ref()).await?;
         let answer = self.http.ask(&plan.host_name, "test.ping", &[]).await?;
         Ok((answer != Some(true.into())).then(|| "the minion does not answer; check that salt-minion runs".into()))
     }
@@ -123,7 +134,7 @@ impl Runner for Arc<Salt> {
     }
 
     async fn outcome(&self, job: &Job, _: &Plan) -> Result<Option<Outcome>> {
-        let summary = self.require_job(job.id.number).await?.summary;
+        let summary = self.require_job(job.id.number).await.inspect(|record| self.forget_if_ended(record))?.summary;
         Ok(Some(Outcome { summary, interrupted: job.status == JobStatus::Error, ..Outcome::default() }))
     }
 
@@ -133,23 +144,22 @@ impl Runner for Arc<Salt> {
     }
 
     async fn cancel(&self, number: u64) -> Result<Cancellation> {
-        let record = self.refresh(self.require_job(number).await?).await?;
-        if !record.job.status.is_active() {
-            return Ok(Cancellation { accepted: false, job: record.job });
-        }
-        let answer = self.http.ask(record.minion(), "saltutil.kill_job", &[&record.jid]).await?;
-        let (record, why) = match answer.as_ref().and_then(Value::as_str) {
-            Some(said) if said.starts_with("Signal") => {
-                (record, "the minion killed the run, of which Salt keeps no results")
+        // A run that is just being published could be neither held back nor killed.
+        let own = self.own_run(number);
+        let _not_publishing = OptionFuture::from(own.as_ref().map(|own| own.lock())).await;
+
+        // It goes round again if the record moved on in between.
+        loop {
+            let record = self.refresh(self.require_job(number).await?).await?;
+            if !record.job.status.is_active() {
+                return Ok(Cancellation { accepted: false, job: record.job });
             }
-            // It may just have ended. If not, a minion must not be able to keep its slot for good.
-            _ => (
-                self.refresh(record).await?,
-                "given up: the minion did not confirm the kill, so it may still be running",
-            ),
-        };
-        let job = self.close_as(record, JobStatus::Canceled, why.into()).await?.job;
-        Ok(Cancellation { accepted: job.status == JobStatus::Canceled, job })
+
+            let job = self.stop(record).await?.job;
+            if !job.status.is_active() {
+                return Ok(Cancellation { accepted: job.status == JobStatus::Canceled, job });
+            }
+        }
     }
 
     async fn relaunch(&self, number: u64, _: bool) -> Result<Job> {

@@ -37,7 +37,10 @@ fn parallel_and_later_runs_give_one_pair_whose_lines_are_indented_and_which_is_k
         let last = keygen(&site, "web1", "dc1").expect(0, "salt_private_key");
         assert!(runs.iter().all(|run| run.out == last.out), "{runs:#?}");
         assert_eq!(salt.master().calls_of("key.gen_accept").len(), made_by_master);
-        assert_eq!(column(&site.json(&["audit"]), "target"), ["web1.dc1.internal"]);
+        let audit = site.json(&["audit"]);
+        let actions = if mode == "master" { &["expect", "approve"][..] } else { &["expect"] };
+        assert_eq!(column(&audit, "action"), actions);
+        assert_eq!(column(&audit, "target"), vec!["web1.dc1.internal"; actions.len()]);
 
         let pair = last.json();
         assert_eq!(Vec::from_iter(pair.as_object().unwrap().keys()), ["salt_private_key", "salt_public_key"]);
@@ -68,6 +71,42 @@ fn names_are_exact_when_a_pair_is_made_and_when_it_is_removed() {
     assert_eq!(keygen(&site, "web1", "dc10").out, longer.out);
     assert_ne!(keygen(&site, "web1", "dc1").expect(0, "").out, shorter.out);
     site.run(&["salt", "keygen", "-d", "web1.dc1", "--domain", "example"]).expect(0, "no key for web1.dc1.example");
+}
+
+#[test]
+fn a_key_is_removed_by_its_full_id_too_and_no_other_minion_is_taken_for_it() {
+    let (salt, site) = site_in("master");
+    let delete = |name: &str| site.json(&["salt", "keygen", "-d", name]);
+    keygen(&site, "web1", "dc1").expect(0, "");
+    keygen(&site, "web1", "dc1.internal").expect(0, "");
+    site.run_with_input(&["salt", "keygen", "--domain", "example"], r#"{"host": "web1", "site": "dc1"}"#).expect(0, "");
+    for id in ["old1.dc1.internal", "db1.dc1"] {
+        salt.master().put(ACCEPTED, id, public_key(id));
+    }
+
+    assert_eq!(delete("web1.dc1.internal")["id"], "web1.dc1.internal.internal");
+    for id in ["web1.dc1.internal", "web1.dc1.example", "old1.dc1.internal"] {
+        assert_eq!(delete(id)["id"], id);
+        assert!(!site.path(&format!("state/salt-keys/{id}.json")).exists());
+    }
+    assert_eq!(delete("db1.dc1")["removed_key"], json!(null));
+    assert_eq!(salt.master().ids(ACCEPTED), ["db1.dc1"]);
+}
+
+#[test]
+fn a_key_that_the_master_is_asked_for_is_on_record_before_it_is_made_and_so_is_a_failure() {
+    let (salt, site) = site_in("master");
+    salt.master().twists.insert("key.gen_accept", Twist::Hang);
+    let query = std::fs::File::open(site.write("query", r#"{"host": "web1", "site": "dc1"}"#)).unwrap();
+    let mut killed = site.command(&["salt", "keygen"]).stdin(query).spawn().unwrap();
+    wait_until("the master has made it", || !salt.master().keys.is_empty());
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    assert_eq!(column(&site.json(&["audit"]), "action"), ["expect"]);
+
+    salt.master().twists.extend([("key.gen_accept", Twist::LoseReply), ("key.delete_dict", Twist::Ignore)]);
+    assert_refused(keygen(&site, "web2", "dc1"), 1, "may hold a key for web2.dc1.internal");
+    assert_eq!(column(&site.json(&["audit"]), "action"), ["expect", "expect", "fail"]);
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! Salt, against a stand-in. tests/live/salt has the real one.
 
+mod busy;
 mod keygen;
 mod keys;
+mod results;
 mod states;
 
 use serde_json::Value;

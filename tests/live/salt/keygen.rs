@@ -80,3 +80,32 @@ fn a_pair_from_the_master_enrols_a_minion_and_stays_in_the_masters_job_cache() {
 fn a_pair_made_here_is_accepted_by_the_engine_and_never_reaches_the_master() {
     assert!(!enrol_and_destroy("local"));
 }
+
+#[test]
+fn after_the_move_from_the_old_script_a_replaced_machine_has_its_key_and_a_full_id_removes_it() {
+    let master = Master::start("[salt_keygen]\nencrypt_with = \"file:wrap\"\nimport_from = \"old\"");
+    let site = &master.site;
+    site.write("wrap", "a long and random secret");
+    let pair = site.run_with_input(&["salt", "keygen"], r#"{"host": "web1", "site": "dc1"}"#).expect(0, "").json();
+    std::fs::remove_dir_all(site.path("state/salt-keys")).unwrap();
+    for (file, key) in [("private", "salt_private_key"), ("pub", "salt_public_key")] {
+        site.write(&format!("old/web1.dc1/{file}"), &pair[key].as_str().unwrap().replace("    ", ""));
+    }
+
+    // The manual's own text, with the full id, around a stand-in for the machine.
+    let manual = std::fs::read_to_string(source("docs/salt.md")).unwrap();
+    let advice = manual.split("### Coming from").nth(1).unwrap().split("```").nth(1).unwrap().trim_start_matches("hcl");
+    let rest = "variable \"hostname\" {}\nvariable \"site\" {}\n\
+                resource \"terraform_data\" \"vm\" { input = data.external.salt-key.result.salt_public_key }\n";
+    site.write("main.tf", &(advice.replace("${var.site}", "${var.site}.internal") + rest));
+    tofu(site, &["init"]).expect(0, "");
+    tofu(site, &["apply", "-auto-approve"]).expect(0, "2 added");
+
+    tofu(site, &["apply", "-auto-approve", "-replace=terraform_data.vm"]).expect(0, "1 added, 0 changed, 1 destroyed");
+    let held = site.read(&format!("master/etc/salt/pki/master/minions/{ID}"));
+    assert_eq!(held.trim(), site.read("old/web1.dc1/pub").trim());
+    assert!(site.read("terraform.tfstate").contains(held.lines().nth(2).unwrap()));
+
+    tofu(site, &["destroy", "-auto-approve"]).expect(0, "2 destroyed");
+    assert_eq!(master.lists()["minions"], json!([]));
+}

@@ -97,9 +97,13 @@ impl Master {
 
     /// Starts a minion whose files are in the home's `folder`.
     fn minion(&self, folder: &str, id: &str) -> Service {
+        self.minion_with(folder, id, "")
+    }
+
+    fn minion_with(&self, folder: &str, id: &str, more: &str) -> Service {
         let (user, root) = (run(Command::new("id").arg("-un")).out, self.site.path(folder));
         let settings = format!("{QUIET}user: {user}id: {id:?}\nroot_dir: {root:?}\nacceptance_wait_time: 2\n");
-        self.site.write(&format!("{folder}/minion"), &format!("{settings}master: {}\n", self.address));
+        self.site.write(&format!("{folder}/minion"), &format!("{settings}{more}master: {}\n", self.address));
         Service::start(&self.site, "salt-minion", folder)
     }
 

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::Master;
+use super::{Master, salt};
+use crate::programs::run;
 use crate::support::{assert_contains, column, wait_until};
 
 const TYPES: &str = r#"
@@ -80,4 +81,39 @@ fn a_state_run_names_its_failure_and_can_be_relaunched_canceled_and_followed_acr
     assert_eq!(site.wait_for(&id, "state", "done")["jobs"].as_array().unwrap().len(), 5);
     assert_eq!(site.read("runs"), "run\nrun\n");
     assert_contains(&site.run(&["logs", "salt:5"]).out, "changed: [wait] cmd.run");
+}
+
+#[test]
+fn a_minion_that_is_busy_with_its_startup_states_or_another_job_gets_one_run_with_the_pillar() {
+    let master = Master::start(TYPES);
+    let (site, home) = (&master.site, master.site.root().display());
+    site.write("states/top.sls", "base:\n  '*': [slow]\n");
+    let waiting = format!("echo slow >> {home}/runs; until [ -e {home}/go ] || [ ! -d {home} ]; do sleep 0.2; done");
+    site.write("states/slow.sls", &format!("wait:\n  cmd.run:\n    - name: {waiting:?}\n"));
+    site.write(
+        "states/web.sls",
+        &format!("note:\n  cmd.run:\n    - name: echo {{{{ pillar.greeting }}}} >> {home}/runs\n"),
+    );
+    let _minion = master.minion_with("web", "web1", "startup_states: highstate\n");
+    let _server = site.serve();
+
+    // Held until the highstate has begun, so that it is certainly the first.
+    let (id, _) = master.queued("web1");
+    site.run(&["pause"]).expect(0, "");
+    site.run(&["approve", &id]).expect(0, "");
+    wait_until("the highstate has begun", || site.read("runs") == "slow\n");
+    site.run(&["resume"]).expect(0, "");
+    site.wait_for(&id, "reason", "waiting for the minion to finish its startup_states");
+    site.write("go", "");
+    assert_eq!(site.wait_for(&id, "state", "done")["jobs"], json!(["salt:1"]));
+    assert_eq!(site.read("runs"), "slow\nhello\n");
+
+    std::fs::remove_file(site.path("go")).unwrap();
+    run(salt(site, "salt", "master").args(["--async", "web1", "state.apply", "slow"])).expect(0, "");
+    wait_until("the other job has begun", || site.read("runs") == "slow\nhello\nslow\n");
+    site.run(&["relaunch", &id]).expect(0, "");
+    site.wait_for(&id, "reason", "waiting for the minion to finish Salt job 2");
+    site.write("go", "");
+    assert_eq!(site.wait_for(&id, "state", "done")["jobs"], json!(["salt:1", "salt:2"]));
+    assert_eq!(site.read("runs"), "slow\nhello\nslow\nhello\n");
 }
