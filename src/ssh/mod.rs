@@ -10,7 +10,7 @@ use std::process::Stdio;
 
 pub use agent::Agent;
 pub use key::normalised;
-pub use route::{Route, known_hosts_options};
+pub use route::{Route, bastion_of, bastion_record, known_hosts_options};
 use tokio::process::Command;
 
 use crate::domain::{Problem, Result};

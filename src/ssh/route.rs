@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::{Agent, locate};
-use crate::domain::connection::Address;
+use crate::domain::connection::{Address, Connection};
 use crate::domain::plan::Plan;
 use crate::domain::{Problem, Result};
 use crate::files;
@@ -40,6 +40,17 @@ pub fn known_hosts_options(file: &Path, alias: &str, pinned: &[String]) -> Resul
         format!("StrictHostKeyChecking={}", if pinned.is_empty() { "accept-new" } else { "yes" }),
         "CheckHostIP=no".to_owned(),
     ])
+}
+
+/// The bastion's address and port. As in Terraform, its port is the target's unless it has its own.
+pub fn bastion_of(connection: &Connection) -> Option<(Address, u16)> {
+    let port = connection.bastion_port.or(connection.port).map_or(DEFAULT_PORT, NonZeroU16::get);
+    Some((connection.bastion_host.clone()?, port))
+}
+
+/// The file in `folder` that holds a bastion's host key.
+pub fn bastion_record(folder: &Path, address: &Address, port: u16) -> PathBuf {
+    folder.join("bastions").join(format!("{address}_{port}"))
 }
 
 pub(super) struct Hop {
@@ -109,13 +120,12 @@ impl Route {
             known_hosts: records.join(&plan.host_name),
         };
         // As in Terraform, what is not said of the bastion is as for the target.
-        let bastion = connection.bastion_host.clone().map(|address| {
-            let port = connection.bastion_port.map_or(target.port, NonZeroU16::get);
+        let bastion = bastion_of(connection).map(|(address, port)| {
             let pinned: Vec<String> = connection.bastion_host_key.iter().map(ToString::to_string).collect();
             let place = if pinned.is_empty() { records } else { folder };
             Hop {
                 role: "bastion",
-                known_hosts: place.join("bastions").join(format!("{address}_{port}")),
+                known_hosts: bastion_record(place, &address, port),
                 user: connection.bastion_user.as_deref().map(str::to_owned).or(target.user.clone()),
                 key: keys.bastion_private_key.clone().or(target.key.clone()),
                 address,

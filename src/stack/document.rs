@@ -1,13 +1,14 @@
 //! YAML or JSON as a tree whose every part knows its place, so that a mistake can be pointed at.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::{Location, Spanned};
 
 use crate::config::pasted;
-use crate::domain::text::{joined, nearest, quoted};
+use crate::domain::text::{clipped, joined, nearest, quoted};
 
 /// A remark about one place in the file. It never quotes a value, which may be a secret.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,23 +21,43 @@ pub type Checked<T> = Result<T, Note>;
 
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "line {}, column {}: {}", self.place.line, self.place.column, self.message)
+        let Place { line, column, keys } = &self.place;
+        write!(f, "line {line}, column {column}: {}", self.message)?;
+        if keys.is_empty() { Ok(()) } else { write!(f, " (at {keys})") }
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// The lists whose items are known by a name, and the key that holds it.
+const NAMED_ITEMS: [(&str, &str); 3] = [("modules", "title"), ("providers", "name"), ("input_variables", "name")];
+const LONGEST_KEYS: usize = 200;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Place {
     line: u64,
     column: u64,
+    /// The way there, such as `modules.app.arguments.zones[0]`. A stack from Ansible has no lines that its author sees.
+    keys: Arc<str>,
 }
 
 impl Place {
-    fn of(location: Location) -> Self {
-        Self { line: location.line().max(1), column: location.column().max(1) }
+    fn of(location: Location, keys: &str) -> Self {
+        Self { line: location.line().max(1), column: location.column().max(1), keys: keys.into() }
     }
 
-    pub fn note(self, message: impl Into<String>) -> Note {
-        Note { place: self, message: message.into() }
+    pub fn note(&self, message: impl Into<String>) -> Note {
+        Note { place: self.clone(), message: message.into() }
+    }
+}
+
+fn keys_to_entry(outer: &str, key: &str) -> String {
+    clipped(&if outer.is_empty() { key.into() } else { format!("{outer}.{key}") }, LONGEST_KEYS)
+}
+
+fn keys_to_item(outer: &str, index: usize, item: &Parsed) -> String {
+    let naming_key = NAMED_ITEMS.iter().find(|(list, _)| *list == outer).map(|(_, key)| *key);
+    match naming_key.and_then(|key| item.text_under(key)) {
+        Some(name) => keys_to_entry(outer, name),
+        None => clipped(&format!("{outer}[{index}]"), LONGEST_KEYS),
     }
 }
 
@@ -69,13 +90,13 @@ pub fn parse(text: &str) -> Checked<Node> {
         reject_unsupported_tags: true,
     };
     match serde_saphyr::from_str_with_options(text, options) {
-        Ok(parsed) => Ok(Node::new(parsed, text)),
+        Ok(parsed) => Ok(Node::new(parsed, text, "")),
         Err(error) => {
             let said = error.to_string();
             let cause = said.rsplit_once(" at line ").map_or(said.as_str(), |(cause, _)| cause);
             // The rest is advice for programmers.
             let cause = cause.split([',', ';']).next().unwrap_or(cause);
-            let place = Place::of(error.location().unwrap_or(Location::UNKNOWN));
+            let place = Place::of(error.location().unwrap_or(Location::UNKNOWN), "");
             // The parser's own words for these would quote the value.
             if cause.starts_with("non-finite float") || cause.starts_with("invalid type: integer") {
                 return Err(place.note("this reads as a number that is out of range; quote it if it is text"));
@@ -89,7 +110,7 @@ pub fn parse(text: &str) -> Checked<Node> {
 }
 
 impl Node {
-    fn new(parsed: Spanned<Parsed>, source: &str) -> Self {
+    fn new(parsed: Spanned<Parsed>, source: &str, keys: &str) -> Self {
         let shape = match parsed.value {
             Parsed::Scalar(Value::Null) => Shape::Null,
             Parsed::Scalar(Value::String(text)) => Shape::Text(text),
@@ -100,17 +121,23 @@ impl Node {
                 let written = written.map_or_else(|| value.to_string(), str::to_owned);
                 Shape::Plain(value, written)
             }
-            Parsed::List(items) => Shape::List(items.into_iter().map(|item| Self::new(item, source)).collect()),
+            Parsed::List(items) => {
+                let node = |(index, item): (usize, Spanned<Parsed>)| {
+                    let keys = keys_to_item(keys, index, &item.value);
+                    Self::new(item, source, &keys)
+                };
+                Shape::List(items.into_iter().enumerate().map(node).collect())
+            }
             Parsed::Map(pairs) => {
-                let entry = |(key, value): (Spanned<String>, _)| Entry {
-                    place: Place::of(key.referenced),
-                    key: key.value,
-                    value: Self::new(value, source),
+                let entry = |(key, value): (Spanned<String>, _)| {
+                    let keys = keys_to_entry(keys, &key.value);
+                    let value = Self::new(value, source, &keys);
+                    Entry { place: Place::of(key.referenced, &keys), key: key.value, value }
                 };
                 Shape::Map(pairs.into_iter().map(entry).collect())
             }
         };
-        Self { place: Place::of(parsed.referenced), shape }
+        Self { place: Place::of(parsed.referenced, keys), shape }
     }
 
     pub fn text(&self, what: &str) -> Checked<&str> {
@@ -149,7 +176,7 @@ impl Node {
             let fix = suggestion(&stray.key, known.iter().copied());
             return Err(stray.place.note(format!("{what} has no key {}; {fix}", quoted(&stray.key))));
         }
-        Ok(Fields { place: self.place, what, entries })
+        Ok(Fields { place: self.place.clone(), what, entries })
     }
 
     /// Warnings about numbers that may be meant as text, such as the version 1.30 or the commit 12e34.
@@ -239,6 +266,16 @@ enum Parsed {
     Scalar(Value),
     List(Vec<Spanned<Parsed>>),
     Map(Vec<(Spanned<String>, Spanned<Parsed>)>),
+}
+
+impl Parsed {
+    fn text_under(&self, wanted: &str) -> Option<&str> {
+        let Self::Map(pairs) = self else { return None };
+        match &pairs.iter().find(|(key, _)| key.value == wanted)?.1.value {
+            Self::Scalar(value) => value.as_str(),
+            _ => None,
+        }
+    }
 }
 
 impl<'de> Deserialize<'de> for Parsed {

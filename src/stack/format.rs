@@ -84,11 +84,14 @@ pub fn read(text: &str) -> Checked<Stack> {
     let warnings = top.get("input_variables").map(Node::respelled_numbers).unwrap_or_default();
     let mut scope = Scope { variables: Vec::new(), modules: Vec::new(), repeated_by: None, warnings };
     for variable in &variables {
-        declare(&mut scope.variables, &variable.name, variable.place)?;
+        declare(&mut scope.variables, &variable.name, &variable.place)?;
     }
     for call in &calls {
         let title = call.require("title")?;
-        declare(&mut scope.modules, title.text("title")?, title.place)?;
+        declare(&mut scope.modules, title.text("title")?, &title.place)?;
+    }
+    for node in ["input_variables", "backend"].iter().filter_map(|key| top.get(key)) {
+        scope.warnings.extend(scope.slips_in_plain_data(node));
     }
     let providers = providers(&top, &mut scope)?;
     let modules = calls.iter().map(|call| module(call, &providers, &mut scope)).collect::<Checked<_>>()?;
@@ -124,7 +127,7 @@ fn is_absent(state: &Node) -> Checked<bool> {
     }
 }
 
-fn identifier(name: &str, place: Place) -> Checked<&str> {
+fn identifier<'a>(name: &'a str, place: &Place) -> Checked<&'a str> {
     let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     if starts_well && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-') {
         return Ok(name);
@@ -132,7 +135,7 @@ fn identifier(name: &str, place: Place) -> Checked<&str> {
     Err(place.note(format!("{} cannot be a name; use letters, digits, _ and -, and start with a letter", quoted(name))))
 }
 
-fn declare<'a>(names: &mut Vec<&'a str>, name: &'a str, place: Place) -> Checked<()> {
+fn declare<'a>(names: &mut Vec<&'a str>, name: &'a str, place: &Place) -> Checked<()> {
     if names.contains(&identifier(name, place)?) {
         return Err(place.note(format!("`{name}` is declared twice; rename or remove one")));
     }
@@ -154,10 +157,10 @@ fn backend(node: &Node) -> Checked<(String, Value)> {
         return Err(node.place.note("backend takes one kind with its settings, such as {local: {path: my.tfstate}}"));
     };
     if matches!(value.shape, Shape::Null) {
-        return Ok((identifier(key, *place)?.into(), serde_json::json!({})));
+        return Ok((identifier(key, place)?.into(), serde_json::json!({})));
     }
     value.entries("a backend's settings")?;
-    Ok((identifier(key, *place)?.into(), untemplated(value, "a backend")?))
+    Ok((identifier(key, place)?.into(), untemplated(value, "a backend")?))
 }
 
 /// A map, or a list of maps that are merged.
@@ -172,7 +175,7 @@ fn arguments(fields: &Fields, settings: &[&str], scope: &mut Scope) -> Checked<T
             if settings.contains(&key.as_str()) {
                 return Err(place.note(format!("`{key}` is not an argument; put it beside `arguments`")));
             }
-            declare(&mut names, key, *place)?;
+            declare(&mut names, key, place)?;
             terms.insert(key.clone(), scope.term(value)?);
         }
     }
@@ -184,9 +187,9 @@ fn providers(top: &Fields, scope: &mut Scope) -> Checked<Vec<Provider>> {
     for node in top.items("providers")? {
         let fields = node.fields("a provider", PROVIDER_KEYS)?;
         let source = fields.require("name")?;
-        let (place, source) = (source.place, source.text("name")?);
+        let (place, source) = (&source.place, source.text("name")?);
         let name = identifier(source.rsplit('/').next().unwrap_or(source), place)?;
-        let alias = fields.get("alias").map(|alias| identifier(alias.text("alias")?, alias.place)).transpose()?;
+        let alias = fields.get("alias").map(|alias| identifier(alias.text("alias")?, &alias.place)).transpose()?;
         let version = fields.text("version")?;
         for other in all.iter().filter(|other| other.name == name) {
             if other.alias.as_deref() == alias {
@@ -217,7 +220,7 @@ fn module(fields: &Fields, providers: &[Provider], scope: &mut Scope) -> Checked
     let module = Module {
         title: fields.require("title")?.text("title")?.into(),
         source: source.text("source")?.into(),
-        source_place: source.place,
+        source_place: source.place.clone(),
         version: fields.text("version")?.map(Into::into),
         depends_on: depends_on.collect::<Checked<_>>()?,
         count: fields.get("count").map(|node| count(node, scope)).transpose()?,
@@ -284,7 +287,7 @@ fn passed(Entry { key, value, .. }: &Entry, providers: &[Provider]) -> Checked<(
 }
 
 fn output(Entry { key, place, value }: &Entry, scope: &mut Scope) -> Checked<(String, Term)> {
-    if identifier(key, *place)?.starts_with(OWN_PREFIX) {
+    if identifier(key, place)?.starts_with(OWN_PREFIX) {
         return Err(place.note(format!("outputs that start with {OWN_PREFIX} are hostgate's own; rename it")));
     }
     // As plain data, its `sensitive` would be printed along with the value that it was meant to hide.

@@ -80,7 +80,7 @@ impl Hosts {
                 }
             }
         }
-        let (type_place, server_type) = (server_type.place, server_type.text("type")?.into());
+        let (type_place, server_type) = (server_type.place.clone(), server_type.text("type")?.into());
         let connects = KEYS.iter().any(|key| !FOR_ANY_TYPE.contains(key) && fields.get(key).is_some());
         Ok(Self { server_type, type_place, connects, terms, secrets })
     }
@@ -168,7 +168,7 @@ impl Machine {
 }
 
 /// The machines that the tool's output describes. A list or a map beside an address of that shape is shared out.
-fn machines(output: &Value) -> Vec<Result<Machine>> {
+pub fn machines(output: &Value) -> Vec<Result<Machine>> {
     let mut all = Vec::new();
     for (entry, fields) in output.as_array().into_iter().flatten().enumerate() {
         let places: Vec<Value> = match &fields["address"] {

@@ -1,7 +1,5 @@
 //! One run of a stack, as a job: init, plan, and applying that same plan.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::Path;
 use std::process::ExitStatus;
 
@@ -11,7 +9,8 @@ use tokio_util::sync::CancellationToken;
 use super::document::Checked;
 use super::folder::{Folder, holds_variables};
 use super::format::Stack;
-use super::tool::{Change, Tool};
+use super::log::Log;
+use super::tool::{Change, Outputs, Tool};
 use super::variables::Given;
 use crate::domain::text::joined;
 use crate::domain::{Problem, Result};
@@ -29,6 +28,13 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Whether it deletes or replaces a resource of the module with this title.
+    pub fn removes_something_in(&self, module: &str) -> bool {
+        let start = format!("module.{module}");
+        let removals = self.changes.iter().filter(|change| ["delete", "replace"].contains(&&*change.action));
+        removals.filter_map(|change| change.address.strip_prefix(&start)).any(|rest| rest.starts_with(['.', '[']))
+    }
+
     pub fn summary(&self) -> String {
         let mut counts = std::collections::BTreeMap::new();
         self.changes.iter().for_each(|change| *counts.entry(&change.action).or_insert(0) += 1);
@@ -85,22 +91,13 @@ pub struct Run<'a> {
     pub folder: &'a Folder,
     pub tool: &'a Tool,
     pub input: Option<Secret>,
-    /// The job's output.
-    pub log: &'a Path,
+    pub log: &'a Log,
     pub stop: CancellationToken,
 }
 
 impl Run<'_> {
     pub fn require_not_canceled(&self) -> Result<()> {
         if self.stop.is_cancelled() { Err(Problem::refused("canceled")) } else { Ok(()) }
-    }
-
-    fn open_log(&self) -> std::io::Result<File> {
-        File::options().append(true).open(self.log)
-    }
-
-    pub fn say(&self, line: &str) -> Result<()> {
-        self.open_log().and_then(|mut log| writeln!(log, "{line}")).map_err(|e| Problem::io("write", self.log, e))
     }
 
     /// `good` holds the exit codes that are no failure.
@@ -111,16 +108,14 @@ impl Run<'_> {
         let mut all = vec![*name, "-no-color", "-input=false"];
         all.extend(input.map(|_| variables.as_str()));
         all.extend(rest);
-        self.say(&format!("$ {} {name}", self.tool.name()))?;
-        let log = self.open_log().map_err(|error| Problem::io("write", self.log, error))?;
-        let start = log.metadata().map_or(0, |found| found.len() as usize);
-        let status = self.tool.run(&all, input, &log, &self.stop).await?;
+        self.log.say(&format!("$ {} {name}", self.tool.name()))?;
+        let start = self.log.size();
+        let status = self.tool.run(&all, input, self.log.file(), &self.stop).await?;
         if status.code().is_some_and(|code| good.contains(&code)) {
             return Ok(status);
         }
         self.require_not_canceled()?;
-        let printed = std::fs::read(self.log).unwrap_or_default();
-        Err(self.tool.failure(name, status, &String::from_utf8_lossy(printed.get(start..).unwrap_or_default())))
+        Err(self.tool.failure(name, status, &self.log.text_from(start)))
     }
 
     pub async fn plan(&self, destroy: bool) -> Result<Plan> {
@@ -137,13 +132,17 @@ impl Run<'_> {
         let args =
             Vec::from_iter(["plan", "-detailed-exitcode", &out].into_iter().chain(destroy.then_some("-destroy")));
         let changed = self.step(&args, self.input.as_ref(), &[0, HAS_CHANGES]).await?.code() == Some(HAS_CHANGES);
-        Ok(Plan { changed, changes: if changed { self.tool.changes(PLAN).await? } else { Vec::new() } })
+        Ok(Plan { changed, changes: if changed { self.tool.changes(PLAN, &self.stop).await? } else { Vec::new() } })
     }
 
     pub async fn apply(&self) -> Result<()> {
         // The plan holds every value but the ephemeral ones.
         let input = self.input.as_ref().filter(|_| self.stack.variables.iter().any(|variable| variable.ephemeral));
         self.step(&["apply", PLAN], input, &[0]).await.map(drop)
+    }
+
+    pub async fn outputs(&self) -> Result<Outputs> {
+        self.tool.outputs(&self.stop).await
     }
 
     /// The plan holds secrets in clear, and has no use after its run.

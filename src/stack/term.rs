@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
-use super::document::{Checked, Node, Note, Shape, suggestion};
+use super::document::{Checked, Node, Note, Place, Shape, suggestion};
 use crate::domain::text::quoted;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -20,7 +20,7 @@ pub enum Term {
 pub type Terms = BTreeMap<String, Term>;
 
 #[expect(clippy::unwrap_used, reason = "every pattern is a constant that the tests use")]
-fn pattern(text: &str) -> Regex {
+pub(super) fn pattern(text: &str) -> Regex {
     Regex::new(text).unwrap()
 }
 
@@ -78,12 +78,15 @@ impl Scope<'_> {
         Ok(match (&node.shape, node.only_entry()) {
             (Shape::Text(text), _) => match (self.reading(text), slips) {
                 (Reading::Reference, _) => Term::Expression(text.clone()),
-                (Reading::Text, _) => Term::Data(node.data()),
+                (Reading::Text, _) => {
+                    self.warn_if_meant_otherwise(text, &node.place);
+                    Term::Data(node.data())
+                }
                 (Reading::NearMiss(why), Slips::Refused) => {
                     return Err(node.place.note(format!("{why} (for text, write {{literal: …}})")));
                 }
                 (Reading::NearMiss(why), Slips::Warned) => {
-                    self.warnings.push(node.place.note(format!("this stays text, as {{literal: …}} would say: {why}")));
+                    self.warn_that_it_stays_text(&node.place, &why);
                     Term::Data(node.data())
                 }
             },
@@ -93,6 +96,7 @@ impl Scope<'_> {
             (_, Some(("ref", inner))) => self.expression(inner)?,
             (_, Some(("literal", inner))) => Term::Data(inner.literal()),
             (Shape::Map(entries), _) => {
+                entries.iter().for_each(|entry| self.warn_if_meant_otherwise(&entry.key, &entry.place));
                 let pairs = entries.iter().map(|entry| Ok((entry.key.clone(), self.term_with(&entry.value, slips)?)));
                 Term::Map(pairs.collect::<Checked<_>>()?)
             }
@@ -101,6 +105,16 @@ impl Scope<'_> {
                 Term::Data(node.data())
             }
         })
+    }
+
+    fn warn_that_it_stays_text(&mut self, place: &Place, advice: &str) {
+        self.warnings.push(place.note(format!("this stays text, as {{literal: …}} would say: {advice}")));
+    }
+
+    fn warn_if_meant_otherwise(&mut self, text: &str, place: &Place) {
+        if let Some(advice) = self.advice_on(text) {
+            self.warn_that_it_stays_text(place, advice);
+        }
     }
 
     fn reading(&self, text: &str) -> Reading {
@@ -185,6 +199,14 @@ impl Term {
             Self::List(items) => items.iter().map(Self::rendered).collect(),
             Self::Map(map) => map.iter().map(|(key, value)| (escaped(key), value.rendered())).collect(),
         }
+    }
+
+    /// The titles of the modules that it refers to.
+    pub fn modules(&self) -> Vec<String> {
+        let expressions = self.expressions();
+        let mentions = expressions.iter().flat_map(|text| MENTION.captures_iter(text));
+        let of_modules = mentions.filter(|found| found.get(1).is_some_and(|root| root.as_str() == "module"));
+        of_modules.map(|found| found[2].to_owned()).collect()
     }
 
     pub fn expressions(&self) -> Vec<String> {

@@ -1,24 +1,32 @@
-//! Running OpenTofu or Terraform. It is asked to stop with one interrupt and never killed, which could lose the state.
+//! Running OpenTofu or Terraform. While it may write the state, it is stopped by one interrupt and never killed.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
 
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio_util::sync::CancellationToken;
 
 use super::format::OWN_PREFIX;
 use super::render::{HOSTS, VISIBLE};
 use crate::domain::text::{clipped, joined};
+use crate::domain::time::brief;
 use crate::domain::variables::HIDDEN;
 use crate::domain::{Problem, Result};
 use crate::platform::{self, Interrupter};
 use crate::secrets::{ExposeSecret, Secret};
+
+/// Of what `output` and `show` print, in MiB.
+const LARGEST_ANSWER_MIB: usize = 256;
+const LONGEST_ANSWER: Duration = Duration::from_secs(10 * 60);
+/// So that an apply that a cancel came too late for can still report its outputs.
+const ANSWER_AFTER_CANCEL: Duration = Duration::from_secs(5);
 
 pub struct Tool {
     program: PathBuf,
@@ -81,6 +89,26 @@ impl Outputs {
         let declared = self.0.iter().filter(|(name, _)| !name.starts_with(OWN_PREFIX));
         declared.map(|(name, output)| (name.clone(), shown(name, output))).collect()
     }
+}
+
+async fn read_answer(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<Vec<u8>> {
+    const LARGEST: usize = LARGEST_ANSWER_MIB << 20;
+    let mut bytes = Vec::new();
+    if let Some(pipe) = pipe {
+        pipe.take(LARGEST as u64 + 1).read_to_end(&mut bytes).await?;
+    }
+    if bytes.len() > LARGEST {
+        let why = format!("it printed more than the limit of {LARGEST_ANSWER_MIB} MiB; split the stack");
+        return Err(std::io::Error::other(why));
+    }
+    Ok(bytes)
+}
+
+/// The resource or block that an error is about, from a line such as `  on main.tf.json line 5, in module.app:`.
+fn subject_of(line: &str) -> Option<&str> {
+    let line = line.trim();
+    let resource = line.strip_prefix("with ").and_then(|rest| rest.strip_suffix(','));
+    resource.or_else(|| line.strip_prefix("on ")?.split_once(", in ")?.1.strip_suffix(':'))
 }
 
 impl Tool {
@@ -146,24 +174,50 @@ impl Tool {
         run.await.map_err(|error| self.not_started(error))
     }
 
-    /// For answers that hold secrets: they are neither logged nor quoted.
-    async fn ask<T: DeserializeOwned>(&self, command: &[&str], operand: Option<&str>) -> Result<T> {
-        let answer = self.command(command).arg("-no-color").args(operand).stdin(Stdio::null()).output().await;
-        let (answer, asked) = (answer.map_err(|error| self.not_started(error))?, command.join(" "));
-        if !answer.status.success() {
-            return Err(self.failure(&asked, answer.status, &String::from_utf8_lossy(&answer.stderr)));
+    /// For answers that hold secrets: they are neither logged nor quoted. These commands only read, so they may be killed.
+    async fn ask<T: DeserializeOwned>(
+        &self,
+        command: &[&str],
+        operand: Option<&str>,
+        stop: &CancellationToken,
+    ) -> Result<T> {
+        let asked = command.join(" ");
+        let mut command = self.command(command);
+        command.arg("-no-color").args(operand).kill_on_drop(true);
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().map_err(|error| self.not_started(error))?;
+
+        let answer = async {
+            let (out, errors) = tokio::try_join!(read_answer(child.stdout.take()), read_answer(child.stderr.take()))?;
+            Ok::<_, std::io::Error>((child.wait().await?, out, errors))
+        };
+        let canceled = async {
+            stop.cancelled().await;
+            tokio::time::sleep(ANSWER_AFTER_CANCEL).await;
+        };
+        let failed = |why: String| Problem::refused(format!("{} {asked} failed: {why}", self.name()));
+        let (status, out, errors) = tokio::select! {
+            answer = answer => answer.map_err(|error| failed(error.to_string()))?,
+            () = canceled => return Err(Problem::refused("canceled")),
+            () = tokio::time::sleep(LONGEST_ANSWER) => {
+                return Err(failed(format!("it gave no answer within {}; check its backend", brief(LONGEST_ANSWER))));
+            }
+        };
+
+        if !status.success() {
+            return Err(self.failure(&asked, status, &String::from_utf8_lossy(&errors)));
         }
-        serde_json::from_slice(&answer.stdout).map_err(|_| {
+        serde_json::from_slice(&out).map_err(|_| {
             Problem::refused(format!("`{} {asked}` did not print the JSON expected; check --program", self.name()))
         })
     }
 
-    pub async fn outputs(&self) -> Result<Outputs> {
-        self.ask(&["output", "-json"], None).await
+    pub async fn outputs(&self, stop: &CancellationToken) -> Result<Outputs> {
+        self.ask(&["output", "-json"], None, stop).await
     }
 
-    pub async fn changes(&self, plan: &str) -> Result<Vec<Change>> {
-        let plan: ShownPlan = self.ask(&["show", "-json"], Some(plan)).await?;
+    pub async fn changes(&self, plan: &str, stop: &CancellationToken) -> Result<Vec<Change>> {
+        let plan: ShownPlan = self.ask(&["show", "-json"], Some(plan), stop).await?;
         let change = |ResourceChange { address, previous_address, change }| {
             let action = match change.actions.as_slice() {
                 [only] if only != "no-op" && only != "read" => only,
@@ -183,9 +237,14 @@ impl Tool {
         let cause = match lines.next() {
             Some(title) => {
                 // The lines that quote the source are indented.
-                let rest = lines.skip_while(|line| line.is_empty() || line.starts_with(' '));
+                let is_source = |line: &&str| line.is_empty() || line.starts_with(' ');
+                let subject = lines.clone().take_while(is_source).find_map(subject_of);
+                let subject = subject.map(|subject| format!(" in {subject}")).unwrap_or_default();
+                let rest = lines.skip_while(is_source);
                 let detail = joined(rest.take_while(|line| !line.is_empty() && !line.starts_with("Error: ")), " ");
-                format!("{}: {detail}", title.trim_start_matches("Error: ")).trim_end_matches([':', ' ']).to_owned()
+                format!("{}{subject}: {detail}", title.trim_start_matches("Error: "))
+                    .trim_end_matches([':', ' '])
+                    .to_owned()
             }
             None => printed.lines().rfind(|line| !line.trim().is_empty()).map_or(status.to_string(), str::to_owned),
         };

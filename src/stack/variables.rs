@@ -33,8 +33,8 @@ pub(super) fn read(top: &Fields) -> Checked<Vec<Variable>> {
     };
     let with_value = |Entry { key, place, value }: &Entry| {
         Ok(Variable {
-            name: unreserved(key, *place)?.into(),
-            place: *place,
+            name: unreserved(key, place)?.into(),
+            place: place.clone(),
             description: None,
             kind: None,
             default: None,
@@ -46,7 +46,7 @@ pub(super) fn read(top: &Fields) -> Checked<Vec<Variable>> {
     entries.iter().map(with_value).collect()
 }
 
-fn unreserved(name: &str, place: Place) -> Checked<&str> {
+fn unreserved<'a>(name: &'a str, place: &Place) -> Checked<&'a str> {
     if RESERVED.contains(&name) {
         return Err(place.note(format!("Terraform keeps the name `{name}` for itself; rename the variable")));
     }
@@ -71,7 +71,7 @@ fn data(node: &Node, is_sensitive: bool) -> Checked<Value> {
 
 fn variable(node: &Node) -> Checked<Variable> {
     let fields = node.fields("an input variable", KEYS)?;
-    let name = unreserved(fields.require("name")?.text("name")?, fields.place)?;
+    let name = unreserved(fields.require("name")?.text("name")?, &fields.place)?;
     let sensitive = fields.flag("sensitive")?.unwrap_or(fields.get("secret").is_some() || looks_secret(name));
     let given = match (fields.get("value"), fields.get("secret")) {
         (Some(_), Some(secret)) => return Err(secret.place.note("give `value` or `secret`, not both")),
@@ -85,7 +85,7 @@ fn variable(node: &Node) -> Checked<Variable> {
     }
     Ok(Variable {
         name: name.into(),
-        place: fields.place,
+        place: fields.place.clone(),
         description: fields.text("description")?.or(fields.text("desc")?).map(Into::into),
         kind: fields.text("type")?.map(Into::into),
         default: fields.even_if_null("default").map(|node| data(node, false)).transpose()?,

@@ -1,29 +1,30 @@
 //! `stack plan`, `apply` and `destroy`: a job that this process runs, shows, asks about and audits.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, IsTerminal};
+use std::io::IsTerminal;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::super::{Exit, Options, input, print, remote, session};
-use super::{Loaded, mistake, onboard, print_outputs};
+use super::audit::Trail;
+use super::echo::Echo;
+use super::{Loaded, bastions, mistake, onboard, print_outputs};
 use crate::backends::local::OwnJob;
 use crate::config::{Config, Home};
 use crate::domain::audit::Deed;
 use crate::domain::job::{JobId, JobStatus};
-use crate::domain::text::counted;
-use crate::domain::{Problem, Result, output};
+use crate::domain::text::{counted, printable};
+use crate::domain::{Problem, Result};
 use crate::platform;
 use crate::stack::folder::{self, Folder};
 use crate::stack::hosts::Ledger;
+use crate::stack::log::Log;
 use crate::stack::run::{self, Plan, Run};
 use crate::stack::tool::Outputs;
 use crate::store::Store;
 
-const ECHO_PERIOD: Duration = Duration::from_millis(100);
+const OUTPUT_CHECK_PERIOD: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
@@ -69,13 +70,17 @@ pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> R
     let (stop, interrupted) = (CancellationToken::new(), session::termination()?);
     let name = format!("stack {goal} {}", folder.path.file_name().unwrap_or_default().display());
     let own = OwnJob::start_stack(&home.state_dir(), name, platform::user_name())?;
-    let (id, log) = (own.id(), own.output());
+    let id = own.id();
+    let log = Log::open(own.output())?;
+    let echo = Echo::start(&own.output(), options.clone())?;
     let job = Job {
         run: Run { stack: &loaded.stack, folder: &folder, tool: &tool, input, log: &log, stop: stop.clone() },
-        echo: Echo::new(File::open(&log).map_err(|error| Problem::io("read", &log, error))?, options.clone()),
-        store,
-        id,
+        trail: Trail::begin(store, id, &folder, format!("stack {goal} in {}", folder.path.display())).await?,
+        warnings: &loaded.warnings,
+        config: &config,
+        home: &home,
     };
+
     let signal = stop.clone();
     tokio::spawn(async move {
         interrupted.await;
@@ -84,25 +89,45 @@ pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> R
     let attend = async {
         stop.run_until_cancelled(own.canceled()).await;
         stop.cancel();
-        print::remark(&format!("cancelling; {} is given the time to save its state", tool.name()));
+        let _ = log.say(&format!("cancelling; {} is given the time to save its state", tool.name()));
         std::future::pending().await
     };
     let result = tokio::select! {
         result = job.work(goal, yes) => result,
         never = attend => never,
-        never = job.echo.follow() => never,
+        never = limit_output(&log, &stop) => never,
     };
     job.run.tidy();
-    job.echo.catch_up();
+
+    let has_overflowed = log.cut_to_limit();
+    let result =
+        result.map_err(|problem| if has_overflowed && stop.is_cancelled() { Log::overflow() } else { problem });
     let (status, deed, reason) = match &result {
         Ok(done) => (JobStatus::Successful, Deed::Done, done.plan.summary()),
-        Err(problem) if stop.is_cancelled() => (JobStatus::Canceled, Deed::Cancel, problem.message.clone()),
+        Err(problem) if stop.is_cancelled() && !has_overflowed => {
+            (JobStatus::Canceled, Deed::Cancel, problem.message.clone())
+        }
         Err(problem) => (JobStatus::Failed, Deed::Fail, problem.message.clone()),
     };
-    let recorded = own.end(status, status.is_failure().then(|| reason.clone())).and(job.audit(deed, reason).await);
+    if has_overflowed {
+        let _ = log.say("\nhostgate: the rest of the output is left out, since it passed its limit");
+    }
+    let recorded = own.end(status, status.is_failure().then(|| reason.clone())).and(job.trail.end(deed, reason).await);
+    echo.finish().await;
+
     let done = result.map_err(|problem| Problem::refused(format!("job {id}: {problem}")))?;
     recorded?;
     report(goal, id, done, loaded, &stop, options).await
+}
+
+/// Stops a tool that prints too much. It is never killed, so what it prints while it winds up is dropped too.
+async fn limit_output<Never>(log: &Log, stop: &CancellationToken) -> Never {
+    loop {
+        if log.cut_to_limit() {
+            stop.cancel();
+        }
+        tokio::time::sleep(OUTPUT_CHECK_PERIOD).await;
+    }
 }
 
 async fn report(
@@ -144,55 +169,67 @@ struct Done {
 
 struct Job<'a> {
     run: Run<'a>,
-    echo: Echo,
-    store: Store,
-    id: JobId,
+    trail: Trail,
+    /// About the stack file.
+    warnings: &'a [String],
+    config: &'a Config,
+    home: &'a Home,
 }
 
 impl Job<'_> {
-    async fn audit(&self, deed: Deed, reason: String) -> Result<()> {
-        let target = self.id.to_string();
-        self.store.write(move |db| db.audit(&platform::user_name(), deed, &target, &reason)).await
-    }
-
     async fn work(&self, goal: Goal, yes: bool) -> Result<Done> {
         let run = &self.run;
-        self.audit(Deed::Launch, format!("stack {goal} in {}", run.folder.path.display())).await?;
         let destroy = goal == Goal::Destroy || run.stack.absent;
         let plan = run.plan(destroy).await?;
-        let mut outputs = run.tool.outputs().await?;
+        let mut outputs = run.outputs().await?;
         let ledger = Ledger::open(run.folder, outputs.hosts())?;
         let owed = if destroy { 0 } else { ledger.new_among(outputs.hosts()).len() };
         let mut summary = plan.summary();
         if owed > 0 {
             summary += &format!("; {} still to onboard", counted(owed, "machine"));
         }
-        run.say("")?;
+
+        run.log.say("")?;
         for change in &plan.changes {
-            run.say(&format!("  {:7}  {}", change.action, change.address))?;
+            run.log.say(&format!("  {:7}  {}", change.action, change.address))?;
         }
-        run.say(&format!("plan: {summary}"))?;
+        // Again, since the plan has scrolled them out of the sight of whoever confirms it.
+        for warning in self.warnings {
+            run.log.say(&format!("warning: {}", printable(warning)))?;
+        }
+        run.log.say(&format!("plan: {summary}"))?;
         if goal == Goal::Plan {
             return Ok(Done { plan, outputs, ledger: None });
         }
+
         if plan.changed || owed > 0 {
             let how = if yes { "--yes" } else { self.confirm().await.map(|()| "confirmed")? };
             run.require_not_canceled()?;
-            self.audit(Deed::Approve, format!("{summary} ({how})")).await?;
+            self.trail.approve(format!("{summary} ({how})")).await?;
         }
         if plan.changed {
             if !run.stack.hosts.is_empty() {
                 ledger.save()?;
             }
+            bastions::forget_removed(run, &plan, destroy, outputs.hosts(), self.config, self.home)?;
             run.apply().await?;
-            outputs = run.tool.outputs().await?;
+            let unread = |problem: Problem| problem.about("the plan was applied, but its outputs were not read");
+            outputs = run.outputs().await.map_err(unread)?;
+        }
+
+        // Otherwise it would pass for a stack with no new machines.
+        if !destroy && !run.stack.hosts.is_empty() && !outputs.hosts().is_array() {
+            return Err(Problem::refused(format!(
+                "{} gave no output for `hosts`, so no machine was onboarded; take any -target out of TF_CLI_ARGS",
+                run.tool.name()
+            )));
         }
         Ok(Done { plan, outputs, ledger: Some(ledger) })
     }
 
     async fn confirm(&self) -> Result<()> {
         if std::io::stdin().is_terminal() {
-            self.run.say("Type yes and press Enter, where this job was started, to go ahead.")?;
+            self.run.log.say("Type yes and press Enter, where this job was started, to go ahead.")?;
             let typed = self.run.stop.run_until_cancelled(input::line()).await.transpose()?;
             if typed.is_some_and(|typed| typed.trim().eq_ignore_ascii_case("yes")) {
                 return Ok(());
@@ -200,37 +237,5 @@ impl Job<'_> {
         }
         self.run.stop.cancel();
         Err(Problem::refused("not confirmed, so nothing was changed; --yes goes ahead without asking"))
-    }
-}
-
-/// Prints the job's output as it grows.
-struct Echo {
-    /// With the start of a line that is not finished yet.
-    log: Mutex<(BufReader<File>, Vec<u8>)>,
-    options: Options,
-}
-
-impl Echo {
-    fn new(log: File, options: Options) -> Self {
-        Self { log: Mutex::new((BufReader::new(log), Vec::new())), options }
-    }
-
-    fn catch_up(&self) {
-        let (log, line) = &mut *self.log.lock();
-        while log.read_until(b'\n', line).is_ok() && line.ends_with(b"\n") {
-            let text = output::plain(&String::from_utf8_lossy(&std::mem::take(line)));
-            match text.trim_end() {
-                // The tool hides every output, and the report shows those that it may.
-                text if text == "Outputs:" || text.ends_with(" = <sensitive>") => {}
-                text => print::progress_line(&self.options, text),
-            }
-        }
-    }
-
-    async fn follow<Never>(&self) -> Never {
-        loop {
-            self.catch_up();
-            tokio::time::sleep(ECHO_PERIOD).await;
-        }
     }
 }

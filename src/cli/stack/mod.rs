@@ -1,5 +1,8 @@
 //! `stack`: reading a stack file, and what each of its commands prints.
 
+mod audit;
+mod bastions;
+mod echo;
 mod job;
 mod onboard;
 
@@ -8,15 +11,22 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
 
 use super::{Exit, Options, input, print};
 use crate::config::Config;
+use crate::domain::text::{counted, joined};
 use crate::domain::variables::shown;
 use crate::domain::{Problem, Result};
 use crate::files;
 use crate::stack::folder::{self, Folder, ROOT_MODULE};
 use crate::stack::tool::Tool;
 use crate::stack::{self, Note, Stack, run};
+
+const PLAYBOOK: &str = include_str!("../../../assets/stack.yml");
+const TASKS_HEADING: &str = "---
+# Written by `hostgate stack tasks`. Import or include it in your own play, or keep it as a role's tasks/main.yml.
+";
 
 /// Build a Terraform root module from YAML or JSON, and run OpenTofu or Terraform on it
 #[derive(Subcommand)]
@@ -37,6 +47,9 @@ pub enum Command {
     /// Print the outputs of the last apply, with sensitive ones hidden
     #[command(after_help = "Example:\n  hostgate stack output site.yml --json")]
     Output(Target),
+    /// Print Ansible tasks that run a stack from within your own play
+    #[command(after_help = "Example:\n  hostgate stack tasks > hostgate-stack.yml")]
+    Tasks,
 }
 
 #[derive(Args)]
@@ -49,6 +62,9 @@ pub struct Target {
     /// What to run, instead of tofu or else terraform
     #[arg(long, env = "HOSTGATE_TERRAFORM", value_name = "PATH")]
     program: Option<PathBuf>,
+    /// Refuse a file that has warnings, such as text that looks like a reference
+    #[arg(long)]
+    strict: bool,
 }
 
 #[derive(Args)]
@@ -99,6 +115,10 @@ impl Target {
             warnings.push(format!("{name}: project_path is taken as written; only Ansible fills in {{{{ }}}}"));
         }
         warnings.iter().for_each(|warning| print::complain(&format!("warning: {warning}")));
+        if self.strict && !warnings.is_empty() {
+            let count = counted(warnings.len(), "warning");
+            return Err(Problem::invalid(format!("--strict refuses a stack with {count}, so nothing was done")));
+        }
         let dir = self.dir.or_else(|| stack.project_path.as_ref().map(|path| folder::project_folder(path, &base)));
         let dir = dir.or_else(|| path.map(|path| path.with_extension("stack"))).ok_or_else(|| {
             Problem::invalid("a stack on standard input needs a working folder; give --dir or project_path")
@@ -120,6 +140,7 @@ impl Command {
         let (goal, target, yes) = match self {
             Self::Render(target) => return render(&target.load_to_render(options).await?, options),
             Self::Output(target) => return output(&target.load().await?, options).await,
+            Self::Tasks => return print_tasks(options),
             Self::Plan(target) => (job::Goal::Plan, target, false),
             Self::Apply(Change { target, yes }) => (job::Goal::Apply, target, yes),
             Self::Destroy(Change { target, yes }) => (job::Goal::Destroy, target, yes),
@@ -137,13 +158,21 @@ fn render(loaded: &Loaded, options: &Options) -> Result<Exit> {
 
 async fn output(loaded: &Loaded, options: &Options) -> Result<Exit> {
     folder::require_used(&loaded.dir)?;
-    let outputs = loaded.tool(&Config::load(&options.home()?)?)?.outputs().await?.shown();
+    let outputs = loaded.tool(&Config::load(&options.home()?)?)?.outputs(&CancellationToken::new()).await?.shown();
     match outputs.is_empty() {
         _ if options.json => print::json(&json!({"changed": false, "outputs": outputs}))?,
         true => print::remark("no outputs; name some under `outputs`, then run `hostgate stack apply`"),
         false => print_outputs(&outputs)?,
     }
     Ok(Exit::Success)
+}
+
+/// The tasks are cut out of the playbook, which has to stay one file that works wherever it is copied.
+fn print_tasks(options: &Options) -> Result<Exit> {
+    let lines = PLAYBOOK.lines().skip_while(|line| *line != "  tasks:").skip(1);
+    let tasks = joined(lines.map(|line| line.strip_prefix("    ").unwrap_or(line)), "\n");
+    let text = format!("{TASKS_HEADING}{tasks}\n");
+    if options.json { print::json(&json!({"text": text})) } else { print::raw(&text).map(drop) }.map(|()| Exit::Success)
 }
 
 fn print_outputs(outputs: &BTreeMap<String, Value>) -> Result<()> {

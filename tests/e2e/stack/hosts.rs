@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{APPLY, next_apply_gives, site_with};
+use crate::support::awx::FakeAwx;
 use crate::support::column;
 use crate::support::site::Site;
 
@@ -101,4 +102,44 @@ fn the_tool_never_sees_a_machines_secret_from_the_environment() {
         let inherited = site.read("inherited");
         assert_eq!((inherited.contains("REGION=moon"), inherited.contains("s3cret")), (true, false), "{command}");
     }
+}
+
+#[test]
+fn a_machines_variables_keep_their_types_and_jinja_at_any_depth_is_kept_from_awx() {
+    let awx = FakeAwx::start();
+    let site = site_with("", "hosts: [{type: RHEL, address: module.m.ip}]");
+    let on_awx = Site::on_awx(&awx, "");
+    for name in ["config.toml", "awx-token"] {
+        site.write(name, &on_awx.read(name));
+    }
+
+    for vars in [json!({"deep": {"list": ["{{ 6 * 7 }}"]}}), json!({"deep": [{"{% if x %}": 1}]})] {
+        machines(&site, json!({"address": "127.0.0.2", "vars": vars}));
+        site.run(&APPLY).expect(1, "deep holds Jinja's braces");
+    }
+    assert!(awx.launches().is_empty());
+
+    let vars = json!({"on": false, "pkgs": ["a", "b"], "port": 80, "text": "false", "nested": {"a": {"b": null}}});
+    machines(&site, json!({"address": "127.0.0.2", "vars": vars}));
+    site.run(&APPLY).expect(0, "done");
+    for (name, value) in vars.as_object().unwrap() {
+        assert_eq!(&awx.launches()[0].extra_vars[name], value, "{name}");
+    }
+}
+
+#[test]
+fn a_destroy_forgets_the_host_key_of_the_stacks_own_bastion_and_of_no_other() {
+    let hosts = "hosts:\n  - {type: web, address: module.m.ip, bastion_host: module.m.bastion}\n  \
+                 - {type: web, address: module.m.other, bastion_host: 127.0.0.9}";
+    let site = site_with("[types.web]\nplaybook = \"site.yml\"\nconnection = { port = 2222 }", hosts);
+    site.json(&["stack", "render", "site.yml"]);
+    let entries = ["127.0.0.8", "127.0.0.9"].map(|bastion| json!({"address": "127.0.0.2", "bastion_host": bastion}));
+    site.write("site.stack/state", &json!({"hostgate_hosts": {"sensitive": true, "value": entries}}).to_string());
+    let records = ["127.0.0.8_2222", "127.0.0.8_22", "127.0.0.9_2222"];
+    let records = records.map(|name| site.write(&format!("state/known_hosts/bastions/{name}"), "a key"));
+
+    site.run(&["stack", "destroy", "site.yml"]).expect(1, "not confirmed");
+    assert!(records[0].exists());
+    site.run(&["stack", "destroy", "site.yml", "--yes"]).expect(0, "forgot the host key of the bastion 127.0.0.8");
+    assert_eq!(records.map(|record| record.exists()), [false, true, true]);
 }

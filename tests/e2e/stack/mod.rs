@@ -1,9 +1,11 @@
 //! `hostgate stack`, with a small script in place of OpenTofu. tests/live has the real tools.
 
 mod hosts;
+mod limits;
 mod mistakes;
 mod rendering;
 mod running;
+mod slips;
 
 use serde_json::{Value, json};
 

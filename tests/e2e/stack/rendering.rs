@@ -166,7 +166,7 @@ fn json_as_windows_or_python_saves_it_gives_the_same_module() {
 fn the_manual_shows_its_example_files_as_they_are() {
     let docs = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");
     let page = std::fs::read_to_string(docs.join("terraform.md")).unwrap();
-    for name in ["local-exec/main.tf", "site.yml", "machines.yml", "from-ansible.yml"] {
+    for name in ["local-exec/main.tf", "site.yml", "machines.yml", "own-play.yml", "from-ansible.yml"] {
         crate::support::assert_contains(&page, &std::fs::read_to_string(docs.join("terraform").join(name)).unwrap());
     }
 }

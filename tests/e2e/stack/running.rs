@@ -126,6 +126,22 @@ fn if_hostgate_is_killed_the_tool_is_interrupted_and_still_saves_its_state() {
 }
 
 #[test]
+fn the_next_run_in_a_folder_records_the_end_of_one_that_was_killed() {
+    let site = site_with("", "");
+    let mut apply = held_apply(&site);
+    apply.kill().unwrap();
+    apply.wait().unwrap();
+    let_it_save(&site);
+
+    for _ in 0..2 {
+        site.json(&["stack", "plan", "site.yml"]);
+    }
+    let audit = site.json(&["audit"]);
+    assert_eq!(column(&audit, "action"), ["launch", "approve", "fail", "launch", "done", "launch", "done"]);
+    assert_eq!(audit[2]["target"], "local:1");
+}
+
+#[test]
 fn a_failure_gives_the_tools_own_cause() {
     let site = site_with("", "");
     site.write(

@@ -6,14 +6,14 @@ use std::net::TcpListener;
 use serde_json::{Value, json};
 
 use super::{files_holding, site_with, state_of, with_both_tools};
-use crate::programs::{Daemon, make_ssh_key, playbook_key, program, run, start_sshd};
+use crate::programs::{Daemon, make_ssh_key, playbook_key, program, run, source, start_sshd};
 use crate::support::site::Site;
 use crate::support::{assert_contains, column};
 
 with_both_tools!(
     one_apply_onboards_through_a_bastion_and_the_keys_are_in_no_argv_and_no_file_but_the_state,
     a_wrong_host_key_on_either_hop_is_refused_and_the_next_apply_tries_again,
-    local_exec_can_call_provision,
+    local_exec_can_call_provision_with_a_key_that_is_in_no_file,
 );
 
 const APPLY: [&str; 4] = ["stack", "apply", "machines.yml", "--yes"];
@@ -21,7 +21,7 @@ const FORMS: [&str; 3] = ["private_key_pem", "private_key_openssh", "private_key
 
 /// An sshd, with a home apart from hostgate's.
 struct Machine {
-    _sshd: Daemon,
+    sshd: Option<Daemon>,
     home: Site,
 }
 
@@ -53,7 +53,7 @@ impl Lab {
                 facts[name] = json!(ip);
                 facts[format!("{name}_host_key")] = json!(make_ssh_key(&home, "keys/host"));
                 facts[format!("{name}_file")] = json!(home.write("keys/login.pub", ""));
-                Machine { _sshd: start_sshd(&home, &format!("{ip}:{port}"), "keys/host", more), home }
+                Machine { sshd: Some(start_sshd(&home, &format!("{ip}:{port}"), "keys/host", more)), home }
             });
         let mut lab = Self { bastion, web, site, facts };
         lab.tell(lab.facts.clone());
@@ -62,6 +62,14 @@ impl Lab {
 
     fn tell(&mut self, facts: Value) {
         self.site.env.insert("TF_VAR_lab".into(), facts.to_string());
+    }
+
+    /// Starts the bastion again, with a new host key in this file.
+    fn rebuild_bastion(&mut self, host_key: &str) {
+        let [address, port] = ["bastion", "port"].map(|name| self.facts[name].as_str().unwrap());
+        make_ssh_key(&self.bastion.home, host_key);
+        self.bastion.sshd = None;
+        self.bastion.sshd = Some(start_sshd(&self.bastion.home, &format!("{address}:{port}"), host_key, ""));
     }
 
     /// A line for each time that the playbook ran on the target.
@@ -138,14 +146,38 @@ fn a_wrong_host_key_on_either_hop_is_refused_and_the_next_apply_tries_again(tool
     lab.site.run(&APPLY).expect(0, "onboarding web1: done");
 }
 
-fn local_exec_can_call_provision(tool: &str) {
+fn local_exec_can_call_provision_with_a_key_that_is_in_no_file(tool: &str) {
     let lab = Lab::new(tool, 3);
     let site = &lab.site;
     for args in [&["init"][..], &["apply", "-auto-approve"]] {
         run(program(site, &site.env["HOSTGATE_TERRAFORM"]).arg("-chdir=local-exec").args(args)).expect(0, "");
     }
     assert_eq!(column(&site.json(&["callbacks", "--all"]), "state"), ["done"]);
-    lab.assert_keys_are_only_in_the_state("local-exec");
+    assert_contains(&lab.web.log(), "ssh2: ED25519");
+    assert_eq!(files_holding(site, &["PRIVATE KEY"]), [""; 0]);
+}
+
+#[test]
+fn a_bastion_that_is_replaced_or_built_again_is_trusted_anew_and_one_that_stays_is_not() {
+    let mut lab = Lab::new("tofu", 5);
+    let unpinned = lab.site.read("machines.yml").replace("    bastion_host_key: var.lab.bastion_host_key\n", "");
+    lab.site.write("machines.yml", &unpinned);
+    lab.site.run(&APPLY).expect(0, "trusted on first use");
+
+    lab.rebuild_bastion("keys/second");
+    lab.site.run(&["stack", "destroy", "machines.yml", "--yes"]).expect(0, "4 to delete");
+    lab.site.run(&APPLY).expect(0, "onboarding web1: done");
+
+    lab.rebuild_bastion("keys/third");
+    let renamed = unpinned.replace("name: web1", "name: web2");
+    lab.site.write("machines.yml", &renamed);
+    lab.site.run(&APPLY).expect(1, "its host key is not the one first seen");
+
+    let module = lab.site.read("modules/machine/main.tf");
+    let keyed =
+        module.replace("  input = var.address\n", "  input = var.address\n  triggers_replace = var.algorithm\n");
+    lab.site.write("modules/machine/main.tf", &keyed);
+    lab.site.run(&APPLY).expect(0, "onboarding web2: done");
 }
 
 #[test]
@@ -169,4 +201,31 @@ fn one_entry_onboards_a_map_of_machines_each_with_its_own_key() {
     for kind in ["RSA", "ECDSA", "ED25519"] {
         assert_contains(&lab.web.log(), &format!("ssh2: {kind}"));
     }
+}
+
+#[test]
+fn a_playbook_runs_on_a_runner_with_no_config() {
+    let lab = Lab::new("tofu", 6);
+    let site = &lab.site;
+    std::fs::remove_file(site.path("config.toml")).unwrap();
+    lab.web.home.write("keys/login.pub", &make_ssh_key(site, "login"));
+    let playbook = source("tests/live/playbooks/wait.yml");
+    let [host, port, user] = ["web", "port", "user"].map(|name| lab.facts[name].as_str().unwrap());
+
+    let reach = ["--host", host, "--port", port, "--user", user, "--private-key", "file:login"];
+    site.run(&[&["provision", "--playbook", playbook.to_str().unwrap()], &reach[..]].concat()).expect(0, "done");
+    assert_eq!(lab.arrivals().len(), 1);
+}
+
+#[test]
+fn a_machines_variables_reach_the_playbook_with_their_types_and_their_text_as_it_is() {
+    let site = site_with("tofu", "[types.web]\nplaybook = \"typed.yml\"");
+    let tasks = json!([
+        {"fail": {"msg": "false was taken for true"}, "when": "on"},
+        {"debug": {"msg": "{{ pkgs | length }} packages, then {{ port + 1 }}, {{ pkgs[1] }}"}},
+    ]);
+    site.write("typed.yml", &json!([{"hosts": "all", "gather_facts": false, "tasks": tasks}]).to_string());
+    let hosts = "hosts: [{type: web, address: 127.0.0.2, vars: {on: false, port: 80, pkgs: [a, '{{ 6 * 7 }}']}}]";
+    site.write("site.yml", &(site.read("site.yml") + hosts));
+    site.run(&["stack", "apply", "site.yml", "--yes"]).expect(0, "2 packages, then 81, {{ 6 * 7 }}");
 }

@@ -1,5 +1,6 @@
 //! The examples of docs/terraform.md, on OpenTofu and Terraform with an offline provider mirror.
 
+mod ansible;
 mod machines;
 mod stacks;
 

@@ -19,6 +19,7 @@ with_both_tools!(
     a_stack_written_as_an_ansible_tasks_arguments_applies,
     a_secret_among_a_machines_settings_is_refused_and_never_put_on_record,
     a_resource_that_only_moves_is_in_the_summary,
+    the_tools_own_error_names_the_module_and_the_key,
 );
 
 /// Writes a stack around one module, `m`, with this source text.
@@ -91,7 +92,10 @@ fn the_shipped_playbook_plans_applies_repeats_and_destroys(tool: &str) {
         {"import_playbook": source("assets/stack.yml"), "vars": {"stack": templated}},
         {"hosts": "localhost", "gather_facts": false, "tasks": [{"debug": {"msg": "got {{ stack_outputs.text }}"}}]},
     ]);
-    run(program(&site, "ansible-playbook").arg(site.write("show.yml", &show.to_string())))
+    let show = site.write("show.yml", &show.to_string());
+    run(program(&site, "ansible-playbook").arg(&show)).expect(2, "did you mean `net`? (at outputs.slip)");
+    assert!(!site.path("text").exists());
+    run(program(&site, "ansible-playbook").arg(&show).args(["-e", "stack_strict=false"]))
         .expect(0, "got {{ 6 * 7 }}")
         .expect(0, "did you mean `net`?");
 
@@ -239,4 +243,13 @@ fn a_resource_that_only_moves_is_in_the_summary(tool: &str) {
     let moved = "moved {\nfrom = terraform_data.old\nto = terraform_data.new\n}";
     site.write("m/main.tf", &format!("resource \"terraform_data\" \"new\" {{}}\n{moved}"));
     site.run(&["stack", "plan", "one.json"]).expect(0, "plan: 1 to move");
+}
+
+fn the_tools_own_error_names_the_module_and_the_key(tool: &str) {
+    let site = site_with(tool, "");
+    one_module(&site, "variable \"zone\" { default = 1 }", json!({}), json!({"zoen": 2}));
+    site.run(&["stack", "plan", "one.json"]).expect(1, "failed");
+    let reason = column(&site.json(&["jobs"]), "reason").remove(0);
+    assert_contains(&reason, "in module.m: ");
+    assert_contains(&reason, "\"zoen\"");
 }
