@@ -36,7 +36,7 @@
             - name: Stop at a variable that cannot be filled in
               ansible.builtin.fail:
                 msg: >-
-                  The stack cannot be filled in: {{ stack_causes | last | default('a lookup or a filter in it fails') }}.
+                  The stack cannot be filled in: {{ stack_causes | last | default('a lookup or filter in it fails') }}.
                   It sees only the variables of the play that these tasks are in; `hostgate stack tasks` prints them for
                   your own.
               vars:

@@ -174,7 +174,8 @@ impl Tool {
         run.await.map_err(|error| self.not_started(error))
     }
 
-    /// For answers that hold secrets: they are neither logged nor quoted. These commands only read, so they may be killed.
+    /// For answers that hold secrets: they are neither logged nor quoted.
+    /// These commands only read, so they may be killed.
     async fn ask<T: DeserializeOwned>(
         &self,
         command: &[&str],

@@ -40,7 +40,7 @@ pub enum Twist {
 
 #[derive(Default)]
 pub struct Master {
-    /// By list and id.
+    /// By list and id. A null stands for a file that is not text.
     pub keys: BTreeMap<(&'static str, String), Value>,
     pub password: String,
     /// Tokens from earlier logins than this one are dead.
@@ -74,6 +74,12 @@ impl Master {
         self.calls.iter().filter(|call| call["fun"] == function).cloned().collect()
     }
 
+    fn asks_for_key_that_is_not_text(&self, call: &Value) -> bool {
+        let patterns = call["match"].as_array().unwrap();
+        let is_asked_for = |id: &str| patterns.iter().any(|pattern| pattern == "*" || pattern == id);
+        self.keys.iter().any(|((_, id), key)| key.is_null() && is_asked_for(id))
+    }
+
     fn move_keys(&mut self, named: &Value, to: Option<&'static str>) -> Value {
         for list in [ACCEPTED, PENDING, REJECTED, DENIED] {
             for id in named[list].as_array().into_iter().flatten().filter_map(Value::as_str) {
@@ -91,6 +97,7 @@ impl Master {
             "key.list_all" => {
                 Value::from_iter([ACCEPTED, PENDING, REJECTED, DENIED].map(|list| (list, self.ids(list))))
             }
+            "key.print" if self.asks_for_key_that_is_not_text(call) => json!("UnicodeDecodeError: invalid start byte"),
             // Every key, as if the pattern had matched more than it should.
             "key.print" => self.keys.iter().fold(json!({}), |mut printed, ((list, id), key)| {
                 printed[list][id] = key.clone();

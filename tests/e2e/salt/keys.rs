@@ -165,3 +165,16 @@ fn the_console_shows_the_whole_fingerprint_and_offers_only_types_that_suit_a_min
     console.press("t").see("accept the key → state web").press("y");
     assert_eq!(site.wait_for(&id, "state", "done")["jobs"], json!(["salt:1"]));
 }
+
+#[test]
+fn more_keys_that_cannot_be_printed_than_the_limit_are_an_alert() {
+    let (salt, site) = site_with_salt("");
+    for number in 0..20 {
+        salt.master().put(PENDING, &format!("junk{number}"), json!(null));
+    }
+    let _server = site.serve();
+    assert_eq!(record_of(&site, "junk19")["warnings"][0]["code"], "cannot_pass");
+
+    salt.master().put(PENDING, "junk20", json!(null));
+    wait_until("it is an alert", || site.run(&["status"]).out.contains("the keys of more than 20 minions"));
+}
