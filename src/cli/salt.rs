@@ -141,14 +141,14 @@ impl Minion<'_> {
             store.write(move |db| db.audit(&platform::user_name(), deed, &target, &why)).await
         };
 
-        audit(Deed::Expect, "salt key: the master is asked to make one and accept it".into()).await?;
+        audit(Deed::Intent, "approve: a salt key, to be made by the master".into()).await?;
         match self.have_master_make_pair(&salt, &secret).await {
             Ok((pair, held)) => {
                 audit(Deed::Approve, format!("salt key {held}, made by the master")).await.map(|()| pair)
             }
             Err(problem) => {
                 // The first cause is the one to report, and the entry above already shows the try.
-                let _ = audit(Deed::Fail, format!("salt key: {problem}")).await;
+                let _ = audit(Deed::Error, format!("approve was not confirmed: {problem}")).await;
                 Err(problem)
             }
         }

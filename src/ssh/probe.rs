@@ -8,6 +8,7 @@ use super::route::{Hop, Route};
 use crate::domain::text::clipped;
 use crate::domain::time::brief;
 use crate::domain::{Problem, Result};
+use crate::files;
 use crate::platform::ProcessGroup;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -51,7 +52,7 @@ fn setback_at(hop: &Hop, log: &str) -> Option<Setback> {
 
 /// Reads a log and clears it for the next try.
 fn take_log(path: &Path) -> String {
-    let log = std::fs::read(path).unwrap_or_default();
+    let log = files::read_bytes(path).unwrap_or_default();
     let _ = std::fs::remove_file(path);
     String::from_utf8_lossy(&log).into_owned()
 }

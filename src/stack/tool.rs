@@ -20,7 +20,7 @@ use crate::domain::time::brief;
 use crate::domain::variables::HIDDEN;
 use crate::domain::{Problem, Result};
 use crate::platform::{self, Interrupter};
-use crate::secrets::{ExposeSecret, Secret};
+use crate::secrets::{ExposeSecret, Secret, masking};
 
 /// Of what `output` and `show` print, in MiB.
 const LARGEST_ANSWER_MIB: usize = 256;
@@ -249,6 +249,6 @@ impl Tool {
             }
             None => printed.lines().rfind(|line| !line.trim().is_empty()).map_or(status.to_string(), str::to_owned),
         };
-        Problem::refused(format!("{} {step} failed: {}", self.name(), clipped(&cause, 400)))
+        Problem::refused(format!("{} {step} failed: {}", self.name(), clipped(&masking::mask(&cause), 400)))
     }
 }

@@ -16,6 +16,7 @@ use super::keys::List;
 use crate::domain::job::{HostSummary, Job, JobStatus};
 use crate::domain::time::brief;
 use crate::domain::{Problem, ProblemKind, Result};
+use crate::files;
 
 /// A file in the job's folder, which the process that launched the job keeps locked.
 pub const LAUNCHER_LOCK: &str = "launcher.lock";
@@ -179,7 +180,7 @@ impl Salt {
         let is_attended = self.in_ledger(move |ledger| {
             // The launcher takes its lock before it lets go of this one.
             let _record_lock = lock_record(ledger, number)?;
-            Ok(File::open(ledger.file(number, LAUNCHER_LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err()))
+            files::is_locked(&ledger.file(number, LAUNCHER_LOCK))
         });
         if is_attended.await? {
             return Ok(record);

@@ -38,7 +38,7 @@ fn parallel_and_later_runs_give_one_pair_whose_lines_are_indented_and_which_is_k
         assert!(runs.iter().all(|run| run.out == last.out), "{runs:#?}");
         assert_eq!(salt.master().calls_of("key.gen_accept").len(), made_by_master);
         let audit = site.json(&["audit"]);
-        let actions = if mode == "master" { &["expect", "approve"][..] } else { &["expect"] };
+        let actions = if mode == "master" { &["intent", "approve"][..] } else { &["expect"] };
         assert_eq!(column(&audit, "action"), actions);
         assert_eq!(column(&audit, "target"), vec!["web1.dc1.internal"; actions.len()]);
 
@@ -102,11 +102,11 @@ fn a_key_that_the_master_is_asked_for_is_on_record_before_it_is_made_and_so_is_a
     wait_until("the master has made it", || !salt.master().keys.is_empty());
     killed.kill().unwrap();
     killed.wait().unwrap();
-    assert_eq!(column(&site.json(&["audit"]), "action"), ["expect"]);
+    assert_eq!(column(&site.json(&["audit"]), "action"), ["intent"]);
 
     salt.master().twists.extend([("key.gen_accept", Twist::LoseReply), ("key.delete_dict", Twist::Ignore)]);
     assert_refused(keygen(&site, "web2", "dc1"), 1, "may hold a key for web2.dc1.internal");
-    assert_eq!(column(&site.json(&["audit"]), "action"), ["expect", "expect", "fail"]);
+    assert_eq!(column(&site.json(&["audit"]), "action"), ["intent", "intent", "error"]);
 }
 
 #[test]

@@ -166,3 +166,12 @@ fn read_only_and_a_remote_server_stop_a_stack_before_it_starts() {
     server.set_nonblocking(true).unwrap();
     assert_eq!((server.accept().is_ok(), calls(&site).len(), site.path("site.stack").exists()), (false, 0, false));
 }
+
+#[test]
+fn a_secret_that_the_tools_error_quotes_is_kept_out_of_the_record() {
+    let mut site = site_with("", "input_variables: [{name: pin, secret: 'env:PIN'}]");
+    site.env.insert("PIN".into(), "s3cret-pin".into());
+    site.write("error", "Error: The provider refused s3cret-pin\n");
+    site.run(&APPLY).expect(1, "plan failed: The provider refused <hidden>");
+    assert!(!(site.json(&["audit"]).to_string() + &site.read("state/jobs/1/job.json")).contains("s3cret"));
+}
