@@ -148,9 +148,10 @@ pub fn banners(app: &App) -> Vec<Line<'static>> {
     let mut faults: Vec<String> = app.lost.iter().map(|(why, _)| explain(why)).collect();
     let mut pauses = Vec::new();
     if let Some(status) = app.status.as_ref().filter(|_| app.lost.is_none()) {
-        faults.extend(
-            status.controller.iter().filter_map(|feed| feed.problem.clone()).chain(status.alerts.iter().cloned()),
-        );
+        // An outage that lasts is an alert as well, and is shown once.
+        let outage = status.controller.as_ref().and_then(|feed| feed.problem.as_ref());
+        let alerts = status.alerts.iter().filter(|alert| outage.is_none_or(|outage| !alert.ends_with(outage)));
+        faults.extend(outage.into_iter().chain(alerts).cloned());
         let of_screen = match app.stack.last() {
             Some(Screen::Output(pager)) => pager.problem.as_slice(),
             Some(Screen::Timeline(timeline)) => &timeline.feed.problems,
