@@ -90,6 +90,9 @@ pub struct Attempt {
     /// The reason given for a cancel, until its result is in the audit trail.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unconfirmed_cancel: Option<String>,
+    /// Who asked for a cancel that got no answer, and that the backend may have acted on all the same.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub maybe_canceled_by: Option<String>,
     /// Why the job was stopped at once, if the controller did not launch what we asked for.
     pub fault: Option<String>,
     /// Why it failed.
@@ -113,6 +116,7 @@ impl Attempt {
             job: None,
             canceled_by: None,
             unconfirmed_cancel: None,
+            maybe_canceled_by: None,
             fault: None,
             result: None,
         }

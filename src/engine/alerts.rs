@@ -60,7 +60,9 @@ impl Alerts {
 /// Saves an alert about something that happened once, and so has no end to wait for. It shows for a day.
 pub fn raise_incident(db: &Db, alert: &str) -> Result<()> {
     let mut incidents: Vec<(Timestamp, String)> = db.note(INCIDENTS)?.unwrap_or_default();
-    incidents.insert(0, (Timestamp::now(), mask(alert).into_owned()));
+    let alert = mask(alert).into_owned();
+    incidents.retain(|(_, other)| *other != alert);
+    incidents.insert(0, (Timestamp::now(), alert));
     incidents.truncate(MOST_INCIDENTS);
     db.set_note(INCIDENTS, &incidents)
 }

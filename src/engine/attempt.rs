@@ -1,13 +1,14 @@
 //! Driving one attempt: launch, follow, verify. It can be picked up at any step.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::alerts::LASTING;
+use super::alerts::{LASTING, raise_incident};
 use super::conclusion::{Ending, conclude};
 use super::{Engine, backoff, doze};
 use crate::domain::attempt::{Attempt, Marker, Step};
+use crate::domain::audit::{Deed, ENGINE};
 use crate::domain::callback::CallbackId;
 use crate::domain::job::{Job, JobId, JobStatus, Verdict, judge};
 use crate::domain::time::brief;
@@ -20,6 +21,9 @@ const LONGEST_RETRY: Duration = Duration::from_secs(15);
 const FIRST_OUTCOME_RETRY: Duration = Duration::from_millis(500);
 const LONGEST_OUTCOME_RETRY: Duration = Duration::from_secs(4);
 const FOLLOW_TICK: Duration = Duration::from_secs(1);
+const UNSAVED_CANCEL_CHECK: Duration = Duration::from_millis(100);
+/// Another process may save a cancel and die before it sends it.
+const READ_ATTEMPT_EVERY: Duration = Duration::from_secs(10);
 
 impl Engine {
     /// Returns when the attempt has ended or gone back to the queue.
@@ -85,7 +89,7 @@ impl Engine {
         }
         self.update_board(|board| attempt.job.into_iter().for_each(|job| board.touch(job)));
         self.note_hosts_changed();
-        self.wake.removers.wake();
+        self.wake.removers.wake(attempt.plan.backend());
         Ok(())
     }
 
@@ -104,7 +108,9 @@ impl Engine {
 
         let Some(job) = self.await_end(attempt, id).await? else { return Ok(()) };
         let ending = self.watched("reading a job's result", self.judge_job(attempt, &job)).await?;
-        drop(self.unsaved_cancels.write().await);
+        while self.unsaved_cancels.lock().contains(&id) {
+            tokio::time::sleep(UNSAVED_CANCEL_CHECK).await;
+        }
         self.end(attempt, ending).await
     }
 
@@ -119,6 +125,17 @@ impl Engine {
         // It had ended already, or cannot be stopped by us. Either way, it is followed to its end.
         if let Err(problem) = &stopped {
             tracing::warn!(job = %id, %problem, "a job was not canceled");
+            if let Some(fault) = &attempt.fault {
+                let callback = attempt.callback;
+                let why = format!(
+                    "{id} may run on other hosts than callback {callback}'s, and was not canceled: {problem}; {fault}"
+                );
+                let save = move |db: &Db| {
+                    db.chronicle(ENGINE, Deed::Error, &db.callback(callback)?, &why)?;
+                    raise_incident(db, &why)
+                };
+                self.persist(save).await?;
+            }
         }
         self.save_cancel_result(&attempt.marker, stopped).await
     }
@@ -148,11 +165,21 @@ impl Engine {
     }
 
     /// Keeps the callback's note in step with its job until that ends. The backend's one watcher does the asking.
-    /// Gives none if the backend has gone, or become another one where the job's number means another job.
+    /// Gives none if the attempt has changed, or its backend has gone or become one where the number means another job.
     async fn await_end(&self, attempt: &Attempt, id: JobId) -> Result<Option<Job>> {
         let changed = self.board.lock().subscribe(id);
         let mut noted = None;
+        let mut read_at = Instant::now();
         loop {
+            if read_at.elapsed() > READ_ATTEMPT_EVERY {
+                read_at = Instant::now();
+                let now = self.read_attempt(&attempt.marker).await?;
+                let has_unsent_cancel = now.unconfirmed_cancel.is_some() && !self.board.lock().is_cancelling(id);
+                if has_unsent_cancel || (now.step, &now.owner) != (attempt.step, &attempt.owner) {
+                    return Ok(None);
+                }
+            }
+
             let seen = self.board.lock().live(id);
             if self.setup().require_same_backend(&attempt.plan).is_err() {
                 return Ok(None);

@@ -12,7 +12,7 @@ use crate::domain::audit::Deed;
 use crate::domain::callback::{Callback, CallbackId, State};
 use crate::domain::job::{JobId, JobStatus, Verdict};
 use crate::domain::pending::Action;
-use crate::domain::{Problem, Result};
+use crate::domain::{Problem, ProblemKind, Result};
 use crate::protocol::{Cancel, Effect, Subject};
 use crate::store::Db;
 
@@ -37,6 +37,9 @@ pub(super) fn settle_cancel(db: &Db, attempt: &mut Attempt, callback: &Callback,
         Err(problem) => {
             // The job goes on, or ended by itself, so its result is not a cancellation.
             attempt.canceled_by = None;
+            if problem.kind == ProblemKind::Unavailable {
+                attempt.maybe_canceled_by = Some(by.clone());
+            }
             db.chronicle(&by, Deed::Error, callback, &not_done(Deed::Cancel, &problem))
         }
     }
@@ -96,7 +99,7 @@ impl Engine {
             }
             (None, job) => Ok(job.map_or(Stop::NothingStarted, Stop::OtherJob)),
         };
-        self.wake.removers.wake();
+        self.wake.removers.wake_all();
 
         let job = match (stop, active_job) {
             (Ok(Stop::NothingStarted), _) => return Ok(effect(None, "canceled before it started")),
@@ -106,6 +109,9 @@ impl Engine {
             (Ok(Stop::OwnJob(marker, job)), _) => {
                 let stopped = self.stop_job(job).await;
                 self.save_cancel_result(&marker, stopped.clone()).await?;
+                if stopped.as_ref().is_err_and(|problem| problem.kind == ProblemKind::NotFound) {
+                    return Err(self.give_up_on(&marker, job).await?);
+                }
                 stopped.map(|()| job)
             }
             (Ok(Stop::OtherJob(job)), _) => self.cancel_other_job(job, callback, by, reason).await.map(|()| job),
@@ -115,6 +121,17 @@ impl Engine {
             (Err(problem), _) => Err(problem),
         }?;
         Ok(effect(Some(job), &format!("cancelling {job}")))
+    }
+
+    /// A job that we may no longer read would hold its slot for good. Gives what to tell the operator.
+    async fn give_up_on(&self, marker: &Marker, job: JobId) -> Result<Problem> {
+        let why =
+            format!("given up: {job} can be neither read nor canceled, and may still be running; check the machine");
+        let attempt = self.read_attempt(marker).await?;
+        if attempt.step == Step::Following {
+            self.end(&attempt, Ending::Judged(Verdict::Interrupted(why.clone()))).await?;
+        }
+        Ok(Problem::refused(why))
     }
 
     pub(super) async fn save_cancel_result(&self, marker: &Marker, result: Result<()>) -> Result<()> {
@@ -147,8 +164,12 @@ impl Engine {
 
     /// The job may be what has filled the disk, so it is stopped first, and recorded when there is room.
     async fn cancel_unsaved(self: &Arc<Self>, job: JobId, by: String, reason: String) -> Result<()> {
-        let unsaved = self.unsaved_cancels.clone().read_owned().await;
-        self.stop_job(job).await?;
+        if !self.unsaved_cancels.lock().insert(job) {
+            return self.stop_job(job).await;
+        }
+        self.stop_job(job).await.inspect_err(|_| {
+            self.unsaved_cancels.lock().remove(&job);
+        })?;
 
         let save = move |db: &Db| match db.attempt_with_job(job)? {
             Some(attempt) => {
@@ -162,7 +183,7 @@ impl Engine {
             if let Err(problem) = engine.persist(save).await {
                 tracing::error!(%job, %problem, "a cancel is not on record");
             }
-            drop(unsaved);
+            engine.unsaved_cancels.lock().remove(&job);
         });
         Ok(())
     }

@@ -76,7 +76,7 @@ fn masked(verdict: Verdict) -> Verdict {
 
 /// The verdict on the attempt, given the one on its job. Records what came of a cancel that was still open.
 fn allow_for_cancel(db: &Db, attempt: &mut Attempt, callback: &Callback, verdict: Verdict) -> Result<Verdict> {
-    let was_asked_to_stop = attempt.canceled_by.is_some();
+    let was_asked_to_stop = attempt.canceled_by.is_some() || attempt.maybe_canceled_by.is_some();
     let has_stopped = verdict == Verdict::Canceled || attempt.job.is_none();
     let result = if has_stopped { Ok(()) } else { Err(Problem::refused("the job ended first")) };
     settle_cancel(db, attempt, callback, result)?;
@@ -134,7 +134,11 @@ pub fn conclude(db: &Db, config: &Config, seen: &Attempt, ending: Ending) -> Res
             )?;
         }
         Verdict::Canceled => {
-            let why = attempt.canceled_by.as_ref().map_or("canceled outside hostgate".into(), |by| format!("by {by}"));
+            let why = match (&attempt.canceled_by, &attempt.maybe_canceled_by) {
+                (Some(by), _) => format!("by {by}"),
+                (None, Some(by)) => format!("by the cancel of {by} that got no answer, or else outside hostgate"),
+                (None, None) => "canceled outside hostgate".into(),
+            };
             if attempt.canceled_by.is_none() {
                 db.chronicle(ENGINE, Deed::Cancel, &callback, &why)?;
             }

@@ -100,6 +100,10 @@ fn had_free_name(callback: &Callback) -> bool {
     callback.warnings.iter().all(|warning| warning.code != WarningCode::NameTaken)
 }
 
+fn swap_alert(Callback { id, source, .. }: &Callback) -> String {
+    format!("another request took the place of callback {id} on {source} as it was approved")
+}
+
 pub(super) fn may_be_on_its_way(decision: &Decision) -> bool {
     elapsed(decision.at, Timestamp::now()) < DECIDING_FOR
 }
@@ -122,23 +126,23 @@ impl Engine {
 
     /// Some gates decide by name alone, so a request that was swapped at the last moment got our approval.
     async fn take_back_wrong_key(&self, gate: &dyn Gate, callback: &Callback) -> Result<()> {
-        let Callback { id, source, host_name: name, .. } = callback.clone();
-        let swapped = format!("another request took the place of callback {id} on {source} as it was approved");
-        let (deed, what) = match gate.revoke(&name).await {
-            Ok(()) => (Deed::Revoke, format!("{swapped}; the certificate that it got for {name} has been revoked")),
+        let name = &callback.host_name;
+        let swapped = swap_alert(callback);
+        // First, so that the alert outlasts a crash during the revocation.
+        let alert =
+            format!("{swapped}; hostgate revokes the certificate of {name}, and `hostgate audit` has the result");
+        self.persist(move |db| raise_incident(db, &alert)).await?;
+
+        match self.revoke_and_record(gate, ENGINE, name, None, swapped.clone()).await {
             Err(problem) if problem.kind == ProblemKind::Unavailable => {
-                return Err(problem.about(format!("{swapped}, and is not revoked yet")));
+                Err(problem.about(format!("{swapped}, and is not revoked yet")))
             }
             Err(problem) => {
-                (Deed::Error, format!("{swapped}; revoke {name} by hand, since hostgate could not: {problem}"))
+                let alert = format!("{swapped}; revoke {name} by hand, since hostgate could not: {problem}");
+                self.persist(move |db| raise_incident(db, &alert)).await
             }
-        };
-
-        let save = move |db: &Db| {
-            db.chronicle(ENGINE, deed, &db.callback(id)?, &what)?;
-            raise_incident(db, &what)
-        };
-        self.persist(save).await
+            Ok(_) => Ok(()),
+        }
     }
 
     /// Tells the gate, and believes only what it reads back.
@@ -147,7 +151,7 @@ impl Engine {
         let gate = setup.gate(callback.source)?;
         // An earlier try may have got through unseen, and its operator and its plan count.
         if callback.deciding.is_some() {
-            self.mirror_departure(gate, callback).await?;
+            self.mirror_departure(gate, callback, true).await?;
         }
         let _one_at_a_time = self.lock_gate(callback.source).await;
         if decision.approved {
@@ -207,14 +211,23 @@ impl Engine {
     }
 
     /// Ends a pending record whose request no longer waits at its gate.
-    pub(super) async fn mirror_departure(&self, gate: &dyn Gate, callback: &Callback) -> Result<()> {
+    /// Unless we `may_act`, one that calls for a revocation is left to an engine that may.
+    pub(super) async fn mirror_departure(&self, gate: &dyn Gate, callback: &Callback, may_act: bool) -> Result<()> {
         let (_one_at_a_time, id) = (self.lock_gate(callback.source).await, callback.id);
         let state = gate.state(&callback.key).await?;
         if matches!(state, GateState::TakenByAnother(_)) {
             let current = self.store.read(move |db| db.callback(id)).await?;
-            let is_ours = current.deciding.as_ref().is_some_and(|decision| decision.approved);
-            if current.state == State::Pending && is_ours && had_free_name(&current) {
-                self.take_back_wrong_key(gate, &current).await?;
+            let is_open = current.state == State::Pending && had_free_name(&current);
+            match current.deciding.as_ref().filter(|decision| decision.approved && is_open) {
+                None => {}
+                Some(_) if !may_act => return Ok(()),
+                Some(decision) if may_be_on_its_way(decision) => self.take_back_wrong_key(gate, &current).await?,
+                // After this long, someone may have signed the other request on purpose.
+                Some(_) => {
+                    let alert =
+                        format!("{} or later; check the certificate of {}", swap_alert(&current), current.host_name);
+                    self.persist(move |db| raise_incident(db, &alert)).await?;
+                }
             }
         }
         self.persist(move |db| record(db, id, state, db.callback(id)?.deciding)).await?;

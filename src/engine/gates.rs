@@ -157,7 +157,7 @@ impl Engine {
         // Departures come first, or a request that has gone would be taken for the rival of its successor.
         for callback in &known {
             if !listed.contains(&callback.key) {
-                skip_if_lasting(self.mirror_departure(gate, callback).await)?;
+                skip_if_lasting(self.mirror_departure(gate, callback, self.drives(callback.id)).await)?;
                 continue;
             }
             open += 1;

@@ -46,6 +46,18 @@ fn record_removed_host(db: &Db, pending: &PendingAction, removal: &HostRemoval, 
     Ok(())
 }
 
+/// An earlier try whose result is still open must not get the credit for these hosts too.
+fn forget_earlier_tries(db: &Db, inventory: &InventoryRef, removed: &[&HostRecord]) -> Result<()> {
+    for (id, mut earlier) in db.ownerless_pending_actions()? {
+        let Action::RemoveHosts(removal) = &mut earlier.action else { continue };
+        if removal.inventory.backend == inventory.backend {
+            removal.hosts.retain(|host| removed.iter().all(|gone| gone.id != host.record.id));
+            db.save_pending_action(id, &earlier)?;
+        }
+    }
+    Ok(())
+}
+
 /// `results` has one entry for each of the action's hosts.
 fn record_results(db: &Db, id: PendingActionId, owner: &str, results: &[Removal]) -> Result<()> {
     let Some(pending) = db.pending_action(id)? else { return Ok(()) };
@@ -70,8 +82,12 @@ fn record_results(db: &Db, id: PendingActionId, owner: &str, results: &[Removal]
         let reason = format!("{} of {} not removed; {first}", why_left.len(), counted(results.len(), "host"));
         db.audit(&pending.by, Deed::Error, &removal.inventory.name, &reason)?;
     }
+    let tried = removal.hosts.iter().zip(results);
+    let removed: Vec<&HostRecord> =
+        tried.filter(|(_, result)| **result == Removal::Removed).map(|(host, _)| &host.record).collect();
+    forget_earlier_tries(db, &removal.inventory, &removed)?;
     if unconfirmed.is_empty() {
-        return db.drop_pending_action(id).map(drop);
+        return db.drop_pending_action(id);
     }
 
     // A delete may have been acted on although its reply was lost. These are read back, and not tried again.

@@ -73,7 +73,7 @@ impl Engine {
         let (why, delay) = match tried {
             Ok(()) => return Ok(()),
             Err(Setback::NoLongerOurs) => {
-                self.wake.removers.wake();
+                self.wake.removers.wake(attempt.plan.backend());
                 return Ok(());
             }
             Err(Setback::Canceled) => return self.end(attempt, Ending::Judged(Verdict::Canceled)).await,
@@ -144,7 +144,7 @@ impl Engine {
         loop {
             let asked = self.closing.run_until_cancelled(runner.silence(&attempt.plan)).await;
             let Some(why) = asked.ok_or(Setback::Held)?? else { return Ok(()) };
-            if started.elapsed() > LONGEST_SILENCE {
+            if started.elapsed() > LONGEST_SILENCE.min(attempt.plan.recipe.timeout) {
                 return Err(Setback::Silent(format!("unreachable: {why}")));
             }
             if self.read_attempt(&attempt.marker).await?.canceled_by.is_some() {

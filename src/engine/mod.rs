@@ -52,7 +52,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::config::{Config, Home};
 use crate::domain::callback::{CallbackId, Source};
-use crate::domain::job::Backend;
+use crate::domain::job::{Backend, JobId};
 use crate::domain::time::{backoff, until_next_second};
 use crate::domain::{Problem, Result};
 use crate::files;
@@ -103,8 +103,8 @@ pub struct Engine {
     refusals: admission::Tally,
     /// One lock for each source, so that a gate that hangs delays no other.
     gate_decisions: [tokio::sync::Mutex<()>; Source::COUNT],
-    /// Held for reading by each cancel that the store has had no room for. A job's end is saved after those.
-    unsaved_cancels: Arc<tokio::sync::RwLock<()>>,
+    /// The jobs whose cancel the store has had no room for. A job's end is saved after its cancel.
+    unsaved_cancels: Mutex<BTreeSet<JobId>>,
     /// The text of the config file when it was last loaded, whether or not it was good.
     last_config_text: Mutex<Option<Result<String>>>,
     wake: Wakers,
@@ -144,7 +144,7 @@ impl Engine {
             logins: Default::default(),
             refusals: Default::default(),
             gate_decisions: Default::default(),
-            unsaved_cancels: Arc::default(),
+            unsaved_cancels: Mutex::default(),
             last_config_text: Mutex::default(),
             wake,
             in_flight: TaskTracker::new(),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use strum::EnumCount;
@@ -21,7 +21,7 @@ use crate::domain::host::{HostRecord, InventoryRef, RemovalDuty};
 use crate::domain::job::Backend;
 use crate::domain::text::quoted;
 use crate::domain::time::{elapsed, later};
-use crate::domain::{Problem, Result};
+use crate::domain::{Problem, ProblemKind, Result};
 use crate::store::Db;
 
 const TICK: Duration = Duration::from_secs(1);
@@ -29,6 +29,8 @@ const IDLE_TICK: Duration = Duration::from_secs(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// The results of this many removals are saved together.
 const DUTIES_PER_BATCH: usize = 200;
+/// After a round that left many removals waiting, clean-up rests this many times as long as the round took.
+const REST_PER_ROUND: u32 = 4;
 
 #[derive(Default)]
 struct Remover {
@@ -45,7 +47,11 @@ impl Removers {
         &self.0[backend as usize]
     }
 
-    pub fn wake(&self) {
+    pub fn wake(&self, backend: Backend) {
+        self.of(backend).waker.notify_one();
+    }
+
+    pub fn wake_all(&self) {
         self.0.iter().for_each(|remover| remover.waker.notify_one());
     }
 
@@ -54,6 +60,14 @@ impl Removers {
         self.of(backend).hurried.store(true, Ordering::Relaxed);
         self.of(backend).waker.notify_one();
     }
+}
+
+/// What a round of clean-up found to do.
+#[derive(PartialEq)]
+enum Round {
+    Idle,
+    Busy,
+    ManyWaiting,
 }
 
 #[derive(Clone)]
@@ -111,8 +125,12 @@ async fn renamed_or_gone(backend: &dyn Inventory, duty: &RemovalDuty) -> Progres
     let Some(id) = &duty.host_id else { return Progress::WasGone };
     let found = backend.records(&duty.inventory, Selection::Ids(std::slice::from_ref(id))).await;
     match found.map(|mut found| found.pop()) {
+        // A list may have left it out, so this is believed only when it repeats.
+        Ok(Some(host)) if host.name == duty.host_name && duty.tries < LASTING => {
+            Progress::Blocked(format!("it is not listed in {}", duty.inventory))
+        }
         Ok(Some(host)) if host.name == duty.host_name => {
-            Progress::LeftAlone(format!("host kept: its inventory is no longer called {}", duty.inventory))
+            Progress::LeftAlone(format!("host kept: it is no longer in an inventory called {}", duty.inventory))
         }
         Ok(Some(host)) => Progress::LeftAlone(format!("host kept: it was renamed to {}", quoted(&host.name))),
         Ok(None) => Progress::WasGone,
@@ -125,19 +143,23 @@ impl Engine {
         let remover = self.wake.removers.of(backend);
         loop {
             let hurried = remover.hurried.swap(false, Ordering::Relaxed);
+            let started = Instant::now();
             let round = self.watched("clean-up", self.remove_what_is_due(backend, hurried)).await;
             let alert = round.as_ref().err().map(|problem| format!("temporary hosts are not being removed: {problem}"));
             self.report_about("clean-up", &backend.to_string(), alert);
 
-            doze(&remover.waker, if round == Ok(false) { IDLE_TICK } else { TICK }).await;
+            // Every job's end wakes us. With thousands of removals waiting, that must not keep the store busy with them.
+            if !matches!(round, Ok(Round::Idle | Round::Busy)) {
+                tokio::time::sleep(LONGEST_BACKOFF.min(started.elapsed() * REST_PER_ROUND)).await;
+            }
+            doze(&remover.waker, if round == Ok(Round::Idle) { IDLE_TICK } else { TICK }).await;
         }
     }
 
-    /// Returns whether there were any duties.
-    async fn remove_what_is_due(&self, backend: Backend, hurried: bool) -> Result<bool> {
+    async fn remove_what_is_due(&self, backend: Backend, hurried: bool) -> Result<Round> {
         let mut by_inventory: BTreeMap<_, Vec<RemovalDuty>> = BTreeMap::new();
-        for duty in self.store.read(|db| db.duties()).await? {
-            if duty.inventory.backend == backend && self.drives(duty.callback) {
+        for duty in self.store.read(move |db| db.duties_on(backend)).await? {
+            if self.drives(duty.callback) {
                 by_inventory.entry((duty.inventory.clone(), duty.controller.clone())).or_default().push(duty);
             }
         }
@@ -155,7 +177,11 @@ impl Engine {
             by_inventory.values().flatten().find_map(|duty| duty.failure.as_ref().filter(|_| duty.tries >= LASTING));
         match failing.filter(|_| !self.is_known_outage(backend)) {
             Some(why) => Err(Problem::unavailable(why)),
-            None => Ok(!by_inventory.is_empty()),
+            None if by_inventory.is_empty() => Ok(Round::Idle),
+            None if by_inventory.values().flatten().filter(|duty| duty.tries > 0).count() > DUTIES_PER_BATCH => {
+                Ok(Round::ManyWaiting)
+            }
+            None => Ok(Round::Busy),
         }
     }
 
@@ -216,7 +242,11 @@ impl Engine {
         let backend = setup.inventory(inventory.backend)?;
         let names: Vec<String> = duties.iter().map(|duty| duty.host_name.clone()).collect();
         // By name, so that a host that its playbook renamed is not found, and stays.
-        let mut hosts: Vec<HostRecord> = backend.records(inventory, Selection::Names(&names)).await?;
+        let mut hosts: Vec<HostRecord> = match backend.records(inventory, Selection::Names(&names)).await {
+            // The inventory was deleted or renamed, and each host's id will tell which.
+            Err(problem) if problem.kind == ProblemKind::NotFound => Vec::new(),
+            found => found?,
+        };
         hosts.retain(|host| duties.iter().any(|duty| duty.is_for(host)));
         let removals = backend.remove(inventory, &hosts, IfLocked::Disable).await?;
         let mut progress = Vec::new();

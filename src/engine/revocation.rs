@@ -6,7 +6,7 @@ use crate::domain::Result;
 use crate::domain::access::Token;
 use crate::domain::attempt::{Attempt, Step};
 use crate::domain::audit::{Deed, ENGINE};
-use crate::domain::callback::{Callback, Cleanup, State};
+use crate::domain::callback::{Callback, Cleanup, Decision, State};
 use crate::domain::host::RemovalDuty;
 use crate::domain::warning::{self, Warning, WarningCode};
 use crate::store::Db;
@@ -20,7 +20,10 @@ fn warn(callback: &mut Callback, token: &Token) -> bool {
 /// Returns whether it did. The attempt must not have been launched.
 pub(super) fn hold_if_token_revoked(db: &Db, attempt: &Attempt) -> Result<bool> {
     let mut callback = db.callback(attempt.callback)?;
-    let is_automatic = callback.decision.as_ref().is_some_and(|decision| decision.by == ENGINE);
+    // By its reason too, since the service's user often has the engine's name.
+    let is_automatic =
+        |decision: &Decision| decision.by == ENGINE && decision.reason == callback.evidence.auto_approval;
+    let is_automatic = callback.decision.as_ref().is_some_and(is_automatic);
     let token = callback.evidence.token_id.filter(|_| is_automatic).map(|id| db.token(id)).transpose()?;
     let Some(token) = token.filter(|token| token.revoked_at.is_some()) else { return Ok(false) };
 

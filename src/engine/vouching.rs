@@ -144,18 +144,30 @@ impl Engine {
         let (setup, Revoke { source, name, fingerprint: shown, reason }) = (self.setup(), ask);
         let gate = setup.gate(source)?;
         let _one_at_a_time = self.lock_gate(source).await;
-        let Some(held) = gate.admitted(&name).await? else { return Ok(None) };
+        self.revoke_and_record(gate, &by, &name, shown, recorded_reason(reason)).await
+    }
+
+    /// The caller holds the gate's lock. With a `shown` fingerprint, nothing else is taken back.
+    pub(super) async fn revoke_and_record(
+        &self,
+        gate: &dyn Gate,
+        by: &str,
+        name: &str,
+        shown: Option<String>,
+        reason: String,
+    ) -> Result<Option<String>> {
+        let Some(held) = gate.admitted(name).await? else { return Ok(None) };
         if shown.is_some_and(|shown| shown != held) {
-            return Err(Problem::refused(format!("{} now has the fingerprint {held}; look again", quoted(&name))));
+            return Err(Problem::refused(format!("{} now has the fingerprint {held}; look again", quoted(name))));
         }
 
-        let reason = recorded_reason(reason);
-        let action = Action::Revoke { source, name: name.clone(), fingerprint: held.clone() };
-        let id = self.save_intent(self.pending_action(&by, &reason, action)).await?;
+        let source = gate.source();
+        let action = Action::Revoke { source, name: name.into(), fingerprint: held.clone() };
+        let id = self.save_intent(self.pending_action(by, &reason, action)).await?;
 
         // A lost reply may hide that it was done, so only the read-back counts.
-        let told = gate.revoke(&name).await;
-        let result = match gate.admitted(&name).await {
+        let told = gate.revoke(name).await;
+        let result = match gate.admitted(name).await {
             Err(problem) => return self.give_up_ownership(id).await.and(Err(problem)),
             Ok(still) if still.as_ref() == Some(&held) => {
                 Err(told.err().unwrap_or_else(|| Problem::refused(format!("{source} changed nothing; try again"))))

@@ -18,15 +18,22 @@ impl Db<'_> {
         Ok(self.records("SELECT data FROM pending_actions WHERE id = ?", [id.0])?.pop())
     }
 
-    /// Oldest first.
-    pub fn pending_actions(&self) -> Result<Vec<(PendingActionId, PendingAction)>> {
-        self.rows("SELECT id, data FROM pending_actions ORDER BY id", [], |row| {
+    fn pending_actions_where(&self, condition: &str) -> Result<Vec<(PendingActionId, PendingAction)>> {
+        self.rows(&format!("SELECT id, data FROM pending_actions WHERE {condition} ORDER BY id"), [], |row| {
             Ok((PendingActionId(row.get(0)?), from_json(&row.get::<_, String>(1)?)?))
         })
     }
 
-    /// Returns whether it was still there, so that its result is recorded only once.
-    pub fn drop_pending_action(&self, id: PendingActionId) -> Result<bool> {
-        Ok(self.run("DELETE FROM pending_actions WHERE id = ?", [id.0])? > 0)
+    /// Oldest first.
+    pub fn pending_actions(&self) -> Result<Vec<(PendingActionId, PendingAction)>> {
+        self.pending_actions_where("TRUE")
+    }
+
+    pub fn ownerless_pending_actions(&self) -> Result<Vec<(PendingActionId, PendingAction)>> {
+        self.pending_actions_where("data ->> 'owner' IS NULL")
+    }
+
+    pub fn drop_pending_action(&self, id: PendingActionId) -> Result<()> {
+        self.run("DELETE FROM pending_actions WHERE id = ?", [id.0]).map(drop)
     }
 }

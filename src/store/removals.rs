@@ -5,6 +5,7 @@ use crate::domain::Result;
 use crate::domain::attempt::Marker;
 use crate::domain::callback::CallbackId;
 use crate::domain::host::{InventoryRef, RemovalDuty};
+use crate::domain::job::Backend;
 
 impl Db<'_> {
     pub fn add_duty(&self, duty: &RemovalDuty) -> Result<()> {
@@ -16,8 +17,9 @@ impl Db<'_> {
         self.run("UPDATE removals SET data = ? WHERE marker = ?", (to_json(duty)?, duty.marker.as_str())).map(drop)
     }
 
-    pub fn duties(&self) -> Result<Vec<RemovalDuty>> {
-        self.records("SELECT data FROM removals ORDER BY callback", [])
+    pub fn duties_on(&self, backend: Backend) -> Result<Vec<RemovalDuty>> {
+        let sql = "SELECT data FROM removals WHERE data ->> '$.inventory.backend' = ? ORDER BY callback";
+        self.records(sql, [backend.to_string()])
     }
 
     pub fn duty_count(&self) -> Result<u64> {

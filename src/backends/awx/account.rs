@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Awx;
+use super::http::is_gateway;
 use crate::domain::health::{Finding, Level};
 use crate::domain::text::quoted;
 use crate::domain::time::{brief, elapsed};
@@ -26,10 +27,6 @@ struct Token {
     description: String,
     user: Option<u64>,
     expires: Timestamp,
-}
-
-fn is_gateway(api: &str) -> bool {
-    api.contains("/controller/")
 }
 
 #[derive(Deserialize)]
@@ -96,6 +93,7 @@ impl Awx {
             Finding::from_result("login", login),
         ];
         findings.extend(self.diagnose_clock());
+        findings.extend(self.diagnose_heartbeat().await);
         if let Ok(account) = account {
             findings.extend(self.diagnose_token(&api, &account).await);
             findings.extend(self.diagnose_subscription(&api).await);
@@ -112,6 +110,15 @@ impl Awx {
             "the controller's clock is {amount} {side} this machine's; hostgate allows for that, but set both by NTP"
         );
         (skew.unsigned_abs() >= NOTABLE_SKEW).then(|| Finding::new(Level::Warning, "clock", advice))
+    }
+
+    async fn diagnose_heartbeat(&self) -> Option<Finding> {
+        let lag = brief(self.hidden_clock_lag().await.ok().filter(|lag| !lag.is_zero())?);
+        let why = format!(
+            "the controller's last heartbeat is {lag} old: its nodes are down, or its clock is behind its proxy's; \
+             hosts count as stale that much later"
+        );
+        Some(Finding::new(Level::Warning, "clock", why))
     }
 
     /// The API does not say which of the account's tokens is ours, so the first to end is reported.

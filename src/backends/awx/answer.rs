@@ -14,6 +14,12 @@ const NO_PERMISSION: &str = "You do not have permission to perform this action";
 /// Five times what we ever ask for. A row takes far more memory than its shortest JSON does.
 const MOST_ROWS_PER_PAGE: usize = 1000;
 
+/// AWX sets this header on every answer of its API, and a proxy that answers in its place does not.
+pub const NODE_HEADER: &str = "x-api-node";
+
+/// Follows any advice about a role, since a token that may only read has the same effect as a missing one.
+pub const WRITE_SCOPE: &str = "and use a token with the write scope";
+
 pub fn refused_credential() -> Problem {
     Problem::unauthorized(
         "the controller refused our credential: it is wrong, expired or revoked; run `hostgate login URL` again",
@@ -24,6 +30,8 @@ pub struct Answer {
     pub reply: Reply,
     /// Such as `GET aap.example.com/api/v2/me/`.
     pub request: String,
+    /// Whether this controller is known to name its node in every answer of its own.
+    pub must_name_node: bool,
 }
 
 impl AsRef<Reply> for Answer {
@@ -43,10 +51,11 @@ impl Answer {
         }
 
         let body: Value = self.reply.json()?;
-        let is_signed = ["x-api-node", "x-api-product-name"].iter().any(|name| self.reply.headers.contains_key(*name));
-        // The gateway of AAP 2.5 spells it `details`. A 400 or 409 names a field instead.
-        let has_detail = body.get("detail").or(body.get("details")).is_some();
-        (is_signed || has_detail || matches!(status.as_u16(), 400 | 409)).then_some(status)
+        // The gateway of AAP 2.5 refuses some requests itself, under the key `details`.
+        let is_certain = self.reply.headers.contains_key(NODE_HEADER) || body["details"].is_string();
+        // Where the header never arrives, the body is all that there is to go by. A 400 or 409 names a field.
+        let is_likely = body.get("detail").or(body.get("details")).is_some() || matches!(status.as_u16(), 400 | 409);
+        (is_certain || (is_likely && !self.must_name_node)).then_some(status)
     }
 
     /// An unknown route is an HTML 404; an unknown id is a JSON one.
@@ -63,9 +72,7 @@ impl Answer {
     pub fn forbidden(&self, missing_role: &str) -> Problem {
         let complaint = self.complaint();
         if complaint.contains(NO_PERMISSION) || complaint.contains("Lack permissions") {
-            return Problem::refused(format!(
-                "{missing_role}, and use a token with write scope (it said: {complaint})"
-            ));
+            return Problem::refused(format!("{missing_role}, {WRITE_SCOPE} (it said: {complaint})"));
         }
         self.problem()
     }

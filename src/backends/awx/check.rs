@@ -4,6 +4,7 @@ use futures_util::future::{BoxFuture, try_join_all};
 use reqwest::StatusCode;
 
 use super::Awx;
+use super::answer::WRITE_SCOPE;
 use super::names::Kind;
 use super::wire::{CredentialUse, Node, Object, Prompts, Survey, WORKFLOW_JOB};
 use crate::domain::health::{Finding, Level};
@@ -118,7 +119,7 @@ impl Awx {
         }
         let lacks = |object: &Object, allowed: Option<bool>, kind: Kind| {
             (allowed == Some(false))
-                .then(|| format!("give the account the {} role on {kind} {}", kind.role(), object.name))
+                .then(|| format!("give the account the {} role on {kind} {}, {WRITE_SCOPE}", kind.role(), object.name))
         };
         faults.extend(lacks(&template, template.summary_fields.user_capabilities.start, kind));
         // Repeating one of the template's own credentials needs no role.

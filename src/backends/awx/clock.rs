@@ -1,8 +1,17 @@
 //! The controller's clock, which stamps its rows and may be far from ours.
 
+use std::time::Duration;
+
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
+use serde::Deserialize;
 
+use super::Awx;
+use crate::domain::Result;
+use crate::domain::time::elapsed;
+
+/// A controller's nodes report in every minute.
+const OLDEST_HEARTBEAT: Duration = Duration::from_secs(300);
 /// A `Date` header has whole seconds, and a server may reuse one for a moment.
 const TOLERANCE: SignedDuration = SignedDuration::from_secs(3);
 
@@ -41,6 +50,30 @@ impl Clock {
     /// The time that the controller's clock shows.
     pub fn now(&self) -> Timestamp {
         self.to_theirs(Timestamp::now())
+    }
+}
+
+#[derive(Deserialize)]
+struct Ping {
+    #[serde(default)]
+    instances: Vec<Instance>,
+}
+
+#[derive(Deserialize)]
+struct Instance {
+    heartbeat: Option<Timestamp>,
+}
+
+impl Awx {
+    /// How much further behind the controller's clock may be than its `Date` says, since a proxy may set that header.
+    ///
+    /// The controller stamps its nodes' heartbeats itself. If they have only stopped, hosts look younger than they are,
+    /// which removes nothing by mistake.
+    pub(super) async fn hidden_clock_lag(&self) -> Result<Duration> {
+        let ping: Ping = self.http.get("ping/", &[]).await?;
+        let newest = ping.instances.into_iter().filter_map(|instance| instance.heartbeat).max();
+        let age = newest.map(|heartbeat| elapsed(heartbeat, self.http.clock.now()));
+        Ok(age.filter(|age| *age > OLDEST_HEARTBEAT).unwrap_or_default())
     }
 }
 

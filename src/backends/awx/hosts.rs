@@ -1,6 +1,7 @@
 //! The controller's inventories and hosts.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -9,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Awx;
-use super::answer::Answer;
+use super::answer::{Answer, WRITE_SCOPE};
 use super::http::PAGE_SIZE;
 use super::names::Kind;
 use super::wire::{HostRow, Object, parse_variables};
@@ -19,11 +20,12 @@ use crate::domain::health::Finding;
 use crate::domain::host::{self, Host, HostRecord, InventoryRef, InventorySummary};
 use crate::domain::job::{Backend, JobId};
 use crate::domain::plan::Plan;
+use crate::domain::time::later;
 use crate::domain::variables::Variables;
 use crate::domain::{Problem, ProblemKind, Result};
 
 const MOST_SEARCH_RESULTS: usize = 100;
-const GROUP_LISTS_AT_ONCE: usize = 8;
+const REQUESTS_AT_ONCE: usize = 8;
 /// Keeps a request line under the 4 KiB that the controller's servers take by default.
 const NAMES_PER_REQUEST: usize = 80;
 
@@ -96,7 +98,7 @@ impl Awx {
         }
     }
 
-    fn to_record(&self, row: HostRow) -> HostRecord {
+    fn to_record(&self, row: HostRow, clock_lag: Duration) -> HostRecord {
         let changes = [row.modified, row.summary_fields.last_job.finished];
         let last_active = changes.into_iter().flatten().fold(row.created, Ord::max);
         HostRecord {
@@ -105,7 +107,7 @@ impl Awx {
             description: row.description,
             enabled: row.enabled,
             in_groups: row.summary_fields.groups.count > 0,
-            last_active: self.http.clock.to_ours(last_active),
+            last_active: later(self.http.clock.to_ours(last_active), clock_lag),
         }
     }
 
@@ -119,6 +121,15 @@ impl Awx {
             Ok(rows)
         };
         self.in_inventory(inventory, list).await
+    }
+
+    /// None only if the controller says that there is no such host. A list that leaves one out proves nothing.
+    async fn host_row(&self, id: &str) -> Result<Option<HostRow>> {
+        let id: u64 = id.parse().map_err(|_| Problem::invalid("a host's id on the controller is a number"))?;
+        match self.http.get(&format!("hosts/{id}/"), &[]).await {
+            Err(problem) if problem.kind == ProblemKind::NotFound => Ok(None),
+            found => found.map(Some),
+        }
     }
 
     /// The names of the host's groups, with the groups that those are in.
@@ -170,7 +181,7 @@ impl Inventory for Awx {
                 "{inventory} is a {kind} inventory, which takes no hosts; name a regular one"
             ))),
             _ if found.summary_fields.user_capabilities.edit == Some(false) => {
-                Err(Problem::refused(needs_admin(inventory)))
+                Err(Problem::refused(format!("{}, {WRITE_SCOPE}", needs_admin(inventory))))
             }
             _ => Ok(format!("hosts can be added to {inventory} and removed")),
         });
@@ -199,26 +210,35 @@ impl Inventory for Awx {
         let fields = ["or__name__icontains", "or__variables__icontains"];
         let query: Vec<_> = spellings.iter().flat_map(|text| fields.map(|field| (field, text.as_str()))).collect();
         let rows: Vec<HostRow> = self.http.first("hosts/", &query, MOST_SEARCH_RESULTS).await?;
-        stream::iter(rows).map(|row| self.with_groups(row)).buffered(GROUP_LISTS_AT_ONCE).try_collect().await
+        stream::iter(rows).map(|row| self.with_groups(row)).buffered(REQUESTS_AT_ONCE).try_collect().await
     }
 
     async fn last_job(&self, host_id: &str) -> Result<Option<JobId>> {
-        let id: u64 = host_id.parse().map_err(|_| Problem::invalid("a host's id on the controller is a number"))?;
-        let row: HostRow = self.http.get(&format!("hosts/{id}/"), &[]).await?;
-        Ok(row.summary_fields.last_job.id.map(|number| JobId { backend: Backend::Awx, number }))
+        let number = self.host_row(host_id).await?.and_then(|row| row.summary_fields.last_job.id);
+        Ok(number.map(|number| JobId { backend: Backend::Awx, number }))
     }
 
     async fn records(&self, inventory: &InventoryRef, selection: Selection<'_>) -> Result<Vec<HostRecord>> {
         let mut rows = Vec::new();
+        let mut lag = Duration::ZERO;
         match selection {
             Selection::Prefix(prefix) => {
-                self.names.find_afresh(&self.http, Kind::Inventory, &inventory.named()).await?;
+                let named = inventory.named();
+                (_, lag) = tokio::try_join!(
+                    self.names.find_afresh(&self.http, Kind::Inventory, &named),
+                    self.hidden_clock_lag()
+                )?;
                 rows = self.host_rows(inventory, ("name__startswith", prefix)).await?;
             }
             Selection::Ids(ids) => {
                 for some in ids.chunks(PAGE_SIZE) {
                     rows.extend(self.http.all("hosts/", &[("id__in", &some.join(","))]).await?);
                 }
+                let listed: BTreeSet<String> = rows.iter().map(|row: &HostRow| row.id.to_string()).collect();
+                let left_out: Vec<_> =
+                    ids.iter().filter(|id| !listed.contains(*id)).map(|id| self.host_row(id)).collect();
+                let found: Vec<_> = stream::iter(left_out).buffered(REQUESTS_AT_ONCE).try_collect().await?;
+                rows.extend(found.into_iter().flatten());
             }
             Selection::Names(names) => {
                 for some in names.chunks(NAMES_PER_REQUEST) {
@@ -227,7 +247,7 @@ impl Inventory for Awx {
             }
         }
         // A controller that ignored the filter must not get other hosts removed.
-        Ok(rows.into_iter().map(|row| self.to_record(row)).filter(|record| selection.includes(record)).collect())
+        Ok(rows.into_iter().map(|row| self.to_record(row, lag)).filter(|record| selection.includes(record)).collect())
     }
 
     async fn add(&self, plan: &Plan, marker: &Marker) -> Result<Added> {

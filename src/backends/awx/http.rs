@@ -1,6 +1,7 @@
 //! Requests to the controller: finding its API, logging in, and paging.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
 use reqwest::{Method, StatusCode, header};
@@ -9,7 +10,7 @@ use serde_json::Value;
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::answer::Answer;
+use super::answer::{Answer, NODE_HEADER};
 use super::clock::Clock;
 use super::login::{Credential, Login};
 use super::wire::Page;
@@ -26,6 +27,11 @@ const TRUST_HINT: &str = "set awx.ca_file to your CA's bundle, or awx.fingerprin
 
 pub type Query<'a> = &'a [(&'a str, &'a str)];
 
+/// Whether a path of the API lies behind the gateway of AAP 2.5 and later.
+pub fn is_gateway(path: &str) -> bool {
+    path.contains("/api/controller/") || path.contains("/api/gateway/")
+}
+
 pub struct Http {
     pub settings: sections::Awx,
     pub clock: Clock,
@@ -35,11 +41,12 @@ pub struct Http {
     upstream: Upstream,
     api: Mutex<Option<String>>,
     login: Login,
+    has_named_node: AtomicBool,
 }
 
 impl Http {
     pub fn new(settings: sections::Awx, config_dir: PathBuf, memo: Option<PathBuf>, given: Option<Credential>) -> Self {
-        let remembered = memo.as_ref().and_then(|memo| std::fs::read_to_string(memo).ok());
+        let remembered = memo.as_ref().and_then(|memo| crate::files::read(memo).ok());
         let api = remembered.and_then(|text| Some(text.strip_prefix(&format!("{} ", settings.url))?.to_owned()));
         let client =
             client::Lazy::new(&settings.url, &config_dir, settings.ca_file.as_deref(), settings.fingerprint.clone());
@@ -49,6 +56,7 @@ impl Http {
             client,
             upstream: Upstream::new(settings.url.authority(), TRUST_HINT),
             api: api.into(),
+            has_named_node: AtomicBool::new(false),
             login: Login::new(settings.clone(), config_dir, given),
             settings,
         }
@@ -71,6 +79,7 @@ impl Http {
         credential: Option<Credential>,
     ) -> Result<Answer, NoReply> {
         let described = upstream::quotation(&format!("{method} {}{}", url.authority(), url.path()));
+        let is_behind_gateway = is_gateway(url.path());
         let largest = if url.path().ends_with("/script/") { LARGEST_INVENTORY } else { LARGEST_REPLY };
         let mut request = self.client.get().await?.request(method.clone(), url);
         // Some refusals can be told apart only by their text.
@@ -88,7 +97,8 @@ impl Http {
         if let Some(date) = reply.date().filter(|_| reply.status.is_success() && reply.body.starts_with(b"{")) {
             self.clock.observe(date, sent, Timestamp::now());
         }
-        Ok(Answer { reply, request: described })
+        let had_named_node = self.has_named_node.fetch_or(reply.headers.contains_key(NODE_HEADER), Ordering::Relaxed);
+        Ok(Answer { reply, request: described, must_name_node: had_named_node && !is_behind_gateway })
     }
 
     async fn index(&self, link: &str) -> Result<Value> {

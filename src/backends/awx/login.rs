@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use reqwest::header::WWW_AUTHENTICATE;
 use reqwest::{RequestBuilder, StatusCode};
 use tokio::sync::Mutex;
 
@@ -59,7 +60,10 @@ impl State {
     fn note(&mut self, credential: &Credential, answer: &Answer) {
         if answer.reply.status == StatusCode::UNAUTHORIZED {
             self.has_worked = false;
-            self.refused.note_refusal(credential.secret(), credential.kind());
+            // A proxy that asks for no password has checked none, so no account is at risk.
+            let was_checked = answer.refusal().is_some() || answer.reply.headers.contains_key(WWW_AUTHENTICATE);
+            let kind = if was_checked { credential.kind() } else { CredentialKind::Token };
+            self.refused.note_refusal(credential.secret(), kind);
         } else if answer.reply.status.is_success() {
             self.has_worked = true;
             self.refused.note_success();

@@ -39,11 +39,27 @@ pub struct Question<'a> {
     pub allow_failed_nodes: bool,
 }
 
-fn reached_the_host(event: &Event) -> bool {
+/// One job that ran on our host, by itself or as a node.
+struct Run {
+    job: u64,
+    has_ignored_results: bool,
+}
+
+fn module_of(event: &Event) -> &str {
     let action = event.event_data["task_action"].as_str().unwrap_or_default();
-    let module = action.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.");
-    let is_delegated = !event.event_data["res"]["_ansible_delegated_vars"].is_null();
-    event.event == "runner_on_ok" && !is_delegated && !RUN_ON_THE_CONTROLLER.contains(&module)
+    action.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.")
+}
+
+fn reached_the_host(success: &Event) -> bool {
+    let result = &success.event_data["res"];
+    // A loop has the mark on each of its items.
+    let mut parts = std::iter::once(result).chain(result["results"].as_array().into_iter().flatten());
+    let is_delegated = parts.any(|part| !part["_ansible_delegated_vars"].is_null());
+    !is_delegated && !RUN_ON_THE_CONTROLLER.contains(&module_of(success))
+}
+
+fn could_not_connect(failure: &Event) -> bool {
+    failure.event == UNREACHABLE || module_of(failure) == "wait_for_connection"
 }
 
 /// How the node's job ended, if that was badly.
@@ -76,20 +92,35 @@ fn blame(node: &Node, fault: String, part: Outcome) -> Outcome {
 
 impl Awx {
     /// None while the controller is still recording it.
-    pub(super) fn outcome_of<'a>(
+    pub(super) async fn outcome_of(&self, kind: &str, id: u64, question: Question<'_>) -> Result<Option<Outcome>> {
+        let mut runs = Vec::new();
+        let Some(outcome) = self.reported_outcome(kind, id, question, 0, &mut runs).await? else { return Ok(None) };
+
+        if outcome.failure.is_none()
+            && let Some(failure) = self.never_reached(&runs, question.host).await?
+        {
+            let summary = Some(HostSummary { unreachable: 1, ..HostSummary::default() });
+            return Ok(Some(Outcome { summary, failure: Some(failure), ..Outcome::default() }));
+        }
+        Ok(Some(outcome))
+    }
+
+    /// The outcome as Ansible counted it. Each job that ran on the host is added to `runs`.
+    fn reported_outcome<'a>(
         &'a self,
         kind: &'a str,
         id: u64,
         question: Question<'a>,
         depth: usize,
+        runs: &'a mut Vec<Run>,
     ) -> BoxFuture<'a, Result<Option<Outcome>>> {
         Box::pin(async move {
             match kind {
                 WORKFLOW_JOB if depth > DEEPEST_WORKFLOW => {
                     Err(Problem::refused(format!("its workflows nest over {DEEPEST_WORKFLOW} deep")))
                 }
-                WORKFLOW_JOB => self.workflow_outcome(id, question, depth).await,
-                "job" => self.job_outcome(kind, id, question.host).await,
+                WORKFLOW_JOB => self.workflow_outcome(id, question, depth, runs).await,
+                "job" => self.job_outcome(kind, id, question.host, runs).await,
                 // Approvals, syncs and management jobs run on no host.
                 _ => Ok(Some(Outcome::default())),
             }
@@ -97,7 +128,13 @@ impl Awx {
     }
 
     /// The controller calls a workflow successful if each failed node has a failure path, so every node is read.
-    async fn workflow_outcome(&self, id: u64, question: Question<'_>, depth: usize) -> Result<Option<Outcome>> {
+    async fn workflow_outcome(
+        &self,
+        id: u64,
+        question: Question<'_>,
+        depth: usize,
+        runs: &mut Vec<Run>,
+    ) -> Result<Option<Outcome>> {
         let mut nodes = self.nodes(id).await?;
         // In the order in which they ran, so that the first failure is the one that is named.
         nodes.sort_by_key(|node| node.job);
@@ -106,7 +143,7 @@ impl Awx {
         let mut outcome = Outcome::default();
         for node in nodes {
             let part = match node.job.zip(node.summary_fields.job.kind.as_deref()) {
-                Some((job, kind)) => self.outcome_of(kind, job, question, depth + 1).await?,
+                Some((job, kind)) => self.reported_outcome(kind, job, question, depth + 1, runs).await?,
                 None => Some(Outcome::default()),
             };
             let Some(mut part) = part else { return Ok(None) };
@@ -125,7 +162,7 @@ impl Awx {
         Ok(Some(outcome))
     }
 
-    async fn job_outcome(&self, kind: &str, id: u64, host: &str) -> Result<Option<Outcome>> {
+    async fn job_outcome(&self, kind: &str, id: u64, host: &str, runs: &mut Vec<Run>) -> Result<Option<Outcome>> {
         let detail = self.detail(kind, id).await?;
         if !is_settled(&detail, self.http.clock.now()) {
             return Ok(None);
@@ -134,31 +171,31 @@ impl Awx {
         let summaries: Vec<HostSummaryRow> =
             self.http.all(&format!("{}job_host_summaries/", route(kind, id)), &[("host_name", host)]).await?;
         let ours = summaries.into_iter().find(|row| row.host_name == host);
-        if ours.as_ref().is_some_and(|row| row.ignored > 0 && row.failures == 0)
-            && let Some(failure) = self.never_reached(kind, id, host).await?
-        {
-            let summary = Some(HostSummary { unreachable: 1, ..HostSummary::default() });
-            return Ok(Some(Outcome { summary, failure: Some(failure), ..Outcome::default() }));
-        }
+        runs.extend(ours.iter().map(|row| Run { job: id, has_ignored_results: row.ignored > 0 }));
 
         let summary = ours.map(|row| HostSummary { ok: row.ok, failed: row.failures, unreachable: row.dark });
         let failure = if detail.status().is_failure() { self.last_failure(kind, id).await? } else { None };
         Ok(Some(Outcome { summary, failure, ..Outcome::default() }))
     }
 
-    /// Under `ignore_unreachable`, Ansible counts a task that could not connect as ok. Gives the first such task, if
-    /// no other task got through to the host.
-    async fn never_reached(&self, kind: &str, id: u64, host: &str) -> Result<Option<TaskFailure>> {
-        let route = events_route(kind, id);
-        let query = [("host_name", host), ("event", UNREACHABLE), ("order_by", "counter")];
-        let Some(unreachable) = self.http.first::<Event>(&route, &query, 1).await?.pop() else { return Ok(None) };
+    async fn events_on(&self, job: u64, host: &str, kinds: &str) -> Result<Vec<Event>> {
+        self.http.all(&events_route("job", job), &[("host_name", host), ("event__in", kinds)]).await
+    }
 
-        let succeeded: Vec<Event> = self.http.all(&route, &[("host_name", host), ("event", "runner_on_ok")]).await?;
-        if succeeded.iter().any(reached_the_host) {
-            return Ok(None);
+    /// Ansible counts an ignored failure to connect as ok. Gives the first such task, if no task got through to the host.
+    async fn never_reached(&self, runs: &[Run], host: &str) -> Result<Option<TaskFailure>> {
+        let mut failures = Vec::new();
+        for run in runs.iter().filter(|run| run.has_ignored_results) {
+            failures.extend(self.events_on(run.job, host, "runner_on_unreachable,runner_on_failed").await?);
         }
+        let Some(first) = failures.into_iter().find(could_not_connect) else { return Ok(None) };
 
-        let message = output::cause(&unreachable.event_data["res"]).unwrap_or_else(|| "no connection".into());
-        Ok(Some(TaskFailure { task: unreachable.task.unwrap_or_default(), message }))
+        for run in runs {
+            if self.events_on(run.job, host, "runner_on_ok").await?.iter().any(reached_the_host) {
+                return Ok(None);
+            }
+        }
+        let message = output::cause(&first.event_data["res"]).unwrap_or_else(|| "no connection".into());
+        Ok(Some(TaskFailure { task: first.task.unwrap_or_default(), message }))
     }
 }

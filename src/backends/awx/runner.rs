@@ -147,7 +147,7 @@ impl Runner for Awx {
             return Ok(Some(Outcome::default()));
         }
         let allow_failed_nodes = matches!(plan.recipe.action, Action::Workflow { allow_failed_nodes: true, .. });
-        self.outcome_of(&job.kind, job.id.number, Question { host: &plan.host_name, allow_failed_nodes }, 0).await
+        self.outcome_of(&job.kind, job.id.number, Question { host: &plan.host_name, allow_failed_nodes }).await
     }
 
     async fn output(&self, number: u64) -> Result<Output> {

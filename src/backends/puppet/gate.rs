@@ -232,7 +232,12 @@ impl Gate for Puppet {
     }
 
     async fn admitted(&self, name: &str) -> Result<Option<String>> {
-        Ok(self.ca.holder(name).await?.map(|status| status.fingerprint))
+        let holder = self.ca.holder(name).await?;
+        // A proxy's 404 looks like the CA's, so an absence counts only while the CA is answering.
+        if holder.is_none() {
+            self.ca.requested().await?;
+        }
+        Ok(holder.map(|status| status.fingerprint))
     }
 
     async fn revoke(&self, name: &str) -> Result<()> {

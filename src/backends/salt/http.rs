@@ -72,7 +72,10 @@ impl Http {
             (StatusCode::OK, ..) if text.starts_with("{\"return\"") => {
                 Err(Problem::refused(format!("{name} sent JSON that is unsound")))
             }
-            (StatusCode::UNAUTHORIZED, ..) => Ok(None),
+            // A job is published again after a 401, so that must be salt-api's own and not a proxy's.
+            (StatusCode::UNAUTHORIZED, ..) if body[0]["client"] != "local_async" || text.contains("CherryPy") => {
+                Ok(None)
+            }
             (StatusCode::BAD_REQUEST, _, why) if why.starts_with("Client disabled") => Err(Problem::refused(format!(
                 "{name} has the client {} switched off; add it to netapi_enable_clients on the master",
                 body[0]["client"]
