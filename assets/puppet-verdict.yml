@@ -10,9 +10,21 @@
          else hostgate.if_unsigned if hostgate_said | join is search('has not been signed yet')
          else hostgate_errors | first | default(hostgate_said | last | default(hostgate_signing.msg)) }}
 
+- name: Check the certificate's extensions
+  when: hostgate.stale_extensions | length > 0
+  ansible.builtin.fail:
+    msg: "{{ hostgate.stale_extensions }}"
+
 - name: Show the agent's output
   ansible.builtin.debug:
     msg: "{{ hostgate_run.stdout_lines + hostgate_run.stderr_lines }}"
+
+- name: Check the environment
+  when:
+    - hostgate_run.rc not in [0, 2]
+    - (hostgate_run.stdout ~ hostgate_run.stderr) is search('strict_environment_mode|not found on server')
+  ansible.builtin.fail:
+    msg: "{{ hostgate.if_other_environment }}"
 
 # 2 means that it made changes.
 - name: Check the agent's run

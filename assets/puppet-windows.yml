@@ -104,12 +104,14 @@
 
     - name: Report to hostgate
       tags: install
-      ansible.builtin.debug:
-        msg: >-
-          agent: key={{ hostgate_files.results[0].stat.exists }}
-          fingerprint={{ hostgate_print.stdout | default('') | regex_findall('[0-9A-F:]{95}') | join }}
-          certificate={{ hostgate_files.results[1].stat.exists }}
-          certname={{ (hostgate_printed.stdout | from_json).certname }}
+      ansible.builtin.set_stats:
+        aggregate: false
+        data:
+          hostgate_report:
+            certname: "{{ (hostgate_printed.stdout | from_json).certname }}"
+            has_key: "{{ hostgate_files.results[0].stat.exists }}"
+            has_certificate: "{{ hostgate_files.results[1].stat.exists }}"
+            fingerprint: "{{ hostgate_print.stdout | default('') | regex_findall('[0-9A-F:]{95}') | join }}"
 
     - name: Get a certificate
       tags: enrol
@@ -154,7 +156,7 @@
 
     - name: Run the agent
       tags: enrol
-      when: hostgate_signing.rc == 0
+      when: hostgate_signing.rc == 0 and not hostgate.stale_extensions
       ansible.windows.win_command:
         argv: "{{ [hostgate_puppet] + hostgate.run }}"
       register: hostgate_run

@@ -176,6 +176,7 @@ impl AgentTable {
             certname: self.certname.clone(),
             allow_certnames: self.allow_certnames.clone(),
             environment: self.environment.clone().map_or_else(|| "production".parse(), Ok).map_err(unfit)?,
+            environment_is_chosen: self.environment.is_some(),
             custom_attributes: read("custom_attributes", &self.custom_attributes)?,
             extension_requests,
             timeout,

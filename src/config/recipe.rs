@@ -13,7 +13,11 @@ fn action(name: &str, table: &TypeTable, config: &Config, organization: &Option<
     let directory = config.directory.as_path();
     let named = |name: &String| Named { name: name.clone(), organization: organization.clone() };
     let credentials = table.credentials.iter().map(named).collect();
-    let playbook = |path| Action::Playbook { path: directory.join(path), directory: directory.into() };
+    let playbook = |path| Action::Playbook {
+        path: directory.join(path),
+        directory: directory.into(),
+        allow_localhost: table.allow_localhost,
+    };
     let agent = table.puppet.as_ref().map(|agent| agent.resolve(name, config.puppet.as_ref(), &table.extra_vars));
     let actions = [
         table.template.as_ref().map(|template| Action::Template { template: named(template), credentials }),
@@ -49,6 +53,9 @@ pub(super) fn recipe(name: &str, table: &TypeTable, config: &Config) -> Result<R
     }
     if table.allow_failed_nodes && table.workflow.is_none() {
         return Err(wrong("allow_failed_nodes", "only a `workflow` type has nodes; remove it"));
+    }
+    if table.allow_localhost && table.playbook.is_none() {
+        return Err(wrong("allow_localhost", "only a `playbook` type runs plays on this machine; remove it"));
     }
     if !table.credentials.is_empty() && table.template.is_none() {
         return Err(wrong("credentials", "only a `template` type takes credentials; remove them"));

@@ -5,12 +5,15 @@ use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bytesize::ByteSize;
 use ipnet::IpNet;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::values::{self, BaseUrl, Fingerprint};
+use crate::domain::Problem;
 use crate::domain::connection::{Address, Connection, HostKey, Logins, Protocol, User};
 use crate::domain::order::{Group, VariableName};
+use crate::domain::text::quoted;
 use crate::domain::variables::Variables;
 use crate::secrets::SecretRef;
 
@@ -156,12 +159,29 @@ pub struct Jobs {
     pub unreachable_retries: u32,
     #[serde(deserialize_with = "values::duration")]
     pub retry_delay: Duration,
+    /// In bytes, for each job whose output is kept on this machine.
+    #[serde(deserialize_with = "max_output")]
+    pub max_output: u64,
+}
+
+fn max_output<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
+    const SMALLEST: ByteSize = ByteSize::kib(64);
+    values::from_text(input, "a size in quotes, like \"100MiB\"", |text| match text.trim().parse::<ByteSize>() {
+        Ok(size) if size >= SMALLEST => Ok(size.as_u64()),
+        _ => Err(Problem::invalid(format!("{} is not a size of 64KiB or more; write one like 100MiB", quoted(text)))),
+    })
 }
 
 impl Default for Jobs {
     fn default() -> Self {
         const TEN: NonZeroU32 = NonZeroU32::new(10).expect("a constant above zero");
-        Self { max_running: TEN, pause_after_failures: 5, unreachable_retries: 3, retry_delay: MINUTE / 2 }
+        Self {
+            max_running: TEN,
+            pause_after_failures: 5,
+            unreachable_retries: 3,
+            retry_delay: MINUTE / 2,
+            max_output: ByteSize::gib(1).as_u64(),
+        }
     }
 }
 
@@ -228,6 +248,7 @@ pub struct TypeTable {
     pub workflow: Option<String>,
     pub allow_failed_nodes: bool,
     pub playbook: Option<PathBuf>,
+    pub allow_localhost: bool,
     pub command: Option<Vec<String>>,
     pub state: Option<super::salt::States>,
     pub minions: Vec<String>,

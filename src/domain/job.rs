@@ -177,7 +177,7 @@ impl HostSummary {
 }
 
 /// The task that failed, and what it said.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskFailure {
     pub task: String,
     pub message: String,

@@ -1,4 +1,4 @@
-//! Reading what Ansible prints.
+//! Reading what Ansible prints, to show it, and for the jobs that have left no events.
 
 use serde_json::Value;
 
@@ -8,6 +8,24 @@ use super::variables::shown;
 
 /// How the line of a failed task starts, after any colour codes.
 pub const FAILURE_STARTS: [&str; 4] = ["fatal: [", "failed: [", "ERROR! ", "[ERROR]: "];
+
+/// Modules that succeed without connecting to the host.
+pub const RUN_ON_THE_CONTROLLER: [&str; 14] = [
+    "add_host",
+    "assert",
+    "debug",
+    "fail",
+    "group_by",
+    "include",
+    "include_role",
+    "include_tasks",
+    "include_vars",
+    "meta",
+    "pause",
+    "set_fact",
+    "set_stats",
+    "validate_argument_spec",
+];
 
 /// Text with no escape sequences, and no controls but line ends and tabs.
 pub fn plain(text: &str) -> String {

@@ -39,6 +39,9 @@ pub enum Action {
     Playbook {
         path: PathBuf,
         directory: PathBuf,
+        /// Whether its plays for `localhost` run too.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        allow_localhost: bool,
     },
     Command {
         argv: Vec<String>,

@@ -86,6 +86,11 @@ checked_text!(
 );
 
 impl Attribute {
+    /// Whether it can be found in a certificate without the agent's own mapping of short names.
+    pub fn has_known_oid(&self) -> bool {
+        is_oid(self) || short_names().any(|(name, _)| name == &**self)
+    }
+
     /// An unknown short name may stand for a private extension in the agent's own mapping.
     pub fn is_foreign(&self) -> bool {
         is_oid(self) && extension_kind(self) == ExtensionKind::Foreign
@@ -122,6 +127,9 @@ pub struct Agent {
     /// Patterns, one of which the certname must fit if there are any.
     pub allow_certnames: Vec<String>,
     pub environment: Environment,
+    /// Whether someone chose it. Otherwise the server may put the machine in another.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub environment_is_chosen: bool,
     pub custom_attributes: BTreeMap<Attribute, String>,
     pub extension_requests: BTreeMap<Attribute, String>,
     /// For the install, and again for the wait for a certificate.
@@ -135,7 +143,10 @@ impl Agent {
             let (text, about) = (variables::shown(value), |problem: Problem| problem.about(name));
             match name.as_str() {
                 "puppet_certname" => self.certname = Some(text.parse().map_err(about)?),
-                "puppet_environment" => self.environment = text.parse().map_err(about)?,
+                "puppet_environment" => {
+                    self.environment = text.parse().map_err(about)?;
+                    self.environment_is_chosen = true;
+                }
                 _ if name.starts_with("pp_") => drop(self.extension_requests.insert(name.parse()?, text)),
                 _ => {}
             }

@@ -46,7 +46,13 @@ impl Setup {
         let folders = Folders { config: config.directory.clone(), state: home.state_dir(), scratch: owner.scratch() };
         let awx = unchanged.or_else(|| config.awx.clone().map(|settings| Arc::new(Awx::new(settings, folders))));
         let job_ended = wake.watcher(Backend::Local).clone();
-        let local = Local::new(&home.state_dir(), config.secret_variables(), job_ended, interrupt.clone());
+        let local = Local::new(
+            &home.state_dir(),
+            config.secret_variables(),
+            config.jobs.max_output,
+            job_ended,
+            interrupt.clone(),
+        );
         let connect = |settings| Arc::new(Salt::new(settings, &config.directory, &home.state_dir()));
         let unchanged = old.filter(|old| old.config.salt == config.salt).and_then(|old| old.salt.clone());
         let salt = unchanged.or_else(|| config.salt.clone().map(connect));

@@ -3,9 +3,13 @@
 use std::path::{Path, PathBuf};
 
 #[cfg(unix)]
+mod private_dir;
+#[cfg(unix)]
+mod process_tree;
+#[cfg(unix)]
 mod unix;
 #[cfg(unix)]
-pub use unix::*;
+pub use {private_dir::*, process_tree::ProcessTree, unix::*};
 
 #[cfg(windows)]
 mod windows;

@@ -11,6 +11,8 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::process::{Child, Command};
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::{PrivateDir, private_temp_dir};
+
 pub const DEFAULT_EDITOR: &str = "vi";
 /// So that a restart need not wait for the old connections to time out.
 pub const REUSE_ADDRESS: bool = true;
@@ -25,11 +27,13 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o700))
 }
 
-/// A folder that only its owner can enter, with a path short enough for sockets inside it.
-pub fn private_temp_dir() -> io::Result<tempfile::TempDir> {
-    let usual = std::env::temp_dir();
-    let parent = if usual.as_os_str().len() > 40 { PathBuf::from("/tmp") } else { usual };
-    tempfile::Builder::new().prefix("hostgate-").permissions(std::fs::Permissions::from_mode(0o700)).tempdir_in(parent)
+/// Starts this very program again, in a process group of its own, so that Ctrl-C does not reach it.
+pub fn own_program() -> io::Result<Command> {
+    // Linux's name for it still works after an upgrade has replaced the file.
+    let running = Path::new("/proc/self/exe");
+    let mut command = Command::new(if running.exists() { running.into() } else { std::env::current_exe()? });
+    command.arg0("hostgate").process_group(0);
+    Ok(command)
 }
 
 /// How many of the `wanted` connections may be open. The rest of the process keeps descriptors of its own.
@@ -68,13 +72,13 @@ pub fn termination() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// A job and everything that it starts.
+/// A program, and those of its descendants that stay in its process group.
 ///
 /// The group's leader is a shell that waits on a pipe from us. If hostgate dies, even by `kill -9`, the pipe closes
 /// and the leader ends the group, so that a job recorded as interrupted is not still changing a machine.
 pub struct ProcessGroup {
-    leader: Child,
-    id: Pid,
+    pub(super) leader: Child,
+    pub(super) id: Pid,
 }
 
 impl ProcessGroup {
@@ -91,7 +95,7 @@ impl ProcessGroup {
         Ok((Self { leader, id }, child))
     }
 
-    pub fn ask_to_end(&self) {
+    pub(super) fn ask_to_end(&self) {
         // The only failure is that the group has already gone.
         let _ = kill_process_group(self.id, Signal::TERM);
     }
@@ -144,7 +148,7 @@ pub fn link_to_stdin(link: &Path) -> io::Result<()> {
 pub struct LocalListener {
     listener: UnixListener,
     path: PathBuf,
-    _short_folder: Option<tempfile::TempDir>,
+    _short_folder: Option<PrivateDir>,
 }
 
 impl LocalListener {

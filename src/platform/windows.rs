@@ -2,8 +2,9 @@
 
 use std::io;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::net::windows::named_pipe::{NamedPipeServer, ServerOptions};
 use tokio::process::{Child, Command};
@@ -22,8 +23,19 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     std::fs::create_dir_all(path)
 }
 
-pub fn private_temp_dir() -> io::Result<tempfile::TempDir> {
+pub type PrivateDir = tempfile::TempDir;
+
+pub fn private_temp_dir() -> io::Result<PrivateDir> {
     tempfile::Builder::new().prefix("hostgate-").tempdir()
+}
+
+/// A folder cannot be locked here, so one that is abandoned cannot be told from one in use.
+pub fn remove_if_abandoned(_path: &Path) {}
+
+pub fn sweep_private_dirs() {}
+
+pub fn own_program() -> io::Result<Command> {
+    std::env::current_exe().map(Command::new)
 }
 
 pub fn connection_allowance(wanted: usize) -> usize {
@@ -58,17 +70,35 @@ impl ProcessGroup {
         Ok((Self { id: child.id().ok_or(io::ErrorKind::NotFound)? }, child))
     }
 
-    /// A console program has no polite way to be asked.
-    pub fn ask_to_end(&self) {
-        self.kill();
-    }
-
     pub fn kill(&self) {
         let mut taskkill = std::process::Command::new("taskkill");
         let _ = taskkill.args(["/T", "/F", "/PID", &self.id.to_string()]).stdout(Stdio::null()).output();
     }
 
     pub async fn release(self) {}
+}
+
+/// A program and the descendants that still have their parent.
+pub struct ProcessTree(ProcessGroup, Child);
+
+impl ProcessTree {
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        ProcessGroup::spawn(command).map(|(group, program)| Self(group, program))
+    }
+
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.1.wait().await
+    }
+
+    /// A console program has no polite way to be asked, so there is no grace.
+    pub async fn end(mut self, _grace: Duration) -> io::Result<ExitStatus> {
+        self.0.kill();
+        self.1.wait().await
+    }
+
+    pub async fn release(self, done: impl Future<Output = ()>) {
+        done.await;
+    }
 }
 
 /// A program that must never be killed. Ctrl-C reaches it through the console; else it runs to its end.

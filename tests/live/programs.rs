@@ -19,11 +19,17 @@ pub fn source(path: &str) -> PathBuf {
 
 /// A home whose commands find the installed ansible-playbook.
 pub fn site_with_ansible(config: &str) -> Site {
+    site_with("ansible", config)
+}
+
+/// As `site_with_ansible`, with the Ansible that is installed under this name.
+pub fn site_with(ansible: &str, config: &str) -> Site {
     let mut site = Site::new(config);
-    let path = format!("{}:{}", installed("ansible/bin").display(), site.env["PATH"]);
+    let programs = installed(ansible).join("bin");
+    let path = format!("{}:{}", programs.display(), site.env["PATH"]);
     site.env.insert("PATH".into(), path);
     // Left to itself, Ansible would pick any Python, and look for the made-up user's home.
-    site.env.insert("ANSIBLE_PYTHON_INTERPRETER".into(), installed("ansible/bin/python").display().to_string());
+    site.env.insert("ANSIBLE_PYTHON_INTERPRETER".into(), programs.join("python").display().to_string());
     site.env.insert("ANSIBLE_REMOTE_TEMP".into(), site.path("remote").display().to_string());
     site
 }

@@ -10,13 +10,14 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::events::Events;
 pub use crate::backends::ledger::OUTPUT;
 use crate::backends::ledger::{Entry, LOCK, Ledger};
 use crate::domain::attempt::Marker;
-use crate::domain::job::{Backend, Job, JobInputs, JobStatus};
-use crate::domain::{Result, output};
+use crate::domain::job::{Backend, HostSummary, Job, JobInputs, JobStatus, TaskFailure};
+use crate::domain::{Problem, Result, output};
 
-pub const CANCEL: &str = "cancel";
+const CANCEL: &str = "cancel";
 const CANCEL_CHECK: Duration = Duration::from_millis(200);
 pub const INTERRUPTED: &str = "interrupted: hostgate stopped while it ran; check the machine, then relaunch";
 pub const STACK_KIND: &str = "stack";
@@ -28,6 +29,20 @@ pub struct Record {
     pub marker: Marker,
     pub inputs: JobInputs,
     pub interrupted: bool,
+    /// Where a playbook's events are, for as long as it runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub events_file: Option<PathBuf>,
+    /// What those events came to. None for a job that had none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tasks: Option<TaskResults>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remarks: Vec<String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct TaskResults {
+    pub summary: Option<HostSummary>,
+    pub failure: Option<TaskFailure>,
 }
 
 impl Entry for Record {
@@ -47,8 +62,13 @@ impl Entry for Record {
 }
 
 impl Record {
+    pub fn new(job: Job, marker: Marker, inputs: JobInputs) -> Self {
+        Self { job, marker, inputs, interrupted: false, events_file: None, tasks: None, remarks: Vec::new() }
+    }
+
     pub fn end(&mut self, status: JobStatus, reason: Option<String>) {
         self.job.end(status, reason, Timestamp::now());
+        self.events_file = None;
     }
 
     pub fn interrupt(&mut self) {
@@ -68,9 +88,25 @@ impl JobFiles {
         Self { ledger: Ledger::at(state_dir.join("jobs")) }
     }
 
-    /// Resolves once the job is asked to stop. The request is a file, so that any process can make it.
+    /// Asks a job to stop. The request is a file, so that any process can make it.
+    /// On a disk with no room even for an empty file, it is that the job's lock has become read-only.
+    pub fn request_cancel(&self, number: u64) -> Result<()> {
+        let request = self.file(number, CANCEL);
+        let Err(error) = File::create(&request) else { return Ok(()) };
+
+        let lock = self.file(number, LOCK);
+        let marked = lock.metadata().and_then(|found| {
+            let mut permissions = found.permissions();
+            permissions.set_readonly(true);
+            std::fs::set_permissions(&lock, permissions)
+        });
+        marked.map_err(|_| Problem::io("write", &request, error))
+    }
+
+    /// Resolves once the job is asked to stop.
     pub async fn canceled(&self, number: u64) {
-        while !self.file(number, CANCEL).exists() {
+        let is_marked = || self.file(number, LOCK).metadata().is_ok_and(|lock| lock.permissions().readonly());
+        while !self.file(number, CANCEL).exists() && !is_marked() {
             tokio::time::sleep(CANCEL_CHECK).await;
         }
     }
@@ -86,7 +122,11 @@ impl JobFiles {
         }
         // Shared, so that two readers do not take each other for the job's process.
         if File::open(self.file(number, LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err()) {
-            record.job.task = output::current_task(&self.tail(number, 8 * 1024));
+            record.job.task = match &record.events_file {
+                // If they cannot be read, the job's end will say so.
+                Some(file) => Events::read(file).ok().flatten().and_then(|events| events.task()),
+                None => output::current_task(&self.tail(number, 8 * 1024)),
+            };
             return Ok(Some(record));
         }
         // It may have ended properly between the two looks.

@@ -2,12 +2,17 @@
 //!
 //! It keeps its own records, as a controller does, so the engine treats both alike and any process can read them.
 
+mod ansible_config;
+mod capped_log;
+mod events;
 mod inventory;
 mod jobs;
 mod own_job;
 mod playbook;
 mod process;
 mod runner;
+mod supervised;
+pub mod supervisor;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -20,8 +25,8 @@ use tokio_util::sync::CancellationToken;
 use crate::backends::puppet::Puppet;
 use crate::domain::Result;
 use crate::domain::connection::Logins;
-use crate::files;
 use crate::secrets::{ExposeSecret, Keys};
+use crate::{files, platform};
 
 #[derive(Clone)]
 pub struct Local {
@@ -30,6 +35,8 @@ pub struct Local {
     known_hosts: std::path::PathBuf,
     /// Environment variables that jobs must not inherit.
     hidden_variables: Vec<String>,
+    /// How many bytes of a job's output are saved.
+    max_output: u64,
     /// The secrets that came with this process's order.
     keys: Keys,
     /// The CA that `puppet` types enrol with.
@@ -41,18 +48,23 @@ pub struct Local {
 }
 
 impl Local {
+    /// Also removes the private folders that a killed hostgate has left.
     pub fn new(
         state_dir: &Path,
         hidden_variables: Vec<String>,
+        max_output: u64,
         job_ended: Arc<Notify>,
         stop: CancellationToken,
     ) -> Self {
+        platform::sweep_private_dirs();
+
         let (hosts, jobs) = (HostFiles::new(state_dir), jobs::JobFiles::in_state(state_dir));
         Self {
             hosts,
             jobs,
             known_hosts: state_dir.join("known_hosts"),
             hidden_variables,
+            max_output,
             keys: Keys::default(),
             puppet: None,
             job_ended,

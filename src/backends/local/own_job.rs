@@ -21,7 +21,7 @@ impl OwnJob {
             Job { started_by: Some(by), ..Job::starting(Backend::Local, name, STACK_KIND, jiff::Timestamp::now()) },
         );
         let marker = Marker::from_random(fastrand::u64(..));
-        let mut record = Record { job, marker, inputs: JobInputs::default(), interrupted: false };
+        let mut record = Record::new(job, marker, JobInputs::default());
         Ok(Self { _lock: files.ledger.create(&mut record)?, files, record })
     }
 

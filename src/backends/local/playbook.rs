@@ -5,8 +5,10 @@ use std::path::Path;
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-use super::Local;
-use crate::domain::plan::Plan;
+use super::ansible_config::AnsibleConfig;
+use super::process::locate;
+use super::{Local, events};
+use crate::domain::plan::{Action, Plan};
 use crate::domain::variables::Variables;
 use crate::domain::{Problem, Result};
 use crate::files::write_json;
@@ -18,13 +20,23 @@ const PASSWORD_VARIABLE: &str = "HOSTGATE_CONNECTION_PASSWORD";
 /// Ansible's own way of sharing a connection between tasks, but one that does not linger for long after the job.
 const SHARED_CONNECTION: &str = "-C -o ControlMaster=auto -o ControlPersist=10s";
 
-/// An order's values stay text: Ansible evaluates no template in a string of this form.
+/// Ansible evaluates no template in a string of this form. Numbers, booleans, lists and maps keep their types.
+fn mark_text(value: &mut Value) {
+    match value {
+        Value::String(_) => *value = json!({"__ansible_unsafe": value}),
+        Value::Array(items) => items.iter_mut().for_each(mark_text),
+        Value::Object(fields) => fields.values_mut().for_each(mark_text),
+        Value::Null | Value::Bool(_) | Value::Number(_) => {}
+    }
+}
+
+/// The text in an order's values stays text.
 fn with_text_marked(variables: &Variables, plan: &Plan) -> Variables {
     let given = plan.order.iter().flat_map(|order| order.variables.keys());
     let mut variables = variables.clone();
     for name in given {
         if let Some(value) = variables.get_mut(&**name) {
-            *value = json!({"__ansible_unsafe": value});
+            mark_text(value);
         }
     }
     variables
@@ -60,11 +72,11 @@ impl Local {
         let groups: Variables = groups.map(|group| (group.to_string(), json!({"hosts": {host: null}}))).collect();
         write_json(&inventory, &json!({"all": {"hosts": {host: host_vars}, "children": groups}}))?;
         write_json(&extra_vars, &with_text_marked(variables, plan))?;
-        command.arg("--inventory").arg(inventory).args(["--limit", host]);
+        let allows_localhost = matches!(plan.recipe.action, Action::Playbook { allow_localhost: true, .. });
+        let limit = if allows_localhost { format!("{host},localhost") } else { host.to_owned() };
+        command.arg("--inventory").arg(inventory).args(["--limit", &limit]);
         command.arg("--extra-vars").arg(format!("@{}", extra_vars.display())).arg(playbook);
         command.envs([
-            // The result is read from the default callback's recap.
-            ("ANSIBLE_STDOUT_CALLBACK", "default"),
             ("ANSIBLE_FORCE_COLOR", "1"),
             ("ANSIBLE_NOCOWS", "1"),
             ("ANSIBLE_INVENTORY_UNPARSED_FAILED", "1"),
@@ -73,6 +85,31 @@ impl Local {
         // A shared connection left by another run would skip the host key check.
         command.env("ANSIBLE_SSH_CONTROL_PATH_DIR", private);
         Ok(route)
+    }
+
+    /// Adds our callback plugin to the site's own. Returns remarks on what the job misses of the site's settings.
+    pub(super) async fn add_plugin(
+        &self,
+        command: &mut Command,
+        plan: &Plan,
+        private: &Path,
+        say: impl Fn(&str),
+    ) -> Result<Vec<String>> {
+        let (program, directory) = locate(&plan.recipe)?;
+        let config = self.ansible_config(&program, directory).await.unwrap_or_else(|problem| {
+            say(&problem.message);
+            AnsibleConfig::from_environment()
+        });
+
+        events::install_plugin(command, private, &config.callback_folders)?;
+        if !config.sets_local_temp {
+            // Ansible leaves its scratch files behind when it is ended, and some hold what it has decrypted.
+            command.env("ANSIBLE_LOCAL_TEMP", private);
+        }
+
+        let Action::Playbook { path, .. } = &plan.recipe.action else { return Ok(Vec::new()) };
+        let groups: Vec<&str> = plan.order.iter().flat_map(|order| &order.groups).map(|group| &**group).collect();
+        Ok(config.unloaded_variables(path, &groups, Some(plan.name_in_job())))
     }
 
     /// Adds the host's connection variables. The user's own known_hosts is neither read nor changed.

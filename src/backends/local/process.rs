@@ -3,12 +3,15 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{ExitStatus, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
-use tokio::process::{Child, Command};
+use tokio::process::Command;
 
-use super::jobs::{OUTPUT, Record};
+use super::events::{self, Events};
+use super::jobs::{OUTPUT, Record, TaskResults};
+use super::supervised::Supervised;
+use super::supervisor::{Exit, Report};
 use super::{Local, playbook};
 use crate::backends::puppet::Enrolment;
 use crate::domain::attempt::Marker;
@@ -17,12 +20,13 @@ use crate::domain::plan::{Action, Plan, Recipe};
 use crate::domain::text::clipped;
 use crate::domain::time::brief;
 use crate::domain::{Problem, Result, output, variables};
-use crate::platform::{self, ProcessGroup};
+use crate::files;
+use crate::platform::{self, PrivateDir};
 use crate::secrets::Keys;
 use crate::ssh::{Agent, Route};
 
-/// How long a job may take to end by itself once it is asked to.
-const GRACE: Duration = Duration::from_secs(3);
+const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(3);
+const NO_EVENTS: &str = "ansible-playbook did not load hostgate's callback plugin, so its recap decides the result";
 pub const COMMAND_KIND: &str = "command";
 /// Enough of the output's end to hold the recap and the failure before it.
 pub const TAIL_BYTES: u64 = 256 * 1024;
@@ -49,9 +53,11 @@ pub fn locate(recipe: &Recipe) -> Result<(PathBuf, &Path)> {
 }
 
 enum Ending {
-    Exited(std::io::Result<ExitStatus>),
-    /// The program, or its second run, was never started.
-    Unstarted(JobStatus, String),
+    Succeeded,
+    /// The program failed, and ended like this.
+    Failed(String),
+    /// For a reason of ours, such as that the program or its second run was never started.
+    GivenUp(JobStatus, String),
     Canceled,
     TimedOut,
     Interrupted,
@@ -62,24 +68,41 @@ struct Running {
     record: Record,
     agent: Option<Agent>,
     enrolment: Option<Enrolment>,
-    process: Option<(ProcessGroup, Child)>,
+    process: Option<Supervised>,
+    output_cut: Option<String>,
     _lock: File,
-    _private: tempfile::TempDir,
+    private: PrivateDir,
 }
 
 impl Running {
-    async fn execute(&mut self, command: &mut Command, log: std::io::Result<File>) -> Ending {
-        match log.and_then(|log| ProcessGroup::spawn(command.stderr(log.try_clone()?).stdout(log))) {
-            Ok(process) => Ending::Exited(self.process.insert(process).1.wait().await),
-            Err(error) => {
-                let why = format!("it could not be started ({error}); check its first line and mode");
-                Ending::Unstarted(JobStatus::Error, why)
-            }
+    fn events(&self) -> Result<Option<Events>> {
+        self.record.events_file.as_deref().map_or(Ok(None), Events::read)
+    }
+
+    /// Ends all that the job still runs.
+    async fn stop(&mut self) {
+        if let Some(process) = self.process.take()
+            && let Some(report) = process.end().await
+        {
+            self.output_cut = report.output_cut;
+        }
+        if let Some(agent) = self.agent.take() {
+            agent.end().await;
         }
     }
 }
 
 impl Local {
+    /// A program with no input, and without the environment variables that hold secrets.
+    pub(super) fn command_in(&self, program: &Path, directory: &Path) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(directory).stdin(Stdio::null());
+        for name in &self.hidden_variables {
+            command.env_remove(name);
+        }
+        command
+    }
+
     fn command(
         &self,
         plan: &Plan,
@@ -89,11 +112,7 @@ impl Local {
         private: &Path,
     ) -> Result<(Command, Option<Route>)> {
         let (program, directory) = locate(&plan.recipe)?;
-        let mut command = Command::new(program);
-        command.current_dir(directory).stdin(Stdio::null());
-        for name in &self.hidden_variables {
-            command.env_remove(name);
-        }
+        let mut command = self.command_in(&program, directory);
         command.env("HOSTGATE_HOST", plan.name_in_job()).env("HOSTGATE_IP", plan.require_address()?.to_string());
         command.env("HOSTGATE_MAC", plan.mac.as_ref().map(ToString::to_string).unwrap_or_default());
         command.env("HOSTGATE_TYPE", &plan.server_type);
@@ -141,74 +160,125 @@ impl Local {
                 jiff::Timestamp::now(),
             )
         };
-        let mut record = Record { job, marker, inputs, interrupted: false };
+        let mut record = Record::new(job, marker, inputs);
+        record.events_file = is_playbook.then(|| events::file_in(private.path()));
         let lock = self.jobs.ledger.create(&mut record)?;
         let job = record.job.clone();
-        let running = Running { record, agent: None, enrolment, process: None, _lock: lock, _private: private };
-        tokio::spawn(self.clone().supervise(running, command, route, plan.recipe.timeout));
+        let running = Running { record, agent: None, enrolment, process: None, output_cut: None, _lock: lock, private };
+        tokio::spawn(self.clone().see_through(running, command, route, plan));
         Ok(job)
     }
 
-    /// May be dropped at any point: all that it starts is left in `running`.
-    async fn run(&self, running: &mut Running, mut command: Command, route: Option<Route>) -> Ending {
-        // The job writes straight to its file, so its output is saved whatever becomes of us.
-        let output = self.jobs.file(running.record.job.id.number, OUTPUT);
-        let log = || File::options().append(true).open(&output);
-        let say = |line: &str| drop(log().and_then(|mut log| writeln!(log, "hostgate: {line}")));
-        let give_up = |problem: Problem| {
-            say(&problem.message);
-            Ending::Unstarted(JobStatus::Failed, problem.message)
-        };
-        if let Some(route) = route {
-            let up = async {
-                route.load_keys(&mut running.agent).await?;
-                route.wait_until_up(say).await
-            };
-            if let Err(problem) = up.await {
-                return give_up(problem);
-            }
-        }
-        let ending = running.execute(&mut command, log()).await;
-        let went_well = matches!(&ending, Ending::Exited(Ok(status)) if status.success());
-        let Some(enrolment) = running.enrolment.take().filter(|_| went_well) else { return ending };
-        if let Some((group, _)) = running.process.take() {
-            group.release().await;
-        }
-        let so_far = self.jobs.tail(running.record.job.id.number, TAIL_BYTES);
-        match enrolment.aim_second_run(&mut command, &so_far, &running.record.marker).await {
-            Ok(note) => say(&note),
-            Err(problem) => return give_up(problem),
-        }
-        running.execute(&mut command, log()).await
+    /// Adds a line of ours to a job's output.
+    fn say(&self, number: u64, line: &str) {
+        let log = File::options().append(true).open(self.jobs.file(number, OUTPUT));
+        // A job goes on whatever becomes of its output.
+        let _ = log.and_then(|mut log| writeln!(log, "hostgate: {line}"));
     }
 
-    async fn supervise(self, mut running: Running, command: Command, route: Option<Route>, timeout: Duration) {
+    async fn execute(&self, running: &mut Running, command: &Command) -> Ending {
+        let unstarted = |error| {
+            Ending::GivenUp(
+                JobStatus::Error,
+                format!("it could not be started ({error}); check its first line and mode"),
+            )
+        };
+        let output = self.jobs.file(running.record.job.id.number, OUTPUT);
+        let process = match Supervised::start(command, &output, self.max_output, running.private.path()).await {
+            Ok(process) => running.process.insert(process),
+            Err(error) => return unstarted(error.to_string()),
+        };
+        let Report { exit, output_cut } = match process.wait().await {
+            Ok(report) => report,
+            Err(error) => return Ending::GivenUp(JobStatus::Error, format!("its end was not seen: {error}")),
+        };
+
+        running.output_cut = output_cut;
+        if let Some(process) = running.process.take() {
+            process.release().await;
+        }
+        match exit {
+            Exit::Code(0) => Ending::Succeeded,
+            Exit::Code(code) => Ending::Failed(format!("exit {code}")),
+            Exit::Signal(signal) => Ending::Failed(signal),
+            Exit::NotStarted(error) => unstarted(error),
+        }
+    }
+
+    /// May be dropped at any point: all that it starts is left in `running`.
+    async fn run(
+        &self,
+        running: &mut Running,
+        mut command: Command,
+        route: Option<Route>,
+        plan: &Plan,
+    ) -> Result<Ending> {
         let number = running.record.job.id.number;
+        let say = |line: &str| self.say(number, line);
+        if let Some(route) = route {
+            route.load_keys(&mut running.agent).await?;
+            route.wait_until_up(say).await?;
+        }
+        if plan.recipe.action.is_playbook() {
+            running.record.remarks = self.add_plugin(&mut command, plan, running.private.path(), say).await?;
+            running.record.remarks.iter().for_each(|remark| say(remark));
+        }
+
+        let ending = self.execute(running, &command).await;
+        let (Ending::Succeeded, Some(enrolment)) = (&ending, running.enrolment.take()) else { return Ok(ending) };
+
+        let report = running.events()?.and_then(|events| events.report);
+        // The second run is not to be judged by the first one's events.
+        files::remove_if_present(&events::file_in(running.private.path()))?;
+        say(&enrolment.aim_second_run(&mut command, report.as_deref(), &running.record.marker).await?);
+        Ok(self.execute(running, &command).await)
+    }
+
+    /// Puts in the record what a playbook's events came to. Events that cannot be read fail a job that went well.
+    fn take_events(&self, running: &mut Running, ending: Ending) -> Ending {
+        let number = running.record.job.id.number;
+        let events = running.events();
+        let record = &mut running.record;
+        match (events, &ending) {
+            (Ok(Some(events)), _) => {
+                record.tasks = Some(TaskResults { summary: events.summary(), failure: events.failure() });
+                for remark in events.remarks() {
+                    self.say(number, &remark);
+                    record.remarks.push(remark);
+                }
+            }
+            (Ok(None), Ending::Succeeded) if record.events_file.is_some() => self.say(number, NO_EVENTS),
+            (Ok(None), _) => {}
+            (Err(problem), Ending::Succeeded) => {
+                record.tasks = Some(TaskResults::default());
+                return Ending::GivenUp(JobStatus::Error, problem.message);
+            }
+            (Err(_), _) => record.tasks = Some(TaskResults::default()),
+        }
+        ending
+    }
+
+    async fn see_through(self, mut running: Running, command: Command, route: Option<Route>, plan: Plan) {
+        let number = running.record.job.id.number;
+        let timeout = plan.recipe.timeout;
         let ending = tokio::select! {
-            ending = self.run(&mut running, command, route) => ending,
+            ending = self.run(&mut running, command, route, &plan) => ending.unwrap_or_else(|problem| {
+                self.say(number, &problem.message);
+                Ending::GivenUp(JobStatus::Failed, problem.message)
+            }),
             () = self.jobs.canceled(number) => Ending::Canceled,
             () = tokio::time::sleep(timeout) => Ending::TimedOut,
             () = self.stop.cancelled() => Ending::Interrupted,
         };
-        if let Some((group, mut child)) = running.process {
-            if !matches!(ending, Ending::Exited(_)) {
-                group.ask_to_end();
-                let _ = tokio::time::timeout(GRACE, child.wait()).await;
-                group.kill();
-                let _ = child.wait().await;
-            }
-            group.release().await;
-        }
-        if let Some(agent) = running.agent {
-            agent.end().await;
-        }
+        running.stop().await;
 
+        let ending = self.take_events(&mut running, ending);
         let mut record = running.record;
+        record.remarks.extend(running.output_cut);
         match ending {
-            Ending::Exited(Ok(status)) if status.success() => record.end(JobStatus::Successful, None),
-            Ending::Exited(Ok(status)) => record.end(JobStatus::Failed, Some(self.why_failed(number, status))),
-            Ending::Exited(Err(error)) => record.end(JobStatus::Error, Some(format!("its end was not seen: {error}"))),
-            Ending::Unstarted(status, why) => record.end(status, Some(why)),
+            Ending::Succeeded => record.end(JobStatus::Successful, None),
+            Ending::Failed(how) => record.end(JobStatus::Failed, Some(self.why_failed(&record, how))),
+            Ending::GivenUp(status, why) => record.end(status, Some(why)),
             Ending::Canceled => record.end(JobStatus::Canceled, None),
             Ending::TimedOut => {
                 let why = format!("timed out after {}; raise the type's `timeout` if it needs longer", brief(timeout));
@@ -216,10 +286,12 @@ impl Local {
             }
             Ending::Interrupted => record.interrupt(),
         }
+        drop(running.private);
+
         // On a full disk the result waits here, under the lock, for space to return.
         while let Err(problem) = self.save_result(record.clone()).await {
             tracing::error!(job = number, %problem, "cannot save a job's result");
-            if self.stop.run_until_cancelled(tokio::time::sleep(GRACE)).await.is_none() {
+            if self.stop.run_until_cancelled(tokio::time::sleep(SAVE_AGAIN_AFTER)).await.is_none() {
                 break;
             }
         }
@@ -231,12 +303,17 @@ impl Local {
             .await
     }
 
-    fn why_failed(&self, number: u64, status: ExitStatus) -> String {
-        let tail = self.jobs.tail(number, TAIL_BYTES);
+    /// `ended` is how the program did, such as `exit 2`.
+    fn why_failed(&self, record: &Record, ended: String) -> String {
+        if let Some(failure) = record.tasks.as_ref().and_then(|tasks| tasks.failure.as_ref()) {
+            return failure.to_string();
+        }
+
+        // A command has no events, and Ansible sends none for an error of its own, such as one of syntax.
+        let tail = self.jobs.tail(record.job.id.number, TAIL_BYTES);
         if let Some(failure) = output::last_failure(&tail) {
             return failure.to_string();
         }
-        let ended = status.code().map_or_else(|| status.to_string(), |code| format!("exit {code}"));
         match tail.lines().rev().map(str::trim).find(|line| !line.is_empty()) {
             Some(last_line) => format!("{ended}: {}", clipped(last_line, 300)),
             None => ended,

@@ -6,13 +6,13 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::Local;
-use super::jobs::{CANCEL, OUTPUT};
+use super::jobs::{OUTPUT, Record, TaskResults};
 use super::process::{COMMAND_KIND, TAIL_BYTES, locate};
 use crate::backends::ledger::RECENT_JOBS;
 use crate::backends::puppet::Enrolment;
 use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launched, Output, Runner};
 use crate::domain::attempt::Marker;
-use crate::domain::health::Finding;
+use crate::domain::health::{Finding, Level};
 use crate::domain::job::{Job, JobInputs, Outcome, TaskFailure};
 use crate::domain::plan::{Action, Plan, Recipe};
 use crate::domain::{Problem, Result, output, variables};
@@ -22,6 +22,28 @@ impl Local {
     async fn enrolment(&self, recipe: &Recipe) -> Result<Option<Enrolment>> {
         let Action::Puppet { agent, .. } = &recipe.action else { return Ok(None) };
         Enrolment::prepare(self.puppet.as_ref(), agent, recipe.connection.is_winrm()).await.map(Some)
+    }
+
+    fn task_results(&self, record: &Record) -> TaskResults {
+        record.tasks.clone().unwrap_or_else(|| {
+            // Our plugin never ran: an older hostgate started the job, or a wrapper kept it from Ansible.
+            let tail = self.jobs.tail(record.job.id.number, TAIL_BYTES);
+            let summary = output::recap(&tail, &record.inputs.limit);
+            // With no recap the run was cut short, and the job's own reason says why.
+            TaskResults { summary, failure: summary.and_then(|_| output::last_failure(&tail)) }
+        })
+    }
+
+    /// What a playbook's jobs would miss of the site's own Ansible settings.
+    async fn diagnose_ansible(&self, recipe: &Recipe) -> Vec<Finding> {
+        let (Action::Playbook { path, .. }, Ok((program, directory))) = (&recipe.action, locate(recipe)) else {
+            return Vec::new();
+        };
+        let warnings = match self.ansible_config(&program, directory).await {
+            Ok(config) => config.unloaded_variables(path, &[], None),
+            Err(problem) => vec![problem.message],
+        };
+        warnings.into_iter().map(|warning| Finding::new(Level::Warning, "ansible", warning)).collect()
     }
 }
 
@@ -41,6 +63,7 @@ impl Runner for Local {
             findings.push(Finding::from_result("connection", usable.map(|_| "its secrets can be read".to_owned())));
         }
         findings.extend(self.enrolment(recipe).await.err().map(|why| Finding::from_result("puppet", Err(why))));
+        findings.extend(self.diagnose_ansible(recipe).await);
         findings
     }
 
@@ -48,7 +71,7 @@ impl Runner for Local {
         let (_, directory) = locate(&plan.recipe)?;
         let of_type = secrets::resolve_logins(&plan.recipe.logins, directory).await?;
         let keys = ssh::normalised(&self.keys.clone().over(of_type))?;
-        let enrolment = self.enrolment(&plan.recipe).await?;
+        let enrolment = self.enrolment(&plan.recipe).await?.map(|enrolment| enrolment.for_plan(plan));
         let mut variables = plan.variables();
         variables.insert(variables::MARKER.into(), marker.as_str().into());
         let inputs = JobInputs { limit: plan.name_in_job().into(), credentials: Vec::new(), variables };
@@ -94,22 +117,18 @@ impl Runner for Local {
     }
 
     async fn failure(&self, number: u64) -> Result<Option<TaskFailure>> {
-        self.on_disk(move |local| Ok(output::last_failure(&local.jobs.tail(number, TAIL_BYTES)))).await
+        self.on_disk(move |local| Ok(local.task_results(&local.jobs.require(number)?).failure)).await
     }
 
     async fn outcome(&self, job: &Job, _: &Plan) -> Result<Option<Outcome>> {
         let number = job.id.number;
         self.on_disk(move |local| {
             let record = local.jobs.require(number)?;
-            let mut outcome = Outcome { interrupted: record.interrupted, ..Outcome::default() };
-            outcome.exit_code_decides = record.job.kind == COMMAND_KIND;
-            if !outcome.exit_code_decides {
-                let tail = local.jobs.tail(number, TAIL_BYTES);
-                outcome.summary = output::recap(&tail, &record.inputs.limit);
-                // With no recap the run was cut short, and the job's own reason says why.
-                outcome.failure = outcome.summary.and_then(|_| output::last_failure(&tail));
-            }
-            Ok(Some(outcome))
+            let exit_code_decides = record.job.kind == COMMAND_KIND;
+            let TaskResults { summary, failure } =
+                if exit_code_decides { TaskResults::default() } else { local.task_results(&record) };
+            let Record { interrupted, remarks, .. } = record;
+            Ok(Some(Outcome { exit_code_decides, summary, failure, interrupted, remarks }))
         })
         .await
     }
@@ -121,9 +140,9 @@ impl Runner for Local {
 
     async fn cancel(&self, number: u64) -> Result<Cancellation> {
         self.on_disk(move |local| {
-            let (job, request) = (local.jobs.require(number)?.job, local.jobs.file(number, CANCEL));
+            let job = local.jobs.require(number)?.job;
             if job.status.is_active() {
-                std::fs::File::create(&request).map_err(|error| Problem::io("write", &request, error))?;
+                local.jobs.request_cancel(number)?;
             }
             Ok(Cancellation { accepted: job.status.is_active(), job })
         })

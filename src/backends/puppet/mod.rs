@@ -3,6 +3,7 @@
 mod ca;
 mod doctor;
 mod enrolment;
+mod extensions;
 mod gate;
 mod token;
 mod x509;

@@ -11,19 +11,19 @@ use crate::support::{column, wait_until};
 /// Leaves a child that ignores SIGTERM, then waits. Both give up by themselves if a failed test leaves them behind.
 const STUBBORN: &str = "echo run >> runs\n(trap '' TERM; exec sleep 200) &\necho $! > child\nsleep 200\n";
 
-fn running(script: &str, more: &str) -> Rig {
+pub(super) fn running(script: &str, more: &str) -> Rig {
     let site = Site::new(&format!("[types.job]\ncommand = [\"sh\", \"job.sh\"]\n{more}"));
     site.write("job.sh", script);
     Rig::new(site)
 }
 
 /// The process id of the stubborn child, once it runs.
-fn child(rig: &Rig) -> String {
+pub(super) fn child(rig: &Rig) -> String {
     wait_until("the child starts", || rig.read("child").ends_with('\n'));
     rig.read("child").trim().to_owned()
 }
 
-fn wait_until_gone(pid: &str) {
+pub(crate) fn wait_until_gone(pid: &str) {
     wait_until("the child is gone", || {
         let state = std::process::Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
         // A container may have nothing that reaps an orphan.

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::support::puppet::{FakeCa, Request, leaks, mint, queued};
+use crate::support::puppet::{Asks, FakeCa, ROLE, Request, leaks, mint, queued};
 use crate::support::site::{Ran, Site};
 use crate::support::{assert_contains, eventually, wait_until};
 
@@ -12,14 +12,15 @@ use crate::support::{assert_contains, eventually, wait_until};
 const ANSIBLE: &str = r#"#!/bin/sh
 echo "$@ [$PSK]" >>argv
 if [ "$ANSIBLE_RUN_TAGS" = install ]; then
-    printf '    "msg": "agent: %s"\n' "$(cat "$MACHINE/report")"
+    report=$(cat "$MACHINE/report")
 else
     cp "$7" "$MACHINE/playbook"
     printf %s "$HOSTGATE_PUPPET" >"$MACHINE/settings"
     printf %s "$HOSTGATE_PUPPET_ATTRIBUTES" >"$MACHINE/attributes"
     while [ -e "$MACHINE/hold" ]; do sleep 0.05; done
 fi
-printf '\nPLAY RECAP\n%s : ok=1 unreachable=0 failed=0\n' "$4"
+counts='{"ok": 1, "changed": 0, "failures": 0, "unreachable": 0}'
+printf '{"counts": %s, "report": %s}' "$counts" "${report:-null}" >"$HOSTGATE_EVENTS"
 "#;
 const PROVISION: [&str; 5] = ["provision", "--type", "web", "--host", "127.0.0.1"];
 
@@ -36,8 +37,17 @@ impl Scene {
         site.write("bin/ansible-playbook", ANSIBLE);
         site.env.insert("PATH".into(), format!("{}:{}", site.path("bin").display(), site.env["PATH"]));
         site.env.insert("MACHINE".into(), machine.root().display().to_string());
-        machine.write("report", "key=False certificate=False certname=web1.test");
-        Self { ca, site, machine }
+        let scene = Self { ca, site, machine };
+        scene.report(json!({}));
+        scene
+    }
+
+    /// The machine reports as a new one called web1.test would, but for `changes`.
+    fn report(&self, changes: Value) {
+        let mut report =
+            json!({"certname": "web1.test", "has_key": false, "has_certificate": false, "fingerprint": ""});
+        report.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        self.machine.write("report", &Value::from(report.to_string()).to_string());
     }
 
     fn provision(&self, more: &[&str]) -> Ran {
@@ -116,21 +126,50 @@ fn a_rebuilt_machine_fails_with_the_command_that_frees_its_name_and_passes_after
 }
 
 #[test]
+fn a_machine_whose_keys_came_with_the_command_is_not_told_to_relaunch() {
+    let mut scene = Scene::new("");
+    scene.site.env.insert("PASSWORD".into(), "planted".into());
+    scene.ca.admit("web1.test");
+    let login = ["--connection", "winrm", "--password", "env:PASSWORD"];
+    scene.provision(&login).expect(1, "`hostgate puppet clean web1.test`, and then run `hostgate provision` again");
+
+    scene.site.run(&["puppet", "clean", "web1.test", "--yes"]).expect(0, "");
+    scene.provision(&login).expect(0, "done");
+}
+
+#[test]
+fn a_request_or_certificate_that_lacks_the_role_asked_for_fails_the_job() {
+    let scene = Scene::new("");
+    let sent = scene.ca.submit(Request::new("web1.test", Asks { extensions: &[(ROLE, "web")], ..Asks::default() }));
+    scene.report(json!({"has_key": true, "fingerprint": sent}));
+    let refused = scene.provision(&["--var", "pp_role=db"]);
+    refused.expect(1, "the waiting request of web1.test has pp_role `web`, not `db`").expect(1, "deny it in the queue");
+    assert_eq!(scene.machine.read("settings"), "", "the agent is not run");
+    scene.provision(&["--var", "pp_role=web"]).expect(0, "already waits");
+
+    // The stand-in's certificates have no extensions.
+    scene.ca.state().sign("web1.test");
+    scene.report(json!({"has_key": true, "has_certificate": true}));
+    let refused = scene.provision(&["--var", "pp_role=db"]);
+    refused.expect(1, "the certificate of web1.test has no pp_role").expect(1, "`hostgate puppet clean web1.test`");
+}
+
+#[test]
 fn a_machine_gets_no_token_if_the_certificate_or_request_under_its_name_is_its_own() {
     let scene = Scene::new("");
     let sent = scene.ca.submit(Request::plain("web1.test"));
     queued(&scene.site, &sent);
-    let report = |sent: &str| format!("key=True fingerprint={sent} certificate=False certname=web1.test");
+    let report = |sent: &str| json!({"has_key": true, "fingerprint": sent});
     for other in ["", &Request::plain("web1.test").fingerprint()] {
-        scene.machine.write("report", &report(other));
+        scene.report(report(other));
         scene.provision(&[]).expect(1, "held for another machine").expect(1, &sent);
     }
-    scene.machine.write("report", &report(&sent));
+    scene.report(report(&sent));
     scene.provision(&[]).expect(0, "already waits; approve it in the queue");
     assert_eq!(scene.password(), None);
 
     scene.ca.state().sign("web1.test");
-    scene.machine.write("report", "key=True certificate=True certname=web1.test");
+    scene.report(json!({"has_key": true, "has_certificate": true}));
     scene.provision(&[]).expect(0, "gets no token");
     assert_eq!(scene.password(), None);
 
@@ -143,7 +182,7 @@ fn a_machine_gets_no_token_for_a_name_that_is_a_pattern_or_that_its_type_does_no
     let scene = Scene::new("allow_certnames = [\"web*.test\"]");
     for (name, why) in [("/web.*test/", "is not a certname"), ("db1.test", "fits none of the type's `allow_certnames`")]
     {
-        scene.machine.write("report", &format!("key=False certificate=False certname={name}"));
+        scene.report(json!({"certname": name}));
         scene.provision(&[]).expect(1, why);
     }
     assert_eq!(scene.machine.read("attributes"), "");

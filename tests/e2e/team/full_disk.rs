@@ -8,12 +8,14 @@ use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use serde_json::json;
 
 use super::shared::{APPROVE_ALL, Process, at_once, claims, text};
+use crate::engine::local::wait_until_gone;
 use crate::support::awx::{FakeAwx, PROVISIONING};
-use crate::support::site::{BINARY, Listener, Site, client_at, machine, send};
+use crate::support::site::{Listener, Ran, Site, client_at, finish, machine, send};
 use crate::support::{assert_contains, column, eventually, wait_until};
 
 /// The state is copied onto a tmpfs that only the engine, in a mount namespace of its own, has in that place.
-const ON_TMPFS: &str = "cp -a state first && mount -t tmpfs -o size=16m none state && cp -a first/. state &&";
+const ON_TMPFS: &str =
+    "cp -a state first && mount -t tmpfs -o size=16m,nr_inodes=500 none state && cp -a first/. state &&";
 /// Otherwise a write past the limit would kill the process instead of failing.
 const UNDER_A_LIMIT: &str = "trap '' XFSZ;";
 
@@ -36,7 +38,7 @@ impl Engine {
         let (shell, prelude) =
             if on_tmpfs { (&["unshare", "-rm", "sh"][..], ON_TMPFS) } else { (&["sh"][..], UNDER_A_LIMIT) };
         let mut command = Command::new(shell[0]);
-        command.args(&shell[1..]).args(["-c", &format!("{prelude} exec \"$0\" serve --json"), BINARY]);
+        command.args(&shell[1..]).args(["-c", &format!("{prelude} exec \"$0\" serve --json"), &site.program]);
         command.env_clear().envs(&site.env).current_dir(site.root());
         let process = Process(command.stderr(File::create(site.path("serve.log")).unwrap()).spawn().unwrap());
         let url = eventually(|| {
@@ -65,6 +67,18 @@ impl Engine {
                 file.set_len(file.metadata().unwrap().len() - bytes).unwrap();
             }
         }
+    }
+
+    /// Runs a command that sees the state folder as the engine on its tmpfs does.
+    fn run(&self, site: &Site, args: &[&str]) -> Ran {
+        let mut command = Command::new("nsenter");
+        command.args(["--user", "--mount", "--preserve-credentials", "--target", &self.process.0.id().to_string()]);
+        finish(command.arg(&site.program).args(args).env_clear().envs(&site.env), "")
+    }
+
+    /// Waits for the first callback to get there.
+    fn wait_for_state(&self, site: &Site, state: &str) {
+        wait_until(state, || self.run(site, &["show", "1", "--json"]).json()["state"] == state);
     }
 
     fn readiness(&self) -> u16 {
@@ -145,4 +159,66 @@ fn a_launch_whose_answer_cannot_be_saved_is_seen_through_once_space_returns() {
         assert_eq!((&callback["state"], awx.launches().len()), (&json!("done"), 1));
         assert!(awx.hosts(PROVISIONING).is_empty());
     });
+}
+
+/// An engine on a tmpfs that runs `script` for a machine, and the process id of that script.
+fn job_on_tmpfs(site: &Site, script: &str) -> Option<(Engine, String)> {
+    if !can_mount(site) {
+        println!("NOT RUN: this user cannot mount a tmpfs");
+        return None;
+    }
+    site.configure("[types.job]\ncommand = [\"sh\", \"job.sh\"]\nauto_approve = [\"127.1.0.1/32\"]");
+    site.write("job.sh", &format!("{script}\necho $$ >pid\nexec sleep 200"));
+    site.write("token", &site.token(&["rack"]));
+
+    let engine = Engine::start(site, true);
+    engine.listener.call(&site.read("token"), "job", 1);
+    wait_until("the job has printed", || site.read("pid").ends_with('\n'));
+    Some((engine, site.read("pid").trim().to_owned()))
+}
+
+#[test]
+fn a_job_that_prints_more_than_the_disk_holds_leaves_room_for_the_store_and_can_be_canceled() {
+    let site = Site::without_config();
+    let Some((engine, pid)) = job_on_tmpfs(&site, "yes | head -c 40000000") else { return };
+
+    assert_eq!(engine.readiness(), 200);
+    engine.listener.call(&site.read("token"), "job", 2);
+    engine.run(&site, &["cancel", "local:1"]).expect(0, "cancelling");
+    wait_until_gone(&pid);
+    engine.wait_for_state(&site, "canceled");
+
+    let output = fs::read_to_string(engine.state.join("jobs/1/output.log")).unwrap();
+    assert!(output.contains("the output was cut, since the disk's last 4.0 MiB are kept for the store"));
+}
+
+#[test]
+fn a_job_is_canceled_on_a_disk_that_cannot_hold_one_more_file() {
+    let site = Site::without_config();
+    let Some((engine, pid)) = job_on_tmpfs(&site, "") else { return };
+    engine.wait_for_state(&site, "running");
+    let ballast = engine.state.join("ballast");
+    fs::create_dir(&ballast).unwrap();
+    let full = (0..).find_map(|number| File::create(ballast.join(number.to_string())).err()).unwrap();
+    assert_eq!(full.kind(), std::io::ErrorKind::StorageFull);
+
+    engine.run(&site, &["cancel", "local:1"]).expect(0, "cancelling");
+    wait_until_gone(&pid);
+
+    fs::remove_dir_all(ballast).unwrap();
+    engine.wait_for_state(&site, "canceled");
+}
+
+#[test]
+fn a_job_is_canceled_on_a_disk_that_something_else_has_filled() {
+    let site = Site::without_config();
+    let Some((engine, pid)) = job_on_tmpfs(&site, "") else { return };
+    engine.wait_for_state(&site, "running");
+    engine.leave_room(Some(0));
+
+    engine.run(&site, &["cancel", "local:1"]).expect(0, "cancelling");
+    wait_until_gone(&pid);
+
+    engine.leave_room(None);
+    engine.wait_for_state(&site, "canceled");
 }

@@ -2,6 +2,7 @@
 
 use super::SERVER;
 use super::machine::{Agent, Machine};
+use crate::programs::installed;
 use crate::support::puppet::{TOKEN_START, leaks, queued};
 use crate::support::{assert_contains, column};
 
@@ -51,6 +52,8 @@ fn a_rebuilt_machine_is_a_conflict_until_its_name_is_cleaned() {
     let row = machine.provision(&site, &as_name).expect(1, "").json();
     assert_contains(row["reason"].as_str().unwrap(), "signed for another key");
     assert_contains(row["reason"].as_str().unwrap(), "`hostgate puppet clean rebuilt.test`");
+    // Its key came with the command, so a relaunch would be refused.
+    assert_contains(row["reason"].as_str().unwrap(), "and then run `hostgate provision` again");
 
     site.run(&["puppet", "clean", name]).expect(1, "nothing was cleaned");
     assert_eq!(SERVER.state(name), "signed");
@@ -72,4 +75,24 @@ fn a_request_that_nobody_signs_fails_the_job_with_the_reason_and_leaves_no_token
     // With a new key it is another machine, whose own request the CA turns down.
     machine.run(&format!("rm -r /var/lib/puppet/ssl; {AGENT}")).expect(1, "");
     machine.provision(&site, &[]).expect(1, "held for another machine");
+}
+
+#[test]
+fn a_mistyped_environment_or_a_new_role_fails_the_job_before_anything_is_applied() {
+    let (mut site, machine) = (SERVER.site(TYPE), Machine::start("moved.test", Agent::Installed));
+    // This Ansible masks the password wherever it prints it, and so also the machine's name.
+    site.env.insert("PATH".into(), format!("{}:{}", installed("ansible-newest/bin").display(), site.env["PATH"]));
+    site.env.insert("PASSWORD".into(), "moved".into());
+    let with = |variable| machine.provision(&site, &["--password", "env:PASSWORD", "--var", variable]);
+
+    with("puppet_environment=stagign").expect(1, "the environment stagign, so nothing was applied");
+    machine.run("test -e /etc/puppet-role").expect(1, "");
+
+    with("pp_role=db").expect(1, "the certificate of moved.test has pp_role `web`, not `db`");
+    machine.run("test -e /etc/puppet-role").expect(1, "");
+
+    site.run(&["puppet", "clean", "moved.test", "--yes"]).expect(0, "");
+    machine.run("puppet ssl clean").expect(0, "");
+    with("pp_role=db").expect(0, "");
+    assert_eq!(machine.run("cat /etc/puppet-role").out, "db in production");
 }

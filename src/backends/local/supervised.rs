@@ -1,0 +1,68 @@
+//! hostgate's side of a job's supervisor process.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::Path;
+use std::process::Stdio;
+
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+
+use super::supervisor::{COMMAND, Report, Request, VARIABLE};
+use crate::platform;
+
+/// A program under its supervisor. Dropping this ends the program and all that it started.
+pub struct Supervised {
+    supervisor: Child,
+    instructions: ChildStdin,
+    reports: Lines<BufReader<ChildStdout>>,
+}
+
+impl Supervised {
+    /// Starts what `command` describes. Its output is added to the file `output`.
+    pub async fn start(command: &Command, output: &Path, max_output: u64, private: &Path) -> io::Result<Self> {
+        let command = command.as_std();
+        let mut supervisor = platform::own_program()?;
+        supervisor.arg(COMMAND).env(VARIABLE, "1").current_dir(command.get_current_dir().unwrap_or(Path::new(".")));
+        for (name, value) in command.get_envs() {
+            match value {
+                Some(value) => supervisor.env(name, value),
+                None => supervisor.env_remove(name),
+            };
+        }
+
+        let mut supervisor = supervisor.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let mut instructions = supervisor.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let reports = BufReader::new(supervisor.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?).lines();
+
+        let request = Request {
+            program: command.get_program().into(),
+            arguments: command.get_args().map(OsStr::to_owned).collect(),
+            output: output.into(),
+            max_output,
+            private: private.into(),
+        };
+        instructions.write_all(format!("{}\n", serde_json::to_string(&request)?).as_bytes()).await?;
+        Ok(Self { supervisor, instructions, reports })
+    }
+
+    /// Waits for the program to end. It may be dropped at any point.
+    pub async fn wait(&mut self) -> io::Result<Report> {
+        let line = self.reports.next_line().await?.ok_or_else(|| io::Error::other("its supervisor was killed"))?;
+        Ok(serde_json::from_str(&line)?)
+    }
+
+    /// Ends the program and all that it started, and returns once they are gone.
+    pub async fn end(mut self) -> Option<Report> {
+        drop(self.instructions);
+        let line = self.reports.next_line().await;
+        let _ = self.supervisor.wait().await;
+        serde_json::from_str(&line.ok()??).ok()
+    }
+
+    /// Leaves alone any daemon that a program which has ended meant to start.
+    pub async fn release(mut self) {
+        // The only failure is that the supervisor has already gone.
+        let _ = self.instructions.write_all(b"\n").await;
+    }
+}

@@ -1,0 +1,160 @@
+//! The process between hostgate and a job's program: hostgate's own binary, started again.
+//!
+//! It saves the program's output within the limits, and ends all that the program started when it is told to, or when
+//! hostgate dies. Only a process of its own can do that, since the system hands it every orphan of this one job.
+//!
+//! Its standard input brings one line with a [`Request`], and it prints one line with a [`Report`]. A second line of
+//! input lets it go. If its input closes before that, it ends the job.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::path::PathBuf;
+use std::process::{ExitCode, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::process::Command;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::capped_log::CappedLog;
+use crate::platform::{self, ProcessTree};
+
+/// The hidden subcommand that starts a supervisor.
+pub const COMMAND: &str = "demo-job";
+/// Set for a supervisor, and not for its program.
+pub const VARIABLE: &str = "HOSTGATE_SUPERVISOR";
+/// How long a job may take to end by itself once it is asked to.
+const GRACE: Duration = Duration::from_secs(3);
+/// How long the output may stay open after the program has ended. A daemon that it started keeps it open for good.
+const LAST_OUTPUT: Duration = Duration::from_secs(1);
+
+/// The program gets the supervisor's own environment and folder.
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    pub program: OsString,
+    pub arguments: Vec<OsString>,
+    pub output: OsString,
+    pub max_output: u64,
+    /// The job's private folder, which is removed if hostgate dies.
+    pub private: OsString,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Exit {
+    Code(i32),
+    /// In the system's words.
+    Signal(String),
+    NotStarted(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub exit: Exit,
+    /// Why some of the output is missing, if it is.
+    pub output_cut: Option<String>,
+}
+
+/// Copies the program's output to its file, on a thread of its own.
+struct Copier {
+    log: Arc<Mutex<CappedLog>>,
+    finished: CancellationToken,
+}
+
+impl Copier {
+    fn start(mut output: io::PipeReader, log: CappedLog) -> Self {
+        let copier = Self { log: Arc::new(Mutex::new(log)), finished: CancellationToken::new() };
+        let log = copier.log.clone();
+        let finished = copier.finished.clone();
+        std::thread::spawn(move || {
+            let mut buffer = vec![0; 64 * 1024];
+            loop {
+                match output.read(&mut buffer) {
+                    Ok(count @ 1..) => log.lock().append(&buffer[..count]),
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    Ok(0) | Err(_) => break finished.cancel(),
+                }
+            }
+        });
+        copier
+    }
+
+    /// Returns why the output was cut, if it was.
+    async fn flush(&self) -> Option<String> {
+        let _ = tokio::time::timeout(LAST_OUTPUT, self.finished.cancelled()).await;
+        self.log.lock().finish()
+    }
+}
+
+fn start(request: &Request) -> io::Result<(ProcessTree, Copier)> {
+    let log = CappedLog::open(request.output.as_ref(), request.max_output)?;
+    let (reader, writer) = io::pipe()?;
+    let mut command = Command::new(&request.program);
+    command.args(&request.arguments).env_remove(VARIABLE);
+    command.stdin(Stdio::null()).stderr(writer.try_clone()?).stdout(writer);
+    Ok((ProcessTree::spawn(&mut command)?, Copier::start(reader, log)))
+}
+
+/// Fails if hostgate has died.
+fn send(report: &Report) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", serde_json::to_string(report)?)
+}
+
+/// Resolves to whether hostgate lets the job go, as opposed to wanting it ended.
+fn next_instruction() -> io::Result<impl Future<Output = bool>> {
+    let terminated = platform::termination()?;
+    let (sender, receiver) = oneshot::channel();
+    std::thread::spawn(move || sender.send(io::stdin().read_line(&mut String::new()).is_ok_and(|count| count > 0)));
+    Ok(async move {
+        tokio::select! {
+            is_released = receiver => is_released.unwrap_or(false),
+            () = terminated => false,
+        }
+    })
+}
+
+async fn supervise(request: Request) -> io::Result<()> {
+    let mut instruction = std::pin::pin!(next_instruction()?);
+    let (mut tree, copier) = match start(&request) {
+        Ok(started) => started,
+        Err(error) => return send(&Report { exit: Exit::NotStarted(error.to_string()), output_cut: None }),
+    };
+
+    let exited = tokio::select! {
+        status = tree.wait() => status?.code(),
+        _ = &mut instruction => None,
+    };
+    let reported = match exited {
+        Some(code) => {
+            let reported = send(&Report { exit: Exit::Code(code), output_cut: copier.flush().await });
+            if instruction.await {
+                // A daemon that the job meant to start lives on, and could not print if we left.
+                tree.release(copier.finished.cancelled()).await;
+                return Ok(());
+            }
+            tree.end(GRACE).await?;
+            reported
+        }
+        // A program that was killed, by us or not, has had no chance to end what it started.
+        None => {
+            let status = tree.end(GRACE).await?;
+            send(&Report { exit: Exit::Signal(status.to_string()), output_cut: copier.flush().await })
+        }
+    };
+
+    platform::remove_if_abandoned(&PathBuf::from(request.private));
+    reported
+}
+
+/// The whole life of a supervisor process.
+pub fn run() -> ExitCode {
+    let supervised = || {
+        let mut line = String::new();
+        io::stdin().read_line(&mut line)?;
+        let request = serde_json::from_str(&line)?;
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(supervise(request))
+    };
+    if supervised().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
