@@ -16,6 +16,7 @@ use crate::backends::ledger::{Entry, LOCK, Ledger};
 use crate::domain::attempt::Marker;
 use crate::domain::job::{Backend, HostSummary, Job, JobInputs, JobStatus, TaskFailure};
 use crate::domain::{Problem, Result, output};
+use crate::files;
 
 const CANCEL: &str = "cancel";
 const CANCEL_CHECK: Duration = Duration::from_millis(200);
@@ -120,8 +121,7 @@ impl JobFiles {
         if !record.job.status.is_active() {
             return Ok(Some(record));
         }
-        // Shared, so that two readers do not take each other for the job's process.
-        if File::open(self.file(number, LOCK)).is_ok_and(|lock| lock.try_lock_shared().is_err()) {
+        if files::is_locked(&self.file(number, LOCK))? {
             record.job.task = match &record.events_file {
                 // If they cannot be read, the job's end will say so.
                 Some(file) => Events::read(file).ok().flatten().and_then(|events| events.task()),
