@@ -1,6 +1,6 @@
-- name: Start a process that runs until it is ended
+- name: Start a process that runs until it is killed
   hosts: all
   gather_facts: false
   tasks:
     - name: Linger
-      ansible.builtin.shell: echo $$ >{{ pid_file | quote }}; exec sleep 600
+      ansible.builtin.shell: trap '' TERM; echo $$ >{{ pid_file | quote }}; exec sleep 600
