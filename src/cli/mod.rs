@@ -18,6 +18,7 @@ mod purge;
 mod reference;
 mod remote;
 mod salt;
+mod secret;
 mod serve;
 mod session;
 mod show;
@@ -88,6 +89,8 @@ enum Command {
     Serve(serve::Serve),
     Login(login::Login),
     Logout(login::Logout),
+    #[command(subcommand)]
+    Secret(secret::Command),
     Doctor(doctor::Doctor),
     Provision(Box<provision::Provision>),
     #[command(flatten)]
@@ -182,6 +185,7 @@ async fn run(command: Option<Command>, options: &Options) -> Result<Exit> {
         Some(Command::Serve(command)) => command.run(options).await,
         Some(Command::Login(command)) => command.run(options).await,
         Some(Command::Logout(command)) => command.run(options).await,
+        Some(Command::Secret(command)) => command.run(options).await,
         Some(Command::Doctor(command)) => command.run(options).await,
         Some(Command::Provision(command)) => command.run(options).await,
         Some(Command::Stack(command)) => command.run(options).await,

@@ -71,7 +71,7 @@ pub async fn client(server: sections::Server, home: &Home, read_only: bool) -> R
             server.url
         ))
     };
-    let token = server.token.as_ref().ok_or_else(missing)?.resolve(&home.config_dir()).await?;
+    let token = server.token.as_ref().ok_or_else(missing)?.resolve_line(&home.config_dir()).await?;
     let trust = Trust::configured(&home.config_dir(), server.ca_file.as_deref(), server.fingerprint);
     Client::remote(Remote { url: server.url, token, trust }, read_only)
 }

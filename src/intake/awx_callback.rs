@@ -10,7 +10,7 @@ use crate::domain::callback::Source;
 use crate::secrets::{self, Secret};
 
 fn key_in(fields: Fields) -> Result<Secret, Refused> {
-    fields.text("host_config_key").and_then(secrets::from_line).ok_or_else(|| {
+    fields.text("host_config_key").and_then(secrets::text::from_line).ok_or_else(|| {
         Refused::new(StatusCode::FORBIDDEN, "the call has no host_config_key; send a caller token as that field")
     })
 }

@@ -53,9 +53,15 @@ pub async fn find(name: &str) -> Result<Option<Secret>> {
 }
 
 pub async fn get(name: &str) -> Result<Secret> {
-    find(name).await?.ok_or_else(|| {
-        Problem::unauthorized(format!("the keyring holds nothing under {name}; run `hostgate login URL` to store it"))
-    })
+    find(name).await?.ok_or_else(|| missing(name))
+}
+
+pub fn missing(name: &str) -> Problem {
+    Problem::unauthorized(format!(
+        "the keyring holds nothing under {name}; store it with `hostgate secret set {}`, or if it is a login's, with \
+         `hostgate login URL`",
+        shell_words::quote(name)
+    ))
 }
 
 pub async fn set(name: &str, secret: Secret) -> Result<()> {

@@ -4,6 +4,7 @@ pub mod commands;
 pub mod hashing;
 pub mod keyring;
 pub mod masking;
+pub mod text;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -12,12 +13,14 @@ use std::str::FromStr;
 use std::time::Duration;
 
 pub use secrecy::{ExposeSecret, SecretString as Secret};
+use tokio::io::AsyncReadExt;
 
 use crate::domain::connection::Logins;
 use crate::domain::{Problem, Result, serde_as_text};
 use crate::platform;
 
-const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
+/// For a command, and for a file, which may be a pipe that nobody writes to.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub type Keys = Logins<Secret>;
 
@@ -94,49 +97,70 @@ impl SecretRef {
     async fn read(&self, directory: &Path) -> Result<Secret> {
         let found = match self {
             Self::Keyring(name) => return keyring::get(name).await,
-            Self::Env(name) => std::env::var(name).map_err(|_| format!("the variable {name} is not set; export it")),
-            Self::File(path) => read_private_file(&directory.join(path)),
-            Self::Command(line) => run(line, directory).await,
+            Self::Env(name) => std::env::var_os(name)
+                .map(|value| value.into_encoded_bytes())
+                .ok_or_else(|| format!("the variable {name} is not set; export it")),
+            Self::File(path) => read_private_file(directory.join(path)).await,
+            Self::Command(line) => in_time(run(line, directory)).await,
             Self::Credential(name) => match std::env::var_os("CREDENTIALS_DIRECTORY") {
-                Some(folder) => read_private_file(&Path::new(&folder).join(name)),
+                Some(folder) => read_private_file(Path::new(&folder).join(name)).await,
                 None => Err(format!("no systemd credentials here; add LoadCredential={name}:PATH to the unit")),
             },
         };
-        let secret = found.and_then(|text| from_line(&text).ok_or_else(|| "the secret is empty".to_owned()));
-        secret.map_err(|why| Problem::unauthorized(format!("cannot read the secret {}: {why}", self.label())))
+        found.and_then(|bytes| text::decode(&bytes)).map_err(|why| self.unreadable(&why))
+    }
+
+    /// As `resolve`, for a token, a password or a URL: blank lines are dropped, and one line must remain.
+    pub async fn resolve_line(&self, directory: &Path) -> Result<Secret> {
+        text::only_line(self.resolve(directory).await?.expose_secret()).map_err(|why| self.unreadable(&why))
+    }
+
+    fn unreadable(&self, why: &str) -> Problem {
+        Problem::unauthorized(format!("cannot read the secret {}: {why}", self.label()))
     }
 }
 
 /// Reads the secrets of a connection from their references.
 pub async fn resolve_logins(references: &Logins<String>, directory: &Path) -> Result<Keys> {
-    async fn read(reference: &Option<String>, directory: &Path, name: &str) -> Result<Option<Secret>> {
-        let Some(reference) = reference else { return Ok(None) };
-        let reference: SecretRef = reference.parse().map_err(|problem: Problem| problem.about(name))?;
-        // Unlike a controller's token, this is not worth holding other jobs up for.
-        reference.resolve(directory).await.map(Some).map_err(|problem| Problem::refused(problem.message).about(name))
-    }
+    let key = |reference: SecretRef| async move { reference.resolve(directory).await };
+    let password = |reference: SecretRef| async move { reference.resolve_line(directory).await };
     Ok(Keys {
-        password: read(&references.password, directory, "the password").await?,
-        private_key: read(&references.private_key, directory, "the private key").await?,
-        bastion_private_key: read(&references.bastion_private_key, directory, "the bastion's private key").await?,
+        password: resolve_login(&references.password, password, "the password").await?,
+        private_key: resolve_login(&references.private_key, key, "the private key").await?,
+        bastion_private_key: resolve_login(&references.bastion_private_key, key, "the bastion's private key").await?,
     })
 }
 
-/// A secret as typed or piped: the line ending is not part of it.
-pub fn from_line(text: &str) -> Option<Secret> {
-    let secret = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-    (!secret.is_empty()).then(|| secret.into())
+async fn resolve_login<Reading: Future<Output = Result<Secret>>>(
+    reference: &Option<String>,
+    resolve: impl FnOnce(SecretRef) -> Reading,
+    name: &str,
+) -> Result<Option<Secret>> {
+    let Some(reference) = reference else { return Ok(None) };
+    let reference = reference.parse().map_err(|problem: Problem| problem.about(name))?;
+    // Unlike a controller's token, this is not worth holding other jobs up for.
+    resolve(reference).await.map(Some).map_err(|problem| Problem::refused(problem.message).about(name))
 }
 
-fn read_private_file(path: &Path) -> Result<String, String> {
-    let metadata = path.metadata().map_err(|error| format!("{}: {error}", path.display()))?;
-    if platform::is_readable_by_anyone(&metadata) {
-        tracing::warn!(path = %path.display(), "every user can read this secret; run chmod 600 on it");
-    }
-    std::fs::read_to_string(path).map_err(|error| format!("{}: {error}", path.display()))
+async fn in_time(reading: impl Future<Output = Result<Vec<u8>, String>>) -> Result<Vec<u8>, String> {
+    let too_slow = |_| format!("it gave no answer in {}s", READ_TIMEOUT.as_secs());
+    tokio::time::timeout(READ_TIMEOUT, reading).await.map_err(too_slow)?
 }
 
-async fn run(line: &str, directory: &Path) -> Result<String, String> {
+async fn read_private_file(path: PathBuf) -> Result<Vec<u8>, String> {
+    let reading = tokio::task::spawn_blocking(move || {
+        let read = std::fs::File::open(&path).and_then(|file| {
+            if platform::is_readable_by_anyone(&file.metadata()?) {
+                tracing::warn!(path = %path.display(), "every user can read this secret; run chmod 600 on it");
+            }
+            text::read_limited(file)
+        });
+        read.map_err(|error| format!("{}: {error}", path.display()))
+    });
+    in_time(async { reading.await.map_err(|error| error.to_string())? }).await
+}
+
+async fn run(line: &str, directory: &Path) -> Result<Vec<u8>, String> {
     commands::require_allowed()?;
     let words = shell_words::split(line).map_err(|error| error.to_string())?;
     let (name, arguments) = words.split_first().ok_or("the command is empty")?;
@@ -144,11 +168,19 @@ async fn run(line: &str, directory: &Path) -> Result<String, String> {
     let mut command = tokio::process::Command::new(program);
     // Its error output could hold the secret, and would draw over the console.
     command.args(arguments).current_dir(directory).stdin(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
-    let running = command.stdout(Stdio::piped()).spawn().map_err(|error| error.to_string())?;
-    let output = tokio::time::timeout(COMMAND_TIMEOUT, running.wait_with_output()).await;
-    let output = output.map_err(|_| "it gave no answer in 30s")?.map_err(|error| error.to_string())?;
-    if !output.status.success() {
-        return Err(format!("it ended with {}; run it by hand to see why", output.status));
+    let mut child = command.stdout(Stdio::piped()).spawn().map_err(|error| error.to_string())?;
+
+    let mut output = Vec::new();
+    let mut stdout = child.stdout.take().ok_or("it has no output")?.take(text::MAX_SECRET_BYTES + 1);
+    stdout.read_to_end(&mut output).await.map_err(|error| error.to_string())?;
+    if stdout.limit() == 0 {
+        // It may never end by itself, so it is killed. Decoding names the limit.
+        return Ok(output);
     }
-    String::from_utf8(output.stdout).map_err(|_| "its output is not UTF-8 text".to_owned())
+
+    let status = child.wait().await.map_err(|error| error.to_string())?;
+    if !status.success() {
+        return Err(format!("it ended with {status}; run it by hand to see why"));
+    }
+    Ok(output)
 }

@@ -1,12 +1,13 @@
-//! `login` and `logout` with a real gnome-keyring, on a session bus of its own.
+//! `login`, `logout` and `secret` with a real gnome-keyring, on a session bus of its own.
 
 use std::io::{Read, Write};
 use std::path::Path;
 
 use portable_pty::{CommandBuilder, PtySize, native_pty_system};
 use rustix::termios::LocalModes;
+use serde_json::json;
 
-use crate::programs::{Daemon, program, run};
+use crate::programs::{Daemon, make_ssh_key, program, run};
 use crate::support::awx::{FakeAwx, PASSWORD, USERNAME};
 use crate::support::salt::FakeSalt;
 use crate::support::site::{BINARY, Site, finish};
@@ -127,12 +128,12 @@ fn profiles_keep_their_own_secrets() {
     assert_eq!(desktop.stored(), [production.token()]);
 }
 
-/// Runs `login` in a terminal and presses `keys` at its prompt. Returns whether it worked, and all that it showed.
-fn type_at_prompt(site: &Site, awx: &FakeAwx, keys: &str) -> (bool, String) {
+/// Runs a command in a terminal and presses `keys` at its prompt. Returns whether it worked, and all that it showed.
+fn type_at_prompt(site: &Site, args: &[&str], keys: &str) -> (bool, String) {
     let terminal = native_pty_system().openpty(PtySize::default()).unwrap();
     let mut command = CommandBuilder::new(BINARY);
     command.env_clear();
-    command.args(["login", &awx.url()]);
+    command.args(args);
     site.env.iter().for_each(|(name, value)| command.env(name, value));
     let mut login = terminal.slave.spawn_command(command).unwrap();
     drop(terminal.slave);
@@ -152,7 +153,7 @@ fn type_at_prompt(site: &Site, awx: &FakeAwx, keys: &str) -> (bool, String) {
 fn a_token_pasted_at_the_prompt_is_not_echoed_and_loses_its_spaces() {
     let (desktop, awx) = (Desktop::unlocked(), FakeAwx::start());
 
-    let (worked, screen) = type_at_prompt(&desktop.site, &awx, &format!(" {} \r", awx.token()));
+    let (worked, screen) = type_at_prompt(&desktop.site, &["login", &awx.url()], &format!(" {} \r", awx.token()));
     assert!(worked && screen.contains("Token: ") && !screen.contains(&awx.token()), "{screen}");
     assert_eq!(desktop.stored(), [awx.token()]);
 }
@@ -161,7 +162,7 @@ fn a_token_pasted_at_the_prompt_is_not_echoed_and_loses_its_spaces() {
 fn ctrl_c_at_the_prompt_stores_nothing_and_gives_the_echo_back() {
     let (desktop, awx) = (Desktop::unlocked(), FakeAwx::start());
 
-    let (worked, _) = type_at_prompt(&desktop.site, &awx, "half\x03");
+    let (worked, _) = type_at_prompt(&desktop.site, &["login", &awx.url()], "half\x03");
     assert_eq!((worked, desktop.stored()), (false, vec![]));
 }
 
@@ -204,4 +205,46 @@ fn with_no_bus_login_names_the_other_forms_before_it_contacts_anything() {
     site.env.insert("AWX_TOKEN".into(), awx.token());
     site.run(&["login", &awx.url(), "--secret", "env:AWX_TOKEN"]).expect(0, "env:AWX_TOKEN");
     site.run(&["inventories"]).expect(0, "Provisioning Servers");
+}
+
+#[test]
+fn a_secret_is_set_checked_used_and_deleted_by_the_name_that_the_config_gives_it() {
+    let desktop = Desktop::unlocked();
+    let awx = FakeAwx::start();
+    let site = &desktop.site;
+    site.configure(&format!("[awx]\nurl = \"{}\"\ntoken = \"keyring:lab\"", awx.url()));
+    site.run(&["inventories"]).expect(1, "`hostgate secret set lab`");
+    let absent = site.run(&["secret", "check", "lab", "--json"]).expect(1, "").json();
+    assert_eq!(absent, json!({"secret": "keyring:lab", "stored": false}));
+
+    site.run_with_input(&["secret", "set", "lab"], "\n").expect(2, "is empty");
+    site.run_with_input(&["secret", "set", "lab"], "mistyped").expect(0, "stored keyring:lab");
+    let set = site.run_with_input(&["secret", "set", "keyring:lab", "--json"], &format!("\u{feff}{}\r\n", awx.token()));
+    assert_eq!(set.expect(0, "").json(), json!({"secret": "keyring:lab", "stored": true, "replaced": true}));
+    site.run(&["secret", "delete", "lab", "--read-only"]).expect(1, "read-only");
+    assert_eq!(desktop.stored(), [awx.token()]);
+    assert_eq!(site.run(&["secret", "check", "lab", "--read-only"]).expect(0, "").out, "keyring:lab is stored\n");
+    site.run(&["inventories"]).expect(0, "Provisioning Servers");
+    assert_in_no_file(site.root(), &awx.token());
+
+    assert_eq!(site.json(&["secret", "delete", "lab"]), json!({"secret": "keyring:lab", "deleted": true}));
+    assert_eq!(desktop.stored(), [""; 0]);
+    site.run(&["secret", "delete", "lab"]).expect(1, "there is no keyring:lab");
+}
+
+#[test]
+fn a_private_key_is_stored_whole_whether_it_is_piped_or_pasted_at_the_prompt() {
+    let desktop = Desktop::unlocked();
+    let site = &desktop.site;
+    make_ssh_key(site, "keys/web");
+    let key = site.read("keys/web");
+
+    site.run_with_input(&["secret", "set", "piped"], &key).expect(0, "stored");
+    let (worked, screen) = type_at_prompt(site, &["secret", "set", "pasted"], &key.replace('\n', "\r"));
+    assert!(worked && !key.lines().any(|line| screen.contains(line)), "{screen}");
+
+    for name in ["piped", "pasted"] {
+        let found = run(program(site, "secret-tool").args(["lookup", "service", "hostgate", "username", name]));
+        assert_eq!(found.out, key.trim_end());
+    }
 }
