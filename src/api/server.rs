@@ -14,7 +14,7 @@ use super::{Envelope, HELLO_PATH, PRODUCT, REQUEST_PATH, metrics};
 use crate::domain::access::{Actor, Role};
 use crate::domain::{Problem, ProblemKind, Result};
 use crate::engine::{Engine, HomeLock, LoginFailure, Surface};
-use crate::net::server::{Bound, Peer, converse, read_body};
+use crate::net::server::{Bound, Observer, Peer, converse, read_body};
 use crate::net::throttle::THROTTLED;
 use crate::platform::LocalListener;
 use crate::protocol::Request;
@@ -34,7 +34,8 @@ pub fn serve_locally(engine: &Arc<Engine>, lock: &HomeLock) -> Result<()> {
         loop {
             match listener.accept().await {
                 Ok(stream) => {
-                    drop(tokio::spawn(converse(stream, router.clone(), Peer(std::net::Ipv4Addr::LOCALHOST.into()))))
+                    let peer = Peer(std::net::Ipv4Addr::LOCALHOST.into());
+                    tokio::spawn(converse(stream, router.clone(), peer, None));
                 }
                 Err(_) => tokio::time::sleep(std::time::Duration::from_millis(50)).await,
             }
@@ -57,8 +58,18 @@ pub fn serve_remotely(engine: &Arc<Engine>) -> Result<()> {
         .route("/readyz", get(async |State(engine): State<Arc<Engine>>| engine.check_ready().await.map(|()| "ready\n")))
         .route("/metrics", get(scrape))
         .with_state(engine.clone());
-    tokio::spawn(bound.serve(router, MOST_CONNECTIONS, engine.closing()));
+    tokio::spawn(bound.serve(router, MOST_CONNECTIONS, Alerts(engine.clone()), engine.closing()));
     Ok(())
+}
+
+struct Alerts(Arc<Engine>);
+
+impl Observer for Alerts {
+    fn report_full(&self, limit: Option<String>) {
+        let alert =
+            limit.map(|limit| format!("the operator port reached {limit}; block any address that you do not know"));
+        self.0.report("api connections", alert);
+    }
 }
 
 impl IntoResponse for Problem {

@@ -92,17 +92,26 @@ impl Caller {
         let request = request.basic_auth("", Some(self.secret.expose_secret()));
         let mut response = request.send().await.map_err(|error| self.broken(&error))?;
         let mut body = Vec::new();
-        while body.len() < MOST_ANSWER_BYTES
+        while body.len() <= MOST_ANSWER_BYTES
             && let Some(chunk) = response.chunk().await.map_err(|error| self.broken(&error))?
         {
             body.extend(chunk);
         }
+        let is_too_long = body.len() > MOST_ANSWER_BYTES;
+        body.truncate(MOST_ANSWER_BYTES);
+
         let status = response.status();
         if let (true, Ok(answer)) = (status.is_success(), serde_json::from_slice(&body)) {
             return Ok(answer);
         }
         let body: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let why = body["error"].as_str().unwrap_or("check that hostname names a hostgate listener");
+        let excess = if is_too_long {
+            format!("it is over the limit of {} KiB; ", MOST_ANSWER_BYTES / 1024)
+        } else {
+            String::new()
+        };
+        let advice = format!("{excess}check that hostname names a hostgate listener");
+        let why = body["error"].as_str().unwrap_or(&advice);
         let passes =
             status.is_server_error() || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
         let kind = if passes { ProblemKind::Unavailable } else { ProblemKind::Refused };

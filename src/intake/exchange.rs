@@ -19,6 +19,8 @@ use crate::domain::{Problem, ProblemKind};
 use crate::engine::{Bearer, Call, Engine, LoginFailure};
 use crate::net::server::{Peer, read_body};
 use crate::net::throttle::THROTTLED;
+use crate::secrets::hashing::looks_generated;
+use crate::secrets::text::filled_lines;
 use crate::secrets::{ExposeSecret, Secret};
 
 /// cloud-init's call, with four host keys, is about 3 KiB.
@@ -83,6 +85,22 @@ impl Login {
         let pair = format!("{}:{}", self.user.as_deref().unwrap_or_default(), self.secret.expose_secret());
         format!("{WRAPPED_LOGIN}{}", BASE64_URL_SAFE_NO_PAD.encode(pair))
     }
+
+    pub fn from_wrapped(token: &str) -> Option<Self> {
+        Self::from_basic(BASE64_URL_SAFE_NO_PAD.decode(token.strip_prefix(WRAPPED_LOGIN)?).ok()?)
+    }
+}
+
+/// Scripts read their token from a file, and send its line ends along. No stored secret holds one.
+fn without_line_ends(secret: &Secret) -> Result<Secret, Problem> {
+    let mut lines = filled_lines(secret.expose_secret().trim_start_matches('\u{feff}'));
+    let Some(line) = lines.next() else { return Ok(secret.clone()) };
+    if lines.next().is_some() {
+        return Err(Problem::unauthorized("the token has more than one line; send only the line with the token"));
+    }
+
+    // A password may really start or end with a space.
+    Ok(Some(line.trim().into()).filter(looks_generated).unwrap_or_else(|| line.into()))
 }
 
 pub struct Exchange {
@@ -111,15 +129,20 @@ impl Exchange {
         Ok(body::parse(self.body.clone()?, content_type.unwrap_or_default()).await?)
     }
 
+    pub fn cookie(&self, name: &str) -> Option<&str> {
+        let lines = self.head.headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
+        lines.flat_map(|line| line.split(';')).find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
+    }
+
     pub fn login(&self) -> Result<Login, Refused> {
         let value = self.head.headers.get(header::AUTHORIZATION).map(|value| String::from_utf8_lossy(value.as_bytes()));
         let login = value.as_deref().and_then(|value| {
             let (scheme, rest) =
                 value.trim().split_once(' ').map(|(scheme, rest)| (scheme.to_lowercase(), rest.trim()))?;
-            match (scheme.as_str(), rest.strip_prefix(WRAPPED_LOGIN)) {
-                ("basic", _) => Login::from_basic(BASE64_STANDARD.decode(rest).ok()?),
-                ("bearer", Some(wrapped)) => Login::from_basic(BASE64_URL_SAFE_NO_PAD.decode(wrapped).ok()?),
-                ("bearer", None) => Some(Login { user: None, secret: rest.into() }),
+            match scheme.as_str() {
+                "basic" => Login::from_basic(BASE64_STANDARD.decode(rest).ok()?),
+                "bearer" if rest.starts_with(WRAPPED_LOGIN) => Login::from_wrapped(rest),
+                "bearer" => Some(Login { user: None, secret: rest.into() }),
                 _ => None,
             }
         });
@@ -130,7 +153,7 @@ impl Exchange {
 
     /// Checks a secret. With `name`, the token must also be called that.
     pub async fn authenticate(&self, secret: Secret, name: Option<&str>) -> Result<Bearer, Refused> {
-        match self.engine.authenticate(secret, name, self.origin.observed).await {
+        match self.engine.authenticate(without_line_ends(&secret)?, name, self.origin.observed).await {
             Ok(bearer) if bearer.token.role == Role::Caller => Ok(bearer),
             Ok(Bearer { token, .. }) => {
                 let fix = "make one for machines with `hostgate token create`";

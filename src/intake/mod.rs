@@ -2,12 +2,15 @@
 
 mod awx_callback;
 mod awx_launch;
+mod awx_login;
+mod awx_rows;
 mod body;
 mod claims;
 mod exchange;
 mod native;
 mod origin;
 mod phone_home;
+mod refusals;
 
 use std::sync::Arc;
 
@@ -16,6 +19,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Router};
 use exchange::{Exchange, Refused};
+use refusals::Refusals;
 
 use crate::domain::Result;
 use crate::engine::{Engine, Surface};
@@ -33,7 +37,8 @@ pub fn start(engine: &Arc<Engine>) -> Result<()> {
     tracing::info!(url = bound.endpoint.url, bound = %bound.endpoint.bound, fingerprint = bound.endpoint.fingerprint, "listening for machines");
     engine.set_endpoint(Surface::Listener, bound.endpoint.clone());
     let router = Router::new().fallback(serve).with_state(engine.clone());
-    tokio::spawn(bound.serve(router, crate::platform::connection_allowance(MOST_CONNECTIONS), engine.closing()));
+    let limit = crate::platform::connection_allowance(MOST_CONNECTIONS);
+    tokio::spawn(bound.serve(router, limit, Refusals(engine.clone()), engine.closing()));
     Ok(())
 }
 
@@ -47,10 +52,7 @@ async fn serve(State(engine): State<Arc<Engine>>, Extension(peer): Extension<Pee
     let exchange = Exchange::receive(engine.clone(), peer, request).await;
     let from = exchange.origin.observed;
     route(exchange, method.as_str(), &segments).await.unwrap_or_else(|refused| {
-        // A browser's stray requests would bury the refusals that matter.
-        if method != "GET" || refused.status != StatusCode::NOT_FOUND {
-            engine.note_refusal(from, refused.status.as_u16(), &refused.error);
-        }
+        Refusals(engine).note(from, method.as_str(), &segments, &refused);
         refused.into_response()
     })
 }
@@ -64,7 +66,9 @@ async fn route(exchange: Exchange, method: &str, segments: &[&str]) -> Result<Re
         ("POST" | "GET", ["v1", "phone-home", ..]) => phone_home::call(exchange).await,
         (_, ["v1", "callbacks"]) => Err(Refused::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes only POST")),
         ("POST", [.., "job_templates", _, "callback"]) => awx_callback::call(exchange).await,
-        _ if segments.contains(&"api") => awx_launch::route(exchange, method, segments).await,
-        _ => Err(Refused::new(StatusCode::NOT_FOUND, NOT_A_LISTENER_ROUTE)),
+        _ => match awx_launch::route_start(segments).map(|start| segments.split_at(start)) {
+            Some((prefix, route)) => awx_launch::route(exchange, method, prefix, route).await,
+            None => Err(Refused::new(StatusCode::NOT_FOUND, NOT_A_LISTENER_ROUTE)),
+        },
     }
 }

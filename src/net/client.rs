@@ -2,14 +2,10 @@
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use hyper_util::client::proxy::matcher::Matcher;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{self, CryptoProvider};
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
-use rustls::{DigitallySignedStruct, SignatureScheme};
 use tokio::sync::OnceCell;
 
 use crate::config::values::{BaseUrl, Fingerprint};
@@ -49,7 +45,9 @@ fn common_builder() -> reqwest::ClientBuilder {
 pub fn builder(url: &BaseUrl, trust: &Trust) -> Result<reqwest::ClientBuilder> {
     let builder = match (&trust.fingerprint, &trust.ca_file) {
         _ if !url.is_tls() => bare_builder(),
-        (Some(fingerprint), _) => common_builder().tls_backend_preconfigured(pinned(fingerprint)?),
+        (Some(fingerprint), _) => {
+            common_builder().tls_backend_preconfigured(super::pinned::client_config(fingerprint)?)
+        }
         (None, Some(path)) => {
             let unusable = |why: String| Problem::invalid(format!("the CA file {} {why}", path.display()));
             let pem = std::fs::read(path).map_err(|error| unusable(format!("cannot be read: {error}")))?;
@@ -144,70 +142,6 @@ pub async fn shown_fingerprint(url: &BaseUrl) -> Option<Fingerprint> {
     let client = if url.is_loopback() { builder.no_proxy() } else { builder }.build().ok()?;
     let response = client.head(url.url().clone()).send().await.ok()?;
     response.extensions().get::<reqwest::tls::TlsInfo>()?.peer_certificate().map(Fingerprint::of)
-}
-
-fn pinned(fingerprint: &Fingerprint) -> Result<rustls::ClientConfig> {
-    let provider = Arc::new(crypto::aws_lc_rs::default_provider());
-    let verifier = Arc::new(Pinned { fingerprint: fingerprint.clone(), provider: provider.clone() });
-    let versions = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let versions = versions.map_err(|error| Problem::invalid(format!("cannot set up TLS: {error}")))?;
-    Ok(versions.dangerous().with_custom_certificate_verifier(verifier).with_no_client_auth())
-}
-
-/// Accepts one certificate. The handshake's signature is still checked, so the server must hold its key.
-#[derive(Debug)]
-struct Pinned {
-    fingerprint: Fingerprint,
-    provider: Arc<CryptoProvider>,
-}
-
-impl ServerCertVerifier for Pinned {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        _intermediates: &[CertificateDer<'_>],
-        _name: &ServerName<'_>,
-        _ocsp: &[u8],
-        _now: UnixTime,
-    ) -> Result<ServerCertVerified, rustls::Error> {
-        let shown = Fingerprint::of(certificate);
-        if shown == self.fingerprint {
-            return Ok(ServerCertVerified::assertion());
-        }
-        Err(rustls::Error::General(format!("its certificate is {shown}, not the pinned fingerprint")))
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls12_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        crypto::verify_tls13_signature(
-            message,
-            certificate,
-            signature,
-            &self.provider.signature_verification_algorithms,
-        )
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.provider.signature_verification_algorithms.supported_schemes()
-    }
 }
 
 #[cfg(test)]

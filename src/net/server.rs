@@ -10,17 +10,20 @@ use std::time::Duration;
 use axum::Router;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::http::StatusCode;
+use futures_util::FutureExt;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpSocket};
-use tokio::sync::Semaphore;
-use tokio::time::timeout;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_io_timeout::TimeoutWriter;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
+use super::connections::{Admission, Connections, Slot};
 use super::tls::Identity;
 use crate::config::sections::ServerCertificate;
 use crate::config::values::BaseUrl;
@@ -35,6 +38,18 @@ const BACKLOG: u32 = 4096;
 const MOST_REFUSALS: usize = 64;
 /// How long a connection that we are done with, or have no room for, gets to hear it.
 const LINGER: Duration = Duration::from_secs(2);
+/// How long a port must have had room for everyone before its alert is cleared.
+const ALERT_DURATION: Duration = Duration::from_secs(15);
+
+const TOO_MANY_CONNECTIONS: &str = "too many connections; try again shortly";
+
+/// Hears of a port's troubles that no route sees.
+pub trait Observer: Send + Sync + 'static {
+    /// The port has reached the limit that is described, or with none, has room again.
+    fn report_full(&self, limit: Option<String>);
+
+    fn refused(&self, _from: IpAddr, _status: StatusCode, _why: &str) {}
+}
 
 /// The address at the other end of the socket, given to every request.
 #[derive(Debug, Clone, Copy)]
@@ -92,46 +107,97 @@ impl Bound {
         Ok(Self { listener, identity, endpoint })
     }
 
-    pub async fn serve(self, router: Router, most_connections: usize, stop: CancellationToken) {
-        let (places, overflow) = (Arc::new(Semaphore::new(most_connections)), Arc::new(Semaphore::new(MOST_REFUSALS)));
-        while let Some(accepted) = stop.run_until_cancelled(self.listener.accept()).await {
-            let Ok((stream, peer)) = accepted else {
+    pub async fn serve(self, router: Router, limit: usize, observer: impl Observer, stop: CancellationToken) {
+        let port = Arc::new(Port { router, acceptor: self.identity.map(|identity| identity.acceptor), observer });
+        let connections = Connections::new(limit);
+        let refusals = Arc::new(Semaphore::new(MOST_REFUSALS));
+        let mut alert_until: Option<Instant> = None;
+        loop {
+            let accepted = tokio::select! {
+                accepted = self.listener.accept() => accepted,
+                () = sleep_until(alert_until.unwrap_or_else(Instant::now)), if alert_until.is_some() => {
+                    alert_until = None;
+                    port.observer.report_full(None);
+                    continue;
+                }
+                () = stop.cancelled() => return,
+            };
+            let Ok((stream, address)) = accepted else {
                 // Usually out of file descriptors, which passes as connections close.
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             };
-            let (place, routes) = match places.clone().try_acquire_owned() {
-                Ok(place) => (Ok(place), Some((router.clone(), Peer(peer.ip().to_canonical())))),
-                Err(_) => (overflow.clone().try_acquire_owned(), None),
-            };
-            // With no room even to say no, the connection is closed unanswered.
-            let Ok(place) = place else { continue };
             let _ = stream.set_nodelay(true);
-            let acceptor = self.identity.as_ref().map(|identity| identity.acceptor.clone());
-            tokio::spawn(async move {
-                match acceptor {
-                    None => attend(stream, routes).await,
-                    Some(acceptor) => {
-                        let patience = if routes.is_some() { PATIENCE } else { LINGER };
-                        if let Ok(Ok(stream)) = timeout(patience, acceptor.accept(stream)).await {
-                            attend(stream, routes).await;
-                        }
-                    }
+            let peer = Peer(address.ip().to_canonical());
+
+            let loser = match connections.admit(peer.0) {
+                Admission::Free(slot) => {
+                    tokio::spawn(port.clone().attend(stream, peer, slot));
+                    continue;
                 }
-                drop(place);
-            });
+                Admission::InPlaceOf { slot, evicted } => {
+                    tokio::spawn(port.clone().attend(stream, peer, slot));
+                    evicted
+                }
+                Admission::Full => {
+                    // With no room even to say no, the connection is closed unanswered.
+                    if let Ok(permit) = refusals.clone().try_acquire_owned() {
+                        tokio::spawn(port.clone().turn_away(stream, permit));
+                    }
+                    peer.0
+                }
+            };
+
+            port.observer.refused(loser, StatusCode::SERVICE_UNAVAILABLE, TOO_MANY_CONNECTIONS);
+            if alert_until.replace(Instant::now() + ALERT_DURATION).is_none() {
+                port.observer.report_full(Some(connections.describe()));
+            }
+            // Lets an evicted connection close its socket before more are opened.
+            tokio::task::yield_now().await;
         }
     }
 }
 
-/// Serves a connection, or with no routes, tells it that there are too many.
-async fn attend(mut stream: impl AsyncRead + AsyncWrite + Unpin + Send, routes: Option<(Router, Peer)>) {
-    if let Some((router, peer)) = routes {
-        return converse(stream, router, peer).await;
+/// What all connections to one port share.
+struct Port<O> {
+    router: Router,
+    acceptor: Option<TlsAcceptor>,
+    observer: O,
+}
+
+impl<O: Observer> Port<O> {
+    /// Serves a connection until it ends or is evicted.
+    async fn attend(self: Arc<Self>, stream: TcpStream, peer: Peer, slot: Slot) {
+        let serving = async {
+            let router = self.router.clone();
+            let Some(acceptor) = &self.acceptor else { return converse(stream, router, peer, Some(&slot)).await };
+            match timeout(PATIENCE, acceptor.accept(stream)).await.ok()? {
+                Ok(stream) => converse(stream, router, peer, Some(&slot)).await,
+                Err(error) => {
+                    let is_not_tls = matches!(error.get_ref()?.downcast_ref()?, rustls::Error::InvalidMessage(_));
+                    is_not_tls
+                        .then(|| (StatusCode::BAD_REQUEST, "this port speaks only TLS; call it with https://".into()))
+                }
+            }
+        };
+        if let Some((status, why)) = slot.evicted.run_until_cancelled(serving).await.flatten() {
+            self.observer.refused(peer.0, status, &why);
+        }
     }
-    // Clients take an answer that comes before their request for a broken connection.
-    let _ = timeout(LINGER, stream.read_u8()).await;
-    hang_up(stream, &refusal(StatusCode::SERVICE_UNAVAILABLE, "too many connections; try again shortly")).await;
+
+    /// Tells a connection that there are too many.
+    async fn turn_away(self: Arc<Self>, stream: TcpStream, _permit: OwnedSemaphorePermit) {
+        async fn refuse(mut stream: impl AsyncRead + AsyncWrite + Unpin) {
+            // Clients take an answer that comes before their request for a broken connection.
+            let _ = timeout(LINGER, stream.read_u8()).await;
+            hang_up(stream, &refusal(StatusCode::SERVICE_UNAVAILABLE, TOO_MANY_CONNECTIONS)).await;
+        }
+
+        let Some(acceptor) = &self.acceptor else { return refuse(stream).await };
+        if let Ok(Ok(stream)) = timeout(LINGER, acceptor.accept(stream)).await {
+            refuse(stream).await;
+        }
+    }
 }
 
 /// A whole response, for when there is no request to route. Machines read `error`, and our own client the rest.
@@ -154,25 +220,49 @@ async fn hang_up(mut stream: impl AsyncRead + AsyncWrite + Unpin, last_words: &s
     let _ = timeout(LINGER, parting).await;
 }
 
-/// Serves one connection to its end.
-pub async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + Send, router: Router, peer: Peer) {
+/// Serves one connection to its end. Returns the status and the cause if a request on it never reached the router.
+pub async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send,
+    router: Router,
+    peer: Peer,
+    slot: Option<&Slot>,
+) -> Option<(StatusCode, String)> {
     // Otherwise a client that asks and never reads would keep its place for good.
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(PATIENCE));
     let mut stream = pin!(stream);
-    let (routes, has_asked) = (TowerToHyperService::new(router), AtomicBool::new(false));
+
+    let routes = TowerToHyperService::new(router);
+    let has_asked = AtomicBool::new(false);
     let service = service_fn(|mut request: hyper::Request<hyper::body::Incoming>| {
         has_asked.store(true, Ordering::Relaxed);
+        slot.inspect(|slot| slot.set_answering(true));
         request.extensions_mut().insert(peer);
-        routes.call(request)
+        routes.call(request).inspect(|_| slot.into_iter().for_each(|slot| slot.set_answering(false)))
     });
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MOST_HEADER_BYTES);
     let ended = http.serve_connection(TokioIo::new(&mut stream), service).await;
-    // After a request, silence is only an idle connection.
-    let too_slow = ended.is_err_and(|error| error.is_timeout()) && !has_asked.into_inner();
-    let last_words = too_slow.then(|| refusal(StatusCode::REQUEST_TIMEOUT, &took_too_long("headers")));
-    hang_up(stream, &last_words.unwrap_or_default()).await;
+
+    let refused = ended.err().and_then(|error| unread_request(&error, has_asked.into_inner()));
+    // hyper has answered the others itself.
+    let unanswered = refused.as_ref().filter(|(status, _)| *status == StatusCode::REQUEST_TIMEOUT);
+    hang_up(stream, &unanswered.map(|(status, why)| refusal(*status, why)).unwrap_or_default()).await;
+    refused
+}
+
+/// Why a request could not be read, if the error means that one was sent or is overdue.
+fn unread_request(error: &hyper::Error, has_asked: bool) -> Option<(StatusCode, String)> {
+    if error.is_parse_too_large() {
+        let why = format!("the request line and headers are over {} KiB", MOST_HEADER_BYTES / 1024);
+        Some((StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, why))
+    } else if error.is_parse() {
+        let why = "the request is not valid HTTP/1; a caller that uses https:// needs a port with tls = true";
+        Some((StatusCode::BAD_REQUEST, why.into()))
+    } else {
+        // After a request, silence is only an idle connection.
+        (error.is_timeout() && !has_asked).then(|| (StatusCode::REQUEST_TIMEOUT, took_too_long("headers")))
+    }
 }
 
 fn took_too_long(part: &str) -> String {

@@ -16,7 +16,7 @@ pub const THROTTLED: &str = "too many failed logins from this address; check the
 pub struct Throttle<const MOST_FAILURES: u32>(Mutex<HashMap<IpAddr, (Instant, u32)>>);
 
 /// One IPv6 machine can use a whole /64.
-fn source(ip: IpAddr) -> IpAddr {
+pub(super) fn source(ip: IpAddr) -> IpAddr {
     match ip {
         IpAddr::V4(_) => ip,
         IpAddr::V6(v6) => std::net::Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),

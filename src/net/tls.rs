@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SigningKey, SingleCertAndKey};
 use tokio_rustls::TlsAcceptor;
 
+use super::certificate::Outline;
 use crate::config::sections::ServerCertificate;
 use crate::config::values::Fingerprint;
 use crate::domain::{Problem, Result};
@@ -46,14 +48,41 @@ impl Identity {
         let key = PrivateKeyDer::from_pem_slice(files::read(key_path)?.as_bytes());
         let key = key.map_err(|_| unusable(key_path, "unencrypted private key"))?;
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let key = provider.key_provider.load_private_key(key).map_err(|_| {
+            let kinds = "RSA of at least 2048 bits, ECDSA on P-256, P-384 or P-521, or Ed25519";
+            Problem::invalid(format!("{} holds a key that TLS cannot use here; use {kinds}", key_path.display()))
+        })?;
+        check_pair(&chain, key.as_ref(), certificate_path, key_path)?;
+
+        let resolver = Arc::new(SingleCertAndKey::from(CertifiedKey::new(chain, key)));
         let config = rustls::ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
-            .map_err(|error| {
-                Problem::invalid(format!("{} does not fit its key: {error}", certificate_path.display()))
-            })?;
+            .map_err(|error| Problem::invalid(format!("cannot set up TLS: {error}")))?
+            .with_no_client_auth()
+            .with_cert_resolver(resolver);
         let generated = (*source == ServerCertificate::Generated).then(|| certificates_in(&pem));
         Ok(Self { acceptor: Arc::new(config).into(), fingerprint, generated })
+    }
+}
+
+/// Checks that the first certificate is for this key. The TLS library's own check takes only version 3.
+fn check_pair(chain: &[CertificateDer<'_>], key: &dyn SigningKey, path: &Path, key_path: &Path) -> Result<()> {
+    let path = path.display();
+    let outlines: Option<Vec<_>> = chain.iter().map(Outline::read).collect();
+    let outlines =
+        outlines.ok_or_else(|| Problem::invalid(format!("{path} holds a damaged certificate; copy it again")))?;
+    if outlines.first().is_some_and(|first| first.is_version_1) {
+        tracing::warn!(%path, "this version 1 certificate has no alternative names, so most clients can only pin it");
+    }
+
+    let public_key = key.public_key();
+    match outlines.iter().position(|outline| public_key.as_ref().is_none_or(|key| *key == outline.public_key)) {
+        Some(0) => Ok(()),
+        Some(_) => Err(Problem::invalid(format!("{path} has the server's certificate after its CA's; put it first"))),
+        None => Err(Problem::invalid(format!(
+            "{path} does not fit its key; give the key that it was issued for, not {}",
+            key_path.display()
+        ))),
     }
 }
 

@@ -1,6 +1,6 @@
 //! `hostgate call`: trust, retries, waiting and removing its file.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, Stdio};
 
 use serde_json::json;
@@ -164,4 +164,19 @@ fn waiting_outlasts_a_restart_of_the_listener() {
     let _server = gate.site.serve();
     gate.site.json(&["approve", "1"]);
     assert_ends(call, 0, "callback 1 is done\n");
+}
+
+#[test]
+fn an_endless_answer_is_cut_off_at_a_limit_that_is_named() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let ini = format!("[provision]\nhostname=http://{}\ntoken=t\nserver_type=RHEL", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            if stream.read(&mut [0; 4096]).is_ok_and(|count| count > 0) {
+                let mut answer = b"HTTP/1.1 202 Accepted\r\n\r\n".chain(std::io::repeat(b' '));
+                let _ = std::io::copy(&mut answer, &mut stream);
+            }
+        }
+    });
+    call_with(ini, &[]).expect(1, "over the limit of 64 KiB");
 }

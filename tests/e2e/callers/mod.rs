@@ -1,5 +1,6 @@
 //! Every kind of caller, and input as people really send it.
 
+mod awx_clients;
 mod bodies;
 mod call;
 mod dialects;
@@ -9,6 +10,7 @@ mod fields;
 mod import;
 mod ini;
 mod recorded;
+mod secret_files;
 mod snippets;
 mod tokens;
 

@@ -260,3 +260,60 @@ fn operators_are_served_and_memory_stays_bounded_during_a_flood() {
     assert!(sent_by_then < MOST_CALLS, "the operator was served only after the flood");
     assert_memory_stayed_bounded(&server);
 }
+
+/// Opens connections from 127.0.0.1 that each send `request` and then nothing, as a broken script or a scanner does.
+fn hold(url: &str, count: usize, request: &str) -> Vec<TcpStream> {
+    let open = |_| {
+        let mut stream = connect(url);
+        // Those past the limit may be closed at once.
+        let _ = stream.write_all(request.as_bytes());
+        stream
+    };
+    (0..count).map(open).collect()
+}
+
+fn wait_for_alert(site: &Site, words: &str) {
+    eventually(|| {
+        let alerts = site.json(&["status"])["alerts"].to_string();
+        if alerts.contains(words) { Ok(()) } else { Err(alerts) }
+    });
+}
+
+#[test]
+fn an_address_that_takes_every_connection_of_the_listener_shuts_nobody_else_out_and_is_an_alert() {
+    let stalled_body = head("none", 100);
+    for (settings, request) in [("", ""), ("tls = true", ""), ("", stalled_body.as_str())] {
+        let (site, server, token) = serving(settings);
+        let _held = hold(&server.url, 2200, request);
+
+        (1..=20).for_each(|number| drop(server.call(&token, "note", number)));
+        wait_for_alert(&site, "the listener reached its limit of 2048 connections, 2048 of them from 127.0.0.1");
+        site.run(&["callbacks", "--refused"]).expect(0, "too many connections");
+    }
+}
+
+#[test]
+fn an_address_that_takes_every_connection_of_the_operator_port_shuts_nobody_else_out_until_the_alert_clears() {
+    let (site, _server, _) = serving(API);
+    let api = Api::of(&site);
+    let token = site.token(&["ada", "--role", "viewer"]);
+    let held = hold(&api.url, 400, "");
+
+    let (status, metrics) = send(client_at("127.0.0.2").get(format!("{}/metrics", api.url)).bearer_auth(&token));
+    assert_eq!(status, 200, "{metrics}");
+    wait_for_alert(&site, "the operator port reached its limit of 256 connections, 256 of them from 127.0.0.1");
+
+    drop(held);
+    wait_for_alert(&site, "[]");
+}
+
+#[test]
+fn idle_connections_give_way_to_a_machine_behind_the_same_address() {
+    let (_site, server, token) = serving("");
+    let held = hold(&server.url, 2048, "");
+    let body = claims("note", 1).to_string();
+    wait_until("the call is taken", || hear(start(&server.url, &(head(&token, body.len()) + &body))).contains(" 202 "));
+
+    // Had the call waited for them to lapse, the oldest would have been told so.
+    assert_eq!(hear(held.into_iter().next().unwrap()), "");
+}

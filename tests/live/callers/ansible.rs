@@ -6,13 +6,17 @@ use serde_json::json;
 
 use super::{Gate, MAC, Scheme, onboard, pending};
 use crate::programs::{Daemon, run, source};
-use crate::support::assert_contains;
+use crate::support::{assert_contains, column};
 
 fn collection(gate: &Gate, login: &[(&str, &str)]) -> Command {
+    playbook(gate, login, "launch.yml")
+}
+
+fn playbook(gate: &Gate, login: &[(&str, &str)], name: &str) -> Command {
     let mut command = gate.program("ansible-playbook");
     // Images name a bare host, and the collection adds https://.
     command.env("CONTROLLER_HOST", gate.server.url.trim_start_matches("https://")).envs(login.iter().copied());
-    command.arg(source("tests/live/callers/launch.yml"));
+    command.arg(source("tests/live/callers").join(name));
     command
 }
 
@@ -55,6 +59,16 @@ fn the_collection_waits_for_the_operators_decision() {
         assert_eq!(waiting.exit_code(), code, "{}", gate.site.read("caller.log"));
         assert_contains(&gate.site.read("caller.log"), recap);
     }
+}
+
+#[test]
+fn each_module_that_launches_makes_a_record_with_all_of_its_options() {
+    let gate = Gate::open(Scheme::Https, &["--auto-approve"]);
+    let login = [("CONTROLLER_USERNAME", "image"), ("CONTROLLER_PASSWORD", gate.token.as_str())];
+
+    run(&mut playbook(&gate, &login, "options.yml")).expect(0, "ok=5");
+    let macs = [1, 2, 3, 4].map(|machine| format!("52:54:00:00:00:0{machine}"));
+    assert_eq!(column(&gate.site.json(&["callbacks", "--all"]), "mac"), macs);
 }
 
 #[test]
