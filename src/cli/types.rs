@@ -10,7 +10,7 @@ use super::session::Session;
 use super::{Exit, print};
 use crate::config::Config;
 use crate::config::edit::Draft;
-use crate::config::wrapper::{self, Mapping};
+use crate::config::wrapper::{self, Mapping, Wrapper};
 use crate::domain::plan::Action;
 use crate::domain::{Problem, Result};
 use crate::files;
@@ -37,7 +37,7 @@ enum Change {
 struct Import {
     /// The playbook, or a variables file that sets stypes
     file: PathBuf,
-    /// Give types that exist the playbook's template, credentials and inventory
+    /// Give types that exist the playbook's template, credentials, inventory and variables
     #[arg(long)]
     replace: bool,
 }
@@ -63,9 +63,14 @@ struct Imported {
 
 fn write(draft: &mut Draft, config: &Config, name: &str, mapping: &Mapping) -> Result<()> {
     let table = ["types", name];
-    draft.set(&table, "template", &mapping.template)?;
+    let (key, other_key) = if mapping.is_workflow { ("workflow", "template") } else { ("template", "workflow") };
+    draft.set(&table, key, &mapping.template)?;
+    draft.remove_nested(&table, other_key);
+
     let old = config.types.find(name).map(|old| &old.recipe);
-    if old.is_some() || !mapping.credentials.is_empty() {
+    if mapping.is_workflow {
+        draft.remove_nested(&table, "credentials");
+    } else if old.is_some() || !mapping.credentials.is_empty() {
         draft.set(&table, "credentials", toml_edit::Value::from_iter(&mapping.credentials))?;
     }
     let implied =
@@ -74,17 +79,24 @@ fn write(draft: &mut Draft, config: &Config, name: &str, mapping: &Mapping) -> R
     for (key, value) in [("inventory", inventory), ("organization", mapping.organization.as_ref())] {
         value.map_or(Ok(()), |value| draft.set(&table, key, value))?;
     }
+
+    for (variable, value) in &mapping.extra_vars {
+        let variables = ["types", name, "extra_vars"];
+        wrapper::as_toml(value).map_or(Ok(()), |value| draft.set(&variables, variable, value))?;
+    }
     Ok(())
 }
 
 impl Import {
     fn judge(&self, config: &Config, mapping: &Mapping) -> (Outcome, String) {
         let Some(old) = config.types.find(&mapping.name) else { return (Outcome::Added, String::new()) };
-        let Action::Template { template, credentials } = &old.recipe.action else {
+        let (Action::Template { template, .. } | Action::Workflow { workflow: template }) = &old.recipe.action else {
             return (Outcome::Kept, format!("{} exists and runs no job template; remove it to import this", old.name));
         };
         let is_same = template.name == mapping.template
-            && credentials.iter().map(|credential| &credential.name).eq(&mapping.credentials)
+            && matches!(old.recipe.action, Action::Workflow { .. }) == mapping.is_workflow
+            && old.recipe.action.credential_names() == mapping.credentials
+            && mapping.extra_vars.iter().all(|(name, value)| old.recipe.extra_vars.get(name) == Some(value))
             && mapping
                 .inventory
                 .as_ref()
@@ -107,17 +119,17 @@ impl Import {
             return Err(Problem::refused("the types are in the server's config; run this on the server"));
         }
         let path = self.file.display();
-        let mappings = wrapper::mappings(&files::read(&self.file)?).map_err(|problem| problem.about(&path))?;
+        let Wrapper { mappings, warnings } =
+            wrapper::read(&files::read(&self.file)?).map_err(|problem| problem.about(&path))?;
         let mut draft = Draft::open(&session.home)?;
         let config = draft.check()?;
         if config.awx.is_none() {
             return Err(Problem::invalid("these types run on a controller; run `hostgate login URL` first"));
         }
+        warnings.iter().for_each(|warning| print::complain(&format!("{path}: {warning}")));
+
         let mut rows = Vec::new();
         for mapping in mappings {
-            for key in &mapping.ignored {
-                print::complain(&format!("{path}: {key} of type {} has no counterpart and is left out", mapping.name));
-            }
             let (action, reason) = self.judge(&config, &mapping);
             if matches!(action, Outcome::Added | Outcome::Replaced) {
                 write(&mut draft, &config, config.types.canonical(&mapping.name), &mapping)?;

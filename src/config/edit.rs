@@ -36,11 +36,17 @@ impl<'a> Draft<'a> {
 
     fn table(&mut self, keys: &[&str]) -> Result<&mut dyn TableLike> {
         let mut table: &mut dyn TableLike = self.document.as_table_mut();
+        let mut is_inline = false;
         for key in keys {
             let mut empty = Table::new();
             empty.set_implicit(true);
-            let inner = table.entry(key).or_insert(Item::Table(empty)).as_table_like_mut();
-            table = inner.ok_or_else(|| Problem::invalid(format!("`{key}` in the config must be a table")))?;
+            // An inline table can hold only inline tables.
+            let empty = if is_inline { toml_edit::value(empty.into_inline_table()) } else { Item::Table(empty) };
+            let inner = table.entry(key).or_insert(empty);
+            is_inline = inner.is_inline_table();
+            table = inner
+                .as_table_like_mut()
+                .ok_or_else(|| Problem::invalid(format!("`{key}` in the config must be a table")))?;
         }
         Ok(table)
     }
@@ -58,7 +64,12 @@ impl<'a> Draft<'a> {
     }
 
     pub fn remove(&mut self, table: &str, key: &str) {
-        if let Some(table) = self.document.get_mut(table).and_then(Item::as_table_like_mut) {
+        self.remove_nested(&[table], key);
+    }
+
+    pub fn remove_nested(&mut self, table: &[&str], key: &str) {
+        let root: &mut dyn TableLike = self.document.as_table_mut();
+        if let Some(table) = table.iter().try_fold(root, |outer, name| outer.get_mut(name)?.as_table_like_mut()) {
             table.remove(key);
         }
     }

@@ -122,3 +122,96 @@ fn an_import_is_refused_when_read_only_for_a_remote_server_and_before_a_login() 
     site.run(&IMPORT).expect(2, "hostgate login");
     assert_eq!(site.json(&["types"]), json!([]));
 }
+
+/// A wrapper whose one type is RHEL. `rest` goes on from its variables.
+fn wrapper(entry: &str, rest: &str) -> String {
+    format!("- hosts: localhost\n  vars:\n    lab: New Machines\n    stypes:\n      RHEL: {entry}\n{rest}")
+}
+
+/// The warnings, and the config from the imported type on.
+fn import(playbook: &str) -> (String, String) {
+    let site = site("");
+    site.write("provision.yml", playbook);
+    let warnings = site.run(&IMPORT).expect(0, "added").err;
+
+    assert_eq!(column(&site.json(&IMPORT), "action"), ["unchanged"]);
+    (warnings, site.read("config.toml").split_once("[types.RHEL]\n").unwrap().1.trim_end().to_owned())
+}
+
+const OWN_TEMPLATE: &str = r#"job_template: "{{ stypes[server_type]['Template'] }}""#;
+
+#[test]
+fn the_fixed_settings_of_the_launch_task_are_carried_over_wherever_it_stands() {
+    let arguments = format!(
+        r#"{{{OWN_TEMPLATE}, credentials: [Root, Vault], organization: Ops, inventory: "{{{{ lab }}}}", wait: true,
+        timeout: 600, limit: "prov_{{{{ mac }}}}", extra_vars: {{server_type: "{{{{ server_type }}}}", reboot: yes,
+        disks: [1, 2], zone: "{{{{ stypes[server_type].Zone }}}}"}}}}"#
+    );
+    let wanted = "template = \"T\"\ncredentials = [\"Root\", \"Vault\"]\ninventory = \"New Machines\"\n\
+                  organization = \"Ops\"\n\n[types.RHEL.extra_vars]\ndisks = [1, 2]\nreboot = true\nzone = \"dmz\"";
+    for tasks in [
+        "  post_tasks: [{awx.awx.job_launch: ARGUMENTS}]",
+        "  pre_tasks: [{block: [], always: [{name: Go, ansible.controller.job_launch: ARGUMENTS}]}]",
+        "  tasks: [{tower_job_launch: null, args: ARGUMENTS}]",
+        "  module_defaults: {awx.awx.job_launch: ARGUMENTS}\n  tasks: [{local_action: awx.awx.job_launch}]",
+    ] {
+        let playbook = wrapper("{Template: T, Zone: dmz}", &tasks.replace("ARGUMENTS", &arguments));
+        assert_eq!(import(&playbook), (String::new(), wanted.to_owned()), "{tasks}");
+    }
+}
+
+#[test]
+fn a_wrapper_that_launches_workflows_gives_workflow_types() {
+    let task = "  tasks:\n    - workflow_launch: name={{ stypes[server_type].Template }} inventory='New Machines'";
+    let playbook = wrapper("{Template: Build, Credentials: [Root]}", task);
+    let (warnings, config) = import(&playbook);
+    assert_eq!(config, "workflow = \"Build\"\ninventory = \"New Machines\"");
+    assert_contains(&warnings, "credentials of type RHEL are left out");
+
+    let site = site("[types]\nRHEL = { template = \"Build\", credentials = [\"Root\"] }");
+    site.write("provision.yml", &format!("{playbook}\n      args: {{extra_vars: {{zone: dmz}}}}"));
+    site.run(&IMPORT).expect(1, "exists and differs");
+    site.run(&[&IMPORT[..], &["--replace"]].concat()).expect(0, "replaced");
+    assert_eq!(column(&site.json(&IMPORT), "action"), ["unchanged"]);
+}
+
+#[test]
+fn whatever_is_not_carried_over_is_named_in_a_warning_and_no_secret_is_copied() {
+    let tasks = format!(
+        r#"  roles: [audit]
+  tasks:
+    - name: Add
+      awx.awx.host: {{variables: {{ansible_host: x, ansible_port: 2222}}}}
+    - name: Go
+      when: approved
+      awx.awx.job_launch:
+        {OWN_TEMPLATE}
+        credentials: [Vault]
+        organization: "{{{{ lookup('env', 'ORG') }}}}"
+        inventory: 7
+        tags: [base]
+        limit: all
+        job_timeout: 7200
+        controller_password: letmein
+        extra_vars:
+          root_password: letmein
+          stamp: "{{{{ now() }}}}"
+          licence: !vault |
+            $ANSIBLE_VAULT;1.1;AES256
+            3132
+    - name: Harden
+      awx.awx.job_launch: {{job_template: Harden}}
+    - community.general.slack: {{token: letmein}}
+"#
+    );
+    let (warnings, config) = import(&wrapper("{Template: T, Credentials: [Root]}", &tasks));
+    assert_eq!(config, "template = \"T\"\ncredentials = [\"Vault\"]");
+
+    let arguments = ["when", "organization", "inventory", "tags", "limit", "job_timeout"];
+    let variables = ["root_password", "stamp", "licence"];
+    let others = ["roles is", "ansible_port of the host", "Credentials of type RHEL", "task `Harden`", "(slack)"];
+    arguments.iter().for_each(|name| assert_contains(&warnings, &format!("{name} of task `Go`")));
+    variables.iter().for_each(|name| assert_contains(&warnings, &format!("{name} in extra_vars")));
+    others.iter().for_each(|words| assert_contains(&warnings, words));
+    assert!(!warnings.contains("letmein"), "{warnings}");
+}
