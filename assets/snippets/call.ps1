@@ -60,8 +60,11 @@ function Send-Call {
         $response = $_.Exception.Response
         if (-not $response) { throw }
     }
-    $text = [IO.StreamReader]::new($response.GetResponseStream()).ReadToEnd()
-    @{ Status = [int] $response.StatusCode; Text = $text }
+    # A listener's answers are short, and another server's may be endless.
+    $text = [char[]]::new(65536)
+    $length = [IO.StreamReader]::new($response.GetResponseStream()).ReadBlock($text, 0, $text.Length)
+    @{ Status = [int] $response.StatusCode; Text = [string]::new($text, 0, $length) }
+    $response.Close()
 }
 
 foreach ($pause in 1, 2, 4, 8, 16, 32, 60, 60, 60, 60, 60, 60, 60, 60, 60, 0) {

@@ -9,6 +9,12 @@ token='@TOKEN@'
 certificate='@CERTIFICATE@'
 
 token=${token:-${HOSTGATE_TOKEN:?set it to a caller token}}
+# As read from a file, it may have Windows line ends or blank lines.
+token=$(printf '%s\n' "$token" | tr -d '\r' | sed '/^[[:space:]]*$/d')
+if [ "$(printf '%s\n' "$token" | wc -l)" -gt 1 ]; then
+    echo 'the token has more than one line; keep only the line with the token' >&2
+    exit 1
+fi
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
@@ -17,7 +23,8 @@ request() {
         printf '%s\n' "$certificate" >"$scratch/listener.pem"
         set -- --cacert "$scratch/listener.pem" "$@"
     fi
-    curl --disable --silent --show-error --globoff --noproxy '*' --max-time 30 --output "$scratch/answer" "$@"
+    curl --disable --silent --show-error --globoff --noproxy '*' --max-time 30 --max-filesize 65536 \
+        --output "$scratch/answer" "$@"
 }
 
 # Prints the HTTP status, or fails with the exit code of curl.
@@ -38,6 +45,7 @@ for pause in 1 2 4 8 16 32 60 60 60 60 60 60 60 60 60 none; do
     202) cat "$scratch/answer" && echo && exit 0 ;;
     # A certificate that is not trusted stays so.
     'curl 51' | 'curl 60' | 'curl 77') exit 1 ;;
+    'curl 63') echo "the answer is over 64 KiB; check that $url is a hostgate listener" >&2 && exit 1 ;;
     curl* | 408 | 429 | 5??) [ "$pause" = none ] || sleep $((pause + $(od -An -N1 -tu1 /dev/urandom) % pause)) ;;
     *) break ;;
     esac

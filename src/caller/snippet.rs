@@ -13,11 +13,13 @@ use crate::secrets::{ExposeSecret, Secret};
 const SHELL: &str = include_str!("../../assets/snippets/call.sh");
 const POWERSHELL: &str = include_str!("../../assets/snippets/call.ps1");
 const PHONE_HOME: &str = include_str!("../../assets/snippets/phone-home.yml");
-const PHONE_HOME_CA: &str = include_str!("../../assets/snippets/phone-home-ca.yml");
+const PHONE_HOME_TLS: &str = include_str!("../../assets/snippets/phone-home-tls.yml");
+const PHONE_HOME_SCRIPT: &str = include_str!("../../assets/snippets/phone_home.py");
 const UNIT: &str = include_str!("../../assets/snippets/hostgate-call.service");
 const SALT_MINION: &str = include_str!("../../assets/snippets/salt-minion.tpl");
 
-/// cloud-init cannot read a variable. `envsubst` and Terraform's `templatefile` both fill this in.
+/// cloud-init cannot read a variable. `envsubst` and Terraform's `templatefile` both fill this in,
+/// so the user data must hold nothing else that they take for a variable.
 pub const TOKEN_PLACEHOLDER: &str = "${HOSTGATE_TOKEN}";
 
 pub struct Site {
@@ -112,10 +114,18 @@ impl Site {
         // cloud-init expands `$NAME` in the URL.
         let base = self.url.to_string().replace('$', "%24").replacen("://", &format!("://token:{token}@"), 1);
         let query = self.server_type.as_ref().map(|name| format!("?type={}", in_url(name))).unwrap_or_default();
-        let trust = self.authority()?.map(|pem| fill(PHONE_HOME_CA, &[("CERTIFICATE", pem.replace('\n', "\n      "))]));
-        let call = fill(PHONE_HOME, &[("URL", format!("{base}/v1/phone-home{query}"))]);
+        let url = ("URL", format!("{base}/v1/phone-home{query}"));
+
+        let call = match self.authority()? {
+            None => fill(PHONE_HOME, &[url]),
+            // Adding it with `ca_certs` would not do: the RHEL family's trust bundle takes only CAs.
+            Some(certificate) => {
+                let script = fill(PHONE_HOME_SCRIPT, &[url, ("CERTIFICATE", certificate)]);
+                fill(PHONE_HOME_TLS, &[("SCRIPT", textwrap::indent(&script, "      ").trim().to_owned())])
+            }
+        };
         // The marker is added here because yamllint takes it for a malformed comment.
-        Ok(format!("#cloud-config\n{call}{}", trust.unwrap_or_default()))
+        Ok(format!("#cloud-config\n{call}"))
     }
 
     /// A unit that feeds the curl script to a shell.

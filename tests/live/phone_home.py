@@ -30,12 +30,7 @@ def main(cloud_config: str, key_folder: str) -> None:
     def host_key(path: str) -> str:
         return (Path(key_folder) / Path(path).name).read_text()
 
-    # The ca_certs module would add these to the machine's own authorities.
-    authorities = Path("authorities.pem")
-    authorities.write_text("".join(config.get("ca_certs", {}).get("trusted", [])))
-    trust = {"ca_certs": str(authorities)}
-
-    with patch.object(util, "load_file", host_key), patch.object(util, "fetch_ssl_details", return_value=trust):
+    with patch.object(util, "load_file", host_key), patch.object(util, "fetch_ssl_details", return_value={}):
         module.handle("phone_home", config, cloud, logging.getLogger(), [])
 
 

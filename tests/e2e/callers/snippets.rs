@@ -63,14 +63,46 @@ fn the_script_sends_nothing_to_a_listener_with_another_certificate() {
 }
 
 #[test]
-fn the_user_data_holds_a_working_url_and_the_certificate_as_an_authority() {
+fn over_plain_http_the_user_data_holds_a_working_url_for_phone_home() {
+    let gate = odd_gate("");
+    let text = odd_snippet(&gate, "cloud-init");
+    assert!(text.starts_with("#cloud-config\n"));
+    let data: Value = serde_saphyr::from_str(&text).unwrap();
+    let id = taken(send(client_at(IP).post(data["phone_home"]["url"].as_str().unwrap())));
+    assert_fields(&gate.site.callback(&id), json!({"server_type": ODD_TYPE, "token": "image"}));
+}
+
+#[test]
+fn with_a_generated_certificate_the_user_data_holds_a_working_url_and_leaves_the_machines_cas_alone() {
     let gate = odd_gate("tls = true");
     let text = odd_snippet(&gate, "cloud-init");
     assert!(text.starts_with("#cloud-config\n"));
     let data: Value = serde_saphyr::from_str(&text).unwrap();
-    assert_eq!(data["ca_certs"]["trusted"], json!([gate.site.json(&["status"])["listener"]["generated_certificate"]]));
-    let id = taken(send(client_at(IP).post(data["phone_home"]["url"].as_str().unwrap())));
+    assert_eq!(Vec::from_iter(data.as_object().unwrap().keys()), ["runcmd", "write_files"]);
+    assert_eq!(data["write_files"][0]["permissions"], "0600");
+
+    let script = data["write_files"][0]["content"].as_str().unwrap();
+    assert_contains(script, gate.site.json(&["status"])["listener"]["generated_certificate"].as_str().unwrap());
+    let url = script.split('"').find(|text| text.starts_with("https://")).unwrap();
+    let id = taken(send(client_at(IP).post(url)));
     assert_fields(&gate.site.callback(&id), json!({"server_type": ODD_TYPE, "token": "image"}));
+}
+
+#[test]
+fn the_token_is_all_that_envsubst_or_terraform_would_fill_in_in_the_user_data() {
+    let variable = regex::Regex::new(r"[$%]\{[^}]*\}|\$\w+").unwrap();
+    for listener in ["", "tls = true"] {
+        let text = odd_gate(listener).site.run(&["snippet", "cloud-init", "--type", ODD_TYPE]).expect(0, "").out;
+        assert_eq!(Vec::from_iter(variable.find_iter(&text).map(|found| found.as_str())), ["${HOSTGATE_TOKEN}"]);
+    }
+}
+
+#[test]
+fn the_script_takes_a_token_with_its_files_line_ends_and_names_a_second_line() {
+    let gate = Gate::open();
+    let script = gate.site.run(&["snippet", "curl"]).expect(0, "").out;
+    run_script(&gate.site, &script, &format!("\r\n{}\r\n\r\n", gate.token)).expect(0, "pending");
+    run_script(&gate.site, &script, &format!("{}\n# rack 7", gate.token)).expect(1, "more than one line");
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 mod ansible;
 mod call;
+mod clients;
+mod rhel;
 mod snippets;
 mod web;
 

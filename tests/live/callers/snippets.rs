@@ -11,7 +11,7 @@ pub fn snippet(site: &Site, kind: &str) -> String {
     site.run(&["snippet", kind, "--type", "RHEL"]).expect(0, "").out
 }
 
-fn with_token_built_in(gate: &Gate, kind: &str) -> String {
+pub fn with_token_built_in(gate: &Gate, kind: &str) -> String {
     gate.site.run_with_input(&["snippet", kind, "--type", "RHEL", "--token-stdin"], &gate.token).expect(0, "").out
 }
 
@@ -50,18 +50,14 @@ fn snippets_refuse_a_listener_with_another_certificate() {
 }
 
 #[test]
-fn the_cloud_init_snippet_fits_the_schema_and_sends_the_host_key() {
-    for gate in each_gate() {
-        let key = make_ssh_key(&gate.site, "keys/ssh_host_ed25519_key");
+fn the_cloud_init_snippet_for_plain_http_fits_the_schema_and_sends_the_host_key() {
+    let gate = Gate::open(Scheme::Http, &[]);
+    let key = make_ssh_key(&gate.site, "keys/ssh_host_ed25519_key");
 
-        run(&mut phone_home(&gate.site, &with_token_built_in(&gate, "cloud-init"))).expect(0, "");
-        let callback = onboard(&gate.site, "127.0.0.1");
-        assert_eq!(callback["ssh_host_keys"], json!([key]));
-        assert_eq!(
-            (&callback["reported_name"], &callback["instance_id"]),
-            (&json!("web1.example.com"), &json!("i-0123"))
-        );
-    }
+    run(&mut phone_home(&gate.site, &with_token_built_in(&gate, "cloud-init"))).expect(0, "");
+    let callback = onboard(&gate.site, "127.0.0.1");
+    assert_eq!(callback["ssh_host_keys"], json!([key]));
+    assert_eq!((&callback["reported_name"], &callback["instance_id"]), (&json!("web1.example.com"), &json!("i-0123")));
 }
 
 #[test]
