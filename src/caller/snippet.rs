@@ -14,7 +14,7 @@ const SHELL: &str = include_str!("../../assets/snippets/call.sh");
 const POWERSHELL: &str = include_str!("../../assets/snippets/call.ps1");
 const PHONE_HOME: &str = include_str!("../../assets/snippets/phone-home.yml");
 const PHONE_HOME_TLS: &str = include_str!("../../assets/snippets/phone-home-tls.yml");
-const PHONE_HOME_SCRIPT: &str = include_str!("../../assets/snippets/phone_home.py");
+const PHONE_HOME_SCRIPT: &str = include_str!("../../assets/snippets/call.py");
 const UNIT: &str = include_str!("../../assets/snippets/hostgate-call.service");
 const SALT_MINION: &str = include_str!("../../assets/snippets/salt-minion.tpl");
 

@@ -63,14 +63,17 @@ struct Imported {
 
 fn write(draft: &mut Draft, config: &Config, name: &str, mapping: &Mapping) -> Result<()> {
     let table = ["types", name];
-    let (key, other_key) = if mapping.is_workflow { ("workflow", "template") } else { ("template", "workflow") };
+    // A type that changes its kind loses the keys that only the other kind takes.
+    let (key, unsuited) = if mapping.is_workflow {
+        ("workflow", ["template", "credentials"])
+    } else {
+        ("template", ["workflow", "allow_failed_nodes"])
+    };
     draft.set(&table, key, &mapping.template)?;
-    draft.remove_nested(&table, other_key);
+    unsuited.into_iter().for_each(|key| draft.remove_nested(&table, key));
 
     let old = config.types.find(name).map(|old| &old.recipe);
-    if mapping.is_workflow {
-        draft.remove_nested(&table, "credentials");
-    } else if old.is_some() || !mapping.credentials.is_empty() {
+    if !mapping.is_workflow && (old.is_some() || !mapping.credentials.is_empty()) {
         draft.set(&table, "credentials", toml_edit::Value::from_iter(&mapping.credentials))?;
     }
     let implied =
@@ -90,7 +93,8 @@ fn write(draft: &mut Draft, config: &Config, name: &str, mapping: &Mapping) -> R
 impl Import {
     fn judge(&self, config: &Config, mapping: &Mapping) -> (Outcome, String) {
         let Some(old) = config.types.find(&mapping.name) else { return (Outcome::Added, String::new()) };
-        let (Action::Template { template, .. } | Action::Workflow { workflow: template }) = &old.recipe.action else {
+        let (Action::Template { template, .. } | Action::Workflow { workflow: template, .. }) = &old.recipe.action
+        else {
             return (Outcome::Kept, format!("{} exists and runs no job template; remove it to import this", old.name));
         };
         let is_same = template.name == mapping.template
