@@ -28,6 +28,11 @@ pub fn share(store: &Path) -> Result<File> {
         .ok_or_else(|| Problem::unavailable("a restore is replacing the store; try again once it has ended"))
 }
 
+/// For a backup, which root may run: a lock file that it made would shut the service's own user out.
+pub fn share_if_present(store: &Path) -> Result<Option<File>> {
+    lock_path(store).exists().then(|| share(store)).transpose()
+}
+
 /// To be held for as long as the store is being replaced.
 pub fn exclude_others(store: &Path) -> Result<File> {
     let attempt = || match try_to_lock(store, File::try_lock)? {

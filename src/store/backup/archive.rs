@@ -88,9 +88,10 @@ fn add_folder(backup: &Connection, state_dir: &Path, prefix: &str) -> Result<()>
 
 /// Adds the config and the state folder's files to a copy of the store.
 pub fn pack(backup: &Connection, state_dir: &Path, config_file: &Path) -> Result<()> {
-    // A draft that fails is thrown away whole, so it needs no journal.
+    // A draft that fails is thrown away whole, so it needs no journal. A store has the table already if it is a
+    // backup that was copied into place by hand.
     backup.execute_batch(
-        "PRAGMA journal_mode = OFF; BEGIN;
+        "PRAGMA journal_mode = OFF; BEGIN; DROP TABLE IF EXISTS backup_files;
          CREATE TABLE backup_files (name TEXT NOT NULL, part INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (name, part))",
     )?;
 

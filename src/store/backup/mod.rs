@@ -53,7 +53,7 @@ fn close(connection: Connection) -> Result<()> {
 
 /// Writes the store, the files beside it and the config into a new file at `to`.
 pub fn back_up(store: &Path, config_file: &Path, to: &Path) -> Result<()> {
-    let _guard = guard::share(store)?;
+    let _guard = guard::share_if_present(store)?;
     let source = open_sound(store)?;
     let drafts = drafts_in(folder_of(to))?;
     let copy = copy_into(&drafts, &source)?;

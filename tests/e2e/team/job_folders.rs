@@ -30,12 +30,11 @@ fn a_job_and_a_listing_do_not_list_the_folder_of_all_jobs() {
     assert_eq!(provision(&site), ["local:301"], "folders that were copied in are noticed");
 
     set_mode_of_jobs(&site, 0o300);
-    let next = provision(&site);
     let mut newest = column(&site.json(&["jobs", "--last", "3"]), "id");
-    set_mode_of_jobs(&site, 0o700);
     newest.sort();
-    assert_eq!(next, ["local:302"]);
-    assert_eq!(newest, ["local:300", "local:301", "local:302"]);
+    assert_eq!(newest, ["local:299", "local:300", "local:301"]);
+    assert_eq!(provision(&site), ["local:302"]);
+    set_mode_of_jobs(&site, 0o700);
 
     site.write("state/jobs.index", "damaged");
     assert_eq!(provision(&site), ["local:303"]);

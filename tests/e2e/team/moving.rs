@@ -146,6 +146,18 @@ fn job_ids_go_on_after_their_folders_were_deleted() {
 }
 
 #[test]
+fn a_backup_that_was_copied_into_place_by_hand_can_be_backed_up_and_gives_no_job_id_again() {
+    let old = Site::new(TYPES);
+    provision(&old, "first");
+    let new = Site::new(TYPES);
+    fs::create_dir(new.path("state")).unwrap();
+    fs::copy(back_up(&old), new.path("state/hostgate.db")).unwrap();
+
+    back_up(&new);
+    assert_eq!(provision(&new, "second"), "local:2");
+}
+
+#[test]
 fn a_backup_that_names_a_file_of_no_known_kind_changes_nothing() {
     let site = Site::new(TYPES);
     provision(&site, "first");
