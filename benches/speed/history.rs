@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::bulk::{add_audit_entries, copy_first_callback, copy_first_job, peak_memory_of, write_long_line};
-use crate::measure::{cpu_time, in_turns, mebibytes, report, report_within, timed};
+use crate::measure::{cpu_time, in_turns, mebibytes, millis, report, report_within, timed};
 use crate::support::site::{Server, Site};
 use crate::support::wait_until;
 
@@ -83,7 +83,12 @@ pub fn job_folders() {
     let mut busy = Worker::on(&many);
     let mut fresh = Worker::on(&few);
     compare("CPU for a job", in_turns(5, || busy.cost_of_a_job(), || fresh.cost_of_a_job()));
-    compare("CPU for retention", in_turns(3, || busy.cost_of_retention(), || fresh.cost_of_retention()));
+
+    // The kernel counts processor time in ticks of 10 ms, which is too coarse for a ratio here.
+    let (ours, least) = in_turns(3, || busy.cost_of_retention(), || fresh.cost_of_retention());
+    let figure = format!("{}; with 100 {}", millis(ours), millis(least));
+    let is_met = ours <= least + Duration::from_millis(10);
+    report(&format!("CPU for retention, {count} old jobs"), figure, "at most 10 ms more", is_met);
 }
 
 fn report_memory(site: &Site, label: &str, command: &str) {
