@@ -1,30 +1,66 @@
-//! The output of a stack's job: one file that the tool writes straight to, kept within a limit.
+//! The output of a stack's job: one file that the tool writes straight to, and that is cut back while it does.
+//!
+//! The tool is not stopped for printing too much, since that would leave an apply half done.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytesize::ByteSize;
 
 use crate::domain::{Problem, Result};
 
-const MOST_OUTPUT_MIB: u64 = 64;
-pub const MOST_OUTPUT: u64 = MOST_OUTPUT_MIB << 20;
+const CUT_EVERY: Duration = Duration::from_millis(50);
+/// Of a step's output that is cut, this much of the end is still saved, since it says how the step ended.
+const KEPT_END: u64 = 16 * 1024;
+/// How far from the end of a step's output its error is looked for.
+const SEARCHED_END: u64 = 4 * 1024 * 1024;
 
 pub struct Log {
     path: PathBuf,
     /// In append mode, so that the tool goes on writing at the end after the file has been cut.
     file: File,
-    has_overflowed: AtomicBool,
+    limit: u64,
+    /// What sets the limit, for the notice of a cut.
+    limited_by: &'static str,
+    /// What is written past this byte will be dropped.
+    kept_up_to: Arc<AtomicU64>,
+}
+
+/// Reads a log as it grows, but never into a part that will be dropped.
+pub struct LogReader {
+    file: File,
+    kept_up_to: Arc<AtomicU64>,
+}
+
+impl Read for LogReader {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let room = self.kept_up_to.load(Ordering::SeqCst).saturating_sub(self.file.stream_position()?);
+        (&self.file).take(room).read(buffer)
+    }
 }
 
 impl Log {
-    pub fn open(path: PathBuf) -> Result<Self> {
+    pub fn open(path: PathBuf, max_output: u64) -> Result<Self> {
         let file = File::options().append(true).open(&path).map_err(|error| Problem::io("write", &path, error))?;
-        Ok(Self { path, file, has_overflowed: AtomicBool::new(false) })
+        // The store and the tool's state need room too.
+        let (limit, limited_by) = match fs4::available_space(&path) {
+            Ok(free) if free / 2 < max_output => (free / 2, "half of the disk's free space"),
+            _ => (max_output, "`jobs.max_output`"),
+        };
+        Ok(Self { path, file, limit, limited_by, kept_up_to: Arc::new(u64::MAX.into()) })
     }
 
     pub fn file(&self) -> &File {
         &self.file
+    }
+
+    pub fn reader(&self) -> Result<LogReader> {
+        let file = File::open(&self.path).map_err(|error| Problem::io("read", &self.path, error))?;
+        Ok(LogReader { file, kept_up_to: self.kept_up_to.clone() })
     }
 
     pub fn say(&self, line: &str) -> Result<()> {
@@ -35,30 +71,54 @@ impl Log {
         self.file.metadata().map_or(0, |found| found.len())
     }
 
-    /// What was written from the byte `start` on, as far as it can be read.
-    pub fn text_from(&self, start: u64) -> String {
+    /// At most the last `most` bytes of what follows the byte `start`, as far as they can be read.
+    fn end_after(&self, start: u64, most: u64) -> Vec<u8> {
         let mut bytes = Vec::new();
         let _ = File::open(&self.path).and_then(|mut file| {
-            file.seek(SeekFrom::Start(start))?;
-            file.take(MOST_OUTPUT).read_to_end(&mut bytes)
+            file.seek(SeekFrom::Start(start.max(self.size().saturating_sub(most))))?;
+            file.take(most).read_to_end(&mut bytes)
         });
-        String::from_utf8_lossy(&bytes).into_owned()
+        bytes
     }
 
-    /// Drops all that is past the limit, and returns whether there has ever been any.
-    pub fn cut_to_limit(&self) -> bool {
-        if self.size() > MOST_OUTPUT {
-            self.has_overflowed.store(true, Ordering::Relaxed);
-            // If this fails, the tool is still told to stop.
-            let _ = self.file.set_len(MOST_OUTPUT);
+    /// The end of the output of the step that began at the byte `start`.
+    pub fn end_of_step(&self, start: u64) -> String {
+        String::from_utf8_lossy(&self.end_after(start, SEARCHED_END)).into_owned()
+    }
+
+    /// Drops what follows the byte `length`, and keeps the last of all that was dropped in `end`.
+    fn cut(&self, length: u64, end: &mut Vec<u8>) {
+        if self.size() > length {
+            end.extend(self.end_after(length, KEPT_END));
+            end.drain(..end.len().saturating_sub(KEPT_END as usize));
+            // A failure is tried again at the next look.
+            let _ = self.file.set_len(length);
         }
-        self.has_overflowed.load(Ordering::Relaxed)
     }
 
-    pub fn overflow() -> Problem {
-        Problem::refused(format!(
-            "interrupted, since its output passed the limit of {MOST_OUTPUT_MIB} MiB; have the provisioner that prints \
-             so much write to a file, then see `hostgate stack plan` for what is left"
-        ))
+    /// Runs a step in which the tool writes here. hostgate's own lines between the steps are never dropped.
+    pub async fn limited<T>(&self, step: impl Future<Output = T>) -> T {
+        let length = self.limit.max(self.size());
+        self.kept_up_to.store(length, Ordering::SeqCst);
+
+        let mut end = Vec::new();
+        let mut step = std::pin::pin!(step);
+        let result = loop {
+            let ended = tokio::time::timeout(CUT_EVERY, &mut step).await;
+            self.cut(length, &mut end);
+            if let Ok(result) = ended {
+                break result;
+            }
+        };
+
+        if !end.is_empty() {
+            let limit = format!("{} ({})", self.limited_by, ByteSize(self.limit));
+            let end = String::from_utf8_lossy(&end);
+            // The step's result counts whatever becomes of its output.
+            let _ =
+                self.say(&format!("\nhostgate: the output was cut, since it reached {limit}; its end follows\n{end}"));
+        }
+        self.kept_up_to.store(u64::MAX, Ordering::SeqCst);
+        result
     }
 }

@@ -110,12 +110,12 @@ impl Run<'_> {
         all.extend(rest);
         self.log.say(&format!("$ {} {name}", self.tool.name()))?;
         let start = self.log.size();
-        let status = self.tool.run(&all, input, self.log.file(), &self.stop).await?;
+        let status = self.log.limited(self.tool.run(&all, input, self.log.file(), &self.stop)).await?;
         if status.code().is_some_and(|code| good.contains(&code)) {
             return Ok(status);
         }
         self.require_not_canceled()?;
-        Err(self.tool.failure(name, status, &self.log.text_from(start)))
+        Err(self.tool.failure(name, status, &self.log.end_of_step(start)))
     }
 
     pub async fn plan(&self, destroy: bool) -> Result<Plan> {

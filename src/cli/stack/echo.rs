@@ -1,16 +1,14 @@
 //! Printing a job's output as it grows, on a thread of its own, so that a reader who stalls holds up no work.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
-use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use tokio::task::JoinHandle;
 
 use super::super::{Options, print};
-use crate::domain::{Problem, Result, output};
-use crate::stack::log::MOST_OUTPUT;
+use crate::domain::output;
+use crate::stack::log::LogReader;
 
 const PERIOD: Duration = Duration::from_millis(100);
 /// A longer line is printed in pieces.
@@ -41,18 +39,17 @@ fn print_new_lines(log: &mut impl BufRead, line: &mut Vec<u8>, options: &Options
 }
 
 impl Echo {
-    pub fn start(path: &Path, options: Options) -> Result<Self> {
-        let file = File::open(path).map_err(|error| Problem::io("read", path, error))?;
+    pub fn start(log: LogReader, options: Options) -> Self {
         let (running, ended) = mpsc::channel();
         let thread = tokio::task::spawn_blocking(move || {
-            let mut log = BufReader::new(file.take(MOST_OUTPUT));
+            let mut log = BufReader::new(log);
             let mut line = Vec::new();
             while ended.recv_timeout(PERIOD) == Err(RecvTimeoutError::Timeout) {
                 print_new_lines(&mut log, &mut line, &options);
             }
             print_new_lines(&mut log, &mut line, &options);
         });
-        Ok(Self { running, thread })
+        Self { running, thread }
     }
 
     /// Returns once the rest is printed.

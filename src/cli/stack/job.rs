@@ -1,7 +1,6 @@
 //! `stack plan`, `apply` and `destroy`: a job that this process runs, shows, asks about and audits.
 
 use std::io::IsTerminal;
-use std::time::Duration;
 
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -23,8 +22,6 @@ use crate::stack::log::Log;
 use crate::stack::run::{self, Plan, Run};
 use crate::stack::tool::Outputs;
 use crate::store::Store;
-
-const OUTPUT_CHECK_PERIOD: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
@@ -71,8 +68,8 @@ pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> R
     let name = format!("stack {goal} {}", folder.path.file_name().unwrap_or_default().display());
     let own = OwnJob::start_stack(&home.state_dir(), name, platform::user_name())?;
     let id = own.id();
-    let log = Log::open(own.output())?;
-    let echo = Echo::start(&own.output(), options.clone())?;
+    let log = Log::open(own.output(), config.jobs.max_output)?;
+    let echo = Echo::start(log.reader()?, options.clone());
     let job = Job {
         run: Run { stack: &loaded.stack, folder: &folder, tool: &tool, input, log: &log, stop: stop.clone() },
         trail: Trail::begin(store, id, &folder, format!("stack {goal} in {}", folder.path.display())).await?,
@@ -95,39 +92,20 @@ pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> R
     let result = tokio::select! {
         result = job.work(goal, yes) => result,
         never = attend => never,
-        never = limit_output(&log, &stop) => never,
     };
     job.run.tidy();
 
-    let has_overflowed = log.cut_to_limit();
-    let result =
-        result.map_err(|problem| if has_overflowed && stop.is_cancelled() { Log::overflow() } else { problem });
     let (status, deed, reason) = match &result {
         Ok(done) => (JobStatus::Successful, Deed::Done, done.plan.summary()),
-        Err(problem) if stop.is_cancelled() && !has_overflowed => {
-            (JobStatus::Canceled, Deed::Cancel, problem.message.clone())
-        }
+        Err(problem) if stop.is_cancelled() => (JobStatus::Canceled, Deed::Cancel, problem.message.clone()),
         Err(problem) => (JobStatus::Failed, Deed::Fail, problem.message.clone()),
     };
-    if has_overflowed {
-        let _ = log.say("\nhostgate: the rest of the output is left out, since it passed its limit");
-    }
     let recorded = own.end(status, status.is_failure().then(|| reason.clone())).and(job.trail.end(deed, reason).await);
     echo.finish().await;
 
     let done = result.map_err(|problem| Problem::refused(format!("job {id}: {problem}")))?;
     recorded?;
     report(goal, id, done, loaded, &stop, options).await
-}
-
-/// Stops a tool that prints too much. It is never killed, so what it prints while it winds up is dropped too.
-async fn limit_output<Never>(log: &Log, stop: &CancellationToken) -> Never {
-    loop {
-        if log.cut_to_limit() {
-            stop.cancel();
-        }
-        tokio::time::sleep(OUTPUT_CHECK_PERIOD).await;
-    }
 }
 
 async fn report(

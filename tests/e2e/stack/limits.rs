@@ -16,19 +16,33 @@ fn before(site: &mut Site, command: &str, script: &str) {
 }
 
 #[test]
-fn a_tool_whose_output_passes_the_limit_is_interrupted_even_while_nobody_reads_ours() {
-    let mut site = site_with("", "");
-    // It winds up only once it is interrupted, and prints more while it does.
-    let script = "trap 'stop=1' INT\nyes $(printf %01000d 0) | head -c 70000000\n\
-                  until [ \"$stop\" ] || [ ! -d \"$HOME\" ]; do sleep 0.05; done\nyes | head -c 1000000\nexit 1";
+fn output_past_the_limit_is_dropped_while_the_tool_goes_on_even_if_nobody_reads_ours() {
+    let mut site = site_with("[jobs]\nmax_output = \"1MiB\"", "");
+    let script = "yes chatter | head -c 5000000\ntouch \"$HOME/printed\"\n\
+                  while [ -e \"$HOME/hold\" ]; do sleep 0.05; done\necho\necho 'Error: No quota'\nexit 1";
     before(&mut site, "apply", script);
+    let hold = site.write("hold", "");
+    let size = || site.path("state/jobs/1/output.log").metadata().unwrap().len();
+
     let mut apply = site.command(&APPLY).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    wait_until("the output is cut back", || site.path("printed").exists() && size() == 1 << 20);
+    std::fs::remove_file(hold).unwrap();
     wait_until("it has failed", || column(&site.json(&["audit"]), "action") == ["launch", "approve", "fail"]);
     apply.kill().unwrap();
     apply.wait().unwrap();
 
-    assert_contains(&column(&site.json(&["jobs"]), "reason")[0], "passed the limit of 64 MiB");
-    assert!(site.path("state/jobs/1/output.log").metadata().unwrap().len() < (64 << 20) + 1000);
+    assert_eq!(column(&site.json(&["jobs"]), "reason"), ["tofu apply failed: No quota"]);
+    assert!(size() < (1 << 20) + 20_000);
+}
+
+#[test]
+fn a_plan_whose_output_was_cut_still_shows_its_summary_and_can_be_applied() {
+    let mut site = site_with("[jobs]\nmax_output = \"64KiB\"", "");
+    before(&mut site, "plan", "yes chatter | head -c 500000");
+    let printed = site.run(&APPLY).expect(0, "the output was cut, since it reached `jobs.max_output` (64.0 KiB)").out;
+    assert_contains(&printed, "plan: 1 to create");
+    assert_contains(&printed, "state saved");
+    assert!(printed.len() < 100_000);
 }
 
 #[test]
