@@ -25,7 +25,8 @@ playbook = "play.yml"
 /// Keeps what it was given in `seen/HOST`, waits while the file `hold` exists, and is unreachable once if told so.
 const ANSIBLE: &str = r#"#!/bin/sh
 mkdir -p "seen/$4" && cp "$2" "${6#@}" "seen/$4" && echo "$@" >"seen/$4/argv"
-echo "$PPID" >"seen/$4/parent"
+# Its own parent is the job's supervisor, whose parent is the hostgate that runs the job.
+ps -o ppid= -p "$PPID" >"seen/$4/parent"
 echo "password: $(printf %s "$HOSTGATE_CONNECTION_PASSWORD" | wc -c | tr -d ' ') bytes, inherited: [$SECRET]"
 while [ -e hold ]; do sleep 0.05; done
 if rm unreachable 2>/dev/null; then counts="ok=0 unreachable=1"; else counts="ok=1 unreachable=0"; fi
