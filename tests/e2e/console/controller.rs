@@ -138,6 +138,6 @@ fn l_on_a_lasting_host_opens_the_output_of_its_last_job() {
     let site = Site::on_awx(&awx, "");
     let mut console = Terminal::open(&site, &[]);
 
-    console.press("3").filter("production").press(ENTER).see("db01").press("l").see("no job has run");
+    console.press("3").see("Production").filter("production").press(ENTER).see("db01").press("l").see("no job has run");
     console.filter("web02").press("l").see("kernel updated");
 }
