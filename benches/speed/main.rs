@@ -13,6 +13,7 @@ mod history;
 mod intake;
 mod keys;
 mod measure;
+mod queue;
 mod screens;
 
 fn main() {
@@ -23,6 +24,9 @@ fn main() {
     }
     if wanted("console") {
         keys::run();
+    }
+    if wanted("queue") {
+        queue::run();
     }
     if wanted("job-folders") {
         history::job_folders();

@@ -158,7 +158,7 @@ impl Engine {
     pub async fn take_charge(self: &Arc<Self>, _lock: &HomeLock) {
         self.show_saved_jobs().await;
         // A restore, or a release that did not do this, may have revoked tokens. A launch checks its token anyway.
-        if let Err(problem) = self.store.write(revocation::apply_revocations).await {
+        if let Err(problem) = self.store.write(revocation::warn_calls_of_revoked_tokens).await {
             tracing::warn!(%problem, "the calls of revoked tokens were not marked");
         }
         self.start_driving(Charge::Everything);

@@ -6,7 +6,7 @@ use crate::domain::Result;
 use crate::domain::access::Token;
 use crate::domain::attempt::{Attempt, Step};
 use crate::domain::audit::{Deed, ENGINE};
-use crate::domain::callback::{Callback, Cleanup, Decision, State};
+use crate::domain::callback::{Callback, CallbackId, Cleanup, Decision, State};
 use crate::domain::host::RemovalDuty;
 use crate::domain::warning::{self, Warning, WarningCode};
 use crate::store::Db;
@@ -45,18 +45,27 @@ pub(super) fn hold_if_token_revoked(db: &Db, attempt: &Attempt) -> Result<bool> 
     db.chronicle(ENGINE, Deed::Hold, &callback, &why).map(|()| true)
 }
 
-/// Marks the open calls of every revoked token, and holds those that are queued with no person's approval.
-///
-/// An attempt that is being prepared is held by its own driver, just before the launch.
-pub(super) fn apply_revocations(db: &Db) -> Result<()> {
+/// Gives the warning to every call of a revoked token that has not launched. Returns those calls.
+pub(super) fn warn_calls_of_revoked_tokens(db: &Db) -> Result<Vec<CallbackId>> {
+    let mut calls = Vec::new();
     for (id, token) in db.revoked_tokens_with_open_calls()? {
         for mut callback in db.unlaunched_calls_of(id)? {
             if warn(&mut callback, &token) {
                 db.save_callback(&callback)?;
             }
-            if let Some(attempt) = db.attempts_of(callback.id)?.pop().filter(|attempt| attempt.step == Step::Waiting) {
-                hold_if_token_revoked(db, &attempt)?;
-            }
+            calls.push(callback.id);
+        }
+    }
+    Ok(calls)
+}
+
+/// Warns of the calls of revoked tokens, and holds those that are queued with no person's approval.
+///
+/// An attempt that is being prepared is held by its own driver, just before the launch.
+pub(super) fn apply_revocations(db: &Db) -> Result<()> {
+    for callback in warn_calls_of_revoked_tokens(db)? {
+        if let Some(attempt) = db.attempts_of(callback)?.pop().filter(|attempt| attempt.step == Step::Waiting) {
+            hold_if_token_revoked(db, &attempt)?;
         }
     }
     Ok(())
