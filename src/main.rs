@@ -22,10 +22,15 @@ mod ssh;
 mod stack;
 mod store;
 
+use backends::local::supervisor;
+
 fn main() -> std::process::ExitCode {
     panics::end_process_on_panic();
     #[cfg(debug_assertions)]
     panics::panic_when_a_test_asks();
 
+    if std::env::args_os().nth(1).is_some_and(|command| command == supervisor::COMMAND) {
+        return supervisor::run();
+    }
     cli::main()
 }

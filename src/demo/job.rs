@@ -11,9 +11,6 @@ const VOLUMES: u32 = 900;
 
 /// Returns whether the sample machine was "provisioned".
 pub fn run() -> io::Result<bool> {
-    if std::env::var_os(crate::backends::local::supervisor::VARIABLE).is_some() {
-        return Ok(std::thread::spawn(crate::backends::local::supervisor::run).join().is_ok());
-    }
     let variable = |name| std::env::var(name).unwrap_or_default();
     let (host, server_type, mut out) = (variable("HOSTGATE_HOST"), variable("HOSTGATE_TYPE"), io::stdout());
     let mut step =

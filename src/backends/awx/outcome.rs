@@ -13,24 +13,6 @@ use crate::domain::{Problem, Result, output};
 const DEEPEST_WORKFLOW: usize = 8;
 const UNREACHABLE: &str = "runner_on_unreachable";
 
-/// Modules that succeed without connecting to the host.
-const RUN_ON_THE_CONTROLLER: [&str; 14] = [
-    "add_host",
-    "assert",
-    "debug",
-    "fail",
-    "group_by",
-    "include",
-    "include_role",
-    "include_tasks",
-    "include_vars",
-    "meta",
-    "pause",
-    "set_fact",
-    "set_stats",
-    "validate_argument_spec",
-];
-
 /// Whose outcome is wanted, and by what rule.
 #[derive(Clone, Copy)]
 pub struct Question<'a> {
@@ -55,7 +37,7 @@ fn reached_the_host(success: &Event) -> bool {
     // A loop has the mark on each of its items.
     let mut parts = std::iter::once(result).chain(result["results"].as_array().into_iter().flatten());
     let is_delegated = parts.any(|part| !part["_ansible_delegated_vars"].is_null());
-    !is_delegated && !RUN_ON_THE_CONTROLLER.contains(&module_of(success))
+    !is_delegated && !output::RUN_ON_THE_CONTROLLER.contains(&module_of(success))
 }
 
 fn could_not_connect(failure: &Event) -> bool {

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-use super::supervisor::{COMMAND, Report, Request, VARIABLE};
+use super::supervisor::{COMMAND, Report, Request};
 use crate::platform;
 
 /// A program under its supervisor. Dropping this ends the program and all that it started.
@@ -23,7 +23,7 @@ impl Supervised {
     pub async fn start(command: &Command, output: &Path, max_output: u64, private: &Path) -> io::Result<Self> {
         let command = command.as_std();
         let mut supervisor = platform::own_program()?;
-        supervisor.arg(COMMAND).env(VARIABLE, "1").current_dir(command.get_current_dir().unwrap_or(Path::new(".")));
+        supervisor.arg(COMMAND).current_dir(command.get_current_dir().unwrap_or(Path::new(".")));
         for (name, value) in command.get_envs() {
             match value {
                 Some(value) => supervisor.env(name, value),

@@ -22,10 +22,8 @@ use tokio_util::sync::CancellationToken;
 use super::capped_log::CappedLog;
 use crate::platform::{self, ProcessTree};
 
-/// The hidden subcommand that starts a supervisor.
-pub const COMMAND: &str = "demo-job";
-/// Set for a supervisor, and not for its program.
-pub const VARIABLE: &str = "HOSTGATE_SUPERVISOR";
+/// The first argument of a supervisor.
+pub const COMMAND: &str = "supervise-job";
 /// How long a job may take to end by itself once it is asked to.
 const GRACE: Duration = Duration::from_secs(3);
 /// How long the output may stay open after the program has ended. A daemon that it started keeps it open for good.
@@ -92,7 +90,7 @@ fn start(request: &Request) -> io::Result<(ProcessTree, Copier)> {
     let log = CappedLog::open(request.output.as_ref(), request.max_output)?;
     let (reader, writer) = io::pipe()?;
     let mut command = Command::new(&request.program);
-    command.args(&request.arguments).env_remove(VARIABLE);
+    command.args(&request.arguments);
     command.stdin(Stdio::null()).stderr(writer.try_clone()?).stdout(writer);
     Ok((ProcessTree::spawn(&mut command)?, Copier::start(reader, log)))
 }

@@ -8,10 +8,10 @@ use crate::support::awx::{FakeAwx, Host, PROVISIONING};
 use crate::support::site::{Site, send};
 use crate::support::{assert_contains, wait_until};
 
-/// Prints what a job can see of its own and of the engine's arguments, and its environment.
+/// Prints what a job can see of its own, its supervisor's and the engine's arguments, and its environment.
 const PRYING: &str = r#"
 [types.pry]
-command = ["sh", "-c", "env; cat /proc/$$/cmdline /proc/$PPID/cmdline; exit 1"]
+command = ["sh", "-c", "env; cat /proc/$$/cmdline /proc/$PPID/cmdline /proc/$(($(ps -o ppid= -p $PPID)))/cmdline; exit 1"]
 "#;
 
 #[test]
