@@ -5,8 +5,7 @@ salt_minion:
   conf:
     master: @MASTER@
     id: ${hostname}.${site}.@DOMAIN@
-    log_level_logfile: info
-    startup_states: highstate
+    log_level_logfile: info@STARTUP_STATES@
   grains:
     site: "${site}"
   public_key: |

@@ -3,7 +3,7 @@
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 
-use crate::config::salt::DottedName;
+use crate::config::Config;
 use crate::config::values::{BaseUrl, Fingerprint};
 use crate::domain::connection::Address;
 use crate::domain::text::joined;
@@ -48,8 +48,14 @@ fn fill(template: &str, values: &[(&str, String)]) -> String {
 }
 
 /// A template for Terraform, which fills in the names and the keys.
-pub fn salt_minion(master: &Address, domain: &DottedName) -> String {
-    fill(SALT_MINION, &[("MASTER", format!("\"{master}\"")), ("DOMAIN", domain.to_string())])
+pub fn salt_minion(master: &Address, config: &Config) -> String {
+    let startup_states = if config.runs_states_on_new_minions() { "" } else { "\n    startup_states: highstate" };
+    let values = [
+        ("MASTER", format!("\"{master}\"")),
+        ("DOMAIN", config.salt_keygen.domain.to_string()),
+        ("STARTUP_STATES", startup_states.into()),
+    ];
+    fill(SALT_MINION, &values)
 }
 
 fn in_shell_quotes(text: &str) -> String {

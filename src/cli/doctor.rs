@@ -30,7 +30,7 @@ async fn check_secrets(config: &Config) -> Vec<Finding> {
             Finding::new(Level::Error, "keyring", keygen_needs_it)
         }
         Err(_) if keygen.encrypt_with.is_none() && config.salt.is_some() => {
-            Finding::new(Level::Ok, "keyring", keygen_needs_it)
+            Finding::new(Level::Warning, "keyring", keygen_needs_it)
         }
         Err(_) => Finding::new(Level::Ok, "keyring", "there is none here, and the config needs none"),
     }];

@@ -113,7 +113,12 @@ impl Snippet {
         let of_api = || config.salt.as_ref()?.url.url().host_str()?.trim_matches(['[', ']']).parse().ok();
         let master = self.master.or_else(of_api);
         let master = master.ok_or_else(|| Problem::invalid("the config has no [salt] table; give --master ADDRESS"))?;
-        let mut text = salt_minion(&master, &config.salt_keygen.domain);
+        let mut text = salt_minion(&master, &config);
+        if config.runs_states_on_new_minions() {
+            print::complain(
+                "the template sets no startup_states, so only minions that a type's `minions` match get a run",
+            );
+        }
         if let Some(host) = self.host {
             let name = format!("cloud-config-{}.tpl", host.as_str().trim_end_matches(|c: char| c.is_ascii_digit()));
             match files::read_if_present(name.as_ref())? {

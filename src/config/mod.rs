@@ -177,6 +177,12 @@ impl Config {
         all
     }
 
+    /// Whether a minion with a pair from `salt keygen` can get a type's states. A key that the master makes is accepted
+    /// at once, so it never comes through the queue.
+    pub fn runs_states_on_new_minions(&self) -> bool {
+        self.salt_keygen.mode == salt::KeygenMode::Local && self.types.iter().any(|each| !each.patterns.is_empty())
+    }
+
     pub fn secret_references(&self) -> impl Iterator<Item = &SecretRef> {
         let of_awx = self.awx.iter().flat_map(|awx| [&awx.token, &awx.password]);
         let of_server = self.server.iter().map(|server| &server.token);

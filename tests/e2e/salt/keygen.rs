@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{record_of, site_with_salt};
+use super::{WEB, record_of, site_with_salt};
 use crate::support::salt::{ACCEPTED, FakeSalt, PENDING, Twist, public_key};
 use crate::support::site::{Ran, Site};
 use crate::support::{assert_contains, column, eventually, wait_until};
@@ -258,4 +258,22 @@ fn the_template_names_the_master_and_the_domain_and_takes_a_hosts_overrides() {
     let template = |host| site.run(&["snippet", "salt", "--master", "salt.example", "--host", host]).expect(0, "").out;
     assert_contains(&template("db1"), "master: \"salt.example\"\n    id: ${hostname}.${site}.corp.example\n");
     assert_eq!(template("web12"), template("db1") + "packages: [nginx]\n");
+}
+
+#[test]
+fn the_template_leaves_the_first_run_to_a_type_wherever_one_will_run() {
+    for (mode, types, runs_itself) in [("local", WEB, false), ("local", "", true), ("master", WEB, true)] {
+        let (_salt, site) = site_with_salt(&format!("[salt_keygen]\nmode = \"{mode}\"\n{types}"));
+        let startup_states = if runs_itself { "    startup_states: highstate\n" } else { "" };
+        site.run(&["snippet", "salt"]).expect(0, &format!("log_level_logfile: info\n{startup_states}  grains:"));
+    }
+}
+
+#[test]
+fn doctor_warns_that_keygen_would_fail_where_there_is_no_keyring() {
+    let (_salt, site) = site_with_salt("");
+    let findings = site.json(&["doctor"]);
+    let keyring = findings.as_array().unwrap().iter().find(|finding| finding["check"] == "keyring").unwrap();
+    assert_eq!(keyring["status"], "warning");
+    assert_contains(keyring["message"].as_str().unwrap(), "needs salt_keygen.encrypt_with");
 }
