@@ -85,7 +85,7 @@ impl Login {
 
     async fn obtain(&self, reference: Option<&SecretRef>, home: &Home) -> Result<Secret> {
         if let Some(reference) = reference {
-            return reference.resolve(&home.config_dir()).await;
+            return reference.resolve_line(&home.config_dir()).await;
         }
         if !self.token_stdin && !self.password_stdin && !std::io::stdin().is_terminal() {
             return Err(Problem::invalid(

@@ -41,7 +41,7 @@ pub fn post(
 }
 
 pub async fn address(reference: &SecretRef, config: &Config) -> Result<Url> {
-    let url = Url::parse(reference.resolve(&config.directory).await?.expose_secret().trim()).ok();
+    let url = Url::parse(reference.resolve_line(&config.directory).await?.expose_secret().trim()).ok();
     let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| Problem::invalid(format!("{} does not hold an http(s) URL", reference.label())))?;
 

@@ -50,8 +50,8 @@ pub fn builder(url: &BaseUrl, trust: &Trust) -> Result<reqwest::ClientBuilder> {
         }
         (None, Some(path)) => {
             let unusable = |why: String| Problem::invalid(format!("the CA file {} {why}", path.display()));
-            let pem = std::fs::read(path).map_err(|error| unusable(format!("cannot be read: {error}")))?;
-            let roots = reqwest::Certificate::from_pem_bundle(&pem).ok().filter(|roots| !roots.is_empty());
+            let pem = crate::files::read(path).map_err(|problem| unusable(format!("cannot be read: {problem}")))?;
+            let roots = reqwest::Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|roots| !roots.is_empty());
             common_builder().tls_certs_merge(roots.ok_or_else(|| unusable("holds no PEM certificate".into()))?)
         }
         (None, None) => common_builder(),
@@ -123,7 +123,12 @@ pub fn describe(error: &reqwest::Error, server: &str, trust_hint: &str) -> Probl
     let cause = root_cause(error);
     let proxy = error.url().and_then(proxy_for);
     let server = proxy.map_or(server.into(), |proxy| format!("{server} (through the proxy {proxy}; see NO_PROXY)"));
-    Problem::unavailable(if is_certificate_fault(error) {
+    Problem::unavailable(if cause.contains("UnsupportedCertVersion") {
+        format!(
+            "the TLS certificate of {server} is of version 1, which cannot be checked against a CA; pin its \
+             fingerprint, or issue one with a subjectAltName"
+        )
+    } else if is_certificate_fault(error) {
         format!("the TLS certificate of {server} is not trusted ({cause}); {trust_hint}")
     } else if error.is_timeout() {
         format!("{server} did not answer in time; check that it is up and not overloaded")

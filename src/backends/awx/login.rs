@@ -89,9 +89,9 @@ impl Login {
         let password = settings.username.clone().zip(settings.password.as_ref());
         let credential = match (&self.given, &settings.token, password) {
             (Some(given), ..) => given.clone(),
-            (None, Some(token), _) => Credential::Token(token.resolve(&self.config_dir).await?),
+            (None, Some(token), _) => Credential::Token(token.resolve_line(&self.config_dir).await?),
             (None, None, Some((username, password))) => {
-                Credential::Password { username, password: password.resolve(&self.config_dir).await? }
+                Credential::Password { username, password: password.resolve_line(&self.config_dir).await? }
             }
             (None, None, None) => {
                 return Err(Problem::unauthorized(format!("not logged in; run `hostgate login {}`", settings.url)));

@@ -82,7 +82,7 @@ impl Enrolment {
                 puppet.token_secret().await?;
             }
             let password = match &agent.challenge_password {
-                Some(reference) => Some(reference.parse::<SecretRef>()?.resolve(&puppet.ca.config_dir).await?),
+                Some(reference) => Some(reference.parse::<SecretRef>()?.resolve_line(&puppet.ca.config_dir).await?),
                 None => None,
             };
             Ok((puppet.ca.authority_pem()?, password))

@@ -93,7 +93,7 @@ impl Http {
     /// Gives the account's permissions.
     async fn renew(&self, login: &mut Login) -> Result<(Secret, Value)> {
         let Settings { username, eauth, password: reference, .. } = &self.settings;
-        let password = reference.resolve(&self.config_dir).await?;
+        let password = reference.resolve_line(&self.config_dir).await?;
         let name = self.name();
         let refusal = Problem::unauthorized(format!(
             "{name} refused the login of {username}; check {}, and that external_auth has {eauth}",

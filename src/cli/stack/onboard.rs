@@ -19,7 +19,7 @@ use crate::domain::order::Order;
 use crate::domain::variables::shown;
 use crate::domain::{Problem, Result};
 use crate::protocol::CallbackRow;
-use crate::secrets::{Keys, Secret};
+use crate::secrets::{Keys, Secret, SecretRef};
 use crate::stack::hosts::{Hosts, Ledger, Machine};
 
 /// Each has an engine and an agent of its own, even while `jobs.max_running` keeps it waiting.
@@ -67,10 +67,14 @@ pub fn check(hosts: &Hosts, config: &Config) -> Result<()> {
     hosts.outline(server_type.recipe.connection.outline(&server_type.recipe.logins)).check()
 }
 
+async fn read_secret(key: &str, reference: &SecretRef, loaded: &Loaded) -> Result<Secret> {
+    if key == "password" { reference.resolve_line(&loaded.base).await } else { reference.resolve(&loaded.base).await }
+}
+
 /// A key that cannot be read is better found before its machine is made.
 pub async fn require_secrets(loaded: &Loaded) -> Result<()> {
     for (key, reference) in loaded.stack.hosts.iter().flat_map(|hosts| &hosts.secrets) {
-        reference.resolve(&loaded.base).await.map_err(|problem| problem.about(format!("{key} in hosts")))?;
+        read_secret(key, reference, loaded).await.map_err(|problem| problem.about(format!("{key} in hosts")))?;
     }
     Ok(())
 }
@@ -114,7 +118,7 @@ fn order(machine: &Machine, server_type: &str) -> Result<Order> {
 
 async fn keys(machine: &Machine, hosts: &Hosts, loaded: &Loaded) -> Result<Keys> {
     let secret = async |key: &str| match hosts.secrets.get(key) {
-        Some(reference) => reference.resolve(&loaded.base).await.map(Some),
+        Some(reference) => read_secret(key, reference, loaded).await.map(Some),
         None => Ok(machine.text(key).map(Secret::from)),
     };
     Ok(Keys {

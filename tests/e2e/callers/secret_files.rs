@@ -64,6 +64,20 @@ fn a_token_file_that_cannot_be_used_is_named_with_the_cause_and_never_quoted() {
 }
 
 #[test]
+fn a_controllers_token_is_read_however_it_was_saved_and_a_second_line_is_named() {
+    let awx = crate::support::awx::FakeAwx::start();
+    let site = Site::on_awx(&awx, "");
+    for saved in ways_to_save(&awx.token()) {
+        std::fs::write(site.path("awx-token"), saved).unwrap();
+        site.run(&["inventories"]).expect(0, "Provisioning Servers");
+    }
+
+    site.write("awx-token", &format!("{}\n# made in May\n", awx.token()));
+    site.run(&["inventories"]).expect(1, "it has 2 lines");
+    site.run(&["login", &awx.url(), "--secret", "file:awx-token"]).expect(1, "it has 2 lines");
+}
+
+#[test]
 fn a_piped_secret_is_read_however_it_was_saved() {
     let gate = Gate::open();
     for (number, saved) in ways_to_save("PASSWORD").into_iter().enumerate() {

@@ -124,6 +124,11 @@ fn a_version_1_certificate_is_served_and_trusted_by_its_pin() {
     let _server = site.serve();
     Api::of(&site).jump_host(&site.token(&["ada", "--role", "viewer"])).run(&["status"]).expect(0, "ada");
     assert_contains(&site.read("serve.log"), "version 1 certificate");
+
+    let url = Api::of(&site).url;
+    let laptop = Site::new(&format!("[server]\nurl = \"{url}\"\ntoken = \"env:USER\"\nca_file = \"ca.pem\""));
+    laptop.write("ca.pem", &format!("\u{feff}{}", site.read("api.pem")));
+    laptop.run(&["status"]).expect(1, "is of version 1");
 }
 
 #[test]
