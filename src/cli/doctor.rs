@@ -40,7 +40,7 @@ async fn check_secrets(config: &Config) -> Vec<Finding> {
             reference.resolve(&config.directory).await.map_err(|problem| problem.about("salt_keygen.encrypt_with"));
         findings.push(Finding::from_result(
             "salt keygen",
-            read.map(|_| format!("its copies are encrypted under {reference}")),
+            read.map(|_| format!("its copies are encrypted under {}", reference.label())),
         ));
     }
     for reference in config.secret_references() {

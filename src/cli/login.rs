@@ -232,8 +232,13 @@ impl Login {
             keyring::set(name, verified.secret).await?;
         }
         draft.save()?;
-        let sentence =
-            format!("logged in to {} as {}; the {} is at {reference}", self.url, verified.account, verified.key);
+        let sentence = format!(
+            "logged in to {} as {}; the {} is at {}",
+            self.url,
+            verified.account,
+            verified.key,
+            reference.label()
+        );
         print::outcome(
             options,
             &json!({"url": self.url, "kind": table, "account": verified.account, "secret": reference}),
@@ -266,7 +271,9 @@ impl Logout {
             forgotten.push(reference);
         }
         let sentence = match forgotten.first() {
-            Some(reference) => format!("forgot {reference}; it stays valid on the server until it is revoked there"),
+            Some(reference) => {
+                format!("forgot {}; it stays valid on the server until it is revoked there", reference.label())
+            }
             None => "not logged in".to_owned(),
         };
         print::outcome(options, &json!({"forgotten": forgotten}), &sentence)

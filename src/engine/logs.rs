@@ -10,7 +10,7 @@ use crate::backends::Output;
 use crate::domain::job::JobId;
 use crate::domain::{Problem, Result, output};
 use crate::protocol::{LogChunk, LogLine, LogPlace, Quarry, ReadLog, SearchLog};
-use crate::secrets::masking::mask;
+use crate::secrets::masking;
 
 const CHUNK: u64 = 64 * 1024;
 const SEARCH_BLOCK: u64 = 1024 * 1024;
@@ -21,6 +21,18 @@ fn read_range(file: &mut File, start: u64, end: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(end.saturating_sub(start) as usize);
     file.seek(SeekFrom::Start(start))?;
     file.take(end.saturating_sub(start)).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// As `read_range`, with our secrets blanked out, even one that the range starts or ends in the middle of.
+fn read_masked(file: &mut File, start: u64, end: u64) -> io::Result<Vec<u8>> {
+    let margin = masking::longest_secret() as u64;
+    let from = start.saturating_sub(margin);
+    let mut bytes = read_range(file, from, end + margin)?;
+    masking::blank_out(&mut bytes);
+
+    bytes.truncate((end - from) as usize);
+    bytes.drain(..bytes.len().min((start - from) as usize));
     Ok(bytes)
 }
 
@@ -40,7 +52,7 @@ fn read_chunk(file: &mut File, place: LogPlace, complete: bool) -> io::Result<Lo
             (line_start(file, offset.min(size).saturating_sub(CHUNK))?, offset.saturating_add(CHUNK).min(size))
         }
     };
-    let bytes = read_range(file, start, end)?;
+    let bytes = read_masked(file, start, end)?;
     let mut chunk = LogChunk { next: start, size, ..LogChunk::default() };
     let mut rest = bytes.as_slice();
     while !rest.is_empty() {
@@ -57,7 +69,7 @@ fn read_chunk(file: &mut File, place: LogPlace, complete: bool) -> io::Result<Lo
         let text = String::from_utf8_lossy(&rest[..length]);
         chunk.lines.push(LogLine {
             offset: chunk.next,
-            text: output::coloured(&mask(text.trim_end_matches('\n'))),
+            text: output::coloured(&masking::show_blanks(text.trim_end_matches('\n'))),
             ends: text.ends_with('\n'),
         });
         chunk.next += if is_whole { length as u64 } else { 0 };
@@ -83,7 +95,7 @@ fn search(file: &mut File, pattern: &Regex, from: u64, backwards: bool) -> io::R
     while if backwards { edge > 0 } else { edge < size } {
         let far = if backwards { edge.saturating_sub(SEARCH_BLOCK) } else { (edge + SEARCH_BLOCK).min(size) };
         let far = if far == size { far } else { line_start(file, far)? };
-        let (start, block) = (edge.min(far), read_range(file, edge.min(far), edge.max(far))?);
+        let (start, block) = (edge.min(far), read_masked(file, edge.min(far), edge.max(far))?);
         let line_of = |found: regex::bytes::Match| {
             start + memchr::memrchr(b'\n', &block[..found.start()]).map_or(0, |at| at as u64 + 1)
         };
@@ -157,6 +169,14 @@ mod tests {
     fn an_unfinished_line_is_shown_but_read_again() {
         let chunk = read_chunk(&mut file_of("one\ntw"), LogPlace::From(0), false).unwrap();
         assert_eq!((chunk.lines.len(), chunk.next), (2, 4));
+    }
+
+    #[test]
+    fn a_secret_cannot_be_read_from_its_middle_or_searched_for() {
+        masking::remember("a-secret-in-a-log");
+        let mut file = file_of("token a-secret-in-a-log ends\n");
+        assert_eq!(read_chunk(&mut file, LogPlace::From(7), true).unwrap().lines[0].text, "<hidden> ends");
+        assert_eq!(search(&mut file, &pattern(&Quarry::Text("token a-s".into())).unwrap(), 0, false).unwrap(), None);
     }
 
     #[test]

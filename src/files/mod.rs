@@ -1,5 +1,6 @@
 //! Reading text as editors save it, replacing a file without ever leaving half of one, and file locks.
 
+mod disk;
 mod drafts;
 mod locks;
 mod records;
@@ -8,6 +9,7 @@ pub mod state;
 use std::io::{self, Read, Write};
 use std::path::Path;
 
+pub use disk::DiskSpace;
 pub use drafts::{DraftFolder, draft_file, is_draft, sweep};
 pub use locks::{FOLDER_LOCK, is_locked, open_lock};
 pub use records::{entries, read_json, write_json};

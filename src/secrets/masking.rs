@@ -1,11 +1,13 @@
 //! Hiding our own secrets in text that came from outside, such as a proxy's error page or a job's last line.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use memchr::memmem;
 use parking_lot::RwLock;
-use regex::Regex;
+use regex::bytes::Regex;
 
 use super::{ExposeSecret, Secret};
 use crate::domain::variables::HIDDEN;
@@ -14,6 +16,9 @@ use crate::domain::variables::HIDDEN;
 const SHORTEST: usize = 6;
 /// A secret manager may give a new secret at each read. Past this many spellings, the oldest are forgotten.
 const MOST_SPELLINGS: usize = 1000;
+/// ASCII's own character for one that has been taken out.
+const BLANK: char = '\x1a';
+const OWN_TOKEN_LENGTH: usize = 51;
 
 /// Every spelling of every secret that this process has read, oldest first.
 static KNOWN: RwLock<Vec<Secret>> = RwLock::new(Vec::new());
@@ -48,38 +53,53 @@ pub fn remember(secret: &str) {
 }
 
 /// The byte ranges of `text` that hold `secret`, or its start where the text was cut short with an ellipsis.
-fn places(text: &str, secret: &str) -> impl Iterator<Item = (usize, usize)> {
-    let whole = text.match_indices(secret).map(|(start, found)| (start, start + found.len()));
-    let cut_short = text.match_indices('…').filter_map(|(end, _)| {
-        let mut starts = (SHORTEST..secret.len()).rev().filter_map(|length| secret.get(..length));
-        starts.find(|start| text[..end].ends_with(start)).map(|start| (end - start.len(), end))
+fn places<'a>(text: &'a [u8], secret: &'a [u8]) -> impl Iterator<Item = Range<usize>> {
+    let whole = memmem::find_iter(text, secret).map(|start| start..start + secret.len());
+    let cut_short = memmem::find_iter(text, "…").filter_map(|end| {
+        let length = (SHORTEST..secret.len()).rev().find(|length| text[..end].ends_with(&secret[..*length]))?;
+        Some(end - length..end)
     });
     whole.chain(cut_short)
 }
 
-/// The text with every secret that we know replaced by `<hidden>`.
-pub fn mask(text: &str) -> Cow<'_, str> {
+/// Overwrites each byte of every secret with `BLANK`, so that offsets in the text stay as they are.
+/// Returns whether there were any.
+pub fn blank_out(text: &mut [u8]) -> bool {
     let known = KNOWN.read();
-    let mut found: Vec<(usize, usize)> = known.iter().flat_map(|secret| places(text, secret.expose_secret())).collect();
-    if text.contains("hg_") {
-        found.extend(OWN_TOKEN.find_iter(text).map(|token| (token.start(), token.end())));
+    let mut found: Vec<_> = known.iter().flat_map(|secret| places(text, secret.expose_secret().as_bytes())).collect();
+    if memmem::find(text, b"hg_").is_some() {
+        found.extend(OWN_TOKEN.find_iter(text).map(|token| token.range()));
     }
-    if found.is_empty() {
+
+    for place in &found {
+        text[place.clone()].fill(BLANK as u8);
+    }
+    !found.is_empty()
+}
+
+/// How far a secret can reach past either end of a piece of text.
+pub fn longest_secret() -> usize {
+    KNOWN.read().iter().map(|secret| secret.expose_secret().len()).fold(OWN_TOKEN_LENGTH, usize::max)
+}
+
+/// Shows each run of blanks as `<hidden>`.
+pub fn show_blanks(text: &str) -> Cow<'_, str> {
+    if !text.contains(BLANK) {
         return Cow::Borrowed(text);
     }
 
-    found.sort_unstable();
-    let mut masked = String::new();
-    let mut copied_up_to = 0;
-    for (start, end) in found {
-        // Secrets that overlap are hidden as one.
-        if start >= copied_up_to {
-            masked += &text[copied_up_to..start];
-            masked += HIDDEN;
-        }
-        copied_up_to = copied_up_to.max(end);
+    let mut characters: Vec<char> = text.chars().collect();
+    characters.dedup_by(|a, b| *a == BLANK && *b == BLANK);
+    Cow::Owned(String::from_iter(characters).replace(BLANK, HIDDEN))
+}
+
+/// The text with every secret that we know replaced by `<hidden>`.
+pub fn mask(text: &str) -> Cow<'_, str> {
+    let mut bytes = text.as_bytes().to_vec();
+    if !blank_out(&mut bytes) {
+        return Cow::Borrowed(text);
     }
-    Cow::Owned(masked + &text[copied_up_to..])
+    Cow::Owned(show_blanks(&String::from_utf8_lossy(&bytes)).into_owned())
 }
 
 #[cfg(test)]

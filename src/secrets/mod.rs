@@ -79,12 +79,16 @@ impl SecretRef {
 
     /// Has the secret masked before its first use, if reading it runs nothing and asks nobody.
     pub fn mask_if_at_hand(&self, directory: &Path) {
+        // A pipe could be read only once, and might never end.
+        let read =
+            |path: PathBuf| Some(path).filter(|path| path.is_file()).and_then(|path| crate::files::read(&path).ok());
         let text = match self {
             Self::Env(name) => std::env::var(name).ok(),
-            Self::File(path) => {
-                Some(directory.join(path)).filter(|path| path.is_file()).and_then(|path| crate::files::read(&path).ok())
+            Self::File(path) => read(directory.join(path)),
+            Self::Credential(name) => {
+                std::env::var_os("CREDENTIALS_DIRECTORY").and_then(|folder| read(Path::new(&folder).join(name)))
             }
-            Self::Keyring(_) | Self::Command(_) | Self::Credential(_) => None,
+            Self::Keyring(_) | Self::Command(_) => None,
         };
         masking::remember(&text.unwrap_or_default());
     }

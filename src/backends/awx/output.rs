@@ -16,6 +16,7 @@ use super::jobs::{events_route, is_settled};
 use super::wire::{Event, WORKFLOW_JOB};
 use crate::backends::Output;
 use crate::domain::{Problem, Result};
+use crate::files::DiskSpace;
 use crate::net::upstream::MIB;
 use crate::secrets::masking::mask;
 
@@ -48,6 +49,12 @@ struct Spool {
 
 impl Spool {
     fn append(&mut self, text: &str) -> Result<()> {
+        if !text.is_empty() && DiskSpace::at(self.file.path()).is_some_and(|disk| !disk.has_room_for_output(text.len()))
+        {
+            return Err(Problem::unavailable(
+                "the output cannot be shown, since the rest of the disk is kept for the store; free some space",
+            ));
+        }
         self.file.write_all(mask(text).as_bytes()).map_err(|error| Problem::io("write", self.file.path(), error))
     }
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 
-/// Output leaves this much of the disk free, or a quarter of a disk that is too small for that.
-const ROOM_FOR_STORE: u64 = 64 * 1024 * 1024;
+use crate::files::DiskSpace;
+
 /// Of output that is cut, this much of the end is still saved, since it says how the job ended.
 const KEPT_END: usize = 16 * 1024;
 /// For hostgate's own lines about the cut.
@@ -36,18 +36,12 @@ impl CappedLog {
         self.max_output.saturating_sub(self.file.metadata().map_or(0, |file| file.len()))
     }
 
-    /// The disk's free bytes, and how many of them are for the store. None if the system will not tell.
-    fn disk(&self) -> Option<(u64, u64)> {
-        let disk = fs4::statvfs(&self.path).ok().filter(|disk| disk.total_space() > 0)?;
-        Some((disk.available_space(), ROOM_FOR_STORE.min(disk.total_space() / 4)))
-    }
-
     /// Saves what fits, and returns the rest with the reason why it did not.
     fn save<'a>(&mut self, bytes: &'a [u8]) -> Option<(&'a [u8], String)> {
-        if let Some((free, for_store)) = self.disk()
-            && free < for_store + bytes.len() as u64
+        if let Some(disk) = DiskSpace::at(&self.path)
+            && !disk.has_room_for_output(bytes.len())
         {
-            return Some((bytes, format!("the disk's last {} are kept for the store", ByteSize(for_store))));
+            return Some((bytes, format!("the disk's last {} are kept for the store", ByteSize(disk.for_store))));
         }
 
         let room = self.room_in_file().saturating_sub(KEPT_END as u64 + ROOM_FOR_NOTICES);
@@ -77,7 +71,7 @@ impl CappedLog {
     pub fn finish(&mut self) -> Option<String> {
         let end = Vec::from(std::mem::take(&mut self.end));
         // Many cut jobs in a row must not use up the store's room either.
-        let disk_has_room = self.disk().is_none_or(|(free, for_store)| free > for_store / 2);
+        let disk_has_room = DiskSpace::at(&self.path).is_none_or(|disk| disk.free > disk.for_store / 2);
         if disk_has_room && self.room_in_file() >= end.len() as u64 {
             let _ = self.file.write_all(&end);
         }

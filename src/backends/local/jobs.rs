@@ -17,6 +17,7 @@ use crate::domain::attempt::Marker;
 use crate::domain::job::{Backend, HostSummary, Job, JobInputs, JobStatus, TaskFailure};
 use crate::domain::{Problem, Result, output};
 use crate::files;
+use crate::secrets::masking::mask;
 
 const CANCEL: &str = "cancel";
 const CANCEL_CHECK: Duration = Duration::from_millis(200);
@@ -68,7 +69,7 @@ impl Record {
     }
 
     pub fn end(&mut self, status: JobStatus, reason: Option<String>) {
-        self.job.end(status, reason, Timestamp::now());
+        self.job.end(status, reason.map(|reason| mask(&reason).into_owned()), Timestamp::now());
         self.events_file = None;
     }
 

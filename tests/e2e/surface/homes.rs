@@ -77,7 +77,7 @@ fn write_a_home_for_this_version() {
     // Closing the last connection moves the write-ahead log into the file.
     let kept = folder_for(&site);
     assert!(!kept.exists(), "{} exists. Delete it first, but only if its version was never released", kept.display());
-    let of_a_process = Regex::new(r"/state/(processes/|engine\.)").unwrap();
+    let of_a_process = Regex::new(r"/state/(processes/|engine\.|store\.lock|[a-z-]+\.index)").unwrap();
     let state =
         files_under(&site.path("state")).into_iter().filter(|file| !of_a_process.is_match(&file.to_string_lossy()));
     for file in state.chain([site.path("config.toml")]) {
