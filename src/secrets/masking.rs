@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use memchr::memmem;
 use parking_lot::RwLock;
 use regex::bytes::Regex;
@@ -35,7 +34,6 @@ fn spellings(secret: &str) -> Vec<String> {
         let as_json = serde_json::Value::from(line.as_str()).to_string();
         all.push(as_json[1..as_json.len() - 1].to_owned());
         all.push(form_urlencoded::byte_serialize(line.as_bytes()).collect());
-        all.push(BASE64_STANDARD.encode(line));
     }
     all
 }

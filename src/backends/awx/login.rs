@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::header::WWW_AUTHENTICATE;
 use reqwest::{RequestBuilder, StatusCode};
 use tokio::sync::Mutex;
@@ -44,7 +45,7 @@ impl Credential {
     fn mask_from_now_on(&self) {
         masking::remember(self.secret().expose_secret());
         if let Self::Password { username, password } = self {
-            masking::remember(&format!("{username}:{}", password.expose_secret()));
+            masking::remember(&BASE64_STANDARD.encode(format!("{username}:{}", password.expose_secret())));
         }
     }
 }
