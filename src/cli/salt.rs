@@ -14,8 +14,8 @@ use crate::config::salt::{DottedName, KeygenMode};
 use crate::domain::audit::Deed;
 use crate::domain::callback::Source;
 use crate::domain::{Problem, Result};
+use crate::engine::CommandAction;
 use crate::files;
-use crate::platform;
 use crate::protocol::{Expect, FindAdmitted, Revoke};
 use crate::secrets::{ExposeSecret, Secret};
 use crate::store::Store;
@@ -136,19 +136,16 @@ impl Minion<'_> {
         }
         home.prepare()?;
         let store = Store::open(&home.store_file())?;
-        let audit = async |deed: Deed, why: String| {
-            let target = id.to_owned();
-            store.write(move |db| db.audit(&platform::user_name(), deed, &target, &why)).await
-        };
+        let intent = (Deed::Intent, "approve: a salt key, to be made by the master".into());
+        let action = CommandAction::begin(&home, store, id.into(), intent, Deed::Error).await?;
 
-        audit(Deed::Intent, "approve: a salt key, to be made by the master".into()).await?;
         match self.have_master_make_pair(&salt, &secret).await {
             Ok((pair, held)) => {
-                audit(Deed::Approve, format!("salt key {held}, made by the master")).await.map(|()| pair)
+                action.end(Deed::Approve, format!("salt key {held}, made by the master")).await.map(|()| pair)
             }
             Err(problem) => {
                 // The first cause is the one to report, and the entry above already shows the try.
-                let _ = audit(Deed::Error, format!("approve was not confirmed: {problem}")).await;
+                let _ = action.end(Deed::Error, format!("approve was not confirmed: {problem}")).await;
                 Err(problem)
             }
         }

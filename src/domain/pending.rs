@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::audit::Deed;
 use super::callback::{CallbackId, Source};
 use super::host::{HostRecord, InventoryRef};
 use super::job::JobId;
@@ -37,6 +38,11 @@ pub enum Action {
         fingerprint: String,
     },
     RemoveHosts(HostRemoval),
+    /// The work of a command that writes its own entries. Nobody else can find out its result.
+    Command {
+        target: String,
+        if_interrupted: Deed,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

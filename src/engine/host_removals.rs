@@ -46,12 +46,13 @@ fn record_removed_host(db: &Db, pending: &PendingAction, removal: &HostRemoval, 
     Ok(())
 }
 
-/// An earlier try whose result is still open must not get the credit for these hosts too.
-fn forget_earlier_tries(db: &Db, inventory: &InventoryRef, removed: &[&HostRecord]) -> Result<()> {
+/// For hosts that are known to have outlived any earlier try to remove them. A try whose result is still open must not
+/// be recorded as their removal once they have gone.
+pub(super) fn forget_earlier_tries(db: &Db, inventory: &InventoryRef, host_ids: &[&String]) -> Result<()> {
     for (id, mut earlier) in db.ownerless_pending_actions()? {
         let Action::RemoveHosts(removal) = &mut earlier.action else { continue };
         if removal.inventory.backend == inventory.backend {
-            removal.hosts.retain(|host| removed.iter().all(|gone| gone.id != host.record.id));
+            removal.hosts.retain(|host| !host_ids.contains(&&host.record.id));
             db.save_pending_action(id, &earlier)?;
         }
     }
@@ -83,8 +84,8 @@ fn record_results(db: &Db, id: PendingActionId, owner: &str, results: &[Removal]
         db.audit(&pending.by, Deed::Error, &removal.inventory.name, &reason)?;
     }
     let tried = removal.hosts.iter().zip(results);
-    let removed: Vec<&HostRecord> =
-        tried.filter(|(_, result)| **result == Removal::Removed).map(|(host, _)| &host.record).collect();
+    let removed: Vec<&String> =
+        tried.filter(|(_, result)| **result == Removal::Removed).map(|(host, _)| &host.record.id).collect();
     forget_earlier_tries(db, &removal.inventory, &removed)?;
     if unconfirmed.is_empty() {
         return db.drop_pending_action(id);

@@ -6,12 +6,14 @@ use jiff::Timestamp;
 
 use super::Engine;
 use super::conclusion::{Ending, record_job};
+use super::host_removals::forget_earlier_tries;
+use super::removal::record_removal;
 use super::revocation::hold_if_token_revoked;
 use super::setup::Setup;
 use crate::backends::{Added, LaunchFailure, Launched, Removal};
 use crate::domain::attempt::{Attempt, Cause, Step};
 use crate::domain::audit::{Deed, ENGINE};
-use crate::domain::callback::Callback;
+use crate::domain::callback::{Callback, CallbackId};
 use crate::domain::host::{HostRecord, InventoryRef};
 use crate::domain::job::{JobId, Verdict};
 use crate::domain::pending::{Action, HostRemoval, HostToRemove};
@@ -64,6 +66,17 @@ fn commit_to_launch(db: &Db, seen: &Attempt, host_id: Option<String>) -> Result<
         Ok(())
     };
     db.save_attempt(&attempt).map(|()| verdict)
+}
+
+/// An earlier run's duty to remove the callback's host must not take it from this one.
+fn close_earlier_removals(db: &Db, id: CallbackId, place: &InventoryRef, host_id: &String, is_new: bool) -> Result<()> {
+    forget_earlier_tries(db, place, &[host_id])?;
+
+    for duty in db.duties_of(id)?.into_iter().filter(|duty| duty.inventory.may_be(place)) {
+        // The name was free, so the old host has gone, perhaps by a delete whose reply was lost.
+        if is_new { record_removal(db, &db.callback(id)?, &duty, true) } else { db.drop_duty(&duty.marker) }?;
+    }
+    Ok(())
 }
 
 impl Engine {
@@ -167,12 +180,12 @@ impl Engine {
         let ours = self.store.write(save_intent).await?.ok_or(Setback::NoLongerOurs)?;
 
         let mut replaced = false;
-        let host_id = loop {
+        let (host_id, is_new) = loop {
             match inventory.add(plan, &attempt.marker).await? {
-                Added::New(host_id) => break host_id,
+                Added::New(host_id) => break (host_id, true),
                 Added::Taken(host) if ours.iter().any(|earlier| host.bears(&earlier.marker)) => {
                     inventory.reclaim(&host, plan, &attempt.marker).await?;
-                    break host.id;
+                    break (host.id, false);
                 }
                 Added::Taken(_) if replaced => return Err(Setback::HostInTheWay("something keeps adding it".into())),
                 // It may point at another machine, or carry variables that nobody approved.
@@ -182,10 +195,10 @@ impl Engine {
                 }
             }
         };
-        // An earlier run's duty to remove this host must not take it from this one.
-        let inventory = place.clone();
-        if self.store.read(move |db| db.duties_of(id)).await?.iter().any(|duty| duty.inventory.may_be(&inventory)) {
-            self.store.write(move |db| db.drop_duties_of(id, &inventory)).await?;
+        // Only an earlier attempt can have left a removal open.
+        if ours.len() > 1 {
+            let (place, host_id) = (place.clone(), host_id.clone());
+            self.store.write(move |db| close_earlier_removals(db, id, &place, &host_id, is_new)).await?;
         }
         self.note_hosts_changed();
         Ok(host_id)

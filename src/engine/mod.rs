@@ -10,6 +10,7 @@ mod cache;
 mod callbacks;
 mod cancel;
 mod catalog;
+mod command_action;
 mod conclusion;
 mod decisions;
 mod door;
@@ -41,6 +42,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use admission::Call;
+pub use command_action::CommandAction;
 pub use locks::HomeLock;
 use parking_lot::{Mutex, RwLock};
 pub use status::Surface;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Engine;
+use super::command_action::record_interruption;
 use crate::domain::Result;
 use crate::domain::audit::Deed;
 use crate::domain::job::JobStatus;
@@ -20,7 +21,7 @@ fn write_entry(db: &Db, pending: &PendingAction, deed: Deed, reason: &str) -> Re
             return db.chronicle(&pending.by, deed, &callback, reason);
         }
         Action::Cancel { job, .. } | Action::Relaunch { job } => job.to_string(),
-        Action::Revoke { name, .. } => name.clone(),
+        Action::Revoke { name, .. } | Action::Command { target: name, .. } => name.clone(),
         Action::RemoveHosts(removal) => removal.inventory.to_string(),
     };
     db.audit(&pending.by, deed, &target, reason)
@@ -32,6 +33,7 @@ fn deed_of(action: &Action) -> Deed {
         Action::Relaunch { .. } => Deed::Relaunch,
         Action::Revoke { .. } => Deed::Revoke,
         Action::RemoveHosts(_) => Deed::Purge,
+        Action::Command { .. } => Deed::Done,
     }
 }
 
@@ -130,6 +132,7 @@ impl Engine {
 
         let result = match &pending.action {
             Action::RemoveHosts(removal) => return self.finish_removal(id, pending, removal).await,
+            Action::Command { .. } => return self.persist(move |db| record_interruption(db, id)).await,
             Action::Relaunch { .. } => Err(interrupted("it may have started, so look at the jobs".into())),
             Action::Cancel { job, .. } => {
                 setup.require_same_controller(pending.controller.as_ref())?;

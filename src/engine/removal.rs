@@ -10,13 +10,14 @@ use strum::EnumCount;
 use tokio::sync::Notify;
 
 use super::alerts::LASTING;
+use super::host_removals::forget_earlier_tries;
 use super::setup::Setup;
 use super::webhook::post;
 use super::{Engine, backoff, doze};
 use crate::backends::{IfLocked, Inventory, Removal, Selection};
 use crate::config::Config;
 use crate::domain::audit::{Deed, ENGINE, NoticeKind};
-use crate::domain::callback::{Cleanup, State};
+use crate::domain::callback::{Callback, Cleanup, State};
 use crate::domain::host::{HostRecord, InventoryRef, RemovalDuty};
 use crate::domain::job::Backend;
 use crate::domain::text::quoted;
@@ -81,6 +82,17 @@ enum Progress {
     Failed(String),
 }
 
+/// Ends the duty. With `was_gone`, the host was not there to be removed.
+pub(super) fn record_removal(db: &Db, callback: &Callback, duty: &RemovalDuty, was_gone: bool) -> Result<()> {
+    if !was_gone {
+        forget_earlier_tries(db, &duty.inventory, &Vec::from_iter(&duty.host_id))?;
+    }
+
+    let how = if was_gone { ", where it is no longer found" } else { "" };
+    db.drop_duty(&duty.marker)?;
+    db.chronicle(ENGINE, Deed::RemoveHost, callback, &format!("from {}{how}", duty.inventory))
+}
+
 fn record(db: &Db, config: &Config, mut duty: RemovalDuty, progress: Progress) -> Result<()> {
     let (mut callback, now) = (db.callback(duty.callback)?, Timestamp::now());
     duty.failure = if let Progress::Failed(why) = &progress { Some(why.clone()) } else { None };
@@ -95,9 +107,7 @@ fn record(db: &Db, config: &Config, mut duty: RemovalDuty, progress: Progress) -
             (Cleanup::Pending, format!("cleanup pending: {why}"))
         }
         Progress::Removed | Progress::WasGone => {
-            let how = if matches!(progress, Progress::WasGone) { ", where it is no longer found" } else { "" };
-            db.drop_duty(&duty.marker)?;
-            db.chronicle(ENGINE, Deed::RemoveHost, &callback, &format!("from {}{how}", duty.inventory))?;
+            record_removal(db, &callback, &duty, matches!(progress, Progress::WasGone))?;
             (Cleanup::Removed, "host removed".into())
         }
         Progress::LeftAlone(why) => {

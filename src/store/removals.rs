@@ -4,7 +4,7 @@ use super::{Db, to_json};
 use crate::domain::Result;
 use crate::domain::attempt::Marker;
 use crate::domain::callback::CallbackId;
-use crate::domain::host::{InventoryRef, RemovalDuty};
+use crate::domain::host::RemovalDuty;
 use crate::domain::job::Backend;
 
 impl Db<'_> {
@@ -32,10 +32,5 @@ impl Db<'_> {
 
     pub fn drop_duty(&self, marker: &Marker) -> Result<()> {
         self.run("DELETE FROM removals WHERE marker = ?", [marker.as_str()]).map(drop)
-    }
-
-    pub fn drop_duties_of(&self, callback: CallbackId, inventory: &InventoryRef) -> Result<()> {
-        let duties = self.duties_of(callback)?;
-        duties.iter().filter(|duty| duty.inventory.may_be(inventory)).try_for_each(|duty| self.drop_duty(&duty.marker))
     }
 }

@@ -172,6 +172,9 @@ impl Runner for Awx {
             (Ok(()), _, row) => (true, row.unwrap_or(before)),
             // For a job that has already ended, a superuser gets 405 and anyone else 403.
             (_, Some(_), Ok(row)) if !row.status().is_active() => (false, row),
+            (_, Some((StatusCode::METHOD_NOT_ALLOWED, _)), Err(_)) => {
+                return Err(Problem::refused(format!("job awx:{number} had already ended")));
+            }
             (_, Some((StatusCode::FORBIDDEN, answer)), Ok(_)) => {
                 return Err(answer.forbidden(&format!(
                     "the controller's account may not cancel awx:{number}; \

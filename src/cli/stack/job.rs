@@ -6,7 +6,6 @@ use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::super::{Exit, Options, input, print, remote, session};
-use super::audit::Trail;
 use super::echo::Echo;
 use super::{Loaded, bastions, mistake, onboard, print_outputs};
 use crate::backends::local::OwnJob;
@@ -15,6 +14,7 @@ use crate::domain::audit::Deed;
 use crate::domain::job::{JobId, JobStatus};
 use crate::domain::text::{counted, printable};
 use crate::domain::{Problem, Result};
+use crate::engine::CommandAction;
 use crate::platform;
 use crate::stack::folder::{self, Folder};
 use crate::stack::hosts::Ledger;
@@ -70,9 +70,10 @@ pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> R
     let id = own.id();
     let log = Log::open(own.output(), config.jobs.max_output)?;
     let echo = Echo::start(log.reader()?, options.clone());
+    let launch = (Deed::Launch, format!("stack {goal} in {}", folder.path.display()));
     let job = Job {
         run: Run { stack: &loaded.stack, folder: &folder, tool: &tool, input, log: &log, stop: stop.clone() },
-        trail: Trail::begin(store, id, &folder, format!("stack {goal} in {}", folder.path.display())).await?,
+        trail: CommandAction::begin(&home, store, id.to_string(), launch, Deed::Fail).await?,
         warnings: &loaded.warnings,
         config: &config,
         home: &home,
@@ -147,7 +148,7 @@ struct Done {
 
 struct Job<'a> {
     run: Run<'a>,
-    trail: Trail,
+    trail: CommandAction,
     /// About the stack file.
     warnings: &'a [String],
     config: &'a Config,
@@ -183,7 +184,7 @@ impl Job<'_> {
         if plan.changed || owed > 0 {
             let how = if yes { "--yes" } else { self.confirm().await.map(|()| "confirmed")? };
             run.require_not_canceled()?;
-            self.trail.approve(format!("{summary} ({how})")).await?;
+            self.trail.note(Deed::Approve, format!("{summary} ({how})")).await?;
         }
         if plan.changed {
             if !run.stack.hosts.is_empty() {

@@ -1,6 +1,5 @@
 //! `stack`: reading a stack file, and what each of its commands prints.
 
-mod audit;
 mod bastions;
 mod echo;
 mod job;

@@ -106,7 +106,7 @@ fn a_key_that_the_master_is_asked_for_is_on_record_before_it_is_made_and_so_is_a
 
     salt.master().twists.extend([("key.gen_accept", Twist::LoseReply), ("key.delete_dict", Twist::Ignore)]);
     assert_refused(keygen(&site, "web2", "dc1"), 1, "may hold a key for web2.dc1.internal");
-    assert_eq!(column(&site.json(&["audit"]), "action"), ["intent", "intent", "error"]);
+    assert_eq!(column(&site.json(&["audit"]), "action"), ["intent", "error", "intent", "error"]);
 }
 
 #[test]
