@@ -10,7 +10,7 @@ use tokio::sync::oneshot::{self, error::TryRecvError};
 use tokio_util::sync::CancellationToken;
 
 use super::http::{Reply, Request, reason_phrase};
-use super::{FakeAwx, Shared, patience, routes};
+use super::{FakeAwx, Shared, forward, patience, routes};
 
 #[derive(Clone, Debug)]
 pub enum Fault {
@@ -69,6 +69,8 @@ pub struct Faults {
     traps: Vec<Trap>,
     flaky: Option<Flakiness>,
     injected: usize,
+    /// Requests that a `Delay` is keeping from the controller.
+    delayed: usize,
     cleared: CancellationToken,
 }
 
@@ -97,39 +99,45 @@ pub(super) async fn deliver(shared: &Shared, request: Request) -> Option<Reply> 
         let trap = faults.take_trap(&request);
         let fault = if trap.is_some() { None } else { faults.take_fault(&request) };
         faults.injected += usize::from(fault.is_some());
+        faults.delayed += usize::from(matches!(fault, Some(Fault::Delay(_))));
         (trap, fault, faults.cleared.clone())
     };
     shared.log.lock().push(request.clone());
-    let act = || routes::answer(&mut shared.state.lock(), &request);
+    let act = async || match &shared.upstream {
+        Some(url) => forward::to(url, &request).await,
+        None => routes::answer(&mut shared.state.lock(), &request),
+    };
 
     if let Some(Trap { after_acting, arrived, released, .. }) = trap {
-        let reply = after_acting.then(act);
+        let reply = if after_acting { Some(act().await) } else { None };
         arrived.send(request.clone()).ok()?;
         released.await.ok()?;
-        return Some(reply.unwrap_or_else(act));
+        return if after_acting { reply } else { Some(act().await) };
     }
     match fault {
-        None => Some(act()),
+        None => Some(act().await),
         Some(Fault::Status(status)) => Some(failure(status)),
         Some(Fault::Json(status, body)) => Some(Reply::json(status, body).signed_by_controller()),
         Some(Fault::Proxy(reply)) => Some(reply),
         Some(Fault::Computed(answer)) => Some(answer(&request)),
         Some(Fault::ActThenProxy(reply)) => {
-            act();
+            act().await;
             Some(reply)
         }
         Some(Fault::ActThenDelay(time)) => {
-            let reply = act();
+            let reply = act().await;
             tokio::time::sleep(time).await;
             Some(reply)
         }
         Some(Fault::ActThenStatus(status)) => {
-            act();
+            act().await;
             Some(failure(status))
         }
         Some(Fault::Delay(time)) => {
             tokio::time::sleep(time).await;
-            Some(act())
+            let reply = act().await;
+            shared.faults.lock().delayed -= 1;
+            Some(reply)
         }
         Some(Fault::Stall) => {
             cleared.cancelled().await;
@@ -137,7 +145,7 @@ pub(super) async fn deliver(shared: &Shared, request: Request) -> Option<Reply> 
         }
         Some(Fault::Drop) => None,
         Some(Fault::ActThenDrop) => {
-            act();
+            act().await;
             None
         }
     }
@@ -203,6 +211,11 @@ impl FakeAwx {
     /// How many requests have met a fault.
     pub fn faults_injected(&self) -> usize {
         self.shared.faults.lock().injected
+    }
+
+    /// Whether a request is still on its way, so that the controller is yet to act on it.
+    pub fn has_delayed_requests(&self) -> bool {
+        self.shared.faults.lock().delayed > 0
     }
 
     /// Ends every fault, but no hold.

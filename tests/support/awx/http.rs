@@ -1,5 +1,7 @@
 //! Requests and replies as plain values, so that routes need neither sockets nor async.
 
+use std::time::Instant;
+
 use serde_json::{Value, json};
 
 pub(super) const VERSION: &str = "24.6.1";
@@ -13,6 +15,7 @@ pub struct Request {
     pub authorization: Option<String>,
     pub content_type: Option<String>,
     pub body: String,
+    pub arrived: Instant,
 }
 
 impl Request {
@@ -64,7 +67,7 @@ impl Request {
 #[derive(Clone, Debug)]
 pub struct Reply {
     pub status: u16,
-    pub headers: Vec<(&'static str, String)>,
+    pub headers: Vec<(String, String)>,
     pub body: String,
 }
 
@@ -149,8 +152,8 @@ impl Reply {
         Self::detail(405, &format!("Method \"{method}\" not allowed."))
     }
 
-    pub fn with_header(mut self, name: &'static str, value: &str) -> Self {
-        self.headers.push((name, value.into()));
+    pub fn with_header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.into(), value.into()));
         self
     }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 
 use super::job::{Job, Kind};
-use super::{FakeAwx, Host, Request, patience};
+use super::{FakeAwx, Host, Outcome, Request, patience};
 
 /// A job as it stands, whether or not the account may read it.
 #[derive(Clone, Debug)]
@@ -25,6 +25,8 @@ pub struct JobView {
     pub body: Value,
     /// The hosts that it ran on, as they were when it started.
     pub hosts: Vec<Host>,
+    /// Whether it succeeded after a task had really run on those hosts.
+    pub did_work: bool,
     pub workflow: Option<u64>,
     pub decided_by: Option<String>,
 }
@@ -33,7 +35,6 @@ pub struct JobView {
 /// in `launches`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Act {
-    AddedHost(String),
     DeletedHost(String),
     AcceptedCancel(u64),
 }
@@ -53,6 +54,9 @@ impl JobView {
             credentials: job.order.credentials.clone(),
             body: job.request.clone().unwrap_or_default(),
             hosts: job.targets.clone(),
+            did_work: job.status == "successful"
+                && !job.targets.is_empty()
+                && matches!(job.behavior.outcome, Outcome::Succeed),
             workflow: job.workflow,
             decided_by: job.decided_by.clone(),
         }

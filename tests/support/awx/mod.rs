@@ -7,6 +7,7 @@
 mod behavior;
 mod catalog;
 mod faults;
+mod forward;
 mod http;
 mod inspect;
 mod job;
@@ -72,6 +73,8 @@ struct Shared {
     state: Mutex<State>,
     faults: Mutex<Faults>,
     log: Mutex<Vec<Request>>,
+    /// The URL of a real controller that answers in place of `state`.
+    upstream: Option<String>,
 }
 
 /// A running stand-in. It stops when dropped.
@@ -87,8 +90,17 @@ impl FakeAwx {
     }
 
     pub fn start_with(options: Options) -> Self {
+        Self::listen(options, None)
+    }
+
+    /// A proxy for the real controller at `url`. Only faults, holds and the log of requests apply to it.
+    pub fn in_front_of(url: &str) -> Self {
+        Self::listen(Options::default(), Some(url.into()))
+    }
+
+    fn listen(options: Options, upstream: Option<String>) -> Self {
         let state = Mutex::new(State::fixture(options.gateway));
-        let shared = Arc::new(Shared { state, faults: Mutex::default(), log: Mutex::default() });
+        let shared = Arc::new(Shared { state, faults: Mutex::default(), log: Mutex::default(), upstream });
         let identity = options.tls.map(Identity::generate);
         let ip: IpAddr = if options.ipv6 { Ipv6Addr::LOCALHOST.into() } else { Ipv4Addr::LOCALHOST.into() };
         let server = Server::start(ip, shared.clone(), identity.as_ref().map(|identity| identity.acceptor.clone()));

@@ -70,7 +70,7 @@ pub fn inventory_summary(state: &State, id: Option<u64>) -> Option<Value> {
 pub fn inventory(state: &State, id: u64) -> Value {
     let inventory = &state.inventories[&id];
     let organization = organization(state, &inventory.organization);
-    let admin = inventory.access == Access::Admin;
+    let admin = inventory.access == Access::Admin && state.settings.write_scope;
     json!({
         "id": id,
         "type": "inventory",
@@ -173,6 +173,7 @@ pub fn template(state: &State, id: u64) -> Value {
     let template = &state.templates[&id];
     let organization = organization(state, &template.organization);
     let kind = if template.is_workflow() { "workflow_job_template" } else { "job_template" };
+    let can = |access| template.access >= access && state.settings.write_scope;
     let url = format!("{}{kind}s/{id}/", state.root());
     let mut row = json!({
         "id": id,
@@ -190,7 +191,7 @@ pub fn template(state: &State, id: u64) -> Value {
             "organization": organization,
             "inventory": inventory_summary(state, template.inventory),
             "credentials": (!template.is_workflow()).then(|| credential_summaries(state, &template.credentials)),
-            "user_capabilities": { "start": template.access >= Access::Use, "edit": template.access == Access::Admin },
+            "user_capabilities": { "start": can(Access::Use), "edit": can(Access::Admin) },
         })),
     });
     extend(&mut row, prompts(template));
@@ -201,7 +202,8 @@ pub fn template(state: &State, id: u64) -> Value {
 }
 
 /// The answer to a GET of `launch/`.
-pub fn launch_form(state: &State, template: &Template) -> Value {
+pub fn launch_form(state: &State, id: u64) -> Value {
+    let template = &state.templates[&id];
     let required = template.survey.iter().filter(|question| question["required"] == true);
     let inventory = template.inventory.and_then(|id| state.inventories.get(&id));
     let mut form = json!({
@@ -213,6 +215,8 @@ pub fn launch_form(state: &State, template: &Template) -> Value {
         },
     });
     extend(&mut form, prompts(template));
+    let key = if template.is_workflow() { "workflow_job_template_data" } else { "job_template_data" };
+    form[key] = json!({ "id": id, "name": template.name, "description": "" });
     if template.is_workflow() {
         extend(&mut form, json!({ "node_templates_missing": [], "node_prompts_rejected": [] }));
         return form;

@@ -110,6 +110,7 @@ async fn exchange(request: hyper::Request<Incoming>, shared: Arc<Shared>) -> io:
         authorization: header("authorization"),
         content_type: header("content-type"),
         body: String::from_utf8_lossy(&body).into_owned(),
+        arrived: Instant::now(),
     };
     let delivering = shared.clone();
     // A task of its own, because a real server finishes a request whose client has gone.

@@ -26,6 +26,8 @@ pub struct Settings {
     pub superuser: bool,
     pub basic_auth: bool,
     pub tokens: Tokens,
+    /// Off for a token with the read scope: every write is 403, and rows show the account as unable to act.
+    pub write_scope: bool,
     /// When off, `bulk/host_delete/` is an HTML 404, as before 23.6.0.
     pub bulk_delete: bool,
     /// Shifts the `Date` header alone. `FakeAwx::set_clock` shifts the rows too.
@@ -40,6 +42,7 @@ impl Default for Settings {
             superuser: true,
             basic_auth: true,
             tokens: Tokens::Issued,
+            write_scope: true,
             bulk_delete: true,
             clock_behind: Duration::ZERO,
             tokens_end_in: Duration::from_hours(1000 * 365 * 24),

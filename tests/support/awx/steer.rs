@@ -108,6 +108,11 @@ impl FakeAwx {
         self.state().upcoming.entry(template).or_default().extend(vec![behavior; count]);
     }
 
+    /// Undoes what is left of `next_jobs`.
+    pub fn forget_next_jobs(&self, template: u64) {
+        self.state().upcoming.remove(&template);
+    }
+
     /// Nothing is hidden from a superuser, so an unreadable job also makes the account an ordinary one.
     pub fn add_job(&self, job: OutsideJob) -> u64 {
         let mut state = self.state();

@@ -35,7 +35,7 @@ pub fn template(state: &mut State, _: &Request, id: u64) -> Answer {
 }
 
 pub fn launch_form(state: &mut State, _: &Request, id: u64) -> Answer {
-    Ok(Reply::ok(rows::launch_form(state, &state.templates[&id])))
+    Ok(Reply::ok(rows::launch_form(state, id)))
 }
 
 pub fn survey(state: &mut State, _: &Request, id: u64) -> Answer {

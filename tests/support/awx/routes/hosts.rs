@@ -10,7 +10,7 @@ use super::launch::NOT_A_MAPPING;
 use crate::support::awx::catalog::parse_variables;
 use crate::support::awx::http::{Answer, Reply, Request, permit};
 use crate::support::awx::state::State;
-use crate::support::awx::{Access, Act, Host, query, rows};
+use crate::support::awx::{Access, Host, query, rows};
 
 const BULK_DELETE_LIMIT: usize = 250;
 /// How long after its end a job with unsaved events still blocks a delete.
@@ -92,7 +92,6 @@ pub fn create(state: &mut State, request: &Request, inventory: u64) -> Answer {
         return Err(Reply::json(400, refusal));
     }
     let host = edited(state, Host { inventory, ..Host::new("") }, &body)?;
-    state.acts.push(Act::AddedHost(host.name.clone()));
     let id = state.add_host(inventory, host);
     Ok(Reply::json(201, rows::host(state, &state.hosts[&id])))
 }

@@ -60,6 +60,7 @@ fn route(state: &mut State, request: &Request, path: &str) -> Answer {
         return Err(Reply::no_route());
     }
     account::authenticate(state, request)?;
+    super::http::permit(request.method == "GET" || state.settings.write_scope)?;
     let handler = handler(&request.method, &pattern).ok_or_else(|| Reply::not_allowed(&request.method))?;
     if let Some(id) = id {
         check_object(state, parts[0], id)?;
