@@ -8,6 +8,7 @@ mod console;
 mod engine;
 mod layers;
 mod main_job;
+mod promises;
 mod provision;
 mod puppet;
 mod salt;
