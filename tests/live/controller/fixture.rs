@@ -23,10 +23,10 @@ pub struct RealAwx {
     /// Of both the organization and hostgate's user.
     pub name: String,
     pub password: String,
+    pub organization: Value,
     pub inventory: Value,
     admin_token: String,
     client: Client,
-    organization: Value,
     project: Value,
     user: Value,
     user_token: String,
@@ -76,12 +76,17 @@ impl RealAwx {
     }
 
     fn add_user(&mut self) {
+        self.user = self.make("users/", json!({"username": self.name, "password": self.password}));
+        self.user_token = self.make_token("write");
+    }
+
+    /// A token of hostgate's user.
+    pub fn make_token(&self, scope: &str) -> String {
         let password = &self.password;
-        self.user = self.make("users/", json!({"username": self.name, "password": password}));
         let request = self.client.post(format!("{}/api/v2/tokens/", self.url)).basic_auth(&self.name, Some(password));
-        let (status, token) = send(request.json(&json!({"scope": "write"})));
+        let (status, token) = send(request.json(&json!({"scope": scope})));
         assert_eq!(status, 201, "{token}");
-        self.user_token = token["token"].as_str().unwrap().to_owned();
+        token["token"].as_str().unwrap().to_owned()
     }
 
     fn add_project(&mut self) {

@@ -5,6 +5,7 @@ use serde_json::json;
 use super::fixture::{RealAwx, route};
 use super::{job_id, occupy, provisioning};
 use crate::reasons;
+use crate::support::rig::Rig;
 use crate::support::site::machine;
 use crate::support::{assert_contains, column, eventually};
 
@@ -17,6 +18,19 @@ fn a_green_job_that_did_nothing_is_failed() {
 
     site.run(&["approve", &server.call(&site.token(&["rack"]), "RHEL", 1), "--wait"]).expect(1, "nothing ran");
     assert_eq!(column(&json!(awx.jobs_of(&template)), "status"), ["successful"]);
+}
+
+#[test]
+fn a_green_job_that_ignored_an_unreachable_host_is_retried_and_then_failed() {
+    let retry = "[jobs]\nunreachable_retries = 1\nretry_delay = \"0s\"";
+    let (awx, template, site) = provisioning("ignore_unreachable.yml", retry);
+    let rig = Rig::new(site);
+    rig.provision("RHEL", 1).1.expect(1, "unreachable").expect(1, "Connection refused");
+
+    awx.change(&template, json!({"extra_vars": "{with_report: true, with_delegation: true}"}));
+    rig.provision("RHEL", 2).1.expect(1, "unreachable");
+    assert_eq!(column(&json!(awx.jobs_of(&template)), "status"), ["successful"; 4]);
+    assert_eq!(awx.host_names(), [machine(1).host, machine(2).host]);
 }
 
 #[test]

@@ -2,10 +2,11 @@
 
 use serde_json::json;
 
-use super::fixture::{INVENTORY, RealAwx};
+use super::fixture::{INVENTORY, RealAwx, route};
 use super::{RHEL, job_id, occupy, provisioning};
 use crate::keyring::Desktop;
 use crate::support::column;
+use crate::support::rig::Rig;
 
 #[test]
 fn login_trades_a_password_for_a_token_that_can_write() {
@@ -64,4 +65,27 @@ fn jobs_inventories_and_hosts_are_listed_and_found() {
     for (text, name) in [("DB02", "db02"), ("127.2.0.1", "db01"), ("52-54-00-AB-CD-EF", "prov_525400abcdef")] {
         assert_eq!(column(&site.json(&["find", text]), "name"), [name], "find {text}");
     }
+}
+
+#[test]
+fn find_and_hosts_give_the_same_groups_with_their_parents() {
+    let awx = RealAwx::set_up();
+    let parent = awx.post(&route(&awx.inventory, "groups/"), json!({"name": "linux"}));
+    let child = awx.post(&route(&parent, "children/"), json!({"name": "web"}));
+    awx.post(&route(&child, "hosts/"), json!({"name": "web01"}));
+    awx.add_host(&awx.inventory, "db01", json!({}));
+    let site = awx.site("");
+
+    let in_parent = site.json(&["hosts", INVENTORY, "--filter", "group:linux"]);
+    assert_eq!(column(&in_parent, "name"), ["web01"]);
+    assert_eq!(in_parent[0]["groups"], json!(["linux", "web"]));
+    assert_eq!(site.json(&["find", "web01"])[0]["groups"], in_parent[0]["groups"]);
+}
+
+#[test]
+fn a_token_that_may_only_read_is_named_as_a_cause() {
+    let (awx, _, site) = provisioning("provision.yml", "");
+    site.write("awx-token", &awx.make_token("read"));
+    let rig = Rig::new(site);
+    rig.provision("RHEL", 1).1.expect(1, "scope");
 }

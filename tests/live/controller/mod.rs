@@ -5,6 +5,7 @@ mod fixture;
 mod jobs;
 mod launching;
 mod lists;
+mod proxied;
 mod workflows;
 
 use fixture::RealAwx;

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::fixture::{RealAwx, route};
 use super::job_id;
+use crate::support::rig::{Rig, text};
 use crate::support::site::{Machine, Site, machine};
 use crate::support::{assert_contains, column, eventually};
 
@@ -53,6 +54,26 @@ fn a_workflow_provisions_one_host_unless_a_node_has_no_limit_prompt() {
         .expect(1, "Harden")
         .expect(1, "ask_limit_on_launch");
     assert_eq!((awx.jobs_of(&workflow).len(), awx.host_names()), (1, vec![]));
+}
+
+#[test]
+fn a_workflow_that_recovers_from_a_failed_node_is_failed_unless_its_type_allows_that() {
+    let (awx, workflow, step, site) = building();
+    awx.change(&step, json!({"playbook": "tests/live/playbooks/broken.yml"}));
+    let node = &awx.get(&route(&workflow, "workflow_nodes/"))["results"][0];
+    let rescue = awx.add_template("Rescue", "provision.yml", json!({}));
+    awx.post(&route(node, "failure_nodes/"), json!({"unified_job_template": rescue["id"]}));
+    let rig = Rig::new(site);
+
+    let id = rig.start("built", 1);
+    let failed = rig.ends(&id, "failed", "Harden");
+    assert_contains(text(&failed["reason"]), "no_such_module");
+    assert_eq!(column(&json!(awx.jobs_of(&workflow)), "status"), ["successful"]);
+    assert_eq!(awx.host_names(), [machine(1).host]);
+
+    rig.edit_config("[types.built]", "[types.built]\nallow_failed_nodes = true");
+    rig.run(&["relaunch", &id, "--wait"]).expect(0, "done");
+    rig.wait_for(&id, "cleanup", "removed");
 }
 
 /// Launches the workflow as sample machine `number` would. Returns its job, and the callback that stands for it.
