@@ -1,4 +1,8 @@
-//! A thousand callbacks, a flaky controller, and an engine that is killed at random.
+//! A thousand callbacks, a flaky controller, and an engine that is killed or frozen at random.
+
+mod faults;
+mod operators;
+mod trail;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -16,6 +20,10 @@ const CALLERS: usize = 8;
 const KILLS_IN_EACH_HALF: usize = 4;
 /// Set `STORM_SEED` to try another storm.
 const SEED: u64 = 2718;
+
+fn seed() -> u64 {
+    std::env::var("STORM_SEED").map_or(SEED, |seed| seed.parse().unwrap())
+}
 
 /// Calls as each machine in turn, again and again until it is acknowledged.
 fn call_in(numbers: impl Iterator<Item = u16>, url: &Mutex<String>, token: &str, ids: &Mutex<BTreeMap<u16, String>>) {
@@ -70,24 +78,22 @@ fn upset_controller(awx: &FakeAwx, site: &Site, round: usize) {
 
 #[test]
 fn a_storm_with_random_kills_loses_no_call_launches_none_twice_and_forgets_no_host() {
-    let seed = std::env::var("STORM_SEED").map_or(SEED, |seed| seed.parse().unwrap());
+    let seed = seed();
     let (awx, mut random) = (FakeAwx::start(), fastrand::Rng::with_seed(seed));
     let site = Site::on_awx(&awx, &format!("{APPROVE_ALL}[jobs]\nmax_running = 100"));
     // An address of its own, so that no other test's server can take over a port that callers still try.
     site.edit_config("127.0.0.1:0\"", "127.0.9.2:0\"\ntrusted_proxies = [\"127.0.0.1\"]");
     site.edit_config("[awx]", "[awx]\ntimeout = \"4s\"");
-    // A bounded delay stands in for a stall, which would cost the client its whole timeout each time.
-    awx.flaky(seed, 0.01, |random, _| match random.u8(..6) {
-        0 => Fault::Status(502),
-        1 => Fault::Status(503),
-        2 => Fault::ActThenStatus(504),
-        3 => Fault::Delay(Duration::from_millis(random.u64(20..300))),
-        4 => Fault::Drop,
-        _ => Fault::ActThenDrop,
-    });
+    awx.set_clock(faults::skew(&mut random));
+    awx.flaky(seed, 0.01, faults::any);
     let (mut server, token) = (Some(site.serve()), site.token(&["rack"]));
     let (url, ids) = (Mutex::new(server.as_ref().unwrap().url.clone()), Mutex::new(BTreeMap::new()));
-    let mut kill = || {
+    let mut kill = |after_a_freeze: bool| {
+        if after_a_freeze {
+            faults::freeze(server.as_ref().unwrap(), Duration::from_millis(4500));
+            let sent = awx.requests().len();
+            wait_until("the engine has woken", || awx.requests().len() > sent);
+        }
         drop(server.take());
         url.lock().clone_from(&server.insert(site.serve()).url);
     };
@@ -104,13 +110,13 @@ fn a_storm_with_random_kills_loses_no_call_launches_none_twice_and_forgets_no_ho
         }
         for acknowledged in moments() {
             wait_until("calls are acknowledged", || ids.lock().len() >= acknowledged);
-            kill();
+            kill(false);
         }
     });
     for (round, sent) in moments().into_iter().enumerate() {
         upset_controller(&awx, &site, round);
         count_down("launches before the next kill", || sent.saturating_sub(awx.requests_to("POST", "/launch/").len()));
-        kill();
+        kill(round == 2);
     }
     count_down("callbacks are queued", || site.json(&["status"])["counts"]["queued"].as_u64().unwrap() as usize);
     awx.clear_faults();
@@ -140,5 +146,6 @@ fn a_storm_with_random_kills_loses_no_call_launches_none_twice_and_forgets_no_ho
     assert_eq!(column(&site.json(&["callbacks", "--all"]), "state"), ["done"; MACHINES as usize], "seed {seed}");
     assert_eq!(awx.host_names(PROVISIONING), [""; 0], "seed {seed}");
     assert!(awx.peak_active_jobs() <= 100, "seed {seed}");
+    trail::assert_true(&awx, &site, seed);
     println!("seed {seed}: {} launches were left to an operator", unsure.len());
 }
