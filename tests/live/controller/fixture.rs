@@ -23,10 +23,10 @@ pub struct RealAwx {
     /// Of both the organization and hostgate's user.
     pub name: String,
     pub password: String,
-    pub organization: Value,
     pub inventory: Value,
     admin_token: String,
     client: Client,
+    organization: Value,
     project: Value,
     user: Value,
     user_token: String,

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::fixture::{RealAwx, route};
 use super::{job_id, provisioning};
 use crate::support::awx::{FakeAwx, Fault, Reply};
-use crate::support::rig::{LAUNCH, NO_HOSTS, Rig, let_polls_pass, text};
+use crate::support::rig::{LAUNCH, NO_HOSTS, Rig, let_polls_pass};
 use crate::support::site::machine;
 use crate::support::{assert_contains, column, wait_until};
 
@@ -87,9 +87,8 @@ fn the_queue_waits_behind_a_proxys_403_and_fails_on_the_controllers_own() {
     proxy.clear_faults();
     rig.wait_for(&id, "cleanup", "removed");
 
-    awx.add_host(&awx.inventory, "db01", json!({}));
-    awx.change(&awx.organization, json!({"max_hosts": 1}));
-    let capped = rig.ends(&rig.start("RHEL", 2), "failed", "maximum number of 1 hosts");
-    assert!(!text(&capped["reason"]).contains("Admin role"), "{capped:#}");
+    awx.grant(&awx.add_inventory("Staging"), "use");
+    rig.edit_config("[types.RHEL]", "[types.RHEL]\ninventory = \"Staging\"");
+    rig.ends(&rig.start("RHEL", 2), "failed", "Admin role");
     assert_eq!(column(&json!(awx.jobs_of(&template)), "status"), ["successful"]);
 }
