@@ -195,6 +195,40 @@ fn purging_a_failed_callbacks_host_shows_on_its_record_and_its_timeline() {
 }
 
 #[test]
+fn a_purge_that_was_not_confirmed_gets_no_credit_for_a_later_clean_up() {
+    let (awx, mut rig, id) = with_failed_callback();
+    rig.crash();
+    let delete = awx.hold_before("DELETE", "/hosts/");
+    let mut purge = spawn(&rig, &["purge", "--older-than", "0s", "--yes"], "purge.log");
+    delete.wait();
+    awx.fault("GET", "/hosts/", Fault::Status(503));
+    drop(delete);
+    assert_eq!(exit_code(&mut purge), Some(1));
+
+    awx.clear_faults();
+    rig.run(&["relaunch", &id, "--wait"]).expect(0, "host removed");
+    rig.run(&["purge", "--yes"]).expect(0, "");
+    assert_eq!(trail(&rig, "purge"), json!([]));
+}
+
+#[test]
+fn a_delete_whose_reply_was_lost_is_recorded_although_a_relaunch_came_before_the_second_look() {
+    let (awx, rig) = Rig::on_awx("");
+    let reply = awx.hold_after("DELETE", "/hosts/");
+    let id = rig.start("RHEL", 1);
+    reply.wait();
+    awx.fault("GET", "/hosts/", Fault::Status(503));
+    drop(reply);
+
+    rig.run(&["relaunch", &id]).expect(0, "queued");
+    awx.wait_for_launches(2);
+    awx.clear_faults();
+    wait_until("the second run is over", || rows(&trail(&rig, "done")).len() == 2);
+    rig.wait_for(&id, "cleanup", "removed");
+    assert_eq!(rows(&trail(&rig, "remove_host")).len(), 2);
+}
+
+#[test]
 fn replacing_a_failed_callbacks_host_shows_on_its_record_and_its_timeline() {
     let (awx, rig, id) = with_failed_callback();
     awx.set_behavior(PROVISION_LINUX, Behavior::succeed().stay_running());
