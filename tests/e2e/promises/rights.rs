@@ -161,16 +161,20 @@ fn quoting_the_credential(request: &Request) -> Reply {
 }
 
 #[test]
-fn a_credential_that_a_proxy_quotes_is_masked() {
-    at_once([true, false], |has_token| {
+fn a_credential_that_a_proxy_or_the_controller_quotes_is_masked() {
+    let by_proxy = (Fault::Computed(quoting_the_credential), "400");
+    let by_controller =
+        (Fault::Computed(|request| quoting_the_credential(request).signed_by_controller()), "rejected header");
+    let cases = [by_proxy, by_controller].into_iter().flat_map(|answer| [(answer.clone(), true), (answer, false)]);
+    at_once(cases, |((answer, words), has_token)| {
         let awx = FakeAwx::start();
         let (site, secret) = match has_token {
             true => (Site::on_awx(&awx, ""), awx.token()),
             false => (site_with_password(&awx, PASSWORD), BASE64_STANDARD.encode(format!("{USERNAME}:{PASSWORD}"))),
         };
         let rig = Rig::new(site);
-        awx.fault("GET", "/api/v2/", Fault::Computed(quoting_the_credential));
-        rig.wait_for(&rig.start("RHEL", 1), "reason", "rejected header");
+        awx.fault("GET", "/api/v2/", answer);
+        rig.wait_for(&rig.start("RHEL", 1), "reason", words);
         assert_nowhere(&rig, &[&secret], String::new());
     });
 }

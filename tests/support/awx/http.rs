@@ -103,7 +103,7 @@ impl Reply {
 
     /// Adds the headers that the controller sets on its own answers, errors included. A route that it does not have
     /// never reaches the API's views, and so gets only two of them.
-    pub(super) fn signed_by_controller(self) -> Self {
+    pub fn signed_by_controller(self) -> Self {
         let is_unknown_route = self.status == 404 && self.body.contains("<html");
         let reply = self
             .with_header("x-api-total-time", "0.033s")
