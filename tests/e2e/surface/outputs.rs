@@ -15,6 +15,8 @@ use crate::team::shared::{API, BROKEN, NOTE, Process};
 
 /// The console, and what prints Markdown.
 const WITHOUT_JSON: [&str; 3] = ["", "demo", "keys"];
+/// These need a real keyring, so tests/live/keyring.rs holds them to their fields.
+const NEED_A_KEYRING: [&str; 3] = ["secret set", "secret check", "secret delete"];
 const WRAPPER: &str = "stypes:\n  Fedora:\n    Template: Provision Linux\n    Credentials: [Linux Default Root]\n";
 
 fn read_everything(story: &mut Story) {
@@ -40,6 +42,7 @@ fn read_everything(story: &mut Story) {
         ("man", "--dir man"),
         ("stack output", "site.yml"),
         ("stack render", "site.yml"),
+        ("stack tasks", ""),
     ] {
         story.json(command, rest);
     }
@@ -97,7 +100,8 @@ fn every_field_that_a_command_prints_is_kept_with_its_type() {
     use_a_second_home(&mut story);
     story.facts.pin("json");
 
-    for (command, help) in HELP.iter().filter(|(command, _)| !WITHOUT_JSON.contains(&command.as_str())) {
+    let is_exempt = |command: &str| WITHOUT_JSON.contains(&command) || NEED_A_KEYRING.contains(&command);
+    for (command, help) in HELP.iter().filter(|(command, _)| !is_exempt(command)) {
         let is_run = story.facts.lines().any(|line| line.starts_with(&format!("{command} .")));
         assert!(is_run || !subcommands(help).is_empty(), "run `{command}` in {}, and add it to the list", file!());
     }
