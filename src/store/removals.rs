@@ -18,7 +18,8 @@ impl Db<'_> {
     }
 
     pub fn duties_on(&self, backend: Backend) -> Result<Vec<RemovalDuty>> {
-        let sql = "SELECT data FROM removals WHERE data ->> '$.inventory.backend' = ? ORDER BY callback";
+        // A row that names no backend is damaged. It is read all the same, so that the damage is reported.
+        let sql = "SELECT data FROM removals WHERE coalesce(data ->> '$.inventory.backend', ?1) = ?1 ORDER BY callback";
         self.records(sql, [backend.to_string()])
     }
 
