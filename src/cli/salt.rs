@@ -137,7 +137,7 @@ impl Minion<'_> {
         home.prepare()?;
         let store = Store::open(&home.store_file())?;
         let intent = (Deed::Intent, "approve: a salt key, to be made by the master".into());
-        let action = CommandAction::begin(&home, store, id.into(), intent, Deed::Error).await?;
+        let action = CommandAction::begin(home, store, id.into(), intent, Deed::Error).await?;
 
         match self.have_master_make_pair(&salt, &secret).await {
             Ok((pair, held)) => {

@@ -16,7 +16,7 @@ use crate::domain::{Problem, Result};
 use crate::files;
 use crate::net::server::guess_url;
 use crate::net::tls::Identity;
-use crate::protocol::GetStatus;
+use crate::protocol::{Endpoint, GetStatus};
 use crate::secrets::ExposeSecret;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -80,6 +80,22 @@ fn configured_url(config: &Config) -> Result<BaseUrl> {
     }
 }
 
+/// A listener keeps the settings that it started with, so a snippet for it may not be what the config asks for.
+fn check_in_force(live: &Endpoint, config: &Config) -> Result<()> {
+    let (wants_tls, has_tls) = (config.listener_certificate().is_some(), live.fingerprint.is_some());
+    if wants_tls && !has_tls {
+        return Err(Problem::refused(
+            "the config asks for TLS, but the running listener still speaks plain HTTP; restart hostgate first",
+        ));
+    }
+
+    let bind = config.listener.bind;
+    if wants_tls != has_tls || bind.ip() != live.bound.ip() || ![0, live.bound.port()].contains(&bind.port()) {
+        print::complain("this is for the listener as it runs now, not as the config has it; restart hostgate first");
+    }
+    Ok(())
+}
+
 impl Snippet {
     async fn site(self, session: &Session) -> Result<Site> {
         // First, so that `token create` at the other end of a pipe has finished.
@@ -94,7 +110,10 @@ impl Snippet {
             config.types.require(name)?;
         }
         let (url, certificate) = match (session.ask(GetStatus { seen: None }).await?.listener, &config) {
-            (Some(live), _) => (self.url.map_or_else(|| live.url.parse(), Ok)?, live.generated_certificate),
+            (Some(live), config) => {
+                config.as_ref().map_or(Ok(()), |config| check_in_force(&live, config))?;
+                (self.url.map_or_else(|| live.url.parse(), Ok)?, live.generated_certificate)
+            }
             (None, Some(config)) => {
                 (self.url.map_or_else(|| configured_url(config), Ok)?, kept_certificate(session, config)?)
             }

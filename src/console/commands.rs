@@ -22,7 +22,7 @@ use crate::domain::text::{clipped, counted, printable};
 use crate::domain::{Problem, Result};
 use crate::protocol::{FindLastJob, Quarry, Reply};
 
-const NO_JOB: &str = "no job has run for this";
+const NO_JOB: &str = "no job has run for it";
 
 const PAN_COLUMNS: usize = 16;
 /// Going from callback to job to host and round again must not pile screens up for ever.

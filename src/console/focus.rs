@@ -192,7 +192,7 @@ impl App {
         let stale = || table.shown().filter(|row| row.action == PurgeAction::WouldRemove).collect();
         let rows: Vec<_> = if table.tally().marked > 0 { table.chosen() } else { stale() };
         if rows.is_empty() {
-            return Err("no host here is stale; `hostgate purge --older-than 1h` takes younger ones".into());
+            return Err("no host here is stale; `hostgate purge --older-than 0s` takes younger ones too".into());
         }
         fitting(
             rows,

@@ -119,7 +119,11 @@ impl Engine {
                 self.cancel_unsaved(job, by, reason).await.map(|()| job)
             }
             (Err(problem), _) => Err(problem),
-        }?;
+        };
+        let job = job.map_err(|problem| match active_job {
+            Some(job) if problem.is_passing() => problem.about(format!("{job} may run on, so cancel it again")),
+            _ => problem,
+        })?;
         Ok(effect(Some(job), &format!("cancelling {job}")))
     }
 

@@ -78,7 +78,8 @@ impl Reply {
     /// For a reply that `product` would not give to `request`. It proves nothing, so work waits as in an outage.
     pub fn unexpected(&self, request: &str, product: &str, setting: &str) -> Problem {
         let proxy = self.proxy.as_ref().map_or("any proxy".into(), |proxy| format!("the proxy {proxy}"));
-        let answered = format!("{request} did not answer as {product} does ({})", self.status);
+        // The cause comes first, since a table has room for only the start of a message.
+        let answered = format!("unexpected {}: {request} did not answer as {product} does", self.status);
         Problem::unavailable(format!("{answered}; check {setting} and {proxy}"))
     }
 

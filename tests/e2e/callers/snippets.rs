@@ -131,6 +131,24 @@ fn with_no_engine_running_the_url_comes_from_the_config_and_the_certificate_from
 }
 
 #[test]
+fn a_listener_that_has_yet_to_be_restarted_gets_no_token_in_clear() {
+    let site = Site::new(TYPES);
+    let server = site.serve();
+    assert!(!site.run(&["snippet", "curl"]).expect(0, "http://").err.contains("restart"));
+
+    site.edit_config("127.0.0.1:0", "127.0.0.2:0");
+    site.run(&["snippet", "curl"]).expect(0, "http://127.0.0.1").expect(0, "restart hostgate first");
+
+    site.configure("tls = true");
+    let refused = site.run_with_input(&["snippet", "cloud-init", "--token-stdin"], "a-long-enough-secret");
+    assert_eq!(refused.expect(1, "still speaks plain HTTP").out, "");
+
+    drop(server);
+    let _server = site.serve();
+    site.run(&["snippet", "curl"]).expect(0, "https://");
+}
+
+#[test]
 fn a_snippet_that_could_not_work_is_not_printed() {
     let gate = Gate::with_listener("tls = true");
     gate.site.run(&["snippet", "curl", "--type", "RHLE"]).expect(1, "did you mean RHEL?");
