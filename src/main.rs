@@ -29,7 +29,10 @@ fn main() -> std::process::ExitCode {
     #[cfg(debug_assertions)]
     panics::panic_when_a_test_asks();
 
-    if std::env::args_os().nth(1).is_some_and(|command| command == supervisor::COMMAND) {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|command| command == supervisor::COMMAND)
+    {
         return supervisor::run();
     }
     cli::main()

@@ -26,7 +26,9 @@ pub fn end_process_on_panic() {
 #[cfg(debug_assertions)]
 #[allow(clippy::panic)]
 pub fn panic_when_a_test_asks() {
-    let Some(path) = std::env::var_os("HOSTGATE_PANIC_WHEN") else { return };
+    let Some(path) = std::env::var_os("HOSTGATE_PANIC_WHEN") else {
+        return;
+    };
     std::thread::spawn(move || {
         while !std::path::Path::new(&path).exists() {
             std::thread::sleep(Duration::from_millis(20));

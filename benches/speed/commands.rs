@@ -43,9 +43,13 @@ impl Controller {
             "unified_jobs/?unified_job_template={}&status__in=new,pending,waiting,running",
             self.template["id"]
         );
-        eventually(
-            || if self.awx.get(&active)["count"] == 0 { Ok(()) } else { Err("jobs are still active".to_owned()) },
-        );
+        eventually(|| {
+            if self.awx.get(&active)["count"] == 0 {
+                Ok(())
+            } else {
+                Err("jobs are still active".to_owned())
+            }
+        });
         std::thread::sleep(Duration::from_secs(2));
     }
 
@@ -53,8 +57,12 @@ impl Controller {
     pub fn peer(&self, name: &str, url: &str) -> (String, BTreeMap<String, String>) {
         let folder = std::env::var("HOSTGATE_LIVE_CACHE").expect("benches/run installs the peers");
         let (token, mut env) = (self.site.read("awx-token"), self.site.env.clone());
-        let login =
-            [("CONTROLLER_HOST", url), ("CONTROLLER_OAUTH_TOKEN", &token), ("AWX_HOST", url), ("AWX_TOKEN", &token)];
+        let login = [
+            ("CONTROLLER_HOST", url),
+            ("CONTROLLER_OAUTH_TOKEN", &token),
+            ("AWX_HOST", url),
+            ("AWX_TOKEN", &token),
+        ];
         env.extend(login.map(|(name, value)| (name.to_owned(), value.to_owned())));
         (format!("{folder}/{name}/bin/{name}"), env)
     }
@@ -81,18 +89,35 @@ impl Controller {
         let host =
             |number| json!({"name": format!("{prefix}{number:04}"), "variables": r#"{"ansible_host": "127.0.0.1"}"#});
         let hosts: Vec<Value> = (0..count).map(host).collect();
-        let create = |some| self.awx.post("bulk/host_create/", json!({"inventory": inventory["id"], "hosts": some}));
-        hosts.chunks(100).flat_map(|some| column(&create(some)["hosts"], "id")).collect()
+        let create = |some| {
+            self.awx.post(
+                "bulk/host_create/",
+                json!({"inventory": inventory["id"], "hosts": some}),
+            )
+        };
+        hosts
+            .chunks(100)
+            .flat_map(|some| column(&create(some)["hosts"], "id"))
+            .collect()
     }
 }
 
 fn jobs(controller: &Controller) {
-    let (ours, bare) =
-        in_turns(9, || controller.hostgate(&["jobs"], TEMPLATE), || controller.bare(Method::GET, "jobs/", None));
+    let (ours, bare) = in_turns(
+        9,
+        || controller.hostgate(&["jobs"], TEMPLATE),
+        || controller.bare(Method::GET, "jobs/", None),
+    );
     report_within("jobs, no engine running", ours, "bare request", bare, 1.4);
     let same = "unified_jobs/?not__launch_type=sync&order_by=-finished&page_size=20&count_disabled=1";
-    note("  hostgate's own request, bare", millis(median((0..5).map(|_| controller.bare(Method::GET, same, None)))));
-    note("  awx jobs list", millis(median((0..3).map(|_| controller.awxkit(&["jobs", "list"], TEMPLATE)))));
+    note(
+        "  hostgate's own request, bare",
+        millis(median((0..5).map(|_| controller.bare(Method::GET, same, None)))),
+    );
+    note(
+        "  awx jobs list",
+        millis(median((0..3).map(|_| controller.awxkit(&["jobs", "list"], TEMPLATE)))),
+    );
 }
 
 fn approval(controller: &Controller) {
@@ -105,9 +130,20 @@ fn approval(controller: &Controller) {
         // Asking sooner would take the processor from what is measured.
         std::thread::sleep(Duration::from_secs(2));
         let timeline = site.wait_for(&id, "cleanup", "removed")["timeline"].take();
-        let launch = timeline.as_array().unwrap().iter().find(|entry| entry["action"] == "launch").unwrap();
+        let launch = timeline
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|entry| entry["action"] == "launch")
+            .unwrap();
         controller.settle();
-        launch["at"].as_str().unwrap().parse::<Timestamp>().unwrap().duration_since(started).unsigned_abs()
+        launch["at"]
+            .as_str()
+            .unwrap()
+            .parse::<Timestamp>()
+            .unwrap()
+            .duration_since(started)
+            .unsigned_abs()
     };
     let bare = || {
         bare_so_far += 1;
@@ -132,7 +168,10 @@ fn purge(controller: &Controller) {
         took
     }));
     let ids = controller.add_hosts(&awx.inventory, "prov_", PURGED_HOSTS);
-    let theirs = ids.iter().map(|id| controller.awxkit(&["hosts", "delete", id], "")).sum();
+    let theirs = ids
+        .iter()
+        .map(|id| controller.awxkit(&["hosts", "delete", id], ""))
+        .sum();
     report_faster("purge 50 hosts", ours, "50 awx hosts delete", theirs, 15.0);
 }
 
@@ -147,12 +186,15 @@ fn hosts(controller: &Controller) {
         || controller.hostgate(&["hosts", "Fleet"], "node1999"),
         || controller.bare(Method::GET, &script, None),
     );
-    let theirs =
-        controller.awxkit(&["hosts", "list", "--all", "--inventory", &inventory["id"].to_string()], "node1999");
+    let theirs = controller.awxkit(
+        &["hosts", "list", "--all", "--inventory", &inventory["id"].to_string()],
+        "node1999",
+    );
     report_faster("hosts, 2,000 of them", ours, "awx hosts list --all", theirs, 50.0);
     note("  the script/ route", millis(bare));
     // Deleting the inventory whole would keep the controller busy long after the run.
-    ids.chunks(250).for_each(|some| drop(controller.awx.post("bulk/host_delete/", json!({"hosts": some}))));
+    ids.chunks(250)
+        .for_each(|some| drop(controller.awx.post("bulk/host_delete/", json!({"hosts": some}))));
 }
 
 pub fn run(controller: &Controller) {

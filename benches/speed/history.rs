@@ -36,7 +36,12 @@ struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     fn on(site: &'a Site) -> Self {
-        Self { server: site.serve(), token: site.token(&["rack"]), site, machines: 0 }
+        Self {
+            server: site.serve(),
+            token: site.token(&["rack"]),
+            site,
+            machines: 0,
+        }
     }
 
     /// The service's processor time for each of a batch of jobs, with its polls.
@@ -50,7 +55,9 @@ impl<'a> Worker<'a> {
 
         wait_until("the jobs have ended", || {
             let counts = &self.site.json(&["status"])["counts"];
-            ["queued", "running", "cleanup_pending"].iter().all(|state| counts[state] == 0)
+            ["queued", "running", "cleanup_pending"]
+                .iter()
+                .all(|state| counts[state] == 0)
         });
         (cpu_time(self.server.pid()) - before) / u32::from(BATCH)
     }
@@ -82,13 +89,21 @@ pub fn job_folders() {
 
     let mut busy = Worker::on(&many);
     let mut fresh = Worker::on(&few);
-    compare("CPU for a job", in_turns(5, || busy.cost_of_a_job(), || fresh.cost_of_a_job()));
+    compare(
+        "CPU for a job",
+        in_turns(5, || busy.cost_of_a_job(), || fresh.cost_of_a_job()),
+    );
 
     // The kernel counts processor time in ticks of 10 ms, which is too coarse for a ratio here.
     let (ours, least) = in_turns(3, || busy.cost_of_retention(), || fresh.cost_of_retention());
     let figure = format!("{}; with 100 {}", millis(ours), millis(least));
     let is_met = ours <= least + Duration::from_millis(10);
-    report(&format!("CPU for retention, {count} old jobs"), figure, "at most 10 ms more", is_met);
+    report(
+        &format!("CPU for retention, {count} old jobs"),
+        figure,
+        "at most 10 ms more",
+        is_met,
+    );
 }
 
 fn report_memory(site: &Site, label: &str, command: &str) {
@@ -109,13 +124,22 @@ pub fn streaming() {
     write_long_line(&site, line_mebibytes);
     println!("{rows} audit entries and callbacks, and one line of {line_mebibytes} MiB");
 
-    let commands = ["audit --json", "audit", "callbacks --all --json", "callbacks --all", "logs local:1 --json"];
+    let commands = [
+        "audit --json",
+        "audit",
+        "callbacks --all --json",
+        "callbacks --all",
+        "logs local:1 --json",
+    ];
     commands.iter().for_each(|command| report_memory(&site, "", command));
     report_memory(&site, "", "audit --filter action:purge");
 
     let server = site.serve();
     let mut remote = Site::without_config();
-    remote.env.insert("HOSTGATE_SERVER".into(), site.json(&["status"])["api"]["url"].as_str().unwrap().into());
+    remote.env.insert(
+        "HOSTGATE_SERVER".into(),
+        site.json(&["status"])["api"]["url"].as_str().unwrap().into(),
+    );
     remote.env.insert("HOSTGATE_TOKEN".into(), token);
     commands
         .iter()
@@ -123,5 +147,10 @@ pub fn streaming() {
         .for_each(|command| report_memory(&remote, ", remote", command));
 
     let peak = mebibytes(server.pid(), "VmHWM");
-    report("the server that answered them", format!("{peak:.0} MiB"), "100 MiB", peak < MOST_MEMORY_MIB);
+    report(
+        "the server that answered them",
+        format!("{peak:.0} MiB"),
+        "100 MiB",
+        peak < MOST_MEMORY_MIB,
+    );
 }

@@ -34,7 +34,12 @@ async fn converse(address: &str, requests: impl Iterator<Item = String>, status:
         stream.write_all(request.as_bytes()).await.unwrap();
         while stream.read_line(&mut head).await.unwrap() > 2 {}
         assert!(head.starts_with(&format!("HTTP/1.1 {status}")), "{head}");
-        let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap();
+        let length = head
+            .lines()
+            .find_map(|line| line.strip_prefix("content-length: "))
+            .unwrap()
+            .parse()
+            .unwrap();
         stream.read_exact(&mut vec![0; length]).await.unwrap();
         latencies.push(started.elapsed());
     }
@@ -43,11 +48,22 @@ async fn converse(address: &str, requests: impl Iterator<Item = String>, status:
 
 fn load(server: &Server, numbers: Range<u32>, status: &str, request: impl Fn(u32) -> String) -> Load {
     let (address, started) = (server.url.trim_start_matches("http://"), Instant::now());
-    let share =
-        |connection| converse(address, numbers.clone().skip(connection).step_by(CONNECTIONS).map(&request), status);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
+    let share = |connection| {
+        converse(
+            address,
+            numbers.clone().skip(connection).step_by(CONNECTIONS).map(&request),
+            status,
+        )
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_io()
+        .build()
+        .unwrap();
     let latencies = runtime.block_on(join_all((0..CONNECTIONS).map(share))).concat();
-    Load { took: started.elapsed(), latencies }
+    Load {
+        took: started.elapsed(),
+        latencies,
+    }
 }
 
 /// One call from each of these machines, all behind one address.
@@ -84,7 +100,9 @@ fn start_times(site: &Site) -> (Duration, Duration) {
 pub fn run() {
     let site = roomy_site();
     let (server, token) = (site.serve(), site.token(&["rack"]));
-    let health = load(&server, 0..5 * BATCH, "200", |_| "GET /healthz HTTP/1.1\r\nhost: x\r\n\r\n".into());
+    let health = load(&server, 0..5 * BATCH, "200", |_| {
+        "GET /healthz HTTP/1.1\r\nhost: x\r\n\r\n".into()
+    });
     calls(&server, &token, 0..BATCH);
     drop(server);
     let small = start_times(&site);
@@ -95,7 +113,11 @@ pub fn run() {
     let late = calls(&server, &token, RECORDS..RECORDS + BATCH);
     let memory = mebibytes(server.pid(), "VmHWM");
     drop(server);
-    assert_eq!(site.json(&["status"])["counts"]["pending"], RECORDS + BATCH, "every call survived kill -9");
+    assert_eq!(
+        site.json(&["status"])["counts"]["pending"],
+        RECORDS + BATCH,
+        "every call survived kill -9"
+    );
     let large = start_times(&site);
 
     note("/healthz", format!("{:.0} a second", health.rate()));
@@ -114,8 +136,19 @@ pub fn run() {
             load.rate() >= 2000.0 && slowest.as_millis() < 100,
         );
     }
-    report_within("10,000 callbacks at 100,000 records", late.took, "at 10,000", early.took, 1.5);
+    report_within(
+        "10,000 callbacks at 100,000 records",
+        late.took,
+        "at 10,000",
+        early.took,
+        1.5,
+    );
     report_within("start-up at 100,000 records", large.0, "at 10,000", small.0, 1.5);
     report_within("first screen at 100,000 records", large.1, "at 10,000", small.1, 1.5);
-    report("engine's peak memory", format!("{memory:.0} MiB"), "150 MiB", memory < 150.0);
+    report(
+        "engine's peak memory",
+        format!("{memory:.0} MiB"),
+        "150 MiB",
+        memory < 150.0,
+    );
 }

@@ -16,7 +16,12 @@ const PAGE_UP: &str = "\x1b[5~";
 
 fn report_keys(work: &str, times: &[Duration]) {
     let (middle, slowest) = (percentile(times, 0.5), percentile(times, 0.99));
-    let figure = format!("median {}, 99% within {}, of {} keys", millis(middle), millis(slowest), times.len());
+    let figure = format!(
+        "median {}, 99% within {}, of {} keys",
+        millis(middle),
+        millis(slowest),
+        times.len()
+    );
     report(work, figure, "16 ms", slowest < FRAME);
 }
 
@@ -30,34 +35,67 @@ fn time_key(console: &mut Terminal, key: &str, settle: Duration) -> Duration {
 }
 
 fn time_each<'a>(console: &mut Terminal, rounds: usize, keys: impl Iterator<Item = &'a str> + Clone) -> Vec<Duration> {
-    std::iter::repeat_n(keys, rounds).flatten().map(|key| time_key(console, key, SETTLE)).collect()
+    std::iter::repeat_n(keys, rounds)
+        .flatten()
+        .map(|key| time_key(console, key, SETTLE))
+        .collect()
 }
 
 fn long_list() {
     let site = roomy_site();
     calls(&site.serve(), &site.token(&["rack"]), 0..RECORDS);
     let mut console = Terminal::open_sized(&site, &[], SIZE);
-    console.see("prov_").filter("prov").see(&format!("{RECORDS} of {RECORDS} ")).press(ESC);
+    console
+        .see("prov_")
+        .filter("prov")
+        .see(&format!("{RECORDS} of {RECORDS} "))
+        .press(ESC);
 
     let mut typing = Vec::new();
-    for filter in ["state:pending type:web 127.17", "prov_5254ab", "!type:db mac:0f ip:.200"].repeat(4) {
+    for filter in [
+        "state:pending type:web 127.17",
+        "prov_5254ab",
+        "!type:db mac:0f ip:.200",
+    ]
+    .repeat(4)
+    {
         let characters = (0..filter.len()).map(|at| &filter[at..=at]);
-        typing.extend(time_each(&mut console, 1, ["/"].into_iter().chain(characters).chain(["\x7f"; 5]).chain([ESC])));
+        typing.extend(time_each(
+            &mut console,
+            1,
+            ["/"].into_iter().chain(characters).chain(["\x7f"; 5]).chain([ESC]),
+        ));
     }
     report_keys("100,000 rows: filtering", &typing);
     report_keys(
         "100,000 rows: moving and marking",
-        &time_each(&mut console, 20, ["j", PAGE_DOWN, " ", "G", PAGE_UP, "k", "g", "*", ESC].into_iter()),
+        &time_each(
+            &mut console,
+            20,
+            ["j", PAGE_DOWN, " ", "G", PAGE_UP, "k", "g", "*", ESC].into_iter(),
+        ),
     );
-    report_keys("100,000 rows: sorting", &time_each(&mut console, 33, ["s", "S"].into_iter()));
-    note("100,000 rows: peak memory", format!("{:.0} MiB, engine and console", mebibytes(console.pid(), "VmHWM")));
+    report_keys(
+        "100,000 rows: sorting",
+        &time_each(&mut console, 33, ["s", "S"].into_iter()),
+    );
+    note(
+        "100,000 rows: peak memory",
+        format!("{:.0} MiB, engine and console", mebibytes(console.pid(), "VmHWM")),
+    );
 }
 
 fn long_log() {
     let line =
         "\\033[0;33mchanged: [prov_525400000001] => (item=package %08g with a description to fill a line)\\033[0m";
     let site = Site::new("[types.web]\ncommand = [\"sh\", \"job.sh\"]");
-    site.write("job.sh", &format!("seq -f \"$(printf '{}')\" 1050000; echo the end", line.replace('%', "%%")));
+    site.write(
+        "job.sh",
+        &format!(
+            "seq -f \"$(printf '{}')\" 1050000; echo the end",
+            line.replace('%', "%%")
+        ),
+    );
     let server = site.serve();
     site.json(&["approve", &server.call(&site.token(&["rack"]), "web", 1), "--wait"]);
     drop(server);
@@ -65,12 +103,28 @@ fn long_log() {
 
     let mut console = Terminal::open_sized(&site, &[], SIZE);
     console.press("2").see("local:1").press(ENTER).see("the end");
-    let keys = [&["k"; 3][..], &[PAGE_UP; 20], &["w", "g"], &[PAGE_DOWN; 20], &["j", "w", "G"]].concat();
-    report_keys("100 MB log: scrolling and jumping", &time_each(&mut console, 6, keys.into_iter()));
+    let keys = [
+        &["k"; 3][..],
+        &[PAGE_UP; 20],
+        &["w", "g"],
+        &[PAGE_DOWN; 20],
+        &["j", "w", "G"],
+    ]
+    .concat();
+    report_keys(
+        "100 MB log: scrolling and jumping",
+        &time_each(&mut console, 6, keys.into_iter()),
+    );
     console.press("/the end").see("/ the end");
-    note("100 MB log: search from start to end", millis(time_key(&mut console, ENTER, 10 * SETTLE)));
+    note(
+        "100 MB log: search from start to end",
+        millis(time_key(&mut console, ENTER, 10 * SETTLE)),
+    );
     assert!(!console.text().contains("searching") && !console.text().contains("no \"the end"));
-    note("100 MB log: peak memory", format!("{:.0} MiB, engine and console", mebibytes(console.pid(), "VmHWM")));
+    note(
+        "100 MB log: peak memory",
+        format!("{:.0} MiB, engine and console", mebibytes(console.pid(), "VmHWM")),
+    );
 }
 
 pub fn run() {

@@ -17,7 +17,10 @@ mod queue;
 mod screens;
 
 fn main() {
-    let named: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let named: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
     let wanted = |group: &str| named.is_empty() || named.iter().any(|name| name == group);
     if wanted("intake") {
         intake::run();
@@ -34,7 +37,10 @@ fn main() {
     if wanted("streaming") {
         history::streaming();
     }
-    let (console, commands) = (wanted("awx") || wanted("awx-console"), wanted("awx") || wanted("awx-commands"));
+    let (console, commands) = (
+        wanted("awx") || wanted("awx-console"),
+        wanted("awx") || wanted("awx-commands"),
+    );
     if (console || commands) && std::env::var_os("AWX_URL").is_none() {
         println!("awx: not run; set AWX_URL and AWX_TOKEN");
     } else if console || commands {

@@ -33,7 +33,10 @@ pub fn millis(duration: Duration) -> String {
 }
 
 pub fn report(work: &str, figure: String, target: &str, met: bool) {
-    println!("{work:<42} {figure}  [{target}: {}]", if met { "met" } else { "MISSED" });
+    println!(
+        "{work:<42} {figure}  [{target}: {}]",
+        if met { "met" } else { "MISSED" }
+    );
 }
 
 pub fn note(work: &str, figure: String) {

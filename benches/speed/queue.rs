@@ -16,7 +16,10 @@ const CONFIG: &str = "trusted_proxies = [\"127.0.0.1\"]\n[types.note]\ncommand =
 fn call_in(url: &str, token: &str, numbers: impl Iterator<Item = u16>) {
     let http = client_at("127.0.0.1");
     for machine in numbers.map(machine) {
-        let post = http.post(format!("{url}/v1/callbacks")).header("X-Forwarded-For", &machine.ip).bearer_auth(token);
+        let post = http
+            .post(format!("{url}/v1/callbacks"))
+            .header("X-Forwarded-For", &machine.ip)
+            .bearer_auth(token);
         let (status, answer) = send(post.json(&json!({"server_type": "note", "macaddress": machine.mac})));
         assert_eq!(status, 202, "{answer}");
     }
@@ -45,7 +48,10 @@ fn approve(count: u16, paused: bool) -> Duration {
 }
 
 pub fn run() {
-    for (work, paused) in [("5,000 approvals, paused", true), ("5,000 approvals, run 200 at a time", false)] {
+    for (work, paused) in [
+        ("5,000 approvals, paused", true),
+        ("5,000 approvals, run 200 at a time", false),
+    ] {
         let [few, many] = [FEW, MANY].map(|count| median((0..ROUNDS).map(|_| approve(count, paused))));
         report_within(work, many, "500", few, 12.0);
     }

@@ -23,9 +23,15 @@ struct Counter {
 
 impl Counter {
     fn before(url: &str) -> Self {
-        let upstream = url.strip_prefix("http://").expect("requests can be counted only on plain HTTP").to_owned();
+        let upstream = url
+            .strip_prefix("http://")
+            .expect("requests can be counted only on plain HTTP")
+            .to_owned();
         let (listener, requests) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicUsize::new(0)));
-        let counter = Self { url: format!("http://{}", listener.local_addr().unwrap()), requests: requests.clone() };
+        let counter = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            requests: requests.clone(),
+        };
         std::thread::spawn(move || {
             for mut client in listener.incoming().flatten() {
                 let (mut server, requests) = (TcpStream::connect(&upstream).unwrap(), requests.clone());
@@ -57,7 +63,8 @@ fn start_ours(controller: &Controller) -> Started {
     let mut console = Terminal::open_sized(&controller.site, &[], SIZE);
     let frame = console.wait_until("a frame", |text| text.contains("Callbacks"));
     let row = console.press("2").wait_until("a live row", |text| {
-        text.lines().any(|line| line.contains("awx:") && line.contains(TEMPLATE) && !line.contains("old data"))
+        text.lines()
+            .any(|line| line.contains("awx:") && line.contains(TEMPLATE) && !line.contains("old data"))
     });
     let started_at = console.started_at;
     (console, frame - started_at, row - started_at)
@@ -68,7 +75,10 @@ fn start_peer(controller: &Controller, url: &str) -> Started {
     let mut console = Terminal::run(&program, &[], &env, controller.site.root(), SIZE);
     let frame = console.wait_until("a frame", |text| text.contains("Select Instance"));
     // It opens on a list of instances, and takes Enter only once that is filled in.
-    let row = console.see("127.0.0.1").press(ENTER).wait_until("a row", |text| text.contains(TEMPLATE));
+    let row = console
+        .see("127.0.0.1")
+        .press(ENTER)
+        .wait_until("a row", |text| text.contains(TEMPLATE));
     let started_at = console.started_at;
     (console, frame - started_at, row - started_at)
 }
@@ -81,17 +91,29 @@ fn starting(controller: &Controller) {
         std::thread::sleep(Duration::from_secs(2));
         (frame, row)
     };
-    let (ours, theirs): (Vec<_>, Vec<_>) =
-        (0..5).map(|_| (times(start_ours(controller)), times(start_peer(controller, &controller.awx.url)))).unzip();
+    let (ours, theirs): (Vec<_>, Vec<_>) = (0..5)
+        .map(|_| {
+            (
+                times(start_ours(controller)),
+                times(start_peer(controller, &controller.awx.url)),
+            )
+        })
+        .unzip();
     let medians = |times: Vec<(Duration, Duration)>| {
-        (median(times.iter().map(|time| time.0)), median(times.iter().map(|time| time.1)))
+        (
+            median(times.iter().map(|time| time.0)),
+            median(times.iter().map(|time| time.1)),
+        )
     };
     let (ours, theirs) = (medians(ours), medians(theirs));
     report_faster("start to first frame", ours.0, "awx-tui", theirs.0, 15.0);
     report_faster("start to first live job row", ours.1, "awx-tui", theirs.1, 8.0);
     let saved = median((0..5).map(|_| {
         let mut console = Terminal::open_sized(&controller.site, &[], SIZE);
-        console.see("Callbacks").press("2").wait_until("a saved row", |text| text.contains("old data"))
+        console
+            .see("Callbacks")
+            .press("2")
+            .wait_until("a saved row", |text| text.contains("old data"))
             - console.started_at
     }));
     note("  saved rows, marked as old", millis(saved));
@@ -102,7 +124,11 @@ fn idle_use(pid: u32, counter: &Counter) -> (f64, f64, usize) {
     let (cpu, requests) = (cpu_time(pid), counter.requests.load(Ordering::Relaxed));
     std::thread::sleep(MINUTE);
     let share = (cpu_time(pid) - cpu).div_duration_f64(MINUTE) * 100.0;
-    (share, mebibytes(pid, "VmRSS"), counter.requests.load(Ordering::Relaxed) - requests)
+    (
+        share,
+        mebibytes(pid, "VmRSS"),
+        counter.requests.load(Ordering::Relaxed) - requests,
+    )
 }
 
 fn idling(controller: &Controller) {
@@ -122,19 +148,34 @@ fn idling(controller: &Controller) {
         format!("{cpu:.2}% CPU, {memory:.0} MiB, {requests} requests a minute")
     };
     let figure = format!("{}; awx-tui {}", words(used), words(theirs));
-    report("idle", figure, "0.3%, 25 MiB and 30", used.0 <= 0.3 && used.1 <= 25.0 && used.2 <= 30);
+    report(
+        "idle",
+        figure,
+        "0.3%, 25 MiB and 30",
+        used.0 <= 0.3 && used.1 <= 25.0 && used.2 <= 30,
+    );
 
     let lateness = (0..8).map(|round| {
         // Each launch falls at another point between two polls.
         std::thread::sleep(Duration::from_millis(500 * round));
-        let id = format!("awx:{} ", controller.awx.launch(&controller.template, "nobody", json!({}))["id"]);
+        let id = format!(
+            "awx:{} ",
+            controller.awx.launch(&controller.template, "nobody", json!({}))["id"]
+        );
         let launched = Instant::now();
-        let shown = ours.wait_until("the new job", |text| text.contains(&id)).saturating_duration_since(launched);
+        let shown = ours
+            .wait_until("the new job", |text| text.contains(&id))
+            .saturating_duration_since(launched);
         controller.settle();
         shown
     });
     let latest = lateness.max().unwrap();
-    report("a new outside job on screen", format!("at worst {}, of 8", millis(latest)), "5 s", latest.as_secs() < 5);
+    report(
+        "a new outside job on screen",
+        format!("at worst {}, of 8", millis(latest)),
+        "5 s",
+        latest.as_secs() < 5,
+    );
     site.edit_config(&our_counter.url, url);
 }
 

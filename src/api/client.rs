@@ -33,7 +33,12 @@ pub struct Remote {
 
 enum Transport {
     InProcess(Arc<Engine>),
-    Http { http: reqwest::Client, base: String, token: Option<Secret>, name: String },
+    Http {
+        http: reqwest::Client,
+        base: String,
+        token: Option<Secret>,
+        name: String,
+    },
 }
 
 #[derive(Clone)]
@@ -45,11 +50,19 @@ pub struct Client {
 impl Client {
     /// Whoever runs this process, as the owner of the home.
     pub fn local_actor(read_only: bool) -> Actor {
-        Actor { name: platform::user_name(), role: Role::Admin, read_only, remote: false }
+        Actor {
+            name: platform::user_name(),
+            role: Role::Admin,
+            read_only,
+            remote: false,
+        }
     }
 
     pub fn in_process(engine: Arc<Engine>, actor: Actor) -> Self {
-        Self { transport: Arc::new(Transport::InProcess(engine)), actor }
+        Self {
+            transport: Arc::new(Transport::InProcess(engine)),
+            actor,
+        }
     }
 
     fn over_http(
@@ -61,7 +74,12 @@ impl Client {
     ) -> Result<Self> {
         let http = client::finish(builder.pool_idle_timeout(IDLE_CONNECTION))?;
         Ok(Self {
-            transport: Arc::new(Transport::Http { http, base, token, name }),
+            transport: Arc::new(Transport::Http {
+                http,
+                base,
+                token,
+                name,
+            }),
             actor: Self::local_actor(read_only),
         })
     }
@@ -69,12 +87,24 @@ impl Client {
     /// To the process that holds this home's lock.
     pub fn attached(address: &str, read_only: bool) -> Result<Self> {
         let builder = platform::connect_locally(client::bare_builder().no_proxy(), address);
-        Self::over_http(builder, "http://localhost".into(), None, "the running hostgate".into(), read_only)
+        Self::over_http(
+            builder,
+            "http://localhost".into(),
+            None,
+            "the running hostgate".into(),
+            read_only,
+        )
     }
 
     pub fn remote(Remote { url, token, trust }: Remote, read_only: bool) -> Result<Self> {
         let name = format!("the hostgate server {}", url.authority());
-        Self::over_http(client::builder(&url, &trust)?, url.to_string(), Some(token), name, read_only)
+        Self::over_http(
+            client::builder(&url, &trust)?,
+            url.to_string(),
+            Some(token),
+            name,
+            read_only,
+        )
     }
 
     pub async fn ask<A: Ask>(&self, request: A) -> Result<A::Reply> {
@@ -87,11 +117,27 @@ impl Client {
     pub async fn send(&self, request: Request) -> Result<Reply> {
         let (http, base, token, name) = match &*self.transport {
             Transport::InProcess(engine) => return engine.handle(self.actor.clone(), request).await,
-            Transport::Http { http, base, token, name } => (http, base, token, name),
+            Transport::Http {
+                http,
+                base,
+                token,
+                name,
+            } => (http, base, token, name),
         };
-        let timeout = if matches!(request, Request::GetStatus(_)) { STATUS_TIMEOUT } else { REQUEST_TIMEOUT };
-        let envelope = Envelope { user: self.actor.name.clone(), read_only: self.actor.read_only, request };
-        let mut post = http.post(format!("{base}{REQUEST_PATH}")).json(&envelope).timeout(timeout);
+        let timeout = if matches!(request, Request::GetStatus(_)) {
+            STATUS_TIMEOUT
+        } else {
+            REQUEST_TIMEOUT
+        };
+        let envelope = Envelope {
+            user: self.actor.name.clone(),
+            read_only: self.actor.read_only,
+            request,
+        };
+        let mut post = http
+            .post(format!("{base}{REQUEST_PATH}"))
+            .json(&envelope)
+            .timeout(timeout);
         if let Some(token) = token {
             post = post.bearer_auth(token.expose_secret().trim());
         }
@@ -130,14 +176,23 @@ async fn read_body(mut response: reqwest::Response, most_mib: usize) -> reqwest:
 
 /// Null for any answer that is not a small piece of JSON.
 async fn read_hello(response: reqwest::Response) -> serde_json::Value {
-    let body = read_body(response, LARGEST_HELLO_MIB).await.ok().flatten().unwrap_or_default();
+    let body = read_body(response, LARGEST_HELLO_MIB)
+        .await
+        .ok()
+        .flatten()
+        .unwrap_or_default();
     serde_json::from_slice(&body).unwrap_or_default()
 }
 
 /// Whether a hostgate server answers at `url`. No credential is sent.
 pub async fn is_hostgate(url: &BaseUrl, trust: &Trust) -> Result<bool> {
     let http = client::finish(client::builder(url, trust)?)?;
-    match http.get(format!("{url}{HELLO_PATH}")).timeout(STATUS_TIMEOUT).send().await {
+    match http
+        .get(format!("{url}{HELLO_PATH}"))
+        .timeout(STATUS_TIMEOUT)
+        .send()
+        .await
+    {
         Ok(response) => match read_hello(response).await {
             hello if hello["error"] == crate::net::server::NOT_A_LISTENER_ROUTE => Err(Problem::invalid(format!(
                 "{url} is hostgate's port for machines; operators use the one that an [api] table opens, \

@@ -30,7 +30,12 @@ impl LogReader {
 
     /// An unfinished line comes again, so it is held back while the job may finish it and the caller `will_wait`.
     pub async fn next(&mut self, client: &Client, will_wait: bool) -> Result<Stretch> {
-        let mut chunk = client.ask(ReadLog { job: self.job, place: LogPlace::From(self.from) }).await?;
+        let mut chunk = client
+            .ask(ReadLog {
+                job: self.job,
+                place: LogPlace::From(self.from),
+            })
+            .await?;
         let has_moved = std::mem::replace(&mut self.from, chunk.next) != chunk.next;
         let caught_up = !chunk.loading && (!has_moved || chunk.next == chunk.size);
         if !has_moved && !caught_up {
@@ -41,6 +46,10 @@ impl LogReader {
             self.from = chunk.size;
         }
         chunk.lines.retain(|line| line.offset < chunk.next || is_last);
-        Ok(Stretch { lines: chunk.lines, caught_up, complete: chunk.complete })
+        Ok(Stretch {
+            lines: chunk.lines,
+            caught_up,
+            complete: chunk.complete,
+        })
     }
 }

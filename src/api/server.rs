@@ -28,8 +28,12 @@ pub fn serve_locally(engine: &Arc<Engine>, lock: &HomeLock) -> Result<()> {
     let folder = engine.home().state_dir();
     let mut listener = LocalListener::bind(&folder).map_err(|error| Problem::io("make a socket in", &folder, error))?;
     lock.announce(&listener.address())?;
-    let (router, closing) =
-        (Router::new().route(REQUEST_PATH, post(local_request)).with_state(engine.clone()), engine.closing());
+    let (router, closing) = (
+        Router::new()
+            .route(REQUEST_PATH, post(local_request))
+            .with_state(engine.clone()),
+        engine.closing(),
+    );
     tokio::spawn(closing.run_until_cancelled_owned(async move {
         loop {
             match listener.accept().await {
@@ -48,14 +52,30 @@ pub fn serve_locally(engine: &Arc<Engine>, lock: &HomeLock) -> Result<()> {
 pub fn serve_remotely(engine: &Arc<Engine>) -> Result<()> {
     let config = &engine.setup().config;
     let Some(api) = &config.api else { return Ok(()) };
-    let bound = Bound::new("api", api.bind, config.api_certificate(), None, &engine.home().state_dir())?;
-    tracing::info!(url = bound.endpoint.url, fingerprint = bound.endpoint.fingerprint, "listening for operators");
+    let bound = Bound::new(
+        "api",
+        api.bind,
+        config.api_certificate(),
+        None,
+        &engine.home().state_dir(),
+    )?;
+    tracing::info!(
+        url = bound.endpoint.url,
+        fingerprint = bound.endpoint.fingerprint,
+        "listening for operators"
+    );
     engine.set_endpoint(Surface::Api, bound.endpoint.clone());
     let router = Router::new()
         .route(REQUEST_PATH, post(remote_request))
-        .route(HELLO_PATH, get(async || Json(json!({"product": PRODUCT, "version": env!("CARGO_PKG_VERSION")}))))
+        .route(
+            HELLO_PATH,
+            get(async || Json(json!({"product": PRODUCT, "version": env!("CARGO_PKG_VERSION")}))),
+        )
         .route("/healthz", get(async || "ok\n"))
-        .route("/readyz", get(async |State(engine): State<Arc<Engine>>| engine.check_ready().await.map(|()| "ready\n")))
+        .route(
+            "/readyz",
+            get(async |State(engine): State<Arc<Engine>>| engine.check_ready().await.map(|()| "ready\n")),
+        )
         .route("/metrics", get(scrape))
         .with_state(engine.clone());
     tokio::spawn(bound.serve(router, MOST_CONNECTIONS, Alerts(engine.clone()), engine.closing()));
@@ -83,7 +103,9 @@ impl IntoResponse for Problem {
 }
 
 async fn open(body: Body) -> Result<Envelope> {
-    let bytes = read_body(body, MOST_BODY_BYTES).await.map_err(|(_, why)| Problem::invalid(why))?;
+    let bytes = read_body(body, MOST_BODY_BYTES)
+        .await
+        .map_err(|(_, why)| Problem::invalid(why))?;
     serde_json::from_slice(&bytes).map_err(|_| {
         Problem::invalid(format!(
             "the engine, hostgate {}, does not know this request; use the same version",
@@ -93,18 +115,41 @@ async fn open(body: Body) -> Result<Envelope> {
 }
 
 async fn local_request(State(engine): State<Arc<Engine>>, body: Body) -> Result<Response> {
-    let Envelope { user, read_only, request } = open(body).await?;
-    Ok(Json(engine.handle(Actor { name: user, role: Role::Admin, read_only, remote: false }, request).await?)
-        .into_response())
+    let Envelope {
+        user,
+        read_only,
+        request,
+    } = open(body).await?;
+    Ok(Json(
+        engine
+            .handle(
+                Actor {
+                    name: user,
+                    role: Role::Admin,
+                    read_only,
+                    remote: false,
+                },
+                request,
+            )
+            .await?,
+    )
+    .into_response())
 }
 
 /// Checked for each request, so that revoking a token takes effect on connections that are already open.
 async fn identify(engine: &Engine, headers: &HeaderMap, peer: Peer) -> Result<Actor> {
-    let secret = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+    let secret = headers
+        .get(header::AUTHORIZATION)
+        .and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
     let secret = secret
         .ok_or_else(|| Problem::unauthorized("no token was sent; run `hostgate login URL` or set HOSTGATE_TOKEN"))?;
     match engine.authenticate(secret.into(), None, peer.0).await {
-        Ok(bearer) => Ok(Actor { name: bearer.token.name, role: bearer.token.role, read_only: false, remote: true }),
+        Ok(bearer) => Ok(Actor {
+            name: bearer.token.name,
+            role: bearer.token.role,
+            read_only: false,
+            remote: true,
+        }),
         Err(LoginFailure::Refused(problem)) => Err(problem),
         Err(LoginFailure::Throttled) => Err(Problem::unauthorized(THROTTLED)),
     }

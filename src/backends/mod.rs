@@ -234,7 +234,10 @@ pub enum GateState {
 pub trait Gate: Send + Sync {
     fn source(&self) -> Source;
     fn pace(&self) -> GatePace {
-        GatePace { poll_every: Duration::from_secs(4), patience: Duration::from_secs(20) }
+        GatePace {
+            poll_every: Duration::from_secs(4),
+            patience: Duration::from_secs(20),
+        }
     }
     /// Whether the connection works, and the account may do all that it must.
     async fn diagnose(&self) -> Vec<Finding>;
@@ -254,7 +257,10 @@ pub trait Gate: Send + Sync {
     async fn decide(&self, key: &str, approve: bool) -> Result<bool>;
     /// The fingerprint of the key or certificate that holds exactly this name.
     async fn admitted(&self, _name: &str) -> Result<Option<String>> {
-        Err(Problem::invalid(format!("{} keeps no keys or certificates", self.source())))
+        Err(Problem::invalid(format!(
+            "{} keeps no keys or certificates",
+            self.source()
+        )))
     }
     /// Takes back what holds exactly this name.
     async fn revoke(&self, name: &str) -> Result<()> {

@@ -53,13 +53,19 @@ struct Failure {
 
 impl From<Problem> for Failure {
     fn from(problem: Problem) -> Self {
-        Self { problem, retry_after: Duration::ZERO }
+        Self {
+            problem,
+            retry_after: Duration::ZERO,
+        }
     }
 }
 
 /// Doubles with each round up to `longest`. The second half is random, so that a rack does not call in step.
 fn pause(first: Duration, longest: Duration, round: u32) -> Duration {
-    first.saturating_mul(2_u32.saturating_pow(round)).min(longest).mul_f64(0.5 + fastrand::f64() / 2.0)
+    first
+        .saturating_mul(2_u32.saturating_pow(round))
+        .min(longest)
+        .mul_f64(0.5 + fastrand::f64() / 2.0)
 }
 
 pub struct Caller {
@@ -84,7 +90,11 @@ impl Caller {
 
     fn broken(&self, error: &reqwest::Error) -> Problem {
         let problem = client::describe(error, &self.url.to_string(), TRUST_HINT);
-        if client::is_certificate_fault(error) { Problem::refused(problem.message) } else { problem }
+        if client::is_certificate_fault(error) {
+            Problem::refused(problem.message)
+        } else {
+            problem
+        }
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Answer, Failure> {
@@ -114,8 +124,15 @@ impl Caller {
         let why = body["error"].as_str().unwrap_or(&advice);
         let passes =
             status.is_server_error() || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS);
-        let kind = if passes { ProblemKind::Unavailable } else { ProblemKind::Refused };
-        let seconds = response.headers().get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        let kind = if passes {
+            ProblemKind::Unavailable
+        } else {
+            ProblemKind::Refused
+        };
+        let seconds = response
+            .headers()
+            .get(header::RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse().ok());
         Err(Failure {
             problem: Problem::new(kind, format!("{} answered {status}: {}", self.url, clipped(why, 500))),
             retry_after: Duration::from_secs(seconds.unwrap_or(0)).min(LONGEST_PAUSE),
@@ -150,8 +167,16 @@ impl Caller {
             }
             // The call takes the route that was found, so the listener sees the address that it claims.
             let http = client::finish(builder.resolve(self.url.url().host_str().unwrap_or_default(), listener))?;
-            let Answer { id, state } = self.send(http.post(format!("{}/v1/callbacks", self.url)).json(&claims)).await?;
-            Ok(Receipt { id, state, server_type: server_type.to_owned(), ip, mac })
+            let Answer { id, state } = self
+                .send(http.post(format!("{}/v1/callbacks", self.url)).json(&claims))
+                .await?;
+            Ok(Receipt {
+                id,
+                state,
+                server_type: server_type.to_owned(),
+                ip,
+                mac,
+            })
         })
         .await
     }
@@ -167,7 +192,11 @@ impl Caller {
             }
             tokio::time::sleep(pause(FIRST_POLL, LONGEST_POLL, round)).await;
             let state = self.persist(async || self.send(http.get(&url)).await).await?.state;
-            round = if state == receipt.state { round.saturating_add(1) } else { 0 };
+            round = if state == receipt.state {
+                round.saturating_add(1)
+            } else {
+                0
+            };
             receipt.state = state;
         }
         Ok(())
@@ -183,7 +212,10 @@ mod tests {
         for (round, most) in [(0, 1), (1, 2), (5, 32), (6, 60), (u32::MAX, 60)] {
             let most = Duration::from_secs(most);
             let pauses: Vec<_> = (0..20).map(|_| pause(FIRST_PAUSE, LONGEST_PAUSE, round)).collect();
-            assert!(pauses.iter().all(|pause| (most / 2..=most).contains(pause)), "{pauses:?}");
+            assert!(
+                pauses.iter().all(|pause| (most / 2..=most).contains(pause)),
+                "{pauses:?}"
+            );
             assert!(pauses.iter().any(|pause| *pause != pauses[0]));
         }
     }

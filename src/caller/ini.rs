@@ -14,8 +14,16 @@ use crate::secrets::Secret;
 const SECTION: &str = "provision";
 /// Its keys stand in for those that a section lacks.
 const DEFAULTS: &str = "default";
-const KEYS: [&str; 8] =
-    ["hostname", "username", "password", "token", "server_type", "job_template", "fingerprint", "ca_file"];
+const KEYS: [&str; 8] = [
+    "hostname",
+    "username",
+    "password",
+    "token",
+    "server_type",
+    "job_template",
+    "fingerprint",
+    "ca_file",
+];
 
 #[derive(Debug)]
 pub struct Settings {
@@ -52,14 +60,20 @@ fn sections(text: &str) -> Result<BTreeMap<String, Section>> {
         let is_ours = ["", SECTION, DEFAULTS].contains(&current.as_str());
         if indent_above.is_some_and(|above| indent > above) {
             if is_ours {
-                return Err(on_line(line, "it is indented, so it would continue the value above; remove the indent"));
+                return Err(on_line(
+                    line,
+                    "it is indented, so it would continue the value above; remove the indent",
+                ));
             }
             continue;
         }
         if let Some((name, _)) = content.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
             (current, indent_above) = (name.trim().to_lowercase(), None);
             if let (Some(first), SECTION) = (headers.insert(current.clone(), line), current.as_str()) {
-                return Err(on_line(line, format!("[{SECTION}] is already on line {first}; keep only one")));
+                return Err(on_line(
+                    line,
+                    format!("[{SECTION}] is already on line {first}; keep only one"),
+                ));
             }
             sections.entry(current.clone()).or_default();
             continue;
@@ -68,12 +82,22 @@ fn sections(text: &str) -> Result<BTreeMap<String, Section>> {
         if !is_ours {
             continue;
         }
-        let (key, value) =
-            content.split_once(['=', ':']).ok_or_else(|| on_line(line, "it is not a setting; write key=value"))?;
-        let (key, entry) = (key.trim().to_lowercase(), Entry { line, value: value.trim().replace("%%", "%") });
+        let (key, value) = content
+            .split_once(['=', ':'])
+            .ok_or_else(|| on_line(line, "it is not a setting; write key=value"))?;
+        let (key, entry) = (
+            key.trim().to_lowercase(),
+            Entry {
+                line,
+                value: value.trim().replace("%%", "%"),
+            },
+        );
         let name = KEYS.into_iter().find(|known| *known == key).unwrap_or("this key");
         if let Some(first) = sections.entry(current.clone()).or_default().insert(key, entry) {
-            return Err(on_line(line, format!("{name} is already set on line {}; keep only one", first.line)));
+            return Err(on_line(
+                line,
+                format!("{name} is already set on line {}; keep only one", first.line),
+            ));
         }
     }
     Ok(sections)
@@ -101,28 +125,44 @@ fn keys(text: &str, warn: &mut impl FnMut(String)) -> Result<Section> {
 
 /// What a person may not expect to be part of a value.
 fn oddity(value: &str) -> Option<&'static str> {
-    let is_quoted =
-        ['"', '\''].iter().any(|quote| value.len() > 1 && value.starts_with(*quote) && value.ends_with(*quote));
-    let has_comment = value.split_whitespace().skip(1).any(|word| word.starts_with(['#', ';']));
-    is_quoted.then_some("the quotes are").or(has_comment.then_some("what looks like a comment is"))
+    let is_quoted = ['"', '\'']
+        .iter()
+        .any(|quote| value.len() > 1 && value.starts_with(*quote) && value.ends_with(*quote));
+    let has_comment = value
+        .split_whitespace()
+        .skip(1)
+        .any(|word| word.starts_with(['#', ';']));
+    is_quoted
+        .then_some("the quotes are")
+        .or(has_comment.then_some("what looks like a comment is"))
 }
 
 fn parsed<T: FromStr<Err = Problem>>(key: &str, entry: &Entry) -> Result<T> {
     if let Some(what) = oddity(&entry.value) {
-        return Err(on_line(entry.line, format!("{what} part of the value of {key}; leave only the value")));
+        return Err(on_line(
+            entry.line,
+            format!("{what} part of the value of {key}; leave only the value"),
+        ));
     }
-    entry.value.parse().map_err(|problem| on_line(entry.line, format!("{key}: {problem}")))
+    entry
+        .value
+        .parse()
+        .map_err(|problem| on_line(entry.line, format!("{key}: {problem}")))
 }
 
 /// `warn` hears of what is legal but probably not meant, also when the file is then refused.
 pub fn parse(text: &str, mut warn: impl FnMut(String)) -> Result<Settings> {
     if text.contains('\0') {
-        return Err(Problem::invalid("it is not UTF-8 text, or only a part of it is; save it as UTF-8"));
+        return Err(Problem::invalid(
+            "it is not UTF-8 text, or only a part of it is; save it as UTF-8",
+        ));
     }
     let keys = keys(text, &mut warn)?;
     for (key, entry) in keys.iter().filter(|(key, _)| *key != "job_template") {
         if !KEYS.contains(&key.as_str()) {
-            let guess = nearest(key, KEYS).map(|known| format!("; did you mean {known}?")).unwrap_or_default();
+            let guess = nearest(key, KEYS)
+                .map(|known| format!("; did you mean {known}?"))
+                .unwrap_or_default();
             warn(format!("line {}: this key is not used{guess}", entry.line));
         } else if let Some(what) = oddity(&entry.value).filter(|_| !["hostname", "fingerprint"].contains(&key.as_str()))
         {
@@ -137,7 +177,10 @@ pub fn parse(text: &str, mut warn: impl FnMut(String)) -> Result<Settings> {
         // Without its user name, the original playbook could not use this file.
         (None, Some(password)) => required("username").map(|_| password)?,
         (Some(token), Some(password)) => {
-            return Err(on_line(token.line, format!("there is also a password on line {}; keep one", password.line)));
+            return Err(on_line(
+                token.line,
+                format!("there is also a password on line {}; keep one", password.line),
+            ));
         }
         (None, None) => return Err(missing("password or token")),
     };
@@ -145,7 +188,10 @@ pub fn parse(text: &str, mut warn: impl FnMut(String)) -> Result<Settings> {
         url,
         secret: secret.value.as_str().into(),
         server_type: required("server_type")?.value.clone(),
-        fingerprint: keys.get("fingerprint").map(|entry| parsed("fingerprint", entry)).transpose()?,
+        fingerprint: keys
+            .get("fingerprint")
+            .map(|entry| parsed("fingerprint", entry))
+            .transpose()?,
         ca_file: keys.get("ca_file").map(|entry| PathBuf::from(&entry.value)),
     })
 }

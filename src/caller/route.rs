@@ -24,14 +24,23 @@ pub struct Route {
 
 fn mac_of(ip: IpAddr) -> Option<Mac> {
     let interfaces = NetworkInterface::show().ok().filter(|_| !ip.is_loopback())?;
-    let holder = interfaces.iter().find(|interface| interface.addr.iter().any(|address| address.ip() == ip))?;
+    let holder = interfaces
+        .iter()
+        .find(|interface| interface.addr.iter().any(|address| address.ip() == ip))?;
     // An alias such as eth0:1 has the MAC of eth0.
     let device = holder.name.split(':').next()?;
     let named = interfaces.iter().filter(|interface| interface.name == device);
-    let listed = std::iter::once(holder).chain(named).find_map(|interface| interface.mac_addr.as_deref())?;
+    let listed = std::iter::once(holder)
+        .chain(named)
+        .find_map(|interface| interface.mac_addr.as_deref())?;
     // That list stops at six octets, which are the same on many InfiniBand ports. Linux has all twenty in a file.
     let whole = std::fs::read_to_string(format!("/sys/class/net/{device}/address")).ok();
-    whole.as_deref().filter(|whole| whole.starts_with(listed)).unwrap_or(listed).parse().ok()
+    whole
+        .as_deref()
+        .filter(|whole| whole.starts_with(listed))
+        .unwrap_or(listed)
+        .parse()
+        .ok()
 }
 
 async fn source_for(listener: SocketAddr) -> std::io::Result<IpAddr> {
@@ -41,14 +50,29 @@ async fn source_for(listener: SocketAddr) -> std::io::Result<IpAddr> {
 
 /// Every failure here may pass: at boot, names, leases and routes come up in any order.
 pub async fn find(url: &BaseUrl) -> Result<Route> {
-    let unreachable =
-        |why: String| Problem::unavailable(format!("cannot reach {url} ({why}); check its address and that it is up"));
-    let (host, port) = (url.url().host_str().unwrap_or_default(), url.url().port_or_known_default().unwrap_or(443));
+    let unreachable = |why: String| {
+        Problem::unavailable(format!(
+            "cannot reach {url} ({why}); check its address and that it is up"
+        ))
+    };
+    let (host, port) = (
+        url.url().host_str().unwrap_or_default(),
+        url.url().port_or_known_default().unwrap_or(443),
+    );
     let mut why = "its name has no address".to_owned();
-    for listener in lookup_host(format!("{host}:{port}")).await.map_err(|error| unreachable(error.to_string()))? {
+    for listener in lookup_host(format!("{host}:{port}"))
+        .await
+        .map_err(|error| unreachable(error.to_string()))?
+    {
         why = match source_for(listener).await {
             Ok(ip) => match address::unfit_target(ip, true) {
-                None => return Ok(Route { listener, ip, mac: mac_of(ip) }),
+                None => {
+                    return Ok(Route {
+                        listener,
+                        ip,
+                        mac: mac_of(ip),
+                    });
+                }
                 Some(unfit) => format!("this machine's address {ip} is {unfit}"),
             },
             Err(error) => error.to_string(),

@@ -34,7 +34,12 @@ pub struct Site {
 fn fill(template: &str, values: &[(&str, String)]) -> String {
     // A checkout on Windows may have changed the line ends.
     let template = template.replace("\r\n", "\n");
-    let value_of = |part| values.iter().find(|(name, _)| *name == part).map(|(_, value)| value.as_str());
+    let value_of = |part| {
+        values
+            .iter()
+            .find(|(name, _)| *name == part)
+            .map(|(_, value)| value.as_str())
+    };
     let (mut text, mut after_text) = (String::new(), false);
     for part in template.split('@') {
         let value = value_of(part);
@@ -49,7 +54,11 @@ fn fill(template: &str, values: &[(&str, String)]) -> String {
 
 /// A template for Terraform, which fills in the names and the keys.
 pub fn salt_minion(master: &Address, config: &Config) -> String {
-    let startup_states = if config.runs_states_on_new_minions() { "" } else { "\n    startup_states: highstate" };
+    let startup_states = if config.runs_states_on_new_minions() {
+        ""
+    } else {
+        "\n    startup_states: highstate"
+    };
     let values = [
         ("MASTER", format!("\"{master}\"")),
         ("DOMAIN", config.salt_keygen.domain.to_string()),
@@ -73,7 +82,9 @@ fn in_powershell_quotes(text: &str) -> String {
 }
 
 fn in_url(text: &str) -> String {
-    form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
+    form_urlencoded::byte_serialize(text.as_bytes())
+        .collect::<String>()
+        .replace('+', "%20")
 }
 
 impl Site {
@@ -81,22 +92,33 @@ impl Site {
         let values = [
             ("URL", escape(&self.url.to_string())),
             ("TYPE", escape(self.server_type.as_deref().unwrap_or_default())),
-            ("TOKEN", escape(self.token.as_ref().map_or("", ExposeSecret::expose_secret))),
+            (
+                "TOKEN",
+                escape(self.token.as_ref().map_or("", ExposeSecret::expose_secret)),
+            ),
             (trust.0, escape(&trust.1.unwrap_or_default())),
         ];
         fill(template, &values)
     }
 
     fn certificate_der(&self) -> Result<Option<CertificateDer<'static>>> {
-        let der = self.certificate.as_ref().map(|pem| CertificateDer::from_pem_slice(pem.as_bytes())).transpose();
+        let der = self
+            .certificate
+            .as_ref()
+            .map(|pem| CertificateDer::from_pem_slice(pem.as_bytes()))
+            .transpose();
         der.map_err(|error| Problem::invalid(format!("the listener's certificate is unreadable: {error}")))
     }
 
     /// The certificate for a caller that takes it as an authority, and so also checks the name in the URL.
     fn authority(&self) -> Result<Option<String>> {
-        let Some(der) = self.certificate_der()? else { return Ok(None) };
+        let Some(der) = self.certificate_der()? else {
+            return Ok(None);
+        };
         let host = self.url.url().host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let pair = rustls::server::ParsedCertificate::try_from(&der).ok().zip(ServerName::try_from(host).ok());
+        let pair = rustls::server::ParsedCertificate::try_from(&der)
+            .ok()
+            .zip(ServerName::try_from(host).ok());
         if pair.is_none_or(|(parsed, name)| rustls::client::verify_server_name(&parsed, &name).is_err()) {
             return Err(Problem::invalid(format!(
                 "the generated certificate was not made for {host}, so this caller would refuse it; set \
@@ -116,10 +138,21 @@ impl Site {
     }
 
     pub fn cloud_init(&self) -> Result<String> {
-        let token = self.token.as_ref().map_or(TOKEN_PLACEHOLDER.into(), |token| in_url(token.expose_secret()));
+        let token = self
+            .token
+            .as_ref()
+            .map_or(TOKEN_PLACEHOLDER.into(), |token| in_url(token.expose_secret()));
         // cloud-init expands `$NAME` in the URL.
-        let base = self.url.to_string().replace('$', "%24").replacen("://", &format!("://token:{token}@"), 1);
-        let query = self.server_type.as_ref().map(|name| format!("?type={}", in_url(name))).unwrap_or_default();
+        let base = self
+            .url
+            .to_string()
+            .replace('$', "%24")
+            .replacen("://", &format!("://token:{token}@"), 1);
+        let query = self
+            .server_type
+            .as_ref()
+            .map(|name| format!("?type={}", in_url(name)))
+            .unwrap_or_default();
         let url = ("URL", format!("{base}/v1/phone-home{query}"));
 
         let call = match self.authority()? {
@@ -127,7 +160,10 @@ impl Site {
             // Adding it with `ca_certs` would not do: the RHEL family's trust bundle takes only CAs.
             Some(certificate) => {
                 let script = fill(PHONE_HOME_SCRIPT, &[url, ("CERTIFICATE", certificate)]);
-                fill(PHONE_HOME_TLS, &[("SCRIPT", textwrap::indent(&script, "      ").trim().to_owned())])
+                fill(
+                    PHONE_HOME_TLS,
+                    &[("SCRIPT", textwrap::indent(&script, "      ").trim().to_owned())],
+                )
             }
         };
         // The marker is added here because yamllint takes it for a malformed comment.
@@ -138,7 +174,10 @@ impl Site {
     pub fn systemd(&self) -> Result<String> {
         let script = self.curl()?;
         // An empty setting would drop the lines before it. systemd reads `\` as an escape and `%` as a specifier.
-        let lines = script.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
+        let lines = script
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty() && !line.starts_with('#'));
         let settings =
             lines.map(|line| format!("StandardInputText={}", line.replace('\\', r"\x5c").replace('%', "%%")));
         Ok(fill(UNIT, &[("SCRIPT", joined(settings, "\n"))]))

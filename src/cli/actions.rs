@@ -28,14 +28,23 @@ impl<'a> Batch<'a> {
         ids: &[I],
         ask: impl Fn(I) -> A,
     ) -> (Self, Vec<A::Reply>) {
-        let (mut batch, mut replies) = (Self { session, items: Vec::new(), all_went_well: true }, Vec::new());
+        let (mut batch, mut replies) = (
+            Self {
+                session,
+                items: Vec::new(),
+                all_went_well: true,
+            },
+            Vec::new(),
+        );
         let bar = print::progress(verb, Some(ids.len()));
         for id in ids {
             match session.ask(ask(*id)).await {
                 Ok(reply) => replies.push(reply),
                 Err(problem) => {
                     bar.suspend(|| print::complain(&format!("cannot {verb} {id}: {problem}")));
-                    batch.items.push(json!({"id": id.to_string(), "error": problem.message}));
+                    batch
+                        .items
+                        .push(json!({"id": id.to_string(), "error": problem.message}));
                     batch.all_went_well = false;
                 }
             }
@@ -47,7 +56,11 @@ impl<'a> Batch<'a> {
     fn report(&mut self, item: &impl Serialize, sentence: &str, went_well: bool) -> Result<()> {
         self.all_went_well &= went_well;
         self.items.push(json!(item));
-        if self.session.options.json { Ok(()) } else { print::line(sentence) }
+        if self.session.options.json {
+            Ok(())
+        } else {
+            print::line(sentence)
+        }
     }
 
     fn report_callback(&mut self, row: &CallbackRow, must_be_done: bool) -> Result<()> {
@@ -119,8 +132,11 @@ pub struct Deny {
 
 impl Deny {
     pub async fn run(self, session: &Session) -> Result<Exit> {
-        let (mut batch, rows) =
-            Batch::run(session, "deny", &self.ids, |id| protocol::Deny { id, reason: self.reason.clone() }).await;
+        let (mut batch, rows) = Batch::run(session, "deny", &self.ids, |id| protocol::Deny {
+            id,
+            reason: self.reason.clone(),
+        })
+        .await;
         rows.iter().try_for_each(|row| batch.report_callback(row, false))?;
         batch.finish()
     }
@@ -140,7 +156,10 @@ pub struct Cancel {
 
 impl Cancel {
     pub async fn run(self, session: &Session) -> Result<Exit> {
-        let ask = |subject| protocol::Cancel { subject, reason: self.reason.clone() };
+        let ask = |subject| protocol::Cancel {
+            subject,
+            reason: self.reason.clone(),
+        };
         let (mut batch, effects) = Batch::run(session, "cancel", &self.subjects, ask).await;
         effects.iter().try_for_each(|effect| batch.report_effect(effect))?;
         batch.finish()
@@ -189,7 +208,11 @@ impl Relaunch {
         for row in wait::for_callbacks(session, effects.iter().filter_map(|effect| effect.callback).collect()).await? {
             batch.report_callback(&row, true)?;
         }
-        for id in effects.iter().filter(|effect| effect.callback.is_none()).filter_map(|effect| effect.job) {
+        for id in effects
+            .iter()
+            .filter(|effect| effect.callback.is_none())
+            .filter_map(|effect| effect.job)
+        {
             let row = wait::for_job(session, id).await?;
             batch.report(
                 &row,
@@ -213,8 +236,13 @@ pub struct Pause {
 
 impl Pause {
     pub async fn run(self, session: &Session, paused: bool) -> Result<Exit> {
-        let change =
-            session.ask(protocol::SetPause { server_type: self.server_type, paused, reason: self.reason }).await?;
+        let change = session
+            .ask(protocol::SetPause {
+                server_type: self.server_type,
+                paused,
+                reason: self.reason,
+            })
+            .await?;
         print::outcome(&session.options, &change, &change.message)
     }
 }

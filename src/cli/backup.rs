@@ -15,7 +15,10 @@ use crate::store::{self, ConfigOutcome};
 fn local_home(options: &Options) -> Result<Home> {
     let home = options.home()?;
     match intended_server(&home, &Config::load(&home))? {
-        Some(server) => Err(Problem::invalid(format!("the store is on {}; run this there", server.url))),
+        Some(server) => Err(Problem::invalid(format!(
+            "the store is on {}; run this there",
+            server.url
+        ))),
         None => Ok(home),
     }
 }
@@ -42,7 +45,10 @@ impl Backup {
             )));
         }
         if self.file.exists() {
-            return Err(Problem::refused(format!("{} exists already; name a new file", self.file.display())));
+            return Err(Problem::refused(format!(
+                "{} exists already; name a new file",
+                self.file.display()
+            )));
         }
         store::back_up(&from, &home.config_file(), &self.file)?;
         let file = self.file.to_string_lossy();
@@ -67,7 +73,12 @@ impl Restore {
         let _lock = HomeLock::take(&home)?
             .ok_or_else(|| Problem::refused("an engine is running on this home; stop it first"))?;
         let config_file = home.config_file();
-        let restored = store::restore(&self.file, &home.store_file(), &config_file, &crate::platform::user_name())?;
+        let restored = store::restore(
+            &self.file,
+            &home.store_file(),
+            &config_file,
+            &crate::platform::user_name(),
+        )?;
 
         if restored.set_aside > 0 {
             print::remark(&format!(
@@ -90,7 +101,10 @@ impl Restore {
 
         let file = self.file.to_string_lossy();
         let kept = restored.old_store.as_ref().map(|kept| kept.to_string_lossy());
-        let old = kept.as_ref().map(|kept| format!("; the old store is at {kept}")).unwrap_or_default();
+        let old = kept
+            .as_ref()
+            .map(|kept| format!("; the old store is at {kept}"))
+            .unwrap_or_default();
         let sentence =
             format!("restored {file}{old}. Launches are paused: check what is queued, then `hostgate resume`");
         print::outcome(options, &json!({"file": file, "old_store": kept}), &sentence)

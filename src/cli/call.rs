@@ -15,8 +15,10 @@ use crate::net::client::Trust;
 
 /// On a new machine: ask the listener named in provision.ini to provision it
 #[derive(Args)]
-#[command(after_help = "Example:\n  hostgate call --wait --remove-ini\n\nThe file:\n  [provision]\n  \
-    hostname=https://hostgate.example.com:8470\n  token=hg_...\n  server_type=RHEL")]
+#[command(
+    after_help = "Example:\n  hostgate call --wait --remove-ini\n\nThe file:\n  [provision]\n  \
+    hostname=https://hostgate.example.com:8470\n  token=hg_...\n  server_type=RHEL"
+)]
 pub struct Call {
     /// The file with hostname, server_type, and either token or username and password
     #[arg(long, value_name = "PATH", default_value = "/etc/ansible/provision.ini")]
@@ -51,26 +53,47 @@ impl Call {
             return Verification::Skipped;
         }
         if self.fingerprint.is_some() || self.ca_file.is_some() {
-            return Verification::By(Trust { fingerprint: self.fingerprint.clone(), ca_file: self.ca_file.clone() });
+            return Verification::By(Trust {
+                fingerprint: self.fingerprint.clone(),
+                ca_file: self.ca_file.clone(),
+            });
         }
         let folder = self.ini.parent().unwrap_or(Path::new("."));
         let ca_file = settings.ca_file.as_ref().map(|path| folder.join(path));
-        Verification::By(Trust { fingerprint: settings.fingerprint.clone(), ca_file })
+        Verification::By(Trust {
+            fingerprint: settings.fingerprint.clone(),
+            ca_file,
+        })
     }
 
     async fn ask(&self) -> Result<Receipt> {
         let path = self.ini.display();
-        let settings = ini::parse(&files::read(&self.ini)?, |warning| print::complain(&format!("{path}: {warning}")));
+        let settings = ini::parse(&files::read(&self.ini)?, |warning| {
+            print::complain(&format!("{path}: {warning}"))
+        });
         let settings = settings.map_err(|problem| problem.about(&path))?;
         let verification = self.verification(&settings);
         if let Verification::By(trust) = &verification
             && (trust.fingerprint.is_some() || trust.ca_file.is_some())
             && !settings.url.is_tls()
         {
-            return Err(Problem::invalid("plain HTTP has no certificate to check; start hostname with https://"));
+            return Err(Problem::invalid(
+                "plain HTTP has no certificate to check; start hostname with https://",
+            ));
         }
-        let ini::Settings { url, secret, server_type, .. } = settings;
-        let caller = Caller { url, secret, verification, retries: self.retries, report: print::complain };
+        let ini::Settings {
+            url,
+            secret,
+            server_type,
+            ..
+        } = settings;
+        let caller = Caller {
+            url,
+            secret,
+            verification,
+            retries: self.retries,
+            report: print::complain,
+        };
         let mut receipt = caller.call(&server_type).await?;
         if self.wait {
             caller.follow(&mut receipt).await?;
@@ -82,7 +105,11 @@ impl Call {
         options.require_writable()?;
         let receipt = tokio::time::timeout(self.timeout.unwrap_or(Duration::MAX), self.ask()).await;
         let receipt = receipt.map_err(|_| Problem::unavailable("--timeout has passed; call again to go on"))??;
-        print::outcome(options, &receipt, &format!("callback {} is {}", receipt.id, receipt.state))?;
+        print::outcome(
+            options,
+            &receipt,
+            &format!("callback {} is {}", receipt.id, receipt.state),
+        )?;
         let succeeded = receipt.state.is_open() || receipt.state == State::Done;
         if succeeded && self.remove_ini {
             // The job itself may have removed it.

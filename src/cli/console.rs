@@ -16,11 +16,18 @@ pub fn require_terminal() -> Result<()> {
     if std::io::stdout().is_terminal() && std::io::stdin().is_terminal() {
         return Ok(());
     }
-    Err(Problem::invalid("the console needs a terminal; for scripts there are commands, listed by `hostgate --help`"))
+    Err(Problem::invalid(
+        "the console needs a terminal; for scripts there are commands, listed by `hostgate --help`",
+    ))
 }
 
 pub fn new_app(home: &Home, is_demo: bool) -> App {
-    let site = Site { profile: home.profile.clone(), profiles: home.profiles(), is_demo, link: Link::Own };
+    let site = Site {
+        profile: home.profile.clone(),
+        profiles: home.profiles(),
+        is_demo,
+        link: Link::Own,
+    };
     App::new(site, Timestamp::now(), TimeZone::system())
 }
 

@@ -22,7 +22,12 @@ async fn start_machines(session: &Session) -> Result<impl Future<Output = ()> + 
     let token = generate_token()?;
     token::issue(session, Grant::caller("rack-7"), &token).await?;
     let listener = session.ask(GetStatus { seen: None }).await?.listener;
-    demo::machines(listener.ok_or_else(|| Problem::unavailable("the demo's listener did not start"))?.url, token)
+    demo::machines(
+        listener
+            .ok_or_else(|| Problem::unavailable("the demo's listener did not start"))?
+            .url,
+        token,
+    )
 }
 
 impl Demo {
@@ -36,9 +41,15 @@ impl Demo {
         console.draw(&mut app)?;
         demo::furnish(&home)?;
         let lock = HomeLock::take(&home)?.ok_or_else(|| Problem::unavailable("the demo's home is in use"))?;
-        let session =
-            Session::hold(options, home.clone(), Config::load(&home)?, lock, Holder::Console, |_, _, opened| opened)
-                .await?;
+        let session = Session::hold(
+            options,
+            home.clone(),
+            Config::load(&home)?,
+            lock,
+            Holder::Console,
+            |_, _, opened| opened,
+        )
+        .await?;
         let machines = tokio::spawn(start_machines(&session).await?);
         let left = console.run(&mut app, &session.client, &home.config_file()).await;
         drop(console);

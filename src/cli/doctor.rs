@@ -20,7 +20,9 @@ use crate::secrets::{SecretRef, keyring};
 pub struct Doctor {}
 
 async fn check_secrets(config: &Config) -> Vec<Finding> {
-    let in_use = config.secret_references().any(|reference| matches!(reference, SecretRef::Keyring(_)));
+    let in_use = config
+        .secret_references()
+        .any(|reference| matches!(reference, SecretRef::Keyring(_)));
     let keygen = &config.salt_keygen;
     let keygen_needs_it = "there is none here, so `salt keygen` needs salt_keygen.encrypt_with";
     let mut findings = vec![match keyring::probe().await {
@@ -36,8 +38,10 @@ async fn check_secrets(config: &Config) -> Vec<Finding> {
     }];
     // No engine ever reads this one.
     if let Some(reference) = &keygen.encrypt_with {
-        let read =
-            reference.resolve(&config.directory).await.map_err(|problem| problem.about("salt_keygen.encrypt_with"));
+        let read = reference
+            .resolve(&config.directory)
+            .await
+            .map_err(|problem| problem.about("salt_keygen.encrypt_with"));
         findings.push(Finding::from_result(
             "salt keygen",
             read.map(|_| format!("its copies are encrypted under {}", reference.label())),
@@ -45,7 +49,11 @@ async fn check_secrets(config: &Config) -> Vec<Finding> {
     }
     for reference in config.secret_references() {
         if let SecretRef::File(path) = reference
-            && config.directory.join(path).metadata().is_ok_and(|file| platform::is_readable_by_anyone(&file))
+            && config
+                .directory
+                .join(path)
+                .metadata()
+                .is_ok_and(|file| platform::is_readable_by_anyone(&file))
         {
             findings.push(Finding::new(
                 Level::Warning,
@@ -60,7 +68,10 @@ async fn check_secrets(config: &Config) -> Vec<Finding> {
 async fn check_engine(options: &Options, config: &Config) -> Result<Vec<Finding>> {
     let session = Session::for_command(options).await?;
     let asked = async {
-        Ok((session.ask(GetStatus { seen: None }).await?, print::patiently(&session, "checking", Diagnose {}).await?))
+        Ok((
+            session.ask(GetStatus { seen: None }).await?,
+            print::patiently(&session, "checking", Diagnose {}).await?,
+        ))
     };
     let answers: Result<_> = asked.await;
     session.close().await;
@@ -73,10 +84,24 @@ async fn check_engine(options: &Options, config: &Config) -> Result<Vec<Finding>
             "it is plain HTTP off loopback, so tokens travel in clear; set listener.tls = true",
         ),
         Some(listener) => Finding::new(Level::Ok, "listener", format!("machines call in at {}", listener.url)),
-        None => Finding::new(Level::Ok, "listener", "it is not running; `hostgate` or `hostgate serve` starts it"),
+        None => Finding::new(
+            Level::Ok,
+            "listener",
+            "it is not running; `hostgate` or `hostgate serve` starts it",
+        ),
     }];
-    findings.extend(status.alerts.into_iter().map(|alert| Finding::new(Level::Error, "engine", alert)));
-    findings.extend(status.pauses.iter().map(|pause| Finding::new(Level::Warning, "launches", pause.to_string())));
+    findings.extend(
+        status
+            .alerts
+            .into_iter()
+            .map(|alert| Finding::new(Level::Error, "engine", alert)),
+    );
+    findings.extend(
+        status
+            .pauses
+            .iter()
+            .map(|pause| Finding::new(Level::Warning, "launches", pause.to_string())),
+    );
     Ok([findings, checked].concat())
 }
 
@@ -85,7 +110,11 @@ fn describe_config(home: &Home, config: &Config, is_remote: bool) -> String {
     match () {
         () if is_remote => "this profile is a console for a server, whose checks follow".into(),
         () if path.exists() => {
-            format!("{} is valid, with {}", path.display(), counted(config.types.iter().count(), "type"))
+            format!(
+                "{} is valid, with {}",
+                path.display(),
+                counted(config.types.iter().count(), "type")
+            )
         }
         () => format!("there is none yet at {}; `hostgate` writes a starter", path.display()),
     }
@@ -109,18 +138,28 @@ impl Doctor {
             );
         }
         print::list(options, &findings, "", ["STATUS", "CHECK", "RESULT"], |finding| {
-            [finding.status.to_string(), finding.check.clone(), finding.message.clone()]
+            [
+                finding.status.to_string(),
+                finding.check.clone(),
+                finding.message.clone(),
+            ]
         })?;
         if !options.json {
             let count = |level| findings.iter().filter(|finding| finding.status == level).count();
             let first = findings.iter().find(|finding| finding.status == Level::Error);
-            let first = first.map(|error| format!("; the first is in \"{}\"", error.check)).unwrap_or_default();
+            let first = first
+                .map(|error| format!("; the first is in \"{}\"", error.check))
+                .unwrap_or_default();
             print::remark(&format!(
                 "{}, {}{first}",
                 counted(count(Level::Warning), "warning"),
                 counted(count(Level::Error), "error")
             ));
         }
-        Ok(if loaded.is_err() { Exit::BadConfig } else { Exit::success_if(worst(&findings) != Level::Error) })
+        Ok(if loaded.is_err() {
+            Exit::BadConfig
+        } else {
+            Exit::success_if(worst(&findings) != Level::Error)
+        })
     }
 }

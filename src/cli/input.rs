@@ -86,13 +86,21 @@ fn unusable(why: String) -> Problem {
 
 /// A secret of any number of lines: all of standard input, or typed without echo if that is a terminal.
 pub async fn whole_secret(prompt: &'static str) -> Result<Secret> {
-    let bytes = if io::stdin().is_terminal() { typed(prompt).await? } else { from_stdin(text::read_limited).await? };
+    let bytes = if io::stdin().is_terminal() {
+        typed(prompt).await?
+    } else {
+        from_stdin(text::read_limited).await?
+    };
     text::decode(&bytes).map_err(unusable)
 }
 
 /// A token or password. Of several lines it is the first, which is where password managers print it.
 pub async fn secret(prompt: &'static str) -> Result<Secret> {
-    let bytes = if io::stdin().is_terminal() { typed(prompt).await? } else { from_stdin(read_until_line_end).await? };
+    let bytes = if io::stdin().is_terminal() {
+        typed(prompt).await?
+    } else {
+        from_stdin(read_until_line_end).await?
+    };
     let given = text::decode(&bytes).map_err(unusable)?;
     let given = given.expose_secret();
 

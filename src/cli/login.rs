@@ -76,11 +76,17 @@ impl Login {
         let table = [AWX, SERVER].into_iter().find(|table| self.is_url_of(draft, table));
         let setting = |key| draft.text(table?, key);
         let fingerprint = setting("fingerprint").map(str::parse).transpose()?;
-        Ok(Trust::configured(&home.config_dir(), setting("ca_file").map(AsRef::as_ref), fingerprint))
+        Ok(Trust::configured(
+            &home.config_dir(),
+            setting("ca_file").map(AsRef::as_ref),
+            fingerprint,
+        ))
     }
 
     fn is_url_of(&self, draft: &Draft, table: &str) -> bool {
-        draft.text(table, "url").is_some_and(|url| url.parse().as_ref() == Ok(&self.url))
+        draft
+            .text(table, "url")
+            .is_some_and(|url| url.parse().as_ref() == Ok(&self.url))
     }
 
     async fn obtain(&self, reference: Option<&SecretRef>, home: &Home) -> Result<Secret> {
@@ -120,34 +126,74 @@ impl Login {
 
     async fn verify_controller(&self, secret: Secret, trust: &Trust, home: &Home) -> Result<Verified> {
         let Some(username) = self.username.clone() else {
-            let account =
-                self.controller(trust, home, Some(Credential::Token(secret.clone()))).account().await?.username;
-            return Ok(Verified { key: "token", secret, account });
+            let account = self
+                .controller(trust, home, Some(Credential::Token(secret.clone())))
+                .account()
+                .await?
+                .username;
+            return Ok(Verified {
+                key: "token",
+                secret,
+                account,
+            });
         };
-        let controller =
-            self.controller(trust, home, Some(Credential::Password { username, password: secret.clone() }));
+        let controller = self.controller(
+            trust,
+            home,
+            Some(Credential::Password {
+                username,
+                password: secret.clone(),
+            }),
+        );
         let account = controller.account().await?.username;
         // A token is quicker for the controller to check, and can be revoked without a change of password.
-        let token = if self.secret.is_none() { controller.create_token().await } else { None };
+        let token = if self.secret.is_none() {
+            controller.create_token().await
+        } else {
+            None
+        };
         if token.is_some() {
-            print::remark(&format!("made a token in AWX, described as \"{}\"", Awx::token_description()));
+            print::remark(&format!(
+                "made a token in AWX, described as \"{}\"",
+                Awx::token_description()
+            ));
         }
-        Ok(token.map_or(Verified { key: "password", secret, account: account.clone() }, |secret| Verified {
-            key: "token",
-            secret,
-            account,
-        }))
+        Ok(token.map_or(
+            Verified {
+                key: "password",
+                secret,
+                account: account.clone(),
+            },
+            |secret| Verified {
+                key: "token",
+                secret,
+                account,
+            },
+        ))
     }
 
     async fn verify_server(&self, token: Secret, trust: Trust) -> Result<Verified> {
-        let client = Client::remote(Remote { url: self.url.clone(), token: token.clone(), trust }, false)?;
+        let client = Client::remote(
+            Remote {
+                url: self.url.clone(),
+                token: token.clone(),
+                trust,
+            },
+            false,
+        )?;
         let actor = client.ask(GetStatus { seen: None }).await?.actor;
-        Ok(Verified { key: "token", secret: token, account: format!("{} ({})", actor.name, actor.role) })
+        Ok(Verified {
+            key: "token",
+            secret: token,
+            account: format!("{} ({})", actor.name, actor.role),
+        })
     }
 
     fn write_settings(&self, draft: &mut Draft, table: &str, trust: &Trust) -> Result<()> {
         if !self.is_url_of(draft, table) || self.ca_file.is_some() || self.fingerprint.is_some() {
-            ["ca_file", "fingerprint", "allow_plain_http"].into_iter().for_each(|key| draft.remove(table, key));
+            ["ca_file", "fingerprint", "allow_plain_http"]
+                .into_iter()
+                .for_each(|key| draft.remove(table, key));
             draft.set(&[table], "url", self.url.to_string())?;
             if let Some(path) = &trust.ca_file {
                 draft.set(&[table], "ca_file", path.display().to_string())?;
@@ -164,7 +210,9 @@ impl Login {
 
     /// People paste the address of a page of the web UI, so the API is looked for under each shorter path as well.
     async fn find_controller(&mut self, trust: &Trust, home: &Home) -> Result<()> {
-        let Err(problem) = self.controller(trust, home, None).discover().await else { return Ok(()) };
+        let Err(problem) = self.controller(trust, home, None).discover().await else {
+            return Ok(());
+        };
         while let Some(parent) = self.url.parent() {
             self.url = parent;
             if self.controller(trust, home, None).discover().await.is_ok() {
@@ -196,7 +244,11 @@ impl Login {
         }
         let mut draft = Draft::open(&home)?;
         let trust = self.trust(&draft, &home)?;
-        let table = if is_hostgate(&self.url, &trust).await? { SERVER } else { AWX };
+        let table = if is_hostgate(&self.url, &trust).await? {
+            SERVER
+        } else {
+            AWX
+        };
         if table == SERVER {
             require_private_transport(&sections::Server {
                 allow_plain_http: self.allow_plain_http,
@@ -214,7 +266,9 @@ impl Login {
         let verified = if table == SERVER {
             self.verify_server(secret, trust).await
         } else {
-            self.verify_controller(secret, &trust, &home).await.map_err(|problem| self.explain_refusal(problem))
+            self.verify_controller(secret, &trust, &home)
+                .await
+                .map_err(|problem| self.explain_refusal(problem))
         }?;
 
         let reference = reference.unwrap_or_else(|| SecretRef::Keyring(home.keyring_name(table)));
@@ -258,7 +312,11 @@ impl Logout {
         let home = options.home()?;
         Config::load(&home)?;
         let (mut draft, mut forgotten) = (Draft::open(&home)?, Vec::new());
-        let table = if draft.text(SERVER, "url").is_some() { SERVER } else { AWX };
+        let table = if draft.text(SERVER, "url").is_some() {
+            SERVER
+        } else {
+            AWX
+        };
         for key in SECRET_KEYS {
             let Some(reference) = draft.text(table, key).and_then(|text| text.parse::<SecretRef>().ok()) else {
                 continue;
@@ -272,7 +330,10 @@ impl Logout {
         }
         let sentence = match forgotten.first() {
             Some(reference) => {
-                format!("forgot {}; it stays valid on the server until it is revoked there", reference.label())
+                format!(
+                    "forgot {}; it stays valid on the server until it is revoked there",
+                    reference.label()
+                )
             }
             None => "not logged in".to_owned(),
         };

@@ -51,7 +51,12 @@ impl Logs {
     /// Whether the job has ended and all its output is there. With --follow, waits until that is so.
     async fn is_complete(&self, session: &Session, job: JobId) -> Result<bool> {
         loop {
-            let end = session.ask(ReadLog { job, place: LogPlace::From(u64::MAX) }).await?;
+            let end = session
+                .ask(ReadLog {
+                    job,
+                    place: LogPlace::From(u64::MAX),
+                })
+                .await?;
             if !end.loading && (end.complete || !self.follow) {
                 return Ok(end.complete);
             }
@@ -66,8 +71,16 @@ impl Logs {
         loop {
             let (stretch, mut text) = (reader.next(&session.client, self.follow).await?, String::new());
             for line in &stretch.lines {
-                text += &if colour { line.text.clone() } else { output::plain(&line.text) };
-                text += if colour && line.text.contains('\x1b') { "\x1b[0m" } else { "" };
+                text += &if colour {
+                    line.text.clone()
+                } else {
+                    output::plain(&line.text)
+                };
+                text += if colour && line.text.contains('\x1b') {
+                    "\x1b[0m"
+                } else {
+                    ""
+                };
                 text += line.ending();
             }
 
@@ -88,7 +101,9 @@ impl Logs {
 
         // The output can be larger than memory, so the object is written around it as it comes.
         let complete = self.is_complete(session, job).await?;
-        print::raw(&format!("{{\n  \"complete\": {complete},\n  \"id\": \"{job}\",\n  \"output\": \""))?;
+        print::raw(&format!(
+            "{{\n  \"complete\": {complete},\n  \"id\": \"{job}\",\n  \"output\": \""
+        ))?;
         let write_unquoted = |text: &str| {
             let quoted = print::json_text(&text)?;
             print::raw(&quoted[1..quoted.len() - 1])

@@ -169,7 +169,11 @@ pub fn main() -> ExitCode {
     });
     let exit = result.unwrap_or_else(|problem| {
         print::complain(&problem.message);
-        if problem.kind == ProblemKind::Invalid { Exit::BadConfig } else { Exit::Failure }
+        if problem.kind == ProblemKind::Invalid {
+            Exit::BadConfig
+        } else {
+            Exit::Failure
+        }
     });
     ExitCode::from(exit as u8)
 }

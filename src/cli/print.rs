@@ -50,7 +50,11 @@ pub fn json_text(value: &impl Serialize) -> Result<String> {
     let mut safe = String::with_capacity(text.len() + 1);
     for c in text.chars() {
         // JSON leaves the controls above ASCII as they are, and some terminals obey them.
-        if c != '\n' && is_unprintable(c) { safe += &format!("\\u{:04x}", u32::from(c)) } else { safe.push(c) }
+        if c != '\n' && is_unprintable(c) {
+            safe += &format!("\\u{:04x}", u32::from(c))
+        } else {
+            safe.push(c)
+        }
     }
     Ok(safe)
 }
@@ -101,7 +105,13 @@ pub struct ListWriter<'a, T, const N: usize> {
 impl<'a, T: Serialize, const N: usize> ListWriter<'a, T, N> {
     pub fn new(options: &Options, header: [&str; N], cells: &'a dyn Fn(&T) -> [String; N]) -> Self {
         let widths = Widths(header.map(str::width));
-        Self { json: options.json, header: header.map(String::from), cells, widths, has_begun: false }
+        Self {
+            json: options.json,
+            header: header.map(String::from),
+            cells,
+            widths,
+            has_begun: false,
+        }
     }
 
     pub fn measure(&mut self, rows: &[T]) {
@@ -169,14 +179,20 @@ pub fn gaps(problems: &[Problem]) -> Exit {
 }
 
 pub fn or_dash(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).filter(|text| !text.is_empty()).unwrap_or_else(|| "-".into())
+    value
+        .map(|value| value.to_string())
+        .filter(|text| !text.is_empty())
+        .unwrap_or_else(|| "-".into())
 }
 
 /// A bar, or with no `steps` a spinner, on standard error if that is a terminal. It clears itself when dropped.
 pub fn progress(what: &str, steps: Option<usize>) -> ProgressBar {
     let (bar, template) = match steps {
         _ if !io::stderr().is_terminal() => return ProgressBar::hidden(),
-        Some(steps) => (ProgressBar::new(steps as u64), "{spinner} {prefix} {bar:24} {pos}/{len} {elapsed} {wide_msg}"),
+        Some(steps) => (
+            ProgressBar::new(steps as u64),
+            "{spinner} {prefix} {bar:24} {pos}/{len} {elapsed} {wide_msg}",
+        ),
         None => (ProgressBar::new_spinner(), "{spinner} {prefix} {elapsed}"),
     };
     let bar = bar.with_style(ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar()));

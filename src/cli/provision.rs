@@ -105,7 +105,9 @@ struct Reach {
 impl Reach {
     async fn read(self) -> Result<(Connection, Keys)> {
         let host_key = |text: Option<String>, flag| {
-            text.map(|text| text.parse::<HostKey>()).transpose().map_err(|problem| problem.about(flag))
+            text.map(|text| text.parse::<HostKey>())
+                .transpose()
+                .map_err(|problem| problem.about(flag))
         };
         let connection = Connection {
             protocol: self.connection,
@@ -118,8 +120,17 @@ impl Reach {
             bastion_host_key: host_key(self.bastion_host_key, "--bastion-host-key")?,
             timeout: self.timeout,
         };
-        let Self { password, private_key, bastion_private_key, .. } = self;
-        let references = Logins { password, private_key, bastion_private_key };
+        let Self {
+            password,
+            private_key,
+            bastion_private_key,
+            ..
+        } = self;
+        let references = Logins {
+            password,
+            private_key,
+            bastion_private_key,
+        };
         Ok((connection, secrets::resolve_logins(&references, Path::new(".")).await?))
     }
 }
@@ -135,20 +146,33 @@ fn find_playbook(path: &Path, options: &Options) -> Result<Playbook> {
         )));
     }
     if !path.is_file() {
-        return Err(Problem::invalid(format!("--playbook: there is no file {}; check the path", path.display())));
+        return Err(Problem::invalid(format!(
+            "--playbook: there is no file {}; check the path",
+            path.display()
+        )));
     }
 
     let directory = std::env::current_dir().map_err(|error| Problem::io("find", Path::new("."), error))?;
-    Ok(Playbook { path: directory.join(path), directory })
+    Ok(Playbook {
+        path: directory.join(path),
+        directory,
+    })
 }
 
 impl Provision {
     pub async fn run(self, options: &Options) -> Result<Exit> {
         let playbook = self.playbook.map(|path| find_playbook(&path, options)).transpose()?;
         let server_type = self.server_type.unwrap_or_else(|| PLAYBOOK_TYPE.into());
-        let mut order = Order { playbook, name: self.name, groups: self.groups, ..Order::new(server_type, self.host) };
+        let mut order = Order {
+            playbook,
+            name: self.name,
+            groups: self.groups,
+            ..Order::new(server_type, self.host)
+        };
         for variable in self.variables {
-            let (name, text) = variable.split_once('=').ok_or_else(|| Problem::invalid("--var takes NAME=VALUE"))?;
+            let (name, text) = variable
+                .split_once('=')
+                .ok_or_else(|| Problem::invalid("--var takes NAME=VALUE"))?;
             order.variables.insert(name.parse()?, text.into());
         }
         let keys;
@@ -160,7 +184,9 @@ impl Provision {
             let second_signal = session::termination()?;
             stop.cancel();
             second_signal.await;
-            Err(Problem::refused("interrupted before the job was seen to end; see `hostgate jobs`"))
+            Err(Problem::refused(
+                "interrupted before the job was seen to end; see `hostgate jobs`",
+            ))
         };
         let show = |line: &str| print::progress_line(options, line);
         let row = tokio::select! {
@@ -186,10 +212,26 @@ pub(super) async fn onboard(
     ssh::normalised(&keys)?;
     let session = Session::for_provision(options, keys).await?;
     let result = async {
-        let id = session.ask(protocol::Provision { order: order.into(), reason }).await?.id;
+        let id = session
+            .ask(protocol::Provision {
+                order: order.into(),
+                reason,
+            })
+            .await?
+            .id;
         session.see_through(vec![id]);
         let started = Instant::now();
-        Follower { session: &session, id, started, show, jobs_shown: 0, reader: None, note: None }.follow(stop).await
+        Follower {
+            session: &session,
+            id,
+            started,
+            show,
+            jobs_shown: 0,
+            reader: None,
+            note: None,
+        }
+        .follow(stop)
+        .await
     }
     .await;
     session.close().await;
@@ -213,9 +255,16 @@ impl<F: FnMut(&str)> Follower<'_, F> {
         let (mut canceled, mut answered_at, mut ended_at) = (false, Instant::now(), None);
         loop {
             if stop.is_cancelled() && !canceled {
-                let cancel = Cancel { subject: Subject::Callback(self.id), reason: Some("interrupted".into()) };
+                let cancel = Cancel {
+                    subject: Subject::Callback(self.id),
+                    reason: Some("interrupted".into()),
+                };
                 // A refusal means that it has just ended by itself.
-                canceled = !self.session.ask(cancel).await.is_err_and(|problem| problem.is_passing());
+                canceled = !self
+                    .session
+                    .ask(cancel)
+                    .await
+                    .is_err_and(|problem| problem.is_passing());
             }
             match self.catch_up().await {
                 Ok(row) if row.state.is_open() => answered_at = Instant::now(),
@@ -257,7 +306,10 @@ impl<F: FnMut(&str)> Follower<'_, F> {
         let reader = self.reader.get_or_insert_with(|| LogReader::of(job));
         loop {
             let stretch = reader.next(&self.session.client, !has_ended).await?;
-            stretch.lines.iter().for_each(|line| (self.show)(&output::plain(&line.text)));
+            stretch
+                .lines
+                .iter()
+                .for_each(|line| (self.show)(&output::plain(&line.text)));
             if stretch.caught_up {
                 return Ok(());
             }

@@ -73,12 +73,19 @@ impl Token {
         let (config, name) = (Config::load(&home)?, &self.certname);
         let settings = config.puppet.ok_or_else(|| {
             let path = home.config_file();
-            Problem::invalid(format!("tokens are made on this machine; add a [puppet] table to {}", path.display()))
+            Problem::invalid(format!(
+                "tokens are made on this machine; add a [puppet] table to {}",
+                path.display()
+            ))
         })?;
         let puppet = Puppet::new(settings, config.directory);
         let token = puppet.mint(name, &platform::user_name(), self.valid_for).await?;
         let silent = |_| Problem::unavailable("the CA did not answer in time");
-        let warning = match tokio::time::timeout(GLANCE, puppet.obstacle(name)).await.map_err(silent).flatten() {
+        let warning = match tokio::time::timeout(GLANCE, puppet.obstacle(name))
+            .await
+            .map_err(silent)
+            .flatten()
+        {
             Ok(obstacle) => obstacle.map(|obstacle| format!("the CA will refuse a new request: {obstacle}")),
             Err(problem) => Some(format!("whether {name} is free was not checked: {problem}")),
         };
@@ -105,13 +112,23 @@ impl Clean {
     async fn run(self, session: &Session) -> Result<Exit> {
         let (options, source, name) = (&session.options, Source::Puppet, self.certname.to_string());
         let row = |action: &str, fingerprint| json!({"certname": name, "action": action, "fingerprint": fingerprint});
-        let found = print::patiently(session, "looking", FindAdmitted { source, name: name.clone() }).await?;
+        let found = print::patiently(
+            session,
+            "looking",
+            FindAdmitted {
+                source,
+                name: name.clone(),
+            },
+        )
+        .await?;
         let Some(fingerprint) = &found else {
             let sentence = format!("{name} has no certificate on the Puppet CA");
             if self.missing_ok {
                 return print::outcome(options, &row("missing", None), &sentence);
             }
-            return Err(Problem::not_found(format!("{sentence}; check the name, or deny its request if one waits")));
+            return Err(Problem::not_found(format!(
+                "{sentence}; check the name, or deny its request if one waits"
+            )));
         };
         if !self.yes && !self.is_confirmed(options, fingerprint).await? {
             if options.json {
@@ -119,7 +136,12 @@ impl Clean {
             }
             return Err(Problem::refused("nothing was cleaned; --yes cleans without asking"));
         }
-        let revoke = Revoke { source, name: name.clone(), fingerprint: found.clone(), reason: self.reason };
+        let revoke = Revoke {
+            source,
+            name: name.clone(),
+            fingerprint: found.clone(),
+            reason: self.reason,
+        };
         print::patiently(session, "cleaning", revoke).await?;
         print::outcome(
             options,

@@ -33,15 +33,27 @@ fn report(session: &Session, listing: &Listing<PurgeRow>) -> Result<Exit> {
         &listing.rows,
         "no temporary hosts",
         ["ACTION", "HOST", "INVENTORY", "REASON"],
-        |row| [row.action.to_string(), row.name.clone(), row.inventory.clone(), row.reason.clone()],
+        |row| {
+            [
+                row.action.to_string(),
+                row.name.clone(),
+                row.inventory.clone(),
+                row.reason.clone(),
+            ]
+        },
     )?;
     let complete = print::gaps(&listing.problems) == Exit::Success;
-    Ok(Exit::success_if(complete && listing.rows.iter().all(|row| row.action != PurgeAction::Failed)))
+    Ok(Exit::success_if(
+        complete && listing.rows.iter().all(|row| row.action != PurgeAction::Failed),
+    ))
 }
 
 async fn confirm(count: usize) -> Result<bool> {
     let answer = confirmation_count(count).unwrap_or_else(|| "y".into());
-    print::remark(&format!("Type {answer} and press Enter to remove {}.", counted(count, "host")));
+    print::remark(&format!(
+        "Type {answer} and press Enter to remove {}.",
+        counted(count, "host")
+    ));
     let typed = input::line().await?.trim().to_lowercase();
     Ok(typed == answer || (answer == "y" && typed == "yes"))
 }
@@ -50,10 +62,22 @@ impl Purge {
     pub async fn run(self, session: &Session) -> Result<Exit> {
         let (older_than, mut only) = (self.older_than, None);
         if !self.yes {
-            let plan = print::patiently(session, "looking", Survey { older_than, fresh: true }).await?;
+            let plan = print::patiently(
+                session,
+                "looking",
+                Survey {
+                    older_than,
+                    fresh: true,
+                },
+            )
+            .await?;
             let shown = report(session, &plan)?;
-            let stale: Vec<String> =
-                plan.rows.into_iter().filter(|row| row.action == PurgeAction::WouldRemove).map(|row| row.id).collect();
+            let stale: Vec<String> = plan
+                .rows
+                .into_iter()
+                .filter(|row| row.action == PurgeAction::WouldRemove)
+                .map(|row| row.id)
+                .collect();
             if stale.is_empty() {
                 return Ok(shown);
             }
@@ -65,7 +89,16 @@ impl Purge {
         }
         report(
             session,
-            &print::patiently(session, "removing", protocol::Purge { older_than, only, reason: self.reason }).await?,
+            &print::patiently(
+                session,
+                "removing",
+                protocol::Purge {
+                    older_than,
+                    only,
+                    reason: self.reason,
+                },
+            )
+            .await?,
         )
     }
 }

@@ -20,7 +20,12 @@ fn visible(command: &Command) -> impl Iterator<Item = &Command> {
 
 fn print_text(options: &Options, bytes: &[u8]) -> Result<Exit> {
     let text = String::from_utf8_lossy(bytes);
-    if options.json { print::json(&json!({"text": text})) } else { print::raw(&text).map(drop) }.map(|()| Exit::Success)
+    if options.json {
+        print::json(&json!({"text": text}))
+    } else {
+        print::raw(&text).map(drop)
+    }
+    .map(|()| Exit::Success)
 }
 
 /// Print a script that completes commands and flags in a shell
@@ -36,7 +41,9 @@ impl Completions {
     pub fn run(self, options: &Options) -> Result<Exit> {
         // The generators would offer hidden commands too.
         let all = Cli::command();
-        let offered = Command::new(NAME).version(env!("CARGO_PKG_VERSION")).args(all.get_arguments());
+        let offered = Command::new(NAME)
+            .version(env!("CARGO_PKG_VERSION"))
+            .args(all.get_arguments());
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut offered.subcommands(visible(&all)), NAME, &mut script);
         print_text(options, &script)
@@ -81,10 +88,15 @@ fn page(command: &Command) -> io::Result<Vec<u8>> {
     let bare = command.clone().after_help(None::<&str>).after_long_help(None::<&str>);
     let (mut page, mut rest) = (Vec::new(), Roff::new());
     // An empty date would be dropped from the title line, and the later fields would move up.
-    let man = clap_mangen::Man::new(bare).date("\"\"").source(format!("{NAME} {}", env!("CARGO_PKG_VERSION")));
+    let man = clap_mangen::Man::new(bare)
+        .date("\"\"")
+        .source(format!("{NAME} {}", env!("CARGO_PKG_VERSION")));
     man.manual("User Commands").render(&mut page)?;
 
-    let closing = command.get_after_long_help().or(command.get_after_help()).map(ToString::to_string);
+    let closing = command
+        .get_after_long_help()
+        .or(command.get_after_help())
+        .map(ToString::to_string);
     for paragraph in closing.iter().flat_map(|text| text.split("\n\n")) {
         if let Some((heading, lines)) = paragraph.split_once(":\n") {
             rest.control("SH", [heading.to_uppercase().as_str()]).control("nf", []);

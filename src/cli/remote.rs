@@ -19,9 +19,13 @@ pub fn server_settings(config: &Result<Config>) -> Result<Option<sections::Serve
     let mut server = match variable("HOSTGATE_SERVER") {
         None => configured,
         Some(url) => {
-            let url = url.parse().map_err(|problem: Problem| problem.about("HOSTGATE_SERVER"))?;
+            let url = url
+                .parse()
+                .map_err(|problem: Problem| problem.about("HOSTGATE_SERVER"))?;
             // The stored token is for the stored server alone.
-            configured.filter(|server| server.url == url).or(Some(sections::Server::at(url)))
+            configured
+                .filter(|server| server.url == url)
+                .or(Some(sections::Server::at(url)))
         }
     };
     if let Some(server) = &mut server {
@@ -29,8 +33,11 @@ pub fn server_settings(config: &Result<Config>) -> Result<Option<sections::Serve
             server.token = Some(SecretRef::Env(TOKEN_VARIABLE.into()));
         }
         if let Some(fingerprint) = variable("HOSTGATE_FINGERPRINT") {
-            server.fingerprint =
-                Some(fingerprint.parse().map_err(|problem: Problem| problem.about("HOSTGATE_FINGERPRINT"))?);
+            server.fingerprint = Some(
+                fingerprint
+                    .parse()
+                    .map_err(|problem: Problem| problem.about("HOSTGATE_FINGERPRINT"))?,
+            );
         }
         server.allow_plain_http |= variable("HOSTGATE_ALLOW_PLAIN_HTTP").is_some_and(|value| value == "1");
     }
@@ -42,7 +49,10 @@ pub fn intended_server(home: &Home, config: &Result<Config>) -> Result<Option<se
     let names_server = || {
         let text = files::read(&home.config_file()).unwrap_or_default();
         let first_word = |line: &str| {
-            line.trim_start_matches([' ', '\t', '[']).split([' ', ']', '.', '=']).next().is_some_and(|w| w == "server")
+            line.trim_start_matches([' ', '\t', '['])
+                .split([' ', ']', '.', '='])
+                .next()
+                .is_some_and(|w| w == "server")
         };
         text.lines().any(first_word)
     };
@@ -71,7 +81,19 @@ pub async fn client(server: sections::Server, home: &Home, read_only: bool) -> R
             server.url
         ))
     };
-    let token = server.token.as_ref().ok_or_else(missing)?.resolve_line(&home.config_dir()).await?;
+    let token = server
+        .token
+        .as_ref()
+        .ok_or_else(missing)?
+        .resolve_line(&home.config_dir())
+        .await?;
     let trust = Trust::configured(&home.config_dir(), server.ca_file.as_deref(), server.fingerprint);
-    Client::remote(Remote { url: server.url, token, trust }, read_only)
+    Client::remote(
+        Remote {
+            url: server.url,
+            token,
+            trust,
+        },
+        read_only,
+    )
 }

@@ -33,8 +33,10 @@ pub enum Command {
 ///
 /// Reads `host` and `site` as JSON on standard input, as Terraform's `external` data source sends them.
 #[derive(Args)]
-#[command(after_help = "Examples:\n  echo '{\"host\": \"web1\", \"site\": \"dc1\"}' | hostgate salt keygen\n  \
-    hostgate salt keygen -d web1.dc1")]
+#[command(
+    after_help = "Examples:\n  echo '{\"host\": \"web1\", \"site\": \"dc1\"}' | hostgate salt keygen\n  \
+    hostgate salt keygen -d web1.dc1"
+)]
 pub struct Keygen {
     /// Remove this minion's key from the master, and our copy of its pair; the full minion id works too
     #[arg(short, long, value_name = "HOST.SITE")]
@@ -53,7 +55,9 @@ async fn read_query() -> Result<DottedName> {
     let query: Value = serde_json::from_str(&files::decode(&input::bytes().await?)?)
         .map_err(|error| wrong(&format!("the query is not JSON ({error})")))?;
     let part = |name: &str| -> Result<DottedName> {
-        let text = query[name].as_str().ok_or_else(|| wrong(&format!("the query has no text for `{name}`")))?;
+        let text = query[name]
+            .as_str()
+            .ok_or_else(|| wrong(&format!("the query has no text for `{name}`")))?;
         text.parse().map_err(|problem: Problem| problem.about(name))
     };
     part("host")?.within(&part("site")?)
@@ -88,8 +92,14 @@ impl Minion<'_> {
             }
             return Ok(Some(copy));
         }
-        let Some(holder) = &holder.clone()? else { return Ok(None) };
-        let of_script = self.config.directory.join(&self.config.salt_keygen.import_from).join(self.short_name.as_str());
+        let Some(holder) = &holder.clone()? else {
+            return Ok(None);
+        };
+        let of_script = self
+            .config
+            .directory
+            .join(&self.config.salt_keygen.import_from)
+            .join(self.short_name.as_str());
         match Pair::read_from(&of_script)?.filter(|pair| pair.fingerprint().as_ref() == Some(holder)) {
             Some(pair) => self.kept.put(&pair, secret).map(|()| Some(pair)),
             None => Err(Problem::refused(format!(
@@ -101,12 +111,24 @@ impl Minion<'_> {
     }
 
     async fn expect(&self, fingerprint: Option<String>) -> Result<()> {
-        self.session.ask(Expect { source: Source::Salt, name: self.id.to_string(), fingerprint }).await
+        self.session
+            .ask(Expect {
+                source: Source::Salt,
+                name: self.id.to_string(),
+                fingerprint,
+            })
+            .await
     }
 
     async fn pair_made_here(&self) -> Result<Pair> {
         let secret = self.kept.secret().await?;
-        let holder = self.session.ask(FindAdmitted { source: Source::Salt, name: self.id.to_string() }).await;
+        let holder = self
+            .session
+            .ask(FindAdmitted {
+                source: Source::Salt,
+                name: self.id.to_string(),
+            })
+            .await;
         // Only a new key is expected, or a plan would let back in one that someone has since deleted.
         if let Some(pair) = self.known_pair(&holder, &secret)? {
             return Ok(pair);
@@ -140,12 +162,15 @@ impl Minion<'_> {
         let action = CommandAction::begin(home, store, id.into(), intent, Deed::Error).await?;
 
         match self.have_master_make_pair(&salt, &secret).await {
-            Ok((pair, held)) => {
-                action.end(Deed::Approve, format!("salt key {held}, made by the master")).await.map(|()| pair)
-            }
+            Ok((pair, held)) => action
+                .end(Deed::Approve, format!("salt key {held}, made by the master"))
+                .await
+                .map(|()| pair),
             Err(problem) => {
                 // The first cause is the one to report, and the entry above already shows the try.
-                let _ = action.end(Deed::Error, format!("approve was not confirmed: {problem}")).await;
+                let _ = action
+                    .end(Deed::Error, format!("approve was not confirmed: {problem}"))
+                    .await;
                 Err(problem)
             }
         }
@@ -163,7 +188,10 @@ impl Minion<'_> {
             return Err(self.take_key_back(salt, problem).await);
         }
 
-        let held = salt.admitted(id).await.map_err(|problem| problem.about("the pair is made, but not read back"))?;
+        let held = salt
+            .admitted(id)
+            .await
+            .map_err(|problem| problem.about("the pair is made, but not read back"))?;
         let Some(held) = held.filter(|held| pair.fingerprint().as_ref() == Some(held)) else {
             self.kept.remove()?;
             return Err(Problem::refused(format!(
@@ -183,7 +211,10 @@ impl Minion<'_> {
             Ok(None) => format!("the master holds no key for {id}"),
             _ => format!("the master may hold a key for {id}, which `hostgate salt keygen -d {id}` removes"),
         };
-        Problem { message: format!("{cause}; {outcome}"), ..cause }
+        Problem {
+            message: format!("{cause}; {outcome}"),
+            ..cause
+        }
     }
 
     async fn print_pair(&self) -> Result<()> {
@@ -197,7 +228,10 @@ impl Minion<'_> {
 
     /// Whether there is a copy here, or a key on the master.
     async fn is_known(&self) -> Result<bool> {
-        let ask = FindAdmitted { source: Source::Salt, name: self.id.to_string() };
+        let ask = FindAdmitted {
+            source: Source::Salt,
+            name: self.id.to_string(),
+        };
         Ok(self.kept.exists() || self.session.ask(ask).await?.is_some())
     }
 
@@ -208,25 +242,52 @@ impl Minion<'_> {
         }
 
         // Two ids can share a lock, so only one is held at a time.
-        let Self { short_name: given, id, session, config, kept } = self;
+        let Self {
+            short_name: given,
+            id,
+            session,
+            config,
+            kept,
+        } = self;
         drop(kept);
         // Outside the domain, only our own copy shows that the name is not some other minion's.
         let has_copy = KeptCopy::lock(given.clone(), &session.home, config).await?.exists();
-        let id = if has_copy || given.is_minion_id_in(domain) { given.clone() } else { id };
+        let id = if has_copy || given.is_minion_id_in(domain) {
+            given.clone()
+        } else {
+            id
+        };
         let kept = KeptCopy::lock(id.clone(), &session.home, config).await?;
-        Ok(Self { short_name: given, id, session, config, kept })
+        Ok(Self {
+            short_name: given,
+            id,
+            session,
+            config,
+            kept,
+        })
     }
 
     async fn delete(&self) -> Result<()> {
         let (name, reason) = (self.id.to_string(), Some("salt keygen --delete".into()));
         // First, or a minion that is still up could come straight back in.
         self.expect(None).await?;
-        let key = self.session.ask(Revoke { source: Source::Salt, name, fingerprint: None, reason }).await?;
+        let key = self
+            .session
+            .ask(Revoke {
+                source: Source::Salt,
+                name,
+                fingerprint: None,
+                reason,
+            })
+            .await?;
         let had_copy = self.kept.remove()?;
         if self.session.options.json {
             print::json(&json!({"id": self.id, "removed_key": key, "removed_copy": had_copy}))?;
         } else if key.is_none() && !had_copy {
-            print::complain(&format!("there was no key for {}; if it is in another domain, give --domain", self.id));
+            print::complain(&format!(
+                "there was no key for {}; if it is in another domain, give --domain",
+                self.id
+            ));
         }
         Ok(())
     }
@@ -248,9 +309,19 @@ impl Command {
         // Terraform passes a Ctrl-C on, which must not come between making a key and keeping it.
         let _signals_are_ignored = session::termination()?;
         let session = Session::for_command(options).await?;
-        let minion = Minion { short_name, id, session: &session, config, kept };
+        let minion = Minion {
+            short_name,
+            id,
+            session: &session,
+            config,
+            kept,
+        };
         let work = async {
-            if is_deletion { minion.or_by_full_id(domain).await?.delete().await } else { minion.print_pair().await }
+            if is_deletion {
+                minion.or_by_full_id(domain).await?.delete().await
+            } else {
+                minion.print_pair().await
+            }
         };
         let result = work.await;
         session.close().await;

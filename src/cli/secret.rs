@@ -46,11 +46,17 @@ impl Item {
 
         let name = match self.name.parse() {
             Ok(SecretRef::Keyring(name)) => name,
-            Ok(_) => return Err(Problem::invalid("this command is only for keyring:NAME; give such a name")),
+            Ok(_) => {
+                return Err(Problem::invalid(
+                    "this command is only for keyring:NAME; give such a name",
+                ));
+            }
             Err(_) => self.name.trim_start_matches("keyring:").trim().to_owned(),
         };
         if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(is_unprintable) {
-            return Err(Problem::invalid(format!("a secret's name is plain text of 1 to {MAX_NAME_BYTES} bytes")));
+            return Err(Problem::invalid(format!(
+                "a secret's name is plain text of 1 to {MAX_NAME_BYTES} bytes"
+            )));
         }
         Ok(name)
     }
@@ -67,14 +73,22 @@ async fn set(name: &str, options: &Options) -> Result<Exit> {
 
     let reference = SecretRef::Keyring(name.into());
     let sentence = format!("{} {reference}", if replaced { "replaced" } else { "stored" });
-    print::outcome(options, &json!({"secret": reference, "stored": true, "replaced": replaced}), &sentence)
+    print::outcome(
+        options,
+        &json!({"secret": reference, "stored": true, "replaced": replaced}),
+        &sentence,
+    )
 }
 
 async fn check(name: &str, options: &Options) -> Result<Exit> {
     let stored = keyring::find(name).await?.is_some();
 
     let reference = SecretRef::Keyring(name.into());
-    let sentence = if stored { format!("{reference} is stored") } else { keyring::missing(name).message };
+    let sentence = if stored {
+        format!("{reference} is stored")
+    } else {
+        keyring::missing(name).message
+    };
     print::outcome(options, &json!({"secret": reference, "stored": stored}), &sentence)?;
     Ok(Exit::success_if(stored))
 }
@@ -86,8 +100,11 @@ async fn delete(name: &str, options: &Options) -> Result<Exit> {
     keyring::delete(name).await?;
 
     let reference = SecretRef::Keyring(name.into());
-    let sentence =
-        if deleted { format!("deleted {reference}") } else { format!("there is no {reference}; check the name") };
+    let sentence = if deleted {
+        format!("deleted {reference}")
+    } else {
+        format!("there is no {reference}; check the name")
+    };
     print::outcome(options, &json!({"secret": reference, "deleted": deleted}), &sentence)?;
     Ok(Exit::success_if(deleted))
 }

@@ -57,7 +57,11 @@ impl Holder {
 
     /// In doubt it is a service, as it is for version 0.1.0, which does not say.
     pub fn latest(home: &Home) -> Self {
-        if Self::console_flag(home).exists() { Self::Console } else { Self::Service }
+        if Self::console_flag(home).exists() {
+            Self::Console
+        } else {
+            Self::Service
+        }
     }
 
     fn record(self, home: &Home) -> Result<()> {
@@ -97,12 +101,22 @@ impl Session {
                 None => return Ok(None),
             },
         };
-        Ok(Some(Self { client, home: home.clone(), options: options.clone(), link }))
+        Ok(Some(Self {
+            client,
+            home: home.clone(),
+            options: options.clone(),
+            link,
+        }))
     }
 
     fn standalone(options: &Options, engine: Arc<Engine>) -> Self {
         let client = Client::in_process(engine.clone(), Client::local_actor(options.read_only));
-        Self { client, home: engine.home().clone(), options: options.clone(), link: Link::Standalone(engine) }
+        Self {
+            client,
+            home: engine.home().clone(),
+            options: options.clone(),
+            link: Link::Standalone(engine),
+        }
     }
 
     /// Keys never leave this process, so with any it runs an engine of its own, beside whichever holds the lock.
@@ -151,10 +165,17 @@ impl Session {
                 return Ok(Self::standalone(options, engine));
             }
             if let Some(lock) = HomeLock::take(&home)? {
-                return Self::hold(options, home, config?, lock, Holder::Console, |engine, topic, opened| {
-                    engine.report(topic, opened.err());
-                    Ok(())
-                })
+                return Self::hold(
+                    options,
+                    home,
+                    config?,
+                    lock,
+                    Holder::Console,
+                    |engine, topic, opened| {
+                        engine.report(topic, opened.err());
+                        Ok(())
+                    },
+                )
                 .await;
             }
         }
@@ -188,7 +209,12 @@ impl Session {
         logging::alert_on_dropped_lines(engine.clone());
         api::serve_locally(&engine, &lock)?;
         let client = Client::in_process(engine.clone(), Client::local_actor(options.read_only));
-        Ok(Self { client, home, options: options.clone(), link: Link::Holder { engine, _lock: lock } })
+        Ok(Self {
+            client,
+            home,
+            options: options.clone(),
+            link: Link::Holder { engine, _lock: lock },
+        })
     }
 
     pub async fn ask<A: Ask>(&self, request: A) -> Result<A::Reply> {

@@ -31,19 +31,30 @@ impl Show {
         let mut facts = detail.facts(Timestamp::now());
         if detail.row.state == crate::domain::callback::State::Pending {
             // With no usable type there is no plan to add notes to, and the warnings say so.
-            let preview = Preview { subject: Subject::Callback(self.id), server_type: None, consult_backend: true };
+            let preview = Preview {
+                subject: Subject::Callback(self.id),
+                server_type: None,
+                consult_backend: true,
+            };
             facts.extend(
-                session.ask(preview).await.into_iter().flat_map(|intent| intent.notes).map(|note| ("Note", note)),
+                session
+                    .ask(preview)
+                    .await
+                    .into_iter()
+                    .flat_map(|intent| intent.notes)
+                    .map(|note| ("Note", note)),
             );
         }
         print_facts(facts)?;
         print::line("")?;
-        print::columns(
-            detail
-                .timeline
-                .into_iter()
-                .map(|entry| [format!("{:.0}", entry.at), entry.actor, entry.action.to_string(), entry.reason]),
-        )?;
+        print::columns(detail.timeline.into_iter().map(|entry| {
+            [
+                format!("{:.0}", entry.at),
+                entry.actor,
+                entry.action.to_string(),
+                entry.reason,
+            ]
+        }))?;
         Ok(Exit::Success)
     }
 }
@@ -59,21 +70,39 @@ impl Status {
         if session.options.json {
             return print::json(&status).map(|()| Exit::Success);
         }
-        let engine =
-            if status.engine_running { format!("running, version {}", status.version) } else { "not running".into() };
-        let mut facts = vec![("Engine", engine), ("You", format!("{} ({})", status.actor.name, status.actor.role))];
+        let engine = if status.engine_running {
+            format!("running, version {}", status.version)
+        } else {
+            "not running".into()
+        };
+        let mut facts = vec![
+            ("Engine", engine),
+            ("You", format!("{} ({})", status.actor.name, status.actor.role)),
+        ];
         for (label, endpoint) in [("Listener", status.listener), ("Operator API", status.api)] {
             facts.extend(endpoint.map(|at| (label, format!("{} {}", at.url, at.fingerprint.unwrap_or_default()))));
         }
-        facts.extend(
-            status.controller.map(|feed| ("Controller", format!("{} {}", feed.name, feed.problem.unwrap_or_default()))),
-        );
+        facts.extend(status.controller.map(|feed| {
+            (
+                "Controller",
+                format!("{} {}", feed.name, feed.problem.unwrap_or_default()),
+            )
+        }));
         let counts = status.counts;
         facts.push((
             "Callbacks",
-            format!("{} pending, {} queued, {} running", counts.pending, counts.queued, counts.running),
+            format!(
+                "{} pending, {} queued, {} running",
+                counts.pending, counts.queued, counts.running
+            ),
         ));
-        facts.push(("Last 24h", format!("{} failed and not relaunched, {} refused", counts.failed, counts.refused)));
+        facts.push((
+            "Last 24h",
+            format!(
+                "{} failed and not relaunched, {} refused",
+                counts.failed, counts.refused
+            ),
+        ));
         facts.push((
             "Cleanup",
             format!(

@@ -62,9 +62,9 @@ pub struct Snippet {
 fn kept_certificate(session: &Session, config: &Config) -> Result<Option<String>> {
     let kept_at = Identity::kept_at(&session.home.state_dir(), "listener");
     match config.listener_certificate() {
-        Some(ServerCertificate::Generated) if !kept_at.exists() => {
-            Err(Problem::refused("the listener has no certificate to verify yet; run `hostgate serve` once"))
-        }
+        Some(ServerCertificate::Generated) if !kept_at.exists() => Err(Problem::refused(
+            "the listener has no certificate to verify yet; run `hostgate serve` once",
+        )),
         Some(source @ ServerCertificate::Generated) => Ok(Identity::load(&source, &kept_at, Vec::new())?.generated),
         _ => Ok(None),
     }
@@ -73,9 +73,9 @@ fn kept_certificate(session: &Session, config: &Config) -> Result<Option<String>
 fn configured_url(config: &Config) -> Result<BaseUrl> {
     match (&config.listener.public_url, config.listener.bind) {
         (Some(url), _) => Ok(url.clone()),
-        (None, bind) if bind.port() == 0 => {
-            Err(Problem::refused("the listener's port is chosen when it starts; start it, or give --url"))
-        }
+        (None, bind) if bind.port() == 0 => Err(Problem::refused(
+            "the listener's port is chosen when it starts; start it, or give --url",
+        )),
         (None, bind) => guess_url(bind, config.listener_certificate().is_some()).parse(),
     }
 }
@@ -99,27 +99,47 @@ fn check_in_force(live: &Endpoint, config: &Config) -> Result<()> {
 impl Snippet {
     async fn site(self, session: &Session) -> Result<Site> {
         // First, so that `token create` at the other end of a pipe has finished.
-        let token = if self.token_stdin { Some(input::secret("Token: ").await?) } else { None };
-        let texts = [token.as_ref().map(ExposeSecret::expose_secret), self.server_type.as_deref()];
+        let token = if self.token_stdin {
+            Some(input::secret("Token: ").await?)
+        } else {
+            None
+        };
+        let texts = [
+            token.as_ref().map(ExposeSecret::expose_secret),
+            self.server_type.as_deref(),
+        ];
         if texts.into_iter().flatten().any(|text| text.contains(is_unprintable)) {
-            return Err(Problem::invalid("the token or the type holds a control character; give plain text"));
+            return Err(Problem::invalid(
+                "the token or the type holds a control character; give plain text",
+            ));
         }
         // A remote server's config is not ours to read.
-        let config = (!session.is_remote()).then(|| Config::load(&session.home).ok()).flatten();
+        let config = (!session.is_remote())
+            .then(|| Config::load(&session.home).ok())
+            .flatten();
         if let Some((config, name)) = config.as_ref().zip(self.server_type.as_ref()) {
             config.types.require(name)?;
         }
         let (url, certificate) = match (session.ask(GetStatus { seen: None }).await?.listener, &config) {
             (Some(live), config) => {
                 config.as_ref().map_or(Ok(()), |config| check_in_force(&live, config))?;
-                (self.url.map_or_else(|| live.url.parse(), Ok)?, live.generated_certificate)
+                (
+                    self.url.map_or_else(|| live.url.parse(), Ok)?,
+                    live.generated_certificate,
+                )
             }
-            (None, Some(config)) => {
-                (self.url.map_or_else(|| configured_url(config), Ok)?, kept_certificate(session, config)?)
-            }
+            (None, Some(config)) => (
+                self.url.map_or_else(|| configured_url(config), Ok)?,
+                kept_certificate(session, config)?,
+            ),
             (None, None) => return Err(Problem::refused("the listener is not running; see `hostgate status`")),
         };
-        Ok(Site { certificate: certificate.filter(|_| url.is_tls()), url, server_type: self.server_type, token })
+        Ok(Site {
+            certificate: certificate.filter(|_| url.is_tls()),
+            url,
+            server_type: self.server_type,
+            token,
+        })
     }
 
     fn salt_template(self, session: &Session) -> Result<Exit> {
@@ -129,7 +149,17 @@ impl Snippet {
             ));
         }
         let config = Config::load(&session.home)?;
-        let of_api = || config.salt.as_ref()?.url.url().host_str()?.trim_matches(['[', ']']).parse().ok();
+        let of_api = || {
+            config
+                .salt
+                .as_ref()?
+                .url
+                .url()
+                .host_str()?
+                .trim_matches(['[', ']'])
+                .parse()
+                .ok()
+        };
         let master = self.master.or_else(of_api);
         let master = master.ok_or_else(|| Problem::invalid("the config has no [salt] table; give --master ADDRESS"))?;
         let mut text = salt_minion(&master, &config);
@@ -139,7 +169,10 @@ impl Snippet {
             );
         }
         if let Some(host) = self.host {
-            let name = format!("cloud-config-{}.tpl", host.as_str().trim_end_matches(|c: char| c.is_ascii_digit()));
+            let name = format!(
+                "cloud-config-{}.tpl",
+                host.as_str().trim_end_matches(|c: char| c.is_ascii_digit())
+            );
             match files::read_if_present(name.as_ref())? {
                 Some(overrides) => text += &overrides.replace("\r\n", "\n"),
                 None => print::complain(&format!("there is no {name} here, so {host} has no overrides")),
@@ -163,7 +196,9 @@ impl Snippet {
             Kind::Salt => return self.salt_template(session),
         };
         if self.master.is_some() || self.host.is_some() {
-            return Err(Problem::invalid("--master and --host are for `snippet salt`; leave them out"));
+            return Err(Problem::invalid(
+                "--master and --host are for `snippet salt`; leave them out",
+            ));
         }
         let site = self.site(session).await?;
         let text = render(&site)?;
@@ -176,7 +211,9 @@ impl Snippet {
             print::complain("the token will cross the network in clear; set listener.tls = true");
         }
         if kind == Kind::CloudInit && site.token.is_none() {
-            print::complain(&format!("replace {TOKEN_PLACEHOLDER} in the URL with a token, or give --token-stdin"));
+            print::complain(&format!(
+                "replace {TOKEN_PLACEHOLDER} in the URL with a token, or give --token-stdin"
+            ));
         }
         if session.options.json {
             print::json(&json!({"url": site.url, "text": text}))?;

@@ -89,7 +89,11 @@ fn terms(row: &TokenRow) -> String {
 
 impl Create {
     async fn run(self, session: &Session) -> Result<Exit> {
-        let secret = if self.from_stdin { input::secret("Secret: ").await? } else { generate_token()? };
+        let secret = if self.from_stdin {
+            input::secret("Secret: ").await?
+        } else {
+            generate_token()?
+        };
         let grant = Grant {
             role: self.role.unwrap_or(Role::Caller),
             server_type: self.server_type,
@@ -104,7 +108,10 @@ impl Create {
         if self.role.is_some() {
             print::remark(&match session.ask(GetStatus { seen: None }).await?.api {
                 Some(api) => {
-                    let pin = api.fingerprint.map(|pin| format!(" --fingerprint {pin}")).unwrap_or_default();
+                    let pin = api
+                        .fingerprint
+                        .map(|pin| format!(" --fingerprint {pin}"))
+                        .unwrap_or_default();
                     format!("its holder logs in with `hostgate login {}{pin}`", api.url)
                 }
                 None => {
@@ -134,8 +141,10 @@ impl Token {
                 print::outcome(&session.options, &row, &format!("revoked {}", row.token.name))
             }
             Self::List => {
-                let (rows, header) =
-                    (session.ask(ListTokens {}).await?, ["NAME", "STATE", "ROLE", "TYPE", "USES", "TERMS"]);
+                let (rows, header) = (
+                    session.ask(ListTokens {}).await?,
+                    ["NAME", "STATE", "ROLE", "TYPE", "USES", "TERMS"],
+                );
                 print::list(
                     &session.options,
                     &rows,

@@ -76,10 +76,14 @@ fn write(draft: &mut Draft, config: &Config, name: &str, mapping: &Mapping) -> R
     if !mapping.is_workflow && (old.is_some() || !mapping.credentials.is_empty()) {
         draft.set(&table, "credentials", toml_edit::Value::from_iter(&mapping.credentials))?;
     }
-    let implied =
-        old.and_then(|old| Some(&old.inventory.as_ref()?.name)).or(config.awx.as_ref().map(|awx| &awx.inventory));
+    let implied = old
+        .and_then(|old| Some(&old.inventory.as_ref()?.name))
+        .or(config.awx.as_ref().map(|awx| &awx.inventory));
     let inventory = mapping.inventory.as_ref().filter(|name| Some(*name) != implied);
-    for (key, value) in [("inventory", inventory), ("organization", mapping.organization.as_ref())] {
+    for (key, value) in [
+        ("inventory", inventory),
+        ("organization", mapping.organization.as_ref()),
+    ] {
         value.map_or(Ok(()), |value| draft.set(&table, key, value))?;
     }
 
@@ -92,15 +96,23 @@ fn write(draft: &mut Draft, config: &Config, name: &str, mapping: &Mapping) -> R
 
 impl Import {
     fn judge(&self, config: &Config, mapping: &Mapping) -> (Outcome, String) {
-        let Some(old) = config.types.find(&mapping.name) else { return (Outcome::Added, String::new()) };
+        let Some(old) = config.types.find(&mapping.name) else {
+            return (Outcome::Added, String::new());
+        };
         let (Action::Template { template, .. } | Action::Workflow { workflow: template, .. }) = &old.recipe.action
         else {
-            return (Outcome::Kept, format!("{} exists and runs no job template; remove it to import this", old.name));
+            return (
+                Outcome::Kept,
+                format!("{} exists and runs no job template; remove it to import this", old.name),
+            );
         };
         let is_same = template.name == mapping.template
             && matches!(old.recipe.action, Action::Workflow { .. }) == mapping.is_workflow
             && old.recipe.action.credential_names() == mapping.credentials
-            && mapping.extra_vars.iter().all(|(name, value)| old.recipe.extra_vars.get(name) == Some(value))
+            && mapping
+                .extra_vars
+                .iter()
+                .all(|(name, value)| old.recipe.extra_vars.get(name) == Some(value))
             && mapping
                 .inventory
                 .as_ref()
@@ -109,18 +121,26 @@ impl Import {
         if is_same {
             (Outcome::Unchanged, String::new())
         } else if old.name.to_lowercase() != mapping.name.to_lowercase() {
-            (Outcome::Kept, format!("it is an alias of {}; remove the alias to import this", old.name))
+            (
+                Outcome::Kept,
+                format!("it is an alias of {}; remove the alias to import this", old.name),
+            )
         } else if self.replace {
             (Outcome::Replaced, format!("it ran {}", template.name))
         } else {
-            (Outcome::Kept, format!("{} exists and differs; --replace overwrites it", old.name))
+            (
+                Outcome::Kept,
+                format!("{} exists and differs; --replace overwrites it", old.name),
+            )
         }
     }
 
     async fn run(self, session: &Session) -> Result<Exit> {
         session.options.require_writable()?;
         if session.is_remote() {
-            return Err(Problem::refused("the types are in the server's config; run this on the server"));
+            return Err(Problem::refused(
+                "the types are in the server's config; run this on the server",
+            ));
         }
         let path = self.file.display();
         let Wrapper { mappings, warnings } =
@@ -128,9 +148,13 @@ impl Import {
         let mut draft = Draft::open(&session.home)?;
         let config = draft.check()?;
         if config.awx.is_none() {
-            return Err(Problem::invalid("these types run on a controller; run `hostgate login URL` first"));
+            return Err(Problem::invalid(
+                "these types run on a controller; run `hostgate login URL` first",
+            ));
         }
-        warnings.iter().for_each(|warning| print::complain(&format!("{path}: {warning}")));
+        warnings
+            .iter()
+            .for_each(|warning| print::complain(&format!("{path}: {warning}")));
 
         let mut rows = Vec::new();
         for mapping in mappings {
@@ -138,17 +162,43 @@ impl Import {
             if matches!(action, Outcome::Added | Outcome::Replaced) {
                 write(&mut draft, &config, config.types.canonical(&mapping.name), &mapping)?;
             }
-            let Mapping { name, template, credentials, .. } = mapping;
-            rows.push(Imported { name, action, template, credentials, reason });
+            let Mapping {
+                name,
+                template,
+                credentials,
+                ..
+            } = mapping;
+            rows.push(Imported {
+                name,
+                action,
+                template,
+                credentials,
+                reason,
+            });
         }
-        if rows.iter().any(|row| matches!(row.action, Outcome::Added | Outcome::Replaced)) {
+        if rows
+            .iter()
+            .any(|row| matches!(row.action, Outcome::Added | Outcome::Replaced))
+        {
             draft.save().map_err(|problem| problem.about("nothing was imported"))?;
             session.sync_config().await;
         }
-        print::list(&session.options, &rows, "", ["TYPE", "ACTION", "TEMPLATE", "CREDENTIALS", "NOTE"], |row| {
-            let credentials = row.credentials.join(", ");
-            [row.name.clone(), row.action.to_string(), row.template.clone(), credentials, row.reason.clone()]
-        })?;
+        print::list(
+            &session.options,
+            &rows,
+            "",
+            ["TYPE", "ACTION", "TEMPLATE", "CREDENTIALS", "NOTE"],
+            |row| {
+                let credentials = row.credentials.join(", ");
+                [
+                    row.name.clone(),
+                    row.action.to_string(),
+                    row.template.clone(),
+                    credentials,
+                    row.reason.clone(),
+                ]
+            },
+        )?;
         Ok(Exit::success_if(rows.iter().all(|row| row.action != Outcome::Kept)))
     }
 }
@@ -158,17 +208,30 @@ impl Types {
         if let Some(Change::Import(import)) = self.change {
             return import.run(session).await;
         }
-        let rows = self.filtered.keep(print::patiently(session, "checking", ListTypes { fresh: true }).await?);
+        let rows = self
+            .filtered
+            .keep(print::patiently(session, "checking", ListTypes { fresh: true }).await?);
         let if_empty = match session.is_remote() {
             true => "no types yet; add a [types.NAME] table to the server's config".into(),
-            false => format!("no types yet; add a [types.NAME] table to {}", session.home.config_file().display()),
+            false => format!(
+                "no types yet; add a [types.NAME] table to {}",
+                session.home.config_file().display()
+            ),
         };
         print::list(
             &session.options,
             &rows,
             &self.filtered.or_else::<TypeRow>(&if_empty),
             ["TYPE", "HEALTH", "BACKEND", "RUNS", "NOTE"],
-            |row| [row.name.clone(), row.health.to_string(), row.backend.to_string(), row.action.clone(), row.note()],
+            |row| {
+                [
+                    row.name.clone(),
+                    row.health.to_string(),
+                    row.backend.to_string(),
+                    row.action.clone(),
+                    row.note(),
+                ]
+            },
         )?;
         Ok(Exit::Success)
     }

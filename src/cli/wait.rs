@@ -46,7 +46,14 @@ pub async fn for_callbacks(session: &Session, ids: Vec<CallbackId>) -> Result<Ve
         if since >= revisions.callbacks {
             revisions = session.ask(GetStatus { seen: Some(revisions) }).await?.revisions;
         }
-        let page = session.ask(ListCallbacks { window: Window::Changed { since, limit: CHANGES_PER_PAGE } }).await?;
+        let page = session
+            .ask(ListCallbacks {
+                window: Window::Changed {
+                    since,
+                    limit: CHANGES_PER_PAGE,
+                },
+            })
+            .await?;
         since = page.revision;
         for row in page.rows {
             rows.entry(row.id).and_modify(|known| *known = row);

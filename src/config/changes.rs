@@ -9,8 +9,11 @@ use crate::domain::text::joined;
 const MOST_NAMED: usize = 30;
 
 fn collect(path: &str, old: &Value, new: &Value, found: &mut Vec<String>) {
-    let keys: BTreeSet<&String> =
-        [old, new].into_iter().filter_map(Value::as_object).flat_map(|table| table.keys()).collect();
+    let keys: BTreeSet<&String> = [old, new]
+        .into_iter()
+        .filter_map(Value::as_object)
+        .flat_map(|table| table.keys())
+        .collect();
     if old == new {
         return;
     }
@@ -24,7 +27,11 @@ fn collect(path: &str, old: &Value, new: &Value, found: &mut Vec<String>) {
     }
 
     for key in keys {
-        let inner = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+        let inner = if path.is_empty() {
+            key.clone()
+        } else {
+            format!("{path}.{key}")
+        };
         collect(&inner, &old[key], &new[key], found);
     }
 }
@@ -38,7 +45,11 @@ pub fn describe(old_text: &str, new_text: &str) -> String {
     match found.len() {
         0 => "the file changed".into(),
         count if count > MOST_NAMED => {
-            format!("{}, and {} more", joined(&found[..MOST_NAMED], ", "), count - MOST_NAMED)
+            format!(
+                "{}, and {} more",
+                joined(&found[..MOST_NAMED], ", "),
+                count - MOST_NAMED
+            )
         }
         _ => joined(found, ", "),
     }

@@ -11,7 +11,11 @@ pub const STARTER: &str = include_str!("../../assets/starter.toml");
 /// Writes the commented starter config, unless there is a config already.
 pub fn ensure_starter(home: &Home) -> Result<()> {
     let path = home.config_file();
-    if path.exists() { Ok(()) } else { files::replace(&path, STARTER.as_bytes()) }
+    if path.exists() {
+        Ok(())
+    } else {
+        files::replace(&path, STARTER.as_bytes())
+    }
 }
 
 /// A config being changed. Nothing reaches the disk unless the result is valid.
@@ -31,7 +35,11 @@ impl<'a> Draft<'a> {
                 .err()
                 .unwrap_or_else(|| Problem::invalid("the config is not TOML")));
         };
-        Ok(Self { home, document, crlf: text.contains("\r\n") })
+        Ok(Self {
+            home,
+            document,
+            crlf: text.contains("\r\n"),
+        })
     }
 
     fn table(&mut self, keys: &[&str]) -> Result<&mut dyn TableLike> {
@@ -41,7 +49,11 @@ impl<'a> Draft<'a> {
             let mut empty = Table::new();
             empty.set_implicit(true);
             // An inline table can hold only inline tables.
-            let empty = if is_inline { toml_edit::value(empty.into_inline_table()) } else { Item::Table(empty) };
+            let empty = if is_inline {
+                toml_edit::value(empty.into_inline_table())
+            } else {
+                Item::Table(empty)
+            };
             let inner = table.entry(key).or_insert(empty);
             is_inline = inner.is_inline_table();
             table = inner
@@ -69,7 +81,10 @@ impl<'a> Draft<'a> {
 
     pub fn remove_nested(&mut self, table: &[&str], key: &str) {
         let root: &mut dyn TableLike = self.document.as_table_mut();
-        if let Some(table) = table.iter().try_fold(root, |outer, name| outer.get_mut(name)?.as_table_like_mut()) {
+        if let Some(table) = table
+            .iter()
+            .try_fold(root, |outer, name| outer.get_mut(name)?.as_table_like_mut())
+        {
             table.remove(key);
         }
     }

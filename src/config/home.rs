@@ -38,18 +38,33 @@ impl Home {
     }
 
     pub fn under(root: &Path) -> Self {
-        Self { config_root: root.into(), state_root: root.join("state"), custom: true, profile: DEFAULT_PROFILE.into() }
+        Self {
+            config_root: root.into(),
+            state_root: root.join("state"),
+            custom: true,
+            profile: DEFAULT_PROFILE.into(),
+        }
     }
 
     pub fn with_profile(&self, name: &str) -> Result<Self> {
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_') {
-            return Err(Problem::invalid(format!("profile {} must be letters, digits, - and _", quoted(name))));
+            return Err(Problem::invalid(format!(
+                "profile {} must be letters, digits, - and _",
+                quoted(name)
+            )));
         }
-        Ok(Self { profile: name.into(), ..self.clone() })
+        Ok(Self {
+            profile: name.into(),
+            ..self.clone()
+        })
     }
 
     fn of_profile(&self, root: &Path) -> PathBuf {
-        if self.profile == DEFAULT_PROFILE { root.into() } else { root.join(PROFILES).join(&self.profile) }
+        if self.profile == DEFAULT_PROFILE {
+            root.into()
+        } else {
+            root.join(PROFILES).join(&self.profile)
+        }
     }
 
     pub fn config_dir(&self) -> PathBuf {
@@ -76,8 +91,13 @@ impl Home {
 
     /// The profiles that have a config.
     pub fn profiles(&self) -> Vec<String> {
-        let entries = std::fs::read_dir(self.config_root.join(PROFILES)).into_iter().flatten().flatten();
-        let mut names: Vec<String> = entries.filter_map(|entry| entry.file_name().into_string().ok()).collect();
+        let entries = std::fs::read_dir(self.config_root.join(PROFILES))
+            .into_iter()
+            .flatten()
+            .flatten();
+        let mut names: Vec<String> = entries
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .collect();
         names.sort();
         names.insert(0, DEFAULT_PROFILE.into());
         names.retain(|name| self.with_profile(name).is_ok_and(|home| home.config_file().exists()));
@@ -91,7 +111,10 @@ impl Home {
             name = format!("{name}-{}", self.profile);
         }
         if self.custom {
-            name = format!("{name}-{}", &sha256(self.config_root.as_os_str().as_encoded_bytes())[..8]);
+            name = format!(
+                "{name}-{}",
+                &sha256(self.config_root.as_os_str().as_encoded_bytes())[..8]
+            );
         }
         name
     }

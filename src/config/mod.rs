@@ -59,7 +59,10 @@ struct Mistake {
 
 impl Mistake {
     fn at(keys: &[&str], message: impl Into<String>) -> Self {
-        Self { keys: keys.iter().map(|key| (*key).to_owned()).collect(), message: message.into() }
+        Self {
+            keys: keys.iter().map(|key| (*key).to_owned()).collect(),
+            message: message.into(),
+        }
     }
 
     /// Where in the file the deepest of the keys stands.
@@ -67,7 +70,9 @@ impl Mistake {
         let document = toml_edit::Document::parse(text).ok()?;
         let (mut item, mut offset) = (document.as_item(), None);
         for name in &self.keys {
-            let Some((key, inner)) = item.as_table_like().and_then(|table| table.get_key_value(name)) else { break };
+            let Some((key, inner)) = item.as_table_like().and_then(|table| table.get_key_value(name)) else {
+                break;
+            };
             (item, offset) = (inner, key.span().map(|span| span.start).or(offset));
         }
         offset
@@ -86,22 +91,35 @@ impl Config {
         let problem = |offset: Option<usize>, message: &str| {
             let before = offset.and_then(|offset| text.as_bytes().get(..offset));
             let line = before.map(|before| format!(" line {}", memchr::memchr_iter(b'\n', before).count() + 1));
-            Problem::invalid(format!("{}{}: {}", path.display(), line.unwrap_or_default(), printable(message)))
+            Problem::invalid(format!(
+                "{}{}: {}",
+                path.display(),
+                line.unwrap_or_default(),
+                printable(message)
+            ))
         };
         let mut config: Self = toml_edit::de::from_str(text).map_err(|error| {
-            problem(error.span().map(|span| span.start), &(explain(error.message()) + &pasted::hint(text)))
+            problem(
+                error.span().map(|span| span.start),
+                &(explain(error.message()) + &pasted::hint(text)),
+            )
         })?;
         config.directory = path.parent().unwrap_or(Path::new(".")).into();
-        config
-            .resolve()
-            .map_err(|wrong| problem(wrong.offset(text), &format!("{}: {}", wrong.keys.join("."), wrong.message)))?;
+        config.resolve().map_err(|wrong| {
+            problem(
+                wrong.offset(text),
+                &format!("{}: {}", wrong.keys.join("."), wrong.message),
+            )
+        })?;
         Ok(config)
     }
 
     fn resolve(&mut self) -> Result<(), Mistake> {
         let prefix = &self.cleanup.prefix;
         if !prefix.starts_with(|c: char| c.is_ascii_alphanumeric())
-            || !prefix.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+            || !prefix
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
         {
             let why =
                 "start it with a letter and use only letters, digits, _ and -; it is what marks a host as removable";
@@ -109,13 +127,23 @@ impl Config {
         }
         if let Some(awx) = &self.awx {
             if awx.token.is_some() && awx.password.is_some() {
-                return Err(Mistake::at(&["awx", "password"], "give a token or a password, not both"));
+                return Err(Mistake::at(
+                    &["awx", "password"],
+                    "give a token or a password, not both",
+                ));
             }
             if awx.password.is_some() && awx.username.is_none() {
-                return Err(Mistake::at(&["awx", "password"], "a password needs `username` beside it"));
+                return Err(Mistake::at(
+                    &["awx", "password"],
+                    "a password needs `username` beside it",
+                ));
             }
         }
-        if self.salt.as_ref().is_some_and(|salt| !salt.url.is_tls() && !salt.url.is_loopback()) {
+        if self
+            .salt
+            .as_ref()
+            .is_some_and(|salt| !salt.url.is_tls() && !salt.url.is_loopback())
+        {
             let why = "the password and minions' keys would cross the network in clear; use https";
             return Err(Mistake::at(&["salt", "url"], why));
         }
@@ -128,7 +156,10 @@ impl Config {
                 return Err(Mistake::at(&["api", "bind"], why));
             }
             if api.bind.port() != 0 && api.bind.port() == listener.bind.port() {
-                return Err(Mistake::at(&["api", "bind"], "operators and machines never share a port; pick another"));
+                return Err(Mistake::at(
+                    &["api", "bind"],
+                    "operators and machines never share a port; pick another",
+                ));
             }
         }
         self.puppet.iter().try_for_each(puppet::Puppet::check)?;
@@ -156,7 +187,9 @@ impl Config {
     }
 
     pub fn api_certificate(&self) -> Option<ServerCertificate> {
-        self.api.as_ref().and_then(|api| self.certificate(api.tls, &api.cert_file, &api.key_file))
+        self.api
+            .as_ref()
+            .and_then(|api| self.certificate(api.tls, &api.cert_file, &api.key_file))
     }
 
     /// Every inventory that may hold temporary hosts. Clean-up looks nowhere else.
@@ -186,8 +219,14 @@ impl Config {
     pub fn secret_references(&self) -> impl Iterator<Item = &SecretRef> {
         let of_awx = self.awx.iter().flat_map(|awx| [&awx.token, &awx.password]);
         let of_server = self.server.iter().map(|server| &server.token);
-        let optional = of_awx.chain(of_server).chain([&self.notify.webhook, &self.salt_keygen.encrypt_with]);
-        let of_agents = self.type_tables.values().flat_map(|table| &table.puppet).map(|it| &it.challenge_password);
+        let optional = of_awx
+            .chain(of_server)
+            .chain([&self.notify.webhook, &self.salt_keygen.encrypt_with]);
+        let of_agents = self
+            .type_tables
+            .values()
+            .flat_map(|table| &table.puppet)
+            .map(|it| &it.challenge_password);
         let of_logins = self.type_tables.values().flat_map(|table| table.connection.secrets());
         let of_puppet = self.puppet.iter().flat_map(puppet::Puppet::secrets);
         let required = self.salt.iter().map(|salt| &salt.password).chain(of_puppet);
@@ -200,13 +239,18 @@ impl Config {
             SecretRef::Env(name) => Some(name.clone()),
             _ => None,
         });
-        named.chain(["HOSTGATE_TOKEN".to_owned(), "CREDENTIALS_DIRECTORY".to_owned()]).collect()
+        named
+            .chain(["HOSTGATE_TOKEN".to_owned(), "CREDENTIALS_DIRECTORY".to_owned()])
+            .collect()
     }
 }
 
 fn check_pair(table: &str, certificate: &Option<PathBuf>, key: &Option<PathBuf>) -> Result<(), Mistake> {
     if certificate.is_some() != key.is_some() {
-        return Err(Mistake::at(&[table], "cert_file and key_file go together; set both or neither"));
+        return Err(Mistake::at(
+            &[table],
+            "cert_file and key_file go together; set both or neither",
+        ));
     }
     Ok(())
 }
@@ -241,26 +285,43 @@ mod tests {
     #[test]
     fn the_starter_config_is_valid_and_so_are_its_commented_examples() {
         assert!(parse(edit::STARTER).unwrap().types.find("hello").is_some());
-        let uncommented: Vec<&str> =
-            edit::STARTER.lines().map(|line| line.strip_prefix("#~ ").unwrap_or(line)).collect();
+        let uncommented: Vec<&str> = edit::STARTER
+            .lines()
+            .map(|line| line.strip_prefix("#~ ").unwrap_or(line))
+            .collect();
         assert!(parse(&uncommented.join("\n")).unwrap().types.find("RHEL").is_some());
     }
 
     #[test]
     fn mistakes_name_the_line_and_the_fix() {
         for (text, wanted) in [
-            ("[jobs]\n\nmax_runing = 3", "line 3: unknown key `max_runing`; did you mean `max_running`?"),
+            (
+                "[jobs]\n\nmax_runing = 3",
+                "line 3: unknown key `max_runing`; did you mean `max_running`?",
+            ),
             ("[jobs]\nmax_running\u{a0}= 3", "line 2 holds a no-break"),
             ("[jobs]\nmax_running = 0", "above 0"),
             ("[cleanup]\nstale_after = 24", "line 2: expected a duration in quotes"),
             ("[cleanup]\nprefix = \"\"", "line 2: cleanup.prefix"),
             ("[api]\nbind = \"0.0.0.0:8471\"\ntls = false", "allow_plain_http"),
-            ("[types.a]\ncommand = [\"x\"]\nauto_approve = true", "line 3: expected a list of networks"),
+            (
+                "[types.a]\ncommand = [\"x\"]\nauto_approve = true",
+                "line 3: expected a list of networks",
+            ),
             ("\n[types.a]\ntimeout = \"1m\"", "line 2: types.a: give exactly one of"),
             ("[types.a]\ntemplate = \"T\"", "hostgate login"),
-            ("[types.a]\ncommand = [\"x\"]\ncredentials = [\"c\"]", "line 3: types.a.credentials"),
-            ("[types.a]\ncommand = [\"x\"]\n[types.A]\ncommand = [\"x\"]", "letter case"),
-            ("[types.a]\ncommand = [\"x\"]\nextra_vars = { ipaddress = \"x\" }", "set by hostgate"),
+            (
+                "[types.a]\ncommand = [\"x\"]\ncredentials = [\"c\"]",
+                "line 3: types.a.credentials",
+            ),
+            (
+                "[types.a]\ncommand = [\"x\"]\n[types.A]\ncommand = [\"x\"]",
+                "letter case",
+            ),
+            (
+                "[types.a]\ncommand = [\"x\"]\nextra_vars = { ipaddress = \"x\" }",
+                "set by hostgate",
+            ),
             ("[types.a]\nplaybook = \"C:\\Users\\x.yml\"", "single quotes"),
         ] {
             let message = parse(text).unwrap_err().message;

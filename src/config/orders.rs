@@ -82,15 +82,24 @@ impl ServerType {
         }
         let recipe = &mut plan.recipe;
         recipe.connection = order.connection.clone().over(recipe.connection.clone());
-        let Connection { protocol, user, port, .. } = &recipe.connection;
+        let Connection {
+            protocol, user, port, ..
+        } = &recipe.connection;
         let settings = [protocol.is_some(), user.is_some(), port.is_some()];
         for ((flag, names), _) in SPELLINGS.iter().zip(settings).filter(|(_, is_set)| *is_set) {
             if let Some(name) = order.variables.keys().find(|name| names.contains(&&***name)) {
-                return Err(Problem::invalid(format!("the connection already sets what {name} would; use {flag}")));
+                return Err(Problem::invalid(format!(
+                    "the connection already sets what {name} would; use {flag}"
+                )));
             }
         }
         recipe.logins = recipe.logins.clone().without(&order.brought);
-        recipe.extra_vars.extend(order.variables.iter().map(|(name, value)| (name.to_string(), value.clone())));
+        recipe.extra_vars.extend(
+            order
+                .variables
+                .iter()
+                .map(|(name, value)| (name.to_string(), value.clone())),
+        );
         if let Action::Puppet { agent, .. } = &mut recipe.action {
             agent.adopt(&recipe.extra_vars)?;
         }
@@ -104,14 +113,29 @@ impl ServerType {
 pub(super) fn settle_connection(recipe: &mut Recipe, brought: Logins<bool>) -> Result<()> {
     fn take<T: FromStr>(extra_vars: &mut Variables, names: &[&str], setting: &mut Option<T>) -> Result<()> {
         for name in names {
-            let Some(text) = extra_vars.remove(*name).filter(|_| setting.is_none()) else { continue };
+            let Some(text) = extra_vars.remove(*name).filter(|_| setting.is_none()) else {
+                continue;
+            };
             let text = variables::shown(&text);
-            let unfit = |_| Problem::invalid(format!("{name} {} does not suit a connection; remove it", quoted(&text)));
+            let unfit = |_| {
+                Problem::invalid(format!(
+                    "{name} {} does not suit a connection; remove it",
+                    quoted(&text)
+                ))
+            };
             *setting = Some(text.parse().map_err(unfit)?);
         }
         Ok(())
     }
-    let (Recipe { extra_vars, connection, logins, .. }, [(_, protocol), (_, user), (_, port)]) = (recipe, SPELLINGS);
+    let (
+        Recipe {
+            extra_vars,
+            connection,
+            logins,
+            ..
+        },
+        [(_, protocol), (_, user), (_, port)],
+    ) = (recipe, SPELLINGS);
     take(extra_vars, protocol, &mut connection.protocol)?;
     take(extra_vars, user, &mut connection.user)?;
     take(extra_vars, port, &mut connection.port)?;

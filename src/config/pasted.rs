@@ -11,6 +11,9 @@ pub fn hint(text: &str) -> String {
         _ if line.contains(['‘', '’', '“', '”']) => Some("holds curly quotes, so retype them"),
         _ => None,
     };
-    let found = text.lines().zip(1..).find_map(|(line, number)| Some(format!("; line {number} {}", damage(line)?)));
+    let found = text
+        .lines()
+        .zip(1..)
+        .find_map(|(line, number)| Some(format!("; line {number} {}", damage(line)?)));
     found.unwrap_or_default()
 }

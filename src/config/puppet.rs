@@ -58,15 +58,24 @@ fn token_lifetime<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Er
 }
 
 fn ca_url<'de, D: Deserializer<'de>>(input: D) -> Result<BaseUrl, D::Error> {
-    values::from_text(input, "a URL in quotes, like \"https://puppet.example.com:8140\"", |text| {
-        let given: BaseUrl = text.parse().map_err(|problem: Problem| problem.about("puppet.url"))?;
-        if !given.is_tls() {
-            return Err(Problem::invalid("the CA speaks only HTTPS; start the URL with https://"));
-        }
-        // A parsed URL no longer tells `:443` from no port.
-        let port = given.url().port().unwrap_or(if text.contains(":443") { 443 } else { USUAL_PORT });
-        format!("https://{}:{port}", given.url().host_str().unwrap_or_default()).parse()
-    })
+    values::from_text(
+        input,
+        "a URL in quotes, like \"https://puppet.example.com:8140\"",
+        |text| {
+            let given: BaseUrl = text.parse().map_err(|problem: Problem| problem.about("puppet.url"))?;
+            if !given.is_tls() {
+                return Err(Problem::invalid(
+                    "the CA speaks only HTTPS; start the URL with https://",
+                ));
+            }
+            // A parsed URL no longer tells `:443` from no port.
+            let port = given
+                .url()
+                .port()
+                .unwrap_or(if text.contains(":443") { 443 } else { USUAL_PORT });
+            format!("https://{}:{port}", given.url().host_str().unwrap_or_default()).parse()
+        },
+    )
 }
 
 impl Puppet {
@@ -76,7 +85,10 @@ impl Puppet {
 
     pub(super) fn check(&self) -> Result<(), Mistake> {
         if self.sign_tokens && self.token_secret.is_none() {
-            return Err(Mistake::at(&["puppet", "sign_tokens"], "tokens cannot be checked without `token_secret`"));
+            return Err(Mistake::at(
+                &["puppet", "sign_tokens"],
+                "tokens cannot be checked without `token_secret`",
+            ));
         }
         Ok(())
     }
@@ -110,9 +122,9 @@ pub struct AgentTable {
 
 fn attributes(given: &Variables) -> Result<BTreeMap<Attribute, String>> {
     let read = |(name, value): (&String, &Value)| match value {
-        Value::Object(_) if name.starts_with(|c: char| c.is_ascii_digit()) => {
-            Err(Problem::invalid("write an OID in quotes, as \"1.3.6.1.4.1.34380.1.2.1\" = \"value\""))
-        }
+        Value::Object(_) if name.starts_with(|c: char| c.is_ascii_digit()) => Err(Problem::invalid(
+            "write an OID in quotes, as \"1.3.6.1.4.1.34380.1.2.1\" = \"value\"",
+        )),
         // 1.10 would reach the certificate as 1.1.
         _ if value.is_object() || value.is_array() || value.is_f64() => {
             Err(Problem::invalid(format!("{name} takes one text; write it in quotes")))
@@ -135,10 +147,15 @@ impl AgentTable {
         let ca = ca.ok_or_else(|| whole("this type needs a [puppet] table that names the CA"))?;
         let (autosign, open_source) = (self.autosign.unwrap_or(true), self.open_source.unwrap_or(true));
         if autosign && self.challenge_password.is_some() {
-            return Err(wrong("challenge_password", "the token goes in its place; set `autosign = false` beside it"));
+            return Err(wrong(
+                "challenge_password",
+                "the token goes in its place; set `autosign = false` beside it",
+            ));
         }
         if autosign && ca.token_secret.is_none() {
-            return Err(whole("autosigning needs `token_secret` in [puppet]; set it, or set `autosign = false` here"));
+            return Err(whole(
+                "autosigning needs `token_secret` in [puppet]; set it, or set `autosign = false` here",
+            ));
         }
         if !open_source && (self.package.is_some() || self.package_url.is_some()) {
             return Err(wrong(
@@ -146,8 +163,15 @@ impl AgentTable {
                 "the Enterprise server picks the package; remove package and package_url",
             ));
         }
-        if self.package_url.as_deref().is_some_and(|source| !is_safe_source(source)) {
-            return Err(wrong("package_url", "give an https:// URL with no password, or a full path on the machine"));
+        if self
+            .package_url
+            .as_deref()
+            .is_some_and(|source| !is_safe_source(source))
+        {
+            return Err(wrong(
+                "package_url",
+                "give an https:// URL with no password, or a full path on the machine",
+            ));
         }
         let timeout = self.timeout.unwrap_or(5 * MINUTE);
         if timeout.as_secs() == 0 {
@@ -163,19 +187,34 @@ impl AgentTable {
         let ca_port = ca.url.url().port_or_known_default().and_then(NonZeroU16::new);
         let mut agent = Agent {
             ca_url: ca.url.to_string(),
-            server: self.server.clone().map_or_else(|| ca.host().parse(), Ok).map_err(unfit)?,
-            port: self.port.or(ca_port).ok_or_else(|| whole("puppet.url has no usable port; correct it"))?,
+            server: self
+                .server
+                .clone()
+                .map_or_else(|| ca.host().parse(), Ok)
+                .map_err(unfit)?,
+            port: self
+                .port
+                .or(ca_port)
+                .ok_or_else(|| whole("puppet.url has no usable port; correct it"))?,
             ca_server: self.ca_server.clone(),
             os_type: self.os_type,
             use_sudo: self.use_sudo.unwrap_or(true),
             autosign,
             challenge_password: self.challenge_password.as_ref().map(ToString::to_string),
             open_source,
-            package: self.package.clone().map_or_else(|| "puppet-agent".parse(), Ok).map_err(unfit)?,
+            package: self
+                .package
+                .clone()
+                .map_or_else(|| "puppet-agent".parse(), Ok)
+                .map_err(unfit)?,
             package_url: self.package_url.clone(),
             certname: self.certname.clone(),
             allow_certnames: self.allow_certnames.clone(),
-            environment: self.environment.clone().map_or_else(|| "production".parse(), Ok).map_err(unfit)?,
+            environment: self
+                .environment
+                .clone()
+                .map_or_else(|| "production".parse(), Ok)
+                .map_err(unfit)?,
             environment_is_chosen: self.environment.is_some(),
             custom_attributes: read("custom_attributes", &self.custom_attributes)?,
             extension_requests,

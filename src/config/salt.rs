@@ -53,8 +53,14 @@ impl<'de> Deserialize<'de> for States {
             return Ok(Self(Vec::new()));
         }
         let is_plain = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c));
-        let why = match names.iter().find(|name| name.is_empty() || !is_plain(name) || name.ends_with(".sls")) {
-            Some(name) => format!("{} is not a state's name; write one like web or web.nginx", quoted(name)),
+        let why = match names
+            .iter()
+            .find(|name| name.is_empty() || !is_plain(name) || name.ends_with(".sls"))
+        {
+            Some(name) => format!(
+                "{} is not a state's name; write one like web or web.nginx",
+                quoted(name)
+            ),
             None if names.is_empty() => format!("name a state, or write \"{HIGHSTATE}\""),
             None if names.iter().any(|name| name == HIGHSTATE) => format!("{HIGHSTATE} stands alone; remove the rest"),
             None => return Ok(Self(names)),
@@ -78,7 +84,9 @@ impl DottedName {
 
     /// Whether it reads as `HOST.SITE.DOMAIN`.
     pub fn is_minion_id_in(&self, domain: &Self) -> bool {
-        self.0.strip_suffix(&format!(".{domain}")).is_some_and(|host_and_site| host_and_site.contains('.'))
+        self.0
+            .strip_suffix(&format!(".{domain}"))
+            .is_some_and(|host_and_site| host_and_site.contains('.'))
     }
 
     pub fn as_str(&self) -> &str {

@@ -98,7 +98,13 @@ pub struct Server {
 
 impl Server {
     pub fn at(url: BaseUrl) -> Self {
-        Self { url, token: None, ca_file: None, fingerprint: None, allow_plain_http: false }
+        Self {
+            url,
+            token: None,
+            ca_file: None,
+            fingerprint: None,
+            allow_plain_http: false,
+        }
     }
 }
 
@@ -166,9 +172,14 @@ pub struct Jobs {
 
 fn max_output<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
     const SMALLEST: ByteSize = ByteSize::kib(64);
-    values::from_text(input, "a size in quotes, like \"100MiB\"", |text| match text.trim().parse::<ByteSize>() {
-        Ok(size) if size >= SMALLEST => Ok(size.as_u64()),
-        _ => Err(Problem::invalid(format!("{} is not a size of 64KiB or more; write one like 100MiB", quoted(text)))),
+    values::from_text(input, "a size in quotes, like \"100MiB\"", |text| {
+        match text.trim().parse::<ByteSize>() {
+            Ok(size) if size >= SMALLEST => Ok(size.as_u64()),
+            _ => Err(Problem::invalid(format!(
+                "{} is not a size of 64KiB or more; write one like 100MiB",
+                quoted(text)
+            ))),
+        }
     })
 }
 
@@ -198,7 +209,12 @@ pub struct Cleanup {
 
 impl Default for Cleanup {
     fn default() -> Self {
-        Self { prefix: "prov_".into(), stale_after: DAY, sweep_every: None, max_per_sweep: 50 }
+        Self {
+            prefix: "prov_".into(),
+            stale_after: DAY,
+            sweep_every: None,
+            max_per_sweep: 50,
+        }
     }
 }
 
@@ -237,7 +253,13 @@ pub struct Notify {
 impl Default for Notify {
     fn default() -> Self {
         let format = WebhookFormat::Json;
-        Self { webhook: None, format, waiting_after: 15 * MINUTE, stuck_after: HOUR, batch: MINUTE / 2 }
+        Self {
+            webhook: None,
+            format,
+            waiting_after: 15 * MINUTE,
+            stuck_after: HOUR,
+            batch: MINUTE / 2,
+        }
     }
 }
 
@@ -292,8 +314,24 @@ impl ConnectionTable {
     }
 
     pub fn split(&self) -> (Connection, Logins<SecretRef>) {
-        let Self { protocol, user, port, host_key, timeout, password, private_key, .. } = self.clone();
-        let Self { bastion_host, bastion_port, bastion_user, bastion_host_key, bastion_private_key, .. } = self.clone();
+        let Self {
+            protocol,
+            user,
+            port,
+            host_key,
+            timeout,
+            password,
+            private_key,
+            ..
+        } = self.clone();
+        let Self {
+            bastion_host,
+            bastion_port,
+            bastion_user,
+            bastion_host_key,
+            bastion_private_key,
+            ..
+        } = self.clone();
         (
             Connection {
                 protocol,
@@ -306,7 +344,11 @@ impl ConnectionTable {
                 bastion_host_key,
                 timeout,
             },
-            Logins { password, private_key, bastion_private_key },
+            Logins {
+                password,
+                private_key,
+                bastion_private_key,
+            },
         )
     }
 }

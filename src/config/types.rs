@@ -45,8 +45,14 @@ impl ServerType {
 
     /// A type that runs this playbook, with every other setting at its default.
     pub fn for_playbook(Playbook { path, directory }: Playbook) -> Result<Self> {
-        let table = TypeTable { playbook: Some(path), ..TypeTable::default() };
-        let config = Config { directory, ..Config::default() };
+        let table = TypeTable {
+            playbook: Some(path),
+            ..TypeTable::default()
+        };
+        let config = Config {
+            directory,
+            ..Config::default()
+        };
         Self::from_table(PLAYBOOK_TYPE, &table, &config).map_err(|mistake| Problem::invalid(mistake.message))
     }
 
@@ -60,16 +66,25 @@ impl ServerType {
     }
 
     pub fn plan_for(&self, callback: &Callback) -> Result<Plan> {
-        let address = callback.order.as_ref().map(|order| order.host.clone()).or(callback.address().map(Into::into));
+        let address = callback
+            .order
+            .as_ref()
+            .map(|order| order.host.clone())
+            .or(callback.address().map(Into::into));
         match self.gate() {
             gate if gate == callback.source.gate() => {}
             Some(gate) => {
-                let why = format!("{} runs only on machines that come in by {gate}; choose another type", self.name);
+                let why = format!(
+                    "{} runs only on machines that come in by {gate}; choose another type",
+                    self.name
+                );
                 return Err(Problem::refused(why));
             }
             None => {
                 let (name, source) = (&self.name, callback.source);
-                return Err(Problem::refused(format!("{name} does not suit a {source} request; leave the type out")));
+                return Err(Problem::refused(format!(
+                    "{name} does not suit a {source} request; leave the type out"
+                )));
             }
         }
         let mut plan = Plan {
@@ -113,7 +128,10 @@ impl Types {
                     return Err(Mistake::at(&["types", name], "a name needs plain text, with no braces"));
                 }
                 if let Some(other) = types.find(spelling) {
-                    let why = format!("{spelling} already means {}, as letter case is ignored; rename one", other.name);
+                    let why = format!(
+                        "{spelling} already means {}, as letter case is ignored; rename one",
+                        other.name
+                    );
                     return Err(Mistake::at(&["types", name], why));
                 }
             }
@@ -127,7 +145,9 @@ impl Types {
     }
 
     pub fn inventories(&self) -> impl Iterator<Item = &InventoryRef> {
-        self.0.iter().filter_map(|server_type| server_type.recipe.inventory.as_ref())
+        self.0
+            .iter()
+            .filter_map(|server_type| server_type.recipe.inventory.as_ref())
     }
 
     /// The type that it claims, or at a gate, the one with the longest pattern that fits its name.
@@ -135,16 +155,23 @@ impl Types {
         if !callback.source.is_gate() {
             return self.find(callback.claims.server_type.as_ref()?);
         }
-        let suited = self.0.iter().filter(|server_type| server_type.gate() == callback.source.gate());
+        let suited = self
+            .0
+            .iter()
+            .filter(|server_type| server_type.gate() == callback.source.gate());
         let patterns = suited.flat_map(|server_type| server_type.patterns.iter().map(move |glob| (glob, server_type)));
         let fitting = patterns.filter(|(glob, _)| WildMatch::new(glob).matches(&callback.host_name));
-        fitting.min_by_key(|(glob, _)| Reverse(glob.len())).map(|(_, server_type)| server_type)
+        fitting
+            .min_by_key(|(glob, _)| Reverse(glob.len()))
+            .map(|(_, server_type)| server_type)
     }
 
     /// By name or alias, whatever the letter case.
     pub fn find(&self, name: &str) -> Option<&ServerType> {
         let name = name.trim().to_lowercase();
-        self.0.iter().find(|server_type| server_type.names().any(|known| known.to_lowercase() == name))
+        self.0
+            .iter()
+            .find(|server_type| server_type.names().any(|known| known.to_lowercase() == name))
     }
 
     pub fn require(&self, name: &str) -> Result<&ServerType> {
@@ -170,8 +197,14 @@ impl Types {
             return None;
         }
         match &callback.claims.server_type {
-            Some(name) => self.require(name).err().map(|why| Warning::new(WarningCode::UnknownType, why.message)),
-            None => Some(Warning::new(WarningCode::MissingType, "the call names no type; choose one when approving")),
+            Some(name) => self
+                .require(name)
+                .err()
+                .map(|why| Warning::new(WarningCode::UnknownType, why.message)),
+            None => Some(Warning::new(
+                WarningCode::MissingType,
+                "the call names no type; choose one when approving",
+            )),
         }
     }
 }

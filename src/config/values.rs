@@ -14,7 +14,10 @@ use crate::domain::{Problem, Result, address, serde_as_text};
 
 pub fn parse_duration(text: &str) -> Result<Duration> {
     humantime::parse_duration(text.trim()).map_err(|_| {
-        Problem::invalid(format!("{} is not a duration; write one like 90s, 30m, 24h or 7d", quoted(text)))
+        Problem::invalid(format!(
+            "{} is not a duration; write one like 90s, 30m, 24h or 7d",
+            quoted(text)
+        ))
     })
 }
 
@@ -37,16 +40,24 @@ pub fn some_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Durat
 }
 
 pub fn socket<'de, D: Deserializer<'de>>(input: D) -> Result<SocketAddr, D::Error> {
-    from_text(input, "an address and port in quotes, like \"127.0.0.1:8470\"", |text| {
-        let address = text.trim().replacen("localhost:", "127.0.0.1:", 1).parse();
-        address.map_err(|_| Problem::invalid(format!("{} is not an address and port like 0.0.0.0:8470", quoted(text))))
-    })
+    from_text(
+        input,
+        "an address and port in quotes, like \"127.0.0.1:8470\"",
+        |text| {
+            let address = text.trim().replacen("localhost:", "127.0.0.1:", 1).parse();
+            address
+                .map_err(|_| Problem::invalid(format!("{} is not an address and port like 0.0.0.0:8470", quoted(text))))
+        },
+    )
 }
 
 pub fn networks<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<IpNet>, D::Error> {
     let expected = |_| de::Error::custom("expected a list of networks, like [\"10.20.0.0/16\"]");
     let texts = Vec::<String>::deserialize(input).map_err(expected)?;
-    texts.iter().map(|text| address::network(text).map_err(de::Error::custom)).collect()
+    texts
+        .iter()
+        .map(|text| address::network(text).map_err(de::Error::custom))
+        .collect()
 }
 
 /// A server's base URL. A bare host name means HTTPS.
@@ -88,16 +99,29 @@ impl FromStr for BaseUrl {
 
     fn from_str(text: &str) -> Result<Self> {
         let text = text.trim();
-        let whole = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
-        let url = Url::parse(&whole).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let whole = if text.contains("://") {
+            text.to_owned()
+        } else {
+            format!("https://{text}")
+        };
+        let url = Url::parse(&whole)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
         // The text is not echoed, since a URL can hold a password.
         let mut url = url.ok_or_else(|| Problem::invalid("that is not a URL like https://aap.example.com"))?;
         if !url.username().is_empty() || url.password().is_some() {
-            return Err(Problem::invalid("the URL holds a user name or password; leave them out of it"));
+            return Err(Problem::invalid(
+                "the URL holds a user name or password; leave them out of it",
+            ));
         }
         // People paste the address of the API or of a page of the web UI.
         let path = format!("{}/", url.path().trim_end_matches('/'));
-        let prefix = path.split("/api/").next().unwrap_or_default().trim_end_matches('/').to_owned();
+        let prefix = path
+            .split("/api/")
+            .next()
+            .unwrap_or_default()
+            .trim_end_matches('/')
+            .to_owned();
         url.set_path(&prefix);
         url.set_query(None);
         url.set_fragment(None);
@@ -129,11 +153,18 @@ impl FromStr for Fingerprint {
     /// Takes our own form and the one that `openssl x509 -fingerprint -sha256` prints.
     fn from_str(text: &str) -> Result<Self> {
         let text = text.trim().to_lowercase();
-        let digits = text.rsplit('=').next().unwrap_or_default().trim_start_matches("sha256:").replace(':', "");
+        let digits = text
+            .rsplit('=')
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches("sha256:")
+            .replace(':', "");
         if digits.len() == 64 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Ok(Self(digits));
         }
-        Err(Problem::invalid("a fingerprint is the certificate's SHA-256: 64 hex digits, colons allowed"))
+        Err(Problem::invalid(
+            "a fingerprint is the certificate's SHA-256: 64 hex digits, colons allowed",
+        ))
     }
 }
 
@@ -157,7 +188,16 @@ mod tests {
         ] {
             assert_eq!(text.parse::<BaseUrl>().unwrap().to_string(), "https://aap.example.com");
         }
-        assert_eq!("http://[::1]:80/awx/api/".parse::<BaseUrl>().unwrap().to_string(), "http://[::1]/awx");
-        assert!(!"https://me:hunter2@aap".parse::<BaseUrl>().unwrap_err().message.contains("hunter2"));
+        assert_eq!(
+            "http://[::1]:80/awx/api/".parse::<BaseUrl>().unwrap().to_string(),
+            "http://[::1]/awx"
+        );
+        assert!(
+            !"https://me:hunter2@aap"
+                .parse::<BaseUrl>()
+                .unwrap_err()
+                .message
+                .contains("hunter2")
+        );
     }
 }

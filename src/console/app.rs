@@ -63,7 +63,11 @@ pub enum Screen {
     Hosts(HostSource, List<Host>),
     Refusals(List<Refusal>),
     Timeline(Timeline),
-    Facts { title: String, facts: Vec<Fact>, scroll: usize },
+    Facts {
+        title: String,
+        facts: Vec<Fact>,
+        scroll: usize,
+    },
     Output(Pager),
 }
 
@@ -134,11 +138,13 @@ impl App {
     pub(super) fn update(&mut self, event: Event, now: Timestamp) -> Vec<Effect> {
         if let Event::Status(Ok(status)) = &event {
             // Small differences are only the time that the answer took.
-            self.skew =
-                Some(status.now.duration_since(now)).filter(|skew| skew.as_secs().abs() > 2).unwrap_or_default();
+            self.skew = Some(status.now.duration_since(now))
+                .filter(|skew| skew.as_secs().abs() > 2)
+                .unwrap_or_default();
         }
         self.clock.now = now.checked_add(self.skew).unwrap_or(now);
-        self.flash.take_if(|(_, at)| self.clock.seconds_since(*at) >= FLASH_SECONDS);
+        self.flash
+            .take_if(|(_, at)| self.clock.seconds_since(*at) >= FLASH_SECONDS);
         match event {
             Event::Key(key) => self.press(key),
             Event::Paste(text) => self.paste(&text),
@@ -277,8 +283,15 @@ impl App {
 
     /// The name by which dialogs and the header tell one site from another.
     pub(super) fn site_name(&self) -> String {
-        let server = if let Link::Remote(server) = &self.site.link { Some(server.as_str()) } else { None };
-        let controller = self.status.as_ref().and_then(|status| Some(status.controller.as_ref()?.name.as_str()));
+        let server = if let Link::Remote(server) = &self.site.link {
+            Some(server.as_str())
+        } else {
+            None
+        };
+        let controller = self
+            .status
+            .as_ref()
+            .and_then(|status| Some(status.controller.as_ref()?.name.as_str()));
         let profile = Some(self.site.profile.as_str()).filter(|name| *name != "default");
         let parts: Vec<&str> = profile.into_iter().chain(server.or(controller)).collect();
         match parts.as_slice() {

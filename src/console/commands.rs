@@ -45,8 +45,9 @@ impl App {
     /// Whether the key bar offers it.
     pub(super) fn is_useful(&self, binding: &Binding) -> bool {
         let has_rows = self.list().is_some_and(|(table, _)| table.tally().shown > 0);
-        let is_narrowed =
-            self.list().is_some_and(|(table, _)| table.tally().marked > 0 || !table.filter_text().is_empty());
+        let is_narrowed = self
+            .list()
+            .is_some_and(|(table, _)| table.tally().marked > 0 || !table.filter_text().is_empty());
         let useful = match binding.command {
             command @ (Command::Approve | Command::Deny | Command::Relaunch | Command::Cancel | Command::Purge) => {
                 self.has_targets(command)
@@ -91,7 +92,9 @@ impl App {
             }
             Filter => self.prompt(
                 Purpose::Filter,
-                self.list().map(|(table, _)| table.filter_text().to_owned()).unwrap_or_default(),
+                self.list()
+                    .map(|(table, _)| table.filter_text().to_owned())
+                    .unwrap_or_default(),
             ),
             Search => self.prompt(Purpose::Search, String::new()),
             Find => self.prompt(Purpose::Find, String::new()),
@@ -103,15 +106,25 @@ impl App {
                 let digit = if let Key::Char(c) = key { c.to_digit(10) } else { None };
                 self.show_view(digit.map_or(0, |digit| digit as usize - 1));
             }
-            NextView { backwards } => {
-                self.show_view(self.view as usize + if backwards { super::views::View::VARIANTS.len() - 1 } else { 1 })
-            }
+            NextView { backwards } => self.show_view(
+                self.view as usize
+                    + if backwards {
+                        super::views::View::VARIANTS.len() - 1
+                    } else {
+                        1
+                    },
+            ),
             Refresh => self.list_mut().into_iter().for_each(|(_, feed)| feed.force()),
             Profile if self.site.is_demo || self.site.profiles.len() < 2 => {
                 return Err("there is no other profile; make one with `hostgate login URL --profile NAME`".into());
             }
             Profile => {
-                let cursor = self.site.profiles.iter().position(|name| *name == self.site.profile).unwrap_or_default();
+                let cursor = self
+                    .site
+                    .profiles
+                    .iter()
+                    .position(|name| *name == self.site.profile)
+                    .unwrap_or_default();
                 self.overlay = Some(Overlay::Profiles { cursor });
             }
             Back => self.go_back(),
@@ -124,14 +137,26 @@ impl App {
 
     fn open_dialog(&mut self, action: Action, targets: Vec<Target>, left_out: usize) {
         let is_aimed_at_rows = targets.iter().all(|target| target.aim != Aim::Implied);
-        let hidden = self.list().filter(|_| is_aimed_at_rows).map_or(0, |(table, _)| table.hidden_marks());
-        self.overlay = Some(Overlay::Dialog(Dialog::new(self.new_id(), action, targets, left_out, hidden)));
+        let hidden = self
+            .list()
+            .filter(|_| is_aimed_at_rows)
+            .map_or(0, |(table, _)| table.hidden_marks());
+        self.overlay = Some(Overlay::Dialog(Dialog::new(
+            self.new_id(),
+            action,
+            targets,
+            left_out,
+            hidden,
+        )));
         self.advance_dialog();
     }
 
     pub(super) fn leave(&mut self, leave: Leave) {
-        let running =
-            self.status.as_ref().filter(|_| self.site.link == Link::Own).map_or(0, |status| status.counts.local_jobs);
+        let running = self
+            .status
+            .as_ref()
+            .filter(|_| self.site.link == Link::Own)
+            .map_or(0, |status| status.counts.local_jobs);
         if running == 0 {
             return self.effects.push(Effect::Leave(leave));
         }
@@ -145,7 +170,7 @@ impl App {
     fn offer_to_take_over(&mut self) -> Result<(), Hindrance> {
         if !self.may_take_over() {
             return Err(
-                "there is nothing to take over; this is for when the service on this machine has stopped".into()
+                "there is nothing to take over; this is for when the service on this machine has stopped".into(),
             );
         }
 
@@ -157,7 +182,10 @@ impl App {
     }
 
     fn prompt(&mut self, purpose: Purpose, text: String) {
-        self.overlay = Some(Overlay::Prompt(Prompt { purpose, input: Input::new(text) }));
+        self.overlay = Some(Overlay::Prompt(Prompt {
+            purpose,
+            input: Input::new(text),
+        }));
     }
 
     fn show_view(&mut self, index: usize) {
@@ -191,7 +219,12 @@ impl App {
 
     fn open_timeline(&mut self, callback: CallbackId) {
         let feed = Feed::new(self.new_id());
-        self.push(Screen::Timeline(Timeline { feed, callback, detail: None, scroll: 0 }));
+        self.push(Screen::Timeline(Timeline {
+            feed,
+            callback,
+            detail: None,
+            scroll: 0,
+        }));
     }
 
     fn open_related_timeline(&mut self) -> Result<(), Hindrance> {
@@ -236,7 +269,10 @@ impl App {
     }
 
     fn open_row(&mut self) -> Result<(), Hindrance> {
-        let (table, _) = self.list().filter(|(table, _)| table.tally().shown > 0).ok_or("there is no row to open")?;
+        let (table, _) = self
+            .list()
+            .filter(|(table, _)| table.tally().shown > 0)
+            .ok_or("there is no row to open")?;
         let facts = table.facts(&self.clock);
         match (self.place(), self.inventories.table.current()) {
             (Place::Callbacks, _) => self.open_related_timeline()?,
@@ -253,7 +289,11 @@ impl App {
                 } else {
                     self.focused_host_name()
                 };
-                self.push(Screen::Facts { title: name.unwrap_or("details").to_owned(), facts, scroll: 0 });
+                self.push(Screen::Facts {
+                    title: name.unwrap_or("details").to_owned(),
+                    facts,
+                    scroll: 0,
+                });
             }
         }
         Ok(())
@@ -266,7 +306,10 @@ impl App {
         match command {
             Command::Mark => table.toggle_mark(),
             Command::MarkAll => table.toggle_all_marks(),
-            Command::Reverse => table.set_sort(Sort { reversed: !sort.reversed, ..sort }),
+            Command::Reverse => table.set_sort(Sort {
+                reversed: !sort.reversed,
+                ..sort
+            }),
             _ => {
                 // After the last column on the screen comes the view's own order again.
                 let mut later = sort.column.map_or(0, |at| at + 1)..table.columns().len();
@@ -280,19 +323,27 @@ impl App {
 
     fn steer_pager(&mut self, command: Command) -> Result<(), Hindrance> {
         let area = self.pager_area();
-        let Some(Screen::Output(pager)) = self.stack.last_mut() else { return Ok(()) };
+        let Some(Screen::Output(pager)) = self.stack.last_mut() else {
+            return Ok(());
+        };
         match command {
             Command::Follow => pager.toggle_follow(area),
-            Command::Match { backwards } => {
-                pager.hunt(Quarry::Text(pager.search.clone().ok_or("press / to search first")?), backwards, area)
-            }
+            Command::Match { backwards } => pager.hunt(
+                Quarry::Text(pager.search.clone().ok_or("press / to search first")?),
+                backwards,
+                area,
+            ),
             Command::Failure { backwards } => pager.hunt(Quarry::FailedTask, backwards, area),
             Command::Wrap => (pager.wrapping, pager.pan) = (!pager.wrapping, 0),
             Command::Pan { .. } if pager.wrapping => {
                 return Err("lines are wrapped; press w to scroll sideways instead".into());
             }
             Command::Pan { right } => {
-                pager.pan = if right { pager.pan + PAN_COLUMNS } else { pager.pan.saturating_sub(PAN_COLUMNS) }
+                pager.pan = if right {
+                    pager.pan + PAN_COLUMNS
+                } else {
+                    pager.pan.saturating_sub(PAN_COLUMNS)
+                }
             }
             _ => {
                 self.effects.push(Effect::SaveLog(pager.job));
@@ -306,8 +357,9 @@ impl App {
         let (area, page, last) = (self.pager_area(), self.list_page(), self.last_page_scroll());
         if let Some((table, feed)) = self.list_mut() {
             table.move_cursor(motion, page);
-            feed.pages_allowed =
-                feed.pages_allowed.max(matches!(motion, Motion::Down | Motion::PageDown | Motion::Bottom).into());
+            feed.pages_allowed = feed
+                .pages_allowed
+                .max(matches!(motion, Motion::Down | Motion::PageDown | Motion::Bottom).into());
         }
         match self.stack.last_mut() {
             Some(Screen::Output(pager)) => pager.scroll(motion, area),
@@ -322,10 +374,14 @@ impl App {
         let text = match (self.list(), self.stack.last()) {
             (Some((table, _)), _) => table.copy_text(),
             (_, Some(Screen::Output(pager))) => pager.job.to_string(),
-            (_, Some(Screen::Facts { facts, .. })) => {
-                facts.iter().map(|(label, value)| format!("{label}: {}\n", value.text)).collect()
-            }
-            _ => self.focused_callback().map(super::table::Item::copy_text).unwrap_or_default(),
+            (_, Some(Screen::Facts { facts, .. })) => facts
+                .iter()
+                .map(|(label, value)| format!("{label}: {}\n", value.text))
+                .collect(),
+            _ => self
+                .focused_callback()
+                .map(super::table::Item::copy_text)
+                .unwrap_or_default(),
         };
         // What is copied gets pasted into a shell, so it carries no control codes.
         let lines: Vec<_> = text.lines().map(printable).collect();

@@ -65,7 +65,10 @@ impl App {
             Some(Overlay::Dialog(dialog)) if dialog.editing_reason => &mut dialog.reason,
             _ => return self.say(Tone::Quiet.text("the pasted text was ignored; press / first to filter by it")),
         };
-        for c in printable(text.trim()).chars().take(LONGEST_INPUT.saturating_sub(input.value().len())) {
+        for c in printable(text.trim())
+            .chars()
+            .take(LONGEST_INPUT.saturating_sub(input.value().len()))
+        {
             input.handle(InputRequest::InsertChar(c));
         }
         self.filter_as_typed();
@@ -82,7 +85,11 @@ impl App {
     }
 
     fn filter_as_typed(&mut self) {
-        if let Some(Overlay::Prompt(Prompt { purpose: Purpose::Filter, input })) = &self.overlay {
+        if let Some(Overlay::Prompt(Prompt {
+            purpose: Purpose::Filter,
+            input,
+        })) = &self.overlay
+        {
             let text = input.value().to_owned();
             self.set_filter(&text);
         }
@@ -97,7 +104,9 @@ impl App {
 
     fn press_in_prompt(&mut self, event: KeyEvent, key: Option<Key>) {
         let area = self.pager_area();
-        let Some(Overlay::Prompt(prompt)) = &mut self.overlay else { return };
+        let Some(Overlay::Prompt(prompt)) = &mut self.overlay else {
+            return;
+        };
         let (purpose, text) = (prompt.purpose, prompt.input.value().trim().to_owned());
         match key {
             Some(Key::Code(KeyCode::Esc) | Key::Ctrl('c')) if purpose == Purpose::Filter => self.set_filter(""),
@@ -124,7 +133,9 @@ impl App {
 
     fn press_in_dialog(&mut self, event: KeyEvent, key: Option<Key>) {
         let (page, last) = self.overlay_extent();
-        let Some(Overlay::Dialog(dialog)) = &mut self.overlay else { return };
+        let Some(Overlay::Dialog(dialog)) = &mut self.overlay else {
+            return;
+        };
         let is_counting = dialog.count_to_type().is_some() && !dialog.confirmed;
         let command = key
             .and_then(|key| keys::lookup(Place::Dialog, key))
@@ -152,7 +163,9 @@ impl App {
                 }
             }
             (_, Some(Command::ChooseType { backwards })) => {
-                self.status.iter().for_each(|status| dialog.choose_type(status, backwards));
+                self.status
+                    .iter()
+                    .for_each(|status| dialog.choose_type(status, backwards));
             }
             (_, Some(Command::Reason)) => dialog.editing_reason = true,
             (_, Some(Command::FailedHosts)) => dialog.failed_hosts ^= true,
@@ -174,7 +187,10 @@ impl App {
             return;
         }
         let queue = &self.callbacks.table;
-        let next_waits = queue.shown().nth(queue.tally().position + 1).is_some_and(|row| row.state == State::Pending);
+        let next_waits = queue
+            .shown()
+            .nth(queue.tally().position + 1)
+            .is_some_and(|row| row.state == State::Pending);
         let step = matches!(action, Action::Approve | Action::Deny) && next_waits && self.place() == Place::Callbacks;
         if let Some((table, _)) = self.list_mut() {
             if step && table.tally().marked == 0 {
@@ -195,7 +211,12 @@ impl App {
                 *cursor = motion.apply(*cursor, page, self.site.profiles.len().saturating_sub(1));
             }
             (Some(Overlay::Profiles { cursor }), _) if key == Key::Code(KeyCode::Enter) => {
-                let chosen = self.site.profiles.get(*cursor).filter(|name| **name != self.site.profile).cloned();
+                let chosen = self
+                    .site
+                    .profiles
+                    .get(*cursor)
+                    .filter(|name| **name != self.site.profile)
+                    .cloned();
                 self.overlay = None;
                 chosen.into_iter().for_each(|name| self.leave(Leave::Profile(name)));
             }

@@ -175,7 +175,14 @@ const fn look(
     label: &'static str,
     help: &'static str,
 ) -> Binding {
-    Binding { keys, command, places, label, help, needs: Role::Viewer }
+    Binding {
+        keys,
+        command,
+        places,
+        label,
+        help,
+        needs: Role::Viewer,
+    }
 }
 
 const fn act(
@@ -185,7 +192,10 @@ const fn act(
     label: &'static str,
     help: &'static str,
 ) -> Binding {
-    Binding { needs: Role::Operator, ..look(keys, command, places, label, help) }
+    Binding {
+        needs: Role::Operator,
+        ..look(keys, command, places, label, help)
+    }
 }
 
 /// In the order of the key bar, which drops entries from the end when it runs out of room.
@@ -267,9 +277,15 @@ const TABLE: &[(&str, &[Binding])] = {
 /// Each group's name, with those of its keys that work at `place`.
 pub fn groups(place: Place) -> impl Iterator<Item = (&'static str, Vec<&'static Binding>)> {
     let here = move |bindings: &'static [Binding]| {
-        bindings.iter().filter(|binding| binding.places.contains(&place)).collect::<Vec<_>>()
+        bindings
+            .iter()
+            .filter(|binding| binding.places.contains(&place))
+            .collect::<Vec<_>>()
     };
-    TABLE.iter().map(move |(name, bindings)| (*name, here(bindings))).filter(|(_, bindings)| !bindings.is_empty())
+    TABLE
+        .iter()
+        .map(move |(name, bindings)| (*name, here(bindings)))
+        .filter(|(_, bindings)| !bindings.is_empty())
 }
 
 pub fn bindings(place: Place) -> impl Iterator<Item = &'static Binding> {
@@ -282,7 +298,10 @@ pub fn lookup(place: Place, key: Key) -> Option<&'static Binding> {
 
 /// For an action's key pressed where it does nothing: where it would.
 pub fn elsewhere(key: Key) -> Option<String> {
-    let mut actions = TABLE.iter().flat_map(|(_, bindings)| *bindings).filter(|binding| binding.needs > Role::Viewer);
+    let mut actions = TABLE
+        .iter()
+        .flat_map(|(_, bindings)| *bindings)
+        .filter(|binding| binding.needs > Role::Viewer);
     actions
         .find(|binding| binding.keys.contains(&key))
         .map(|binding| format!("{} works in {}", key.name(), binding.where_it_works()))
@@ -298,7 +317,12 @@ pub fn reference() -> String {
         page += &format!("\n## {name}\n\n| Keys | Does | Where | Least role |\n|---|---|---|---|\n");
         for binding in *bindings {
             let keys = joined(binding.names().split(' ').map(|name| format!("`{name}`")), " ");
-            page += &format!("| {keys} | {} | {} | {} |\n", binding.help, binding.where_it_works(), binding.needs);
+            page += &format!(
+                "| {keys} | {} | {} | {} |\n",
+                binding.help,
+                binding.where_it_works(),
+                binding.needs
+            );
         }
     }
     page
@@ -320,6 +344,10 @@ mod tests {
 
     #[test]
     fn the_key_reference_is_the_one_that_the_table_gives() {
-        assert_eq!(include_str!("../../docs/keys.md"), reference(), "run `cargo run -- keys > docs/keys.md`");
+        assert_eq!(
+            include_str!("../../docs/keys.md"),
+            reference(),
+            "run `cargo run -- keys > docs/keys.md`"
+        );
     }
 }

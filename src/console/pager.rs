@@ -136,13 +136,20 @@ impl Pager {
     }
 
     fn line_at(&self, offset: u64) -> usize {
-        self.window.lines.partition_point(|line| line.offset <= offset).saturating_sub(1)
+        self.window
+            .lines
+            .partition_point(|line| line.offset <= offset)
+            .saturating_sub(1)
     }
 
     /// The first row on the screen.
     pub fn position(&self, area: Area) -> Position {
         let (line, lowest) = (self.line_at(self.top.0), self.lowest(area));
-        if self.following { lowest } else { (line, self.top.1.min(self.rows_of(line, area.0) - 1)).min(lowest) }
+        if self.following {
+            lowest
+        } else {
+            (line, self.top.1.min(self.rows_of(line, area.0) - 1)).min(lowest)
+        }
     }
 
     fn offset_of(&self, line: usize) -> u64 {
@@ -156,7 +163,11 @@ impl Pager {
     /// An unfinished last line is not counted in `next`.
     fn holds_the_end(&self) -> bool {
         self.window.next == self.window.size
-            || self.window.lines.last().is_some_and(|line| line.offset == self.window.next)
+            || self
+                .window
+                .lines
+                .last()
+                .is_some_and(|line| line.offset == self.window.next)
     }
 
     pub fn percent(&self, area: Area) -> u64 {
@@ -195,7 +206,11 @@ impl Pager {
 
     fn jump_to(&mut self, offset: u64) {
         (self.top, self.following) = ((offset, 0), false);
-        let is_held = self.window.lines.get(self.line_at(offset)).is_some_and(|line| line.offset == offset);
+        let is_held = self
+            .window
+            .lines
+            .get(self.line_at(offset))
+            .is_some_and(|line| line.offset == offset);
         self.wanted = (!is_held).then_some(LogPlace::Around(offset));
         self.make_room_above_match();
     }
@@ -212,7 +227,11 @@ impl Pager {
     }
 
     pub fn toggle_follow(&mut self, area: Area) {
-        if self.following { self.rest_at(self.position(area)) } else { self.follow() }
+        if self.following {
+            self.rest_at(self.position(area))
+        } else {
+            self.follow()
+        }
     }
 
     /// Looks from the last match, or else from the top of the screen. While following, it starts from the beginning.
@@ -222,7 +241,15 @@ impl Pager {
             None if self.following => [0, u64::MAX][usize::from(backwards)],
             None => self.offset_of(self.position(area).0),
         };
-        self.hunt = Some((SearchLog { job: self.job, quarry, from, backwards }, false));
+        self.hunt = Some((
+            SearchLog {
+                job: self.job,
+                quarry,
+                from,
+                backwards,
+            },
+            false,
+        ));
     }
 
     pub fn request_due(&mut self, area: Area, now: Timestamp) -> Option<(Tag, Request)> {
@@ -285,7 +312,10 @@ impl Pager {
                     (chunk.size, chunk.loading, chunk.complete);
             }
             LogPlace::From(from) => {
-                let keep_from = chunk.next.saturating_sub(MOST_BYTES_HELD).min(self.offset_of(self.position(area).0));
+                let keep_from = chunk
+                    .next
+                    .saturating_sub(MOST_BYTES_HELD)
+                    .min(self.offset_of(self.position(area).0));
                 let mut lines: Vec<LogLine> = std::mem::take(&mut self.window.lines);
                 lines.retain(|line| (keep_from..from).contains(&line.offset));
                 lines.append(&mut chunk.lines);
@@ -309,11 +339,20 @@ impl Pager {
                 return went_round.then(|| Tone::Quiet.text("went round the end of the output"));
             }
             Ok(_) if !went_round => {
-                self.hunt = Some((SearchLog { from: [0, u64::MAX][usize::from(search.backwards)], ..search }, true))
+                self.hunt = Some((
+                    SearchLog {
+                        from: [0, u64::MAX][usize::from(search.backwards)],
+                        ..search
+                    },
+                    true,
+                ))
             }
             Ok(_) => {
-                let what =
-                    if let Quarry::Text(text) = &search.quarry { format!("\"{text}\"") } else { "failed task".into() };
+                let what = if let Quarry::Text(text) = &search.quarry {
+                    format!("\"{text}\"")
+                } else {
+                    "failed task".into()
+                };
                 let so_far = if self.window.complete { "" } else { " so far" };
                 return Some(Tone::Attention.text(format!("no {what} in the output{so_far}")));
             }

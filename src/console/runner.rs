@@ -45,14 +45,23 @@ async fn watch_status(client: Client, events: UnboundedSender<Event>) {
 
 /// Writes the output so far to a new file in the current folder.
 async fn save_log(client: Client, job: JobId) -> Result<PathBuf> {
-    let name = format!("hostgate-{}-{}-{}.log", job.backend, job.number, Timestamp::now().strftime("%Y%m%dT%H%M%S"));
+    let name = format!(
+        "hostgate-{}-{}-{}.log",
+        job.backend,
+        job.number,
+        Timestamp::now().strftime("%Y%m%dT%H%M%S")
+    );
     let path = std::path::absolute(&name).map_err(|error| Problem::io("write", Path::new(&name), error))?;
     let failed = |error| Problem::io("write", &path, error);
     let mut file = crate::files::draft_file(Path::new(".")).map_err(failed)?;
     let mut reader = LogReader::of(job);
     loop {
         let stretch = reader.next(&client, false).await?;
-        let text: String = stretch.lines.iter().map(|line| output::plain(&line.text) + line.ending()).collect();
+        let text: String = stretch
+            .lines
+            .iter()
+            .map(|line| output::plain(&line.text) + line.ending())
+            .collect();
         file.write_all(text.as_bytes()).map_err(failed)?;
         if stretch.caught_up {
             file.persist(&path).map_err(|error| failed(error.error))?;
@@ -71,7 +80,12 @@ async fn edit(path: &Path) -> Result<()> {
         |why: String| Problem::refused(format!("the editor `{editor}` {why}; set $EDITOR to one that works"));
     let words = shell_words::split(&editor).map_err(|error| unusable(format!("is malformed ({error})")))?;
     let (program, arguments) = words.split_first().ok_or_else(|| unusable("is empty".into()))?;
-    match tokio::process::Command::new(program).args(arguments).arg(path).status().await {
+    match tokio::process::Command::new(program)
+        .args(arguments)
+        .arg(path)
+        .status()
+        .await
+    {
         Ok(status) if status.success() => Ok(()),
         Ok(status) => Err(unusable(format!("ended with {status}"))),
         Err(error) => Err(unusable(format!("did not start ({error})"))),
@@ -97,11 +111,17 @@ impl Console {
     }
 
     pub fn draw(&mut self, app: &mut App) -> Result<()> {
-        self.terminal.as_mut().map_or(Ok(()), |terminal| terminal.draw(app)).map_err(terminal_fault)
+        self.terminal
+            .as_mut()
+            .map_or(Ok(()), |terminal| terminal.draw(app))
+            .map_err(terminal_fault)
     }
 
     fn send(&mut self, command: impl crossterm::Command) -> Result<()> {
-        self.terminal.as_mut().map_or(Ok(()), |terminal| terminal.send(command)).map_err(terminal_fault)
+        self.terminal
+            .as_mut()
+            .map_or(Ok(()), |terminal| terminal.send(command))
+            .map_err(terminal_fault)
     }
 
     async fn edit_config(&mut self, path: &Path) -> Result<Result<()>> {
@@ -121,7 +141,9 @@ impl Console {
         tasks.spawn(watch_status(client.clone(), sender.clone()));
         let (mut drawn_at, mut tick_at) = (Instant::now(), Instant::now());
         loop {
-            let Some(keys) = &mut self.keys else { return Ok(Leave::Quit) };
+            let Some(keys) = &mut self.keys else {
+                return Ok(Leave::Quit);
+            };
             let event = tokio::select! {
                 biased;
                 () = &mut self.termination => return Ok(Leave::Quit),

@@ -28,7 +28,9 @@ fn feed(app: &mut App, event: Event) {
         let Effect::Ask(tag, request) = effect else { continue };
         let (request, replies) = (serde_json::to_value::<Request>(request).unwrap(), replies());
         let (kind, fields) = request.as_object().unwrap().iter().next().unwrap();
-        let particular = fields["subject"].as_str().and_then(|id| replies.get(format!("{kind} {id}")));
+        let particular = fields["subject"]
+            .as_str()
+            .and_then(|id| replies.get(format!("{kind} {id}")));
         let reply = json!({kind: particular.unwrap_or(&replies[kind])});
         let reply = serde_json::from_value(reply).unwrap_or_else(|error| panic!("{kind}: {error}"));
         feed(app, Event::Reply(tag, Ok(reply)));
@@ -37,19 +39,42 @@ fn feed(app: &mut App, event: Event) {
 
 fn screen_after(keys: &str, (width, height): (u16, u16)) -> String {
     let mut app = App::new(
-        Site { profile: "prod".into(), profiles: vec!["lab".into(), "prod".into()], is_demo: false, link: Link::Own },
+        Site {
+            profile: "prod".into(),
+            profiles: vec!["lab".into(), "prod".into()],
+            is_demo: false,
+            link: Link::Own,
+        },
         now(),
         TimeZone::UTC,
     );
     feed(&mut app, Event::Resize(width, height));
-    feed(&mut app, Event::Status(Ok(serde_json::from_value(replies()["get_status"].take()).unwrap())));
+    feed(
+        &mut app,
+        Event::Status(Ok(serde_json::from_value(replies()["get_status"].take()).unwrap())),
+    );
     for key in keys.chars() {
-        feed(&mut app, Event::Key(KeyEvent::from(if key == '\n' { KeyCode::Enter } else { KeyCode::Char(key) })));
+        feed(
+            &mut app,
+            Event::Key(KeyEvent::from(if key == '\n' {
+                KeyCode::Enter
+            } else {
+                KeyCode::Char(key)
+            })),
+        );
     }
     let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
     terminal.draw(|frame| app.draw(frame, true)).unwrap();
     let rows = terminal.backend().buffer().content.chunks(width.into());
-    rows.map(|row| row.iter().map(|cell| cell.symbol()).collect::<String>().trim_end().to_owned() + "\n").collect()
+    rows.map(|row| {
+        row.iter()
+            .map(|cell| cell.symbol())
+            .collect::<String>()
+            .trim_end()
+            .to_owned()
+            + "\n"
+    })
+    .collect()
 }
 
 #[test]

@@ -68,13 +68,21 @@ fn sort_roughly(order: &mut [(SortKey, usize)], start: usize, key_of: impl Fn(us
     let keys: Vec<SortKey> = (start..start + order.len()).map(key_of).collect();
     // Single numbers sort several times faster: the bits from the first in which keys differ, and then the place.
     let first = keys.first().copied().unwrap_or_default();
-    let (high, low) = keys.iter().fold((0, 0), |(high, low), key| (high | key.0 ^ first.0, low | key.1 ^ first.1));
+    let (high, low) = keys.iter().fold((0, 0), |(high, low), key| {
+        (high | key.0 ^ first.0, low | key.1 ^ first.1)
+    });
     let shared = high.leading_zeros() + if high == 0 { low.leading_zeros() } else { 0 };
     let place_bits = u128::from(u32::MAX);
-    let mut packed: Vec<u128> =
-        keys.iter().zip(0..).map(|(key, at)| key.bits_after(shared) & !place_bits | at).collect();
+    let mut packed: Vec<u128> = keys
+        .iter()
+        .zip(0..)
+        .map(|(key, at)| key.bits_after(shared) & !place_bits | at)
+        .collect();
     packed.sort_unstable();
-    for (slot, at) in order.iter_mut().zip(packed.into_iter().map(|number| (number & place_bits) as usize)) {
+    for (slot, at) in order
+        .iter_mut()
+        .zip(packed.into_iter().map(|number| (number & place_bits) as usize))
+    {
         *slot = (keys[at], start + at);
     }
 }

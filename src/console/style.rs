@@ -37,7 +37,10 @@ impl Tone {
     }
 
     pub fn text(self, text: impl ToString) -> Text {
-        Text { text: text.to_string(), tone: self }
+        Text {
+            text: text.to_string(),
+            tone: self,
+        }
     }
 }
 
@@ -59,7 +62,10 @@ pub fn plain(text: impl ToString) -> Text {
 }
 
 pub fn or_dash(value: Option<impl ToString>) -> Text {
-    value.map(plain).filter(|cell| !cell.text.is_empty()).unwrap_or_else(|| Tone::Quiet.text("-"))
+    value
+        .map(plain)
+        .filter(|cell| !cell.text.is_empty())
+        .unwrap_or_else(|| Tone::Quiet.text("-"))
 }
 
 pub fn badge(text: &str, tone: Tone) -> Span<'static> {

@@ -97,7 +97,12 @@ impl Feed {
     /// Notes an answer, and hands on its reply if it has one.
     fn answered(&mut self, reply: Result<Reply>, now: Timestamp) -> Option<Reply> {
         (self.busy, self.answered_at, self.failed) = (None, Some(now), reply.is_err());
-        self.problems = reply.as_ref().err().map(|problem| problem.message.clone()).into_iter().collect();
+        self.problems = reply
+            .as_ref()
+            .err()
+            .map(|problem| problem.message.clone())
+            .into_iter()
+            .collect();
         self.loaded_at = reply.as_ref().map_or(self.loaded_at, |_| Some(now));
         reply.ok()
     }
@@ -110,7 +115,10 @@ pub struct List<T: Item> {
 
 impl<T: Item> List<T> {
     pub fn new(id: Id) -> Self {
-        Self { table: Table::default(), feed: Feed::new(id) }
+        Self {
+            table: Table::default(),
+            feed: Feed::new(id),
+        }
     }
 
     pub fn parts(&self) -> (&dyn AnyTable, &Feed) {
@@ -134,7 +142,13 @@ impl<T: Item> List<T> {
             feed.stamp = Some(stamp);
             (Fetch::Whole, Window::Newest { limit: FIRST_PAGE })
         } else if feed.revision < revision {
-            (Fetch::Changes, Window::Changed { since: feed.revision, limit: PAGE })
+            (
+                Fetch::Changes,
+                Window::Changed {
+                    since: feed.revision,
+                    limit: PAGE,
+                },
+            )
         } else {
             let cursor = feed.next.filter(|_| wants_older)?;
             feed.pages_allowed -= 1;
@@ -150,7 +164,11 @@ impl<T: Item> List<T> {
             Fetch::Changes => self.feed.revision = page.revision,
             Fetch::Older => self.feed.next = page.next,
         }
-        if fetch == Fetch::Whole { self.table.replace(page.rows) } else { self.table.merge(page.rows) }
+        if fetch == Fetch::Whole {
+            self.table.replace(page.rows)
+        } else {
+            self.table.merge(page.rows)
+        }
     }
 
     fn take_listing(&mut self, listing: Listing<T>) {
@@ -169,17 +187,20 @@ impl App {
             &mut self.cleanup.feed,
             &mut self.audit.feed,
         ];
-        of_views.into_iter().chain(self.stack.iter_mut().filter_map(|screen| match screen {
-            Screen::Hosts(_, list) => Some(&mut list.feed),
-            Screen::Refusals(list) => Some(&mut list.feed),
-            Screen::Timeline(timeline) => Some(&mut timeline.feed),
-            Screen::Facts { .. } | Screen::Output(_) => None,
-        }))
+        of_views
+            .into_iter()
+            .chain(self.stack.iter_mut().filter_map(|screen| match screen {
+                Screen::Hosts(_, list) => Some(&mut list.feed),
+                Screen::Refusals(list) => Some(&mut list.feed),
+                Screen::Timeline(timeline) => Some(&mut timeline.feed),
+                Screen::Facts { .. } | Screen::Output(_) => None,
+            }))
     }
 
     /// For when the replies that are awaited may never come. Everything is then fetched again.
     pub(super) fn forget_requests(&mut self) {
-        self.feeds_mut().for_each(|feed| (feed.busy, feed.failed, feed.stamp) = (None, false, None));
+        self.feeds_mut()
+            .for_each(|feed| (feed.busy, feed.failed, feed.stamp) = (None, false, None));
         for screen in &mut self.stack {
             if let Screen::Output(pager) = screen {
                 pager.forget_requests();
@@ -192,7 +213,12 @@ impl App {
     }
 
     pub(super) fn fetch_what_is_due(&mut self) {
-        let Some(seen) = self.status.as_ref().filter(|_| self.lost.is_none()).map(|status| status.revisions) else {
+        let Some(seen) = self
+            .status
+            .as_ref()
+            .filter(|_| self.lost.is_none())
+            .map(|status| status.revisions)
+        else {
             return;
         };
         let (clock, area) = (self.clock.clone(), self.pager_area());
@@ -212,7 +238,11 @@ impl App {
         let due = match (self.stack.last_mut(), self.view) {
             (Some(Screen::Hosts(source, list)), _) => {
                 whole(&mut list.feed, seen.hosts, REFRESH_AFTER, &|fresh| match &*source {
-                    HostSource::Inventory { id, .. } => ListHosts { inventory: id.clone(), fresh }.into(),
+                    HostSource::Inventory { id, .. } => ListHosts {
+                        inventory: id.clone(),
+                        fresh,
+                    }
+                    .into(),
                     HostSource::Search(text) => FindHosts { text: text.clone() }.into(),
                 })
             }
@@ -221,19 +251,30 @@ impl App {
             }
             (Some(Screen::Timeline(timeline)), _) => {
                 let due =
-                    timeline.feed.whole_is_due((seen.epoch, seen.callbacks + seen.audit), &clock, 0, REFRESH_AFTER);
-                due.map(|_| (Tag::Timeline(timeline.feed.id), ShowCallback { id: timeline.callback }.into()))
+                    timeline
+                        .feed
+                        .whole_is_due((seen.epoch, seen.callbacks + seen.audit), &clock, 0, REFRESH_AFTER);
+                due.map(|_| {
+                    (
+                        Tag::Timeline(timeline.feed.id),
+                        ShowCallback { id: timeline.callback }.into(),
+                    )
+                })
             }
             (Some(Screen::Output(pager)), _) => pager.request_due(area, clock.now),
             (Some(Screen::Facts { .. }), _) | (None, View::Callbacks | View::Jobs) => None,
-            (None, View::Inventories) => {
-                whole(&mut self.inventories.feed, seen.hosts, REFRESH_AFTER, &|fresh| ListInventories { fresh }.into())
-            }
-            (None, View::Types) => {
-                whole(&mut self.types.feed, 0, RECHECK_TYPES_AFTER, &|fresh| ListTypes { fresh }.into())
-            }
+            (None, View::Inventories) => whole(&mut self.inventories.feed, seen.hosts, REFRESH_AFTER, &|fresh| {
+                ListInventories { fresh }.into()
+            }),
+            (None, View::Types) => whole(&mut self.types.feed, 0, RECHECK_TYPES_AFTER, &|fresh| {
+                ListTypes { fresh }.into()
+            }),
             (None, View::Cleanup) => whole(&mut self.cleanup.feed, seen.hosts, REFRESH_AFTER, &|fresh| {
-                Survey { older_than: None, fresh }.into()
+                Survey {
+                    older_than: None,
+                    fresh,
+                }
+                .into()
             }),
             (None, View::Audit) => {
                 self.audit.feed.pages_allowed = u32::MAX;
@@ -247,7 +288,9 @@ impl App {
 
     pub(super) fn take_rows(&mut self, id: Id, fetch: Fetch, reply: Result<Reply>) {
         let now = self.clock.now;
-        let Some(feed) = self.feeds_mut().find(|feed| feed.id == id) else { return };
+        let Some(feed) = self.feeds_mut().find(|feed| feed.id == id) else {
+            return;
+        };
         let Some(reply) = feed.answered(reply, now) else {
             feed.stamp.take_if(|_| fetch == Fetch::Whole);
             return;
@@ -297,7 +340,10 @@ impl App {
 
     /// A rack that boots rings once, not a thousand times.
     fn ring(&mut self) {
-        if self.rang_at.is_none_or(|at| self.clock.seconds_since(at) >= QUIET_BETWEEN_BELLS) {
+        if self
+            .rang_at
+            .is_none_or(|at| self.clock.seconds_since(at) >= QUIET_BETWEEN_BELLS)
+        {
             self.effects.push(Effect::Bell);
         }
         self.rang_at = Some(self.clock.now);

@@ -21,7 +21,11 @@ pub struct Column {
 }
 
 pub const fn column(title: &'static str, widest: u16, from_width: u16) -> Column {
-    Column { title, widest, from_width }
+    Column {
+        title,
+        widest,
+        from_width,
+    }
 }
 
 /// A kind of row. Each view's file implements this.
@@ -90,8 +94,15 @@ impl<T: Item> Default for Table<T> {
 impl<T: Item> Table<T> {
     pub fn replace(&mut self, rows: Vec<T>) {
         let marked: Vec<T::Key> = self.marked_rows().map(Item::key).collect();
-        (self.rows, self.haystacks, self.matching, self.marked, self.marks, self.places, self.order) =
-            Default::default();
+        (
+            self.rows,
+            self.haystacks,
+            self.matching,
+            self.marked,
+            self.marks,
+            self.places,
+            self.order,
+        ) = Default::default();
         self.merge(rows);
         for at in marked.iter().filter_map(|key| self.places.get(key)) {
             (self.marked[*at], self.marks) = (true, self.marks + 1);
@@ -121,7 +132,8 @@ impl<T: Item> Table<T> {
             self.order.retain(|(_, at)| !is_changed[*at]);
         }
         let placed = changed.into_iter().chain(known..self.rows.len());
-        self.order.extend(placed.map(|at| (self.rows[at].sort_key(self.sort.column), at)));
+        self.order
+            .extend(placed.map(|at| (self.rows[at].sort_key(self.sort.column), at)));
         // The stable sort makes one pass over what is in order already.
         self.order.sort();
         self.show();
@@ -129,7 +141,8 @@ impl<T: Item> Table<T> {
 
     fn show(&mut self) {
         self.shown.clear();
-        self.shown.extend(self.order.iter().map(|(_, at)| *at).filter(|at| self.matching[*at]));
+        self.shown
+            .extend(self.order.iter().map(|(_, at)| *at).filter(|at| self.matching[*at]));
         if self.sort.reversed {
             self.shown.reverse();
         }
@@ -161,11 +174,18 @@ impl<T: Item> Table<T> {
 
     /// What an action applies to: the marked rows in order, or with none marked, the one under the cursor.
     pub fn chosen(&self) -> Vec<&T> {
-        if self.marks == 0 { self.current().into_iter().collect() } else { self.marked_rows().collect() }
+        if self.marks == 0 {
+            self.current().into_iter().collect()
+        } else {
+            self.marked_rows().collect()
+        }
     }
 
     fn marked_rows(&self) -> impl Iterator<Item = &T> {
-        self.order.iter().filter(|(_, at)| self.marked[*at]).map(|(_, at)| &self.rows[*at])
+        self.order
+            .iter()
+            .filter(|(_, at)| self.marked[*at])
+            .map(|(_, at)| &self.rows[*at])
     }
 
     fn mark(&mut self, at: usize, marked: bool) {
@@ -219,7 +239,12 @@ impl<T: Item> AnyTable for Table<T> {
     }
 
     fn tally(&self) -> Tally {
-        Tally { position: self.cursor_at, shown: self.shown.len(), all: self.rows.len(), marked: self.marks }
+        Tally {
+            position: self.cursor_at,
+            shown: self.shown.len(),
+            all: self.rows.len(),
+            marked: self.marks,
+        }
     }
 
     fn filter_text(&self) -> &str {
@@ -275,7 +300,11 @@ impl<T: Item> AnyTable for Table<T> {
     }
 
     fn hidden_marks(&self) -> usize {
-        self.marked.iter().zip(&self.matching).filter(|(marked, matching)| **marked && !**matching).count()
+        self.marked
+            .iter()
+            .zip(&self.matching)
+            .filter(|(marked, matching)| **marked && !**matching)
+            .count()
     }
 
     fn clear_marks(&mut self) {
@@ -285,13 +314,28 @@ impl<T: Item> AnyTable for Table<T> {
 
     fn lines(&self, height: usize, clock: &Clock) -> Vec<Line> {
         let lowest = (self.cursor_at + 1).saturating_sub(height);
-        let first = self.scroll.get().min(self.shown.len().saturating_sub(height)).min(self.cursor_at).max(lowest);
+        let first = self
+            .scroll
+            .get()
+            .min(self.shown.len().saturating_sub(height))
+            .min(self.cursor_at)
+            .max(lowest);
         self.scroll.set(first);
         let line = |(position, at): (usize, &usize)| {
             let row = &self.rows[*at];
-            Line { cells: row.cells(clock), is_current: position == self.cursor_at, is_marked: self.marked[*at] }
+            Line {
+                cells: row.cells(clock),
+                is_current: position == self.cursor_at,
+                is_marked: self.marked[*at],
+            }
         };
-        self.shown.iter().enumerate().skip(first).take(height).map(line).collect()
+        self.shown
+            .iter()
+            .enumerate()
+            .skip(first)
+            .take(height)
+            .map(line)
+            .collect()
     }
 
     fn facts(&self, clock: &Clock) -> Vec<Fact> {
@@ -299,7 +343,11 @@ impl<T: Item> AnyTable for Table<T> {
     }
 
     fn copy_text(&self) -> String {
-        self.chosen().into_iter().map(Item::copy_text).collect::<Vec<_>>().join("\n")
+        self.chosen()
+            .into_iter()
+            .map(Item::copy_text)
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 }
 
@@ -314,7 +362,14 @@ mod tests {
 
     fn row(number: u64, running: bool) -> JobRow {
         let job = sample(number, if running { JobStatus::Running } else { JobStatus::Failed });
-        JobRow { job, callback: None, server_type: None, cancelling: false, overdue: false, stale: false }
+        JobRow {
+            job,
+            callback: None,
+            server_type: None,
+            cancelling: false,
+            overdue: false,
+            stale: false,
+        }
     }
 
     proptest! {

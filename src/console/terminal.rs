@@ -22,7 +22,13 @@ static TAKEN: AtomicBool = AtomicBool::new(false);
 fn give_back() {
     if TAKEN.swap(false, Ordering::SeqCst) {
         // With the terminal gone there is nothing to restore, and nobody to tell.
-        let _ = execute!(io::stdout(), DisableBracketedPaste, LeaveAlternateScreen, cursor::Show, Print(RESTORE_TITLE));
+        let _ = execute!(
+            io::stdout(),
+            DisableBracketedPaste,
+            LeaveAlternateScreen,
+            cursor::Show,
+            Print(RESTORE_TITLE)
+        );
         let _ = disable_raw_mode();
     }
 }
@@ -44,12 +50,22 @@ impl Terminal {
                 report(panic);
             }));
         });
-        let screen =
-            ratatui::Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(FRAME_BUFFER, io::stdout())))?;
-        let mut terminal = Self { screen, colour: crate::platform::wants_colour() };
+        let screen = ratatui::Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(
+            FRAME_BUFFER,
+            io::stdout(),
+        )))?;
+        let mut terminal = Self {
+            screen,
+            colour: crate::platform::wants_colour(),
+        };
         enable_raw_mode()?;
         TAKEN.store(true, Ordering::SeqCst);
-        execute!(terminal.screen.backend_mut(), Print(SAVE_TITLE), EnterAlternateScreen, EnableBracketedPaste)?;
+        execute!(
+            terminal.screen.backend_mut(),
+            Print(SAVE_TITLE),
+            EnterAlternateScreen,
+            EnableBracketedPaste
+        )?;
         Ok(terminal)
     }
 

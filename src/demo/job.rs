@@ -3,8 +3,13 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-const TASKS: [&str; 5] =
-    ["Gathering Facts", "Set the host name", "Install packages", "Harden SSH", "Register with monitoring"];
+const TASKS: [&str; 5] = [
+    "Gathering Facts",
+    "Set the host name",
+    "Install packages",
+    "Harden SSH",
+    "Register with monitoring",
+];
 const FAILING_TASK: usize = 2;
 /// The slow job fills this many volumes, one a second.
 const VOLUMES: u32 = 900;
@@ -46,7 +51,10 @@ pub fn run() -> io::Result<bool> {
     if server_type == "storage" {
         step(banner("TASK [Zero the data volumes]".into()), 0)?;
         (1..=VOLUMES).try_for_each(|volume| {
-            step(format!("\x1b[0;33mchanged: [{host}] => (item=volume {volume} of {VOLUMES})\x1b[0m"), 1000)
+            step(
+                format!("\x1b[0;33mchanged: [{host}] => (item=volume {volume} of {VOLUMES})\x1b[0m"),
+                1000,
+            )
         })?;
     }
     step(format!("\n\x1b[0;32m{host} is ready\x1b[0m"), 0).map(|()| true)

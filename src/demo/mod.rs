@@ -72,7 +72,11 @@ pub fn machines(url: String, token: Secret) -> Result<impl Future<Output = ()>> 
     let call = move |token: &str, server_type: &str, ip: &str, mac: &str| {
         let body = json!({"server_type": server_type, "ipaddress": ip, "macaddress": mac});
         // Not every system has more loopback addresses to call from, so they come as if through a proxy.
-        http.post(format!("{url}/v1/callbacks")).bearer_auth(token).header("x-forwarded-for", ip).json(&body).send()
+        http.post(format!("{url}/v1/callbacks"))
+            .bearer_auth(token)
+            .header("x-forwarded-for", ip)
+            .json(&body)
+            .send()
     };
     // A call that fails only leaves the demo a machine short.
     Ok(async move {

@@ -37,7 +37,10 @@ pub struct Actor {
 impl Actor {
     pub fn require(&self, needed: Role) -> Result<()> {
         let why = if self.role < needed {
-            format!("{} has the {} role, and this needs {needed}; ask an admin for such a token", self.name, self.role)
+            format!(
+                "{} has the {} role, and this needs {needed}; ask an admin for such a token",
+                self.name, self.role
+            )
         } else if self.read_only && needed > Role::Viewer {
             "this session is read-only; start hostgate without --read-only to act".to_owned()
         } else {
@@ -82,9 +85,13 @@ impl Token {
     pub fn check_valid(&self, from: IpAddr, now: Timestamp) -> Result<()> {
         let name = &self.name;
         if self.revoked_at.is_some() {
-            Err(Problem::unauthorized(format!("token {name} was revoked; ask an operator for a new one")))
+            Err(Problem::unauthorized(format!(
+                "token {name} was revoked; ask an operator for a new one"
+            )))
         } else if self.is_expired(now) {
-            Err(Problem::unauthorized(format!("token {name} has expired; ask an operator for a new one")))
+            Err(Problem::unauthorized(format!(
+                "token {name} has expired; ask an operator for a new one"
+            )))
         } else if !self.networks.is_empty() && !address::within(from, &self.networks) {
             let networks = joined(&self.networks, ", ");
             let why = format!("token {name} works only from {networks}, not from {from}; use a token for this network");

@@ -18,7 +18,10 @@ pub fn parse(text: &str) -> Option<IpAddr> {
         _ => text,
     };
     let address = bare.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
-    address.or_else(|_| bare.parse::<SocketAddr>().map(|socket| socket.ip())).ok().map(|ip| ip.to_canonical())
+    address
+        .or_else(|_| bare.parse::<SocketAddr>().map(|socket| socket.ip()))
+        .ok()
+        .map(|ip| ip.to_canonical())
 }
 
 fn is_prefix_or_zone(suffix: &str) -> bool {
@@ -45,7 +48,10 @@ pub fn unfit_target(ip: IpAddr, caller_on_loopback: bool) -> Option<&'static str
 /// The usable addresses in a claim. A list that holds the observed address gives that one alone.
 pub fn from_claim(text: &str, observed: IpAddr) -> Result<Vec<IpAddr>> {
     let (mut usable, mut first_unfit) = (Vec::new(), None);
-    for part in text.split(|c: char| c.is_whitespace() || c == ',' || c == ';').filter(|part| !part.is_empty()) {
+    for part in text
+        .split(|c: char| c.is_whitespace() || c == ',' || c == ';')
+        .filter(|part| !part.is_empty())
+    {
         let ip = parse(part).ok_or_else(|| {
             let hint = "send one like 192.0.2.10, with no host name and no leading zeros";
             Problem::invalid(format!("ipaddress {} is not an IP address; {hint}", quoted(part)))
@@ -73,8 +79,16 @@ pub fn within(ip: IpAddr, networks: &[IpNet]) -> bool {
 
 /// A network, or a single address standing for itself.
 pub fn network(text: &str) -> Result<IpNet> {
-    let parsed = text.trim().parse::<IpNet>().or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
-    parsed.map_err(|_| Problem::invalid(format!("{} is not a network; write one like 10.20.0.0/16", quoted(text))))
+    let parsed = text
+        .trim()
+        .parse::<IpNet>()
+        .or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
+    parsed.map_err(|_| {
+        Problem::invalid(format!(
+            "{} is not a network; write one like 10.20.0.0/16",
+            quoted(text)
+        ))
+    })
 }
 
 #[cfg(test)]
@@ -101,28 +115,54 @@ mod tests {
             "127.0.1.1 192.0.2.10",
             "192.0.2.10,192.0.2.10",
         ] {
-            assert_eq!(from_claim(text, ip("198.51.100.2")), Ok(vec![ip("192.0.2.10")]), "{text}");
+            assert_eq!(
+                from_claim(text, ip("198.51.100.2")),
+                Ok(vec![ip("192.0.2.10")]),
+                "{text}"
+            );
         }
-        assert_eq!(from_claim("[2001:DB8::10]", ip("198.51.100.2")), Ok(vec![ip("2001:db8::10")]));
+        assert_eq!(
+            from_claim("[2001:DB8::10]", ip("198.51.100.2")),
+            Ok(vec![ip("2001:db8::10")])
+        );
     }
 
     #[test]
     fn a_list_yields_the_observed_address_or_stays_ambiguous() {
-        assert_eq!(from_claim("172.17.0.1 192.0.2.10 ", ip("192.0.2.10")), Ok(vec![ip("192.0.2.10")]));
-        assert_eq!(from_claim("172.17.0.1 192.0.2.10", ip("198.51.100.2")).unwrap().len(), 2);
+        assert_eq!(
+            from_claim("172.17.0.1 192.0.2.10 ", ip("192.0.2.10")),
+            Ok(vec![ip("192.0.2.10")])
+        );
+        assert_eq!(
+            from_claim("172.17.0.1 192.0.2.10", ip("198.51.100.2")).unwrap().len(),
+            2
+        );
         assert_eq!(from_claim(" ", ip("192.0.2.10")), Ok(vec![]));
     }
 
     #[test]
     fn loopback_is_a_claim_only_from_loopback() {
-        assert!(from_claim("127.0.1.1", ip("192.0.2.10")).unwrap_err().message.contains("loopback"));
+        assert!(
+            from_claim("127.0.1.1", ip("192.0.2.10"))
+                .unwrap_err()
+                .message
+                .contains("loopback")
+        );
         assert!(from_claim("::ffff:127.0.0.1", ip("192.0.2.10")).is_err());
         assert_eq!(from_claim("127.0.1.1", ip("127.0.0.1")), Ok(vec![ip("127.0.1.1")]));
     }
 
     #[test]
     fn addresses_that_no_job_can_use_are_refused() {
-        for text in ["fe80::1%11", "169.254.1.2", "0.0.0.0", "192.000.002.010", "224.0.0.1", "{{ 7*7 }}", "web01"] {
+        for text in [
+            "fe80::1%11",
+            "169.254.1.2",
+            "0.0.0.0",
+            "192.000.002.010",
+            "224.0.0.1",
+            "{{ 7*7 }}",
+            "web01",
+        ] {
             assert!(from_claim(text, ip("192.0.2.10")).is_err(), "{text}");
         }
     }

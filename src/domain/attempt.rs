@@ -21,7 +21,9 @@ impl Marker {
     }
 
     pub fn parse(text: &str) -> Option<Self> {
-        u64::from_str_radix(text.strip_prefix("hostgate-")?, 16).ok().map(Self::from_random)
+        u64::from_str_radix(text.strip_prefix("hostgate-")?, 16)
+            .ok()
+            .map(Self::from_random)
     }
 
     pub fn as_str(&self) -> &str {
@@ -124,7 +126,10 @@ impl Attempt {
 
     /// Counted from the job's start, so that time spent waiting in the controller does not count.
     pub fn is_overdue(&self, job: &Job, now: Timestamp) -> bool {
-        job.status.is_active() && job.started_at.is_some_and(|start| elapsed(start, now) > self.plan.recipe.timeout)
+        job.status.is_active()
+            && job
+                .started_at
+                .is_some_and(|start| elapsed(start, now) > self.plan.recipe.timeout)
     }
 
     pub fn retries_so_far(&self) -> u32 {
@@ -148,7 +153,9 @@ pub struct Pause {
 
 impl Pause {
     pub fn covers(&self, server_type: &str) -> bool {
-        self.server_type.as_deref().is_none_or(|paused| paused.to_lowercase() == server_type.to_lowercase())
+        self.server_type
+            .as_deref()
+            .is_none_or(|paused| paused.to_lowercase() == server_type.to_lowercase())
     }
 
     pub fn holds(&self, server_type: &str, is_relaunch: bool) -> bool {
@@ -165,6 +172,10 @@ impl fmt::Display for Pause {
         if !self.brake {
             write!(f, " by {}", self.by)?;
         }
-        if self.reason == NO_REASON { Ok(()) } else { write!(f, ": {}", self.reason) }
+        if self.reason == NO_REASON {
+            Ok(())
+        } else {
+            write!(f, ": {}", self.reason)
+        }
     }
 }

@@ -234,7 +234,9 @@ impl Callback {
 
     /// The approved type, or before that the claimed one.
     pub fn server_type(&self) -> Option<&str> {
-        self.plan().map(|plan| plan.server_type.as_str()).or(self.claims.server_type.as_deref())
+        self.plan()
+            .map(|plan| plan.server_type.as_str())
+            .or(self.claims.server_type.as_deref())
     }
 
     pub fn move_to(&mut self, next: State, reason: Option<String>, now: Timestamp) -> Result<()> {
@@ -260,14 +262,18 @@ impl Callback {
         let id = self.id;
         match (&self.decision, self.state) {
             (_, State::Pending) => Ok(()),
-            (Some(Decision { approved: true, by, .. }), state) => {
-                Err(Problem::refused(format!("callback {id} was already approved by {by} and is {state}")))
-            }
+            (Some(Decision { approved: true, by, .. }), state) => Err(Problem::refused(format!(
+                "callback {id} was already approved by {by} and is {state}"
+            ))),
             (Some(Decision { by, .. }), _) => {
                 let way = self.way_past_denial().map(|way| format!("; {way}")).unwrap_or_default();
-                Err(Problem::refused(format!("callback {id} was already denied by {by}{way}")))
+                Err(Problem::refused(format!(
+                    "callback {id} was already denied by {by}{way}"
+                )))
             }
-            (None, state) => Err(Problem::refused(format!("callback {id} is {state}; have the machine call again"))),
+            (None, state) => Err(Problem::refused(format!(
+                "callback {id} is {state}; have the machine call again"
+            ))),
         }
     }
 
@@ -311,16 +317,30 @@ pub mod tests {
     pub fn sample(id: i64, mac: &str, ip: &str) -> Callback {
         let (mac, ip): (Mac, IpAddr) = (mac.parse().unwrap(), ip.parse().unwrap());
         let name = host_name("prov_", Some(&mac), ip);
-        let claims =
-            Claims { server_type: Some("RHEL".into()), mac: Some(mac), addresses: vec![ip], ..Claims::default() };
-        let evidence = Evidence { observed_ip: Some(ip), ..Evidence::first_seen_at(Timestamp::UNIX_EPOCH) };
-        Callback { id: CallbackId(id), ..Callback::pending(Source::Callback, id.to_string(), claims, evidence, name) }
+        let claims = Claims {
+            server_type: Some("RHEL".into()),
+            mac: Some(mac),
+            addresses: vec![ip],
+            ..Claims::default()
+        };
+        let evidence = Evidence {
+            observed_ip: Some(ip),
+            ..Evidence::first_seen_at(Timestamp::UNIX_EPOCH)
+        };
+        Callback {
+            id: CallbackId(id),
+            ..Callback::pending(Source::Callback, id.to_string(), claims, evidence, name)
+        }
     }
 
     #[test]
     fn repeats_join_closed_records_only_for_their_window() {
         let joins = |state, seconds| {
-            let record = Callback { state, closed_at: Some(Timestamp::UNIX_EPOCH), ..sample(1, "525400abcdef", "::2") };
+            let record = Callback {
+                state,
+                closed_at: Some(Timestamp::UNIX_EPOCH),
+                ..sample(1, "525400abcdef", "::2")
+            };
             record.takes_repeat(later(Timestamp::UNIX_EPOCH, Duration::from_secs(seconds)))
         };
         assert!(joins(State::Done, 599) && !joins(State::Done, 600));

@@ -71,7 +71,10 @@ impl FromStr for Protocol {
         match text.to_lowercase().as_str() {
             "ssh" => Ok(Self::Ssh),
             "winrm" => Ok(Self::Winrm),
-            _ => Err(Problem::invalid(format!("{} is not a kind of connection; use ssh or winrm", quoted(text)))),
+            _ => Err(Problem::invalid(format!(
+                "{} is not a kind of connection; use ssh or winrm",
+                quoted(text)
+            ))),
         }
     }
 }
@@ -144,10 +147,14 @@ impl Outline {
     /// Refuses settings that would be ignored.
     pub fn check(self) -> Result<()> {
         if self.is_winrm && (self.for_ssh || self.has_bastion || self.for_bastion) {
-            return Err(Problem::invalid("WinRM takes only a user, a port and a password; the rest is for SSH"));
+            return Err(Problem::invalid(
+                "WinRM takes only a user, a port and a password; the rest is for SSH",
+            ));
         }
         if self.for_bastion && !self.has_bastion {
-            return Err(Problem::invalid("there are settings for a bastion, but no bastion host; give its address"));
+            return Err(Problem::invalid(
+                "there are settings for a bastion, but no bastion host; give its address",
+            ));
         }
         Ok(())
     }
@@ -163,13 +170,19 @@ pub struct Logins<T> {
 
 impl<T> Default for Logins<T> {
     fn default() -> Self {
-        Self { password: None, private_key: None, bastion_private_key: None }
+        Self {
+            password: None,
+            private_key: None,
+            bastion_private_key: None,
+        }
     }
 }
 
 impl<T> Logins<T> {
     pub fn iter(&self) -> impl Iterator<Item = &T> {
-        [&self.password, &self.private_key, &self.bastion_private_key].into_iter().flatten()
+        [&self.password, &self.private_key, &self.bastion_private_key]
+            .into_iter()
+            .flatten()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -198,7 +211,9 @@ impl<T> Logins<T> {
         Self {
             password: self.password.filter(|_| others.password.is_none()),
             private_key: self.private_key.filter(|_| others.private_key.is_none()),
-            bastion_private_key: self.bastion_private_key.filter(|_| others.bastion_private_key.is_none()),
+            bastion_private_key: self
+                .bastion_private_key
+                .filter(|_| others.bastion_private_key.is_none()),
         }
     }
 }

@@ -22,7 +22,11 @@ pub struct Finding {
 
 impl Finding {
     pub fn new(status: Level, check: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { check: check.into(), status, message: message.into() }
+        Self {
+            check: check.into(),
+            status,
+            message: message.into(),
+        }
     }
 
     pub fn from_result(check: impl Into<String>, result: Result<String>) -> Self {

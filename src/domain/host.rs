@@ -24,11 +24,18 @@ pub struct InventoryRef {
 
 impl InventoryRef {
     pub fn local() -> Self {
-        Self { backend: Backend::Local, name: LOCAL_INVENTORY.into(), organization: None }
+        Self {
+            backend: Backend::Local,
+            name: LOCAL_INVENTORY.into(),
+            organization: None,
+        }
     }
 
     pub fn named(&self) -> Named {
-        Named { name: self.name.clone(), organization: self.organization.clone() }
+        Named {
+            name: self.name.clone(),
+            organization: self.organization.clone(),
+        }
     }
 
     /// Whether both may mean the same inventory, when either leaves the organization open.
@@ -67,9 +74,20 @@ pub struct Host {
 impl Host {
     /// Secret-looking variables are hidden here, before they can reach any screen.
     pub fn new(id: String, name: String, inventory: &str, enabled: bool, variables: Variables) -> Self {
-        let address = variables.get("ansible_host").or(variables.get("ansible_ssh_host")).map(variables::shown);
+        let address = variables
+            .get("ansible_host")
+            .or(variables.get("ansible_ssh_host"))
+            .map(variables::shown);
         let variables = variables::redacted(variables);
-        Self { id, name, inventory: inventory.into(), enabled, address, groups: Vec::new(), variables }
+        Self {
+            id,
+            name,
+            inventory: inventory.into(),
+            enabled,
+            address,
+            groups: Vec::new(),
+            variables,
+        }
     }
 }
 

@@ -65,8 +65,12 @@ impl FromStr for JobId {
 
     fn from_str(text: &str) -> Result<Self> {
         let parts = text.split_once(':');
-        let id =
-            parts.and_then(|(name, number)| Some(Self { backend: name.parse().ok()?, number: number.parse().ok()? }));
+        let id = parts.and_then(|(name, number)| {
+            Some(Self {
+                backend: name.parse().ok()?,
+                number: number.parse().ok()?,
+            })
+        });
         id.ok_or_else(|| {
             Problem::invalid(format!(
                 "{} is not a job id such as awx:103 or local:7; `hostgate jobs --filter TEXT` finds one by its host",
@@ -144,9 +148,20 @@ impl Job {
     /// Stands for an active job that its backend no longer shows.
     pub fn vanished(id: JobId, last_seen: Option<&Self>) -> Self {
         let nameless = Self::starting(id.backend, String::new(), "", Timestamp::UNIX_EPOCH);
-        let blank = || Self { id, started_at: None, ..nameless };
-        let reason = Some(format!("job {id} is gone: it was deleted, or the account may no longer read it"));
-        Self { status: JobStatus::Error, reason, task: None, ..last_seen.cloned().unwrap_or_else(blank) }
+        let blank = || Self {
+            id,
+            started_at: None,
+            ..nameless
+        };
+        let reason = Some(format!(
+            "job {id} is gone: it was deleted, or the account may no longer read it"
+        ));
+        Self {
+            status: JobStatus::Error,
+            reason,
+            task: None,
+            ..last_seen.cloned().unwrap_or_else(blank)
+        }
     }
 }
 
@@ -186,7 +201,11 @@ pub struct TaskFailure {
 impl fmt::Display for TaskFailure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let message = clipped(&joined(self.message.split_whitespace(), " "), 400);
-        if self.task.is_empty() { f.write_str(&message) } else { write!(f, "{}: {message}", clipped(&self.task, 120)) }
+        if self.task.is_empty() {
+            f.write_str(&message)
+        } else {
+            write!(f, "{}: {message}", clipped(&self.task, 120))
+        }
     }
 }
 
@@ -221,13 +240,20 @@ fn is_host_key_trouble(message: &str) -> bool {
 
 /// A green status is not enough: a job that matched no host, or skipped every task, is also green.
 pub fn judge(job: &Job, host: &str, outcome: &Outcome) -> Verdict {
-    let cause = outcome.failure.as_ref().map(TaskFailure::to_string).or_else(|| job.reason.clone());
+    let cause = outcome
+        .failure
+        .as_ref()
+        .map(TaskFailure::to_string)
+        .or_else(|| job.reason.clone());
     let cause = cause.unwrap_or_else(|| format!("job {} ended as {}; see `hostgate logs {0}`", job.id, job.status));
     let summary = outcome.summary.unwrap_or_default();
     match job.status {
         JobStatus::Canceled => Verdict::Canceled,
         _ if outcome.interrupted => Verdict::Interrupted(cause),
-        _ if outcome.failure.as_ref().is_some_and(|failure| is_host_key_trouble(&failure.message))
+        _ if outcome
+            .failure
+            .as_ref()
+            .is_some_and(|failure| is_host_key_trouble(&failure.message))
             && summary.unreachable > 0 =>
         {
             Verdict::Failed(format!(
@@ -256,7 +282,10 @@ pub mod tests {
 
     pub fn sample(number: u64, status: JobStatus) -> Job {
         Job {
-            id: JobId { backend: Backend::Awx, number },
+            id: JobId {
+                backend: Backend::Awx,
+                number,
+            },
             name: "Provision Linux".into(),
             kind: "job".into(),
             status,
@@ -274,12 +303,33 @@ pub mod tests {
     #[test]
     fn only_a_host_that_was_never_reached_may_be_retried() {
         let verdict = |ok, message: &str| {
-            let failure = Some(TaskFailure { task: "Gathering Facts".into(), message: message.into() });
-            let summary = Some(HostSummary { ok, failed: 0, unreachable: 1 });
-            judge(&sample(1, JobStatus::Failed), "h", &Outcome { summary, failure, ..Outcome::default() })
+            let failure = Some(TaskFailure {
+                task: "Gathering Facts".into(),
+                message: message.into(),
+            });
+            let summary = Some(HostSummary {
+                ok,
+                failed: 0,
+                unreachable: 1,
+            });
+            judge(
+                &sample(1, JobStatus::Failed),
+                "h",
+                &Outcome {
+                    summary,
+                    failure,
+                    ..Outcome::default()
+                },
+            )
         };
-        assert_eq!(verdict(0, "No route"), Verdict::Unreachable("unreachable: Gathering Facts: No route".into()));
-        assert_eq!(verdict(2, "No route"), Verdict::Failed("Gathering Facts: No route".into()));
+        assert_eq!(
+            verdict(0, "No route"),
+            Verdict::Unreachable("unreachable: Gathering Facts: No route".into())
+        );
+        assert_eq!(
+            verdict(2, "No route"),
+            Verdict::Failed("Gathering Facts: No route".into())
+        );
         assert!(
             matches!(verdict(0, "Host key verification failed."), Verdict::Failed(why) if why.contains("host key"))
         );

@@ -10,15 +10,26 @@ pub fn may_touch(limit: &str, host: &str, groups: &[String]) -> bool {
     }
     let terms = limit.split(|c: char| c == ',' || c == ':' || c.is_whitespace());
     // With a comma in the limit Ansible splits on commas alone, so a name may hold colons or spaces.
-    let terms = terms.chain(limit.split(',').map(str::trim)).filter(|term| !term.is_empty());
+    let terms = terms
+        .chain(limit.split(',').map(str::trim))
+        .filter(|term| !term.is_empty());
     // Exclusions and intersections only narrow; with nothing else they narrow "all".
     let mut selecting = terms.filter(|term| !term.starts_with(['!', '&'])).peekable();
-    let whole_terms_select = limit.split(',').map(str::trim).any(|t| !t.is_empty() && !t.starts_with(['!', '&']));
+    let whole_terms_select = limit
+        .split(',')
+        .map(str::trim)
+        .any(|t| !t.is_empty() && !t.starts_with(['!', '&']));
     if selecting.peek().is_none() || (limit.contains(',') && !whole_terms_select) {
         return true;
     }
-    let names = || [host, "all", "ungrouped"].into_iter().chain(groups.iter().map(String::as_str));
-    selecting.map(WildMatch::new).any(|pattern| names().any(|name| pattern.matches(name)))
+    let names = || {
+        [host, "all", "ungrouped"]
+            .into_iter()
+            .chain(groups.iter().map(String::as_str))
+    };
+    selecting
+        .map(WildMatch::new)
+        .any(|pattern| names().any(|name| pattern.matches(name)))
 }
 
 #[cfg(test)]
@@ -60,7 +71,15 @@ mod tests {
 
     #[test]
     fn limits_that_cannot() {
-        for limit in ["prov_b", "prov_ab", "prov_b,", "web*", "windows", "prov_b,!hostgate-1", "web:&linux"] {
+        for limit in [
+            "prov_b",
+            "prov_ab",
+            "prov_b,",
+            "web*",
+            "windows",
+            "prov_b,!hostgate-1",
+            "web:&linux",
+        ] {
             assert!(!may_touch(limit, "prov_a", &["linux".to_owned()]), "{limit:?}");
         }
     }

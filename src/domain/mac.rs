@@ -19,7 +19,9 @@ impl Mac {
 
     /// Reads what a caller sent: one address, or a list in which exactly one is usable.
     pub fn from_claim(text: &str) -> Result<Self> {
-        let parts = text.split(|c: char| c.is_whitespace() || c == ',' || c == ';').filter(|part| !part.is_empty());
+        let parts = text
+            .split(|c: char| c.is_whitespace() || c == ',' || c == ';')
+            .filter(|part| !part.is_empty());
         let (mut usable, mut first_problem) = (Vec::new(), None);
         for part in parts {
             match part.parse::<Self>() {
@@ -70,7 +72,10 @@ impl FromStr for Mac {
             // Only the port GUID at the end of an InfiniBand address is stable.
             whole if whole.len() == 20 => &whole[12..],
             _ => {
-                let message = format!("macaddress {} is not a MAC; send one like 52:54:00:ab:cd:ef", quoted(text));
+                let message = format!(
+                    "macaddress {} is not a MAC; send one like 52:54:00:ab:cd:ef",
+                    quoted(text)
+                );
                 return Err(Problem::invalid(message));
             }
         };
@@ -115,7 +120,11 @@ mod tests {
             "00:15:5d:0b:0c:0f, 00-15-5D-0B-0C-0F",
         ];
         for text in ethernet {
-            assert_eq!(Mac::from_claim(text).map(|mac| mac.to_string()), Ok("00:15:5d:0b:0c:0f".into()), "{text}");
+            assert_eq!(
+                Mac::from_claim(text).map(|mac| mac.to_string()),
+                Ok("00:15:5d:0b:0c:0f".into()),
+                "{text}"
+            );
         }
     }
 

@@ -20,7 +20,9 @@ pub const PLAYBOOK_TYPE: &str = "(playbook)";
 
 fn inventory_name(text: &str, others: &str, what: &str) -> Result<String> {
     if ["all", "ungrouped", "localhost", "127.0.0.1"].contains(&text) {
-        return Err(Problem::invalid(format!("{text} has a meaning of its own in Ansible; choose another name")));
+        return Err(Problem::invalid(format!(
+            "{text} has a meaning of its own in Ansible; choose another name"
+        )));
     }
     word(text, others, what)
 }

@@ -60,7 +60,9 @@ pub fn coloured(line: &str) -> String {
     let mut kept = String::with_capacity(line.len());
     let mut rest = line;
     while let Some((before, after)) = rest.split_once("\x1b[") {
-        let codes = after.find(|c: char| !c.is_ascii_digit() && c != ';').unwrap_or(after.len());
+        let codes = after
+            .find(|c: char| !c.is_ascii_digit() && c != ';')
+            .unwrap_or(after.len());
         let end = before.len() + 2 + codes;
         if after[codes..].starts_with('m') {
             kept += &plain(before);
@@ -76,7 +78,9 @@ pub fn coloured(line: &str) -> String {
 }
 
 fn task_name(line: &str) -> Option<&str> {
-    let named = line.strip_prefix("TASK [").or_else(|| line.strip_prefix("RUNNING HANDLER ["))?;
+    let named = line
+        .strip_prefix("TASK [")
+        .or_else(|| line.strip_prefix("RUNNING HANDLER ["))?;
     Some(named.rsplit_once(']')?.0)
 }
 
@@ -88,16 +92,29 @@ pub fn current_task(output: &str) -> Option<String> {
 /// The host's line in the last recap. Tasks print before it, so they cannot forge it.
 pub fn recap(output: &str, host: &str) -> Option<HostSummary> {
     let start = output.rfind("\nPLAY RECAP")?;
-    let counts = output[start..].lines().find_map(|line| line.strip_prefix(host)?.trim_start().strip_prefix(':'))?;
-    let count = |name: &str| counts.split_whitespace().find_map(|pair| pair.strip_prefix(name)?.parse().ok());
-    Some(HostSummary { ok: count("ok=")?, failed: count("failed=")?, unreachable: count("unreachable=")? })
+    let counts = output[start..]
+        .lines()
+        .find_map(|line| line.strip_prefix(host)?.trim_start().strip_prefix(':'))?;
+    let count = |name: &str| {
+        counts
+            .split_whitespace()
+            .find_map(|pair| pair.strip_prefix(name)?.parse().ok())
+    };
+    Some(HostSummary {
+        ok: count("ok=")?,
+        failed: count("failed=")?,
+        unreachable: count("unreachable=")?,
+    })
 }
 
 /// Why a task failed, from its result. For a loop or a command, `msg` alone says only that it did.
 pub fn cause(result: &Value) -> Option<String> {
     const LAST_LINES: usize = 3;
     let mut items = result["results"].as_array().into_iter().flatten();
-    if let Some(cause) = items.find(|item| item["failed"] == true || item["unreachable"] == true).and_then(cause) {
+    if let Some(cause) = items
+        .find(|item| item["failed"] == true || item["unreachable"] == true)
+        .and_then(cause)
+    {
         return Some(cause);
     }
     let first_of = |keys: &[&str]| {
@@ -106,10 +123,12 @@ pub fn cause(result: &Value) -> Option<String> {
     };
     let message = first_of(&["msg", "censored"]);
     let printed_says_more = message.is_none() || result["rc"].as_i64().is_some_and(|code| code != 0);
-    let printed = first_of(&["stderr", "module_stderr", "stdout"]).filter(|_| printed_says_more).map(|text| {
-        let lines: Vec<&str> = text.trim().lines().collect();
-        lines[lines.len().saturating_sub(LAST_LINES)..].join(" ")
-    });
+    let printed = first_of(&["stderr", "module_stderr", "stdout"])
+        .filter(|_| printed_says_more)
+        .map(|text| {
+            let lines: Vec<&str> = text.trim().lines().collect();
+            lines[lines.len().saturating_sub(LAST_LINES)..].join(" ")
+        });
     match (message, printed) {
         (Some(message), Some(printed)) if !message.contains(&printed) => Some(format!("{message}: {printed}")),
         (message, printed) => message.or(printed),
@@ -128,11 +147,17 @@ pub fn last_failure(output: &str) -> Option<TaskFailure> {
             failure.clone_from(&before_it);
         } else if FAILURE_STARTS.iter().any(|start| line.starts_with(start)) {
             // The result is JSON, which may run over several lines.
-            let result = line
-                .find(" => {")
-                .and_then(|at| serde_json::Deserializer::from_str(&rest[at + 4..]).into_iter::<Value>().next()?.ok());
+            let result = line.find(" => {").and_then(|at| {
+                serde_json::Deserializer::from_str(&rest[at + 4..])
+                    .into_iter::<Value>()
+                    .next()?
+                    .ok()
+            });
             let said = result.as_ref().and_then(cause);
-            failure = Some(TaskFailure { task: task.into(), message: said.unwrap_or_else(|| line.into()) });
+            failure = Some(TaskFailure {
+                task: task.into(),
+                message: said.unwrap_or_else(|| line.into()),
+            });
         }
         rest = after;
     }
@@ -153,7 +178,14 @@ mod tests {
 
     #[test]
     fn the_recap_is_the_last_one_and_the_hosts_own_line() {
-        assert_eq!(recap(RUN, "h"), Some(HostSummary { ok: 2, failed: 1, unreachable: 0 }));
+        assert_eq!(
+            recap(RUN, "h"),
+            Some(HostSummary {
+                ok: 2,
+                failed: 1,
+                unreachable: 0
+            })
+        );
         assert_eq!(recap(RUN, "other"), None);
     }
 
@@ -175,7 +207,10 @@ mod tests {
                 json!({"msg": "non-zero return code", "rc": 2, "stderr": "", "stdout": "usage"}),
                 "non-zero return code: usage",
             ),
-            (json!({"msg": "No package", "rc": 0, "stdout": "noise", "results": ["text"]}), "No package"),
+            (
+                json!({"msg": "No package", "rc": 0, "stdout": "noise", "results": ["text"]}),
+                "No package",
+            ),
             (json!({"censored": "hidden by no_log"}), "hidden by no_log"),
         ] {
             assert_eq!(cause(&result).as_deref(), Some(wanted));

@@ -125,7 +125,9 @@ pub struct Recipe {
 
 impl Recipe {
     pub fn require_inventory(&self) -> Result<&InventoryRef> {
-        self.inventory.as_ref().ok_or_else(|| Problem::invalid(format!("{} has no inventory", self.action)))
+        self.inventory
+            .as_ref()
+            .ok_or_else(|| Problem::invalid(format!("{} has no inventory", self.action)))
     }
 }
 
@@ -137,7 +139,10 @@ impl fmt::Display for Recipe {
 
 /// What a recipe does, in order. With no inventory there is no temporary host.
 pub fn steps(inventory: Option<impl fmt::Display>, action: impl fmt::Display) -> String {
-    inventory.map_or_else(|| action.to_string(), |inventory| format!("add to {inventory} → {action} → remove"))
+    inventory.map_or_else(
+        || action.to_string(),
+        |inventory| format!("add to {inventory} → {action} → remove"),
+    )
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -165,12 +170,17 @@ impl Plan {
     }
 
     pub fn require_address(&self) -> Result<&Address> {
-        self.address.as_ref().ok_or_else(|| Problem::refused("this request has no address to provision"))
+        self.address
+            .as_ref()
+            .ok_or_else(|| Problem::refused("this request has no address to provision"))
     }
 
     /// What a local job calls its machine.
     pub fn name_in_job(&self) -> &str {
-        self.order.as_ref().and_then(|order| order.name.as_deref()).unwrap_or(&self.host_name)
+        self.order
+            .as_ref()
+            .and_then(|order| order.name.as_deref())
+            .unwrap_or(&self.host_name)
     }
 
     pub fn needs_brought_keys(&self) -> bool {
@@ -190,7 +200,10 @@ impl Plan {
         let Some(address) = &self.address else { return all };
         all.insert(variables::SERVER_TYPE.into(), self.server_type.clone().into());
         all.insert(variables::IP_ADDRESS.into(), address.to_string().into());
-        all.insert(variables::MAC_ADDRESS.into(), self.mac.as_ref().map(Mac::to_string).unwrap_or_default().into());
+        all.insert(
+            variables::MAC_ADDRESS.into(),
+            self.mac.as_ref().map(Mac::to_string).unwrap_or_default().into(),
+        );
         all
     }
 }

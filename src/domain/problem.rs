@@ -37,7 +37,10 @@ impl std::error::Error for Problem {}
 
 impl Problem {
     pub fn new(kind: ProblemKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+        Self {
+            kind,
+            message: message.into(),
+        }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -72,6 +75,9 @@ impl Problem {
 
     /// Puts the subject in front of the message.
     pub fn about(self, subject: impl std::fmt::Display) -> Self {
-        Self { message: format!("{subject}: {}", self.message), ..self }
+        Self {
+            message: format!("{subject}: {}", self.message),
+            ..self
+        }
     }
 }

@@ -19,18 +19,27 @@ const REGISTERED: &str = "pp_uuid pp_instance_id pp_image_name pp_preshared_key 
     pp_application pp_service pp_employee pp_created_by pp_environment pp_role pp_software_version pp_department \
     pp_cluster pp_provisioner pp_region pp_datacenter pp_zone pp_network pp_securitypolicy pp_cloudplatform \
     pp_apptier pp_hostname pp_owner";
-const AUTHORIZING: [(&str, &str); 3] = [("pp_authorization", "3.1"), ("pp_auth_role", "3.13"), ("pp_cli_auth", "3.39")];
+const AUTHORIZING: [(&str, &str); 3] = [
+    ("pp_authorization", "3.1"),
+    ("pp_auth_role", "3.13"),
+    ("pp_cli_auth", "3.39"),
+];
 
 /// Each short name, with its OID after Puppet's own arc.
 fn short_names() -> impl Iterator<Item = (&'static str, String)> {
-    let registered = REGISTERED.split(' ').zip(1..).map(|(name, number)| (name, format!("1.{number}")));
+    let registered = REGISTERED
+        .split(' ')
+        .zip(1..)
+        .map(|(name, number)| (name, format!("1.{number}")));
     registered.chain(AUTHORIZING.map(|(name, rest)| (name, rest.to_owned())))
 }
 
 /// An extension's short name, or its OID if it has none.
 pub fn extension_name(oid: &str) -> &str {
     let rest = oid.strip_prefix(PUPPET_ARC);
-    short_names().find(|(_, known)| rest == Some(known)).map_or(oid, |(name, _)| name)
+    short_names()
+        .find(|(_, known)| rest == Some(known))
+        .map_or(oid, |(name, _)| name)
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,7 +71,10 @@ checked_text!(Environment, |text| word(text, "", "an environment's name"));
 checked_text!(Package, |text| word(text, ".+-=:~", "a package's name"));
 
 fn is_oid(text: &str) -> bool {
-    text.contains('.') && text.split('.').all(|arc| !arc.is_empty() && arc.bytes().all(|byte| byte.is_ascii_digit()))
+    text.contains('.')
+        && text
+            .split('.')
+            .all(|arc| !arc.is_empty() && arc.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
 checked_text!(
@@ -160,7 +172,9 @@ impl Agent {
             return Ok(());
         }
         let patterns = self.allow_certnames.join(", ");
-        Err(Problem::invalid(format!("the certname {name} fits none of the type's `allow_certnames` ({patterns})")))
+        Err(Problem::invalid(format!(
+            "the certname {name} fits none of the type's `allow_certnames` ({patterns})"
+        )))
     }
 }
 
@@ -173,9 +187,17 @@ mod tests {
         for (oid, name, kind) in [
             ("1.3.6.1.4.1.34380.1.1.13", "pp_role", ExtensionKind::Fact),
             ("1.3.6.1.4.1.34380.1.1.26", "pp_owner", ExtensionKind::Fact),
-            ("1.3.6.1.4.1.34380.1.2.1", "1.3.6.1.4.1.34380.1.2.1", ExtensionKind::Fact),
+            (
+                "1.3.6.1.4.1.34380.1.2.1",
+                "1.3.6.1.4.1.34380.1.2.1",
+                ExtensionKind::Fact,
+            ),
             ("1.3.6.1.4.1.34380.1.3.39", "pp_cli_auth", ExtensionKind::Authorization),
-            ("1.3.6.1.4.1.34380.1.11.1", "1.3.6.1.4.1.34380.1.11.1", ExtensionKind::Foreign),
+            (
+                "1.3.6.1.4.1.34380.1.11.1",
+                "1.3.6.1.4.1.34380.1.11.1",
+                ExtensionKind::Foreign,
+            ),
             ("2.5.29.19", "2.5.29.19", ExtensionKind::Foreign),
         ] {
             assert_eq!((extension_name(oid), extension_kind(oid)), (name, kind));

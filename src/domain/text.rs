@@ -42,12 +42,20 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         let holds_it = if word.contains(&candidate) { 0.8 } else { 0.0 };
         strsim::jaro_winkler(&word, &candidate).max(holds_it)
     };
-    let best = candidates.into_iter().map(|c| (likeness(c), c)).max_by(|a, b| a.0.total_cmp(&b.0));
-    best.filter(|(likeness, _)| *likeness >= 0.6).map(|(_, candidate)| candidate)
+    let best = candidates
+        .into_iter()
+        .map(|c| (likeness(c), c))
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    best.filter(|(likeness, _)| *likeness >= 0.6)
+        .map(|(_, candidate)| candidate)
 }
 
 pub fn joined<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// "1 host", "2 hosts".

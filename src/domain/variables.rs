@@ -16,7 +16,17 @@ pub const RESERVED: [&str; 4] = [SERVER_TYPE, MAC_ADDRESS, IP_ADDRESS, MARKER];
 pub fn looks_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
-    ["password", "passwd", "passphrase", "secret", "token", "credential", "apikey"].iter().any(|w| name.contains(w))
+    [
+        "password",
+        "passwd",
+        "passphrase",
+        "secret",
+        "token",
+        "credential",
+        "apikey",
+    ]
+    .iter()
+    .any(|w| name.contains(w))
         || ["pass", "pwd", "pw", "key", "psk"].contains(&last_word)
 }
 

@@ -59,21 +59,29 @@ pub struct Warning {
 
 impl Warning {
     pub fn new(code: WarningCode, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        Self {
+            code,
+            message: message.into(),
+        }
     }
 }
 
 /// What is doubtful about a call taken by itself.
 pub fn about_call(call: &Callback) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    let Some(observed) = call.evidence.observed_ip else { return warnings };
+    let Some(observed) = call.evidence.observed_ip else {
+        return warnings;
+    };
     match call.claims.addresses.as_slice() {
         [claimed] if *claimed != observed => {
             let message = format!("claims {claimed} but called from {observed}");
             warnings.push(Warning::new(WarningCode::AddressMismatch, message));
         }
         all @ [first, _, ..] => {
-            let message = format!("claims {} but called from {observed}; a job would use {first}", joined(all, ", "));
+            let message = format!(
+                "claims {} but called from {observed}; a job would use {first}",
+                joined(all, ", ")
+            );
             warnings.push(Warning::new(WarningCode::AmbiguousAddress, message));
         }
         _ => {}
@@ -96,7 +104,10 @@ pub fn from_neighbour(call: &Callback, other: &Callback) -> Option<Warning> {
     if state.is_open() {
         if same_mac {
             let place = other.address().map(|ip| format!(" at {ip}")).unwrap_or_default();
-            return Some(Warning::new(WarningCode::DuplicateMac, format!("callback {id}{place} has the same MAC")));
+            return Some(Warning::new(
+                WarningCode::DuplicateMac,
+                format!("callback {id}{place} has the same MAC"),
+            ));
         }
         let message = || format!("callback {id} ({}) has the same address", other.host_name);
         return same_address.then(|| Warning::new(WarningCode::DuplicateIp, message()));
@@ -107,8 +118,15 @@ pub fn from_neighbour(call: &Callback, other: &Callback) -> Option<Warning> {
 }
 
 pub fn seen_before(Callback { id, state, .. }: &Callback) -> Warning {
-    let outcome = if *state == State::Done { "was provisioned".to_owned() } else { format!("ended {state}") };
-    Warning::new(WarningCode::SeenBefore, format!("called before as {id}, which {outcome}"))
+    let outcome = if *state == State::Done {
+        "was provisioned".to_owned()
+    } else {
+        format!("ended {state}")
+    };
+    Warning::new(
+        WarningCode::SeenBefore,
+        format!("called before as {id}, which {outcome}"),
+    )
 }
 
 /// Keeps the first warning of each kind. Returns whether this one was new.
@@ -128,10 +146,32 @@ mod tests {
     #[test]
     fn neighbours_warn_by_what_they_share_and_whether_they_are_open() {
         let call = sample(2, "525400abcdef", "192.0.2.10");
-        let code = |mac, ip, state| from_neighbour(&call, &Callback { state, ..sample(1, mac, ip) }).map(|w| w.code);
-        assert_eq!(code("525400abcdef", "192.0.2.11", State::Running), Some(WarningCode::DuplicateMac));
-        assert_eq!(code("525400000001", "192.0.2.10", State::Pending), Some(WarningCode::DuplicateIp));
-        assert_eq!(code("525400abcdef", "192.0.2.11", State::Done), Some(WarningCode::SeenBefore));
-        assert_eq!(code("525400000001", "192.0.2.10", State::Done), None, "a reused lease is no doubt");
+        let code = |mac, ip, state| {
+            from_neighbour(
+                &call,
+                &Callback {
+                    state,
+                    ..sample(1, mac, ip)
+                },
+            )
+            .map(|w| w.code)
+        };
+        assert_eq!(
+            code("525400abcdef", "192.0.2.11", State::Running),
+            Some(WarningCode::DuplicateMac)
+        );
+        assert_eq!(
+            code("525400000001", "192.0.2.10", State::Pending),
+            Some(WarningCode::DuplicateIp)
+        );
+        assert_eq!(
+            code("525400abcdef", "192.0.2.11", State::Done),
+            Some(WarningCode::SeenBefore)
+        );
+        assert_eq!(
+            code("525400000001", "192.0.2.10", State::Done),
+            None,
+            "a reused lease is no doubt"
+        );
     }
 }

@@ -58,7 +58,10 @@ fn under_terms(mut call: Call, token: &Token, config: &Config) -> Result<Call> {
         (None, _) => {}
     }
     // Spellings of one type are one claim.
-    call.claims.server_type = call.claims.server_type.map(|claimed| config.types.canonical(&claimed).to_owned());
+    call.claims.server_type = call
+        .claims
+        .server_type
+        .map(|claimed| config.types.canonical(&claimed).to_owned());
     if token.relay {
         let [claimed] = call.claims.addresses[..] else {
             return Err(Problem::invalid(
@@ -73,11 +76,23 @@ fn under_terms(mut call: Call, token: &Token, config: &Config) -> Result<Call> {
 /// The plan if a rule approves this callback, and either way the reason in words.
 fn automatic_approval(callback: &Callback, token: &Token, config: &Config) -> (Option<Plan>, String) {
     let type_warning = config.types.warning_for(callback);
-    let labels: Vec<_> = callback.warnings.iter().chain(&type_warning).map(|warning| warning.code.label()).collect();
-    let server_type = callback.claims.server_type.as_ref().and_then(|name| config.types.find(name));
+    let labels: Vec<_> = callback
+        .warnings
+        .iter()
+        .chain(&type_warning)
+        .map(|warning| warning.code.label())
+        .collect();
+    let server_type = callback
+        .claims
+        .server_type
+        .as_ref()
+        .and_then(|name| config.types.find(name));
     let (Some(server_type), Some(observed), true) = (server_type, callback.evidence.observed_ip, labels.is_empty())
     else {
-        return (None, format!("not approved automatically, because of: {}", labels.join(", ")));
+        return (
+            None,
+            format!("not approved automatically, because of: {}", labels.join(", ")),
+        );
     };
     let (name, networks) = (&server_type.name, joined(&server_type.auto_approve, ", "));
     let why = if token.auto_approve {
@@ -85,11 +100,20 @@ fn automatic_approval(callback: &Callback, token: &Token, config: &Config) -> (O
     } else if address::within(observed, &server_type.auto_approve) {
         format!("{observed} is within {name}'s auto_approve ({networks})")
     } else if networks.is_empty() {
-        return (None, format!("not approved automatically: {name} has no auto_approve networks"));
+        return (
+            None,
+            format!("not approved automatically: {name} has no auto_approve networks"),
+        );
     } else {
-        return (None, format!("not approved automatically: {observed} is outside {name}'s auto_approve ({networks})"));
+        return (
+            None,
+            format!("not approved automatically: {observed} is outside {name}'s auto_approve ({networks})"),
+        );
     };
-    (server_type.plan_for(callback).ok(), format!("approved automatically: {why}"))
+    (
+        server_type.plan_for(callback).ok(),
+        format!("approved automatically: {why}"),
+    )
 }
 
 /// Saves a new record, with what it and its neighbours cast on each other. `finish` sees it before it is saved.
@@ -127,12 +151,18 @@ fn admit(db: &Db, call: Call, bearer: &Bearer, config: &Config) -> Result<Callba
         return Ok(known);
     }
     if token.is_spent() {
-        return Err(forbidden(format!("token {} has no uses left; ask an operator for a new one", token.name)));
+        return Err(forbidden(format!(
+            "token {} has no uses left; ask an operator for a new one",
+            token.name
+        )));
     }
     let most = config.listener.max_open_per_token;
     if db.open_for_token(bearer.id)? >= most {
         let fix = "an operator must decide some, or raise listener.max_open_per_token";
-        return Err(Problem::refused(format!("token {} already has {most} open callbacks; {fix}", token.name)));
+        return Err(Problem::refused(format!(
+            "token {} already has {most} open callbacks; {fix}",
+            token.name
+        )));
     }
     token.uses = token.uses.saturating_add(1);
     db.save_token(bearer.id, &token)?;
@@ -148,7 +178,9 @@ fn admit(db: &Db, call: Call, bearer: &Bearer, config: &Config) -> Result<Callba
     let target = call.claims.addresses.first().copied().unwrap_or(call.observed);
     let name = host_name(&config.cleanup.prefix, call.claims.mac.as_ref(), target);
     let (mut callback, mut plan) = (Callback::pending(call.source, key, call.claims, evidence, name), None);
-    open_record(db, &mut callback, |new| (plan, new.evidence.auto_approval) = automatic_approval(new, &token, config))?;
+    open_record(db, &mut callback, |new| {
+        (plan, new.evidence.auto_approval) = automatic_approval(new, &token, config)
+    })?;
     db.chronicle(
         &format!("token {}", token.name),
         Deed::Call,
@@ -166,7 +198,10 @@ impl Engine {
     /// Returns once the call is on disk. Nothing here waits for a backend.
     pub async fn admit(self: &Arc<Self>, call: Call, bearer: Bearer) -> Result<Callback> {
         let setup = self.setup();
-        let result = self.store.write(move |db| admit(db, call, &bearer, &setup.config)).await;
+        let result = self
+            .store
+            .write(move |db| admit(db, call, &bearer, &setup.config))
+            .await;
         match &result {
             Err(problem) if problem.kind == ProblemKind::Unavailable => self.report("store", Some(problem)),
             Err(_) => {}
@@ -185,7 +220,9 @@ impl Engine {
         match self.store.read(move |db| db.callback(id)).await {
             Ok(callback) if callback.evidence.token_id == Some(bearer.id) => Ok(callback),
             Err(problem) if problem.is_passing() => Err(problem),
-            _ => Err(Problem::not_found("this token made no callback with that id; use the id from its answer")),
+            _ => Err(Problem::not_found(
+                "this token made no callback with that id; use the id from its answer",
+            )),
         }
     }
 
@@ -193,8 +230,14 @@ impl Engine {
         let (now, mut tally) = (Timestamp::now(), self.refusals.unsaved.lock());
         let key = (from, reason.to_owned());
         if tally.len() < MOST_UNSAVED_REFUSALS || tally.contains_key(&key) {
-            let new =
-                Refusal { observed_ip: from, status, reason: reason.into(), count: 0, first_seen: now, last_seen: now };
+            let new = Refusal {
+                observed_ip: from,
+                status,
+                reason: reason.into(),
+                count: 0,
+                first_seen: now,
+                last_seen: now,
+            };
             let refusal = tally.entry(key).or_insert(new);
             (refusal.count, refusal.last_seen) = (refusal.count + 1, now);
         }
@@ -202,7 +245,13 @@ impl Engine {
 
     pub(super) async fn save_refusals(&self) -> Result<()> {
         let _one_at_a_time = self.refusals.saving.lock().await;
-        let unsaved: Vec<Refusal> = self.refusals.unsaved.lock().drain().map(|(_, refusal)| refusal).collect();
+        let unsaved: Vec<Refusal> = self
+            .refusals
+            .unsaved
+            .lock()
+            .drain()
+            .map(|(_, refusal)| refusal)
+            .collect();
         if !unsaved.is_empty() {
             self.store.write(move |db| db.add_refusals(unsaved)).await?;
             self.note_status_change();

@@ -43,13 +43,23 @@ impl Alerts {
 
     /// One line for each topic, so that two hundred attempts with one fault do not fill the screen.
     pub fn lines(&self, now: Instant) -> Vec<String> {
-        let raised = self.raised.values().filter_map(|alerts| match (alerts.values().next()?, alerts.len()) {
-            (only, 1) => Some(only.clone()),
-            (first, count) => Some(format!("{first} (and {} more)", count - 1)),
+        let raised = self
+            .raised
+            .values()
+            .filter_map(|alerts| match (alerts.values().next()?, alerts.len()) {
+                (only, 1) => Some(only.clone()),
+                (first, count) => Some(format!("{first} (and {} more)", count - 1)),
+            });
+        let stalled = self
+            .under_way
+            .values()
+            .filter(|(_, began)| now.duration_since(*began) > STALLED_AFTER);
+        let stalled = stalled.map(|(work, _)| {
+            format!(
+                "{work} has been stuck for over {}; restart hostgate",
+                brief(STALLED_AFTER)
+            )
         });
-        let stalled = self.under_way.values().filter(|(_, began)| now.duration_since(*began) > STALLED_AFTER);
-        let stalled = stalled
-            .map(|(work, _)| format!("{work} has been stuck for over {}; restart hostgate", brief(STALLED_AFTER)));
 
         let mut lines: Vec<String> = raised.chain(stalled).collect();
         lines.dedup();
@@ -69,7 +79,9 @@ pub fn raise_incident(db: &Db, alert: &str) -> Result<()> {
 
 pub fn recent_incidents(db: &Db, now: Timestamp) -> Result<Vec<String>> {
     let incidents: Vec<(Timestamp, String)> = db.note(INCIDENTS)?.unwrap_or_default();
-    let recent = incidents.into_iter().filter(|(at, _)| elapsed(*at, now) < INCIDENT_SHOWN_FOR);
+    let recent = incidents
+        .into_iter()
+        .filter(|(at, _)| elapsed(*at, now) < INCIDENT_SHOWN_FOR);
     Ok(recent.map(|(at, alert)| format!("{alert} ({at:.0})")).collect())
 }
 
@@ -100,7 +112,10 @@ impl Engine {
 
     /// Raises an alert that says what the failure means for the operator, or clears it after a success.
     pub(super) fn report_failure<T>(&self, topic: &'static str, consequence: &str, result: &Result<T>) {
-        self.report(topic, result.as_ref().err().map(|problem| format!("{consequence}: {problem}")));
+        self.report(
+            topic,
+            result.as_ref().err().map(|problem| format!("{consequence}: {problem}")),
+        );
     }
 
     /// While the controller is down, its own alert says all that there is to say about work that waits for it.
@@ -128,6 +143,9 @@ mod tests {
         alerts.begin("clean-up", began);
 
         assert_eq!(alerts.lines(began + STALLED_AFTER / 2), [""; 0]);
-        assert_eq!(alerts.lines(began + STALLED_AFTER * 2), ["clean-up has been stuck for over 15m; restart hostgate"]);
+        assert_eq!(
+            alerts.lines(began + STALLED_AFTER * 2),
+            ["clean-up has been stuck for over 15m; restart hostgate"]
+        );
     }
 }

@@ -32,7 +32,10 @@ impl Engine {
         loop {
             let stepped = self.take_step(marker).await;
             failures = if stepped.is_ok() { 0 } else { failures + 1 };
-            let lasting = stepped.as_ref().err().filter(|_| failures >= LASTING && self.controller_is_answering());
+            let lasting = stepped
+                .as_ref()
+                .err()
+                .filter(|_| failures >= LASTING && self.controller_is_answering());
             let alert = lasting.map(|problem| format!("callback {callback} is held up: {problem}"));
             self.report_about("attempts", marker.as_str(), alert);
 
@@ -83,7 +86,9 @@ impl Engine {
     /// Ends the attempt, unless it has moved on or changed hands since it was read.
     pub(super) async fn end(&self, attempt: &Attempt, ending: Ending) -> Result<()> {
         let (setup, seen) = (self.setup(), attempt.clone());
-        let braked = self.persist(move |db| conclude(db, &setup.config, &seen, ending)).await?;
+        let braked = self
+            .persist(move |db| conclude(db, &setup.config, &seen, ending))
+            .await?;
         if braked {
             self.new_epoch();
         }
@@ -94,9 +99,13 @@ impl Engine {
     }
 
     async fn follow(&self, attempt: &Attempt) -> Result<()> {
-        let id = attempt.job.ok_or_else(|| Problem::invalid("an attempt is following no job"))?;
+        let id = attempt
+            .job
+            .ok_or_else(|| Problem::invalid("an attempt is following no job"))?;
         if let Err(problem) = self.setup().require_same_backend(&attempt.plan) {
-            return self.end(attempt, Ending::Judged(Verdict::Interrupted(problem.message))).await;
+            return self
+                .end(attempt, Ending::Judged(Verdict::Interrupted(problem.message)))
+                .await;
         }
         if attempt.canceled_by.is_some() || attempt.fault.is_some() {
             self.stop_followed_job(attempt, id).await?;
@@ -106,8 +115,12 @@ impl Engine {
             self.report_about("attempts", attempt.marker.as_str(), None::<&str>);
         }
 
-        let Some(job) = self.await_end(attempt, id).await? else { return Ok(()) };
-        let ending = self.watched("reading a job's result", self.judge_job(attempt, &job)).await?;
+        let Some(job) = self.await_end(attempt, id).await? else {
+            return Ok(());
+        };
+        let ending = self
+            .watched("reading a job's result", self.judge_job(attempt, &job))
+            .await?;
         while self.unsaved_cancels.lock().contains(&id) {
             tokio::time::sleep(UNSAVED_CANCEL_CHECK).await;
         }
@@ -118,7 +131,15 @@ impl Engine {
         let stopped = match self.stop_job(id).await {
             Err(problem) if problem.is_passing() => return Err(problem),
             // An earlier try got through, and its result was not saved.
-            Err(_) if self.board.lock().live(id).is_some_and(|(job, _)| job.status == JobStatus::Canceled) => Ok(()),
+            Err(_)
+                if self
+                    .board
+                    .lock()
+                    .live(id)
+                    .is_some_and(|(job, _)| job.status == JobStatus::Canceled) =>
+            {
+                Ok(())
+            }
             stopped => stopped,
         };
 
@@ -159,7 +180,9 @@ impl Engine {
         };
 
         Ok(match judge(job, &attempt.plan.host_name, &outcome) {
-            Verdict::Done => Ending::Done { remarks: outcome.remarks },
+            Verdict::Done => Ending::Done {
+                remarks: outcome.remarks,
+            },
             verdict => Ending::Judged(verdict),
         })
     }
@@ -193,9 +216,14 @@ impl Engine {
                     _ if cancelling => format!("cancelling {id}"),
                     JobStatus::Waiting => format!("{id} is waiting in the controller"),
                     _ if attempt.is_overdue(&job, Timestamp::now()) => {
-                        format!("{id} is overdue: it has run for more than {}", brief(attempt.plan.recipe.timeout))
+                        format!(
+                            "{id} is overdue: it has run for more than {}",
+                            brief(attempt.plan.recipe.timeout)
+                        )
                     }
-                    _ => job.task.map_or_else(|| format!("{id} is running"), |task| mask(&task).into_owned()),
+                    _ => job
+                        .task
+                        .map_or_else(|| format!("{id} is running"), |task| mask(&task).into_owned()),
                 };
                 if noted.as_ref() != Some(&note) {
                     noted = Some(note.clone());

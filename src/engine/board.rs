@@ -65,7 +65,14 @@ impl Board {
         }
 
         self.revision += 1;
-        self.jobs.insert(id, Entry { job, revision: self.revision, tries_to_explain });
+        self.jobs.insert(
+            id,
+            Entry {
+                job,
+                revision: self.revision,
+                tries_to_explain,
+            },
+        );
         if self.jobs.len() > MOST_JOBS {
             self.drop_oldest();
         }
@@ -118,7 +125,11 @@ impl Board {
     }
 
     pub fn set_cancelling(&mut self, id: JobId, cancelling: bool) {
-        let _ = if cancelling { self.cancelling.insert(id) } else { self.cancelling.remove(&id) };
+        let _ = if cancelling {
+            self.cancelling.insert(id)
+        } else {
+            self.cancelling.remove(&id)
+        };
         self.touch(id);
         self.wake_follower(id);
     }
@@ -128,7 +139,9 @@ impl Board {
     }
 
     pub fn any_cancelling(&self) -> bool {
-        self.cancelling.iter().any(|id| self.jobs.get(id).is_some_and(|entry| entry.job.status.is_active()))
+        self.cancelling
+            .iter()
+            .any(|id| self.jobs.get(id).is_some_and(|entry| entry.job.status.is_active()))
     }
 
     pub fn show_saved(&mut self, jobs: Vec<Job>) {
@@ -150,11 +163,16 @@ impl Board {
 
     /// The job as its backend last reported it, and whether it is being canceled.
     pub fn live(&self, id: JobId) -> Option<(Job, bool)> {
-        self.jobs.get(&id).map(|entry| (entry.job.clone(), self.is_cancelling(id)))
+        self.jobs
+            .get(&id)
+            .map(|entry| (entry.job.clone(), self.is_cancelling(id)))
     }
 
     pub fn changed_since(&self, revision: u64) -> impl DoubleEndedIterator<Item = &Job> {
-        self.jobs.values().filter(move |entry| entry.revision > revision).map(|entry| &entry.job)
+        self.jobs
+            .values()
+            .filter(move |entry| entry.revision > revision)
+            .map(|entry| &entry.job)
     }
 
     pub fn of(&self, backend: Backend) -> impl DoubleEndedIterator<Item = &Job> {
@@ -179,15 +197,27 @@ impl Board {
 
     /// The newest job whose limit starts with this host.
     pub fn newest_on(&self, host_name: &str) -> Option<JobId> {
-        self.changed_since(0).rev().find(|job| job.limit.split(',').next() == Some(host_name)).map(|job| job.id)
+        self.changed_since(0)
+            .rev()
+            .find(|job| job.limit.split(',').next() == Some(host_name))
+            .map(|job| job.id)
     }
 
     /// Up to `most` failed jobs whose cause is not known yet. A job's last events can lag, so each gets a few tries.
     pub fn take_unexplained(&mut self, backend: Backend, most: usize) -> Vec<JobId> {
-        let newest = self.jobs.values_mut().rev().filter(|entry| entry.job.id.backend == backend).take(EXPLAINED_JOBS);
+        let newest = self
+            .jobs
+            .values_mut()
+            .rev()
+            .filter(|entry| entry.job.id.backend == backend)
+            .take(EXPLAINED_JOBS);
         let failed = newest.filter(|entry| entry.job.status.is_failure() && entry.job.reason.is_none());
-        let untried = failed.filter(|entry| entry.tries_to_explain < MOST_TRIES_TO_EXPLAIN).take(most);
-        untried.map(|entry| (entry.tries_to_explain += 1, entry.job.id).1).collect()
+        let untried = failed
+            .filter(|entry| entry.tries_to_explain < MOST_TRIES_TO_EXPLAIN)
+            .take(most);
+        untried
+            .map(|entry| (entry.tries_to_explain += 1, entry.job.id).1)
+            .collect()
     }
 
     pub fn explain(&mut self, id: JobId, reason: String) {

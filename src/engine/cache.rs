@@ -36,13 +36,18 @@ impl<K: Eq + Hash, V: Clone> Cache<K, V> {
             slots.entry(key).or_default().clone()
         };
         let mut slot = slot.lock().await;
-        if let Some(kept) =
-            slot.as_ref().filter(|kept| !fresh && kept.revision == revision && kept.at.elapsed() < KEPT_FOR)
+        if let Some(kept) = slot
+            .as_ref()
+            .filter(|kept| !fresh && kept.revision == revision && kept.at.elapsed() < KEPT_FOR)
         {
             return Ok(kept.value.clone());
         }
         let value = fetch.await?;
-        *slot = Some(Kept { at: Instant::now(), revision, value: value.clone() });
+        *slot = Some(Kept {
+            at: Instant::now(),
+            revision,
+            value: value.clone(),
+        });
         Ok(value)
     }
 }

@@ -45,26 +45,45 @@ impl Context {
     fn why_queued(&self, db: &Db, callback: &Callback) -> Result<Option<String>> {
         let Some(plan) = callback.plan() else { return Ok(None) };
         if let Some(pause) = self.pauses.iter().find(|pause| pause.covers(&plan.server_type)) {
-            let is_relaunch =
-                db.attempts_of(callback.id)?.pop().is_some_and(|attempt| attempt.cause == Cause::Relaunch);
-            if self.pauses.iter().any(|pause| pause.holds(&plan.server_type, is_relaunch)) {
+            let is_relaunch = db
+                .attempts_of(callback.id)?
+                .pop()
+                .is_some_and(|attempt| attempt.cause == Cause::Relaunch);
+            if self
+                .pauses
+                .iter()
+                .any(|pause| pause.holds(&plan.server_type, is_relaunch))
+            {
                 return Ok(Some(pause.to_string()));
             }
         }
-        let held = self.holds.iter().find(|(backend, _)| *backend == plan.backend()).map(|(_, why)| why.clone());
-        Ok(callback.reason.clone().or(held).or(match db.holding_host(&plan.host_name)? {
-            Some(holder) if holder != callback.id => {
-                Some(format!("waiting until callback {holder} is done with this host name"))
-            }
-            Some(_) => Some("starting".into()),
-            None => Some(self.why_not_started(db)?.into()),
-        }))
+        let held = self
+            .holds
+            .iter()
+            .find(|(backend, _)| *backend == plan.backend())
+            .map(|(_, why)| why.clone());
+        Ok(callback
+            .reason
+            .clone()
+            .or(held)
+            .or(match db.holding_host(&plan.host_name)? {
+                Some(holder) if holder != callback.id => {
+                    Some(format!("waiting until callback {holder} is done with this host name"))
+                }
+                Some(_) => Some("starting".into()),
+                None => Some(self.why_not_started(db)?.into()),
+            }))
     }
 
     fn row(&self, db: &Db, callback: Callback) -> Result<CallbackRow> {
         let types = &self.setup.config.types;
         let proposed = types.proposed(&callback).filter(|_| callback.state == State::Pending);
-        let plan = callback.steps(callback.plan().map(|plan| &plan.recipe).or(proposed.map(|known| &known.recipe)));
+        let plan = callback.steps(
+            callback
+                .plan()
+                .map(|plan| &plan.recipe)
+                .or(proposed.map(|known| &known.recipe)),
+        );
         let server_type = callback.server_type().or(proposed.map(|known| known.name.as_str()));
         Ok(CallbackRow {
             id: callback.id,
@@ -78,7 +97,12 @@ impl Context {
             server_type: server_type.map(|name| types.canonical(name).to_owned()),
             ip: callback.address(),
             ip_claimed: !callback.claims.addresses.is_empty(),
-            warnings: callback.warnings.iter().cloned().chain(types.warning_for(&callback)).collect(),
+            warnings: callback
+                .warnings
+                .iter()
+                .cloned()
+                .chain(types.warning_for(&callback))
+                .collect(),
             plan,
             mac: callback.claims.mac,
             observed_ip: callback.evidence.observed_ip,
@@ -118,7 +142,12 @@ fn open_callbacks(db: &Db, most_of_each: usize) -> Result<Vec<Callback>> {
 }
 
 fn all_open_callbacks(db: &Db) -> Result<Vec<Callback>> {
-    let open: u64 = db.totals()?.into_iter().filter(|(state, _)| state.is_open()).map(|(_, count)| count).sum();
+    let open: u64 = db
+        .totals()?
+        .into_iter()
+        .filter(|(state, _)| state.is_open())
+        .map(|(_, count)| count)
+        .sum();
     if open > MOST_OPEN {
         return Err(Problem::refused(format!(
             "{open} callbacks are open, and one reply holds at most {MOST_OPEN}; list them with --all, or use the \
@@ -135,16 +164,37 @@ impl Engine {
     ) -> Result<T> {
         let (setup, charge) = (self.setup(), self.charge.lock().clone());
         let holds = self.reasons_for_holds();
-        self.store.read(move |db| work(db, Context { setup, pauses: db.pauses()?, holds, charge })).await
+        self.store
+            .read(move |db| {
+                work(
+                    db,
+                    Context {
+                        setup,
+                        pauses: db.pauses()?,
+                        holds,
+                        charge,
+                    },
+                )
+            })
+            .await
     }
 
     pub(super) async fn callback_row(&self, id: CallbackId) -> Result<CallbackRow> {
-        self.with_context(move |db, context| context.row(db, db.callback(id)?)).await
+        self.with_context(move |db, context| context.row(db, db.callback(id)?))
+            .await
     }
 
     pub(super) async fn list_callbacks(&self, window: Window) -> Result<Page<CallbackRow>> {
         if !self.is_in_charge()
-            && matches!(window, Window::Open | Window::Newest { .. } | Window::Older { cursor: FROM_THE_TOP, .. })
+            && matches!(
+                window,
+                Window::Open
+                    | Window::Newest { .. }
+                    | Window::Older {
+                        cursor: FROM_THE_TOP,
+                        ..
+                    }
+            )
         {
             self.glance_at_gates().await;
         }
@@ -170,7 +220,11 @@ impl Engine {
             };
             callbacks.sort_by_key(|callback| callback.id);
             callbacks.dedup_by_key(|callback| callback.id);
-            Ok(Page { rows: context.rows(db, callbacks)?, revision, next })
+            Ok(Page {
+                rows: context.rows(db, callbacks)?,
+                revision,
+                next,
+            })
         })
         .await
     }
@@ -198,7 +252,11 @@ impl Engine {
                 let (cursor, limit) = match window {
                     Window::Changed { since, limit } => {
                         let rows = db.audit_after(since, limit.min(LARGEST_PAGE))?;
-                        return Ok(Page { revision: last_id(&rows).unwrap_or(since), rows, next: None });
+                        return Ok(Page {
+                            revision: last_id(&rows).unwrap_or(since),
+                            rows,
+                            next: None,
+                        });
                     }
                     Window::Open => (None, 0),
                     Window::Newest { limit } => (None, limit.min(LARGEST_PAGE)),
@@ -206,7 +264,11 @@ impl Engine {
                 };
                 let rows = db.audit_before(cursor, limit)?;
                 let next = last_id(&rows).filter(|_| rows.len() == limit).map(Cursor::from);
-                Ok(Page { next, revision: db.last_audit_id()?, rows })
+                Ok(Page {
+                    next,
+                    revision: db.last_audit_id()?,
+                    rows,
+                })
             })
             .await
     }

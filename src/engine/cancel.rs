@@ -47,14 +47,19 @@ pub(super) fn settle_cancel(db: &Db, attempt: &mut Attempt, callback: &Callback,
 
 fn save_wish(db: &Db, config: &Config, id: CallbackId, subject: Subject, by: &str, reason: &str) -> Result<Stop> {
     let callback = db.callback(id)?;
-    let current = db.attempts_of(id)?.pop().filter(|_| matches!(callback.state, State::Queued | State::Running));
+    let current = db
+        .attempts_of(id)?
+        .pop()
+        .filter(|_| matches!(callback.state, State::Queued | State::Running));
     let mut attempt = match (current, subject) {
         (Some(attempt), Subject::Callback(_)) => attempt,
         (Some(attempt), Subject::Job(job)) if attempt.job == Some(job) => attempt,
         // An earlier job of this callback: the backend will say how it ended.
         (_, Subject::Job(job)) => return Ok(Stop::OtherJob(job)),
         (None, _) if callback.state == State::Pending => {
-            return Err(Problem::refused(format!("callback {id} is still pending, so nothing runs; deny it instead")));
+            return Err(Problem::refused(format!(
+                "callback {id} is still pending, so nothing runs; deny it instead"
+            )));
         }
         (None, _) => return Err(Problem::refused(format!("callback {id} is already {}", callback.state))),
     };
@@ -84,18 +89,25 @@ impl Engine {
         let reason = recorded_reason(reason);
         let record = self.callback_behind(subject).await?;
         let callback = record.as_ref().map(|record| record.id);
-        let effect = |job, message: &str| Effect { id: subject, callback, job, message: message.into() };
+        let effect = |job, message: &str| Effect {
+            id: subject,
+            callback,
+            job,
+            message: message.into(),
+        };
         let active_job = match subject {
             Subject::Job(job) => Some(job),
-            Subject::Callback(_) => {
-                record.filter(|it| it.state == State::Running).and_then(|it| it.jobs.last().copied())
-            }
+            Subject::Callback(_) => record
+                .filter(|it| it.state == State::Running)
+                .and_then(|it| it.jobs.last().copied()),
         };
 
         let stop = match (callback, active_job) {
             (Some(id), _) => {
                 let (setup, by, reason) = (self.setup(), by.clone(), reason.clone());
-                self.store.write(move |db| save_wish(db, &setup.config, id, subject, &by, &reason)).await
+                self.store
+                    .write(move |db| save_wish(db, &setup.config, id, subject, &by, &reason))
+                    .await
             }
             (None, job) => Ok(job.map_or(Stop::NothingStarted, Stop::OtherJob)),
         };
@@ -104,12 +116,18 @@ impl Engine {
         let job = match (stop, active_job) {
             (Ok(Stop::NothingStarted), _) => return Ok(effect(None, "canceled before it started")),
             (Ok(Stop::LaunchInFlight), _) => {
-                return Ok(effect(None, "its launch is on its way; the job will be canceled at once"));
+                return Ok(effect(
+                    None,
+                    "its launch is on its way; the job will be canceled at once",
+                ));
             }
             (Ok(Stop::OwnJob(marker, job)), _) => {
                 let stopped = self.stop_job(job).await;
                 self.save_cancel_result(&marker, stopped.clone()).await?;
-                if stopped.as_ref().is_err_and(|problem| problem.kind == ProblemKind::NotFound) {
+                if stopped
+                    .as_ref()
+                    .is_err_and(|problem| problem.kind == ProblemKind::NotFound)
+                {
                     return Err(self.give_up_on(&marker, job).await?);
                 }
                 stopped.map(|()| job)
@@ -133,7 +151,8 @@ impl Engine {
             format!("given up: {job} can be neither read nor canceled, and may still be running; check the machine");
         let attempt = self.read_attempt(marker).await?;
         if attempt.step == Step::Following {
-            self.end(&attempt, Ending::Judged(Verdict::Interrupted(why.clone()))).await?;
+            self.end(&attempt, Ending::Judged(Verdict::Interrupted(why.clone())))
+                .await?;
         }
         Ok(Problem::refused(why))
     }
@@ -156,7 +175,10 @@ impl Engine {
         by: String,
         reason: String,
     ) -> Result<()> {
-        let id = match self.save_intent(self.pending_action(&by, &reason, Action::Cancel { job, callback })).await {
+        let id = match self
+            .save_intent(self.pending_action(&by, &reason, Action::Cancel { job, callback }))
+            .await
+        {
             Err(problem) if problem.is_passing() => return self.cancel_unsaved(job, by, reason).await,
             saved => saved?,
         };
@@ -178,7 +200,10 @@ impl Engine {
         let save = move |db: &Db| match db.attempt_with_job(job)? {
             Some(attempt) => {
                 db.chronicle(&by, Deed::Cancel, &db.callback(attempt.callback)?, &reason)?;
-                db.save_attempt(&Attempt { canceled_by: attempt.canceled_by.clone().or(Some(by)), ..attempt })
+                db.save_attempt(&Attempt {
+                    canceled_by: attempt.canceled_by.clone().or(Some(by)),
+                    ..attempt
+                })
             }
             None => db.audit(&by, Deed::Cancel, &job.to_string(), &reason),
         };
@@ -209,7 +234,10 @@ impl Engine {
             late if late.job.status == JobStatus::Canceled => {
                 Err(Problem::refused(format!("job {id} was already canceled")))
             }
-            late => Err(Problem::refused(format!("job {id} had already ended as {}", late.job.status))),
+            late => Err(Problem::refused(format!(
+                "job {id} had already ended as {}",
+                late.job.status
+            ))),
         }
     }
 }

@@ -32,13 +32,17 @@ pub struct Caches {
 /// The findings of a check, unless it needed a `command:` secret that is not run for a viewer.
 async fn unless_skipped(check: &str, findings: impl Future<Output = Vec<Finding>>) -> Vec<Finding> {
     let why = "not checked, since that runs a secret's command, which a viewer may not do";
-    commands::unless_skipped(findings).await.unwrap_or_else(|| vec![Finding::new(Level::Ok, check, why)])
+    commands::unless_skipped(findings)
+        .await
+        .unwrap_or_else(|| vec![Finding::new(Level::Ok, check, why)])
 }
 
 async fn check_type(setup: &Setup, server_type: &ServerType) -> Result<Vec<Finding>> {
     let (recipe, backend) = (&server_type.recipe, server_type.recipe.action.backend());
     let mut findings = unless_skipped("secrets", setup.runner(backend)?.diagnose(recipe)).await;
-    let Some(inventory) = &recipe.inventory else { return Ok(findings) };
+    let Some(inventory) = &recipe.inventory else {
+        return Ok(findings);
+    };
     let inventory = setup.inventory(backend)?.diagnose(inventory).await;
     // A missing inventory fails both checks in the same words.
     findings.retain(|finding| finding.message != inventory.message);
@@ -51,7 +55,12 @@ impl Engine {
         setup
             .caches
             .inventories
-            .get(backend, self.hosts_revision(), fresh, setup.inventory(backend)?.inventories())
+            .get(
+                backend,
+                self.hosts_revision(),
+                fresh,
+                setup.inventory(backend)?.inventories(),
+            )
             .await
     }
 
@@ -62,35 +71,69 @@ impl Engine {
             provisioning: ours.iter().any(|ours| ours.may_be(&summary.inventory)),
             summary,
         };
-        let lists =
-            join_all(setup.backends_with_hosts().map(|backend| self.inventories_of(&setup, backend, fresh))).await;
-        lists.into_iter().map(|list| Ok(list?.into_iter().map(row).collect())).collect()
+        let lists = join_all(
+            setup
+                .backends_with_hosts()
+                .map(|backend| self.inventories_of(&setup, backend, fresh)),
+        )
+        .await;
+        lists
+            .into_iter()
+            .map(|list| Ok(list?.into_iter().map(row).collect()))
+            .collect()
     }
 
-    pub(super) async fn list_hosts(&self, ListHosts { inventory: wanted, fresh }: ListHosts) -> Result<Vec<Host>> {
+    pub(super) async fn list_hosts(
+        &self,
+        ListHosts {
+            inventory: wanted,
+            fresh,
+        }: ListHosts,
+    ) -> Result<Vec<Host>> {
         let setup = self.setup();
-        let missing =
-            || Problem::not_found(format!("there is no inventory {}; see `hostgate inventories`", quoted(&wanted)));
+        let missing = || {
+            Problem::not_found(format!(
+                "there is no inventory {}; see `hostgate inventories`",
+                quoted(&wanted)
+            ))
+        };
         let inventory = if wanted == InventoryRef::local().name {
             InventoryRef::local()
         } else if wanted.strip_prefix("awx:").is_some_and(|id| id.parse::<u64>().is_ok()) {
             let all = self.inventories_of(&setup, Backend::Awx, false).await?;
-            all.into_iter().find(|summary| summary.id == wanted).ok_or_else(missing)?.inventory
+            all.into_iter()
+                .find(|summary| summary.id == wanted)
+                .ok_or_else(missing)?
+                .inventory
         } else if setup.awx.is_some() {
             // Where the config says which organization's it means, so does this.
-            let configured = setup.config.provisioning_inventories().into_iter().find(|known| known.name == wanted);
-            configured.unwrap_or(InventoryRef { backend: Backend::Awx, name: wanted, organization: None })
+            let configured = setup
+                .config
+                .provisioning_inventories()
+                .into_iter()
+                .find(|known| known.name == wanted);
+            configured.unwrap_or(InventoryRef {
+                backend: Backend::Awx,
+                name: wanted,
+                organization: None,
+            })
         } else {
             return Err(missing());
         };
         let fetch = setup.inventory(inventory.backend)?.hosts(&inventory);
-        setup.caches.hosts.get(inventory.clone(), self.hosts_revision(), fresh, fetch).await
+        setup
+            .caches
+            .hosts
+            .get(inventory.clone(), self.hosts_revision(), fresh, fetch)
+            .await
     }
 
     pub(super) async fn find_hosts(&self, text: &str) -> Result<Listing<Host>> {
         let (setup, text) = (self.setup(), text.trim());
         if text.chars().count() < SHORTEST_SEARCH {
-            return Err(Problem::invalid("give at least two characters of a name, address or MAC"));
+            return Err(Problem::invalid(
+                "give at least two characters of a name, address or MAC",
+            ));
         }
         let spellings = match text.parse::<Mac>() {
             // An address such as 192.168.100.200 also reads as twelve hex digits.
@@ -100,11 +143,16 @@ impl Engine {
             _ => vec![text.to_owned()],
         };
         let search = async |backend| setup.inventory(backend)?.search(&spellings).await;
-        Ok(join_all(setup.backends_with_hosts().map(search)).await.into_iter().collect())
+        Ok(join_all(setup.backends_with_hosts().map(search))
+            .await
+            .into_iter()
+            .collect())
     }
 
     pub(super) async fn last_job_on(&self, host: &str) -> Result<Option<JobId>> {
-        let parts = host.split_once(':').and_then(|(backend, id)| Some((backend.parse().ok()?, id)));
+        let parts = host
+            .split_once(':')
+            .and_then(|(backend, id)| Some((backend.parse().ok()?, id)));
         let (backend, id) = parts.ok_or_else(|| Problem::invalid(format!("{} is not a host's id", quoted(host))))?;
         self.setup().inventory(backend)?.last_job(id).await
     }
@@ -114,7 +162,12 @@ impl Engine {
         let findings = setup
             .caches
             .health
-            .get((name.clone(), commands::are_forbidden()), 0, fresh, check_type(setup, server_type))
+            .get(
+                (name.clone(), commands::are_forbidden()),
+                0,
+                fresh,
+                check_type(setup, server_type),
+            )
             .await?;
         let pauses = self.store.read(|db| db.pauses()).await?;
         Ok(TypeRow {
@@ -133,21 +186,40 @@ impl Engine {
 
     pub(super) async fn list_types(&self, fresh: bool) -> Result<Vec<TypeRow>> {
         let setup = self.setup();
-        let rows: Vec<_> =
-            setup.config.types.iter().map(|server_type| self.type_row(&setup, server_type, fresh)).collect();
-        stream::iter(rows).buffered(TYPES_CHECKED_AT_ONCE).collect::<Vec<_>>().await.into_iter().collect()
+        let rows: Vec<_> = setup
+            .config
+            .types
+            .iter()
+            .map(|server_type| self.type_row(&setup, server_type, fresh))
+            .collect();
+        stream::iter(rows)
+            .buffered(TYPES_CHECKED_AT_ONCE)
+            .collect::<Vec<_>>()
+            .await
+            .into_iter()
+            .collect()
     }
 
     pub(super) async fn diagnose(&self) -> Result<Vec<Finding>> {
         let setup = self.setup();
-        let store = self.check_ready().await.map(|()| format!("{} can be written", self.home.store_file().display()));
+        let store = self
+            .check_ready()
+            .await
+            .map(|()| format!("{} can be written", self.home.store_file().display()));
         let mut findings = vec![Finding::from_result("store", store)];
         let mut controller_works = true;
         if let Some(awx) = &setup.awx {
             findings.extend(awx.diagnose_link().await);
-            controller_works = findings.iter().any(|finding| finding.check == "login" && finding.status == Level::Ok);
+            controller_works = findings
+                .iter()
+                .any(|finding| finding.check == "login" && finding.status == Level::Ok);
         }
-        for inventory in setup.config.provisioning_inventories().iter().filter(|_| controller_works) {
+        for inventory in setup
+            .config
+            .provisioning_inventories()
+            .iter()
+            .filter(|_| controller_works)
+        {
             let mut finding = setup.inventory(inventory.backend)?.diagnose(inventory).await;
             // With no type using it, only the Cleanup view misses it.
             if !setup.config.types.inventories().any(|used| used.may_be(inventory)) {
@@ -156,9 +228,14 @@ impl Engine {
             findings.push(finding);
         }
         findings.extend(
-            join_all(setup.gates().iter().map(|gate| unless_skipped(gate.source().into(), gate.diagnose())))
-                .await
-                .concat(),
+            join_all(
+                setup
+                    .gates()
+                    .iter()
+                    .map(|gate| unless_skipped(gate.source().into(), gate.diagnose())),
+            )
+            .await
+            .concat(),
         );
         for server_type in setup.config.types.iter() {
             let (name, backend) = (&server_type.name, server_type.recipe.action.backend());
@@ -171,13 +248,19 @@ impl Engine {
                 continue;
             }
             for finding in unless_skipped("secrets", setup.runner(backend)?.diagnose(&server_type.recipe)).await {
-                findings.push(Finding { check: format!("type {name}: {}", finding.check), ..finding });
+                findings.push(Finding {
+                    check: format!("type {name}: {}", finding.check),
+                    ..finding
+                });
             }
         }
         if let Some(webhook) = &setup.config.notify.webhook {
             let check = async {
                 let url = super::webhook::address(webhook, &setup.config).await;
-                vec![Finding::from_result("webhook", url.map(|_| format!("{} holds a URL", webhook.label())))]
+                vec![Finding::from_result(
+                    "webhook",
+                    url.map(|_| format!("{} holds a URL", webhook.label())),
+                )]
             };
             findings.extend(unless_skipped("webhook", check).await);
         }

@@ -11,11 +11,20 @@ use crate::store::{Db, Store};
 
 /// Records that the command behind this action stopped before it had a result.
 pub(super) fn record_interruption(db: &Db, id: PendingActionId) -> Result<()> {
-    let Some(PendingAction { action: Action::Command { target, if_interrupted }, .. }) = db.pending_action(id)? else {
+    let Some(PendingAction {
+        action: Action::Command { target, if_interrupted },
+        ..
+    }) = db.pending_action(id)?
+    else {
         return Ok(());
     };
     db.drop_pending_action(id)?;
-    db.audit(ENGINE, if_interrupted, &target, "interrupted: hostgate stopped before it recorded a result")
+    db.audit(
+        ENGINE,
+        if_interrupted,
+        &target,
+        "interrupted: hostgate stopped before it recorded a result",
+    )
 }
 
 pub struct CommandAction {
@@ -40,7 +49,10 @@ impl CommandAction {
         orphans.retain(|(_, pending)| pending.owner.as_ref().is_none_or(|id| !owner.is_alive(id)));
 
         let (deed, reason) = first;
-        let action = Action::Command { target: target.clone(), if_interrupted };
+        let action = Action::Command {
+            target: target.clone(),
+            if_interrupted,
+        };
         let pending = PendingAction {
             by: platform::user_name(),
             reason,
@@ -50,19 +62,28 @@ impl CommandAction {
         };
         let subject = target.clone();
         let save = move |db: &Db| {
-            orphans.into_iter().try_for_each(|(id, _)| record_interruption(db, id))?;
+            orphans
+                .into_iter()
+                .try_for_each(|(id, _)| record_interruption(db, id))?;
             db.audit(&pending.by, deed, &subject, &pending.reason)?;
             db.add_pending_action(&pending)
         };
 
         let id = store.write(save).await?;
-        Ok(Self { store, id, target, _owner: owner })
+        Ok(Self {
+            store,
+            id,
+            target,
+            _owner: owner,
+        })
     }
 
     /// Writes an entry for a step on the way.
     pub async fn note(&self, deed: Deed, reason: String) -> Result<()> {
         let target = self.target.clone();
-        self.store.write(move |db| db.audit(&platform::user_name(), deed, &target, &reason)).await
+        self.store
+            .write(move |db| db.audit(&platform::user_name(), deed, &target, &reason))
+            .await
     }
 
     pub async fn end(&self, result: Deed, reason: String) -> Result<()> {

@@ -39,7 +39,11 @@ pub fn record_job(db: &Db, marker: &Marker, job: JobId, fault: Option<String>) -
         _ if attempt.job.is_some() => return Ok(()),
         Step::Launching | Step::Unknown => {}
         Step::Abandoned | Step::Finished => return record_late_job(db, attempt, job),
-        step => return Err(Problem::refused(format!("{job} belongs to attempt {marker}, which is still {step}"))),
+        step => {
+            return Err(Problem::refused(format!(
+                "{job} belongs to attempt {marker}, which is still {step}"
+            )));
+        }
     }
     // An attempt that had ended has no driver, so whichever engine is in charge takes it.
     let owner = attempt.owner.clone().filter(|_| attempt.step == Step::Launching);
@@ -48,20 +52,48 @@ pub fn record_job(db: &Db, marker: &Marker, job: JobId, fault: Option<String>) -
     callback.jobs.push(job);
     callback.cleanup = None;
     db.save_callback(&callback)?;
-    db.chronicle(ENGINE, Deed::Launch, &callback, &format!("{job}: {}", attempt.plan.recipe.action))?;
-    db.save_attempt(&Attempt { step: Step::Following, job: Some(job), fault, owner, result: None, ..attempt })
+    db.chronicle(
+        ENGINE,
+        Deed::Launch,
+        &callback,
+        &format!("{job}: {}", attempt.plan.recipe.action),
+    )?;
+    db.save_attempt(&Attempt {
+        step: Step::Following,
+        job: Some(job),
+        fault,
+        owner,
+        result: None,
+        ..attempt
+    })
 }
 
 /// The callback has gone on without this job, which is put on its timeline and left to be canceled.
 fn record_late_job(db: &Db, attempt: Attempt, job: JobId) -> Result<()> {
     let mut callback = db.callback(attempt.callback)?;
-    let earlier = db.attempts_of(callback.id)?.into_iter().take_while(|other| other.marker != attempt.marker);
-    let place = earlier.filter(|other| other.job.is_some()).count().min(callback.jobs.len());
+    let earlier = db
+        .attempts_of(callback.id)?
+        .into_iter()
+        .take_while(|other| other.marker != attempt.marker);
+    let place = earlier
+        .filter(|other| other.job.is_some())
+        .count()
+        .min(callback.jobs.len());
     callback.jobs.insert(place, job);
     db.save_callback(&callback)?;
 
-    db.chronicle(ENGINE, Deed::Launch, &callback, &format!("{job}: {}; {LATE}", attempt.plan.recipe.action))?;
-    db.save_attempt(&Attempt { step: Step::Abandoned, job: Some(job), result: Some(LATE.into()), ..attempt })
+    db.chronicle(
+        ENGINE,
+        Deed::Launch,
+        &callback,
+        &format!("{job}: {}; {LATE}", attempt.plan.recipe.action),
+    )?;
+    db.save_attempt(&Attempt {
+        step: Step::Abandoned,
+        job: Some(job),
+        result: Some(LATE.into()),
+        ..attempt
+    })
 }
 
 /// A job's own words may hold one of our secrets.
@@ -78,13 +110,17 @@ fn masked(verdict: Verdict) -> Verdict {
 fn allow_for_cancel(db: &Db, attempt: &mut Attempt, callback: &Callback, verdict: Verdict) -> Result<Verdict> {
     let was_asked_to_stop = attempt.canceled_by.is_some() || attempt.maybe_canceled_by.is_some();
     let has_stopped = verdict == Verdict::Canceled || attempt.job.is_none();
-    let result = if has_stopped { Ok(()) } else { Err(Problem::refused("the job ended first")) };
+    let result = if has_stopped {
+        Ok(())
+    } else {
+        Err(Problem::refused("the job ended first"))
+    };
     settle_cancel(db, attempt, callback, result)?;
 
     Ok(match (verdict, &attempt.fault) {
-        (_, Some(fault)) => {
-            Verdict::Failed(format!("{fault}; the job was told to stop at once, but check what it touched"))
-        }
+        (_, Some(fault)) => Verdict::Failed(format!(
+            "{fault}; the job was told to stop at once, but check what it touched"
+        )),
         (Verdict::Done, _) => Verdict::Done,
         // A job that is canceled just as it starts can end as failed.
         _ if attempt.canceled_by.is_some() => Verdict::Canceled,
@@ -96,10 +132,16 @@ fn allow_for_cancel(db: &Db, attempt: &mut Attempt, callback: &Callback, verdict
 
 /// Does nothing if the attempt is no longer as it was `seen`. Returns whether this ending set the brake.
 pub fn conclude(db: &Db, config: &Config, seen: &Attempt, ending: Ending) -> Result<bool> {
-    let Some(mut attempt) = db.attempt_unless_moved(seen)? else { return Ok(false) };
+    let Some(mut attempt) = db.attempt_unless_moved(seen)? else {
+        return Ok(false);
+    };
     let now = Timestamp::now();
     let mut callback = db.callback(attempt.callback)?;
-    attempt.step = if matches!(ending, Ending::Unknown) { Step::Unknown } else { Step::Finished };
+    attempt.step = if matches!(ending, Ending::Unknown) {
+        Step::Unknown
+    } else {
+        Step::Finished
+    };
     let verdict = match ending {
         Ending::Unknown => Verdict::Interrupted(UNKNOWN.into()),
         Ending::Judged(verdict) => allow_for_cancel(db, &mut attempt, &callback, masked(verdict))?,
@@ -122,7 +164,11 @@ pub fn conclude(db: &Db, config: &Config, seen: &Attempt, ending: Ending) -> Res
     let (retries, mut braked) = (attempt.retries_so_far(), false);
     match verdict {
         Verdict::Done => {
-            callback.move_to(State::Done, callback.with_remarks(duty.map(|_| "cleanup pending".into())), now)?;
+            callback.move_to(
+                State::Done,
+                callback.with_remarks(duty.map(|_| "cleanup pending".into())),
+                now,
+            )?;
             remove_hosts_left_elsewhere(db, &attempt, now)?;
             db.end_failure_streak(&attempt.plan.server_type)?;
             let provisioned = format!("provisioned as {}", attempt.plan.server_type);
@@ -145,8 +191,10 @@ pub fn conclude(db: &Db, config: &Config, seen: &Attempt, ending: Ending) -> Res
             callback.move_to(State::Canceled, Some(why), now)?;
         }
         Verdict::Unreachable(why) if retries < config.jobs.unreachable_retries => {
-            let (delay, most) =
-                (config.jobs.retry_delay.saturating_mul(1 << retries.min(6)), config.jobs.unreachable_retries);
+            let (delay, most) = (
+                config.jobs.retry_delay.saturating_mul(1 << retries.min(6)),
+                config.jobs.unreachable_retries,
+            );
             let note = format!("retry {} of {most} after {}: {why}", retries + 1, brief(delay));
             db.save_attempt(&new_attempt(
                 callback.id,
@@ -164,7 +212,13 @@ pub fn conclude(db: &Db, config: &Config, seen: &Attempt, ending: Ending) -> Res
             attempt.result = Some(why);
         }
         Verdict::Interrupted(_) if attempt.plan.needs_brought_keys() => {
-            fail(db, config, &mut callback, &mut attempt, format!("interrupted, and {KEYS_GONE}"))?;
+            fail(
+                db,
+                config,
+                &mut callback,
+                &mut attempt,
+                format!("interrupted, and {KEYS_GONE}"),
+            )?;
         }
         Verdict::Interrupted(why) => fail(db, config, &mut callback, &mut attempt, why)?,
         Verdict::Unreachable(why) | Verdict::Failed(why) => {
@@ -180,8 +234,15 @@ pub fn conclude(db: &Db, config: &Config, seen: &Attempt, ending: Ending) -> Res
 /// A run that failed as another type kept its host for inspection, maybe in another inventory. That need is over.
 fn remove_hosts_left_elsewhere(db: &Db, done: &Attempt, now: Timestamp) -> Result<()> {
     let mut seen = Vec::from_iter(done.plan.recipe.inventory.clone());
-    for earlier in db.attempts_of(done.callback)?.iter().rev().filter(|earlier| earlier.may_have_host) {
-        let Some(duty) = RemovalDuty::of(earlier, now) else { continue };
+    for earlier in db
+        .attempts_of(done.callback)?
+        .iter()
+        .rev()
+        .filter(|earlier| earlier.may_have_host)
+    {
+        let Some(duty) = RemovalDuty::of(earlier, now) else {
+            continue;
+        };
         if !seen.iter().any(|known| known.may_be(&duty.inventory)) {
             seen.push(duty.inventory.clone());
             if earlier.job.is_some() && (earlier.result.is_some() || earlier.canceled_by.is_some()) {
@@ -194,7 +255,14 @@ fn remove_hosts_left_elsewhere(db: &Db, done: &Attempt, now: Timestamp) -> Resul
 
 fn fail(db: &Db, config: &Config, callback: &mut Callback, attempt: &mut Attempt, why: String) -> Result<()> {
     db.chronicle(ENGINE, Deed::Fail, callback, &why)?;
-    post(db, config, NoticeKind::JobFailed, Some(callback.id), &callback.host_name, &why)?;
+    post(
+        db,
+        config,
+        NoticeKind::JobFailed,
+        Some(callback.id),
+        &callback.host_name,
+        &why,
+    )?;
     attempt.result = Some(why.clone());
     callback.move_to(State::Failed, Some(why), Timestamp::now())
 }
@@ -212,7 +280,11 @@ fn count_towards_brake(db: &Db, config: &Config, attempt: &Attempt) -> Result<bo
         None if most > 0 && failures >= most.into() => format!("{} failed in a row", counted(failures as usize, "job")),
         None => return Ok(false),
     };
-    if db.pauses()?.iter().any(|pause| pause.server_type.is_some() && pause.covers(name)) {
+    if db
+        .pauses()?
+        .iter()
+        .any(|pause| pause.server_type.is_some() && pause.covers(name))
+    {
         return Ok(false);
     }
     let reason = format!("{reason}; fix the cause, then `hostgate resume {name}`");

@@ -27,11 +27,24 @@ const LONGEST_REASON: usize = 1000;
 const PREVIEW_PATIENCE: Duration = Duration::from_secs(3);
 
 pub(super) fn recorded_reason(given: Option<String>) -> String {
-    clipped(given.as_deref().map(str::trim).filter(|reason| !reason.is_empty()).unwrap_or(NO_REASON), LONGEST_REASON)
+    clipped(
+        given
+            .as_deref()
+            .map(str::trim)
+            .filter(|reason| !reason.is_empty())
+            .unwrap_or(NO_REASON),
+        LONGEST_REASON,
+    )
 }
 
 pub(super) fn new_attempt(callback: CallbackId, cause: Cause, plan: Plan, not_before: Timestamp) -> Attempt {
-    Attempt::new(Marker::from_random(fastrand::u64(..)), callback, cause, plan, not_before)
+    Attempt::new(
+        Marker::from_random(fastrand::u64(..)),
+        callback,
+        cause,
+        plan,
+        not_before,
+    )
 }
 
 /// Freezes the plan in a decision and queues an attempt at it.
@@ -47,10 +60,19 @@ pub(super) fn enqueue(
     callback.move_to(State::Queued, None, now)?;
     callback.deciding = None;
     callback.remarks.clear();
-    let deed = if cause == Cause::Relaunch { Deed::Relaunch } else { Deed::Approve };
+    let deed = if cause == Cause::Relaunch {
+        Deed::Relaunch
+    } else {
+        Deed::Approve
+    };
     db.chronicle(by, deed, callback, &format!("as {}: {reason}", plan.server_type))?;
-    callback.decision =
-        Some(Decision { approved: true, by: by.into(), at: now, reason: reason.into(), plan: Some(plan.clone()) });
+    callback.decision = Some(Decision {
+        approved: true,
+        by: by.into(),
+        at: now,
+        reason: reason.into(),
+        plan: Some(plan.clone()),
+    });
     db.save_callback(callback)?;
     db.save_attempt(&new_attempt(callback.id, cause, plan, now))
 }
@@ -61,9 +83,13 @@ pub(super) fn enqueue(
 /// variables and connection count as theirs.
 pub(super) fn as_acted_on_by(actor: &Actor, config: &Config, callback: &Callback, chosen: Option<&str>) -> Callback {
     let approved = callback.plan();
-    let was_remote = approved.and_then(|plan| plan.order.as_ref()).is_none_or(|order| order.remote);
+    let was_remote = approved
+        .and_then(|plan| plan.order.as_ref())
+        .is_none_or(|order| order.remote);
     // By the type's own name, since the old one may have become an alias of another type.
-    let wanted = chosen.or(callback.server_type()).map(|name| config.types.canonical(name));
+    let wanted = chosen
+        .or(callback.server_type())
+        .map(|name| config.types.canonical(name));
     let is_same_type = approved.is_some_and(|plan| Some(plan.server_type.as_str()) == wanted);
 
     let mut callback = callback.clone();
@@ -78,7 +104,9 @@ pub(super) fn plan_for(config: &Config, callback: &Callback, chosen: Option<&str
     if callback.plan().is_some_and(Plan::needs_brought_keys) {
         return Err(Problem::refused(KEYS_GONE));
     }
-    let name = chosen.or(callback.server_type()).ok_or_else(|| Problem::refused("the call names no type"));
+    let name = chosen
+        .or(callback.server_type())
+        .ok_or_else(|| Problem::refused("the call names no type"));
     let server_type = name.and_then(|name| config.types.require(name));
     server_type
         .map_err(|problem| problem.about("choose its type with --type, or with t in the console's dialog"))?
@@ -91,17 +119,25 @@ pub(super) fn plan_if_any(config: &Config, callback: &Callback, chosen: Option<&
         return plan_for(config, callback, chosen).map(Some);
     }
     let chosen = chosen.map(|name| config.types.require(name)).transpose()?;
-    chosen.or_else(|| config.types.proposed(callback)).map(|server_type| server_type.plan_for(callback)).transpose()
+    chosen
+        .or_else(|| config.types.proposed(callback))
+        .map(|server_type| server_type.plan_for(callback))
+        .transpose()
 }
 
 fn seen(plan: Option<&Plan>, warnings: &[Warning]) -> Seen {
     let plan = plan.map(|plan| sha256(&serde_json::to_vec(plan).unwrap_or_default()));
-    Seen { plan, warnings: warnings.iter().map(|warning| warning.code).collect() }
+    Seen {
+        plan,
+        warnings: warnings.iter().map(|warning| warning.code).collect(),
+    }
 }
 
 pub(super) fn require_as_seen(shown: Option<&Seen>, plan: Option<&Plan>, callback: &Callback) -> Result<()> {
     if shown.is_some_and(|shown| *shown != seen(plan, &callback.warnings)) {
-        return Err(Problem::refused("its plan or its warnings changed after you looked; look again"));
+        return Err(Problem::refused(
+            "its plan or its warnings changed after you looked; look again",
+        ));
     }
     Ok(())
 }
@@ -110,15 +146,23 @@ fn naming_warnings(reason: String, callback: &Callback) -> String {
     if callback.warnings.is_empty() {
         return reason;
     }
-    format!("{reason} (accepting {})", joined(callback.warnings.iter().map(|warning| warning.code), ", "))
+    format!(
+        "{reason} (accepting {})",
+        joined(callback.warnings.iter().map(|warning| warning.code), ", ")
+    )
 }
 
 pub(super) fn require_accepted(callback: &Callback, force: bool) -> Result<()> {
     if force || callback.warnings.is_empty() {
         return Ok(());
     }
-    let warnings =
-        joined(callback.warnings.iter().map(|warning| format!("{}: {}", warning.code, warning.message)), "; ");
+    let warnings = joined(
+        callback
+            .warnings
+            .iter()
+            .map(|warning| format!("{}: {}", warning.code, warning.message)),
+        "; ",
+    );
     Err(Problem::refused(format!(
         "callback {} has warnings ({warnings}); approve with --force to accept them",
         callback.id
@@ -140,7 +184,17 @@ impl Engine {
             require_as_seen(ask.seen.as_ref(), plan.as_ref(), &callback)?;
             require_accepted(&callback, ask.force)?;
             let reason = naming_warnings(reason, &callback);
-            self.decide_at_gate(&callback, Decision { approved: true, by, at: Timestamp::now(), reason, plan }).await?;
+            self.decide_at_gate(
+                &callback,
+                Decision {
+                    approved: true,
+                    by,
+                    at: Timestamp::now(),
+                    reason,
+                    plan,
+                },
+            )
+            .await?;
         } else {
             self.store
                 .write(move |db| {
@@ -159,13 +213,24 @@ impl Engine {
     }
 
     pub(super) async fn deny(&self, by: String, Deny { id, reason }: Deny) -> Result<CallbackRow> {
-        let (callback, reason) = (self.store.read(move |db| db.callback(id)).await?, recorded_reason(reason));
+        let (callback, reason) = (
+            self.store.read(move |db| db.callback(id)).await?,
+            recorded_reason(reason),
+        );
         callback.require_pending()?;
         if callback.source.is_gate() {
-            let denial = Decision { approved: false, by, at: Timestamp::now(), reason, plan: None };
+            let denial = Decision {
+                approved: false,
+                by,
+                at: Timestamp::now(),
+                reason,
+                plan: None,
+            };
             self.decide_at_gate(&callback, denial).await?;
         } else {
-            self.store.write(move |db| close_by_decision(db, id, false, &by, &reason)).await?;
+            self.store
+                .write(move |db| close_by_decision(db, id, false, &by, &reason))
+                .await?;
         }
         self.callback_row(id).await
     }
@@ -173,7 +238,9 @@ impl Engine {
     pub(super) async fn preview(&self, actor: &Actor, ask: Preview) -> Result<Intent> {
         let setup = self.setup();
         let Some(callback) = self.callback_behind(ask.subject).await? else {
-            let Subject::Job(job) = ask.subject else { return Err(Problem::not_found("there is no such callback")) };
+            let Subject::Job(job) = ask.subject else {
+                return Err(Problem::not_found("there is no such callback"));
+            };
             let mut inputs = setup.runner(job.backend)?.inputs(job.number).await?;
             inputs.variables = variables::redacted(inputs.variables);
             let plan = "the controller's own relaunch, with the same inputs".into();
@@ -192,7 +259,10 @@ impl Engine {
             callback: Some(callback.id),
             server_type: None,
             plan: callback.consequence.clone().unwrap_or_default(),
-            inputs: JobInputs { variables: callback.claims.variables.clone(), ..JobInputs::default() },
+            inputs: JobInputs {
+                variables: callback.claims.variables.clone(),
+                ..JobInputs::default()
+            },
             warnings: callback.warnings.clone(),
             notes: Vec::from_iter(callback.done_already()),
             seen: seen(None, &callback.warnings),
@@ -207,16 +277,23 @@ impl Engine {
                 let checked =
                     tokio::time::timeout(PREVIEW_PATIENCE, self.add_backend_notes(&callback, &plan, &mut intent));
                 if checked.await.is_err() {
-                    intent.notes.push("its backend is slow, so it is checked only at its launch".into());
+                    intent
+                        .notes
+                        .push("its backend is slow, so it is checked only at its launch".into());
                 }
             }
             let pauses = self.store.read(|db| db.pauses()).await?;
-            let holding =
-                pauses.iter().filter(|pause| pause.holds(&plan.server_type, callback.state != State::Pending));
-            intent.notes.extend(holding.map(|pause| format!("it will wait: {pause}")));
+            let holding = pauses
+                .iter()
+                .filter(|pause| pause.holds(&plan.server_type, callback.state != State::Pending));
+            intent
+                .notes
+                .extend(holding.map(|pause| format!("it will wait: {pause}")));
             intent.inputs.variables = variables::redacted(intent.inputs.variables);
             // A relaunch does not pass the gate again.
-            let steps = callback.steps(Some(&plan.recipe)).filter(|_| callback.state == State::Pending);
+            let steps = callback
+                .steps(Some(&plan.recipe))
+                .filter(|_| callback.state == State::Pending);
             intent.plan = steps.unwrap_or_else(|| plan.recipe.to_string());
             intent.seen = seen(Some(&plan), &callback.warnings);
             intent.server_type = Some(plan.server_type);
@@ -229,8 +306,13 @@ impl Engine {
         let (setup, id, names) = (self.setup(), callback.id, [plan.host_name.clone()]);
         let (runner, unused) = (setup.runner(plan.backend())?, Marker::from_random(0));
         let namesakes = async {
-            let Some(place) = &plan.recipe.inventory else { return Ok(Vec::new()) };
-            setup.inventory(plan.backend())?.records(place, Selection::Names(&names)).await
+            let Some(place) = &plan.recipe.inventory else {
+                return Ok(Vec::new());
+            };
+            setup
+                .inventory(plan.backend())?
+                .records(place, Selection::Names(&names))
+                .await
         };
         let (checked, hosts) = tokio::join!(commands::unless_skipped(runner.check(plan, &unused)), namesakes);
         match checked {
@@ -240,9 +322,14 @@ impl Engine {
             Some(Err(problem)) => intent.notes.push(format!("it will fail: {problem}")),
         }
         let attempts = self.store.read(move |db| db.attempts_of(id)).await?;
-        if hosts?.iter().any(|host| !attempts.iter().any(|attempt| host.bears(&attempt.marker))) {
+        if hosts?
+            .iter()
+            .any(|host| !attempts.iter().any(|attempt| host.bears(&attempt.marker)))
+        {
             let place = plan.recipe.require_inventory()?;
-            intent.notes.push(format!("{place} already holds a host of this name, which will be replaced"));
+            intent.notes.push(format!(
+                "{place} already holds a host of this name, which will be replaced"
+            ));
         }
         Ok(())
     }
@@ -258,7 +345,13 @@ pub(super) fn close_by_decision(db: &Db, id: CallbackId, approved: bool, by: &st
     } else {
         callback.move_to(State::Denied, Some(format!("by {by}: {reason}")), now)?;
     }
-    callback.decision = Some(Decision { approved, by: by.into(), at: now, reason: reason.into(), plan: None });
+    callback.decision = Some(Decision {
+        approved,
+        by: by.into(),
+        at: now,
+        reason: reason.into(),
+        plan: None,
+    });
     callback.deciding = None;
     db.chronicle(by, if approved { Deed::Approve } else { Deed::Deny }, &callback, reason)?;
     db.save_callback(&callback)

@@ -23,7 +23,9 @@ impl Engine {
         // An action runs to its end even if the client goes away halfway.
         let engine = self.clone();
         let action = self.in_flight.spawn(async move { engine.answer(actor, request).await });
-        action.await.map_err(|error| Problem::unavailable(format!("the action was cut short: {error}")))?
+        action
+            .await
+            .map_err(|error| Problem::unavailable(format!("the action was cut short: {error}")))?
     }
 
     async fn answer(self: &Arc<Self>, actor: Actor, request: Request) -> Result<Reply> {

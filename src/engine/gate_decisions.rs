@@ -38,11 +38,26 @@ fn record(db: &Db, id: CallbackId, state: GateState, ours: Option<Decision>) -> 
         return Ok(());
     }
     // A key is expected once. Whoever deletes it later means it to stay out.
-    if db.expected(callback.source, &callback.host_name)?.is_some_and(|key| key.is_for(&callback.claims)) {
+    if db
+        .expected(callback.source, &callback.host_name)?
+        .is_some_and(|key| key.is_for(&callback.claims))
+    {
         db.set_expected(callback.source, &callback.host_name, None)?;
     }
-    let outside = |approved, by| Decision { approved, by, at: Timestamp::now(), reason: OUTSIDE.into(), plan: None };
-    let Decision { approved, by, reason, plan, .. } = match (ours.filter(|ours| bears_out(&state, ours)), state) {
+    let outside = |approved, by| Decision {
+        approved,
+        by,
+        at: Timestamp::now(),
+        reason: OUTSIDE.into(),
+        plan: None,
+    };
+    let Decision {
+        approved,
+        by,
+        reason,
+        plan,
+        ..
+    } = match (ours.filter(|ours| bears_out(&state, ours)), state) {
         (Some(ours), _) => ours,
         (None, GateState::Approved { by }) => outside(true, by),
         (None, GateState::Denied { by }) => outside(false, by),
@@ -78,7 +93,10 @@ fn save_intent(db: &Db, judged: &Callback, decision: Decision) -> Result<()> {
                 brief(DECIDING_FOR)
             )))
         }
-        _ => db.save_callback(&Callback { deciding: Some(decision), ..callback }),
+        _ => db.save_callback(&Callback {
+            deciding: Some(decision),
+            ..callback
+        }),
     }
 }
 
@@ -97,7 +115,10 @@ fn add_warnings(db: &Db, id: CallbackId, found: Vec<Warning>) -> Result<()> {
 
 /// Whether another key under the callback's name can only be there by our approval: the name was free before it.
 fn had_free_name(callback: &Callback) -> bool {
-    callback.warnings.iter().all(|warning| warning.code != WarningCode::NameTaken)
+    callback
+        .warnings
+        .iter()
+        .all(|warning| warning.code != WarningCode::NameTaken)
 }
 
 fn swap_alert(Callback { id, source, .. }: &Callback) -> String {
@@ -164,13 +185,19 @@ impl Engine {
         // A lost reply may hide a decision that was taken.
         let may_be_ours = told.as_ref().map_or_else(Problem::is_passing, |taken| *taken);
         if !may_be_ours {
-            let why = told.clone().err().unwrap_or_else(|| Problem::refused("it was no longer open to a decision"));
+            let why = told
+                .clone()
+                .err()
+                .unwrap_or_else(|| Problem::refused("it was no longer open to a decision"));
             self.withdraw(id, decision.clone(), why).await?;
         }
         let state = gate.state(&callback.key).await?;
         if state == GateState::Waiting {
             let verb = if decision.approved { "accepted" } else { "refused" };
-            let why = format!("nothing was {verb}: {} still shows it as waiting; try again", callback.source);
+            let why = format!(
+                "nothing was {verb}: {} still shows it as waiting; try again",
+                callback.source
+            );
             let problem = told.err().unwrap_or_else(|| Problem::refused(why));
             self.withdraw(id, decision, problem.clone()).await?;
             return Err(problem);
@@ -181,7 +208,9 @@ impl Engine {
         }
 
         let ours = (may_be_ours && bears_out(&state, &decision)).then(|| decision.clone());
-        let recorded = self.persist(move |db| record(db, id, state, ours).and_then(|()| db.callback(id))).await?;
+        let recorded = self
+            .persist(move |db| record(db, id, state, ours).and_then(|()| db.callback(id)))
+            .await?;
         self.wake.scheduler.notify_one();
         match &recorded.decision {
             Some(Decision { approved, by, plan, .. })
@@ -205,7 +234,10 @@ impl Engine {
                 let deed = if decision.approved { Deed::Approve } else { Deed::Deny };
                 db.chronicle(&decision.by, Deed::Error, &callback, &not_done(deed, &why))?;
             }
-            db.save_callback(&Callback { deciding: None, ..callback })
+            db.save_callback(&Callback {
+                deciding: None,
+                ..callback
+            })
         };
         self.persist(save).await
     }
@@ -218,19 +250,27 @@ impl Engine {
         if matches!(state, GateState::TakenByAnother(_)) {
             let current = self.store.read(move |db| db.callback(id)).await?;
             let is_open = current.state == State::Pending && had_free_name(&current);
-            match current.deciding.as_ref().filter(|decision| decision.approved && is_open) {
+            match current
+                .deciding
+                .as_ref()
+                .filter(|decision| decision.approved && is_open)
+            {
                 None => {}
                 Some(_) if !may_act => return Ok(()),
                 Some(decision) if may_be_on_its_way(decision) => self.take_back_wrong_key(gate, &current).await?,
                 // After this long, someone may have signed the other request on purpose.
                 Some(_) => {
-                    let alert =
-                        format!("{} or later; check the certificate of {}", swap_alert(&current), current.host_name);
+                    let alert = format!(
+                        "{} or later; check the certificate of {}",
+                        swap_alert(&current),
+                        current.host_name
+                    );
                     self.persist(move |db| raise_incident(db, &alert)).await?;
                 }
             }
         }
-        self.persist(move |db| record(db, id, state, db.callback(id)?.deciding)).await?;
+        self.persist(move |db| record(db, id, state, db.callback(id)?.deciding))
+            .await?;
         self.wake.scheduler.notify_one();
         Ok(())
     }

@@ -30,7 +30,10 @@ fn warn_rivals(db: &Db, new: &Callback) -> Result<()> {
     let is_rival =
         |other: &Callback| other.host_name == new.host_name && other.claims.fingerprint != new.claims.fingerprint;
     for mut rival in db.pending_at_gate(new.source)?.into_iter().filter(is_rival) {
-        let conflict = Warning::new(WarningCode::NameTaken, format!("callback {} claims the same name", new.id));
+        let conflict = Warning::new(
+            WarningCode::NameTaken,
+            format!("callback {} claims the same name", new.id),
+        );
         if warning::add(&mut rival.warnings, conflict) {
             db.save_callback(&rival)?;
         }
@@ -44,7 +47,12 @@ fn record_arrival(db: &Db, setup: &Setup, mut new: Callback, item: Waiting, earl
         return Ok(());
     }
     let mut found = item.warnings;
-    found.extend(earlier.iter().filter(|earlier| earlier.state != State::Expired).map(warning::seen_before));
+    found.extend(
+        earlier
+            .iter()
+            .filter(|earlier| earlier.state != State::Expired)
+            .map(warning::seen_before),
+    );
     let expected = db.expected(new.source, &new.host_name)?;
     if let Some(key) = expected.as_ref().filter(|key| !key.is_for(&new.claims)) {
         let why = format!("{} made another key for this name: {}", key.by, key.fingerprint);
@@ -63,7 +71,11 @@ fn record_arrival(db: &Db, setup: &Setup, mut new: Callback, item: Waiting, earl
             }
         })?,
     }
-    if new.warnings.iter().any(|warning| warning.code == WarningCode::NameTaken) {
+    if new
+        .warnings
+        .iter()
+        .any(|warning| warning.code == WarningCode::NameTaken)
+    {
         warn_rivals(db, &new)?;
     }
     let lifetime = setup.config.listener.expire_after;
@@ -77,7 +89,12 @@ fn record_arrival(db: &Db, setup: &Setup, mut new: Callback, item: Waiting, earl
     };
     weigh(db, &mut new, voucher)?;
     db.save_callback(&new)?;
-    db.chronicle(&new.source.to_string(), Deed::Call, &new, new.claims.fingerprint.as_ref().unwrap_or(&new.key))
+    db.chronicle(
+        &new.source.to_string(),
+        Deed::Call,
+        &new,
+        new.claims.fingerprint.as_ref().unwrap_or(&new.key),
+    )
 }
 
 impl Engine {
@@ -106,9 +123,15 @@ impl Engine {
             tokio::time::sleep(OWN_REQUEST_POLL).await;
             let attempts = self.store.read(|db| db.attempts_under_way()).await;
             self.report_failure("own requests", "a machine's request may be left waiting", &attempts);
-            for attempt in attempts.iter().flatten().filter(|attempt| self.drives(attempt.callback)) {
+            for attempt in attempts
+                .iter()
+                .flatten()
+                .filter(|attempt| self.drives(attempt.callback))
+            {
                 let (setup, waits_at) = (self.setup(), attempt.plan.recipe.action.waits_at());
-                let Some(source) = waits_at.filter(|_| !HomeLock::is_held(&self.home)) else { continue };
+                let Some(source) = waits_at.filter(|_| !HomeLock::is_held(&self.home)) else {
+                    continue;
+                };
                 let passed = async {
                     self.mirror(setup.gate(source)?)
                         .await
@@ -124,17 +147,26 @@ impl Engine {
         let setup = self.setup();
         let glance = async |gate: &dyn Gate| {
             let patience = gate.pace().patience;
-            let slow = |_| Err(Problem::unavailable(format!("it was not read to its end in {}", brief(patience))));
+            let slow = |_| {
+                Err(Problem::unavailable(format!(
+                    "it was not read to its end in {}",
+                    brief(patience)
+                )))
+            };
             self.report_gate(
                 gate.source(),
-                tokio::time::timeout(patience, self.mirror(gate)).await.unwrap_or_else(slow),
+                tokio::time::timeout(patience, self.mirror(gate))
+                    .await
+                    .unwrap_or_else(slow),
             );
         };
         join_all(setup.gates().into_iter().map(glance)).await;
     }
 
     fn report_gate(&self, source: Source, mirrored: Result<()>) {
-        let alert = mirrored.err().map(|problem| format!("{source} requests may be missing: {problem}"));
+        let alert = mirrored
+            .err()
+            .map(|problem| format!("{source} requests may be missing: {problem}"));
         self.report(source.into(), alert);
     }
 
@@ -161,8 +193,17 @@ impl Engine {
                 continue;
             }
             open += 1;
-            if let Some(lost) = callback.deciding.clone().filter(|decision| !may_be_on_its_way(decision)) {
-                self.withdraw(callback.id, lost, Problem::refused(format!("{source} never acted on it"))).await?;
+            if let Some(lost) = callback
+                .deciding
+                .clone()
+                .filter(|decision| !may_be_on_its_way(decision))
+            {
+                self.withdraw(
+                    callback.id,
+                    lost,
+                    Problem::refused(format!("{source} never acted on it")),
+                )
+                .await?;
             }
         }
         let known: HashSet<&String> = known.iter().map(|callback| &callback.key).collect();
@@ -189,10 +230,16 @@ impl Engine {
         }
         let item = gate.describe(key).await?;
         let temporary = |ip: &_| host_name(&setup.config.cleanup.prefix, item.claims.mac.as_ref(), *ip);
-        let name = item.claims.addresses.first().map_or_else(|| item.name.clone(), temporary);
+        let name = item
+            .claims
+            .addresses
+            .first()
+            .map_or_else(|| item.name.clone(), temporary);
         let evidence = Evidence::first_seen_at(Timestamp::now());
         let mut new = Callback::pending(gate.source(), key.into(), item.claims.clone(), evidence, name);
         new.consequence = Some(item.consequence.clone());
-        self.store.write(move |db| record_arrival(db, &setup, new, item, earlier)).await
+        self.store
+            .write(move |db| record_arrival(db, &setup, new, item, earlier))
+            .await
     }
 }

@@ -15,7 +15,12 @@ use crate::store::Db;
 /// The callback whose attempt added this host.
 fn callback_of(db: &Db, inventory: &InventoryRef, host: &HostRecord) -> Result<Option<Callback>> {
     let added_it = db.ended_attempts_on(&host.name)?.into_iter().find(|attempt| {
-        let is_same_inventory = attempt.plan.recipe.inventory.as_ref().is_some_and(|used| used.may_be(inventory));
+        let is_same_inventory = attempt
+            .plan
+            .recipe
+            .inventory
+            .as_ref()
+            .is_some_and(|used| used.may_be(inventory));
         is_same_inventory && (host.bears(&attempt.marker) || attempt.host_id.as_ref() == Some(&host.id))
     });
     added_it.map(|attempt| db.callback(attempt.callback)).transpose()
@@ -26,14 +31,24 @@ fn record_removed_host(db: &Db, pending: &PendingAction, removal: &HostRemoval, 
     let (deed, reason) = match removal.replaced_for {
         Some(id) => {
             db.chronicle(&pending.by, Deed::ReplaceHost, &db.callback(id)?, &host.why)?;
-            (Deed::RemoveHost, format!("from {inventory}, since callback {id} needs its name"))
+            (
+                Deed::RemoveHost,
+                format!("from {inventory}, since callback {id} needs its name"),
+            )
         }
         None if pending.reason.is_empty() => (Deed::Purge, format!("from {inventory}: {}", host.why)),
-        None => (Deed::Purge, format!("from {inventory}: {}; {}", host.why, pending.reason)),
+        None => (
+            Deed::Purge,
+            format!("from {inventory}: {}; {}", host.why, pending.reason),
+        ),
     };
 
     let Some(mut callback) = callback_of(db, inventory, &host.record)? else {
-        return if deed == Deed::Purge { db.audit(&pending.by, deed, &host.record.name, &reason) } else { Ok(()) };
+        return if deed == Deed::Purge {
+            db.audit(&pending.by, deed, &host.record.name, &reason)
+        } else {
+            Ok(())
+        };
     };
     db.chronicle(&pending.by, deed, &callback, &reason)?;
     if callback.cleanup == Some(Cleanup::Kept) {
@@ -50,7 +65,9 @@ fn record_removed_host(db: &Db, pending: &PendingAction, removal: &HostRemoval, 
 /// be recorded as their removal once they have gone.
 pub(super) fn forget_earlier_tries(db: &Db, inventory: &InventoryRef, host_ids: &[&String]) -> Result<()> {
     for (id, mut earlier) in db.ownerless_pending_actions()? {
-        let Action::RemoveHosts(removal) = &mut earlier.action else { continue };
+        let Action::RemoveHosts(removal) = &mut earlier.action else {
+            continue;
+        };
         if removal.inventory.backend == inventory.backend {
             removal.hosts.retain(|host| !host_ids.contains(&&host.record.id));
             db.save_pending_action(id, &earlier)?;
@@ -61,8 +78,12 @@ pub(super) fn forget_earlier_tries(db: &Db, inventory: &InventoryRef, host_ids: 
 
 /// `results` has one entry for each of the action's hosts.
 fn record_results(db: &Db, id: PendingActionId, owner: &str, results: &[Removal]) -> Result<()> {
-    let Some(pending) = db.pending_action(id)? else { return Ok(()) };
-    let Action::RemoveHosts(removal) = &pending.action else { return Ok(()) };
+    let Some(pending) = db.pending_action(id)? else {
+        return Ok(());
+    };
+    let Action::RemoveHosts(removal) = &pending.action else {
+        return Ok(());
+    };
     let mut unconfirmed = Vec::new();
     let mut why_left = Vec::new();
 
@@ -80,20 +101,37 @@ fn record_results(db: &Db, id: PendingActionId, owner: &str, results: &[Removal]
 
     // An attempt says on its own row why it cannot have the name yet.
     if let (Some(first), None) = (why_left.first(), removal.replaced_for) {
-        let reason = format!("{} of {} not removed; {first}", why_left.len(), counted(results.len(), "host"));
+        let reason = format!(
+            "{} of {} not removed; {first}",
+            why_left.len(),
+            counted(results.len(), "host")
+        );
         db.audit(&pending.by, Deed::Error, &removal.inventory.name, &reason)?;
     }
     let tried = removal.hosts.iter().zip(results);
-    let removed: Vec<&String> =
-        tried.filter(|(_, result)| **result == Removal::Removed).map(|(host, _)| &host.record.id).collect();
+    let removed: Vec<&String> = tried
+        .filter(|(_, result)| **result == Removal::Removed)
+        .map(|(host, _)| &host.record.id)
+        .collect();
     forget_earlier_tries(db, &removal.inventory, &removed)?;
     if unconfirmed.is_empty() {
         return db.drop_pending_action(id);
     }
 
     // A delete may have been acted on although its reply was lost. These are read back, and not tried again.
-    let action = Action::RemoveHosts(HostRemoval { hosts: unconfirmed, resume: false, ..removal.clone() });
-    db.save_pending_action(id, &PendingAction { owner: None, action, ..pending })
+    let action = Action::RemoveHosts(HostRemoval {
+        hosts: unconfirmed,
+        resume: false,
+        ..removal.clone()
+    });
+    db.save_pending_action(
+        id,
+        &PendingAction {
+            owner: None,
+            action,
+            ..pending
+        },
+    )
 }
 
 impl Engine {
@@ -106,8 +144,15 @@ impl Engine {
 
     async fn try_removing(&self, inventory: &InventoryRef, hosts: &[HostRecord]) -> Vec<Removal> {
         let setup = self.setup();
-        let removed = async { setup.inventory(inventory.backend)?.remove(inventory, hosts, IfLocked::Leave).await };
-        removed.await.unwrap_or_else(|problem| vec![Removal::Failed(problem); hosts.len()])
+        let removed = async {
+            setup
+                .inventory(inventory.backend)?
+                .remove(inventory, hosts, IfLocked::Leave)
+                .await
+        };
+        removed
+            .await
+            .unwrap_or_else(|problem| vec![Removal::Failed(problem); hosts.len()])
     }
 
     async fn save_removal_results(&self, id: PendingActionId, results: Vec<Removal>) -> Result<()> {
@@ -142,15 +187,28 @@ impl Engine {
             setup.require_same_controller(pending.controller.as_ref())?;
         }
         let ids: Vec<String> = removal.hosts.iter().map(|host| host.record.id.clone()).collect();
-        let present = setup.inventory(inventory.backend)?.records(inventory, Selection::Ids(&ids)).await?;
+        let present = setup
+            .inventory(inventory.backend)?
+            .records(inventory, Selection::Ids(&ids))
+            .await?;
 
-        let is_unchanged =
-            |judged: &HostRecord| present.iter().any(|host| host.id == judged.id && !host.has_changed_since(judged));
-        let candidates = removal.records().into_iter().filter(|host| removal.resume && is_unchanged(host)).collect();
+        let is_unchanged = |judged: &HostRecord| {
+            present
+                .iter()
+                .any(|host| host.id == judged.id && !host.has_changed_since(judged))
+        };
+        let candidates = removal
+            .records()
+            .into_iter()
+            .filter(|host| removal.resume && is_unchanged(host))
+            .collect();
         let reserved = self.reserve_unwanted(candidates).await?;
         let tried = self.try_removing(inventory, &reserved).await;
 
-        let result_of = |id: &String| match reserved.iter().position(|host| host.id == *id).and_then(|at| tried.get(at))
+        let result_of = |id: &String| match reserved
+            .iter()
+            .position(|host| host.id == *id)
+            .and_then(|at| tried.get(at))
         {
             Some(result) => result.clone(),
             None if !present.iter().any(|host| host.id == *id) => Removal::Removed,
@@ -162,7 +220,8 @@ impl Engine {
 
     /// Those of the hosts that no attempt wants, with their names reserved for this process.
     async fn reserve_unwanted(&self, hosts: Vec<HostRecord>) -> Result<Vec<HostRecord>> {
-        self.release_dead_removers(self.store.read(|db| db.removing_owners()).await?).await?;
+        self.release_dead_removers(self.store.read(|db| db.removing_owners()).await?)
+            .await?;
 
         let owner = self.owner.id.clone();
         let reserve = move |db: &Db| {

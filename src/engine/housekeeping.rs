@@ -50,15 +50,26 @@ fn tend_pending(db: &Db, setup: &Setup) -> Result<()> {
     let config = &setup.config;
     let (waiting, up_to) = waiting_too_long(db, config, MOST_PER_PASS)?;
     for callback in &waiting {
-        let message =
-            format!("has waited {} for a decision", brief(elapsed(callback.evidence.first_seen, Timestamp::now())));
-        post(db, config, NoticeKind::HostWaiting, Some(callback.id), &callback.host_name, &message)?;
+        let message = format!(
+            "has waited {} for a decision",
+            brief(elapsed(callback.evidence.first_seen, Timestamp::now()))
+        );
+        post(
+            db,
+            config,
+            NoticeKind::HostWaiting,
+            Some(callback.id),
+            &callback.host_name,
+            &message,
+        )?;
     }
     if !waiting.is_empty() {
         db.set_note(NOTIFIED_UP_TO, &up_to)?;
     }
     let why = format!("nobody decided within {}", brief(config.listener.expire_after));
-    overdue_for_expiry(db, setup)?.into_iter().try_for_each(|callback| expire(db, callback, why.clone()))
+    overdue_for_expiry(db, setup)?
+        .into_iter()
+        .try_for_each(|callback| expire(db, callback, why.clone()))
 }
 
 /// Says when something that should happen every so often is due, starting now.
@@ -81,14 +92,20 @@ impl Engine {
         let (mut applied, mut retained) = (self.setup().config.retention.clone(), Ok(()));
         loop {
             super::next_second().await;
-            let results =
-                self.watched("expiry", async { [self.save_refusals().await, self.tend_pending().await] }).await;
+            let results = self
+                .watched("expiry", async {
+                    [self.save_refusals().await, self.tend_pending().await]
+                })
+                .await;
             // Whoever shortens it to free a disk should not have to wait for the hour.
             let wanted = self.setup().config.retention.clone();
             if retention.is_due() || wanted != applied {
                 (applied, retained) = (wanted, self.apply_retention().await);
             }
-            self.report("housekeeping", results.into_iter().chain([retained.clone()]).find_map(Result::err));
+            self.report(
+                "housekeeping",
+                results.into_iter().chain([retained.clone()]).find_map(Result::err),
+            );
         }
     }
 

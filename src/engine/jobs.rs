@@ -26,11 +26,22 @@ impl Depths {
     const EXHAUSTED: u32 = 0;
 
     fn unpack(cursor: Cursor) -> Self {
-        Self(std::array::from_fn(|at| if cursor == FROM_THE_TOP { Self::TOP } else { (cursor >> (32 * at)) as u32 }))
+        Self(std::array::from_fn(|at| {
+            if cursor == FROM_THE_TOP {
+                Self::TOP
+            } else {
+                (cursor >> (32 * at)) as u32
+            }
+        }))
     }
 
     fn pack(self) -> Option<Cursor> {
-        Some(self.0.iter().rfold(0, |cursor, depth| cursor << 32 | Cursor::from(*depth))).filter(|cursor| *cursor != 0)
+        Some(
+            self.0
+                .iter()
+                .rfold(0, |cursor, depth| cursor << 32 | Cursor::from(*depth)),
+        )
+        .filter(|cursor| *cursor != 0)
     }
 
     fn of(&mut self, backend: Backend) -> &mut u32 {
@@ -41,8 +52,10 @@ impl Depths {
 impl Setup {
     /// Another controller's job may have had the same number.
     pub(super) fn attempt_behind(&self, db: &Db, job: JobId) -> Result<Option<Attempt>> {
-        let same_controller =
-            |attempt: &Attempt| self.require_same_controller(attempt.plan.recipe.controller.as_ref()).is_ok();
+        let same_controller = |attempt: &Attempt| {
+            self.require_same_controller(attempt.plan.recipe.controller.as_ref())
+                .is_ok()
+        };
         Ok(db.attempt_with_job(job)?.filter(same_controller))
     }
 }
@@ -50,7 +63,10 @@ impl Setup {
 impl Engine {
     /// Each job comes with whether it is a saved one.
     async fn job_rows(&self, jobs: Vec<(Job, bool)>) -> Result<Vec<JobRow>> {
-        let cancelling: Vec<bool> = jobs.iter().map(|(job, _)| self.board.lock().is_cancelling(job.id)).collect();
+        let cancelling: Vec<bool> = jobs
+            .iter()
+            .map(|(job, _)| self.board.lock().is_cancelling(job.id))
+            .collect();
         let (setup, now) = (self.setup(), Timestamp::now());
         self.store
             .read(move |db| {
@@ -59,7 +75,10 @@ impl Engine {
                     let asked_to_stop =
                         cancelling || attempt.as_ref().is_some_and(|attempt| attempt.canceled_by.is_some());
                     // Our judgement says more than the backend's: a green job may have done nothing.
-                    job.reason = attempt.as_ref().and_then(|attempt| attempt.result.clone()).or(job.reason);
+                    job.reason = attempt
+                        .as_ref()
+                        .and_then(|attempt| attempt.result.clone())
+                        .or(job.reason);
                     for text in [&mut job.reason, &mut job.task].into_iter().flatten() {
                         *text = mask(text).into_owned();
                     }
@@ -96,11 +115,15 @@ impl Engine {
                         depth => setup.runner(backend)?.older(Some(depth.into()), limit).await?,
                     };
                     let oldest = found.last().filter(|_| found.len() == limit).map(|job| job.id.number);
-                    *depths.of(backend) = oldest.and_then(|number| number.try_into().ok()).unwrap_or(Depths::EXHAUSTED);
+                    *depths.of(backend) = oldest
+                        .and_then(|number| number.try_into().ok())
+                        .unwrap_or(Depths::EXHAUSTED);
                     // The board's row may know why the job failed.
                     let board = self.board.lock();
                     jobs.extend(
-                        found.into_iter().map(|job| (board.live(job.id).map_or(job, |(known, _)| known), false)),
+                        found
+                            .into_iter()
+                            .map(|job| (board.live(job.id).map_or(job, |(known, _)| known), false)),
                     );
                 }
             }
@@ -108,7 +131,14 @@ impl Engine {
                 jobs.extend(self.board.lock().changed_since(since).map(|job| (job.clone(), false)))
             }
             Window::Open | Window::Newest { .. } => {
-                let (board, limit) = (self.board.lock(), if let Window::Newest { limit } = window { limit } else { 0 });
+                let (board, limit) = (
+                    self.board.lock(),
+                    if let Window::Newest { limit } = window {
+                        limit
+                    } else {
+                        0
+                    },
+                );
                 for backend in setup.backends() {
                     let wanted = board
                         .of(backend)
@@ -117,14 +147,21 @@ impl Engine {
                         .filter(|(place, job)| *place < limit || job.status.is_active());
                     jobs.extend(wanted.map(|(_, job)| (job.clone(), false)));
                     // The board can have gaps, so paging starts from the top.
-                    let may_have_more = board.of(backend).nth(FEWEST_RECENT_JOBS.min(limit.max(1)) - 1).is_some();
+                    let may_have_more = board
+                        .of(backend)
+                        .nth(FEWEST_RECENT_JOBS.min(limit.max(1)) - 1)
+                        .is_some();
                     *depths.of(backend) = if may_have_more { Depths::TOP } else { Depths::EXHAUSTED };
                 }
                 jobs.extend(board.saved().filter(|_| limit > 0).map(|job| (job.clone(), true)));
             }
         }
         jobs.sort_by_key(|(job, _)| std::cmp::Reverse((job.created_at, job.id)));
-        Ok(Page { rows: self.job_rows(jobs).await?, revision, next: depths.pack() })
+        Ok(Page {
+            rows: self.job_rows(jobs).await?,
+            revision,
+            next: depths.pack(),
+        })
     }
 
     pub(super) async fn show_job(&self, id: JobId) -> Result<JobRow> {

@@ -49,17 +49,27 @@ impl From<Problem> for Setback {
 
 /// The last moment at which a cancel or a pause can stop the launch. After it, the launch may have been sent.
 fn commit_to_launch(db: &Db, seen: &Attempt, host_id: Option<String>) -> Result<Result<(), Setback>> {
-    let Some(mut attempt) = db.attempt_unless_moved(seen)? else { return Ok(Err(Setback::NoLongerOurs)) };
+    let Some(mut attempt) = db.attempt_unless_moved(seen)? else {
+        return Ok(Err(Setback::NoLongerOurs));
+    };
     let plan = &attempt.plan;
     if std::mem::replace(&mut attempt.host_id, host_id.clone()) != host_id {
-        let place = format!("to {}, at {}", plan.recipe.require_inventory()?, plan.require_address()?);
+        let place = format!(
+            "to {}, at {}",
+            plan.recipe.require_inventory()?,
+            plan.require_address()?
+        );
         db.chronicle(ENGINE, Deed::AddHost, &db.callback(attempt.callback)?, &place)?;
     }
     let verdict = if attempt.canceled_by.is_some() {
         Err(Setback::Canceled)
     } else if hold_if_token_revoked(db, &attempt)? {
         return Ok(Err(Setback::NoLongerOurs));
-    } else if db.pauses()?.iter().any(|pause| pause.holds(&plan.server_type, attempt.cause == Cause::Relaunch)) {
+    } else if db
+        .pauses()?
+        .iter()
+        .any(|pause| pause.holds(&plan.server_type, attempt.cause == Cause::Relaunch))
+    {
         Err(Setback::Held)
     } else {
         (attempt.step, attempt.launched_at) = (Step::Launching, Some(Timestamp::now()));
@@ -72,9 +82,17 @@ fn commit_to_launch(db: &Db, seen: &Attempt, host_id: Option<String>) -> Result<
 fn close_earlier_removals(db: &Db, id: CallbackId, place: &InventoryRef, host_id: &String, is_new: bool) -> Result<()> {
     forget_earlier_tries(db, place, &[host_id])?;
 
-    for duty in db.duties_of(id)?.into_iter().filter(|duty| duty.inventory.may_be(place)) {
+    for duty in db
+        .duties_of(id)?
+        .into_iter()
+        .filter(|duty| duty.inventory.may_be(place))
+    {
         // The name was free, so the old host has gone, perhaps by a delete whose reply was lost.
-        if is_new { record_removal(db, &db.callback(id)?, &duty, true) } else { db.drop_duty(&duty.marker) }?;
+        if is_new {
+            record_removal(db, &db.callback(id)?, &duty, true)
+        } else {
+            db.drop_duty(&duty.marker)
+        }?;
     }
     Ok(())
 }
@@ -92,30 +110,48 @@ impl Engine {
             Err(Setback::Canceled) => return self.end(attempt, Ending::Judged(Verdict::Canceled)).await,
             Err(Setback::Held) => (None, Duration::ZERO),
             Err(Setback::Silent(why)) => return self.end(attempt, Ending::Judged(Verdict::Unreachable(why))).await,
-            Err(Setback::HostInTheWay(why)) => {
-                (Some(format!("waiting to replace an old host of this name: {why}")), BLOCKED_HOST_RETRY)
-            }
+            Err(Setback::HostInTheWay(why)) => (
+                Some(format!("waiting to replace an old host of this name: {why}")),
+                BLOCKED_HOST_RETRY,
+            ),
             Err(Setback::Problem(problem)) if problem.is_passing() => {
                 self.hold_backend(attempt.plan.backend(), &problem);
                 (Some(format!("waiting: {problem}")), Duration::ZERO)
             }
             Err(Setback::Problem(problem)) => {
-                return self.end(attempt, Ending::Judged(Verdict::Failed(problem.message))).await;
+                return self
+                    .end(attempt, Ending::Judged(Verdict::Failed(problem.message)))
+                    .await;
             }
         };
         // Back in the queue it holds no slot, so other backends' work goes on.
         let (seen, not_before) = (attempt.clone(), later(Timestamp::now(), delay));
         let requeued = self.persist(move |db| {
-            let Some(attempt) = db.attempt_unless_moved(&seen)? else { return Ok(true) };
-            let attempt = Attempt { step: Step::Waiting, not_before, launched_at: None, ..attempt };
+            let Some(attempt) = db.attempt_unless_moved(&seen)? else {
+                return Ok(true);
+            };
+            let attempt = Attempt {
+                step: Step::Waiting,
+                not_before,
+                launched_at: None,
+                ..attempt
+            };
             // In the queue, a cancel that came meanwhile would wait for the outage or the pause to end.
             if attempt.canceled_by.is_some() {
                 return Ok(false);
             }
             db.save_attempt(&attempt)?;
-            db.save_callback(&Callback { reason: why, ..db.callback(attempt.callback)? }).map(|()| true)
+            db.save_callback(&Callback {
+                reason: why,
+                ..db.callback(attempt.callback)?
+            })
+            .map(|()| true)
         });
-        if requeued.await? { Ok(()) } else { self.end(attempt, Ending::Judged(Verdict::Canceled)).await }
+        if requeued.await? {
+            Ok(())
+        } else {
+            self.end(attempt, Ending::Judged(Verdict::Canceled)).await
+        }
     }
 
     /// An error means that certainly no job was made. `attempt` is left at the step that it has reached.
@@ -133,7 +169,9 @@ impl Engine {
         };
 
         let seen = attempt.clone();
-        self.store.write(move |db| commit_to_launch(db, &seen, host_id)).await??;
+        self.store
+            .write(move |db| commit_to_launch(db, &seen, host_id))
+            .await??;
         attempt.step = Step::Launching;
         match checked.send.await {
             Ok(launched) => {
@@ -156,7 +194,9 @@ impl Engine {
         let (runner, started) = (setup.runner(attempt.plan.backend())?, Instant::now());
         loop {
             let asked = self.closing.run_until_cancelled(runner.silence(&attempt.plan)).await;
-            let Some(why) = asked.ok_or(Setback::Held)?? else { return Ok(()) };
+            let Some(why) = asked.ok_or(Setback::Held)?? else {
+                return Ok(());
+            };
             if started.elapsed() > LONGEST_SILENCE.min(attempt.plan.recipe.timeout) {
                 return Err(Setback::Silent(format!("unreachable: {why}")));
             }
@@ -173,8 +213,13 @@ impl Engine {
         let (plan, seen, id) = (&attempt.plan, attempt.clone(), attempt.callback);
         let inventory = setup.inventory(plan.backend())?;
         let save_intent = move |db: &Db| {
-            let Some(attempt) = db.attempt_unless_moved(&seen)? else { return Ok(None) };
-            db.save_attempt(&Attempt { may_have_host: true, ..attempt })?;
+            let Some(attempt) = db.attempt_unless_moved(&seen)? else {
+                return Ok(None);
+            };
+            db.save_attempt(&Attempt {
+                may_have_host: true,
+                ..attempt
+            })?;
             db.attempts_of(id).map(Some)
         };
         let ours = self.store.write(save_intent).await?.ok_or(Setback::NoLongerOurs)?;
@@ -198,7 +243,9 @@ impl Engine {
         // Only an earlier attempt can have left a removal open.
         if ours.len() > 1 {
             let (place, host_id) = (place.clone(), host_id.clone());
-            self.store.write(move |db| close_earlier_removals(db, id, &place, &host_id, is_new)).await?;
+            self.store
+                .write(move |db| close_earlier_removals(db, id, &place, &host_id, is_new))
+                .await?;
         }
         self.note_hosts_changed();
         Ok(host_id)
@@ -220,8 +267,11 @@ impl Engine {
         let pending = self.pending_action(ENGINE, "", Action::RemoveHosts(removal.clone()));
         // The host may by now be that of the process that has taken the attempt over.
         let seen = attempt.clone();
-        let save_intent =
-            move |db: &Db| db.attempt_unless_moved(&seen)?.map(|_| db.add_pending_action(&pending)).transpose();
+        let save_intent = move |db: &Db| {
+            db.attempt_unless_moved(&seen)?
+                .map(|_| db.add_pending_action(&pending))
+                .transpose()
+        };
         let id = self.store.write(save_intent).await?.ok_or(Setback::NoLongerOurs)?;
 
         match self.remove_and_record(id, &removal).await?.pop() {
@@ -251,7 +301,11 @@ impl Engine {
         if setup.require_same_backend(&attempt.plan).is_err() {
             return Ok(None);
         }
-        let found = match setup.runner(attempt.plan.backend())?.find(&attempt.plan, &attempt.marker, since).await {
+        let found = match setup
+            .runner(attempt.plan.backend())?
+            .find(&attempt.plan, &attempt.marker, since)
+            .await
+        {
             Ok(Some(found)) => found,
             Err(problem) if problem.is_passing() => return Err(problem),
             // A controller that refuses the search will never show the job.

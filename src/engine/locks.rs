@@ -25,7 +25,10 @@ pub struct HomeLock {
 
 impl HomeLock {
     fn paths(home: &Home) -> (PathBuf, PathBuf) {
-        (home.state_dir().join("engine.lock"), home.state_dir().join("engine.address"))
+        (
+            home.state_dir().join("engine.lock"),
+            home.state_dir().join("engine.address"),
+        )
     }
 
     /// None if another process has it.
@@ -38,7 +41,10 @@ impl HomeLock {
             match file.try_lock() {
                 Ok(()) => {
                     let _ = std::fs::remove_file(&address_file);
-                    return Ok(Some(Self { _file: file, address_file }));
+                    return Ok(Some(Self {
+                        _file: file,
+                        address_file,
+                    }));
                 }
                 Err(TryLockError::WouldBlock) if Self::check_held(home)? => break,
                 Err(TryLockError::WouldBlock) => std::thread::sleep(std::time::Duration::from_millis(5)),
@@ -92,7 +98,12 @@ impl Owner {
         // Locked under a hidden name first, so that nobody sweeps it away as abandoned.
         let draft = DraftFolder::new_in(&all).map_err(failed)?;
         std::fs::rename(draft.path(), all.join(&id)).map_err(failed)?;
-        Ok(Self { id, all, _lock: draft.into_lock(), last_fault: Mutex::default() })
+        Ok(Self {
+            id,
+            all,
+            _lock: draft.into_lock(),
+            last_fault: Mutex::default(),
+        })
     }
 
     pub fn scratch(&self) -> PathBuf {
@@ -109,8 +120,14 @@ impl Owner {
     }
 
     fn recent_fault(&self) -> Option<String> {
-        let (problem, _) = self.last_fault.lock().clone().filter(|(_, at)| at.elapsed() < FAULT_SHOWN_FOR)?;
-        Some(format!("{problem}; until this can be checked, the work of that process is left to it"))
+        let (problem, _) = self
+            .last_fault
+            .lock()
+            .clone()
+            .filter(|(_, at)| at.elapsed() < FAULT_SHOWN_FOR)?;
+        Some(format!(
+            "{problem}; until this can be checked, the work of that process is left to it"
+        ))
     }
 
     /// Removes the folders of processes that were killed, and returns whether there were any.

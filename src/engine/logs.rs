@@ -48,21 +48,31 @@ fn read_chunk(file: &mut File, place: LogPlace, complete: bool) -> io::Result<Lo
     let (start, end) = match place {
         LogPlace::From(offset) => (offset.min(size), offset.saturating_add(CHUNK).min(size)),
         LogPlace::End => (line_start(file, size.saturating_sub(CHUNK))?, size),
-        LogPlace::Around(offset) => {
-            (line_start(file, offset.min(size).saturating_sub(CHUNK))?, offset.saturating_add(CHUNK).min(size))
-        }
+        LogPlace::Around(offset) => (
+            line_start(file, offset.min(size).saturating_sub(CHUNK))?,
+            offset.saturating_add(CHUNK).min(size),
+        ),
     };
     let bytes = read_masked(file, start, end)?;
-    let mut chunk = LogChunk { next: start, size, ..LogChunk::default() };
+    let mut chunk = LogChunk {
+        next: start,
+        size,
+        ..LogChunk::default()
+    };
     let mut rest = bytes.as_slice();
     while !rest.is_empty() {
         let reach = &rest[..rest.len().min(LONGEST_LINE as usize)];
         let (length, is_whole) = match memchr::memchr(b'\n', reach) {
             Some(at) => (at + 1, true),
             // Cut between characters, never inside one.
-            None if rest.len() > reach.len() => {
-                ((1..=reach.len()).rev().take(4).find(|at| rest[*at] & 0xc0 != 0x80).unwrap_or(reach.len()), true)
-            }
+            None if rest.len() > reach.len() => (
+                (1..=reach.len())
+                    .rev()
+                    .take(4)
+                    .find(|at| rest[*at] & 0xc0 != 0x80)
+                    .unwrap_or(reach.len()),
+                true,
+            ),
             None if end < size => break,
             None => (rest.len(), complete),
         };
@@ -82,10 +92,16 @@ fn pattern(quarry: &Quarry) -> Result<Regex> {
     let pattern = match quarry {
         Quarry::Text(text) => format!("(?i){}", regex::escape(text)),
         Quarry::FailedTask => {
-            format!("^(?:\x1b\\[[0-9;]*m)*(?:{})", output::FAILURE_STARTS.map(regex::escape).join("|"))
+            format!(
+                "^(?:\x1b\\[[0-9;]*m)*(?:{})",
+                output::FAILURE_STARTS.map(regex::escape).join("|")
+            )
         }
     };
-    RegexBuilder::new(&pattern).multi_line(true).build().map_err(|_| Problem::invalid("that is too long to search for"))
+    RegexBuilder::new(&pattern)
+        .multi_line(true)
+        .build()
+        .map_err(|_| Problem::invalid("that is too long to search for"))
 }
 
 fn search(file: &mut File, pattern: &Regex, from: u64, backwards: bool) -> io::Result<Option<u64>> {
@@ -93,7 +109,11 @@ fn search(file: &mut File, pattern: &Regex, from: u64, backwards: bool) -> io::R
     // Blocks are cut at line starts, so that a match is never split.
     let mut edge = line_start(file, from.min(size))?;
     while if backwards { edge > 0 } else { edge < size } {
-        let far = if backwards { edge.saturating_sub(SEARCH_BLOCK) } else { (edge + SEARCH_BLOCK).min(size) };
+        let far = if backwards {
+            edge.saturating_sub(SEARCH_BLOCK)
+        } else {
+            (edge + SEARCH_BLOCK).min(size)
+        };
         let far = if far == size { far } else { line_start(file, far)? };
         let (start, block) = (edge.min(far), read_masked(file, edge.min(far), edge.max(far))?);
         let line_of = |found: regex::bytes::Match| {
@@ -134,7 +154,12 @@ impl Engine {
                 && output.loading
                 && offset > file.metadata()?.len()
             {
-                return Ok(LogChunk { next: offset, size: offset, loading: true, ..LogChunk::default() });
+                return Ok(LogChunk {
+                    next: offset,
+                    size: offset,
+                    loading: true,
+                    ..LogChunk::default()
+                });
             }
             Ok(LogChunk {
                 loading: output.loading,
@@ -147,7 +172,8 @@ impl Engine {
 
     pub(super) async fn search_log(&self, ask: SearchLog) -> Result<Option<u64>> {
         let pattern = pattern(&ask.quarry)?;
-        self.with_output(ask.job, move |file, _| search(file, &pattern, ask.from, ask.backwards)).await
+        self.with_output(ask.job, move |file, _| search(file, &pattern, ask.from, ask.backwards))
+            .await
     }
 }
 
@@ -175,20 +201,40 @@ mod tests {
     fn a_secret_cannot_be_read_from_its_middle_or_searched_for() {
         masking::remember("a-secret-in-a-log");
         let mut file = file_of("token a-secret-in-a-log ends\n");
-        assert_eq!(read_chunk(&mut file, LogPlace::From(7), true).unwrap().lines[0].text, "<hidden> ends");
-        assert_eq!(search(&mut file, &pattern(&Quarry::Text("token a-s".into())).unwrap(), 0, false).unwrap(), None);
+        assert_eq!(
+            read_chunk(&mut file, LogPlace::From(7), true).unwrap().lines[0].text,
+            "<hidden> ends"
+        );
+        assert_eq!(
+            search(
+                &mut file,
+                &pattern(&Quarry::Text("token a-s".into())).unwrap(),
+                0,
+                false
+            )
+            .unwrap(),
+            None
+        );
     }
 
     #[test]
     fn search_finds_the_nearest_line_across_blocks_in_both_directions() {
         let filler = "ok: [h]\n".repeat(200_000);
-        let mut file = file_of(&format!("fatal: [a]\n{filler}\x1b[0;31mfatal: [b]\n{filler}said fatal: [c]"));
+        let mut file = file_of(&format!(
+            "fatal: [a]\n{filler}\x1b[0;31mfatal: [b]\n{filler}said fatal: [c]"
+        ));
         let (failed, second) = (pattern(&Quarry::FailedTask).unwrap(), 11 + filler.len() as u64);
         assert_eq!(search(&mut file, &failed, 1, false).unwrap(), Some(second));
         assert_eq!(search(&mut file, &failed, second + 1, false).unwrap(), None);
         assert_eq!(search(&mut file, &failed, second, true).unwrap(), Some(0));
         assert_eq!(
-            search(&mut file, &pattern(&Quarry::Text("FATAL: [B".into())).unwrap(), u64::MAX, true).unwrap(),
+            search(
+                &mut file,
+                &pattern(&Quarry::Text("FATAL: [B".into())).unwrap(),
+                u64::MAX,
+                true
+            )
+            .unwrap(),
             Some(second)
         );
     }

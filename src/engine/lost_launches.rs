@@ -33,17 +33,26 @@ struct Look {
 
 /// Stops waiting for the job of an attempt of unknown outcome, and frees its host's name. The search goes on.
 pub(super) fn abandon(db: &Db, seen: &Attempt) -> Result<()> {
-    let Some(mut attempt) = db.attempt_unless_moved(seen)? else { return Ok(()) };
+    let Some(mut attempt) = db.attempt_unless_moved(seen)? else {
+        return Ok(());
+    };
     let callback = db.callback(attempt.callback)?;
     settle_cancel(db, &mut attempt, &callback, Err(Problem::refused("no job was found")))?;
-    db.save_attempt(&Attempt { step: Step::Abandoned, ..attempt })
+    db.save_attempt(&Attempt {
+        step: Step::Abandoned,
+        ..attempt
+    })
 }
 
 fn finish(db: &Db, seen: &Attempt) -> Result<bool> {
     let Some(attempt) = db.attempt_unless_moved(seen)?.filter(|attempt| attempt.job == seen.job) else {
         return Ok(false);
     };
-    db.save_attempt(&Attempt { step: Step::Finished, ..attempt }).map(|()| true)
+    db.save_attempt(&Attempt {
+        step: Step::Finished,
+        ..attempt
+    })
+    .map(|()| true)
 }
 
 impl Engine {
@@ -51,9 +60,15 @@ impl Engine {
         let mut looks = HashMap::new();
         loop {
             next_second().await;
-            let searched = self.watched("the search for lost launches", self.search_once(&mut looks)).await;
+            let searched = self
+                .watched("the search for lost launches", self.search_once(&mut looks))
+                .await;
             if self.controller_is_answering() || searched.is_ok() {
-                self.report_failure("lost launches", "a launch that got no answer cannot be looked into", &searched);
+                self.report_failure(
+                    "lost launches",
+                    "a launch that got no answer cannot be looked into",
+                    &searched,
+                );
             }
             if searched.is_err() || looks.is_empty() {
                 tokio::time::sleep(IDLE).await;
@@ -71,14 +86,24 @@ impl Engine {
         for attempt in &attempts {
             // A new job on its host is a reason to look at once.
             let newest_job = self.board.lock().newest_on(&attempt.plan.host_name);
-            let period = if attempt.step == Step::Unknown { LOOK_AGAIN_EVERY } else { LOOK_FOR_ABANDONED_EVERY };
+            let period = if attempt.step == Step::Unknown {
+                LOOK_AGAIN_EVERY
+            } else {
+                LOOK_FOR_ABANDONED_EVERY
+            };
             let is_recent = |look: &Look| look.at.elapsed() < period && look.newest_job == newest_job;
             if attempt.job.is_none() && looks.get(&attempt.marker).is_some_and(is_recent) {
                 continue;
             }
 
             match self.look_into(attempt).await {
-                Ok(()) => drop(looks.insert(attempt.marker.clone(), Look { at: Instant::now(), newest_job })),
+                Ok(()) => drop(looks.insert(
+                    attempt.marker.clone(),
+                    Look {
+                        at: Instant::now(),
+                        newest_job,
+                    },
+                )),
                 Err(problem) if self.is_known_outage(attempt.plan.backend()) => return Err(problem),
                 Err(problem) => first_failure = first_failure.and(Err(problem)),
             }
@@ -94,7 +119,9 @@ impl Engine {
             return Ok(());
         }
 
-        let age = attempt.launched_at.map_or(Duration::MAX, |at| elapsed(at, Timestamp::now()));
+        let age = attempt
+            .launched_at
+            .map_or(Duration::MAX, |at| elapsed(at, Timestamp::now()));
         let seen = attempt.clone();
         match attempt.step {
             Step::Unknown if age > UNKNOWN_FOR => self.store.write(move |db| abandon(db, &seen)).await?,
@@ -109,7 +136,15 @@ impl Engine {
         let stopped = match self.stop_job(job).await {
             Err(problem) if problem.is_passing() => return Err(problem),
             // An earlier try got through, and its result was not saved.
-            Err(_) if self.board.lock().live(job).is_some_and(|(job, _)| job.status == JobStatus::Canceled) => Ok(()),
+            Err(_)
+                if self
+                    .board
+                    .lock()
+                    .live(job)
+                    .is_some_and(|(job, _)| job.status == JobStatus::Canceled) =>
+            {
+                Ok(())
+            }
             stopped => stopped,
         };
 
@@ -120,10 +155,17 @@ impl Engine {
             }
             let callback = db.callback(seen.callback)?;
             let Err(problem) = stopped else {
-                return db.chronicle(ENGINE, Deed::Cancel, &callback, &format!("{job}, which was launched too late"));
+                return db.chronicle(
+                    ENGINE,
+                    Deed::Cancel,
+                    &callback,
+                    &format!("{job}, which was launched too late"),
+                );
             };
-            let why =
-                format!("the late job of callback {} was not canceled: {problem}; check the machine", callback.id);
+            let why = format!(
+                "the late job of callback {} was not canceled: {problem}; check the machine",
+                callback.id
+            );
             db.chronicle(ENGINE, Deed::Error, &callback, &why)?;
             raise_incident(db, &why)
         };

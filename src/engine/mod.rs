@@ -164,7 +164,9 @@ impl Engine {
             tracing::warn!(%problem, "the calls of revoked tokens were not marked");
         }
         self.start_driving(Charge::Everything);
-        Source::iter().filter_map(Source::gate).for_each(|gate| self.spawn(self.clone().watch_gate(gate)));
+        Source::iter()
+            .filter_map(Source::gate)
+            .for_each(|gate| self.spawn(self.clone().watch_gate(gate)));
         self.spawn(self.clone().watch_config());
         self.spawn(self.clone().keep_house());
         self.spawn(self.clone().sweep_on_schedule());

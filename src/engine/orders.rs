@@ -34,7 +34,11 @@ fn take_type(order: &mut Order, types: &Types) -> Result<ServerType> {
 impl Engine {
     pub(super) async fn provision(&self, actor: Actor, Provision { order, reason }: Provision) -> Result<CallbackRow> {
         let (setup, reason) = (self.setup(), recorded_reason(reason));
-        let mut order = Order { brought: setup.local.brought(), remote: actor.remote, ..*order };
+        let mut order = Order {
+            brought: setup.local.brought(),
+            remote: actor.remote,
+            ..*order
+        };
         let server_type = take_type(&mut order, &setup.config.types)?;
         let claims = Claims {
             server_type: Some(server_type.name.clone()),
@@ -44,7 +48,10 @@ impl Engine {
             ..Claims::default()
         };
         let auto_approval = format!("{} vouches for it", actor.name);
-        let evidence = Evidence { auto_approval, ..Evidence::first_seen_at(Timestamp::now()) };
+        let evidence = Evidence {
+            auto_approval,
+            ..Evidence::first_seen_at(Timestamp::now())
+        };
         let name = order.temporary_name(&setup.config.cleanup.prefix);
         let mut callback = Callback::pending(Source::Provision, random_hex::<16>()?, claims, evidence, name);
         callback.order = Some(order);
@@ -68,9 +75,18 @@ impl Engine {
 
     /// Nobody can run these, so any engine frees their slots and host names, whoever's work it is in charge of.
     pub(super) async fn end_abandoned(&self, kept: Vec<Attempt>) -> Result<()> {
-        for attempt in kept.into_iter().filter(|attempt| attempt.step == Step::Waiting || attempt.step.is_under_way()) {
-            if attempt.plan.keeper.as_ref().is_some_and(|keeper| !self.owner.is_alive(keeper)) {
-                self.end(&attempt, Ending::Judged(Verdict::Interrupted(ABANDONED.into()))).await?;
+        for attempt in kept
+            .into_iter()
+            .filter(|attempt| attempt.step == Step::Waiting || attempt.step.is_under_way())
+        {
+            if attempt
+                .plan
+                .keeper
+                .as_ref()
+                .is_some_and(|keeper| !self.owner.is_alive(keeper))
+            {
+                self.end(&attempt, Ending::Judged(Verdict::Interrupted(ABANDONED.into())))
+                    .await?;
             }
         }
         Ok(())

@@ -39,19 +39,34 @@ fn deed_of(action: &Action) -> Deed {
 
 /// The reason of an `error` entry. After a fault that may pass, the other system may have acted all the same.
 pub(super) fn not_done(deed: Deed, problem: &Problem) -> String {
-    let outcome = if problem.kind == ProblemKind::Unavailable { "was not confirmed" } else { "was not done" };
+    let outcome = if problem.kind == ProblemKind::Unavailable {
+        "was not confirmed"
+    } else {
+        "was not done"
+    };
     format!("{deed} {outcome}: {problem}")
 }
 
 impl Engine {
     pub(super) fn pending_action(&self, by: &str, reason: &str, action: Action) -> PendingAction {
         let owner = Some(self.owner.id.clone());
-        PendingAction { by: by.into(), reason: reason.into(), owner, controller: self.setup().controller_url(), action }
+        PendingAction {
+            by: by.into(),
+            reason: reason.into(),
+            owner,
+            controller: self.setup().controller_url(),
+            action,
+        }
     }
 
     pub(super) async fn save_intent(&self, pending: PendingAction) -> Result<PendingActionId> {
         let save = move |db: &Db| {
-            write_entry(db, &pending, Deed::Intent, &format!("{}: {}", deed_of(&pending.action), pending.reason))?;
+            write_entry(
+                db,
+                &pending,
+                Deed::Intent,
+                &format!("{}: {}", deed_of(&pending.action), pending.reason),
+            )?;
             db.add_pending_action(&pending)
         };
         self.store.write(save).await
@@ -60,7 +75,9 @@ impl Engine {
     /// Records what came of an action. A success gives the reason of its entry.
     pub(super) async fn save_result(&self, id: PendingActionId, result: Result<String>) -> Result<()> {
         let save = move |db: &Db| {
-            let Some(pending) = db.pending_action(id)? else { return Ok(()) };
+            let Some(pending) = db.pending_action(id)? else {
+                return Ok(());
+            };
             db.drop_pending_action(id)?;
             let deed = deed_of(&pending.action);
             match result {
@@ -82,8 +99,14 @@ impl Engine {
 
     pub(super) async fn finish_pending_actions_forever(self: Arc<Self>) {
         loop {
-            let finished = self.watched("finishing interrupted actions", self.finish_pending_actions()).await;
-            self.report_failure("pending actions", "the result of an action is not on record yet", &finished);
+            let finished = self
+                .watched("finishing interrupted actions", self.finish_pending_actions())
+                .await;
+            self.report_failure(
+                "pending actions",
+                "the result of an action is not on record yet",
+                &finished,
+            );
             tokio::time::sleep(LOOK_EVERY).await;
         }
     }
@@ -120,7 +143,8 @@ impl Engine {
             if db.pending_action(id)?.as_ref() != Some(&seen) {
                 return Ok(false);
             }
-            db.save_pending_action(id, &PendingAction { owner, ..seen }).map(|()| true)
+            db.save_pending_action(id, &PendingAction { owner, ..seen })
+                .map(|()| true)
         };
         self.store.write(take).await
     }
@@ -141,7 +165,11 @@ impl Engine {
                     status => Err(interrupted(format!("{job} is {status}"))),
                 }
             }
-            Action::Revoke { source, name, fingerprint } => match setup.gate(*source)?.admitted(name).await? {
+            Action::Revoke {
+                source,
+                name,
+                fingerprint,
+            } => match setup.gate(*source)?.admitted(name).await? {
                 Some(held) if held == *fingerprint => Err(Problem::refused(format!("{source} still holds {held}"))),
                 _ => Ok(format!("{source} {fingerprint}: {}", pending.reason)),
             },

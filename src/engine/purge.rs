@@ -34,7 +34,9 @@ pub struct Observed {
 
 fn judge(db: &Db, inventory: &InventoryRef, seen: &Observed, prefix: &str, stale_after: Duration) -> Result<PurgeRow> {
     let host = &seen.host;
-    let wanted_by = db.wanting_host(&host.name)?.map(|callback| format!("callback {callback}"));
+    let wanted_by = db
+        .wanting_host(&host.name)?
+        .map(|callback| format!("callback {callback}"));
     let verdict = staleness(host, prefix, wanted_by.as_deref(), stale_after, Timestamp::now());
     let (action, reason) = match (verdict, &seen.in_use) {
         (Ok(why), None) => (PurgeAction::WouldRemove, why),
@@ -87,7 +89,11 @@ fn choose(
     for host in hosts {
         let seen = Observed { host, in_use: None };
         let row = judge(db, inventory, &seen, &terms.prefix, terms.stale_after)?;
-        let spared = |why: &str| PurgeRow { action: PurgeAction::Kept, reason: why.into(), ..row.clone() };
+        let spared = |why: &str| PurgeRow {
+            action: PurgeAction::Kept,
+            reason: why.into(),
+            ..row.clone()
+        };
         match row.action {
             _ if terms.only.as_ref().is_some_and(|only| !only.contains(&row.id)) => {}
             PurgeAction::WouldRemove if stale.len() >= terms.most => kept.push(spared("left for the next sweep")),
@@ -104,37 +110,63 @@ fn choose(
 /// `purge` says who asked and why, and holds no hosts yet.
 fn save_intent(db: &Db, purge: &PendingAction, empty: &HostRemoval, stale: &[Stale]) -> Result<Vec<Batch>> {
     if !stale.is_empty() {
-        let given = if purge.reason.is_empty() { String::new() } else { format!(": {}", purge.reason) };
+        let given = if purge.reason.is_empty() {
+            String::new()
+        } else {
+            format!(": {}", purge.reason)
+        };
         let reason = format!("{} {}{given}", Deed::Purge, counted(stale.len(), "host"));
         db.audit(&purge.by, Deed::Intent, &empty.inventory.name, &reason)?;
     }
 
     let save = |some: &[Stale]| {
-        let hosts =
-            some.iter().map(|Stale { host, row }| HostToRemove { record: host.clone(), why: row.reason.clone() });
-        let removal = HostRemoval { hosts: hosts.collect(), ..empty.clone() };
-        let id =
-            db.add_pending_action(&PendingAction { action: Action::RemoveHosts(removal.clone()), ..purge.clone() })?;
-        Ok(Batch { id, removal, rows: some.iter().map(|stale| stale.row.clone()).collect() })
+        let hosts = some.iter().map(|Stale { host, row }| HostToRemove {
+            record: host.clone(),
+            why: row.reason.clone(),
+        });
+        let removal = HostRemoval {
+            hosts: hosts.collect(),
+            ..empty.clone()
+        };
+        let id = db.add_pending_action(&PendingAction {
+            action: Action::RemoveHosts(removal.clone()),
+            ..purge.clone()
+        })?;
+        Ok(Batch {
+            id,
+            removal,
+            rows: some.iter().map(|stale| stale.row.clone()).collect(),
+        })
     };
     stale.chunks(HOSTS_PER_BATCH).map(save).collect()
 }
 
 async fn temporary_hosts(setup: &Setup, inventory: &InventoryRef) -> Result<Vec<HostRecord>> {
-    let found =
-        setup.inventory(inventory.backend)?.records(inventory, Selection::Prefix(&setup.config.cleanup.prefix)).await;
-    found
-        .map_err(|problem| if problem.kind == ProblemKind::NotFound { problem.about("awx.inventory") } else { problem })
+    let found = setup
+        .inventory(inventory.backend)?
+        .records(inventory, Selection::Prefix(&setup.config.cleanup.prefix))
+        .await;
+    found.map_err(|problem| {
+        if problem.kind == ProblemKind::NotFound {
+            problem.about("awx.inventory")
+        } else {
+            problem
+        }
+    })
 }
 
 impl Engine {
     pub(super) async fn survey(&self, Survey { older_than, fresh }: Survey) -> Listing<PurgeRow> {
         let setup = self.setup();
         let inventories = setup.config.provisioning_inventories();
-        join_all(inventories.into_iter().map(|inventory| self.survey_one(&setup, inventory, older_than, fresh)))
-            .await
-            .into_iter()
-            .collect()
+        join_all(
+            inventories
+                .into_iter()
+                .map(|inventory| self.survey_one(&setup, inventory, older_than, fresh)),
+        )
+        .await
+        .into_iter()
+        .collect()
     }
 
     async fn survey_one(
@@ -151,14 +183,25 @@ impl Engine {
             } else {
                 setup.inventory(inventory.backend)?.in_use(&inventory, &hosts).await?
             };
-            Ok(hosts.into_iter().zip(in_use).map(|(host, in_use)| Observed { host, in_use }).collect())
+            Ok(hosts
+                .into_iter()
+                .zip(in_use)
+                .map(|(host, in_use)| Observed { host, in_use })
+                .collect())
         };
-        let observed = setup.caches.temporary.get(inventory.clone(), self.hosts_revision(), fresh, observe).await?;
+        let observed = setup
+            .caches
+            .temporary
+            .get(inventory.clone(), self.hosts_revision(), fresh, observe)
+            .await?;
         let cleanup = setup.config.cleanup.clone();
         let stale_after = older_than.unwrap_or(cleanup.stale_after);
         self.store
             .read(move |db| {
-                observed.iter().map(|seen| judge(db, &inventory, seen, &cleanup.prefix, stale_after)).collect()
+                observed
+                    .iter()
+                    .map(|seen| judge(db, &inventory, seen, &cleanup.prefix, stale_after))
+                    .collect()
             })
             .await
     }
@@ -172,7 +215,11 @@ impl Engine {
         }
         for inventory in setup.config.provisioning_inventories() {
             let part = self.purge_one(&setup, by, &ask, inventory, most).await;
-            most -= part.iter().flatten().filter(|row| row.action == PurgeAction::Removed).count();
+            most -= part
+                .iter()
+                .flatten()
+                .filter(|row| row.action == PurgeAction::Removed)
+                .count();
             parts.push(part);
         }
         parts.into_iter().collect()
@@ -187,7 +234,8 @@ impl Engine {
         most: usize,
     ) -> Result<Vec<PurgeRow>> {
         let hosts = temporary_hosts(setup, &inventory).await?;
-        self.release_dead_removers(self.store.read(|db| db.removing_owners()).await?).await?;
+        self.release_dead_removers(self.store.read(|db| db.removing_owners()).await?)
+            .await?;
 
         let cleanup = &setup.config.cleanup;
         let terms = PurgeTerms {
@@ -199,7 +247,12 @@ impl Engine {
         };
         let given = ask.reason.clone().filter(|reason| !reason.trim().is_empty());
         let reason = given.map(|reason| recorded_reason(Some(reason))).unwrap_or_default();
-        let empty = HostRemoval { inventory, hosts: Vec::new(), replaced_for: None, resume: true };
+        let empty = HostRemoval {
+            inventory,
+            hosts: Vec::new(),
+            replaced_for: None,
+            resume: true,
+        };
         let purge = self.pending_action(by, &reason, Action::RemoveHosts(empty.clone()));
         let begin = move |db: &Db| {
             let (kept, stale) = choose(db, &empty.inventory, hosts, &terms)?;
@@ -210,9 +263,20 @@ impl Engine {
         for batch in batches {
             let results = self.remove_and_record(batch.id, &batch.removal).await?;
             rows.extend(batch.rows.into_iter().zip(results).map(|(row, result)| match result {
-                Removal::Removed => PurgeRow { action: PurgeAction::Removed, ..row },
-                Removal::Held(reason) => PurgeRow { action: PurgeAction::Kept, reason, ..row },
-                Removal::Failed(problem) => PurgeRow { action: PurgeAction::Failed, reason: problem.message, ..row },
+                Removal::Removed => PurgeRow {
+                    action: PurgeAction::Removed,
+                    ..row
+                },
+                Removal::Held(reason) => PurgeRow {
+                    action: PurgeAction::Kept,
+                    reason,
+                    ..row
+                },
+                Removal::Failed(problem) => PurgeRow {
+                    action: PurgeAction::Failed,
+                    reason: problem.message,
+                    ..row
+                },
             }));
         }
         rows.sort_by(|a, b| a.name.cmp(&b.name));
@@ -221,10 +285,15 @@ impl Engine {
 
     /// Returns whether a period has run out. Its start is saved, so that restarts do not put the sweep off for ever.
     async fn start_sweep_period(&self, every: Duration) -> Result<bool> {
-        let (started, now) = (self.store.read(|db| db.note::<Timestamp>(SWEEP_PERIOD_START)).await?, Timestamp::now());
+        let (started, now) = (
+            self.store.read(|db| db.note::<Timestamp>(SWEEP_PERIOD_START)).await?,
+            Timestamp::now(),
+        );
         let is_over = started.is_some_and(|started| elapsed(started, now) >= every);
         if is_over || started.is_none_or(|started| started > now) {
-            self.store.write(move |db| db.set_note(SWEEP_PERIOD_START, &now)).await?;
+            self.store
+                .write(move |db| db.set_note(SWEEP_PERIOD_START, &now))
+                .await?;
         }
         Ok(is_over)
     }
@@ -233,17 +302,30 @@ impl Engine {
         loop {
             super::next_second().await;
             let cleanup = self.setup().config.cleanup.clone();
-            let Some(every) = cleanup.sweep_every.filter(|_| !self.closing.is_cancelled()) else { continue };
+            let Some(every) = cleanup.sweep_every.filter(|_| !self.closing.is_cancelled()) else {
+                continue;
+            };
             let is_due = self.start_sweep_period(every).await;
             self.report_failure("sweep schedule", "stale hosts are not being swept", &is_due);
             if is_due != Ok(true) {
                 continue;
             }
 
-            let sweep =
-                self.purge(SWEEPER, Purge { older_than: None, only: None, reason: None }, cleanup.max_per_sweep);
+            let sweep = self.purge(
+                SWEEPER,
+                Purge {
+                    older_than: None,
+                    only: None,
+                    reason: None,
+                },
+                cleanup.max_per_sweep,
+            );
             let swept = self.in_flight.track_future(self.watched("the sweep", sweep)).await;
-            let failed = swept.rows.iter().find(|row| row.action == PurgeAction::Failed).map(|row| &row.reason);
+            let failed = swept
+                .rows
+                .iter()
+                .find(|row| row.action == PurgeAction::Failed)
+                .map(|row| &row.reason);
             let trouble = swept.problems.first().map(|problem| &problem.message).or(failed);
             self.report("sweep", trouble.map(|why| format!("the last sweep failed: {why}")));
         }

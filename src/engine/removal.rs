@@ -90,17 +90,33 @@ pub(super) fn record_removal(db: &Db, callback: &Callback, duty: &RemovalDuty, w
 
     let how = if was_gone { ", where it is no longer found" } else { "" };
     db.drop_duty(&duty.marker)?;
-    db.chronicle(ENGINE, Deed::RemoveHost, callback, &format!("from {}{how}", duty.inventory))
+    db.chronicle(
+        ENGINE,
+        Deed::RemoveHost,
+        callback,
+        &format!("from {}{how}", duty.inventory),
+    )
 }
 
 fn record(db: &Db, config: &Config, mut duty: RemovalDuty, progress: Progress) -> Result<()> {
     let (mut callback, now) = (db.callback(duty.callback)?, Timestamp::now());
-    duty.failure = if let Progress::Failed(why) = &progress { Some(why.clone()) } else { None };
+    duty.failure = if let Progress::Failed(why) = &progress {
+        Some(why.clone())
+    } else {
+        None
+    };
     let (cleanup, note) = match progress {
         Progress::Blocked(why) | Progress::Failed(why) => {
             let is_stuck = elapsed(duty.since, now) >= config.notify.stuck_after;
             if is_stuck && !std::mem::replace(&mut duty.reported_stuck, true) {
-                post(db, config, NoticeKind::CleanupStuck, Some(callback.id), &duty.host_name, &why)?;
+                post(
+                    db,
+                    config,
+                    NoticeKind::CleanupStuck,
+                    Some(callback.id),
+                    &duty.host_name,
+                    &why,
+                )?;
             }
             (duty.next_try, duty.tries) = (later(now, backoff(duty.tries, LONGEST_BACKOFF)), duty.tries + 1);
             db.update_duty(&duty)?;
@@ -121,8 +137,11 @@ fn record(db: &Db, config: &Config, mut duty: RemovalDuty, progress: Progress) -
     if callback.cleanup != Some(Cleanup::Pending) || others_remain {
         return Ok(());
     }
-    let reason =
-        if callback.state == State::Done { callback.with_remarks(Some(note)) } else { callback.reason.clone() };
+    let reason = if callback.state == State::Done {
+        callback.with_remarks(Some(note))
+    } else {
+        callback.reason.clone()
+    };
     if (Some(cleanup), &reason) != (callback.cleanup, &callback.reason) {
         (callback.cleanup, callback.reason) = (Some(cleanup), reason);
         db.save_callback(&callback)?;
@@ -132,16 +151,21 @@ fn record(db: &Db, config: &Config, mut duty: RemovalDuty, progress: Progress) -
 
 /// For a host that is not there by its name. It may be gone by our own delete, whose reply was lost.
 async fn renamed_or_gone(backend: &dyn Inventory, duty: &RemovalDuty) -> Progress {
-    let Some(id) = &duty.host_id else { return Progress::WasGone };
-    let found = backend.records(&duty.inventory, Selection::Ids(std::slice::from_ref(id))).await;
+    let Some(id) = &duty.host_id else {
+        return Progress::WasGone;
+    };
+    let found = backend
+        .records(&duty.inventory, Selection::Ids(std::slice::from_ref(id)))
+        .await;
     match found.map(|mut found| found.pop()) {
         // A list may have left it out, so this is believed only when it repeats.
         Ok(Some(host)) if host.name == duty.host_name && duty.tries < LASTING => {
             Progress::Blocked(format!("it is not listed in {}", duty.inventory))
         }
-        Ok(Some(host)) if host.name == duty.host_name => {
-            Progress::LeftAlone(format!("host kept: it is no longer in an inventory called {}", duty.inventory))
-        }
+        Ok(Some(host)) if host.name == duty.host_name => Progress::LeftAlone(format!(
+            "host kept: it is no longer in an inventory called {}",
+            duty.inventory
+        )),
         Ok(Some(host)) => Progress::LeftAlone(format!("host kept: it was renamed to {}", quoted(&host.name))),
         Ok(None) => Progress::WasGone,
         Err(problem) => Progress::Failed(problem.message),
@@ -154,8 +178,13 @@ impl Engine {
         loop {
             let hurried = remover.hurried.swap(false, Ordering::Relaxed);
             let started = Instant::now();
-            let round = self.watched("clean-up", self.remove_what_is_due(backend, hurried)).await;
-            let alert = round.as_ref().err().map(|problem| format!("temporary hosts are not being removed: {problem}"));
+            let round = self
+                .watched("clean-up", self.remove_what_is_due(backend, hurried))
+                .await;
+            let alert = round
+                .as_ref()
+                .err()
+                .map(|problem| format!("temporary hosts are not being removed: {problem}"));
             self.report_about("clean-up", &backend.to_string(), alert);
 
             // Every job's end wakes us. With thousands of removals waiting, that must not keep the store busy with them.
@@ -170,7 +199,10 @@ impl Engine {
         let mut by_inventory: BTreeMap<_, Vec<RemovalDuty>> = BTreeMap::new();
         for duty in self.store.read(move |db| db.duties_on(backend)).await? {
             if self.drives(duty.callback) {
-                by_inventory.entry((duty.inventory.clone(), duty.controller.clone())).or_default().push(duty);
+                by_inventory
+                    .entry((duty.inventory.clone(), duty.controller.clone()))
+                    .or_default()
+                    .push(duty);
             }
         }
 
@@ -183,8 +215,10 @@ impl Engine {
             }
         }
 
-        let failing =
-            by_inventory.values().flatten().find_map(|duty| duty.failure.as_ref().filter(|_| duty.tries >= LASTING));
+        let failing = by_inventory
+            .values()
+            .flatten()
+            .find_map(|duty| duty.failure.as_ref().filter(|_| duty.tries >= LASTING));
         match failing.filter(|_| !self.is_known_outage(backend)) {
             Some(why) => Err(Problem::unavailable(why)),
             None if by_inventory.is_empty() => Ok(Round::Idle),
@@ -226,7 +260,9 @@ impl Engine {
         };
         let (owner, changed) = (
             self.owner.id.clone(),
-            progress.iter().any(|progress| !matches!(progress, Progress::Blocked(_) | Progress::Failed(_))),
+            progress
+                .iter()
+                .any(|progress| !matches!(progress, Progress::Blocked(_) | Progress::Failed(_))),
         );
         let recorded = self.persist(move |db| {
             duties.into_iter().zip(progress).try_for_each(|(duty, progress)| {

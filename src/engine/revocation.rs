@@ -24,8 +24,15 @@ pub(super) fn hold_if_token_revoked(db: &Db, attempt: &Attempt) -> Result<bool> 
     let is_automatic =
         |decision: &Decision| decision.by == ENGINE && decision.reason == callback.evidence.auto_approval;
     let is_automatic = callback.decision.as_ref().is_some_and(is_automatic);
-    let token = callback.evidence.token_id.filter(|_| is_automatic).map(|id| db.token(id)).transpose()?;
-    let Some(token) = token.filter(|token| token.revoked_at.is_some()) else { return Ok(false) };
+    let token = callback
+        .evidence
+        .token_id
+        .filter(|_| is_automatic)
+        .map(|id| db.token(id))
+        .transpose()?;
+    let Some(token) = token.filter(|token| token.revoked_at.is_some()) else {
+        return Ok(false);
+    };
 
     let now = Timestamp::now();
     if let Some(duty) = RemovalDuty::of(attempt, now).filter(|_| attempt.may_have_host) {
@@ -34,7 +41,10 @@ pub(super) fn hold_if_token_revoked(db: &Db, attempt: &Attempt) -> Result<bool> 
     } else if attempt.retries_so_far() > 0 {
         callback.cleanup = Some(Cleanup::Kept);
     }
-    db.save_attempt(&Attempt { step: Step::Finished, ..attempt.clone() })?;
+    db.save_attempt(&Attempt {
+        step: Step::Finished,
+        ..attempt.clone()
+    })?;
 
     let why = format!("token {} was revoked before the launch", token.name);
     warn(&mut callback, &token);
@@ -64,7 +74,11 @@ pub(super) fn warn_calls_of_revoked_tokens(db: &Db) -> Result<Vec<CallbackId>> {
 /// An attempt that is being prepared is held by its own driver, just before the launch.
 pub(super) fn apply_revocations(db: &Db) -> Result<()> {
     for callback in warn_calls_of_revoked_tokens(db)? {
-        if let Some(attempt) = db.attempts_of(callback)?.pop().filter(|attempt| attempt.step == Step::Waiting) {
+        if let Some(attempt) = db
+            .attempts_of(callback)?
+            .pop()
+            .filter(|attempt| attempt.step == Step::Waiting)
+        {
             hold_if_token_revoked(db, &attempt)?;
         }
     }

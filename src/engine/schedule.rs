@@ -26,7 +26,11 @@ fn claim(db: &Db, readiness: &Readiness, most: usize, owner: &str) -> Result<Vec
     for ready in db.ready_attempts(readiness, most.saturating_sub(db.slots_in_use()?))? {
         // Two that want one name can both be ready, and the second must wait.
         if db.reserve_for_attempt(&ready)? {
-            let attempt = Attempt { step: Step::Preparing, owner: Some(owner.into()), ..ready };
+            let attempt = Attempt {
+                step: Step::Preparing,
+                owner: Some(owner.into()),
+                ..ready
+            };
             db.save_attempt(&attempt)?;
             claimed.push((attempt.marker, attempt.callback));
         }
@@ -55,8 +59,17 @@ impl Engine {
             .filter(|(_, hold)| hold.0 > Instant::now())
             .map(|(backend, _)| *backend)
             .collect();
-        let only = if let Charge::Only(callbacks) = &*self.charge.lock() { Some(callbacks.clone()) } else { None };
-        Readiness { now: Timestamp::now(), held, only, owner: self.owner.id.clone() }
+        let only = if let Charge::Only(callbacks) = &*self.charge.lock() {
+            Some(callbacks.clone())
+        } else {
+            None
+        };
+        Readiness {
+            now: Timestamp::now(),
+            held,
+            only,
+            owner: self.owner.id.clone(),
+        }
     }
 
     async fn start_what_can_start(self: &Arc<Self>, driven: &Driven) -> Result<()> {
@@ -127,9 +140,14 @@ impl Engine {
             Some((_, tries, _)) => tries + 1,
             None => 0,
         };
-        vitals
-            .holds
-            .insert(backend, (Instant::now() + backoff(tries, LONGEST_HOLD), tries, format!("waiting: {problem}")));
+        vitals.holds.insert(
+            backend,
+            (
+                Instant::now() + backoff(tries, LONGEST_HOLD),
+                tries,
+                format!("waiting: {problem}"),
+            ),
+        );
         drop(vitals);
 
         let is_lasting = tries + 1 >= LASTING && !self.is_known_outage(backend);

@@ -42,8 +42,14 @@ impl Setup {
         wake: &Wakers,
         interrupt: &CancellationToken,
     ) -> Self {
-        let unchanged = old.filter(|old| old.config.awx == config.awx).and_then(|old| old.awx.clone());
-        let folders = Folders { config: config.directory.clone(), state: home.state_dir(), scratch: owner.scratch() };
+        let unchanged = old
+            .filter(|old| old.config.awx == config.awx)
+            .and_then(|old| old.awx.clone());
+        let folders = Folders {
+            config: config.directory.clone(),
+            state: home.state_dir(),
+            scratch: owner.scratch(),
+        };
         let awx = unchanged.or_else(|| config.awx.clone().map(|settings| Arc::new(Awx::new(settings, folders))));
         let job_ended = wake.watcher(Backend::Local).clone();
         let local = Local::new(
@@ -54,20 +60,34 @@ impl Setup {
             interrupt.clone(),
         );
         let connect = |settings| Arc::new(Salt::new(settings, &config.directory, &home.state_dir()));
-        let unchanged = old.filter(|old| old.config.salt == config.salt).and_then(|old| old.salt.clone());
+        let unchanged = old
+            .filter(|old| old.config.salt == config.salt)
+            .and_then(|old| old.salt.clone());
         let salt = unchanged.or_else(|| config.salt.clone().map(connect));
-        let unchanged = old.filter(|old| old.config.puppet == config.puppet).and_then(|old| old.puppet.clone());
+        let unchanged = old
+            .filter(|old| old.config.puppet == config.puppet)
+            .and_then(|old| old.puppet.clone());
         let connect = |settings| Arc::new(Puppet::new(settings, config.directory.clone()));
         let puppet = unchanged.or_else(|| config.puppet.clone().map(connect));
         let local = Arc::new(local.enrolling_with(puppet.clone()));
         for reference in config.secret_references() {
             reference.mask_if_at_hand(&config.directory);
         }
-        Self { config, text: String::new(), awx, salt, puppet, local, caches: Caches::default() }
+        Self {
+            config,
+            text: String::new(),
+            awx,
+            salt,
+            puppet,
+            local,
+            caches: Caches::default(),
+        }
     }
 
     fn controller(&self) -> Result<&Awx> {
-        self.awx.as_deref().ok_or_else(|| Problem::unavailable("no controller is set up; run `hostgate login URL`"))
+        self.awx
+            .as_deref()
+            .ok_or_else(|| Problem::unavailable("no controller is set up; run `hostgate login URL`"))
     }
 
     pub fn controller_url(&self) -> Option<String> {
@@ -86,7 +106,10 @@ impl Setup {
         Ok(match backend {
             Backend::Awx => self.controller()?,
             Backend::Local => &*self.local,
-            Backend::Salt => self.salt.as_ref().ok_or_else(|| Problem::refused("the config has no [salt] table"))?,
+            Backend::Salt => self
+                .salt
+                .as_ref()
+                .ok_or_else(|| Problem::refused("the config has no [salt] table"))?,
         })
     }
 
@@ -102,7 +125,10 @@ impl Setup {
         let wanted = self.config.awx.as_ref().is_some_and(|awx| awx.approvals);
         let approvals = self.awx.as_deref().filter(|_| wanted).map(|awx| awx as &dyn Gate);
         let puppet = self.puppet.as_deref().map(|puppet| puppet as &dyn Gate);
-        [approvals, self.salt.as_deref().map(|salt| salt as &dyn Gate), puppet].into_iter().flatten().collect()
+        [approvals, self.salt.as_deref().map(|salt| salt as &dyn Gate), puppet]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     pub fn gate(&self, source: Source) -> Result<&dyn Gate> {
@@ -125,9 +151,9 @@ impl Setup {
     /// Names and ids that were frozen for one controller mean other things on another.
     pub fn require_same_controller(&self, frozen: Option<&String>) -> Result<()> {
         match (frozen, self.controller_url()) {
-            (Some(frozen), Some(current)) if *frozen != current => {
-                Err(Problem::refused(format!("it was approved for {frozen}, but awx.url is now {current}")))
-            }
+            (Some(frozen), Some(current)) if *frozen != current => Err(Problem::refused(format!(
+                "it was approved for {frozen}, but awx.url is now {current}"
+            ))),
             _ => Ok(()),
         }
     }
@@ -148,12 +174,16 @@ impl Engine {
     }
 
     async fn load_config(&self, actor: &str) -> Result<()> {
-        let Some(changes) = self.replace_setup()? else { return Ok(()) };
+        let Some(changes) = self.replace_setup()? else {
+            return Ok(());
+        };
         self.new_epoch();
         self.wake.watchers.iter().for_each(|watcher| watcher.notify_one());
         self.wake.scheduler.notify_one();
         let actor = actor.to_owned();
-        self.store.write(move |db| db.audit(&actor, Deed::ReloadConfig, "config.toml", &changes)).await
+        self.store
+            .write(move |db| db.audit(&actor, Deed::ReloadConfig, "config.toml", &changes))
+            .await
     }
 
     /// Returns which settings changed, if any did.
@@ -164,7 +194,13 @@ impl Engine {
         let text = files::read(&path);
         *self.last_config_text.lock() = Some(text.clone());
         let loaded = text.clone().and_then(|text| Config::parse(&text, &path));
-        self.report("config", loaded.as_ref().err().map(|problem| format!("the old config stays in force: {problem}")));
+        self.report(
+            "config",
+            loaded
+                .as_ref()
+                .err()
+                .map(|problem| format!("the old config stays in force: {problem}")),
+        );
         let config = loaded?;
         if config == old.config {
             return Ok(None);
@@ -177,7 +213,10 @@ impl Engine {
         let is_another_controller = setup.controller_url() != old.controller_url();
         let sockets = |config: &Config| (config.listener.bind, config.listener_certificate(), config.api.clone());
         if sockets(&setup.config) != sockets(&old.config) {
-            self.report("sockets", Some("restart hostgate for the change of address or certificate to take effect"));
+            self.report(
+                "sockets",
+                Some("restart hostgate for the change of address or certificate to take effect"),
+            );
         }
         *RwLockUpgradableReadGuard::upgrade(current) = Arc::new(setup);
         if is_another_controller {

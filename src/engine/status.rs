@@ -109,8 +109,18 @@ impl Engine {
     async fn revisions(&self) -> Result<Revisions> {
         let (callbacks, audit) = self.store.read(|db| Ok((db.revision()?, db.last_audit_id()?))).await?;
         let (jobs, jobs_epoch) = self.board.lock().revisions();
-        let Vitals { epoch, hosts, status, .. } = *self.vitals.lock();
-        Ok(Revisions { epoch, callbacks, audit, jobs, jobs_epoch, hosts, status })
+        let Vitals {
+            epoch, hosts, status, ..
+        } = *self.vitals.lock();
+        Ok(Revisions {
+            epoch,
+            callbacks,
+            audit,
+            jobs,
+            jobs_epoch,
+            hosts,
+            status,
+        })
     }
 
     pub(super) async fn status_after(&self, actor: Actor, seen: Option<Revisions>) -> Result<Status> {
@@ -155,7 +165,11 @@ impl Engine {
                 Ok((
                     counts,
                     db.pauses()?,
-                    Activity { arrived: series("arrived")?, done: series("done")?, failed: series("failed")? },
+                    Activity {
+                        arrived: series("arrived")?,
+                        done: series("done")?,
+                        failed: series("failed")?,
+                    },
                 ))
             })
             .await?;
@@ -181,7 +195,12 @@ impl Engine {
             counts,
             pauses,
             alerts: [vitals.alerts.lines(Instant::now()), incidents].concat(),
-            types: setup.config.types.iter().map(|server_type| server_type.name.clone()).collect(),
+            types: setup
+                .config
+                .types
+                .iter()
+                .map(|server_type| server_type.name.clone())
+                .collect(),
             type_gates: setup
                 .config
                 .types
@@ -194,7 +213,9 @@ impl Engine {
 
     /// Whether a callback could be saved now.
     pub async fn check_ready(&self) -> Result<()> {
-        self.store.write(|db| db.set_note("ready_at", &Timestamp::now().as_second())).await
+        self.store
+            .write(|db| db.set_note("ready_at", &Timestamp::now().as_second()))
+            .await
     }
 
     /// Every callback on record by state, and when the one that has waited longest arrived.

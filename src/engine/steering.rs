@@ -21,10 +21,14 @@ impl Engine {
         let setup = self.setup();
         self.store
             .read(move |db| match subject {
-                Subject::Callback(id) => db.callback(id).map(Some).map_err(|problem| Subject::or_a_job(id, problem)),
-                Subject::Job(job) => {
-                    setup.attempt_behind(db, job)?.map(|attempt| db.callback(attempt.callback)).transpose()
-                }
+                Subject::Callback(id) => db
+                    .callback(id)
+                    .map(Some)
+                    .map_err(|problem| Subject::or_a_job(id, problem)),
+                Subject::Job(job) => setup
+                    .attempt_behind(db, job)?
+                    .map(|attempt| db.callback(attempt.callback))
+                    .transpose(),
             })
             .await
     }
@@ -33,10 +37,13 @@ impl Engine {
     async fn relaunch_other_job(&self, old: JobId, failed_hosts: bool, by: &str, reason: &str) -> Result<JobId> {
         let setup = self.setup();
         let runner = setup.runner(old.backend)?;
-        let id = self.save_intent(self.pending_action(by, reason, Action::Relaunch { job: old })).await?;
+        let id = self
+            .save_intent(self.pending_action(by, reason, Action::Relaunch { job: old }))
+            .await?;
 
         let relaunched = runner.relaunch(old.number, failed_hosts).await;
-        self.save_result(id, relaunched.clone().map(|job| format!("as {}: {reason}", job.id))).await?;
+        self.save_result(id, relaunched.clone().map(|job| format!("as {}: {reason}", job.id)))
+            .await?;
 
         let job = relaunched?;
         let new = job.id;
@@ -48,10 +55,19 @@ impl Engine {
         let (subject, reason, setup) = (ask.subject, recorded_reason(ask.reason), self.setup());
         let Some(callback) = self.callback_behind(subject).await? else {
             let (Subject::Job(old), None) = (subject, &ask.server_type) else {
-                return Err(Problem::refused(format!("hostgate did not start {subject}, so it has no type to change")));
+                return Err(Problem::refused(format!(
+                    "hostgate did not start {subject}, so it has no type to change"
+                )));
             };
-            let new = self.relaunch_other_job(old, ask.failed_hosts, &actor.name, &reason).await?;
-            return Ok(Effect { id: subject, callback: None, job: Some(new), message: format!("relaunched as {new}") });
+            let new = self
+                .relaunch_other_job(old, ask.failed_hosts, &actor.name, &reason)
+                .await?;
+            return Ok(Effect {
+                id: subject,
+                callback: None,
+                job: Some(new),
+                message: format!("relaunched as {new}"),
+            });
         };
         let id = callback.id;
         let last = self.store.read(move |db| Ok(db.attempts_of(id)?.pop())).await?;
@@ -79,10 +95,16 @@ impl Engine {
                 }
                 unknown.iter().try_for_each(|unknown| abandon(db, unknown))?;
                 if db.attempts_of(id)?.pop().is_some_and(|last| last.step == Step::Unknown) {
-                    return Err(Problem::refused("its last launch has only just ended as unknown; relaunch it again"));
+                    return Err(Problem::refused(
+                        "its last launch has only just ended as unknown; relaunch it again",
+                    ));
                 }
                 let chosen = ask.server_type.as_deref();
-                let plan = plan_for(&setup.config, &as_acted_on_by(&actor, &setup.config, &callback, chosen), chosen)?;
+                let plan = plan_for(
+                    &setup.config,
+                    &as_acted_on_by(&actor, &setup.config, &callback, chosen),
+                    chosen,
+                )?;
                 require_as_seen(ask.seen.as_ref(), Some(&plan), &callback)?;
                 enqueue(db, &mut callback, plan, Cause::Relaunch, &actor.name, &reason)
             })
@@ -93,7 +115,12 @@ impl Engine {
         if ask.failed_hosts {
             message += "; it has one host, so choosing the failed ones changes nothing";
         }
-        Ok(Effect { id: subject, callback: Some(id), job: None, message })
+        Ok(Effect {
+            id: subject,
+            callback: Some(id),
+            job: None,
+            message,
+        })
     }
 
     pub(super) async fn set_pause(&self, by: String, ask: SetPause) -> Result<PauseChange> {
@@ -111,16 +138,29 @@ impl Engine {
                 let target = name.unwrap_or("all types");
                 let mut message = if ask.paused {
                     let (server_type, at) = (name.map(str::to_owned), Timestamp::now());
-                    db.set_pause(&Pause { server_type, by: by.clone(), at, reason: reason.clone(), brake: false })?;
+                    db.set_pause(&Pause {
+                        server_type,
+                        by: by.clone(),
+                        at,
+                        reason: reason.clone(),
+                        brake: false,
+                    })?;
                     db.audit(&by, Deed::Pause, target, &reason)?;
                     format!("paused {target}; callbacks are still taken, and running jobs go on")
                 } else if lifted.is_empty() {
-                    name.map_or("nothing was paused".into(), |name| format!("{name} had no pause of its own"))
+                    name.map_or("nothing was paused".into(), |name| {
+                        format!("{name} had no pause of its own")
+                    })
                 } else {
                     db.audit(&by, Deed::Resume, target, &reason)?;
                     format!(
                         "resumed {}",
-                        joined(lifted.iter().map(|pause| pause.server_type.as_deref().unwrap_or("all types")), ", ")
+                        joined(
+                            lifted
+                                .iter()
+                                .map(|pause| pause.server_type.as_deref().unwrap_or("all types")),
+                            ", "
+                        )
                     )
                 };
                 let pauses = db.pauses()?;

@@ -60,7 +60,10 @@ fn cut_short(error: tokio::task::JoinError) -> Problem {
 }
 
 fn row(token: Token) -> TokenRow {
-    TokenRow { state: token.state(Timestamp::now()).into(), token }
+    TokenRow {
+        state: token.state(Timestamp::now()).into(),
+        token,
+    }
 }
 
 impl Engine {
@@ -85,7 +88,9 @@ impl Engine {
         // A task of its own, so that a guesser who hangs up neither frees the lock early nor goes uncounted.
         let store = self.store.clone();
         let check = tokio::spawn(async move {
-            let hash = tokio::task::spawn_blocking(move || token_hash(&secret, &salt)).await.map_err(cut_short)?;
+            let hash = tokio::task::spawn_blocking(move || token_hash(&secret, &salt))
+                .await
+                .map_err(cut_short)?;
             let sought = hash.clone();
             if store.read(move |db| db.token_with_hash(&sought)).await?.is_none() {
                 passwords.guesses.count_failure(from);
@@ -108,7 +113,11 @@ impl Engine {
                 return Err(LoginFailure::Throttled);
             }
             self.logins.failures.count_failure(from);
-            let what = if name.is_some() { "user name and password match no token" } else { "token is not known" };
+            let what = if name.is_some() {
+                "user name and password match no token"
+            } else {
+                "token is not known"
+            };
             return Err(Problem::unauthorized(format!(
                 "the {what}; an operator makes one with `hostgate token create NAME`"
             ))
@@ -131,7 +140,9 @@ impl Engine {
             )));
         }
         if grant.role != Role::Caller && (name == ENGINE || name.starts_with(&format!("{ENGINE} ("))) {
-            return Err(Problem::invalid("the audit trail uses that name for the engine itself; pick another"));
+            return Err(Problem::invalid(
+                "the audit trail uses that name for the engine itself; pick another",
+            ));
         }
         let for_callers = grant.server_type.is_some() || grant.max_uses.is_some() || grant.auto_approve || grant.relay;
         if grant.role != Role::Caller && for_callers {
@@ -140,8 +151,9 @@ impl Engine {
             ));
         }
         let setup = self.setup();
-        let server_type =
-            grant.server_type.map(|name| setup.config.types.require(&name).map(|found| found.name.clone()));
+        let server_type = grant
+            .server_type
+            .map(|name| setup.config.types.require(&name).map(|found| found.name.clone()));
         let now = Timestamp::now();
         let token = Token {
             name,
@@ -166,11 +178,21 @@ impl Engine {
                     )));
                 }
                 if let Some((_, twin)) = db.token_with_hash(&hash)?.filter(|(_, twin)| twin.revoked_at.is_none()) {
-                    return Err(Problem::refused(format!("token {} has that same secret; revoke it first", twin.name)));
+                    return Err(Problem::refused(format!(
+                        "token {} has that same secret; revoke it first",
+                        twin.name
+                    )));
                 }
                 db.insert_token(&token, &hash)?;
-                let terms =
-                    format!("{} token{}", token.role, if token.auto_approve { " that approves by itself" } else { "" });
+                let terms = format!(
+                    "{} token{}",
+                    token.role,
+                    if token.auto_approve {
+                        " that approves by itself"
+                    } else {
+                        ""
+                    }
+                );
                 db.audit(&token.created_by, Deed::CreateToken, name, &terms)?;
                 Ok(row(token))
             })
@@ -181,7 +203,10 @@ impl Engine {
         self.store
             .write(move |db| {
                 let missing = || {
-                    Problem::not_found(format!("no live token is named {}; see `hostgate token list`", quoted(&name)))
+                    Problem::not_found(format!(
+                        "no live token is named {}; see `hostgate token list`",
+                        quoted(&name)
+                    ))
                 };
                 let (id, mut token) = db.live_token_named(&name)?.ok_or_else(missing)?;
                 token.revoked_at = Some(Timestamp::now());

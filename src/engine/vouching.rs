@@ -54,12 +54,19 @@ fn change_if_pending(db: &Db, id: CallbackId, change: impl FnOnce(&mut Callback)
 /// What waits with no warning and may go in by itself, each with the reason.
 fn vouched(db: &Db, source: Source, lifetime: Duration) -> Result<Vec<(Callback, String)>> {
     let mut found = Vec::new();
-    for callback in db.pending_at_gate(source)?.into_iter().filter(|callback| callback.warnings.is_empty()) {
+    for callback in db
+        .pending_at_gate(source)?
+        .into_iter()
+        .filter(|callback| callback.warnings.is_empty())
+    {
         let expected = db.expected(source, &callback.host_name)?;
         let expected =
             expected.filter(|key| !key.has_lapsed(lifetime, Timestamp::now()) && key.is_for(&callback.claims));
         let why = expected.map(|key| format!("{} made this key for it", key.by));
-        found.extend(why.or_else(|| callback.evidence.voucher.clone()).map(|why| (callback, why)));
+        found.extend(
+            why.or_else(|| callback.evidence.voucher.clone())
+                .map(|why| (callback, why)),
+        );
     }
     Ok(found)
 }
@@ -68,7 +75,14 @@ impl Engine {
     /// A verdict from an earlier look may have outlived its token, its secret or the setting that allowed it.
     async fn weigh_again(&self, gate: &dyn Gate, pending: Vec<Callback>, only: Option<&Marker>) -> Result<()> {
         let can_check = pending.iter().any(|each| each.evidence.voucher_unchecked) && gate.checks_vouchers().await;
-        for Callback { id, key, evidence, warnings, .. } in pending {
+        for Callback {
+            id,
+            key,
+            evidence,
+            warnings,
+            ..
+        } in pending
+        {
             let is_ours = only.is_none() || evidence.vouched_by.as_ref() == only;
             let is_due = evidence.voucher.is_some() && warnings.is_empty() && is_ours;
             if !(is_due || evidence.voucher_unchecked && can_check) {
@@ -78,7 +92,9 @@ impl Engine {
                 Err(problem) if !problem.is_passing() => Voucher::Unchecked(problem.message),
                 item => item?.voucher,
             };
-            self.store.write(move |db| change_if_pending(db, id, |callback| weigh(db, callback, voucher))).await?;
+            self.store
+                .write(move |db| change_if_pending(db, id, |callback| weigh(db, callback, voucher)))
+                .await?;
         }
         Ok(())
     }
@@ -97,7 +113,17 @@ impl Engine {
             let approved = async {
                 let (plan, at) = (plan_if_any(&self.setup().config, &callback, None)?, Timestamp::now());
                 let reason = format!("approved automatically: {why}");
-                self.decide_at_gate(&callback, Decision { approved: true, by: ENGINE.into(), at, reason, plan }).await
+                self.decide_at_gate(
+                    &callback,
+                    Decision {
+                        approved: true,
+                        by: ENGINE.into(),
+                        at,
+                        reason,
+                        plan,
+                    },
+                )
+                .await
             };
             let (refusal, id) = match approved.await {
                 Err(problem) if !problem.is_passing() => (problem.message, callback.id),
@@ -121,7 +147,15 @@ impl Engine {
         Ok(())
     }
 
-    pub(super) async fn expect(&self, by: String, Expect { source, name, fingerprint }: Expect) -> Result<()> {
+    pub(super) async fn expect(
+        &self,
+        by: String,
+        Expect {
+            source,
+            name,
+            fingerprint,
+        }: Expect,
+    ) -> Result<()> {
         self.setup().gate(source)?;
         self.store
             .write(move |db| {
@@ -130,7 +164,11 @@ impl Engine {
                 }
                 let key = fingerprint.as_deref().unwrap_or("none any more");
                 db.audit(&by, Deed::Expect, &name, &format!("{source} key: {key}"))?;
-                let expected = fingerprint.map(|fingerprint| Expected { fingerprint, by, since: Timestamp::now() });
+                let expected = fingerprint.map(|fingerprint| Expected {
+                    fingerprint,
+                    by,
+                    since: Timestamp::now(),
+                });
                 db.set_expected(source, &name, expected.as_ref())
             })
             .await
@@ -141,10 +179,19 @@ impl Engine {
     }
 
     pub(super) async fn revoke(&self, by: String, ask: Revoke) -> Result<Option<String>> {
-        let (setup, Revoke { source, name, fingerprint: shown, reason }) = (self.setup(), ask);
+        let (
+            setup,
+            Revoke {
+                source,
+                name,
+                fingerprint: shown,
+                reason,
+            },
+        ) = (self.setup(), ask);
         let gate = setup.gate(source)?;
         let _one_at_a_time = self.lock_gate(source).await;
-        self.revoke_and_record(gate, &by, &name, shown, recorded_reason(reason)).await
+        self.revoke_and_record(gate, &by, &name, shown, recorded_reason(reason))
+            .await
     }
 
     /// The caller holds the gate's lock. With a `shown` fingerprint, nothing else is taken back.
@@ -156,22 +203,31 @@ impl Engine {
         shown: Option<String>,
         reason: String,
     ) -> Result<Option<String>> {
-        let Some(held) = gate.admitted(name).await? else { return Ok(None) };
+        let Some(held) = gate.admitted(name).await? else {
+            return Ok(None);
+        };
         if shown.is_some_and(|shown| shown != held) {
-            return Err(Problem::refused(format!("{} now has the fingerprint {held}; look again", quoted(name))));
+            return Err(Problem::refused(format!(
+                "{} now has the fingerprint {held}; look again",
+                quoted(name)
+            )));
         }
 
         let source = gate.source();
-        let action = Action::Revoke { source, name: name.into(), fingerprint: held.clone() };
+        let action = Action::Revoke {
+            source,
+            name: name.into(),
+            fingerprint: held.clone(),
+        };
         let id = self.save_intent(self.pending_action(by, &reason, action)).await?;
 
         // A lost reply may hide that it was done, so only the read-back counts.
         let told = gate.revoke(name).await;
         let result = match gate.admitted(name).await {
             Err(problem) => return self.give_up_ownership(id).await.and(Err(problem)),
-            Ok(still) if still.as_ref() == Some(&held) => {
-                Err(told.err().unwrap_or_else(|| Problem::refused(format!("{source} changed nothing; try again"))))
-            }
+            Ok(still) if still.as_ref() == Some(&held) => Err(told
+                .err()
+                .unwrap_or_else(|| Problem::refused(format!("{source} changed nothing; try again")))),
             Ok(_) => Ok(format!("{source} {held}: {reason}")),
         };
         self.save_result(id, result.clone()).await?;

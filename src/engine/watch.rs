@@ -52,7 +52,11 @@ impl Engine {
                 match polled {
                     Ok(following) => {
                         failures = 0;
-                        period = if following || self.board.lock().any_cancelling() { pace.busy } else { IDLE };
+                        period = if following || self.board.lock().any_cancelling() {
+                            pace.busy
+                        } else {
+                            IDLE
+                        };
                     }
                     Err(_) => {
                         (period, failures) = (started.elapsed() + backoff(failures, LONGEST_BACKOFF), failures + 1)
@@ -102,12 +106,19 @@ impl Engine {
             let unseen = followed.iter().copied().filter(|job| !board.has(*job));
             (
                 board.newest(backend),
-                board.active(backend).chain(unseen).map(|job| job.number).collect::<BTreeSet<u64>>(),
+                board
+                    .active(backend)
+                    .chain(unseen)
+                    .map(|job| job.number)
+                    .collect::<BTreeSet<u64>>(),
             )
         };
 
         let (jobs, mut left_out) = match newest {
-            Some(newest) => (runner.poll(newest, &Vec::from_iter(wanted.clone())).await?, wanted.clone()),
+            Some(newest) => (
+                runner.poll(newest, &Vec::from_iter(wanted.clone())).await?,
+                wanted.clone(),
+            ),
             None => (runner.recent().await?, BTreeSet::new()),
         };
         for job in &jobs {
@@ -117,7 +128,11 @@ impl Engine {
         let LookedUp { found, gone } = self.look_up(runner, backend, left_out, &followed).await;
 
         // A job that ends may be the one that kept a host from being removed.
-        if jobs.iter().chain(&found).any(|job| !job.status.is_active() && wanted.contains(&job.id.number)) {
+        if jobs
+            .iter()
+            .chain(&found)
+            .any(|job| !job.status.is_active() && wanted.contains(&job.id.number))
+        {
             self.wake.removers.hurry(backend);
         }
         self.update_board(|board| {
@@ -182,7 +197,10 @@ impl Engine {
     }
 
     pub(super) async fn show_saved_jobs(&self) {
-        if let Ok(Some((url, jobs))) = self.store.read(|db| db.note::<(Option<String>, Vec<Job>)>(SAVED_KEY)).await
+        if let Ok(Some((url, jobs))) = self
+            .store
+            .read(|db| db.note::<(Option<String>, Vec<Job>)>(SAVED_KEY))
+            .await
             && url == self.setup().controller_url()
         {
             self.update_board(|board| board.show_saved(jobs));

@@ -37,7 +37,13 @@ pub fn post(
     if config.notify.webhook.is_none() {
         return Ok(());
     }
-    db.post_notice(&Notice { event, at: Timestamp::now(), callback, subject: subject.into(), message: message.into() })
+    db.post_notice(&Notice {
+        event,
+        at: Timestamp::now(),
+        callback,
+        subject: subject.into(),
+        message: message.into(),
+    })
 }
 
 pub async fn address(reference: &SecretRef, config: &Config) -> Result<Url> {
@@ -62,10 +68,21 @@ fn summary(notices: &[Notice]) -> String {
             NoticeKind::HostWaiting => "is waiting: it",
             NoticeKind::CleanupStuck => "cannot be cleaned up:",
         };
-        printable(&format!("hostgate: {} {what} {}", notice.subject, clipped(&notice.message, 200))).into_owned()
+        printable(&format!(
+            "hostgate: {} {what} {}",
+            notice.subject,
+            clipped(&notice.message, 200)
+        ))
+        .into_owned()
     };
     let more = (notices.len() > MOST_LINES).then(|| format!("…and {} more", notices.len() - MOST_LINES));
-    urgent_first.iter().take(MOST_LINES).map(line).chain(more).collect::<Vec<_>>().join("\n")
+    urgent_first
+        .iter()
+        .take(MOST_LINES)
+        .map(line)
+        .chain(more)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn payload(format: WebhookFormat, notices: &[Notice]) -> Value {
@@ -82,7 +99,10 @@ fn payload(format: WebhookFormat, notices: &[Notice]) -> Value {
 
 async fn deliver(upstream: &Upstream, reference: &SecretRef, config: &Config, mut notices: Vec<Notice>) -> Result<()> {
     let url = address(reference, config).await?;
-    let http = client::finish(client::builder(&url.origin().ascii_serialization().parse()?, &Trust::default())?)?;
+    let http = client::finish(client::builder(
+        &url.origin().ascii_serialization().parse()?,
+        &Trust::default(),
+    )?)?;
     // A secret may have been read only since the notice was saved, as the webhook's own URL has just been.
     for notice in &mut notices {
         notice.message = masking::mask(&notice.message).into_owned();
@@ -93,7 +113,9 @@ async fn deliver(upstream: &Upstream, reference: &SecretRef, config: &Config, mu
     if status.is_success() {
         Ok(())
     } else {
-        Err(Problem::unavailable(format!("the webhook answered {status}; check its URL")))
+        Err(Problem::unavailable(format!(
+            "the webhook answered {status}; check its URL"
+        )))
     }
 }
 
@@ -105,7 +127,11 @@ impl Engine {
         loop {
             super::next_second().await;
             let setup = self.setup();
-            let gap = if failures > 0 { backoff(failures - 1, LONGEST_BACKOFF) } else { setup.config.notify.batch };
+            let gap = if failures > 0 {
+                backoff(failures - 1, LONGEST_BACKOFF)
+            } else {
+                setup.config.notify.batch
+            };
             let Some(reference) = &setup.config.notify.webhook else {
                 self.report("webhook", None::<&str>);
                 continue;
@@ -116,9 +142,13 @@ impl Engine {
             let waiting = self.store.read(|db| db.notices(MOST_PER_POST)).await;
             self.report_failure("notices", "notices cannot be sent", &waiting);
             let Ok(waiting) = waiting else { continue };
-            let Some(last) = waiting.last().map(|(place, _)| *place) else { continue };
+            let Some(last) = waiting.last().map(|(place, _)| *place) else {
+                continue;
+            };
             let notices: Vec<Notice> = waiting.into_iter().map(|(_, notice)| notice).collect();
-            let delivered = self.watched("the webhook", deliver(&upstream, reference, &setup.config, notices)).await;
+            let delivered = self
+                .watched("the webhook", deliver(&upstream, reference, &setup.config, notices))
+                .await;
             self.report("webhook", delivered.as_ref().err());
             if delivered.is_ok() {
                 // If this is not saved they are sent twice, which is the lesser harm.

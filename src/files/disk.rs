@@ -15,7 +15,10 @@ impl DiskSpace {
     /// Of the disk that holds `path`. None if the system will not tell.
     pub fn at(path: &Path) -> Option<Self> {
         let disk = fs4::statvfs(path).ok().filter(|disk| disk.total_space() > 0)?;
-        Some(Self { free: disk.available_space(), for_store: ROOM_FOR_STORE.min(disk.total_space() / 4) })
+        Some(Self {
+            free: disk.available_space(),
+            for_store: ROOM_FOR_STORE.min(disk.total_space() / 4),
+        })
     }
 
     pub fn has_room_for_output(&self, bytes: usize) -> bool {

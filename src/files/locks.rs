@@ -30,5 +30,10 @@ pub fn is_locked(path: &Path) -> Result<bool> {
 
 /// Opens a file that is there to be locked, and makes it if it is missing.
 pub fn open_lock(path: &Path) -> Result<File> {
-    File::options().create(true).read(true).append(true).open(path).map_err(|error| Problem::io("open", path, error))
+    File::options()
+        .create(true)
+        .read(true)
+        .append(true)
+        .open(path)
+        .map_err(|error| Problem::io("open", path, error))
 }

@@ -30,7 +30,9 @@ fn require_within_limit(bytes: &[u8]) -> io::Result<()> {
 /// As `std::fs::read`, but a file past the limit is an error, even a pipe or a device that never ends.
 pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)?.take((LARGEST_FILE_MIB << 20) as u64 + 1).read_to_end(&mut bytes)?;
+    std::fs::File::open(path)?
+        .take((LARGEST_FILE_MIB << 20) as u64 + 1)
+        .read_to_end(&mut bytes)?;
     require_within_limit(&bytes).map(|()| bytes)
 }
 
@@ -40,13 +42,21 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
     if !malformed {
         return Ok(text.into_owned());
     }
-    let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER)).unwrap_or_default() + 1;
-    Err(Problem::invalid(format!("line {line} is not UTF-8 text; save it as UTF-8")))
+    let line = text
+        .lines()
+        .position(|line| line.contains(char::REPLACEMENT_CHARACTER))
+        .unwrap_or_default()
+        + 1;
+    Err(Problem::invalid(format!(
+        "line {line} is not UTF-8 text; save it as UTF-8"
+    )))
 }
 
 pub fn read_if_present(path: &Path) -> Result<Option<String>> {
     match read_bytes(path) {
-        Ok(bytes) => decode(&bytes).map(Some).map_err(|problem| problem.about(path.display())),
+        Ok(bytes) => decode(&bytes)
+            .map(Some)
+            .map_err(|problem| problem.about(path.display())),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         Err(error) => Err(Problem::invalid(format!("cannot read {}: {error}", path.display()))),
     }
@@ -58,7 +68,9 @@ pub fn read(path: &Path) -> Result<String> {
 
 /// The folder that holds `path`, which for a bare name is the current one.
 pub fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    path.parent()
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .unwrap_or(Path::new("."))
 }
 
 /// A new file is private to its owner; an old one keeps its permissions, and a link keeps pointing at it.
@@ -89,7 +101,9 @@ pub fn sync_folder(folder: &Path) {
 pub fn remove_if_present(path: &Path) -> Result<bool> {
     match std::fs::remove_file(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-        removed => removed.map(|()| true).map_err(|error| Problem::io("remove", path, error)),
+        removed => removed
+            .map(|()| true)
+            .map_err(|error| Problem::io("remove", path, error)),
     }
 }
 

@@ -35,8 +35,11 @@ pub fn has_live_process(state_dir: &Path) -> Result<bool> {
 /// The numbers of the job folders in `folder`, lowest first.
 pub fn job_numbers(folder: &Path) -> Result<Vec<u64>> {
     let names = entries(folder)?;
-    let mut numbers: Vec<u64> =
-        names.iter().filter(|name| !name.starts_with(['0', '+'])).filter_map(|name| name.parse().ok()).collect();
+    let mut numbers: Vec<u64> = names
+        .iter()
+        .filter(|name| !name.starts_with(['0', '+']))
+        .filter_map(|name| name.parse().ok())
+        .collect();
     numbers.sort_unstable();
     Ok(numbers)
 }
@@ -58,7 +61,13 @@ pub fn sweep_drafts(state_dir: &Path) -> Result<()> {
         let jobs = state_dir.join(name);
         // If it cannot be listed, the sweep of the folder itself says so.
         let numbers = job_numbers(&jobs).unwrap_or_default();
-        folders.extend(numbers.iter().rev().take(JOBS_SWEPT).map(|number| jobs.join(number.to_string())));
+        folders.extend(
+            numbers
+                .iter()
+                .rev()
+                .take(JOBS_SWEPT)
+                .map(|number| jobs.join(number.to_string())),
+        );
         folders.push(jobs);
     }
 

@@ -41,19 +41,34 @@ fn is_job_list(list: &str) -> bool {
 /// The value by which a list is filtered on `field`, as in `name=`, `or__name=` or `name__iexact=`.
 fn filter<'a>(query: &'a Fields, field: &str) -> Option<&'a str> {
     let is_on_field = |key: &str| key.trim_start_matches("or__").split("__").next() == Some(field);
-    query.0.iter().find(|(key, _)| is_on_field(key)).and_then(|(_, value)| value.as_str())
+    query
+        .0
+        .iter()
+        .find(|(key, _)| is_on_field(key))
+        .and_then(|(_, value)| value.as_str())
 }
 
 async fn own_callback(exchange: &Exchange, id: &str) -> Result<Callback, Refused> {
     let bearer = account(exchange).await?;
-    Ok(exchange.engine.own_callback(id.parse().unwrap_or(CallbackId(0)), &bearer).await?)
+    Ok(exchange
+        .engine
+        .own_callback(id.parse().unwrap_or(CallbackId(0)), &bearer)
+        .await?)
 }
 
 /// Answers a GET that needs a login. `api` is the prefix of links.
 async fn read(exchange: &Exchange, api: &str, route: &[&str]) -> Result<Response, Refused> {
     let query = exchange.query();
-    let sought = Sought { id: filter(&query, "id"), name: filter(&query, "name").or(filter(&query, "search")) };
-    let lookup_in = |list: &str| LOOKUPS.into_iter().find(|(known, _)| *known == list).ok_or_else(not_served);
+    let sought = Sought {
+        id: filter(&query, "id"),
+        name: filter(&query, "name").or(filter(&query, "search")),
+    };
+    let lookup_in = |list: &str| {
+        LOOKUPS
+            .into_iter()
+            .find(|(known, _)| *known == list)
+            .ok_or_else(not_served)
+    };
 
     let body = match *route {
         ["me"] => {
@@ -80,7 +95,11 @@ async fn read(exchange: &Exchange, api: &str, route: &[&str]) -> Result<Response
         ["jobs", id, "stdout"] => {
             let format = query.text("format").ok_or_else(not_served)?;
             let callback = own_callback(exchange, id).await?;
-            let text = if callback.state.is_open() { String::new() } else { rows::explanation(&callback) + "\n" };
+            let text = if callback.state.is_open() {
+                String::new()
+            } else {
+                rows::explanation(&callback) + "\n"
+            };
             match (format, query.text("content_encoding")) {
                 ("json", Some("base64")) => json!({"content": BASE64_STANDARD.encode(text)}),
                 ("json", _) => json!({"content": text}),
@@ -101,7 +120,11 @@ async fn read(exchange: &Exchange, api: &str, route: &[&str]) -> Result<Response
 fn with_bulk_variables(mut fields: Fields) -> Result<Fields, Problem> {
     let variables = match fields.all("jobs").next().and_then(Value::as_array).map(Vec::as_slice) {
         Some([job]) => job["extra_data"].clone(),
-        _ => return Err(Problem::invalid("a call is for one machine; give a bulk launch exactly one job")),
+        _ => {
+            return Err(Problem::invalid(
+                "a call is for one machine; give a bulk launch exactly one job",
+            ));
+        }
     };
     fields.0.push(("extra_vars".into(), variables));
     Ok(fields)
@@ -111,8 +134,11 @@ fn with_bulk_variables(mut fields: Fields) -> Result<Fields, Problem> {
 async fn launch(exchange: Exchange, api: &str, list: &str) -> Result<Response, Refused> {
     let bearer = account(&exchange).await?;
     let fields = exchange.fields().await?;
-    let (kind, fields) =
-        if list == "bulk" { (Kind::Workflow, with_bulk_variables(fields)?) } else { (Kind::of(list), fields) };
+    let (kind, fields) = if list == "bulk" {
+        (Kind::Workflow, with_bulk_variables(fields)?)
+    } else {
+        (Kind::of(list), fields)
+    };
 
     let claims = claims::read(fields, exchange.origin.observed)?;
     let callback = exchange.admit(Source::AwxLaunch, claims, bearer).await?;
@@ -122,7 +148,9 @@ async fn launch(exchange: Exchange, api: &str, list: &str) -> Result<Response, R
 /// Where the API's own routes start: after its version, or with none, after `api`.
 pub fn route_start(segments: &[&str]) -> Option<usize> {
     let api = segments.iter().position(|segment| *segment == "api")?;
-    let version = segments[api..].iter().position(|segment| matches!(*segment, "v1" | "v2"));
+    let version = segments[api..]
+        .iter()
+        .position(|segment| matches!(*segment, "v1" | "v2"));
     let product = matches!(segments.get(api + 1), Some(&("controller" | "gateway")));
     Some(api + version.unwrap_or(product.into()) + 1)
 }
@@ -148,7 +176,9 @@ pub async fn route(exchange: Exchange, method: &str, prefix: &[&str], route: &[&
         ("POST", ["login"]) => awx_login::start_session(&exchange).await?,
         ("POST", ["tokens"] | ["users", _, "personal_tokens"]) => awx_login::create_token(&exchange).await?,
         // There is nothing to delete: the token that was handed out is the login itself.
-        ("DELETE", ["tokens", _]) => account(&exchange).await.map(|_| StatusCode::NO_CONTENT.into_response())?,
+        ("DELETE", ["tokens", _]) => account(&exchange)
+            .await
+            .map(|_| StatusCode::NO_CONTENT.into_response())?,
         ("OPTIONS", [_, _, "launch"] | ["bulk", "job_launch"]) => Json(rows::launch_options()).into_response(),
         // The `awx` command asks about every action on a list before it runs one.
         ("OPTIONS", ["bulk", ..]) if route.len() > 1 => Json(json!({"actions": {"POST": {}}})).into_response(),

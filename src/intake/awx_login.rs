@@ -14,11 +14,21 @@ const SESSION_COOKIE: &str = "sessionid";
 
 /// As in AWX, a password is good only with its user name, which is the token's name.
 async fn check(exchange: &Exchange, login: &Login) -> Result<Bearer, Refused> {
-    exchange.authenticate(login.secret.clone(), login.user.as_deref().filter(|user| !user.is_empty())).await
+    exchange
+        .authenticate(
+            login.secret.clone(),
+            login.user.as_deref().filter(|user| !user.is_empty()),
+        )
+        .await
 }
 
 fn presented(exchange: &Exchange) -> Result<Login, Refused> {
-    exchange.login().or_else(|missing| exchange.cookie(SESSION_COOKIE).and_then(Login::from_wrapped).ok_or(missing))
+    exchange.login().or_else(|missing| {
+        exchange
+            .cookie(SESSION_COOKIE)
+            .and_then(Login::from_wrapped)
+            .ok_or(missing)
+    })
 }
 
 /// The token that the Authorization header or the session cookie stands for.
@@ -27,10 +37,12 @@ pub async fn account(exchange: &Exchange) -> Result<Bearer, Refused> {
 }
 
 async fn form_login(exchange: &Exchange) -> Result<Login, Refused> {
-    let given = exchange
-        .fields()
-        .await
-        .map(|form| Some(Login { user: Some(form.text("username")?.into()), secret: form.text("password")?.into() }))?;
+    let given = exchange.fields().await.map(|form| {
+        Some(Login {
+            user: Some(form.text("username")?.into()),
+            secret: form.text("password")?.into(),
+        })
+    })?;
     let login = given.ok_or_else(|| Problem::unauthorized("the login has no username and password; send both"))?;
 
     check(exchange, &login).await?;
@@ -40,7 +52,11 @@ async fn form_login(exchange: &Exchange) -> Result<Login, Refused> {
 pub async fn create_token(exchange: &Exchange) -> Result<Response, Refused> {
     let login = presented(exchange)?;
     let id = check(exchange, &login).await?.id;
-    Ok((StatusCode::CREATED, Json(json!({"id": id, "token": login.wrapped(), "scope": "write"}))).into_response())
+    Ok((
+        StatusCode::CREATED,
+        Json(json!({"id": id, "token": login.wrapped(), "scope": "write"})),
+    )
+        .into_response())
 }
 
 /// OAuth's password grant.

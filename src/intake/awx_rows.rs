@@ -47,7 +47,11 @@ pub enum Kind {
 impl Kind {
     /// From the name of a list of templates or of jobs.
     pub fn of(list: &str) -> Self {
-        if list.starts_with("workflow") { Self::Workflow } else { Self::Job }
+        if list.starts_with("workflow") {
+            Self::Workflow
+        } else {
+            Self::Job
+        }
     }
 
     fn job_type(self) -> &'static str {
@@ -68,7 +72,10 @@ pub struct Sought<'a> {
 impl<'a> Sought<'a> {
     /// From a path, which may also hold one of AWX's named URLs.
     pub fn by_id(id: &'a str) -> Self {
-        Self { id: Some(id), name: None }
+        Self {
+            id: Some(id),
+            name: None,
+        }
     }
 
     fn number(&self) -> u64 {
@@ -83,10 +90,24 @@ pub fn list(rows: impl IntoIterator<Item = Value>) -> Value {
 
 /// The links from which the `awx` command builds its subcommands.
 pub fn index(api: &str) -> Map<String, Value> {
-    let launching = ["ping", "me", "job_templates", "workflow_job_templates", "jobs", "workflow_jobs", "bulk"];
+    let launching = [
+        "ping",
+        "me",
+        "job_templates",
+        "workflow_job_templates",
+        "jobs",
+        "workflow_jobs",
+        "bulk",
+    ];
     let lists = launching.into_iter().chain(LOOKUPS.map(|(list, _)| list));
     // AWX names this one link in the singular.
-    let key = |list: &str| if list == "inventories" { "inventory".to_owned() } else { list.to_owned() };
+    let key = |list: &str| {
+        if list == "inventories" {
+            "inventory".to_owned()
+        } else {
+            list.to_owned()
+        }
+    };
     lists.map(|list| (key(list), format!("{api}{list}/").into())).collect()
 }
 
@@ -94,7 +115,9 @@ pub fn index(api: &str) -> Map<String, Value> {
 pub fn launch_options() -> Value {
     let prompts = PROMPTS.into_iter().map(|(field, field_type, _)| (field, field_type));
     let fields = prompts.chain([("credential_passwords", "json"), ("jobs", "json"), ("name", "string")]);
-    let fields: Map<_, _> = fields.map(|(field, field_type)| (field.to_owned(), json!({"type": field_type}))).collect();
+    let fields: Map<_, _> = fields
+        .map(|(field, field_type)| (field.to_owned(), json!({"type": field_type})))
+        .collect();
     json!({"actions": {"POST": fields}})
 }
 

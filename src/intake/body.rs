@@ -22,14 +22,20 @@ pub struct Fields(pub Vec<(String, Value)>);
 /// PowerShell writes `MacAddress` and others `mac_address`; they mean the same.
 fn is_same_name(sent: &str, name: &str) -> bool {
     let letters = |text: &str| {
-        text.chars().filter(|c| !matches!(c, '_' | '-')).map(|c| c.to_ascii_lowercase()).collect::<String>()
+        text.chars()
+            .filter(|c| !matches!(c, '_' | '-'))
+            .map(|c| c.to_ascii_lowercase())
+            .collect::<String>()
     };
     letters(sent.trim().trim_end_matches("[]")) == letters(name)
 }
 
 impl Fields {
     pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Value> {
-        self.0.iter().filter(move |(sent, _)| is_same_name(sent, name)).map(|(_, value)| value)
+        self.0
+            .iter()
+            .filter(move |(sent, _)| is_same_name(sent, name))
+            .map(|(_, value)| value)
     }
 
     pub fn text<'a>(&'a self, name: &'a str) -> Option<&'a str> {
@@ -105,7 +111,9 @@ pub fn refuse_placeholder(name: &str, text: &str) -> Result<()> {
 }
 
 fn too_deep(what: &str) -> Problem {
-    Problem::invalid(format!("{what} is nested too deeply or has too many parts; send only the known fields"))
+    Problem::invalid(format!(
+        "{what} is nested too deeply or has too many parts; send only the known fields"
+    ))
 }
 
 fn yaml(text: &str, keep_text_of: &'static [&'static str]) -> Result<Fields> {
@@ -132,7 +140,11 @@ fn variables_text(text: &str) -> Result<Fields> {
     let as_yaml = |_| yaml(text, &[SERVER_TYPE, MAC_ADDRESS]).or_else(|_| yaml(text, &[SERVER_TYPE]));
     let fields = serde_json::from_str::<Fields>(text).or_else(as_yaml)?;
     let mut glued = fields.0.iter().filter_map(|(key, _)| key.split_once([':', '=']));
-    let known = |sent| [SERVER_TYPE, IP_ADDRESS, MAC_ADDRESS].into_iter().find(|name| is_same_name(sent, name));
+    let known = |sent| {
+        [SERVER_TYPE, IP_ADDRESS, MAC_ADDRESS]
+            .into_iter()
+            .find(|name| is_same_name(sent, name))
+    };
     if let Some(name) = glued.find_map(|(sent, _)| known(sent)) {
         return Err(Problem::invalid(format!(
             "{name} is missing from extra_vars, as if a shell ate its quotes; send it like {EXAMPLE}"
@@ -161,7 +173,10 @@ async fn multipart(bytes: Bytes, boundary: String) -> Result<Fields, multer::Err
 fn from_text(text: &str) -> Result<Fields> {
     // cmd.exe passes single quotes on.
     let text = text.trim();
-    let text = text.strip_prefix('\'').and_then(|inner| inner.strip_suffix('\'')).unwrap_or(text);
+    let text = text
+        .strip_prefix('\'')
+        .and_then(|inner| inner.strip_suffix('\''))
+        .unwrap_or(text);
     refuse_placeholder("the body", text)?;
     if !text.starts_with(['{', '[', '"']) {
         return Ok(form(text));
@@ -193,11 +208,14 @@ pub async fn parse(bytes: Bytes, content_type: &str) -> Result<Fields> {
     let charset = label
         .split_once("charset=")
         .map(|(_, rest)| rest.split(';').next().unwrap_or_default().trim_matches([' ', '"']));
-    let encoding =
-        charset.and_then(|name| encoding_rs::Encoding::for_label(name.as_bytes())).unwrap_or(encoding_rs::UTF_8);
+    let encoding = charset
+        .and_then(|name| encoding_rs::Encoding::for_label(name.as_bytes()))
+        .unwrap_or(encoding_rs::UTF_8);
     match encoding.decode(&bytes) {
         (text, _, false) if !text.contains('\0') => from_text(&text),
-        _ => Err(Problem::invalid("the body is not UTF-8 text; send UTF-8, or name its charset in Content-Type")),
+        _ => Err(Problem::invalid(
+            "the body is not UTF-8 text; send UTF-8, or name its charset in Content-Type",
+        )),
     }
 }
 
@@ -210,16 +228,26 @@ mod tests {
     #[test]
     fn yaml_keeps_the_text_of_values_that_look_like_numbers() {
         let fields = variables_text("server_type: 8.10\ntags: [a, {b: c}]\nmacaddress: 005056123456").unwrap();
-        assert_eq!((fields.text("server_type"), fields.text("macaddress")), (Some("8.10"), Some("005056123456")));
-        assert_eq!(variables_text("{ server_type: no, macaddress: [x] }").unwrap().text("server_type"), Some("no"));
+        assert_eq!(
+            (fields.text("server_type"), fields.text("macaddress")),
+            (Some("8.10"), Some("005056123456"))
+        );
+        assert_eq!(
+            variables_text("{ server_type: no, macaddress: [x] }")
+                .unwrap()
+                .text("server_type"),
+            Some("no")
+        );
     }
 
     #[test]
     fn yaml_that_would_blow_up_is_refused() {
         let mut laughs = "a0: &a0 [x, x, x, x]\n".to_owned();
         laughs.extend((1..8).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1)));
-        for text in [format!("{laughs}ipaddress: *a7"), format!("ipaddress: {}{}", "[".repeat(9000), "]".repeat(9000))]
-        {
+        for text in [
+            format!("{laughs}ipaddress: *a7"),
+            format!("ipaddress: {}{}", "[".repeat(9000), "]".repeat(9000)),
+        ] {
             assert_eq!(variables_text(&text), Err(too_deep("extra_vars")));
         }
     }

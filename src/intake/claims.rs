@@ -20,7 +20,11 @@ fn text(name: &str, value: &Value) -> Result<String> {
     let text = match value {
         Value::Null => String::new(),
         Value::String(text) => text.trim().to_owned(),
-        Value::Array(items) => items.iter().map(|item| text(name, item)).collect::<Result<Vec<_>>>()?.join(" "),
+        Value::Array(items) => items
+            .iter()
+            .map(|item| text(name, item))
+            .collect::<Result<Vec<_>>>()?
+            .join(" "),
         Value::Object(_) => {
             return Err(Problem::invalid(format!(
                 "{name} is an object, and a string is needed; send the property itself"
@@ -34,7 +38,9 @@ fn text(name: &str, value: &Value) -> Result<String> {
     };
     refuse_placeholder(name, &text)?;
     if text.len() > LONGEST_LIST {
-        return Err(Problem::invalid(format!("{name} is longer than {LONGEST_LIST} bytes; send one value")));
+        return Err(Problem::invalid(format!(
+            "{name} is longer than {LONGEST_LIST} bytes; send one value"
+        )));
     }
     Ok(text)
 }
@@ -82,7 +88,12 @@ pub fn read(mut fields: Fields, observed: IpAddr) -> Result<Claims> {
             |text| label(SERVER_TYPE, text),
             |a, b| a.to_lowercase() == b.to_lowercase(),
         )?,
-        mac: agreed(&fields, MAC_ADDRESS, |text| Mac::from_claim(text).map(Some), PartialEq::eq)?,
+        mac: agreed(
+            &fields,
+            MAC_ADDRESS,
+            |text| Mac::from_claim(text).map(Some),
+            PartialEq::eq,
+        )?,
         addresses: agreed(&fields, IP_ADDRESS, addresses, PartialEq::eq)?.unwrap_or_default(),
         ..Claims::default()
     })

@@ -37,7 +37,10 @@ pub struct Refused {
 
 impl Refused {
     pub fn new(status: StatusCode, error: impl Into<String>) -> Self {
-        Self { status, error: error.into() }
+        Self {
+            status,
+            error: error.into(),
+        }
     }
 }
 
@@ -77,12 +80,19 @@ impl Login {
         let text = String::from_utf8(decoded)
             .unwrap_or_else(|error| error.as_bytes().iter().map(|byte| char::from(*byte)).collect());
         let (user, password) = text.split_once(':')?;
-        Some(Self { user: Some(user.into()), secret: password.into() })
+        Some(Self {
+            user: Some(user.into()),
+            secret: password.into(),
+        })
     }
 
     /// A bearer token that stands for this login. It needs no state, so it outlives a restart and dies with the token.
     pub fn wrapped(&self) -> String {
-        let pair = format!("{}:{}", self.user.as_deref().unwrap_or_default(), self.secret.expose_secret());
+        let pair = format!(
+            "{}:{}",
+            self.user.as_deref().unwrap_or_default(),
+            self.secret.expose_secret()
+        );
         format!("{WRAPPED_LOGIN}{}", BASE64_URL_SAFE_NO_PAD.encode(pair))
     }
 
@@ -94,13 +104,19 @@ impl Login {
 /// Scripts read their token from a file, and send its line ends along. No stored secret holds one.
 fn without_line_ends(secret: &Secret) -> Result<Secret, Problem> {
     let mut lines = filled_lines(secret.expose_secret().trim_start_matches('\u{feff}'));
-    let Some(line) = lines.next() else { return Ok(secret.clone()) };
+    let Some(line) = lines.next() else {
+        return Ok(secret.clone());
+    };
     if lines.next().is_some() {
-        return Err(Problem::unauthorized("the token has more than one line; send only the line with the token"));
+        return Err(Problem::unauthorized(
+            "the token has more than one line; send only the line with the token",
+        ));
     }
 
     // A password may really start or end with a space.
-    Ok(Some(line.trim().into()).filter(looks_generated).unwrap_or_else(|| line.into()))
+    Ok(Some(line.trim().into())
+        .filter(looks_generated)
+        .unwrap_or_else(|| line.into()))
 }
 
 pub struct Exchange {
@@ -114,9 +130,16 @@ impl Exchange {
     /// The body is read first, so that a refusal does not reset the connection under a caller that is still sending.
     pub async fn receive(engine: Arc<Engine>, peer: Peer, request: Request) -> Self {
         let (head, body) = request.into_parts();
-        let body = read_body(body, MOST_BODY_BYTES).await.map_err(|(status, why)| Refused::new(status, why));
+        let body = read_body(body, MOST_BODY_BYTES)
+            .await
+            .map_err(|(status, why)| Refused::new(status, why));
         let origin = Origin::of(peer.0, &head.headers, &engine.setup().config.listener.trusted_proxies);
-        Self { engine, origin, head, body }
+        Self {
+            engine,
+            origin,
+            head,
+            body,
+        }
     }
 
     pub fn query(&self) -> Fields {
@@ -125,24 +148,44 @@ impl Exchange {
 
     /// Parsed fields can be a hundred times the size of the body, so they are not held while a token is checked.
     pub async fn fields(&self) -> Result<Fields, Refused> {
-        let content_type = self.head.headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let content_type = self
+            .head
+            .headers
+            .get(header::CONTENT_TYPE)
+            .and_then(|value| value.to_str().ok());
         Ok(body::parse(self.body.clone()?, content_type.unwrap_or_default()).await?)
     }
 
     pub fn cookie(&self, name: &str) -> Option<&str> {
-        let lines = self.head.headers.get_all(header::COOKIE).into_iter().filter_map(|line| line.to_str().ok());
-        lines.flat_map(|line| line.split(';')).find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
+        let lines = self
+            .head
+            .headers
+            .get_all(header::COOKIE)
+            .into_iter()
+            .filter_map(|line| line.to_str().ok());
+        lines
+            .flat_map(|line| line.split(';'))
+            .find_map(|pair| pair.trim().strip_prefix(name)?.strip_prefix('='))
     }
 
     pub fn login(&self) -> Result<Login, Refused> {
-        let value = self.head.headers.get(header::AUTHORIZATION).map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let value = self
+            .head
+            .headers
+            .get(header::AUTHORIZATION)
+            .map(|value| String::from_utf8_lossy(value.as_bytes()));
         let login = value.as_deref().and_then(|value| {
-            let (scheme, rest) =
-                value.trim().split_once(' ').map(|(scheme, rest)| (scheme.to_lowercase(), rest.trim()))?;
+            let (scheme, rest) = value
+                .trim()
+                .split_once(' ')
+                .map(|(scheme, rest)| (scheme.to_lowercase(), rest.trim()))?;
             match scheme.as_str() {
                 "basic" => Login::from_basic(BASE64_STANDARD.decode(rest).ok()?),
                 "bearer" if rest.starts_with(WRAPPED_LOGIN) => Login::from_wrapped(rest),
-                "bearer" => Some(Login { user: None, secret: rest.into() }),
+                "bearer" => Some(Login {
+                    user: None,
+                    secret: rest.into(),
+                }),
                 _ => None,
             }
         });
@@ -153,11 +196,18 @@ impl Exchange {
 
     /// Checks a secret. With `name`, the token must also be called that.
     pub async fn authenticate(&self, secret: Secret, name: Option<&str>) -> Result<Bearer, Refused> {
-        match self.engine.authenticate(without_line_ends(&secret)?, name, self.origin.observed).await {
+        match self
+            .engine
+            .authenticate(without_line_ends(&secret)?, name, self.origin.observed)
+            .await
+        {
             Ok(bearer) if bearer.token.role == Role::Caller => Ok(bearer),
             Ok(Bearer { token, .. }) => {
                 let fix = "make one for machines with `hostgate token create`";
-                Err(Refused::new(StatusCode::FORBIDDEN, format!("token {} is for a person; {fix}", token.name)))
+                Err(Refused::new(
+                    StatusCode::FORBIDDEN,
+                    format!("token {} is for a person; {fix}", token.name),
+                ))
             }
             Err(LoginFailure::Refused(problem)) => Err(problem.into()),
             Err(LoginFailure::Throttled) => Err(Refused::new(StatusCode::TOO_MANY_REQUESTS, THROTTLED)),
@@ -170,7 +220,12 @@ impl Exchange {
     }
 
     pub async fn admit(self, source: Source, claims: Claims, bearer: Bearer) -> Result<Callback, Refused> {
-        let Origin { observed, via, ignored_forwarding, is_proxy } = self.origin;
+        let Origin {
+            observed,
+            via,
+            ignored_forwarding,
+            is_proxy,
+        } = self.origin;
         if is_proxy && claims.addresses.is_empty() {
             let why = format!(
                 "{observed} is a trusted proxy and did not say who called, so the job would aim at the proxy; \
@@ -178,6 +233,18 @@ impl Exchange {
             );
             return Err(Problem::invalid(why).into());
         }
-        Ok(self.engine.admit(Call { source, claims, observed, via, ignored_forwarding }, bearer).await?)
+        Ok(self
+            .engine
+            .admit(
+                Call {
+                    source,
+                    claims,
+                    observed,
+                    via,
+                    ignored_forwarding,
+                },
+                bearer,
+            )
+            .await?)
     }
 }

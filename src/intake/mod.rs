@@ -32,8 +32,13 @@ const MOST_CONNECTIONS: usize = 2048;
 pub fn start(engine: &Arc<Engine>) -> Result<()> {
     let (config, state_dir) = (&engine.setup().config, engine.home().state_dir());
     let settings = &config.listener;
-    let bound =
-        Bound::new("listener", settings.bind, config.listener_certificate(), settings.public_url.as_ref(), &state_dir)?;
+    let bound = Bound::new(
+        "listener",
+        settings.bind,
+        config.listener_certificate(),
+        settings.public_url.as_ref(),
+        &state_dir,
+    )?;
     tracing::info!(url = bound.endpoint.url, bound = %bound.endpoint.bound, fingerprint = bound.endpoint.fingerprint, "listening for machines");
     engine.set_endpoint(Surface::Listener, bound.endpoint.clone());
     let router = Router::new().fallback(serve).with_state(engine.clone());
@@ -51,10 +56,12 @@ async fn serve(State(engine): State<Arc<Engine>>, Extension(peer): Extension<Pee
     }
     let exchange = Exchange::receive(engine.clone(), peer, request).await;
     let from = exchange.origin.observed;
-    route(exchange, method.as_str(), &segments).await.unwrap_or_else(|refused| {
-        Refusals(engine).note(from, method.as_str(), &segments, &refused);
-        refused.into_response()
-    })
+    route(exchange, method.as_str(), &segments)
+        .await
+        .unwrap_or_else(|refused| {
+            Refusals(engine).note(from, method.as_str(), &segments, &refused);
+            refused.into_response()
+        })
 }
 
 async fn route(exchange: Exchange, method: &str, segments: &[&str]) -> Result<Response, Refused> {
@@ -64,7 +71,10 @@ async fn route(exchange: Exchange, method: &str, segments: &[&str]) -> Result<Re
         ("GET", ["v1", "callbacks", id]) => native::state(exchange, id).await,
         // With `post: []`, cloud-init sends a GET.
         ("POST" | "GET", ["v1", "phone-home", ..]) => phone_home::call(exchange).await,
-        (_, ["v1", "callbacks"]) => Err(Refused::new(StatusCode::METHOD_NOT_ALLOWED, "this route takes only POST")),
+        (_, ["v1", "callbacks"]) => Err(Refused::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "this route takes only POST",
+        )),
         ("POST", [.., "job_templates", _, "callback"]) => awx_callback::call(exchange).await,
         _ => match awx_launch::route_start(segments).map(|start| segments.split_at(start)) {
             Some((prefix, route)) => awx_launch::route(exchange, method, prefix, route).await,

@@ -16,12 +16,24 @@ pub fn receipt(status: StatusCode, callback: &Callback) -> Response {
 
 pub async fn call(exchange: Exchange) -> Result<Response, Refused> {
     let bearer = exchange.bearer().await?;
-    let claims =
-        claims::read_some(exchange.fields().await?, exchange.origin.observed, bearer.token.server_type.is_some())?;
-    Ok(receipt(StatusCode::ACCEPTED, &exchange.admit(Source::Callback, claims, bearer).await?))
+    let claims = claims::read_some(
+        exchange.fields().await?,
+        exchange.origin.observed,
+        bearer.token.server_type.is_some(),
+    )?;
+    Ok(receipt(
+        StatusCode::ACCEPTED,
+        &exchange.admit(Source::Callback, claims, bearer).await?,
+    ))
 }
 
 pub async fn state(exchange: Exchange, id: &str) -> Result<Response, Refused> {
     let bearer = exchange.bearer().await?;
-    Ok(receipt(StatusCode::OK, &exchange.engine.own_callback(id.parse().unwrap_or(CallbackId(0)), &bearer).await?))
+    Ok(receipt(
+        StatusCode::OK,
+        &exchange
+            .engine
+            .own_callback(id.parse().unwrap_or(CallbackId(0)), &bearer)
+            .await?,
+    ))
 }

@@ -20,8 +20,10 @@ pub struct Origin {
 /// For each kind of forwarding header that came, the addresses that it lists, the caller's first.
 fn trails(headers: &HeaderMap) -> Vec<Vec<String>> {
     let items = |name: &str| -> Vec<String> {
-        let lines =
-            headers.get_all(name).into_iter().map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+        let lines = headers
+            .get_all(name)
+            .into_iter()
+            .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
         lines
             .flat_map(|line| line.split(',').map(|item| item.trim().to_owned()).collect::<Vec<_>>())
             .filter(|item| !item.is_empty())
@@ -37,7 +39,10 @@ fn trails(headers: &HeaderMap) -> Vec<Vec<String>> {
         };
         items("forwarded").iter().filter_map(node).collect()
     };
-    [items("x-forwarded-for"), standard(), items("x-real-ip")].into_iter().filter(|hops| !hops.is_empty()).collect()
+    [items("x-forwarded-for"), standard(), items("x-real-ip")]
+        .into_iter()
+        .filter(|hops| !hops.is_empty())
+        .collect()
 }
 
 /// Each proxy appends the address that it saw, so anything left of the first stranger is that stranger's word.
@@ -48,7 +53,10 @@ fn caller_in(hops: &[String], trusted_proxies: &[IpNet]) -> Option<IpAddr> {
 
 /// A proxy writes one kind of header and may pass on a caller's forgery of another, so all kinds must agree.
 fn agreed_caller(trails: &[Vec<String>], trusted_proxies: &[IpNet]) -> Option<IpAddr> {
-    let callers: Vec<IpAddr> = trails.iter().map(|hops| caller_in(hops, trusted_proxies)).collect::<Option<_>>()?;
+    let callers: Vec<IpAddr> = trails
+        .iter()
+        .map(|hops| caller_in(hops, trusted_proxies))
+        .collect::<Option<_>>()?;
     let mut strangers = callers.iter().filter(|ip| !address::within(**ip, trusted_proxies));
     match strangers.next() {
         Some(first) => strangers.all(|other| other == first).then_some(*first),
@@ -61,10 +69,20 @@ impl Origin {
         let (trails, is_proxy) = (trails(headers), address::within(peer, trusted_proxies));
         if is_proxy && let Some(observed) = agreed_caller(&trails, trusted_proxies) {
             let via = (observed != peer).then_some(peer);
-            return Self { observed, via, ignored_forwarding: None, is_proxy: false };
+            return Self {
+                observed,
+                via,
+                ignored_forwarding: None,
+                is_proxy: false,
+            };
         }
         let ignored = (!trails.is_empty()).then(|| printable(&clipped(&trails.concat().join(", "), 100)).into_owned());
-        Self { observed: peer, via: None, ignored_forwarding: ignored, is_proxy }
+        Self {
+            observed: peer,
+            via: None,
+            ignored_forwarding: ignored,
+            is_proxy,
+        }
     }
 }
 

@@ -26,7 +26,9 @@ fn host_key(field: &str, text: &str) -> Result<String> {
     if is_kind && is_key && kind.len() + key.len() <= LONGEST_KEY {
         return Ok(format!("{kind} {key}"));
     }
-    Err(Problem::invalid(format!("{field} is not an SSH public key; send the .pub file, URL-encoded")))
+    Err(Problem::invalid(format!(
+        "{field} is not an SSH public key; send the .pub file, URL-encoded"
+    )))
 }
 
 /// A URL is typed by hand, so it may use the short names.
@@ -37,7 +39,14 @@ fn with_full_names(query: Fields) -> Fields {
         "ip" => IP_ADDRESS.into(),
         _ => name,
     };
-    Fields(query.0.into_iter().filter(|(_, value)| value != "").map(|(name, value)| (full(name), value)).collect())
+    Fields(
+        query
+            .0
+            .into_iter()
+            .filter(|(_, value)| value != "")
+            .map(|(name, value)| (full(name), value))
+            .collect(),
+    )
 }
 
 pub async fn call(exchange: Exchange) -> Result<Response, Refused> {
@@ -47,10 +56,19 @@ pub async fn call(exchange: Exchange) -> Result<Response, Refused> {
         None => exchange.bearer().await?,
     };
     let (mut claims, body) = (claims::read(query, exchange.origin.observed)?, exchange.fields().await?);
-    let given = |name| body.text(name).map(str::trim).filter(|text| !text.is_empty() && *text != ABSENT);
+    let given = |name| {
+        body.text(name)
+            .map(str::trim)
+            .filter(|text| !text.is_empty() && *text != ABSENT)
+    };
     claims.hostname = claims::label("hostname", given("fqdn").or(given("hostname")).unwrap_or_default())?;
     claims.instance_id = claims::label("instance_id", given("instance_id").unwrap_or_default())?;
-    claims.ssh_host_keys =
-        KEY_FIELDS.iter().filter_map(|field| Some(host_key(field, given(field)?))).collect::<Result<_>>()?;
-    Ok(native::receipt(StatusCode::ACCEPTED, &exchange.admit(Source::PhoneHome, claims, bearer).await?))
+    claims.ssh_host_keys = KEY_FIELDS
+        .iter()
+        .filter_map(|field| Some(host_key(field, given(field)?)))
+        .collect::<Result<_>>()?;
+    Ok(native::receipt(
+        StatusCode::ACCEPTED,
+        &exchange.admit(Source::PhoneHome, claims, bearer).await?,
+    ))
 }

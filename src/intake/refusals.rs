@@ -32,7 +32,9 @@ impl Observer for Refusals {
 /// What a browser asks for by itself. It would bury the refusals that matter.
 fn is_from_browser(method: &str, segments: &[&str]) -> bool {
     let is_icon = |name: &str| name.starts_with("favicon") || name.starts_with("apple-touch-icon");
-    let is_usual = segments.first().is_none_or(|name| is_icon(name) || matches!(*name, "robots.txt" | ".well-known"));
+    let is_usual = segments
+        .first()
+        .is_none_or(|name| is_icon(name) || matches!(*name, "robots.txt" | ".well-known"));
     matches!(method, "GET" | "HEAD") && is_usual
 }
 
@@ -46,10 +48,13 @@ fn route_pattern(segments: &[&str]) -> String {
         segment.len() <= MAX_WORD_BYTES && segment.chars().all(|c| c.is_ascii_lowercase() || "_-.".contains(c))
     };
 
-    let shown =
-        segments.iter().take(MAX_SEGMENTS).enumerate().map(|(at, segment)| {
-            if is_version(segment) || is_route_word(at) && is_plain(segment) { segment } else { "*" }
-        });
+    let shown = segments.iter().take(MAX_SEGMENTS).enumerate().map(|(at, segment)| {
+        if is_version(segment) || is_route_word(at) && is_plain(segment) {
+            segment
+        } else {
+            "*"
+        }
+    });
     format!("/{}", joined(shown, "/"))
 }
 

@@ -23,7 +23,12 @@ impl Outline {
     pub fn read(certificate: &CertificateDer<'_>) -> Option<Self> {
         let signed_part = members(members(certificate)?.first()?)?;
         let has_version = signed_part.first()?.starts_with(&[VERSION_TAG]);
-        let public_key = signed_part.into_iter().nth(usize::from(has_version) + FIELDS_BEFORE_KEY)?;
-        Some(Self { is_version_1: !has_version, public_key: public_key.into() })
+        let public_key = signed_part
+            .into_iter()
+            .nth(usize::from(has_version) + FIELDS_BEFORE_KEY)?;
+        Some(Self {
+            is_version_1: !has_version,
+            public_key: public_key.into(),
+        })
     }
 }

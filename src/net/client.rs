@@ -26,7 +26,10 @@ pub struct Trust {
 impl Trust {
     /// As a table of the config gives it, with its CA file named from the config's folder.
     pub fn configured(config_dir: &Path, ca_file: Option<&Path>, fingerprint: Option<Fingerprint>) -> Self {
-        Self { ca_file: ca_file.map(|path| config_dir.join(path)), fingerprint }
+        Self {
+            ca_file: ca_file.map(|path| config_dir.join(path)),
+            fingerprint,
+        }
     }
 }
 
@@ -51,7 +54,9 @@ pub fn builder(url: &BaseUrl, trust: &Trust) -> Result<reqwest::ClientBuilder> {
         (None, Some(path)) => {
             let unusable = |why: String| Problem::invalid(format!("the CA file {} {why}", path.display()));
             let pem = crate::files::read(path).map_err(|problem| unusable(format!("cannot be read: {problem}")))?;
-            let roots = reqwest::Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|roots| !roots.is_empty());
+            let roots = reqwest::Certificate::from_pem_bundle(pem.as_bytes())
+                .ok()
+                .filter(|roots| !roots.is_empty());
             common_builder().tls_certs_merge(roots.ok_or_else(|| unusable("holds no PEM certificate".into()))?)
         }
         (None, None) => common_builder(),
@@ -68,13 +73,20 @@ pub struct Lazy {
 
 impl Lazy {
     pub fn new(url: &BaseUrl, config_dir: &Path, ca_file: Option<&Path>, fingerprint: Option<Fingerprint>) -> Self {
-        Self { url: url.clone(), trust: Trust::configured(config_dir, ca_file, fingerprint), built: OnceCell::new() }
+        Self {
+            url: url.clone(),
+            trust: Trust::configured(config_dir, ca_file, fingerprint),
+            built: OnceCell::new(),
+        }
     }
 
     /// A missing CA file holds work back, as an outage does; it does not fail it.
     pub async fn get(&self) -> Result<&reqwest::Client> {
         let build = async || builder(&self.url, &self.trust).and_then(finish);
-        self.built.get_or_try_init(build).await.map_err(|problem| Problem::unavailable(problem.message))
+        self.built
+            .get_or_try_init(build)
+            .await
+            .map_err(|problem| Problem::unavailable(problem.message))
     }
 }
 
@@ -92,17 +104,25 @@ pub fn mutual_builder(url: &BaseUrl, roots: &str, certificate: &str, key: &Secre
 pub fn refused_our_certificate(error: &reqwest::Error) -> Option<String> {
     let cause = root_cause(error);
     let alert = cause.split_once("received fatal alert: ")?.1;
-    ["Certificate", "UnknownCA", "DecryptError"].iter().any(|word| alert.contains(word)).then(|| alert.into())
+    ["Certificate", "UnknownCA", "DecryptError"]
+        .iter()
+        .any(|word| alert.contains(word))
+        .then(|| alert.into())
 }
 
 pub fn finish(builder: reqwest::ClientBuilder) -> Result<reqwest::Client> {
-    builder.build().map_err(|error| Problem::invalid(format!("cannot set up HTTPS: {}", root_cause(&error))))
+    builder
+        .build()
+        .map_err(|error| Problem::invalid(format!("cannot set up HTTPS: {}", root_cause(&error))))
 }
 
 fn root_cause(error: &reqwest::Error) -> String {
     let causes = std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source());
     // The outermost message holds the URL, which for a webhook is a secret.
-    causes.skip(1).last().map_or_else(|| "the request failed".into(), ToString::to_string)
+    causes
+        .skip(1)
+        .last()
+        .map_or_else(|| "the request failed".into(), ToString::to_string)
 }
 
 pub fn is_certificate_fault(error: &reqwest::Error) -> bool {
@@ -114,15 +134,25 @@ pub fn proxy_for(url: &url::Url) -> Option<String> {
     static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_system);
 
     let proxy = PROXIES.intercept(&url.as_str().parse().ok()?)?;
-    let is_loopback = url.origin().ascii_serialization().parse().is_ok_and(|base: BaseUrl| base.is_loopback());
-    proxy.uri().authority().filter(|_| !is_loopback).map(ToString::to_string)
+    let is_loopback = url
+        .origin()
+        .ascii_serialization()
+        .parse()
+        .is_ok_and(|base: BaseUrl| base.is_loopback());
+    proxy
+        .uri()
+        .authority()
+        .filter(|_| !is_loopback)
+        .map(ToString::to_string)
 }
 
 /// Why a request to `server` failed. `trust_hint` names the settings that would make its certificate trusted.
 pub fn describe(error: &reqwest::Error, server: &str, trust_hint: &str) -> Problem {
     let cause = root_cause(error);
     let proxy = error.url().and_then(proxy_for);
-    let server = proxy.map_or(server.into(), |proxy| format!("{server} (through the proxy {proxy}; see NO_PROXY)"));
+    let server = proxy.map_or(server.into(), |proxy| {
+        format!("{server} (through the proxy {proxy}; see NO_PROXY)")
+    });
     Problem::unavailable(if cause.contains("UnsupportedCertVersion") {
         format!(
             "the TLS certificate of {server} is of version 1, which cannot be checked against a CA; pin its \
@@ -143,10 +173,19 @@ pub fn describe(error: &reqwest::Error, server: &str, trust_hint: &str) -> Probl
 
 /// The fingerprint of whatever certificate the server shows, for a person to compare. No credential is sent.
 pub async fn shown_fingerprint(url: &BaseUrl) -> Option<Fingerprint> {
-    let builder = bare_builder().tls_danger_accept_invalid_certs(true).tls_info(true).timeout(CONNECT_TIMEOUT);
-    let client = if url.is_loopback() { builder.no_proxy() } else { builder }.build().ok()?;
+    let builder = bare_builder()
+        .tls_danger_accept_invalid_certs(true)
+        .tls_info(true)
+        .timeout(CONNECT_TIMEOUT);
+    let client = if url.is_loopback() { builder.no_proxy() } else { builder }
+        .build()
+        .ok()?;
     let response = client.head(url.url().clone()).send().await.ok()?;
-    response.extensions().get::<reqwest::tls::TlsInfo>()?.peer_certificate().map(Fingerprint::of)
+    response
+        .extensions()
+        .get::<reqwest::tls::TlsInfo>()?
+        .peer_certificate()
+        .map(Fingerprint::of)
 }
 
 #[cfg(test)]
@@ -156,9 +195,22 @@ mod tests {
     #[tokio::test]
     async fn a_missing_ca_file_holds_work_back_until_it_is_there() {
         let folder = tempfile::tempdir().unwrap();
-        let client = Lazy::new(&"https://127.0.0.1".parse().unwrap(), folder.path(), Some(Path::new("ca.pem")), None);
-        assert!(client.get().await.is_err_and(|problem| problem.is_passing() && problem.message.contains("ca.pem")));
-        let root = rcgen::generate_simple_self_signed(["ca".to_owned()]).unwrap().cert.pem();
+        let client = Lazy::new(
+            &"https://127.0.0.1".parse().unwrap(),
+            folder.path(),
+            Some(Path::new("ca.pem")),
+            None,
+        );
+        assert!(
+            client
+                .get()
+                .await
+                .is_err_and(|problem| problem.is_passing() && problem.message.contains("ca.pem"))
+        );
+        let root = rcgen::generate_simple_self_signed(["ca".to_owned()])
+            .unwrap()
+            .cert
+            .pem();
         std::fs::write(folder.path().join("ca.pem"), root).unwrap();
         assert!(client.get().await.is_ok());
     }

@@ -35,13 +35,18 @@ impl Table {
     }
 
     fn busiest_source(&self) -> Option<(IpAddr, usize)> {
-        self.count_by_source.iter().map(|(source, count)| (*source, *count)).max_by_key(|(_, count)| *count)
+        self.count_by_source
+            .iter()
+            .map(|(source, count)| (*source, *count))
+            .max_by_key(|(_, count)| *count)
     }
 
     /// Of the entries that pass `test`, the one that has waited longest for a request, or else any.
     fn most_idle(&self, test: impl Fn(&Entry) -> bool) -> Option<u64> {
         let candidates = self.entries.iter().filter(|(_, entry)| test(entry));
-        candidates.min_by_key(|(_, entry)| (entry.waiting_since.is_none(), entry.waiting_since)).map(|(id, _)| *id)
+        candidates
+            .min_by_key(|(_, entry)| (entry.waiting_since.is_none(), entry.waiting_since))
+            .map(|(id, _)| *id)
     }
 
     /// The connection to close for `newcomer`: one of an address that holds more than its own, or else an idle one.
@@ -82,7 +87,10 @@ pub enum Admission {
 
 impl Connections {
     pub fn new(limit: usize) -> Self {
-        Self { table: Arc::default(), limit }
+        Self {
+            table: Arc::default(),
+            limit,
+        }
     }
 
     pub fn admit(&self, peer: IpAddr) -> Admission {
@@ -91,24 +99,42 @@ impl Connections {
             return Admission::Free(self.insert(&mut table, peer));
         }
 
-        let Some(entry) = table.choose_eviction(peer).and_then(|id| table.remove(id)) else { return Admission::Full };
+        let Some(entry) = table.choose_eviction(peer).and_then(|id| table.remove(id)) else {
+            return Admission::Full;
+        };
         entry.evicted.cancel();
-        Admission::InPlaceOf { slot: self.insert(&mut table, peer), evicted: entry.peer }
+        Admission::InPlaceOf {
+            slot: self.insert(&mut table, peer),
+            evicted: entry.peer,
+        }
     }
 
     fn insert(&self, table: &mut Table, peer: IpAddr) -> Slot {
         table.last_id += 1;
         let id = table.last_id;
         let evicted = CancellationToken::new();
-        table.entries.insert(id, Entry { peer, waiting_since: Some(Instant::now()), evicted: evicted.clone() });
+        table.entries.insert(
+            id,
+            Entry {
+                peer,
+                waiting_since: Some(Instant::now()),
+                evicted: evicted.clone(),
+            },
+        );
         *table.count_by_source.entry(source(peer)).or_default() += 1;
-        Slot { table: self.table.clone(), id, evicted }
+        Slot {
+            table: self.table.clone(),
+            id,
+            evicted,
+        }
     }
 
     /// For an alert about a port that is full.
     pub fn describe(&self) -> String {
         let busiest = self.table.lock().busiest_source();
-        let holder = busiest.map(|(source, count)| format!(", {count} of them from {source}")).unwrap_or_default();
+        let holder = busiest
+            .map(|(source, count)| format!(", {count} of them from {source}"))
+            .unwrap_or_default();
         format!("its limit of {} connections{holder}", self.limit)
     }
 }
@@ -153,7 +179,10 @@ mod tests {
         first[..3].iter().for_each(|slot| slot.set_answering(true));
 
         let second = admit(&connections, "192.0.2.1").unwrap();
-        assert_eq!(first.each_ref().map(|slot| slot.evicted.is_cancelled()), [false, false, false, true]);
+        assert_eq!(
+            first.each_ref().map(|slot| slot.evicted.is_cancelled()),
+            [false, false, false, true]
+        );
 
         let third = admit(&connections, "192.0.2.1").unwrap();
         [&second, &third].iter().for_each(|slot| slot.set_answering(true));

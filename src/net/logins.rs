@@ -38,7 +38,9 @@ impl RefusedLogin {
     }
 
     pub fn holds_back(&self, secret: &Secret) -> bool {
-        self.0.as_ref().is_some_and(|refusal| refusal.until > Instant::now() && refusal.secret_hash == hash(secret))
+        self.0
+            .as_ref()
+            .is_some_and(|refusal| refusal.until > Instant::now() && refusal.secret_hash == hash(secret))
     }
 
     pub fn note_refusal(&mut self, secret: &Secret, kind: CredentialKind) {
@@ -48,14 +50,22 @@ impl RefusedLogin {
         }
 
         let secret_hash = hash(secret);
-        let count = self.0.take().filter(|last| last.secret_hash == secret_hash).map_or(0, |last| last.count + 1);
+        let count = self
+            .0
+            .take()
+            .filter(|last| last.secret_hash == secret_hash)
+            .map_or(0, |last| last.count + 1);
         let pause = match kind {
             CredentialKind::Token => backoff(count, LONGEST_TOKEN_PAUSE),
             CredentialKind::Password => {
                 LONGEST_PASSWORD_PAUSE.min(backoff(count, Duration::MAX) * FIRST_PASSWORD_PAUSE)
             }
         };
-        self.0 = Some(Refusal { secret_hash, count, until: Instant::now() + pause });
+        self.0 = Some(Refusal {
+            secret_hash,
+            count,
+            until: Instant::now() + pause,
+        });
     }
 
     pub fn note_success(&mut self) {

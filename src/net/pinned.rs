@@ -13,11 +13,17 @@ use crate::domain::{Problem, Result};
 
 pub fn client_config(fingerprint: &Fingerprint) -> Result<rustls::ClientConfig> {
     let provider = Arc::new(crypto::aws_lc_rs::default_provider());
-    let verifier = Pinned { fingerprint: fingerprint.clone(), algorithms: provider.signature_verification_algorithms };
+    let verifier = Pinned {
+        fingerprint: fingerprint.clone(),
+        algorithms: provider.signature_verification_algorithms,
+    };
 
     let versions = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let versions = versions.map_err(|error| Problem::invalid(format!("cannot set up TLS: {error}")))?;
-    Ok(versions.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth())
+    Ok(versions
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_no_client_auth())
 }
 
 /// Accepts one certificate. The handshake's signature is still checked, so the server must hold its key.
@@ -30,7 +36,9 @@ struct Pinned {
 }
 
 fn public_key(certificate: &CertificateDer<'_>) -> Result<SubjectPublicKeyInfoDer<'static>, CertificateError> {
-    Outline::read(certificate).map(|outline| outline.public_key).ok_or(CertificateError::BadEncoding)
+    Outline::read(certificate)
+        .map(|outline| outline.public_key)
+        .ok_or(CertificateError::BadEncoding)
 }
 
 impl ServerCertVerifier for Pinned {
@@ -46,7 +54,9 @@ impl ServerCertVerifier for Pinned {
         if shown == self.fingerprint {
             return Ok(ServerCertVerified::assertion());
         }
-        Err(rustls::Error::General(format!("its certificate is {shown}, not the pinned fingerprint")))
+        Err(rustls::Error::General(format!(
+            "its certificate is {shown}, not the pinned fingerprint"
+        )))
     }
 
     fn verify_tls12_signature(
@@ -59,7 +69,11 @@ impl ServerCertVerifier for Pinned {
         let key = webpki::RawPublicKeyEntity::try_from(&key).map_err(|_| CertificateError::BadEncoding)?;
 
         // In TLS 1.2 a scheme does not name its curve, so it stands for several algorithms.
-        let of_scheme = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
+        let of_scheme = self
+            .algorithms
+            .mapping
+            .iter()
+            .filter(|(scheme, _)| *scheme == signed.scheme);
         let mut algorithms = of_scheme.flat_map(|(_, algorithms)| *algorithms);
         if algorithms.any(|algorithm| key.verify_signature(*algorithm, message, signed.signature()).is_ok()) {
             return Ok(HandshakeSignatureValid::assertion());

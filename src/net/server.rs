@@ -66,7 +66,11 @@ pub struct Bound {
 pub fn guess_url(address: SocketAddr, tls: bool) -> String {
     let scheme = if tls { "https" } else { "http" };
     if address.ip().is_unspecified() {
-        return format!("{scheme}://{}:{}", gethostname::gethostname().to_string_lossy(), address.port());
+        return format!(
+            "{scheme}://{}:{}",
+            gethostname::gethostname().to_string_lossy(),
+            address.port()
+        );
     }
     format!("{scheme}://{address}")
 }
@@ -81,22 +85,37 @@ impl Bound {
         state_dir: &Path,
     ) -> Result<Self> {
         let mut names = vec!["localhost".to_owned(), "127.0.0.1".to_owned(), "::1".to_owned()];
-        names.extend(gethostname::gethostname().into_string().ok().filter(|name| name.is_ascii()));
+        names.extend(
+            gethostname::gethostname()
+                .into_string()
+                .ok()
+                .filter(|name| name.is_ascii()),
+        );
         names.extend((!address.ip().is_unspecified()).then(|| address.ip().to_string()));
         names.extend(
-            public_url.and_then(|url| url.url().host_str()).map(|host| host.trim_matches(['[', ']']).to_owned()),
+            public_url
+                .and_then(|url| url.url().host_str())
+                .map(|host| host.trim_matches(['[', ']']).to_owned()),
         );
         let kept_at = Identity::kept_at(state_dir, table);
-        let identity = certificate.map(|source| Identity::load(&source, &kept_at, names)).transpose()?;
+        let identity = certificate
+            .map(|source| Identity::load(&source, &kept_at, names))
+            .transpose()?;
 
         let listen = || -> std::io::Result<_> {
-            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            let socket = if address.is_ipv4() {
+                TcpSocket::new_v4()
+            } else {
+                TcpSocket::new_v6()
+            }?;
             socket.set_reuseaddr(crate::platform::REUSE_ADDRESS)?;
             socket.bind(address)?;
             Ok((socket.local_addr()?, socket.listen(BACKLOG)?))
         };
         let (bound, listener) = listen().map_err(|error| {
-            Problem::unavailable(format!("cannot listen on {address} ({error}); free the port or change {table}.bind"))
+            Problem::unavailable(format!(
+                "cannot listen on {address} ({error}); free the port or change {table}.bind"
+            ))
         })?;
         let endpoint = Endpoint {
             bound,
@@ -104,11 +123,19 @@ impl Bound {
             fingerprint: identity.as_ref().map(|identity| identity.fingerprint.to_string()),
             generated_certificate: identity.as_ref().and_then(|identity| identity.generated.clone()),
         };
-        Ok(Self { listener, identity, endpoint })
+        Ok(Self {
+            listener,
+            identity,
+            endpoint,
+        })
     }
 
     pub async fn serve(self, router: Router, limit: usize, observer: impl Observer, stop: CancellationToken) {
-        let port = Arc::new(Port { router, acceptor: self.identity.map(|identity| identity.acceptor), observer });
+        let port = Arc::new(Port {
+            router,
+            acceptor: self.identity.map(|identity| identity.acceptor),
+            observer,
+        });
         let connections = Connections::new(limit);
         let refusals = Arc::new(Semaphore::new(MOST_REFUSALS));
         let mut alert_until: Option<Instant> = None;
@@ -148,7 +175,8 @@ impl Bound {
                 }
             };
 
-            port.observer.refused(loser, StatusCode::SERVICE_UNAVAILABLE, TOO_MANY_CONNECTIONS);
+            port.observer
+                .refused(loser, StatusCode::SERVICE_UNAVAILABLE, TOO_MANY_CONNECTIONS);
             if alert_until.replace(Instant::now() + ALERT_DURATION).is_none() {
                 port.observer.report_full(Some(connections.describe()));
             }
@@ -170,13 +198,19 @@ impl<O: Observer> Port<O> {
     async fn attend(self: Arc<Self>, stream: TcpStream, peer: Peer, slot: Slot) {
         let serving = async {
             let router = self.router.clone();
-            let Some(acceptor) = &self.acceptor else { return converse(stream, router, peer, Some(&slot)).await };
+            let Some(acceptor) = &self.acceptor else {
+                return converse(stream, router, peer, Some(&slot)).await;
+            };
             match timeout(PATIENCE, acceptor.accept(stream)).await.ok()? {
                 Ok(stream) => converse(stream, router, peer, Some(&slot)).await,
                 Err(error) => {
                     let is_not_tls = matches!(error.get_ref()?.downcast_ref()?, rustls::Error::InvalidMessage(_));
-                    is_not_tls
-                        .then(|| (StatusCode::BAD_REQUEST, "this port speaks only TLS; call it with https://".into()))
+                    is_not_tls.then(|| {
+                        (
+                            StatusCode::BAD_REQUEST,
+                            "this port speaks only TLS; call it with https://".into(),
+                        )
+                    })
                 }
             }
         };
@@ -193,7 +227,9 @@ impl<O: Observer> Port<O> {
             hang_up(stream, &refusal(StatusCode::SERVICE_UNAVAILABLE, TOO_MANY_CONNECTIONS)).await;
         }
 
-        let Some(acceptor) = &self.acceptor else { return refuse(stream).await };
+        let Some(acceptor) = &self.acceptor else {
+            return refuse(stream).await;
+        };
         if let Ok(Ok(stream)) = timeout(LINGER, acceptor.accept(stream)).await {
             refuse(stream).await;
         }
@@ -238,16 +274,30 @@ pub async fn converse(
         has_asked.store(true, Ordering::Relaxed);
         slot.inspect(|slot| slot.set_answering(true));
         request.extensions_mut().insert(peer);
-        routes.call(request).inspect(|_| slot.into_iter().for_each(|slot| slot.set_answering(false)))
+        routes
+            .call(request)
+            .inspect(|_| slot.into_iter().for_each(|slot| slot.set_answering(false)))
     });
     let mut http = hyper::server::conn::http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MOST_HEADER_BYTES);
+    http.timer(TokioTimer::new())
+        .header_read_timeout(PATIENCE)
+        .max_buf_size(MOST_HEADER_BYTES);
     let ended = http.serve_connection(TokioIo::new(&mut stream), service).await;
 
-    let refused = ended.err().and_then(|error| unread_request(&error, has_asked.into_inner()));
+    let refused = ended
+        .err()
+        .and_then(|error| unread_request(&error, has_asked.into_inner()));
     // hyper has answered the others itself.
-    let unanswered = refused.as_ref().filter(|(status, _)| *status == StatusCode::REQUEST_TIMEOUT);
-    hang_up(stream, &unanswered.map(|(status, why)| refusal(*status, why)).unwrap_or_default()).await;
+    let unanswered = refused
+        .as_ref()
+        .filter(|(status, _)| *status == StatusCode::REQUEST_TIMEOUT);
+    hang_up(
+        stream,
+        &unanswered
+            .map(|(status, why)| refusal(*status, why))
+            .unwrap_or_default(),
+    )
+    .await;
     refused
 }
 
@@ -266,20 +316,27 @@ fn unread_request(error: &hyper::Error, has_asked: bool) -> Option<(StatusCode, 
 }
 
 fn took_too_long(part: &str) -> String {
-    format!("the {part} took over {}s to arrive; send the request again", PATIENCE.as_secs())
+    format!(
+        "the {part} took over {}s to arrive; send the request again",
+        PATIENCE.as_secs()
+    )
 }
 
 /// The whole body, or the status and the words with which to refuse it.
 pub async fn read_body(body: Body, most_bytes: usize) -> Result<Bytes, (StatusCode, String)> {
     let too_large = |doubt: &str| {
-        let why = format!("the body is {doubt}over {} KiB; send only the known fields", most_bytes / 1024);
+        let why = format!(
+            "the body is {doubt}over {} KiB; send only the known fields",
+            most_bytes / 1024
+        );
         (StatusCode::PAYLOAD_TOO_LARGE, why)
     };
     if body.size_hint().lower() > most_bytes as u64 {
         return Err(too_large(""));
     }
     let read = timeout(PATIENCE, axum::body::to_bytes(body, most_bytes)).await;
-    read.map_err(|_| (StatusCode::REQUEST_TIMEOUT, took_too_long("body")))?.map_err(|_| too_large("cut short or "))
+    read.map_err(|_| (StatusCode::REQUEST_TIMEOUT, took_too_long("body")))?
+        .map_err(|_| too_large("cut short or "))
 }
 
 /// By this answer `login` tells the listener from AWX, whose API it imitates.

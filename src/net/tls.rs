@@ -40,7 +40,10 @@ impl Identity {
             }
         };
         let unusable = |path: &Path, what: &str| {
-            Problem::invalid(format!("{} holds no usable {what} in PEM form; check the setting", path.display()))
+            Problem::invalid(format!(
+                "{} holds no usable {what} in PEM form; check the setting",
+                path.display()
+            ))
         };
         let pem = files::read(certificate_path)?;
         let chain: Vec<_> = CertificateDer::pem_slice_iter(pem.as_bytes()).flatten().collect();
@@ -50,7 +53,10 @@ impl Identity {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let key = provider.key_provider.load_private_key(key).map_err(|_| {
             let kinds = "RSA of at least 2048 bits, ECDSA on P-256, P-384 or P-521, or Ed25519";
-            Problem::invalid(format!("{} holds a key that TLS cannot use here; use {kinds}", key_path.display()))
+            Problem::invalid(format!(
+                "{} holds a key that TLS cannot use here; use {kinds}",
+                key_path.display()
+            ))
         })?;
         check_pair(&chain, key.as_ref(), certificate_path, key_path)?;
 
@@ -61,7 +67,11 @@ impl Identity {
             .with_no_client_auth()
             .with_cert_resolver(resolver);
         let generated = (*source == ServerCertificate::Generated).then(|| certificates_in(&pem));
-        Ok(Self { acceptor: Arc::new(config).into(), fingerprint, generated })
+        Ok(Self {
+            acceptor: Arc::new(config).into(),
+            fingerprint,
+            generated,
+        })
     }
 }
 
@@ -76,9 +86,14 @@ fn check_pair(chain: &[CertificateDer<'_>], key: &dyn SigningKey, path: &Path, k
     }
 
     let public_key = key.public_key();
-    match outlines.iter().position(|outline| public_key.as_ref().is_none_or(|key| *key == outline.public_key)) {
+    match outlines
+        .iter()
+        .position(|outline| public_key.as_ref().is_none_or(|key| *key == outline.public_key))
+    {
         Some(0) => Ok(()),
-        Some(_) => Err(Problem::invalid(format!("{path} has the server's certificate after its CA's; put it first"))),
+        Some(_) => Err(Problem::invalid(format!(
+            "{path} has the server's certificate after its CA's; put it first"
+        ))),
         None => Err(Problem::invalid(format!(
             "{path} does not fit its key; give the key that it was issued for, not {}",
             key_path.display()

@@ -46,7 +46,12 @@ pub struct NoReply {
 impl From<Problem> for NoReply {
     fn from(problem: Problem) -> Self {
         let worth_repeating = problem.kind == ProblemKind::Unavailable;
-        Self { problem, maybe_sent: false, worth_repeating, refused_certificate: None }
+        Self {
+            problem,
+            maybe_sent: false,
+            worth_repeating,
+            refused_certificate: None,
+        }
     }
 }
 
@@ -77,7 +82,10 @@ impl Reply {
 
     /// For a reply that `product` would not give to `request`. It proves nothing, so work waits as in an outage.
     pub fn unexpected(&self, request: &str, product: &str, setting: &str) -> Problem {
-        let proxy = self.proxy.as_ref().map_or("any proxy".into(), |proxy| format!("the proxy {proxy}"));
+        let proxy = self
+            .proxy
+            .as_ref()
+            .map_or("any proxy".into(), |proxy| format!("the proxy {proxy}"));
         // The cause comes first, since a table has room for only the start of a message.
         let answered = format!("unexpected {}: {request} did not answer as {product} does", self.status);
         Problem::unavailable(format!("{answered}; check {setting} and {proxy}"))
@@ -94,7 +102,9 @@ impl Reply {
 
     /// The time by the server's clock.
     pub fn date(&self) -> Option<Timestamp> {
-        DateTimeParser::new().parse_timestamp(self.headers.get(header::DATE)?).ok()
+        DateTimeParser::new()
+            .parse_timestamp(self.headers.get(header::DATE)?)
+            .ok()
     }
 }
 
@@ -116,17 +126,30 @@ pub struct Upstream {
 
 impl Upstream {
     pub fn new(name: impl Into<String>, trust_hint: &'static str) -> Self {
-        Self { name: name.into(), trust_hint, pause: Mutex::default() }
+        Self {
+            name: name.into(),
+            trust_hint,
+            pause: Mutex::default(),
+        }
     }
 
     /// Sends the request once. `timeout` covers the reply's body too, and `largest` is the most bytes that it may have.
     pub async fn send(&self, request: RequestBuilder, timeout: Duration, largest: usize) -> Result<Reply, NoReply> {
         self.wait_out_pause().await?;
 
-        let mut response = request.timeout(timeout).send().await.map_err(|error| self.broken(&error))?;
+        let mut response = request
+            .timeout(timeout)
+            .send()
+            .await
+            .map_err(|error| self.broken(&error))?;
         let proxy = client::proxy_for(response.url());
         let headers = std::mem::take(response.headers_mut());
-        let mut reply = Reply { status: response.status(), headers, body: Vec::new(), proxy };
+        let mut reply = Reply {
+            status: response.status(),
+            headers,
+            body: Vec::new(),
+            proxy,
+        };
         self.note_wish_for_pause(&reply);
 
         while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(&error))? {
@@ -140,7 +163,9 @@ impl Upstream {
 
     async fn wait_out_pause(&self) -> Result<(), NoReply> {
         let until = self.pause.lock().until;
-        let Some(left) = until.and_then(|until| until.checked_duration_since(Instant::now())) else { return Ok(()) };
+        let Some(left) = until.and_then(|until| until.checked_duration_since(Instant::now())) else {
+            return Ok(());
+        };
         if left <= SHORT_PAUSE {
             tokio::time::sleep(left).await;
             return Ok(());
@@ -148,14 +173,22 @@ impl Upstream {
 
         // A time and not a duration, so that the message stays the same while the pause lasts.
         let end = crate::domain::time::later(Timestamp::now(), left).strftime("%H:%M UTC");
-        let why = format!("{} asked for a pause in requests (Retry-After); they go on at about {end}", self.name);
-        Err(NoReply { worth_repeating: false, ..Problem::unavailable(why).into() })
+        let why = format!(
+            "{} asked for a pause in requests (Retry-After); they go on at about {end}",
+            self.name
+        );
+        Err(NoReply {
+            worth_repeating: false,
+            ..Problem::unavailable(why).into()
+        })
     }
 
     fn note_wish_for_pause(&self, reply: &Reply) {
         let mut pause = self.pause.lock();
         let is_too_many = reply.status == StatusCode::TOO_MANY_REQUESTS;
-        let asked = reply.retry_after().filter(|_| reply.status.is_client_error() || reply.status.is_server_error());
+        let asked = reply
+            .retry_after()
+            .filter(|_| reply.status.is_client_error() || reply.status.is_server_error());
         let guessed = is_too_many.then(|| backoff(pause.refusals, LONGEST_GUESSED_PAUSE));
 
         let now = Instant::now();
@@ -178,8 +211,16 @@ impl Upstream {
     }
 
     fn too_large(&self, largest: usize) -> NoReply {
-        let why = format!("{} sent a reply over the limit of {} MiB; check it and any proxy", self.name, largest / MIB);
-        NoReply { maybe_sent: true, worth_repeating: false, ..Problem::unavailable(why).into() }
+        let why = format!(
+            "{} sent a reply over the limit of {} MiB; check it and any proxy",
+            self.name,
+            largest / MIB
+        );
+        NoReply {
+            maybe_sent: true,
+            worth_repeating: false,
+            ..Problem::unavailable(why).into()
+        }
     }
 }
 
@@ -217,7 +258,11 @@ impl ListLimit {
     const TIME: Duration = Duration::from_secs(300);
 
     pub fn start() -> Self {
-        Self { started: Instant::now(), pages: 0, bytes: 0 }
+        Self {
+            started: Instant::now(),
+            pages: 0,
+            bytes: 0,
+        }
     }
 
     /// Counts a page after which there is more to read.
@@ -236,6 +281,8 @@ impl ListLimit {
         } else {
             return Ok(());
         };
-        Err(Problem::unavailable(format!("{list} goes on past the limit of {limit}; check the server and any proxy")))
+        Err(Problem::unavailable(format!(
+            "{list} goes on past the limit of {limit}; check the server and any proxy"
+        )))
     }
 }

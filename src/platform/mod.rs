@@ -23,7 +23,9 @@ pub fn find_program(name: &Path, directory: &Path) -> Option<PathBuf> {
 
 /// The login name of whoever runs this process, as the audit trail records it.
 pub fn user_name() -> String {
-    let named = ["SUDO_USER", "USER", "LOGNAME", "USERNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    let named = ["SUDO_USER", "USER", "LOGNAME", "USERNAME"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok());
     named.filter(|name| !name.is_empty()).unwrap_or_else(unnamed_user)
 }
 

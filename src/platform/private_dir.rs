@@ -24,13 +24,21 @@ impl PrivateDir {
 
 fn parent() -> PathBuf {
     let usual = std::env::temp_dir();
-    if usual.as_os_str().len() > 40 { PathBuf::from("/tmp") } else { usual }
+    if usual.as_os_str().len() > 40 {
+        PathBuf::from("/tmp")
+    } else {
+        usual
+    }
 }
 
 /// A folder that only its owner can enter, with a path short enough for sockets inside it.
 pub fn private_temp_dir() -> io::Result<PrivateDir> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix(PREFIX).rand_bytes(RANDOM_LETTERS).suffix(SUFFIX).permissions(Permissions::from_mode(0o700));
+    builder
+        .prefix(PREFIX)
+        .rand_bytes(RANDOM_LETTERS)
+        .suffix(SUFFIX)
+        .permissions(Permissions::from_mode(0o700));
     loop {
         let folder = builder.tempdir_in(parent())?;
         let opened = File::open(folder.path());
@@ -61,7 +69,9 @@ pub fn remove_if_abandoned(path: &Path) {
 pub fn sweep_private_dirs() {
     for entry in std::fs::read_dir(parent()).into_iter().flatten().flatten() {
         let name = entry.file_name();
-        let random = name.to_str().and_then(|name| name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX));
+        let random = name
+            .to_str()
+            .and_then(|name| name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX));
         if random.is_some_and(|random| random.len() == RANDOM_LETTERS) {
             remove_if_abandoned(&entry.path());
         }

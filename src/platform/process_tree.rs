@@ -35,7 +35,12 @@ fn processes_by_parent() -> HashMap<Pid, Vec<Process>> {
     };
 
     let mut by_parent: HashMap<Pid, Vec<Process>> = HashMap::new();
-    for (parent, process) in std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read) {
+    for (parent, process) in std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(read)
+    {
         by_parent.entry(parent).or_default().push(process);
     }
     by_parent
@@ -56,7 +61,11 @@ impl ProcessTree {
 
         let child_ended = signals::signal(SignalKind::child())?;
         let (group, program) = ProcessGroup::spawn(command)?;
-        Ok(Self { group, program, child_ended })
+        Ok(Self {
+            group,
+            program,
+            child_ended,
+        })
     }
 
     /// Waits for the program alone. It may be dropped at any point.

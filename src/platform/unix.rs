@@ -31,7 +31,11 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 pub fn own_program() -> io::Result<Command> {
     // Linux's name for it still works after an upgrade has replaced the file.
     let running = Path::new("/proc/self/exe");
-    let mut command = Command::new(if running.exists() { running.into() } else { std::env::current_exe()? });
+    let mut command = Command::new(if running.exists() {
+        running.into()
+    } else {
+        std::env::current_exe()?
+    });
     command.arg0("hostgate").process_group(0);
     Ok(command)
 }
@@ -84,13 +88,19 @@ pub struct ProcessGroup {
 impl ProcessGroup {
     pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
         let leader = Command::new("/bin/sh")
-            .args(["-c", "trap '' TERM INT HUP; read _; kill -TERM 0; sleep 2; kill -KILL 0"])
+            .args([
+                "-c",
+                "trap '' TERM INT HUP; read _; kill -TERM 0; sleep 2; kill -KILL 0",
+            ])
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
-        let id = leader.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).ok_or(io::ErrorKind::NotFound)?;
+        let id = leader
+            .id()
+            .and_then(|id| Pid::from_raw(id.try_into().ok()?))
+            .ok_or(io::ErrorKind::NotFound)?;
         let child = command.process_group(id.as_raw_nonzero().get()).spawn()?;
         Ok((Self { leader, id }, child))
     }
@@ -121,8 +131,15 @@ impl Interrupter {
         let child = command.process_group(0).spawn()?;
         let id = child.id().ok_or(io::ErrorKind::NotFound)?;
         let mut shell = Command::new("/bin/sh");
-        shell.arg("-c").arg(format!("trap '' TERM INT HUP; read _; kill -INT {id}"));
-        let shell = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()?;
+        shell
+            .arg("-c")
+            .arg(format!("trap '' TERM INT HUP; read _; kill -INT {id}"));
+        let shell = shell
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()?;
         Ok((Self(shell), child))
     }
 
@@ -136,7 +153,8 @@ impl Interrupter {
 }
 
 pub fn is_private_dir(path: &Path) -> bool {
-    path.metadata().is_ok_and(|found| found.permissions().mode() & 0o077 == 0)
+    path.metadata()
+        .is_ok_and(|found| found.permissions().mode() & 0o077 == 0)
 }
 
 /// A name under which a program reads its own standard input.
@@ -161,7 +179,11 @@ impl LocalListener {
             path = short_folder.insert(private_temp_dir()?).path().join("engine.sock");
         }
         let _ = std::fs::remove_file(&path);
-        Ok(Self { listener: UnixListener::bind(&path)?, path, _short_folder: short_folder })
+        Ok(Self {
+            listener: UnixListener::bind(&path)?,
+            path,
+            _short_folder: short_folder,
+        })
     }
 
     pub fn address(&self) -> String {

@@ -67,12 +67,20 @@ pub struct ProcessGroup {
 impl ProcessGroup {
     pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
         let child = command.kill_on_drop(true).spawn()?;
-        Ok((Self { id: child.id().ok_or(io::ErrorKind::NotFound)? }, child))
+        Ok((
+            Self {
+                id: child.id().ok_or(io::ErrorKind::NotFound)?,
+            },
+            child,
+        ))
     }
 
     pub fn kill(&self) {
         let mut taskkill = std::process::Command::new("taskkill");
-        let _ = taskkill.args(["/T", "/F", "/PID", &self.id.to_string()]).stdout(Stdio::null()).output();
+        let _ = taskkill
+            .args(["/T", "/F", "/PID", &self.id.to_string()])
+            .stdout(Stdio::null())
+            .output();
     }
 
     pub async fn release(self) {}
@@ -119,7 +127,9 @@ pub fn is_private_dir(_path: &Path) -> bool {
 }
 
 pub fn link_to_stdin(_link: &Path) -> io::Result<()> {
-    Err(io::Error::other("Windows cannot pipe variables to the tool; set TF_VAR_NAME in place of `value` and `secret`"))
+    Err(io::Error::other(
+        "Windows cannot pipe variables to the tool; set TF_VAR_NAME in place of `value` and `secret`",
+    ))
 }
 
 /// The pipe on which the engine serves its owner's other processes. By default only its creator may write to it.
@@ -131,7 +141,10 @@ pub struct LocalListener {
 impl LocalListener {
     pub fn bind(_private_dir: &Path) -> io::Result<Self> {
         let name = format!(r"\\.\pipe\hostgate-{:032x}", fastrand::u128(..));
-        Ok(Self { next: ServerOptions::new().first_pipe_instance(true).create(&name)?, name })
+        Ok(Self {
+            next: ServerOptions::new().first_pipe_instance(true).create(&name)?,
+            name,
+        })
     }
 
     pub fn address(&self) -> String {
@@ -140,7 +153,10 @@ impl LocalListener {
 
     pub async fn accept(&mut self) -> io::Result<NamedPipeServer> {
         self.next.connect().await?;
-        Ok(std::mem::replace(&mut self.next, ServerOptions::new().create(&self.name)?))
+        Ok(std::mem::replace(
+            &mut self.next,
+            ServerOptions::new().create(&self.name)?,
+        ))
     }
 }
 

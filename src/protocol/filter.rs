@@ -65,7 +65,9 @@ impl Haystacks {
         }
         if self.dead > self.text.len() / 2 {
             let mut packed = Self::default();
-            self.starting_at(0).enumerate().for_each(|(at, haystack)| packed.set(at, haystack));
+            self.starting_at(0)
+                .enumerate()
+                .for_each(|(at, haystack)| packed.set(at, haystack));
             *self = packed;
         }
     }
@@ -80,10 +82,18 @@ struct Term {
 
 impl Term {
     fn is_in(&self, text: &[u8]) -> bool {
-        let Some(field) = self.field else { return self.needle.find(text).is_some() };
+        let Some(field) = self.field else {
+            return self.needle.find(text).is_some();
+        };
         let mut ends = memchr::memchr_iter(FIELD_END, text);
-        let start = field.checked_sub(1).map_or(Some(0), |before| ends.nth(before).map(|end| end + 1));
-        start.is_some_and(|start| self.needle.find(&text[start..ends.next().unwrap_or(text.len())]).is_some())
+        let start = field
+            .checked_sub(1)
+            .map_or(Some(0), |before| ends.nth(before).map(|end| end + 1));
+        start.is_some_and(|start| {
+            self.needle
+                .find(&text[start..ends.next().unwrap_or(text.len())])
+                .is_some()
+        })
     }
 }
 
@@ -105,14 +115,23 @@ impl Filter {
     /// A word before a colon that is not one of `fields` is plain text, so `52:54:00` and `awx:7` work.
     pub fn parse(text: &str, fields: &[&str]) -> Self {
         let term = |word: String| {
-            let (negated, word) = word.strip_prefix('!').map_or((false, word.as_str()), |rest| (true, rest));
+            let (negated, word) = word
+                .strip_prefix('!')
+                .map_or((false, word.as_str()), |rest| (true, rest));
             let named = word.split_once(':').and_then(|(name, value)| {
                 let place = |name: &str| fields.iter().position(|field| *field == name);
-                let mut meant = SYNONYMS.iter().filter(|(word, _)| *word == name).map(|(_, field)| *field);
+                let mut meant = SYNONYMS
+                    .iter()
+                    .filter(|(word, _)| *word == name)
+                    .map(|(_, field)| *field);
                 Some((Some(place(name).or_else(|| meant.find_map(place))?), value))
             });
             let (field, needle) = named.unwrap_or((None, word));
-            (!needle.is_empty()).then(|| Term { field, needle: Finder::new(needle).into_owned(), negated })
+            (!needle.is_empty()).then(|| Term {
+                field,
+                needle: Finder::new(needle).into_owned(),
+                negated,
+            })
         };
         Self(words(&text.to_lowercase()).filter_map(term).collect())
     }
@@ -124,7 +143,10 @@ impl Filter {
             (term.field, term.negated) == (other.field, other.negated)
                 && shorter.needle.find(longer.needle.needle()).is_some()
         };
-        wider.0.iter().all(|other| self.0.iter().any(|term| implies(term, other)))
+        wider
+            .0
+            .iter()
+            .all(|other| self.0.iter().any(|term| implies(term, other)))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -132,7 +154,9 @@ impl Filter {
     }
 
     pub fn matches(&self, haystack: &str) -> bool {
-        self.0.iter().all(|term| term.is_in(haystack.as_bytes()) != term.negated)
+        self.0
+            .iter()
+            .all(|term| term.is_in(haystack.as_bytes()) != term.negated)
     }
 }
 
@@ -173,9 +197,14 @@ mod tests {
         ] {
             assert!(matches(filter, row), "{filter}");
         }
-        for filter in
-            ["name:failed", "state:linux", "linux windows", "!state:failed", "\"linux provision\"", "failedprov"]
-        {
+        for filter in [
+            "name:failed",
+            "state:linux",
+            "linux windows",
+            "!state:failed",
+            "\"linux provision\"",
+            "failedprov",
+        ] {
             assert!(!matches(filter, row), "{filter}");
         }
     }

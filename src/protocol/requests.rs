@@ -172,7 +172,10 @@ pub struct Listing<T> {
 
 impl<T> FromIterator<Result<Vec<T>>> for Listing<T> {
     fn from_iter<I: IntoIterator<Item = Result<Vec<T>>>>(parts: I) -> Self {
-        let mut listing = Self { rows: Vec::new(), problems: Vec::new() };
+        let mut listing = Self {
+            rows: Vec::new(),
+            problems: Vec::new(),
+        };
         for part in parts {
             match part {
                 Ok(rows) => listing.rows.extend(rows),
@@ -207,7 +210,9 @@ impl FromStr for Subject {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self> {
-        text.parse().map(Self::Callback).or_else(|_| text.parse().map(Self::Job))
+        text.parse()
+            .map(Self::Callback)
+            .or_else(|_| text.parse().map(Self::Job))
     }
 }
 

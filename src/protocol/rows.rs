@@ -58,7 +58,11 @@ pub struct CallbackRow {
 impl CallbackRow {
     /// Where it stands and why, as a command reports it.
     pub fn sentence(&self) -> String {
-        let reason = self.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let reason = self
+            .reason
+            .as_ref()
+            .map(|reason| format!(": {reason}"))
+            .unwrap_or_default();
         format!("{} {} {}{reason}", self.id, self.host_name, self.state)
     }
 
@@ -66,7 +70,10 @@ impl CallbackRow {
     pub fn note(&self) -> String {
         match &self.reason {
             _ if self.state == State::Pending && !self.warnings.is_empty() => {
-                format!("! {}", joined(self.warnings.iter().map(|warning| warning.code.label()), ", "))
+                format!(
+                    "! {}",
+                    joined(self.warnings.iter().map(|warning| warning.code.label()), ", ")
+                )
             }
             Some(reason) => reason.clone(),
             None => String::new(),
@@ -75,7 +82,9 @@ impl CallbackRow {
 
     /// Each of its `details` on a line.
     pub fn asks_for(&self) -> impl Iterator<Item = String> {
-        self.details.iter().map(|Detail { label, value }| format!("{label}: {value}"))
+        self.details
+            .iter()
+            .map(|Detail { label, value }| format!("{label}: {value}"))
     }
 
     /// What it claims beside what we saw, as one labelled line.
@@ -92,7 +101,10 @@ impl CallbackRow {
         let via = self.via.map(|via| format!(" via {via}")).unwrap_or_default();
         let token = self.token.iter().map(|name| format!("token {name}"));
         let calls = counted(usize::try_from(self.calls).unwrap_or(usize::MAX), "call");
-        ("Evidence", joined([address + &via].into_iter().chain(token).chain([calls]), " · "))
+        (
+            "Evidence",
+            joined([address + &via].into_iter().chain(token).chain([calls]), " · "),
+        )
     }
 }
 
@@ -121,16 +133,24 @@ impl CallbackDetail {
         ];
         facts.extend(row.server_type.clone().map(|name| ("Type", name)));
         facts.extend(row.mac.as_ref().map(|mac| ("MAC", mac.to_string())));
-        facts.extend([row.evidence(), ("First seen", ago(row.first_seen)), ("Last seen", ago(row.last_seen))]);
+        facts.extend([
+            row.evidence(),
+            ("First seen", ago(row.first_seen)),
+            ("Last seen", ago(row.last_seen)),
+        ]);
         facts.extend(row.asks_for().map(|detail| ("Asks for", detail)));
         facts.extend(row.reported_name.clone().map(|name| ("Own name", name)));
         facts.extend(self.instance_id.clone().map(|id| ("Instance", id)));
         facts.extend(self.ssh_host_keys.iter().map(|key| ("Host key", clipped(key, 100))));
         facts.extend(
-            self.variables.iter().map(|(name, value)| ("Variable", format!("{name} = {}", variables::shown(value)))),
+            self.variables
+                .iter()
+                .map(|(name, value)| ("Variable", format!("{name} = {}", variables::shown(value)))),
         );
         facts.extend(
-            row.warnings.iter().map(|warning| ("Warning", format!("{}: {}", warning.code.label(), warning.message))),
+            row.warnings
+                .iter()
+                .map(|warning| ("Warning", format!("{}: {}", warning.code.label(), warning.message))),
         );
         facts.push(("Approval", row.auto_approval.clone()));
         facts.extend(row.plan.clone().map(|plan| ("Plan", plan)));
@@ -207,7 +227,11 @@ impl JobRow {
     }
 
     pub fn note(&self) -> &str {
-        self.job.reason.as_deref().or(self.job.task.as_deref()).unwrap_or_default()
+        self.job
+            .reason
+            .as_deref()
+            .or(self.job.task.as_deref())
+            .unwrap_or_default()
     }
 }
 
@@ -270,9 +294,16 @@ pub struct TypeRow {
 
 impl TypeRow {
     pub fn note(&self) -> String {
-        let trouble = self.findings.iter().find(|finding| finding.status == self.health && self.health != Level::Ok);
+        let trouble = self
+            .findings
+            .iter()
+            .find(|finding| finding.status == self.health && self.health != Level::Ok);
         let trouble = trouble.map(|finding| finding.message.clone());
-        self.paused.as_ref().map(Pause::to_string).or(trouble).unwrap_or_default()
+        self.paused
+            .as_ref()
+            .map(Pause::to_string)
+            .or(trouble)
+            .unwrap_or_default()
     }
 }
 

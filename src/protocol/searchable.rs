@@ -12,8 +12,19 @@ fn text(value: &Option<impl ToString>) -> String {
 }
 
 impl Searchable for CallbackRow {
-    const FIELDS: &[&str] =
-        &["state", "type", "host", "ip", "mac", "id", "source", "token", "job", "note", "fingerprint"];
+    const FIELDS: &[&str] = &[
+        "state",
+        "type",
+        "host",
+        "ip",
+        "mac",
+        "id",
+        "source",
+        "token",
+        "job",
+        "note",
+        "fingerprint",
+    ];
 
     fn values(&self) -> Vec<String> {
         let seen_elsewhere = self.observed_ip.filter(|seen| Some(*seen) != self.ip);
@@ -57,7 +68,12 @@ impl Searchable for InventoryRow {
 
     fn values(&self) -> Vec<String> {
         let inventory = &self.summary.inventory;
-        vec![inventory.name.clone(), text(&inventory.organization), self.summary.id.clone(), self.purpose().into()]
+        vec![
+            inventory.name.clone(),
+            text(&inventory.organization),
+            self.summary.id.clone(),
+            self.purpose().into(),
+        ]
     }
 }
 
@@ -66,20 +82,47 @@ impl Searchable for Host {
 
     fn values(&self) -> Vec<String> {
         let state = if self.enabled { "enabled" } else { "disabled" };
-        let vars =
-            joined(self.variables.iter().map(|(name, value)| format!("{name}={}", variables::shown(value))), " ");
-        vec![self.name.clone(), text(&self.address), state.into(), self.inventory.clone(), self.groups.join(" "), vars]
+        let vars = joined(
+            self.variables
+                .iter()
+                .map(|(name, value)| format!("{name}={}", variables::shown(value))),
+            " ",
+        );
+        vec![
+            self.name.clone(),
+            text(&self.address),
+            state.into(),
+            self.inventory.clone(),
+            self.groups.join(" "),
+            vars,
+        ]
     }
 }
 
 impl Searchable for TypeRow {
-    const FIELDS: &[&str] = &["type", "state", "backend", "action", "inventory", "auto-approve", "note"];
+    const FIELDS: &[&str] = &[
+        "type",
+        "state",
+        "backend",
+        "action",
+        "inventory",
+        "auto-approve",
+        "note",
+    ];
 
     fn values(&self) -> Vec<String> {
         let names = joined([&self.name].into_iter().chain(&self.aliases), " ");
         let state = format!("{}{}", self.health, if self.paused.is_some() { " paused" } else { "" });
         let (inventory, networks) = (self.inventory.clone(), self.auto_approve.join(" "));
-        vec![names, state, self.backend.to_string(), self.action.clone(), inventory, networks, self.note()]
+        vec![
+            names,
+            state,
+            self.backend.to_string(),
+            self.action.clone(),
+            inventory,
+            networks,
+            self.note(),
+        ]
     }
 }
 
@@ -87,7 +130,11 @@ impl Searchable for PurgeRow {
     const FIELDS: &[&str] = &["state", "host", "inventory", "note"];
 
     fn values(&self) -> Vec<String> {
-        let state = if self.action == PurgeAction::WouldRemove { "stale".into() } else { self.action.to_string() };
+        let state = if self.action == PurgeAction::WouldRemove {
+            "stale".into()
+        } else {
+            self.action.to_string()
+        };
         vec![state, self.name.clone(), self.inventory.clone(), self.reason.clone()]
     }
 }
@@ -110,6 +157,10 @@ impl Searchable for Refusal {
     const FIELDS: &[&str] = &["ip", "state", "note"];
 
     fn values(&self) -> Vec<String> {
-        vec![self.observed_ip.to_string(), self.status.to_string(), self.reason.clone()]
+        vec![
+            self.observed_ip.to_string(),
+            self.status.to_string(),
+            self.reason.clone(),
+        ]
     }
 }

@@ -45,7 +45,10 @@ pub fn sha256_in_pairs(bytes: &[u8]) -> String {
 
 /// A generated token has too many bits to guess, so a quick hash is enough for it.
 pub fn looks_generated(secret: &Secret) -> bool {
-    let random = secret.expose_secret().strip_prefix(GENERATED_PREFIX).unwrap_or_default();
+    let random = secret
+        .expose_secret()
+        .strip_prefix(GENERATED_PREFIX)
+        .unwrap_or_default();
     random.len() == 2 * GENERATED_BYTES && random.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
@@ -60,6 +63,12 @@ pub fn token_hash(secret: &Secret, salt: &str) -> String {
 /// A key from a secret that may be weak.
 pub fn stretch(secret: &Secret, salt: &str) -> [u8; 32] {
     let (mut key, bytes) = ([0; 32], secret.expose_secret().as_bytes());
-    pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, PBKDF2_ROUNDS, salt.as_bytes(), bytes, &mut key);
+    pbkdf2::derive(
+        pbkdf2::PBKDF2_HMAC_SHA256,
+        PBKDF2_ROUNDS,
+        salt.as_bytes(),
+        bytes,
+        &mut key,
+    );
     key
 }

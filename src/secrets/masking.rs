@@ -27,7 +27,10 @@ static OWN_TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new("hg_[0-9a-f]{48}
 
 /// The ways in which a server or a job is likely to repeat a secret.
 fn spellings(secret: &str) -> Vec<String> {
-    let lines = secret.lines().map(str::trim).filter(|line| line.len() >= SHORTEST && !line.starts_with("-----"));
+    let lines = secret
+        .lines()
+        .map(str::trim)
+        .filter(|line| line.len() >= SHORTEST && !line.starts_with("-----"));
     let mut all: Vec<String> = lines.map(str::to_owned).collect();
 
     if let [line] = &all.clone()[..] {
@@ -54,7 +57,9 @@ pub fn remember(secret: &str) {
 fn places<'a>(text: &'a [u8], secret: &'a [u8]) -> impl Iterator<Item = Range<usize>> {
     let whole = memmem::find_iter(text, secret).map(|start| start..start + secret.len());
     let cut_short = memmem::find_iter(text, "…").filter_map(|end| {
-        let length = (SHORTEST..secret.len()).rev().find(|length| text[..end].ends_with(&secret[..*length]))?;
+        let length = (SHORTEST..secret.len())
+            .rev()
+            .find(|length| text[..end].ends_with(&secret[..*length]))?;
         Some(end - length..end)
     });
     whole.chain(cut_short)
@@ -64,7 +69,10 @@ fn places<'a>(text: &'a [u8], secret: &'a [u8]) -> impl Iterator<Item = Range<us
 /// Returns whether there were any.
 pub fn blank_out(text: &mut [u8]) -> bool {
     let known = KNOWN.read();
-    let mut found: Vec<_> = known.iter().flat_map(|secret| places(text, secret.expose_secret().as_bytes())).collect();
+    let mut found: Vec<_> = known
+        .iter()
+        .flat_map(|secret| places(text, secret.expose_secret().as_bytes()))
+        .collect();
     if memmem::find(text, b"hg_").is_some() {
         found.extend(OWN_TOKEN.find_iter(text).map(|token| token.range()));
     }
@@ -77,7 +85,11 @@ pub fn blank_out(text: &mut [u8]) -> bool {
 
 /// How far a secret can reach past either end of a piece of text.
 pub fn longest_secret() -> usize {
-    KNOWN.read().iter().map(|secret| secret.expose_secret().len()).fold(OWN_TOKEN_LENGTH, usize::max)
+    KNOWN
+        .read()
+        .iter()
+        .map(|secret| secret.expose_secret().len())
+        .fold(OWN_TOKEN_LENGTH, usize::max)
 }
 
 /// Shows each run of blanks as `<hidden>`.
@@ -125,6 +137,9 @@ mod tests {
     #[test]
     fn each_line_of_a_key_is_hidden_but_not_its_frame() {
         remember("-----BEGIN KEY-----\r\nfirstLineOfTheKey\r\nsecondLineOfTheKey\r\n-----END KEY-----\r\n");
-        assert_eq!(mask("-----BEGIN KEY-----\\nsecondLineOfTheKey"), "-----BEGIN KEY-----\\n<hidden>");
+        assert_eq!(
+            mask("-----BEGIN KEY-----\\nsecondLineOfTheKey"),
+            "-----BEGIN KEY-----\\n<hidden>"
+        );
     }
 }

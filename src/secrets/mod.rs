@@ -40,7 +40,11 @@ impl FromStr for SecretRef {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self> {
-        match text.split_once(':').map(|(scheme, rest)| (scheme, rest.trim())).filter(|(_, rest)| !rest.is_empty()) {
+        match text
+            .split_once(':')
+            .map(|(scheme, rest)| (scheme, rest.trim()))
+            .filter(|(_, rest)| !rest.is_empty())
+        {
             Some(("keyring", name)) => Ok(Self::Keyring(name.into())),
             Some(("env", name)) => Ok(Self::Env(name.into())),
             Some(("file", path)) => Ok(Self::File(path.into())),
@@ -80,8 +84,11 @@ impl SecretRef {
     /// Has the secret masked before its first use, if reading it runs nothing and asks nobody.
     pub fn mask_if_at_hand(&self, directory: &Path) {
         // A pipe could be read only once, and might never end.
-        let read =
-            |path: PathBuf| Some(path).filter(|path| path.is_file()).and_then(|path| crate::files::read(&path).ok());
+        let read = |path: PathBuf| {
+            Some(path)
+                .filter(|path| path.is_file())
+                .and_then(|path| crate::files::read(&path).ok())
+        };
         let text = match self {
             Self::Env(name) => std::env::var(name).ok(),
             Self::File(path) => read(directory.join(path)),
@@ -95,7 +102,9 @@ impl SecretRef {
 
     /// Reads the secret now. Relative paths and commands start in `directory`.
     pub async fn resolve(&self, directory: &Path) -> Result<Secret> {
-        self.read(directory).await.inspect(|secret| masking::remember(secret.expose_secret()))
+        self.read(directory)
+            .await
+            .inspect(|secret| masking::remember(secret.expose_secret()))
     }
 
     async fn read(&self, directory: &Path) -> Result<Secret> {
@@ -108,10 +117,14 @@ impl SecretRef {
             Self::Command(line) => in_time(run(line, directory)).await,
             Self::Credential(name) => match std::env::var_os("CREDENTIALS_DIRECTORY") {
                 Some(folder) => read_private_file(Path::new(&folder).join(name)).await,
-                None => Err(format!("no systemd credentials here; add LoadCredential={name}:PATH to the unit")),
+                None => Err(format!(
+                    "no systemd credentials here; add LoadCredential={name}:PATH to the unit"
+                )),
             },
         };
-        found.and_then(|bytes| text::decode(&bytes)).map_err(|why| self.unreadable(&why))
+        found
+            .and_then(|bytes| text::decode(&bytes))
+            .map_err(|why| self.unreadable(&why))
     }
 
     /// As `resolve`, for a token, a password or a URL: blank lines are dropped, and one line must remain.
@@ -143,7 +156,10 @@ async fn resolve_login<Reading: Future<Output = Result<Secret>>>(
     let Some(reference) = reference else { return Ok(None) };
     let reference = reference.parse().map_err(|problem: Problem| problem.about(name))?;
     // Unlike a controller's token, this is not worth holding other jobs up for.
-    resolve(reference).await.map(Some).map_err(|problem| Problem::refused(problem.message).about(name))
+    resolve(reference)
+        .await
+        .map(Some)
+        .map_err(|problem| Problem::refused(problem.message).about(name))
 }
 
 async fn in_time(reading: impl Future<Output = Result<Vec<u8>, String>>) -> Result<Vec<u8>, String> {
@@ -171,12 +187,27 @@ async fn run(line: &str, directory: &Path) -> Result<Vec<u8>, String> {
     let program = platform::find_program(Path::new(name), directory).ok_or(format!("{name} was not found"))?;
     let mut command = tokio::process::Command::new(program);
     // Its error output could hold the secret, and would draw over the console.
-    command.args(arguments).current_dir(directory).stdin(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
-    let mut child = command.stdout(Stdio::piped()).spawn().map_err(|error| error.to_string())?;
+    command
+        .args(arguments)
+        .current_dir(directory)
+        .stdin(Stdio::null())
+        .stderr(Stdio::null())
+        .kill_on_drop(true);
+    let mut child = command
+        .stdout(Stdio::piped())
+        .spawn()
+        .map_err(|error| error.to_string())?;
 
     let mut output = Vec::new();
-    let mut stdout = child.stdout.take().ok_or("it has no output")?.take(text::MAX_SECRET_BYTES + 1);
-    stdout.read_to_end(&mut output).await.map_err(|error| error.to_string())?;
+    let mut stdout = child
+        .stdout
+        .take()
+        .ok_or("it has no output")?
+        .take(text::MAX_SECRET_BYTES + 1);
+    stdout
+        .read_to_end(&mut output)
+        .await
+        .map_err(|error| error.to_string())?;
     if stdout.limit() == 0 {
         // It may never end by itself, so it is killed. Decoding names the limit.
         return Ok(output);

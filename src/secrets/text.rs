@@ -18,7 +18,10 @@ pub fn read_limited(source: impl Read) -> std::io::Result<Vec<u8>> {
 /// The whole text as one secret. Its lines stay as they are, since it may be a key that something is encrypted under.
 pub fn decode(bytes: &[u8]) -> Result<Secret, String> {
     if bytes.len() as u64 > MAX_SECRET_BYTES {
-        return Err(format!("it is over the limit of {} MiB for a secret", MAX_SECRET_BYTES >> 20));
+        return Err(format!(
+            "it is over the limit of {} MiB for a secret",
+            MAX_SECRET_BYTES >> 20
+        ));
     }
 
     let text = files::decode(bytes).map_err(|problem| problem.message)?;

@@ -29,11 +29,18 @@ impl Agent {
     pub(super) async fn start(socket: PathBuf, hidden_variables: &[String]) -> Result<Self> {
         let mut agent = command("ssh-agent", hidden_variables)?;
         let (group, process) = ProcessGroup::spawn(agent.args(["-D", "-a"]).arg(&socket)).map_err(failed)?;
-        let mut agent = Self { group, process, socket, hidden_variables: hidden_variables.to_vec() };
+        let mut agent = Self {
+            group,
+            process,
+            socket,
+            hidden_variables: hidden_variables.to_vec(),
+        };
         // With an agent but no key yet, the listing exits 1; with no agent, 2.
         while agent.ssh_add("-L", "").await?.status.code() == Some(2) {
             if let Some(status) = agent.process.try_wait().map_err(failed)? {
-                return Err(Problem::refused(format!("ssh-agent ended at once ({status}); check that it runs here")));
+                return Err(Problem::refused(format!(
+                    "ssh-agent ended at once ({status}); check that it runs here"
+                )));
             }
             tokio::time::sleep(START_CHECK).await;
         }
@@ -43,8 +50,12 @@ impl Agent {
     async fn ssh_add(&self, argument: &str, input: &str) -> Result<std::process::Output> {
         let mut add = command("ssh-add", &self.hidden_variables)?;
         add.arg(argument).env("SSH_AUTH_SOCK", &self.socket);
-        let mut child =
-            add.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(failed)?;
+        let mut child = add
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(failed)?;
         if let Some(mut stdin) = child.stdin.take() {
             // If it stops reading, its exit code says why.
             let _ = stdin.write_all(input.as_bytes()).await;
@@ -57,11 +68,20 @@ impl Agent {
         let added = self.ssh_add("-", key.expose_secret()).await?;
         if !added.status.success() {
             let said = String::from_utf8_lossy(&added.stderr);
-            return Err(Problem::refused(format!("ssh-add refused its private key: {}", said.trim())));
+            return Err(Problem::refused(format!(
+                "ssh-add refused its private key: {}",
+                said.trim()
+            )));
         }
         let listed = self.ssh_add("-L", "").await?.stdout;
-        let newest = String::from_utf8_lossy(&listed).lines().last().unwrap_or_default().to_owned();
-        tokio::fs::write(public_file, newest + "\n").await.map_err(|error| Problem::io("write", public_file, error))
+        let newest = String::from_utf8_lossy(&listed)
+            .lines()
+            .last()
+            .unwrap_or_default()
+            .to_owned();
+        tokio::fs::write(public_file, newest + "\n")
+            .await
+            .map_err(|error| Problem::io("write", public_file, error))
     }
 
     /// Returns once the keys are gone.

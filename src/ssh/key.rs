@@ -20,7 +20,10 @@ const P224: &[u8] = b"\x06\x05\x2b\x81\x04\x00\x21";
 fn ed25519_as_openssh(pkcs8: &[u8]) -> Option<Secret> {
     let pair = Ed25519KeyPair::from_pkcs8_maybe_unchecked(pkcs8).ok()?;
     let seed: Curve25519SeedBin = pair.seed().ok()?.as_be_bytes().ok()?;
-    let (private, public) = (seed.as_ref().try_into().ok()?, pair.public_key().as_ref().try_into().ok()?);
+    let (private, public) = (
+        seed.as_ref().try_into().ok()?,
+        pair.public_key().as_ref().try_into().ok()?,
+    );
     let key = ssh_key::PrivateKey::from(Ed25519Keypair { private, public });
     Some(key.to_openssh(ssh_key::LineEnding::LF).ok()?.as_str().into())
 }
@@ -53,7 +56,10 @@ fn for_agent(key: &Secret) -> Result<Secret, &'static str> {
 
 pub fn normalised(keys: &Keys) -> Result<Keys> {
     let one = |key: &Option<Secret>, name: &str| {
-        key.as_ref().map(for_agent).transpose().map_err(|why| Problem::invalid(format!("{name} {why}")))
+        key.as_ref()
+            .map(for_agent)
+            .transpose()
+            .map_err(|why| Problem::invalid(format!("{name} {why}")))
     };
     Ok(Keys {
         password: keys.password.clone(),

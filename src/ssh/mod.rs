@@ -17,14 +17,21 @@ use crate::domain::{Problem, Result};
 use crate::platform;
 
 fn locate(program: &str) -> Result<PathBuf> {
-    platform::find_program(Path::new(program), Path::new("."))
-        .ok_or_else(|| Problem::refused(format!("{program} was not found; install OpenSSH's client, on the PATH")))
+    platform::find_program(Path::new(program), Path::new(".")).ok_or_else(|| {
+        Problem::refused(format!(
+            "{program} was not found; install OpenSSH's client, on the PATH"
+        ))
+    })
 }
 
 /// One of OpenSSH's programs, without the environment variables that hold secrets.
 fn command(program: &str, hidden_variables: &[String]) -> Result<Command> {
     let mut command = Command::new(locate(program)?);
-    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .kill_on_drop(true);
     for name in hidden_variables {
         command.env_remove(name);
     }

@@ -27,8 +27,14 @@ enum Setback {
 
 /// The lines of ssh's log that may tell of a failure.
 fn complaints(log: &str) -> impl DoubleEndedIterator<Item = &str> {
-    let noise = ["Warning: Permanently added", "Killed by signal", "stdio forwarding failed"];
-    log.lines().map(str::trim).filter(move |line| !line.is_empty() && !noise.iter().any(|n| line.starts_with(n)))
+    let noise = [
+        "Warning: Permanently added",
+        "Killed by signal",
+        "stdio forwarding failed",
+    ];
+    log.lines()
+        .map(str::trim)
+        .filter(move |line| !line.is_empty() && !noise.iter().any(|n| line.starts_with(n)))
 }
 
 fn setback_at(hop: &Hop, log: &str) -> Option<Setback> {
@@ -43,9 +49,14 @@ fn setback_at(hop: &Hop, log: &str) -> Option<Setback> {
             format!("{hop}: its host key is not the one that was pinned; check the address and the key")
         })
     } else if last.contains(DENIED) {
-        Setback::Passing(format!("{hop} refused the login ({}); check the user and the key", clipped(last, 200)))
+        Setback::Passing(format!(
+            "{hop} refused the login ({}); check the user and the key",
+            clipped(last, 200)
+        ))
     } else {
-        let cause = last.strip_prefix("ssh: connect to host ").and_then(|rest| rest.rsplit(": ").next());
+        let cause = last
+            .strip_prefix("ssh: connect to host ")
+            .and_then(|rest| rest.rsplit(": ").next());
         Setback::Passing(format!("{hop}: {}", clipped(cause.unwrap_or(last), 200)))
     })
 }
@@ -69,28 +80,49 @@ impl Route {
             Some((_, why)) if why.starts_with("administratively prohibited") => Some(Setback::Final(format!(
                 "{bastion} does not forward to {target}; check its AllowTcpForwarding and PermitOpen"
             ))),
-            Some((_, why)) => Some(Setback::Passing(format!("{target}, from the bastion: {}", clipped(why, 200)))),
+            Some((_, why)) => Some(Setback::Passing(format!(
+                "{target}, from the bastion: {}",
+                clipped(why, 200)
+            ))),
             None => setback_at(bastion, bastion_log),
         });
         let silence = || Setback::Passing(format!("{target}: ssh got no answer"));
-        Some(at_bastion.or_else(|| setback_at(target, target_log)).unwrap_or_else(silence))
+        Some(
+            at_bastion
+                .or_else(|| setback_at(target, target_log))
+                .unwrap_or_else(silence),
+        )
     }
 
     async fn try_login(&self) -> Result<Option<Setback>> {
         let (target_log, bastion_log) = (self.folder.join("target.log"), self.folder.join("bastion.log"));
         let mut ssh = command("ssh", &self.hidden_variables)?;
-        ssh.args(self.arguments(Some(&bastion_log))?).envs(self.environment()).arg("-E").arg(&target_log);
+        ssh.args(self.arguments(Some(&bastion_log))?)
+            .envs(self.environment())
+            .arg("-E")
+            .arg(&target_log);
         // Longer than the bastion's, so that a bastion that is silent is the one to be named.
-        ssh.args(["-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15"]).args(self.target.login_arguments());
+        ssh.args(["-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15"])
+            .args(self.target.login_arguments());
         ssh.args([&self.target.address, "exit"]);
         let failed = |error| Problem::refused(format!("ssh could not be run: {error}"));
         let (group, mut child) = ProcessGroup::spawn(&mut ssh).map_err(failed)?;
-        let status = tokio::time::timeout(LONGEST_TRY, child.wait()).await.ok().transpose().map_err(failed)?;
+        let status = tokio::time::timeout(LONGEST_TRY, child.wait())
+            .await
+            .ok()
+            .transpose()
+            .map_err(failed)?;
         group.kill();
         group.release().await;
         let logs = (take_log(&target_log), take_log(&bastion_log));
-        let logged_in = status.and_then(|status| status.code()).is_some_and(|code| code != SSH_FAILED);
-        Ok(if logged_in { None } else { self.setback(&logs.0, &logs.1) })
+        let logged_in = status
+            .and_then(|status| status.code())
+            .is_some_and(|code| code != SSH_FAILED);
+        Ok(if logged_in {
+            None
+        } else {
+            self.setback(&logs.0, &logs.1)
+        })
     }
 
     /// Returns once the target can be logged in to. `say` hears each new reason for waiting, and the keys trusted.
@@ -101,7 +133,10 @@ impl Route {
             match setback {
                 Setback::Final(why) => return Err(Problem::refused(why)),
                 Setback::Passing(why) if left.is_zero() => {
-                    return Err(Problem::refused(format!("no SSH within {}: {why}", brief(self.patience))));
+                    return Err(Problem::refused(format!(
+                        "no SSH within {}: {why}",
+                        brief(self.patience)
+                    )));
                 }
                 Setback::Passing(why) if why == said => {}
                 Setback::Passing(why) => {
@@ -112,7 +147,12 @@ impl Route {
             tokio::time::sleep(pause.min(left)).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
-        for hop in self.bastion.iter().chain([&self.target]).filter(|hop| hop.pinned.is_empty()) {
+        for hop in self
+            .bastion
+            .iter()
+            .chain([&self.target])
+            .filter(|hop| hop.pinned.is_empty())
+        {
             let record = std::fs::read_to_string(&hop.known_hosts).unwrap_or_default();
             if let Some((_, key)) = record.lines().next().and_then(|line| line.split_once(' ')) {
                 say(&format!("{hop} has the host key {key}, trusted on first use"));

@@ -31,20 +31,33 @@ pub fn known_hosts_options(file: &Path, alias: &str, pinned: &[String]) -> Resul
         // Not an empty file: another job may be recording the key just now.
         std::fs::create_dir_all(folder).map_err(|error| Problem::io("write in", folder, error))?;
     } else {
-        files::replace(file, pinned.iter().map(|key| format!("{alias} {key}\n")).collect::<String>().as_bytes())?;
+        files::replace(
+            file,
+            pinned
+                .iter()
+                .map(|key| format!("{alias} {key}\n"))
+                .collect::<String>()
+                .as_bytes(),
+        )?;
     }
     Ok(vec![
         format!("UserKnownHostsFile={}", quoted_path(file)),
         "GlobalKnownHostsFile=/dev/null".to_owned(),
         format!("HostKeyAlias={alias}"),
-        format!("StrictHostKeyChecking={}", if pinned.is_empty() { "accept-new" } else { "yes" }),
+        format!(
+            "StrictHostKeyChecking={}",
+            if pinned.is_empty() { "accept-new" } else { "yes" }
+        ),
         "CheckHostIP=no".to_owned(),
     ])
 }
 
 /// The bastion's address and port. As in Terraform, its port is the target's unless it has its own.
 pub fn bastion_of(connection: &Connection) -> Option<(Address, u16)> {
-    let port = connection.bastion_port.or(connection.port).map_or(DEFAULT_PORT, NonZeroU16::get);
+    let port = connection
+        .bastion_port
+        .or(connection.port)
+        .map_or(DEFAULT_PORT, NonZeroU16::get);
     Some((connection.bastion_host.clone()?, port))
 }
 
@@ -76,7 +89,11 @@ impl Hop {
 
     fn options(&self, alias: &str, folder: &Path) -> Result<Vec<String>> {
         let mut options = known_hosts_options(&self.known_hosts, alias, &self.pinned)?;
-        options.extend([format!("Port={}", self.port), "UpdateHostKeys=no".into(), "ForwardAgent=no".into()]);
+        options.extend([
+            format!("Port={}", self.port),
+            "UpdateHostKeys=no".into(),
+            "ForwardAgent=no".into(),
+        ]);
         if self.key.is_some() {
             options.extend([
                 format!("IdentityAgent={}", quoted_path(&folder.join(AGENT_SOCKET))),
@@ -114,7 +131,11 @@ impl Route {
             role: "target",
             address: plan.require_address()?.clone(),
             port: connection.port.map_or(DEFAULT_PORT, NonZeroU16::get),
-            user: connection.user.as_deref().or(has_login.then_some(DEFAULT_USER)).map(str::to_owned),
+            user: connection
+                .user
+                .as_deref()
+                .or(has_login.then_some(DEFAULT_USER))
+                .map(str::to_owned),
             key: keys.private_key.clone(),
             pinned: plan.ssh_host_keys.clone(),
             known_hosts: records.join(&plan.host_name),
@@ -126,7 +147,11 @@ impl Route {
             Hop {
                 role: "bastion",
                 known_hosts: bastion_record(place, &address, port),
-                user: connection.bastion_user.as_deref().map(str::to_owned).or(target.user.clone()),
+                user: connection
+                    .bastion_user
+                    .as_deref()
+                    .map(str::to_owned)
+                    .or(target.user.clone()),
                 key: keys.bastion_private_key.clone().or(target.key.clone()),
                 address,
                 port,
@@ -139,8 +164,15 @@ impl Route {
         }
         let patience = connection.timeout.unwrap_or(DEFAULT_PATIENCE);
         let key_decides = target.key.is_some() && keys.password.is_none();
-        let route =
-            Self { target, bastion, patience, key_decides, folder: folder.into(), hidden_variables, target_options };
+        let route = Self {
+            target,
+            bastion,
+            patience,
+            key_decides,
+            folder: folder.into(),
+            hidden_variables,
+            target_options,
+        };
         let mut config = String::new();
         if let Some(bastion) = &route.bastion {
             let options = bastion.options(BASTION_ALIAS, folder)?.join("\n");
@@ -175,8 +207,13 @@ impl Route {
     pub fn arguments(&self, bastion_log: Option<&Path>) -> Result<Vec<String>> {
         let (config, mut options) = (self.config_file().display().to_string(), self.target_options.clone());
         if let Some(bastion) = &self.bastion {
-            let (ssh, log) = (locate("ssh")?.display().to_string(), bastion_log.map(|log| log.display().to_string()));
-            let words = [&ssh, "-F", &config].into_iter().chain(log.iter().flat_map(|log| ["-E", log]));
+            let (ssh, log) = (
+                locate("ssh")?.display().to_string(),
+                bastion_log.map(|log| log.display().to_string()),
+            );
+            let words = [&ssh, "-F", &config]
+                .into_iter()
+                .chain(log.iter().flat_map(|log| ["-E", log]));
             let start = shell_words::join(words.chain(bastion.login_arguments())).replace('%', "%%");
             options.push(format!("ProxyCommand={start} -W '[%h]:%p' {BASTION_ALIAS}"));
         }
@@ -192,7 +229,10 @@ impl Route {
                 Some(agent) => agent,
                 None => agent.insert(Agent::start(self.folder.join(AGENT_SOCKET), &self.hidden_variables).await?),
             };
-            agent.add(key, &hop.public_key_file(&self.folder)).await.map_err(|problem| problem.about(hop))?;
+            agent
+                .add(key, &hop.public_key_file(&self.folder))
+                .await
+                .map_err(|problem| problem.about(hop))?;
         }
         Ok(())
     }

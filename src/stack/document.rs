@@ -23,7 +23,11 @@ impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Place { line, column, keys } = &self.place;
         write!(f, "line {line}, column {column}: {}", self.message)?;
-        if keys.is_empty() { Ok(()) } else { write!(f, " (at {keys})") }
+        if keys.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " (at {keys})")
+        }
     }
 }
 
@@ -41,16 +45,30 @@ pub struct Place {
 
 impl Place {
     fn of(location: Location, keys: &str) -> Self {
-        Self { line: location.line().max(1), column: location.column().max(1), keys: keys.into() }
+        Self {
+            line: location.line().max(1),
+            column: location.column().max(1),
+            keys: keys.into(),
+        }
     }
 
     pub fn note(&self, message: impl Into<String>) -> Note {
-        Note { place: self.clone(), message: message.into() }
+        Note {
+            place: self.clone(),
+            message: message.into(),
+        }
     }
 }
 
 fn keys_to_entry(outer: &str, key: &str) -> String {
-    clipped(&if outer.is_empty() { key.into() } else { format!("{outer}.{key}") }, LONGEST_KEYS)
+    clipped(
+        &if outer.is_empty() {
+            key.into()
+        } else {
+            format!("{outer}.{key}")
+        },
+        LONGEST_KEYS,
+    )
 }
 
 fn keys_to_item(outer: &str, index: usize, item: &Parsed) -> String {
@@ -132,12 +150,19 @@ impl Node {
                 let entry = |(key, value): (Spanned<String>, _)| {
                     let keys = keys_to_entry(keys, &key.value);
                     let value = Self::new(value, source, &keys);
-                    Entry { place: Place::of(key.referenced, &keys), key: key.value, value }
+                    Entry {
+                        place: Place::of(key.referenced, &keys),
+                        key: key.value,
+                        value,
+                    }
                 };
                 Shape::Map(pairs.into_iter().map(entry).collect())
             }
         };
-        Self { place: Place::of(parsed.referenced, keys), shape }
+        Self {
+            place: Place::of(parsed.referenced, keys),
+            shape,
+        }
     }
 
     pub fn text(&self, what: &str) -> Checked<&str> {
@@ -158,7 +183,9 @@ impl Node {
     pub fn items(&self, what: &str) -> Checked<&[Self]> {
         match &self.shape {
             Shape::List(items) => Ok(items),
-            _ => Err(self.place.note(format!("{what} must be a list; start each item with `- `"))),
+            _ => Err(self
+                .place
+                .note(format!("{what} must be a list; start each item with `- `"))),
         }
     }
 
@@ -174,19 +201,31 @@ impl Node {
         let entries = self.entries(what)?;
         if let Some(stray) = entries.iter().find(|entry| !known.contains(&entry.key.as_str())) {
             let fix = suggestion(&stray.key, known.iter().copied());
-            return Err(stray.place.note(format!("{what} has no key {}; {fix}", quoted(&stray.key))));
+            return Err(stray
+                .place
+                .note(format!("{what} has no key {}; {fix}", quoted(&stray.key))));
         }
-        Ok(Fields { place: self.place.clone(), what, entries })
+        Ok(Fields {
+            place: self.place.clone(),
+            what,
+            entries,
+        })
     }
 
     /// Warnings about numbers that may be meant as text, such as the version 1.30 or the commit 12e34.
     pub fn respelled_numbers(&self) -> Vec<Note> {
         match &self.shape {
             Shape::Plain(Value::Number(number), written) if number.to_string() != *written => {
-                vec![self.place.note("this is a number, and will not keep its spelling; quote it if it is text")]
+                vec![
+                    self.place
+                        .note("this is a number, and will not keep its spelling; quote it if it is text"),
+                ]
             }
             Shape::List(items) => items.iter().flat_map(Self::respelled_numbers).collect(),
-            Shape::Map(entries) => entries.iter().flat_map(|entry| entry.value.respelled_numbers()).collect(),
+            Shape::Map(entries) => entries
+                .iter()
+                .flat_map(|entry| entry.value.respelled_numbers())
+                .collect(),
             _ => Vec::new(),
         }
     }
@@ -211,7 +250,10 @@ impl Node {
             Shape::Text(text) => text.as_str().into(),
             Shape::Plain(value, _) => value.clone(),
             Shape::List(items) => items.iter().map(Self::data).collect(),
-            Shape::Map(entries) => entries.iter().map(|entry| (entry.key.clone(), entry.value.data())).collect(),
+            Shape::Map(entries) => entries
+                .iter()
+                .map(|entry| (entry.key.clone(), entry.value.data()))
+                .collect(),
         }
     }
 }
@@ -233,7 +275,10 @@ pub struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     pub fn even_if_null(&self, key: &str) -> Option<&'a Node> {
-        self.entries.iter().find(|entry| entry.key == key).map(|entry| &entry.value)
+        self.entries
+            .iter()
+            .find(|entry| entry.key == key)
+            .map(|entry| &entry.value)
     }
 
     /// A key that is left empty counts as absent.
@@ -242,7 +287,8 @@ impl<'a> Fields<'a> {
     }
 
     pub fn require(&self, key: &str) -> Checked<&'a Node> {
-        self.get(key).ok_or_else(|| self.place.note(format!("{} needs `{key}`", self.what)))
+        self.get(key)
+            .ok_or_else(|| self.place.note(format!("{} needs `{key}`", self.what)))
     }
 
     pub fn text(&self, key: &str) -> Checked<Option<&'a str>> {
@@ -312,10 +358,14 @@ impl<'de> Visitor<'de> for AnyShape {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Parsed, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Parsed::List)
+        std::iter::from_fn(|| items.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Parsed::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut pairs: A) -> Result<Parsed, A::Error> {
-        std::iter::from_fn(|| pairs.next_entry().transpose()).collect::<Result<_, _>>().map(Parsed::Map)
+        std::iter::from_fn(|| pairs.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Parsed::Map)
     }
 }

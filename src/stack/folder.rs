@@ -19,7 +19,11 @@ pub struct Folder {
 }
 
 fn names_in(folder: &Path) -> impl Iterator<Item = String> {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name().display().to_string())
+    std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name().display().to_string())
 }
 
 /// Whether the tool will find variables of its own accord there.
@@ -29,16 +33,23 @@ pub fn holds_variables(folder: &Path) -> bool {
 }
 
 fn is_configuration(name: &str) -> bool {
-    [".tf", ".tofu"].iter().any(|ending| name.trim_end_matches(".json").ends_with(ending))
+    [".tf", ".tofu"]
+        .iter()
+        .any(|ending| name.trim_end_matches(".json").ends_with(ending))
 }
 
 /// A slip in the folder's name must not pass for a stack with nothing in it.
 pub fn require_used(folder: &Path) -> Result<()> {
-    if [ROOT_MODULE, "terraform.tfstate"].iter().any(|name| folder.join(name).exists()) {
+    if [ROOT_MODULE, "terraform.tfstate"]
+        .iter()
+        .any(|name| folder.join(name).exists())
+    {
         return Ok(());
     }
     let folder = folder.display();
-    Err(Problem::not_found(format!("nothing has run in {folder}; run `hostgate stack apply`, or check --dir")))
+    Err(Problem::not_found(format!(
+        "nothing has run in {folder}; run `hostgate stack apply`, or check --dir"
+    )))
 }
 
 impl Folder {
@@ -70,9 +81,14 @@ impl Folder {
         let lock = File::create(path.join(LOCK)).map_err(failed)?;
         lock.try_lock().map_err(|error| match error {
             std::fs::TryLockError::Error(error) => failed(error),
-            _ => Problem::refused(format!("another run is using {shown}; wait for it, or see `hostgate jobs`")),
+            _ => Problem::refused(format!(
+                "another run is using {shown}; wait for it, or see `hostgate jobs`"
+            )),
         })?;
-        Ok(Self { path: path.canonicalize().map_err(failed)?, _lock: lock })
+        Ok(Self {
+            path: path.canonicalize().map_err(failed)?,
+            _lock: lock,
+        })
     }
 
     /// Returns whether the root module changed.
@@ -100,7 +116,11 @@ pub fn rebase_sources(stack: &mut Stack, base: &Path, folder: &Path) -> Checked<
     // A registry's address has three parts or four.
     let lacks_dot =
         |source: &str| source.split('/').count() < 3 && Path::new(source).is_relative() && base.join(source).is_dir();
-    if let Some(module) = stack.modules.iter().find(|module| !module.is_local() && lacks_dot(&module.source)) {
+    if let Some(module) = stack
+        .modules
+        .iter()
+        .find(|module| !module.is_local() && lacks_dot(&module.source))
+    {
         return Err(module.source_place.note("a local folder's path must start with ./"));
     }
     for module in stack.modules.iter_mut().filter(|module| module.is_local()) {
@@ -108,7 +128,9 @@ pub fn rebase_sources(stack: &mut Stack, base: &Path, folder: &Path) -> Checked<
         if target.is_dir() {
             module.source = path_between(&folder, &target);
         } else if !resolved(&folder.join(&module.source)).is_dir() {
-            return Err(module.source_place.note(format!("there is no folder {}; fix the path", target.display())));
+            return Err(module
+                .source_place
+                .note(format!("there is no folder {}; fix the path", target.display())));
         }
     }
     Ok(())

@@ -23,8 +23,16 @@ const KEYS: &[&str] = &[
     "hosts",
 ];
 const PROVIDER_KEYS: &[&str] = &["name", "version", "alias", "arguments"];
-const MODULE_KEYS: &[&str] =
-    &["title", "arguments", "source", "version", "count", "for_each", "depends_on", "providers"];
+const MODULE_KEYS: &[&str] = &[
+    "title",
+    "arguments",
+    "source",
+    "version",
+    "count",
+    "for_each",
+    "depends_on",
+    "providers",
+];
 /// What Terraform itself reads in a module call, so that no argument can have the name.
 const MODULE_SETTINGS: &[&str] = MODULE_KEYS.split_at(2).1;
 /// Starts the names of the outputs that hostgate adds.
@@ -75,14 +83,27 @@ pub fn read(text: &str) -> Checked<Stack> {
     let root = document::parse(text)?;
     let top = root.fields("a stack", KEYS)?;
     let variables = variables::read(&top)?;
-    let calls: Vec<Fields> =
-        top.items("modules")?.iter().map(|node| node.fields("a module", MODULE_KEYS)).collect::<Checked<_>>()?;
+    let calls: Vec<Fields> = top
+        .items("modules")?
+        .iter()
+        .map(|node| node.fields("a module", MODULE_KEYS))
+        .collect::<Checked<_>>()?;
     if calls.is_empty() {
         // Applying what is left of a truncated file would destroy everything.
-        return Err(top.place.note("a stack needs `modules`; to remove them all, use `hostgate stack destroy`"));
+        return Err(top
+            .place
+            .note("a stack needs `modules`; to remove them all, use `hostgate stack destroy`"));
     }
-    let warnings = top.get("input_variables").map(Node::respelled_numbers).unwrap_or_default();
-    let mut scope = Scope { variables: Vec::new(), modules: Vec::new(), repeated_by: None, warnings };
+    let warnings = top
+        .get("input_variables")
+        .map(Node::respelled_numbers)
+        .unwrap_or_default();
+    let mut scope = Scope {
+        variables: Vec::new(),
+        modules: Vec::new(),
+        repeated_by: None,
+        warnings,
+    };
     for variable in &variables {
         declare(&mut scope.variables, &variable.name, &variable.place)?;
     }
@@ -94,9 +115,20 @@ pub fn read(text: &str) -> Checked<Stack> {
         scope.warnings.extend(scope.slips_in_plain_data(node));
     }
     let providers = providers(&top, &mut scope)?;
-    let modules = calls.iter().map(|call| module(call, &providers, &mut scope)).collect::<Checked<_>>()?;
-    let outputs = top.entries("outputs")?.iter().map(|entry| output(entry, &mut scope)).collect::<Checked<_>>()?;
-    let hosts = top.items("hosts")?.iter().map(|node| Hosts::read(node, &mut scope)).collect::<Checked<_>>()?;
+    let modules = calls
+        .iter()
+        .map(|call| module(call, &providers, &mut scope))
+        .collect::<Checked<_>>()?;
+    let outputs = top
+        .entries("outputs")?
+        .iter()
+        .map(|entry| output(entry, &mut scope))
+        .collect::<Checked<_>>()?;
+    let hosts = top
+        .items("hosts")?
+        .iter()
+        .map(|node| Hosts::read(node, &mut scope))
+        .collect::<Checked<_>>()?;
     Ok(Stack {
         project_path: top.text("project_path")?.map(Into::into),
         terraform_version: top.get("terraform_version").map(constraint).transpose()?,
@@ -115,7 +147,9 @@ pub fn read(text: &str) -> Checked<Stack> {
 fn constraint(node: &Node) -> Checked<String> {
     match node.text("terraform_version")? {
         text if text.contains(|c: char| c.is_ascii_digit()) => Ok(text.into()),
-        _ => Err(node.place.note("terraform_version is a constraint, such as \">= 1.8\"; leave it out for any")),
+        _ => Err(node
+            .place
+            .note("terraform_version is a constraint, such as \">= 1.8\"; leave it out for any")),
     }
 }
 
@@ -132,7 +166,10 @@ fn identifier<'a>(name: &'a str, place: &Place) -> Checked<&'a str> {
     if starts_well && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-') {
         return Ok(name);
     }
-    Err(place.note(format!("{} cannot be a name; use letters, digits, _ and -, and start with a letter", quoted(name))))
+    Err(place.note(format!(
+        "{} cannot be a name; use letters, digits, _ and -, and start with a letter",
+        quoted(name)
+    )))
 }
 
 fn declare<'a>(names: &mut Vec<&'a str>, name: &'a str, place: &Place) -> Checked<()> {
@@ -147,14 +184,18 @@ fn declare<'a>(names: &mut Vec<&'a str>, name: &'a str, place: &Place) -> Checke
 fn untemplated(node: &Node, what: &str) -> Checked<Value> {
     let data = node.data();
     if ["${", "%{"].iter().any(|start| data.to_string().contains(start)) {
-        return Err(node.place.note(format!("{what} cannot hold ${{ or %{{; write the value out")));
+        return Err(node
+            .place
+            .note(format!("{what} cannot hold ${{ or %{{; write the value out")));
     }
     Ok(data)
 }
 
 fn backend(node: &Node) -> Checked<(String, Value)> {
     let [Entry { key, place, value }] = node.entries("backend")? else {
-        return Err(node.place.note("backend takes one kind with its settings, such as {local: {path: my.tfstate}}"));
+        return Err(node
+            .place
+            .note("backend takes one kind with its settings, such as {local: {path: my.tfstate}}"));
     };
     if matches!(value.shape, Shape::Null) {
         return Ok((identifier(key, place)?.into(), serde_json::json!({})));
@@ -166,7 +207,10 @@ fn backend(node: &Node) -> Checked<(String, Value)> {
 /// A map, or a list of maps that are merged.
 fn arguments(fields: &Fields, settings: &[&str], scope: &mut Scope) -> Checked<Terms> {
     let maps = match fields.get("arguments") {
-        Some(Node { shape: Shape::List(maps), .. }) => maps.as_slice(),
+        Some(Node {
+            shape: Shape::List(maps),
+            ..
+        }) => maps.as_slice(),
         map => map.map_or(&[][..], std::slice::from_ref),
     };
     let (mut names, mut terms) = (Vec::new(), Terms::new());
@@ -189,7 +233,10 @@ fn providers(top: &Fields, scope: &mut Scope) -> Checked<Vec<Provider>> {
         let source = fields.require("name")?;
         let (place, source) = (&source.place, source.text("name")?);
         let name = identifier(source.rsplit('/').next().unwrap_or(source), place)?;
-        let alias = fields.get("alias").map(|alias| identifier(alias.text("alias")?, &alias.place)).transpose()?;
+        let alias = fields
+            .get("alias")
+            .map(|alias| identifier(alias.text("alias")?, &alias.place))
+            .transpose()?;
         let version = fields.text("version")?;
         for other in all.iter().filter(|other| other.name == name) {
             if other.alias.as_deref() == alias {
@@ -215,7 +262,9 @@ fn module(fields: &Fields, providers: &[Provider], scope: &mut Scope) -> Checked
     untemplated(source, "source")?;
     let depends_on = fields.items("depends_on")?.iter().map(|node| {
         let title = node.text("depends_on")?.trim_start_matches("module.");
-        scope.unknown("module", title).map_or_else(|| Ok(format!("module.{title}")), |why| Err(node.place.note(why)))
+        scope
+            .unknown("module", title)
+            .map_or_else(|| Ok(format!("module.{title}")), |why| Err(node.place.note(why)))
     });
     let module = Module {
         title: fields.require("title")?.text("title")?.into(),
@@ -225,20 +274,29 @@ fn module(fields: &Fields, providers: &[Provider], scope: &mut Scope) -> Checked
         depends_on: depends_on.collect::<Checked<_>>()?,
         count: fields.get("count").map(|node| count(node, scope)).transpose()?,
         for_each: fields.get("for_each").map(|node| for_each(node, scope)).transpose()?,
-        providers: fields.entries("providers")?.iter().map(|entry| passed(entry, providers)).collect::<Checked<_>>()?,
+        providers: fields
+            .entries("providers")?
+            .iter()
+            .map(|entry| passed(entry, providers))
+            .collect::<Checked<_>>()?,
         arguments: module_arguments(fields, scope)?,
     };
     if let Some(second) = fields.get("count").and(fields.get("for_each")) {
         return Err(second.place.note("give `count` or `for_each`, not both"));
     }
     if let Some(version) = fields.get("version").filter(|_| module.is_local()) {
-        return Err(version.place.note("a module in a local folder has no version; remove it"));
+        return Err(version
+            .place
+            .note("a module in a local folder has no version; remove it"));
     }
     Ok(module)
 }
 
 fn module_arguments(fields: &Fields, scope: &mut Scope) -> Checked<Terms> {
-    scope.repeated_by = fields.get("for_each").map(|_| "each").or(fields.get("count").map(|_| "count"));
+    scope.repeated_by = fields
+        .get("for_each")
+        .map(|_| "each")
+        .or(fields.get("count").map(|_| "count"));
     let terms = arguments(fields, MODULE_SETTINGS, scope);
     scope.repeated_by = None;
     terms
@@ -250,7 +308,9 @@ fn count(node: &Node, scope: &mut Scope) -> Checked<Term> {
     match (scope.term(node)?, node.text("count").ok().and_then(whole)) {
         (expression @ Term::Expression(_), _) => Ok(expression),
         (_, Some(number)) => Ok(Term::Data(number.into())),
-        _ => Err(node.place.note("count must be a whole number from 0 up, or a reference")),
+        _ => Err(node
+            .place
+            .note("count must be a whole number from 0 up, or a reference")),
     }
 }
 
@@ -262,7 +322,9 @@ fn for_each(node: &Node, scope: &mut Scope) -> Checked<Term> {
             for (item, term) in node.items("for_each")?.iter().zip(terms) {
                 let name = item.text("an item of for_each")?;
                 if matches!(term, Term::Expression(_)) || map.insert(name.into(), term).is_some() {
-                    return Err(item.place.note("a for_each list takes plain names, each once; else use a map"));
+                    return Err(item
+                        .place
+                        .note("a for_each list takes plain names, each once; else use a map"));
                 }
             }
             Ok(Term::Map(map))
@@ -283,17 +345,29 @@ fn passed(Entry { key, value, .. }: &Entry, providers: &[Provider]) -> Checked<(
         return Ok((key.clone(), wanted.into()));
     }
     let fix = suggestion(wanted, known.iter().map(String::as_str));
-    Err(value.place.note(format!("{} is not in `providers`; {fix}", quoted(wanted))))
+    Err(value
+        .place
+        .note(format!("{} is not in `providers`; {fix}", quoted(wanted))))
 }
 
 fn output(Entry { key, place, value }: &Entry, scope: &mut Scope) -> Checked<(String, Term)> {
     if identifier(key, place)?.starts_with(OWN_PREFIX) {
-        return Err(place.note(format!("outputs that start with {OWN_PREFIX} are hostgate's own; rename it")));
+        return Err(place.note(format!(
+            "outputs that start with {OWN_PREFIX} are hostgate's own; rename it"
+        )));
     }
     // As plain data, its `sensitive` would be printed along with the value that it was meant to hide.
-    let names = Vec::from_iter(value.entries("an output").unwrap_or_default().iter().map(|entry| entry.key.as_str()));
+    let names = Vec::from_iter(
+        value
+            .entries("an output")
+            .unwrap_or_default()
+            .iter()
+            .map(|entry| entry.key.as_str()),
+    );
     if names.contains(&"value") && names.iter().any(|name| ["sensitive", "description"].contains(name)) {
-        return Err(value.place.note("an output is just its value; to hide one, write {ref: 'sensitive(…)'}"));
+        return Err(value
+            .place
+            .note("an output is just its value; to hide one, write {ref: 'sensitive(…)'}"));
     }
     Ok((key.clone(), scope.term(value)?))
 }

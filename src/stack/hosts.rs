@@ -81,19 +81,31 @@ impl Hosts {
             }
         }
         let (type_place, server_type) = (server_type.place.clone(), server_type.text("type")?.into());
-        let connects = KEYS.iter().any(|key| !FOR_ANY_TYPE.contains(key) && fields.get(key).is_some());
-        Ok(Self { server_type, type_place, connects, terms, secrets })
+        let connects = KEYS
+            .iter()
+            .any(|key| !FOR_ANY_TYPE.contains(key) && fields.get(key).is_some());
+        Ok(Self {
+            server_type,
+            type_place,
+            connects,
+            terms,
+            secrets,
+        })
     }
 
     /// The settings that are shown and kept on record in clear.
     pub fn recorded(&self) -> impl Iterator<Item = (&String, &Term)> {
-        self.terms.iter().filter(|(key, _)| !SECRET.contains(&key.as_str()) && !NEVER_SHOWN.contains(&key.as_str()))
+        self.terms
+            .iter()
+            .filter(|(key, _)| !SECRET.contains(&key.as_str()) && !NEVER_SHOWN.contains(&key.as_str()))
     }
 
     /// Which kinds of setting it has, on top of its type's.
     pub fn outline(&self, base: Outline) -> Outline {
-        let has =
-            |keys: &[&str]| keys.iter().any(|key| self.terms.contains_key(*key) || self.secrets.contains_key(*key));
+        let has = |keys: &[&str]| {
+            keys.iter()
+                .any(|key| self.terms.contains_key(*key) || self.secrets.contains_key(*key))
+        };
         Outline {
             is_winrm: match self.terms.get("connection") {
                 Some(Term::Data(kind)) => shown(kind).parse() == Ok(Protocol::Winrm),
@@ -103,7 +115,12 @@ impl Hosts {
             for_ssh: base.for_ssh || has(&["host_key", "private_key", "timeout"]),
             has_bastion: base.has_bastion || has(&["bastion_host"]),
             for_bastion: base.for_bastion
-                || has(&["bastion_port", "bastion_user", "bastion_private_key", "bastion_host_key"]),
+                || has(&[
+                    "bastion_port",
+                    "bastion_user",
+                    "bastion_private_key",
+                    "bastion_host_key",
+                ]),
         }
     }
 }
@@ -163,7 +180,11 @@ impl Machine {
     }
 
     fn identity(&self) -> String {
-        sha256(json!(Vec::from_iter(IDENTITY.iter().map(|key| self.text(key)))).to_string().as_bytes())
+        sha256(
+            json!(Vec::from_iter(IDENTITY.iter().map(|key| self.text(key))))
+                .to_string()
+                .as_bytes(),
+        )
     }
 }
 
@@ -196,7 +217,12 @@ pub fn machines(output: &Value) -> Vec<Result<Machine>> {
                     ))
                 })
             };
-            let fields = fields.as_object().into_iter().flatten().map(share).collect::<Result<_>>()?;
+            let fields = fields
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(share)
+                .collect::<Result<_>>()?;
             Ok(Machine { entry, fields })
         }));
     }
@@ -215,7 +241,13 @@ pub struct Ledger {
 impl Ledger {
     pub fn open(folder: &Folder, output_before: &Value) -> Result<Self> {
         let path = folder.path.join(LEDGER);
-        let in_state = || machines(output_before).iter().flatten().map(Machine::identity).collect();
+        let in_state = || {
+            machines(output_before)
+                .iter()
+                .flatten()
+                .map(Machine::identity)
+                .collect()
+        };
         let done = files::read_json(&path)?.unwrap_or_else(in_state);
         Ok(Self { path, done })
     }
@@ -226,7 +258,11 @@ impl Ledger {
 
     pub fn new_among(&self, output: &Value) -> Vec<Result<Machine>> {
         let mut all = machines(output);
-        all.retain(|machine| !machine.as_ref().is_ok_and(|machine| self.done.contains(&machine.identity())));
+        all.retain(|machine| {
+            !machine
+                .as_ref()
+                .is_ok_and(|machine| self.done.contains(&machine.identity()))
+        });
         all
     }
 

@@ -38,20 +38,32 @@ pub struct LogReader {
 
 impl Read for LogReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let room = self.kept_up_to.load(Ordering::SeqCst).saturating_sub(self.file.stream_position()?);
+        let room = self
+            .kept_up_to
+            .load(Ordering::SeqCst)
+            .saturating_sub(self.file.stream_position()?);
         (&self.file).take(room).read(buffer)
     }
 }
 
 impl Log {
     pub fn open(path: PathBuf, max_output: u64) -> Result<Self> {
-        let file = File::options().append(true).open(&path).map_err(|error| Problem::io("write", &path, error))?;
+        let file = File::options()
+            .append(true)
+            .open(&path)
+            .map_err(|error| Problem::io("write", &path, error))?;
         // The store and the tool's state need room too.
         let (limit, limited_by) = match fs4::available_space(&path) {
             Ok(free) if free / 2 < max_output => (free / 2, "half of the disk's free space"),
             _ => (max_output, "`jobs.max_output`"),
         };
-        Ok(Self { path, file, limit, limited_by, kept_up_to: Arc::new(u64::MAX.into()) })
+        Ok(Self {
+            path,
+            file,
+            limit,
+            limited_by,
+            kept_up_to: Arc::new(u64::MAX.into()),
+        })
     }
 
     pub fn file(&self) -> &File {
@@ -60,7 +72,10 @@ impl Log {
 
     pub fn reader(&self) -> Result<LogReader> {
         let file = File::open(&self.path).map_err(|error| Problem::io("read", &self.path, error))?;
-        Ok(LogReader { file, kept_up_to: self.kept_up_to.clone() })
+        Ok(LogReader {
+            file,
+            kept_up_to: self.kept_up_to.clone(),
+        })
     }
 
     pub fn say(&self, line: &str) -> Result<()> {
@@ -115,8 +130,9 @@ impl Log {
             let limit = format!("{} ({})", self.limited_by, ByteSize(self.limit));
             let end = String::from_utf8_lossy(&end);
             // The step's result counts whatever becomes of its output.
-            let _ =
-                self.say(&format!("\nhostgate: the output was cut, since it reached {limit}; its end follows\n{end}"));
+            let _ = self.say(&format!(
+                "\nhostgate: the output was cut, since it reached {limit}; its end follows\n{end}"
+            ));
         }
         self.kept_up_to.store(u64::MAX, Ordering::SeqCst);
         result

@@ -16,7 +16,10 @@ pub const HOSTS: &str = "hostgate_hosts";
 pub fn render(stack: &Stack) -> Value {
     let mut providers = Map::new();
     for provider in &stack.providers {
-        let block = block([("alias", provider.alias.as_deref().map(Value::from))], &provider.arguments);
+        let block = block(
+            [("alias", provider.alias.as_deref().map(Value::from))],
+            &provider.arguments,
+        );
         if let Value::Array(blocks) = providers.entry(&provider.name).or_insert(json!([])) {
             blocks.push(block);
         }
@@ -25,19 +28,40 @@ pub fn render(stack: &Stack) -> Value {
         ("//", Some(SIGNATURE.into())),
         ("terraform", filled(settings(stack))),
         ("provider", filled(providers.into())),
-        ("variable", filled(stack.variables.iter().map(|each| (&each.name, variable(each))).collect())),
-        ("module", filled(stack.modules.iter().map(|each| (&each.title, module(each))).collect())),
+        (
+            "variable",
+            filled(
+                stack
+                    .variables
+                    .iter()
+                    .map(|each| (&each.name, variable(each)))
+                    .collect(),
+            ),
+        ),
+        (
+            "module",
+            filled(stack.modules.iter().map(|each| (&each.title, module(each))).collect()),
+        ),
         ("output", filled(outputs(stack))),
     ];
     object(sections)
 }
 
 fn object<'a>(fields: impl IntoIterator<Item = (&'a str, Option<Value>)>) -> Value {
-    fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
+    fields
+        .into_iter()
+        .filter_map(|(key, value)| Some((key, value?)))
+        .collect()
 }
 
 fn block<'a>(settings: impl IntoIterator<Item = (&'a str, Option<Value>)>, arguments: &'a Terms) -> Value {
-    object(settings.into_iter().chain(arguments.iter().map(|(name, term)| (name.as_str(), Some(term.rendered())))))
+    object(
+        settings.into_iter().chain(
+            arguments
+                .iter()
+                .map(|(name, term)| (name.as_str(), Some(term.rendered()))),
+        ),
+    )
 }
 
 fn filled(value: Value) -> Option<Value> {
@@ -48,12 +72,18 @@ fn settings(stack: &Stack) -> Value {
     let required = stack.providers.iter().map(|provider| {
         let mut aliases = stack.providers.iter().filter(|other| other.name == provider.name);
         let version = aliases.find_map(|other| other.version.as_deref()).map(Value::from);
-        (&provider.name, object([("source", Some(provider.source.as_str().into())), ("version", version)]))
+        (
+            &provider.name,
+            object([("source", Some(provider.source.as_str().into())), ("version", version)]),
+        )
     });
     object([
         ("required_version", stack.terraform_version.as_deref().map(Value::from)),
         ("required_providers", filled(required.collect())),
-        ("backend", stack.backend.as_ref().map(|(kind, settings)| json!({kind: settings}))),
+        (
+            "backend",
+            stack.backend.as_ref().map(|(kind, settings)| json!({kind: settings})),
+        ),
     ])
 }
 
@@ -84,9 +114,21 @@ fn module(module: &Module) -> Value {
 /// is marked, and one more has the tool say which of them did not need it.
 fn outputs(stack: &Stack) -> Value {
     let output = |value: Value| json!({"value": value, "sensitive": true});
-    let visible = stack.outputs.iter().map(|(name, term)| (name, is_not_sensitive(term).unwrap_or(true.into())));
-    let own = [(VISIBLE, filled(visible.collect()).map(output)), (HOSTS, hosts_output(stack))];
-    object(stack.outputs.iter().map(|(name, term)| (name.as_str(), Some(output(term.rendered())))).chain(own))
+    let visible = stack
+        .outputs
+        .iter()
+        .map(|(name, term)| (name, is_not_sensitive(term).unwrap_or(true.into())));
+    let own = [
+        (VISIBLE, filled(visible.collect()).map(output)),
+        (HOSTS, hosts_output(stack)),
+    ];
+    object(
+        stack
+            .outputs
+            .iter()
+            .map(|(name, term)| (name.as_str(), Some(output(term.rendered()))))
+            .chain(own),
+    )
 }
 
 /// None for plain data, which never is.
@@ -108,7 +150,13 @@ fn hosts_output(stack: &Stack) -> Option<Value> {
     let entries = stack.hosts.iter().zip(1..);
     let guards =
         entries.flat_map(|(hosts, number)| hosts.recorded().filter_map(move |(key, term)| guard(number, key, term)));
-    let machines = filled(stack.hosts.iter().map(|hosts| Term::Map(hosts.terms.clone()).rendered()).collect())?;
+    let machines = filled(
+        stack
+            .hosts
+            .iter()
+            .map(|hosts| Term::Map(hosts.terms.clone()).rendered())
+            .collect(),
+    )?;
     Some(object([
         ("value", Some(machines)),
         ("sensitive", Some(true.into())),
@@ -143,7 +191,10 @@ mod tests {
         match value {
             Value::String(text) => as_terraform_reads(text).map(Value::from),
             Value::Array(items) => items.iter().map(evaluated).collect(),
-            Value::Object(map) => map.iter().map(|(k, v)| as_terraform_reads(k).zip(evaluated(v))).collect(),
+            Value::Object(map) => map
+                .iter()
+                .map(|(k, v)| as_terraform_reads(k).zip(evaluated(v)))
+                .collect(),
             other => Some(other.clone()),
         }
     }

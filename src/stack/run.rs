@@ -31,14 +31,24 @@ impl Plan {
     /// Whether it deletes or replaces a resource of the module with this title.
     pub fn removes_something_in(&self, module: &str) -> bool {
         let start = format!("module.{module}");
-        let removals = self.changes.iter().filter(|change| ["delete", "replace"].contains(&&*change.action));
-        removals.filter_map(|change| change.address.strip_prefix(&start)).any(|rest| rest.starts_with(['.', '[']))
+        let removals = self
+            .changes
+            .iter()
+            .filter(|change| ["delete", "replace"].contains(&&*change.action));
+        removals
+            .filter_map(|change| change.address.strip_prefix(&start))
+            .any(|rest| rest.starts_with(['.', '[']))
     }
 
     pub fn summary(&self) -> String {
         let mut counts = std::collections::BTreeMap::new();
-        self.changes.iter().for_each(|change| *counts.entry(&change.action).or_insert(0) += 1);
-        match joined(counts.iter().map(|(action, count)| format!("{count} to {action}")), ", ") {
+        self.changes
+            .iter()
+            .for_each(|change| *counts.entry(&change.action).or_insert(0) += 1);
+        match joined(
+            counts.iter().map(|(action, count)| format!("{count} to {action}")),
+            ", ",
+        ) {
             _ if !self.changed => "no changes".into(),
             none if none.is_empty() => "only outputs change".into(),
             counted => counted,
@@ -47,7 +57,10 @@ impl Plan {
 }
 
 pub fn require_values(stack: &Stack, folder: &Path) -> Checked<()> {
-    let mut open = stack.variables.iter().filter(|variable| variable.given.is_none() && variable.default.is_none());
+    let mut open = stack
+        .variables
+        .iter()
+        .filter(|variable| variable.given.is_none() && variable.default.is_none());
     match open.find(|variable| std::env::var_os(format!("TF_VAR_{}", variable.name)).is_none()) {
         Some(variable) if !holds_variables(folder) => Err(variable.place.note(format!(
             "variable `{0}` has no value; give it `value`, `secret` or `default`, or set TF_VAR_{0}",
@@ -61,11 +74,17 @@ pub fn require_values(stack: &Stack, folder: &Path) -> Checked<()> {
 pub fn withheld(stack: &Stack) -> impl Iterator<Item = String> {
     // OpenTofu would refuse to apply a plan that holds another value.
     let outranked = stack.variables.iter().filter(|variable| variable.given.is_some());
-    let logins = stack.hosts.iter().flat_map(|hosts| hosts.secrets.values()).filter_map(|secret| match secret {
-        SecretRef::Env(name) if !name.starts_with("TF_VAR_") => Some(name.clone()),
-        _ => None,
-    });
-    outranked.map(|variable| format!("TF_VAR_{}", variable.name)).chain(logins)
+    let logins = stack
+        .hosts
+        .iter()
+        .flat_map(|hosts| hosts.secrets.values())
+        .filter_map(|secret| match secret {
+            SecretRef::Env(name) if !name.starts_with("TF_VAR_") => Some(name.clone()),
+            _ => None,
+        });
+    outranked
+        .map(|variable| format!("TF_VAR_{}", variable.name))
+        .chain(logins)
 }
 
 /// The variables' values as the tool reads them. Secret references start in `base`.
@@ -76,7 +95,10 @@ pub async fn input(stack: &Stack, base: &Path) -> Result<Option<Secret>> {
             Some(Given::Value(value)) => value.clone(),
             Some(Given::Secret(reference)) => {
                 let secret = reference.resolve(base).await;
-                secret.map_err(|problem| problem.about(format!("variable {}", variable.name)))?.expose_secret().into()
+                secret
+                    .map_err(|problem| problem.about(format!("variable {}", variable.name)))?
+                    .expose_secret()
+                    .into()
             }
             None => continue,
         };
@@ -97,7 +119,11 @@ pub struct Run<'a> {
 
 impl Run<'_> {
     pub fn require_not_canceled(&self) -> Result<()> {
-        if self.stop.is_cancelled() { Err(Problem::refused("canceled")) } else { Ok(()) }
+        if self.stop.is_cancelled() {
+            Err(Problem::refused("canceled"))
+        } else {
+            Ok(())
+        }
     }
 
     /// `good` holds the exit codes that are no failure.
@@ -110,7 +136,10 @@ impl Run<'_> {
         all.extend(rest);
         self.log.say(&format!("$ {} {name}", self.tool.name()))?;
         let start = self.log.size();
-        let status = self.log.limited(self.tool.run(&all, input, self.log.file(), &self.stop)).await?;
+        let status = self
+            .log
+            .limited(self.tool.run(&all, input, self.log.file(), &self.stop))
+            .await?;
         if status.code().is_some_and(|code| good.contains(&code)) {
             return Ok(status);
         }
@@ -126,18 +155,35 @@ impl Run<'_> {
             let link = self.folder.path.join(INPUT);
             platform::link_to_stdin(&link).map_err(|error| Problem::io("create", &link, error))?;
         }
-        let init: &[_] = if self.stack.provider_upgrade { &["init", "-upgrade"] } else { &["init"] };
+        let init: &[_] = if self.stack.provider_upgrade {
+            &["init", "-upgrade"]
+        } else {
+            &["init"]
+        };
         self.step(init, None, &[0]).await?;
         let out = format!("-out={PLAN}");
-        let args =
-            Vec::from_iter(["plan", "-detailed-exitcode", &out].into_iter().chain(destroy.then_some("-destroy")));
+        let args = Vec::from_iter(
+            ["plan", "-detailed-exitcode", &out]
+                .into_iter()
+                .chain(destroy.then_some("-destroy")),
+        );
         let changed = self.step(&args, self.input.as_ref(), &[0, HAS_CHANGES]).await?.code() == Some(HAS_CHANGES);
-        Ok(Plan { changed, changes: if changed { self.tool.changes(PLAN, &self.stop).await? } else { Vec::new() } })
+        Ok(Plan {
+            changed,
+            changes: if changed {
+                self.tool.changes(PLAN, &self.stop).await?
+            } else {
+                Vec::new()
+            },
+        })
     }
 
     pub async fn apply(&self) -> Result<()> {
         // The plan holds every value but the ephemeral ones.
-        let input = self.input.as_ref().filter(|_| self.stack.variables.iter().any(|variable| variable.ephemeral));
+        let input = self
+            .input
+            .as_ref()
+            .filter(|_| self.stack.variables.iter().any(|variable| variable.ephemeral));
         self.step(&["apply", PLAN], input, &[0]).await.map(drop)
     }
 

@@ -20,7 +20,11 @@ static INDEXED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:var|module|each
 impl Scope<'_> {
     fn mentions_a_declared_name(&self, text: &str) -> bool {
         MENTION.captures_iter(text).any(|found| {
-            let declared = if found.get(1).is_some() { &self.variables } else { &self.modules };
+            let declared = if found.get(1).is_some() {
+                &self.variables
+            } else {
+                &self.modules
+            };
             declared.contains(&&found[2])
         })
     }
@@ -41,12 +45,19 @@ impl Scope<'_> {
     pub(super) fn slips_in_plain_data(&self, node: &Node) -> Vec<Note> {
         match &node.shape {
             Shape::Text(text) if self.advice_on(text).is_some() => {
-                vec![node.place.note("this stays text, since nothing is filled in here; write the value out")]
+                vec![
+                    node.place
+                        .note("this stays text, since nothing is filled in here; write the value out"),
+                ]
             }
             Shape::List(items) => items.iter().flat_map(|item| self.slips_in_plain_data(item)).collect(),
             Shape::Map(entries) => {
-                let values = entries.iter().filter(|entry| !["literal", "desc", "description"].contains(&&*entry.key));
-                values.flat_map(|entry| self.slips_in_plain_data(&entry.value)).collect()
+                let values = entries
+                    .iter()
+                    .filter(|entry| !["literal", "desc", "description"].contains(&&*entry.key));
+                values
+                    .flat_map(|entry| self.slips_in_plain_data(&entry.value))
+                    .collect()
             }
             _ => Vec::new(),
         }

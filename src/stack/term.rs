@@ -64,8 +64,11 @@ pub struct Scope<'a> {
 impl Scope<'_> {
     /// What is wrong with `root.name`, if it is not declared.
     pub fn unknown(&self, root: &str, name: &str) -> Option<String> {
-        let (list, known) =
-            if root == "var" { ("input_variables", &self.variables) } else { ("modules", &self.modules) };
+        let (list, known) = if root == "var" {
+            ("input_variables", &self.variables)
+        } else {
+            ("modules", &self.modules)
+        };
         let fix = || suggestion(name, known.iter().copied());
         (!known.contains(&name)).then(|| format!("{} is not in `{list}`; {}", quoted(name), fix()))
     }
@@ -90,14 +93,21 @@ impl Scope<'_> {
                     Term::Data(node.data())
                 }
             },
-            (Shape::List(items), _) => {
-                Term::List(items.iter().map(|item| self.term_with(item, slips)).collect::<Checked<_>>()?)
-            }
+            (Shape::List(items), _) => Term::List(
+                items
+                    .iter()
+                    .map(|item| self.term_with(item, slips))
+                    .collect::<Checked<_>>()?,
+            ),
             (_, Some(("ref", inner))) => self.expression(inner)?,
             (_, Some(("literal", inner))) => Term::Data(inner.literal()),
             (Shape::Map(entries), _) => {
-                entries.iter().for_each(|entry| self.warn_if_meant_otherwise(&entry.key, &entry.place));
-                let pairs = entries.iter().map(|entry| Ok((entry.key.clone(), self.term_with(&entry.value, slips)?)));
+                entries
+                    .iter()
+                    .for_each(|entry| self.warn_if_meant_otherwise(&entry.key, &entry.place));
+                let pairs = entries
+                    .iter()
+                    .map(|entry| Ok((entry.key.clone(), self.term_with(&entry.value, slips)?)));
                 Term::Map(pairs.collect::<Checked<_>>()?)
             }
             _ => {
@@ -108,7 +118,8 @@ impl Scope<'_> {
     }
 
     fn warn_that_it_stays_text(&mut self, place: &Place, advice: &str) {
-        self.warnings.push(place.note(format!("this stays text, as {{literal: …}} would say: {advice}")));
+        self.warnings
+            .push(place.note(format!("this stays text, as {{literal: …}} would say: {advice}")));
     }
 
     fn warn_if_meant_otherwise(&mut self, text: &str, place: &Place) {
@@ -119,7 +130,9 @@ impl Scope<'_> {
 
     fn reading(&self, text: &str) -> Reading {
         let wrapped = text.strip_prefix("${").and_then(|rest| rest.strip_suffix('}'));
-        let Some(found) = PATH.captures(wrapped.unwrap_or(text)) else { return Reading::Text };
+        let Some(found) = PATH.captures(wrapped.unwrap_or(text)) else {
+            return Reading::Text;
+        };
         let (path, [root, name, rest]) = found.extract();
         Reading::NearMiss(match (root, name) {
             _ if wrapped.is_some() => format!("write {{ref: {path}}} for its value"),
@@ -136,9 +149,13 @@ impl Scope<'_> {
     fn expression(&self, node: &Node) -> Checked<Term> {
         let text = node.text("ref")?.trim();
         if text.is_empty() || text.starts_with("${") {
-            return Err(node.place.note("ref takes a bare expression, such as module.net.ids[0], with no ${ }"));
+            return Err(node
+                .place
+                .note("ref takes a bare expression, such as module.net.ids[0], with no ${ }"));
         }
-        let mut mentions = MENTION.captures_iter(text).filter_map(|found| found.get(1).zip(found.get(2)));
+        let mut mentions = MENTION
+            .captures_iter(text)
+            .filter_map(|found| found.get(1).zip(found.get(2)));
         // With comments or templates in it, only the tool can tell which words and brackets count.
         let is_simple =
             !text.contains("/*") && !["${", "%{"].iter().chain(&LINE_ENDED).any(|start| text.contains(start));
@@ -197,7 +214,10 @@ impl Term {
             Self::Data(data) => literal(data),
             Self::Expression(text) => format!("${{{}}}", closable(text)).into(),
             Self::List(items) => items.iter().map(Self::rendered).collect(),
-            Self::Map(map) => map.iter().map(|(key, value)| (escaped(key), value.rendered())).collect(),
+            Self::Map(map) => map
+                .iter()
+                .map(|(key, value)| (escaped(key), value.rendered()))
+                .collect(),
         }
     }
 

@@ -84,10 +84,16 @@ impl Outputs {
 
     pub fn shown(&self) -> BTreeMap<String, Value> {
         let shown = |name: &str, output: &Output| {
-            if output.sensitive && self.own(VISIBLE)[name] != true { HIDDEN.into() } else { output.value.clone() }
+            if output.sensitive && self.own(VISIBLE)[name] != true {
+                HIDDEN.into()
+            } else {
+                output.value.clone()
+            }
         };
         let declared = self.0.iter().filter(|(name, _)| !name.starts_with(OWN_PREFIX));
-        declared.map(|(name, output)| (name.clone(), shown(name, output))).collect()
+        declared
+            .map(|(name, output)| (name.clone(), shown(name, output)))
+            .collect()
     }
 }
 
@@ -114,12 +120,20 @@ fn subject_of(line: &str) -> Option<&str> {
 impl Tool {
     pub fn find(named: Option<&Path>, folder: &Path, hidden: Vec<String>) -> Result<Self> {
         let names = named.map_or_else(|| vec![Path::new("tofu"), Path::new("terraform")], |name| vec![name]);
-        let found = names.iter().find_map(|name| platform::find_program(name, Path::new(".")));
+        let found = names
+            .iter()
+            .find_map(|name| platform::find_program(name, Path::new(".")));
         let program = found.and_then(|path| std::path::absolute(path).ok()).ok_or_else(|| {
             let names = joined(names.iter().map(|name| name.display()), " or ");
-            Problem::refused(format!("{names} was not found; put it on the PATH, or give its path with --program"))
+            Problem::refused(format!(
+                "{names} was not found; put it on the PATH, or give its path with --program"
+            ))
         })?;
-        Ok(Self { program, folder: folder.into(), hidden })
+        Ok(Self {
+            program,
+            folder: folder.into(),
+            hidden,
+        })
     }
 
     pub fn name(&self) -> String {
@@ -135,7 +149,10 @@ impl Tool {
         }
         // A debug log holds secrets, and with no file of its own it would go into the job's output.
         if std::env::var_os("TF_LOG_PATH").is_none() {
-            command.env_remove("TF_LOG").env_remove("TF_LOG_CORE").env_remove("TF_LOG_PROVIDER");
+            command
+                .env_remove("TF_LOG")
+                .env_remove("TF_LOG_CORE")
+                .env_remove("TF_LOG_PROVIDER");
         }
         command
     }
@@ -154,7 +171,10 @@ impl Tool {
     ) -> Result<ExitStatus> {
         let run = async {
             let mut command = self.command(args);
-            command.stdin(Stdio::piped()).stdout(log.try_clone()?).stderr(log.try_clone()?);
+            command
+                .stdin(Stdio::piped())
+                .stdout(log.try_clone()?)
+                .stderr(log.try_clone()?);
             let (mut interrupter, mut child) = Interrupter::spawn(&mut command)?;
             let stdin = child.stdin.take();
             let ended = stop.run_until_cancelled(async {
@@ -185,7 +205,10 @@ impl Tool {
         let asked = command.join(" ");
         let mut command = self.command(command);
         command.arg("-no-color").args(operand).kill_on_drop(true);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut child = command.spawn().map_err(|error| self.not_started(error))?;
 
         let answer = async {
@@ -209,7 +232,10 @@ impl Tool {
             return Err(self.failure(&asked, status, &String::from_utf8_lossy(&errors)));
         }
         serde_json::from_slice(&out).map_err(|_| {
-            Problem::refused(format!("`{} {asked}` did not print the JSON expected; check --program", self.name()))
+            Problem::refused(format!(
+                "`{} {asked}` did not print the JSON expected; check --program",
+                self.name()
+            ))
         })
     }
 
@@ -219,7 +245,11 @@ impl Tool {
 
     pub async fn changes(&self, plan: &str, stop: &CancellationToken) -> Result<Vec<Change>> {
         let plan: ShownPlan = self.ask(&["show", "-json"], Some(plan), stop).await?;
-        let change = |ResourceChange { address, previous_address, change }| {
+        let change = |ResourceChange {
+                          address,
+                          previous_address,
+                          change,
+                      }| {
             let action = match change.actions.as_slice() {
                 [only] if only != "no-op" && only != "read" => only,
                 [_] if change.importing.is_some() => "import",
@@ -227,7 +257,10 @@ impl Tool {
                 [] | [_] => return None,
                 _ => "replace",
             };
-            Some(Change { address, action: action.into() })
+            Some(Change {
+                address,
+                action: action.into(),
+            })
         };
         Ok(plan.resource_changes.into_iter().filter_map(change).collect())
     }
@@ -242,13 +275,23 @@ impl Tool {
                 let subject = lines.clone().take_while(is_source).find_map(subject_of);
                 let subject = subject.map(|subject| format!(" in {subject}")).unwrap_or_default();
                 let rest = lines.skip_while(is_source);
-                let detail = joined(rest.take_while(|line| !line.is_empty() && !line.starts_with("Error: ")), " ");
+                let detail = joined(
+                    rest.take_while(|line| !line.is_empty() && !line.starts_with("Error: ")),
+                    " ",
+                );
                 format!("{}{subject}: {detail}", title.trim_start_matches("Error: "))
                     .trim_end_matches([':', ' '])
                     .to_owned()
             }
-            None => printed.lines().rfind(|line| !line.trim().is_empty()).map_or(status.to_string(), str::to_owned),
+            None => printed
+                .lines()
+                .rfind(|line| !line.trim().is_empty())
+                .map_or(status.to_string(), str::to_owned),
         };
-        Problem::refused(format!("{} {step} failed: {}", self.name(), clipped(&masking::mask(&cause), 400)))
+        Problem::refused(format!(
+            "{} {step} failed: {}",
+            self.name(),
+            clipped(&masking::mask(&cause), 400)
+        ))
     }
 }

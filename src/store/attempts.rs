@@ -51,7 +51,9 @@ impl Db<'_> {
     }
 
     pub fn attempt(&self, marker: &Marker) -> Result<Attempt> {
-        let found = self.records("SELECT data FROM attempts WHERE marker = ?", [marker.as_str()])?.pop();
+        let found = self
+            .records("SELECT data FROM attempts WHERE marker = ?", [marker.as_str()])?
+            .pop();
         found.ok_or_else(|| Problem::not_found(format!("attempt {marker} is no longer on record")))
     }
 
@@ -75,12 +77,18 @@ impl Db<'_> {
     }
 
     pub fn attempts_at(&self, step: Step) -> Result<Vec<Attempt>> {
-        self.records("SELECT data FROM attempts WHERE step = ? ORDER BY id", [step.to_string()])
+        self.records(
+            "SELECT data FROM attempts WHERE step = ? ORDER BY id",
+            [step.to_string()],
+        )
     }
 
     /// Those that hold one of the `max_running` slots.
     pub fn attempts_under_way(&self) -> Result<Vec<Attempt>> {
-        self.records("SELECT data FROM attempts WHERE step IN ('preparing', 'launching', 'following') ORDER BY id", [])
+        self.records(
+            "SELECT data FROM attempts WHERE step IN ('preparing', 'launching', 'following') ORDER BY id",
+            [],
+        )
     }
 
     pub fn slots_in_use(&self) -> Result<usize> {
@@ -92,7 +100,10 @@ impl Db<'_> {
     pub fn markers_under_way(&self) -> Result<Vec<(Marker, CallbackId)>> {
         let sql = "SELECT marker, callback FROM attempts WHERE step IN ('preparing', 'launching', 'following')";
         let found = self.rows(sql, [], |row| Ok((row.get::<_, String>(0)?, CallbackId(row.get(1)?))))?;
-        Ok(found.into_iter().filter_map(|(marker, callback)| Some((Marker::parse(&marker)?, callback))).collect())
+        Ok(found
+            .into_iter()
+            .filter_map(|(marker, callback)| Some((Marker::parse(&marker)?, callback)))
+            .collect())
     }
 
     pub fn followed_jobs(&self, backend: Backend) -> Result<Vec<JobId>> {
@@ -108,11 +119,19 @@ impl Db<'_> {
 
     /// The unfinished ones that only one process may run.
     pub fn attempts_with_keeper(&self) -> Result<Vec<Attempt>> {
-        self.records("SELECT data FROM attempts WHERE keeper IS NOT NULL AND step != 'finished'", [])
+        self.records(
+            "SELECT data FROM attempts WHERE keeper IS NOT NULL AND step != 'finished'",
+            [],
+        )
     }
 
     pub fn attempt_with_job(&self, job: JobId) -> Result<Option<Attempt>> {
-        Ok(self.records("SELECT data FROM attempts WHERE job = ? ORDER BY id DESC LIMIT 1", [job.to_string()])?.pop())
+        Ok(self
+            .records(
+                "SELECT data FROM attempts WHERE job = ? ORDER BY id DESC LIMIT 1",
+                [job.to_string()],
+            )?
+            .pop())
     }
 
     /// The first `most` queued attempts that nothing holds back. A relaunch goes ahead of the queue.
@@ -159,7 +178,13 @@ impl Db<'_> {
                AND (keeper IS NULL OR keeper = ?)
                AND NOT EXISTS (SELECT 1 FROM reservations r WHERE r.host_name = a.host_name AND holder != a.marker)
              ORDER BY id";
-        let params = (server_type, backend.to_string(), is_relaunch, readiness.now.as_millisecond(), &readiness.owner);
+        let params = (
+            server_type,
+            backend.to_string(),
+            is_relaunch,
+            readiness.now.as_millisecond(),
+            &readiness.owner,
+        );
         let mut statement = self.0.prepare_cached(sql)?;
         let mut rows = statement.query(params)?;
 
@@ -197,16 +222,25 @@ impl Db<'_> {
 
     /// Returns whether the name was free.
     pub fn reserve_for_removal(&self, host_name: &str, owner: &str) -> Result<bool> {
-        Ok(self.run("INSERT INTO reservations VALUES (?, ?, TRUE) ON CONFLICT DO NOTHING", (host_name, owner))? > 0)
+        Ok(self.run(
+            "INSERT INTO reservations VALUES (?, ?, TRUE) ON CONFLICT DO NOTHING",
+            (host_name, owner),
+        )? > 0)
     }
 
     pub fn release_after_removal(&self, host_name: &str, owner: &str) -> Result<()> {
-        self.run("DELETE FROM reservations WHERE host_name = ? AND holder = ?", (host_name, owner)).map(drop)
+        self.run(
+            "DELETE FROM reservations WHERE host_name = ? AND holder = ?",
+            (host_name, owner),
+        )
+        .map(drop)
     }
 
     /// The processes that have reserved names in order to remove them.
     pub fn removing_owners(&self) -> Result<Vec<String>> {
-        self.rows("SELECT DISTINCT holder FROM reservations WHERE removing", [], |row| Ok(row.get(0)?))
+        self.rows("SELECT DISTINCT holder FROM reservations WHERE removing", [], |row| {
+            Ok(row.get(0)?)
+        })
     }
 
     pub fn release_all_of(&self, owner: &str) -> Result<()> {

@@ -14,12 +14,19 @@ impl Db<'_> {
     fn append(&self, actor: &str, deed: Deed, target: &str, callback: Option<CallbackId>, reason: &str) -> Result<()> {
         let sql = "INSERT INTO audit (at, actor, action, target, callback, reason) VALUES (?, ?, ?, ?, ?, ?)";
         let at = Timestamp::now().as_millisecond();
-        self.run(sql, (at, actor, deed.to_string(), target, callback.map(|id| id.0), reason)).map(drop)
+        self.run(
+            sql,
+            (at, actor, deed.to_string(), target, callback.map(|id| id.0), reason),
+        )
+        .map(drop)
     }
 
     /// The entries after `id` that belong in the log too. Calls are too many for it.
     pub(super) fn worth_logging_after(&self, id: u64) -> Result<Vec<AuditEntry>> {
-        self.entries("WHERE id > ? AND action != ? ORDER BY id", (sql_int(id), Deed::Call.to_string()))
+        self.entries(
+            "WHERE id > ? AND action != ? ORDER BY id",
+            (sql_int(id), Deed::Call.to_string()),
+        )
     }
 
     pub fn audit(&self, actor: &str, deed: Deed, target: &str, reason: &str) -> Result<()> {
@@ -33,17 +40,21 @@ impl Db<'_> {
 
     fn entries(&self, tail: &str, params: impl rusqlite::Params) -> Result<Vec<AuditEntry>> {
         let unreadable = || Problem::unavailable("an audit entry is unreadable; bring back a backup");
-        self.rows(&format!("SELECT id, at, actor, action, target, callback, reason FROM audit {tail}"), params, |row| {
-            Ok(AuditEntry {
-                id: row.get::<_, i64>(0)?.to_string(),
-                at: Timestamp::from_millisecond(row.get(1)?).map_err(|_| unreadable())?,
-                actor: row.get(2)?,
-                action: row.get::<_, String>(3)?.parse().map_err(|_| unreadable())?,
-                target: row.get(4)?,
-                callback: row.get::<_, Option<i64>>(5)?.map(CallbackId),
-                reason: row.get(6)?,
-            })
-        })
+        self.rows(
+            &format!("SELECT id, at, actor, action, target, callback, reason FROM audit {tail}"),
+            params,
+            |row| {
+                Ok(AuditEntry {
+                    id: row.get::<_, i64>(0)?.to_string(),
+                    at: Timestamp::from_millisecond(row.get(1)?).map_err(|_| unreadable())?,
+                    actor: row.get(2)?,
+                    action: row.get::<_, String>(3)?.parse().map_err(|_| unreadable())?,
+                    target: row.get(4)?,
+                    callback: row.get::<_, Option<i64>>(5)?.map(CallbackId),
+                    reason: row.get(6)?,
+                })
+            },
+        )
     }
 
     pub fn last_audit_id(&self) -> Result<u64> {
@@ -52,7 +63,10 @@ impl Db<'_> {
 
     /// Newest first.
     pub fn audit_before(&self, cursor: Option<u64>, limit: usize) -> Result<Vec<AuditEntry>> {
-        self.entries("WHERE id < ? ORDER BY id DESC LIMIT ?", (cursor.map_or(i64::MAX, sql_int), sql_int(limit)))
+        self.entries(
+            "WHERE id < ? ORDER BY id DESC LIMIT ?",
+            (cursor.map_or(i64::MAX, sql_int), sql_int(limit)),
+        )
     }
 
     /// Oldest first.
@@ -72,7 +86,12 @@ impl Db<'_> {
                 refusal.count += known.count;
                 refusal.first_seen = known.first_seen;
             }
-            let params = (&address, &refusal.reason, refusal.last_seen.as_millisecond(), to_json(&refusal)?);
+            let params = (
+                &address,
+                &refusal.reason,
+                refusal.last_seen.as_millisecond(),
+                to_json(&refusal)?,
+            );
             self.run("INSERT OR REPLACE INTO refusals VALUES (?, ?, ?, ?)", params)?;
         }
         let sql = "DELETE FROM refusals WHERE (address, reason) IN
@@ -87,6 +106,9 @@ impl Db<'_> {
 
     /// How many calls were refused from the addresses, and for the causes, that were last seen after `time`.
     pub fn refused_since(&self, time: Timestamp) -> Result<u64> {
-        self.count("SELECT sum(data ->> 'count') FROM refusals WHERE last_seen >= ?", [time.as_millisecond()])
+        self.count(
+            "SELECT sum(data ->> 'count') FROM refusals WHERE last_seen >= ?",
+            [time.as_millisecond()],
+        )
     }
 }

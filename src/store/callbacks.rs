@@ -15,14 +15,20 @@ const QUARTER_MILLIS: i64 = 15 * 60 * 1000;
 const MOST_NEIGHBOURS: i64 = 8;
 
 fn since(callback: &Callback) -> i64 {
-    callback.closed_at.unwrap_or(callback.evidence.first_seen).as_millisecond()
+    callback
+        .closed_at
+        .unwrap_or(callback.evidence.first_seen)
+        .as_millisecond()
 }
 
 impl Db<'_> {
     /// `tail` follows `FROM callbacks`.
     fn callbacks(&self, tail: &str, params: impl rusqlite::Params) -> Result<Vec<Callback>> {
         self.rows(&format!("SELECT id, data FROM callbacks {tail}"), params, |row| {
-            Ok(Callback { id: CallbackId(row.get(0)?), ..from_json(&row.get::<_, String>(1)?)? })
+            Ok(Callback {
+                id: CallbackId(row.get(0)?),
+                ..from_json(&row.get::<_, String>(1)?)?
+            })
         })
     }
 
@@ -59,7 +65,17 @@ impl Db<'_> {
     pub fn save_callback(&self, callback: &Callback) -> Result<()> {
         let sql = "UPDATE callbacks SET revision = ?, state = ?, since = ?, data = ? WHERE id = ?";
         let state = callback.state.to_string();
-        self.run(sql, (self.next_revision()?, state, since(callback), to_json(callback)?, callback.id.0)).map(drop)
+        self.run(
+            sql,
+            (
+                self.next_revision()?,
+                state,
+                since(callback),
+                to_json(callback)?,
+                callback.id.0,
+            ),
+        )
+        .map(drop)
     }
 
     pub fn set_reason(&self, id: CallbackId, reason: String) -> Result<()> {
@@ -67,7 +83,10 @@ impl Db<'_> {
         if callback.reason.as_ref() == Some(&reason) {
             return Ok(());
         }
-        self.save_callback(&Callback { reason: Some(reason), ..callback })
+        self.save_callback(&Callback {
+            reason: Some(reason),
+            ..callback
+        })
     }
 
     pub fn callback(&self, id: CallbackId) -> Result<Callback> {
@@ -81,7 +100,10 @@ impl Db<'_> {
 
     /// The newest other records with this one's MAC or address.
     pub fn neighbours(&self, of: &Callback) -> Result<Vec<Callback>> {
-        let (mac, address) = (of.claims.mac.as_ref().map(ToString::to_string), of.address().map(|ip| ip.to_string()));
+        let (mac, address) = (
+            of.claims.mac.as_ref().map(ToString::to_string),
+            of.address().map(|ip| ip.to_string()),
+        );
         let mut all = self.callbacks("WHERE mac = ? ORDER BY id DESC LIMIT ?", (mac, MOST_NEIGHBOURS))?;
         all.extend(self.callbacks("WHERE address = ? ORDER BY id DESC LIMIT ?", (address, MOST_NEIGHBOURS))?);
         all.sort_by_key(|callback| std::cmp::Reverse(callback.id));
@@ -92,13 +114,18 @@ impl Db<'_> {
 
     /// Newest first.
     pub fn callbacks_before(&self, cursor: Option<u64>, limit: usize) -> Result<Vec<Callback>> {
-        self.callbacks("WHERE id < ? ORDER BY id DESC LIMIT ?", (cursor.map_or(i64::MAX, sql_int), sql_int(limit)))
+        self.callbacks(
+            "WHERE id < ? ORDER BY id DESC LIMIT ?",
+            (cursor.map_or(i64::MAX, sql_int), sql_int(limit)),
+        )
     }
 
     /// The oldest changes after `revision`, and the revision that they reach.
     pub fn callbacks_changed_after(&self, revision: u64, limit: usize) -> Result<(Vec<Callback>, u64)> {
-        let rows =
-            self.callbacks("WHERE revision > ? ORDER BY revision LIMIT ?", (sql_int(revision), sql_int(limit)))?;
+        let rows = self.callbacks(
+            "WHERE revision > ? ORDER BY revision LIMIT ?",
+            (sql_int(revision), sql_int(limit)),
+        )?;
         let reached = match rows.last() {
             Some(last) if rows.len() == limit => {
                 self.count("SELECT revision FROM callbacks WHERE id = ?", [last.id.0])?
@@ -115,8 +142,16 @@ impl Db<'_> {
         period: std::ops::Range<Timestamp>,
         limit: usize,
     ) -> Result<Vec<Callback>> {
-        let params = (state.to_string(), period.start.as_millisecond(), period.end.as_millisecond(), sql_int(limit));
-        self.callbacks("WHERE state = ? AND since >= ? AND since < ? ORDER BY since LIMIT ?", params)
+        let params = (
+            state.to_string(),
+            period.start.as_millisecond(),
+            period.end.as_millisecond(),
+            sql_int(limit),
+        );
+        self.callbacks(
+            "WHERE state = ? AND since >= ? AND since < ? ORDER BY since LIMIT ?",
+            params,
+        )
     }
 
     /// The oldest that have waited since before `cutoff`, but for those from `other_than`.
@@ -127,7 +162,10 @@ impl Db<'_> {
     }
 
     pub fn pending_at_gate(&self, source: Source) -> Result<Vec<Callback>> {
-        self.callbacks("WHERE token = 0 AND state = 'pending' AND source = ?", [source.to_string()])
+        self.callbacks(
+            "WHERE token = 0 AND state = 'pending' AND source = ?",
+            [source.to_string()],
+        )
     }
 
     pub fn unlaunched_calls_of(&self, token: TokenId) -> Result<Vec<Callback>> {
@@ -142,11 +180,17 @@ impl Db<'_> {
     pub fn totals(&self) -> Result<BTreeMap<State, u64>> {
         let read = |row: &rusqlite::Row| Ok((row.get::<_, String>(0)?, row.get::<_, i64>(1)?.unsigned_abs()));
         let totals = self.rows("SELECT state, sum(count) FROM totals GROUP BY state", [], read)?;
-        Ok(totals.into_iter().filter_map(|(state, count)| Some((state.parse().ok()?, count))).collect())
+        Ok(totals
+            .into_iter()
+            .filter_map(|(state, count)| Some((state.parse().ok()?, count)))
+            .collect())
     }
 
     pub fn failed_since(&self, time: Timestamp) -> Result<u64> {
-        self.count("SELECT count(*) FROM callbacks WHERE state = 'failed' AND since >= ?", [time.as_millisecond()])
+        self.count(
+            "SELECT count(*) FROM callbacks WHERE state = 'failed' AND since >= ?",
+            [time.as_millisecond()],
+        )
     }
 
     pub fn open_for_token(&self, token: TokenId) -> Result<u64> {
@@ -160,9 +204,15 @@ impl Db<'_> {
     pub fn activity(&self, event: &str, now: Timestamp, quarters: usize) -> Result<Vec<u64>> {
         let first = now.as_millisecond() / QUARTER_MILLIS - sql_int(quarters) + 1;
         let read = |row: &rusqlite::Row| Ok((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?.unsigned_abs()));
-        let found =
-            self.rows("SELECT quarter, count FROM activity WHERE quarter >= ? AND event = ?", (first, event), read)?;
+        let found = self.rows(
+            "SELECT quarter, count FROM activity WHERE quarter >= ? AND event = ?",
+            (first, event),
+            read,
+        )?;
         let found: BTreeMap<i64, u64> = found.into_iter().collect();
-        Ok((first..).take(quarters).map(|quarter| found.get(&quarter).copied().unwrap_or_default()).collect())
+        Ok((first..)
+            .take(quarters)
+            .map(|quarter| found.get(&quarter).copied().unwrap_or_default())
+            .collect())
     }
 }

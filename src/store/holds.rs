@@ -14,14 +14,20 @@ impl Db<'_> {
     }
 
     pub fn set_pause(&self, pause: &Pause) -> Result<()> {
-        self.run("INSERT OR REPLACE INTO pauses VALUES (?, ?)", (key(pause.server_type.as_deref()), to_json(pause)?))
-            .map(drop)
+        self.run(
+            "INSERT OR REPLACE INTO pauses VALUES (?, ?)",
+            (key(pause.server_type.as_deref()), to_json(pause)?),
+        )
+        .map(drop)
     }
 
     /// Lifts one type's pause, or with no type every pause, and returns what was lifted.
     pub fn lift_pauses(&self, server_type: Option<&str>) -> Result<Vec<Pause>> {
         self.run("DELETE FROM failure_streaks WHERE ?1 IN ('', key)", [key(server_type)])?;
-        self.records("DELETE FROM pauses WHERE ?1 IN ('', key) RETURNING data", [key(server_type)])
+        self.records(
+            "DELETE FROM pauses WHERE ?1 IN ('', key) RETURNING data",
+            [key(server_type)],
+        )
     }
 
     /// Returns how many jobs of this type have now failed in a row.
@@ -32,6 +38,7 @@ impl Db<'_> {
     }
 
     pub fn end_failure_streak(&self, server_type: &str) -> Result<()> {
-        self.run("DELETE FROM failure_streaks WHERE key = ?", [key(Some(server_type))]).map(drop)
+        self.run("DELETE FROM failure_streaks WHERE key = ?", [key(Some(server_type))])
+            .map(drop)
     }
 }

@@ -76,7 +76,12 @@ impl Store {
         let (committed, commits) = watch::channel(());
         std::thread::spawn(move || write_in_batches(&writer, &write_queue, &committed));
         std::thread::spawn(move || read_queue.iter().for_each(|read| read(&Db(&reader))));
-        Ok(Self { writes, reads, commits, _guard: guard })
+        Ok(Self {
+            writes,
+            reads,
+            commits,
+            _guard: guard,
+        })
     }
 
     /// Runs `work` atomically, and returns once it is on disk. An error undoes all that it did.
@@ -93,7 +98,9 @@ impl Store {
     /// Runs `work` on one snapshot of what is committed.
     pub async fn read<T: Send + 'static>(&self, work: impl FnOnce(&Db) -> Result<T> + Send + 'static) -> Result<T> {
         let (reply, answer) = oneshot::channel();
-        self.reads.send(Box::new(move |db| drop(reply.send(db.atomically(work))))).map_err(|_| stopped())?;
+        self.reads
+            .send(Box::new(move |db| drop(reply.send(db.atomically(work)))))
+            .map_err(|_| stopped())?;
         answer.await.map_err(|_| stopped())?
     }
 
@@ -115,13 +122,23 @@ fn write_in_batches(connection: &Connection, queue: &mpsc::Receiver<Write>, comm
         let begun = db.run("BEGIN IMMEDIATE", []).and_then(|_| {
             // A nearly full disk still takes small writes, and would pass for ready while it refuses every callback.
             if has_failed {
-                db.run("INSERT OR REPLACE INTO meta VALUES ('headroom', randomblob(?))", [HEADROOM_BYTES])?;
+                db.run(
+                    "INSERT OR REPLACE INTO meta VALUES ('headroom', randomblob(?))",
+                    [HEADROOM_BYTES],
+                )?;
             }
             db.last_audit_id()
         });
         // On a full disk SQLite may roll the whole batch back by itself. What follows must not run outside it.
-        let intact =
-            || begun.clone().and_then(|last| if connection.is_autocommit() { Err(rolled_back()) } else { Ok(last) });
+        let intact = || {
+            begun.clone().and_then(|last| {
+                if connection.is_autocommit() {
+                    Err(rolled_back())
+                } else {
+                    Ok(last)
+                }
+            })
+        };
         let batch = std::iter::once(first).chain(queue.try_iter().take(MOST_WRITES_PER_COMMIT - 1));
         let answers: Vec<Answer> = batch.map(|write| write(intact().map(|_| &db))).collect();
         let deeds = intact().and_then(|last| db.worth_logging_after(last));
@@ -139,7 +156,16 @@ fn write_in_batches(connection: &Connection, queue: &mpsc::Receiver<Write>, comm
     }
 }
 
-fn log(AuditEntry { actor, action, target, callback, reason, .. }: AuditEntry) {
+fn log(
+    AuditEntry {
+        actor,
+        action,
+        target,
+        callback,
+        reason,
+        ..
+    }: AuditEntry,
+) {
     tracing::info!(actor, %action, target, callback = callback.map(|id| id.0), reason);
 }
 
@@ -190,7 +216,10 @@ impl Db<'_> {
     }
 
     fn value<T: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<Option<T>> {
-        Ok(self.rows(sql, params, |row| Ok(row.get::<_, Option<T>>(0)?))?.pop().flatten())
+        Ok(self
+            .rows(sql, params, |row| Ok(row.get::<_, Option<T>>(0)?))?
+            .pop()
+            .flatten())
     }
 
     fn count(&self, sql: &str, params: impl Params) -> Result<u64> {

@@ -15,9 +15,11 @@ impl Db<'_> {
 
     /// The oldest notices, each with its place in the outbox.
     pub fn notices(&self, limit: usize) -> Result<Vec<(i64, Notice)>> {
-        self.rows("SELECT id, data FROM outbox ORDER BY id LIMIT ?", [sql_int(limit)], |row| {
-            Ok((row.get(0)?, from_json(&row.get::<_, String>(1)?)?))
-        })
+        self.rows(
+            "SELECT id, data FROM outbox ORDER BY id LIMIT ?",
+            [sql_int(limit)],
+            |row| Ok((row.get(0)?, from_json(&row.get::<_, String>(1)?)?)),
+        )
     }
 
     pub fn clear_notices_through(&self, place: i64) -> Result<()> {

@@ -11,17 +11,25 @@ impl Db<'_> {
     }
 
     pub fn save_pending_action(&self, id: PendingActionId, action: &PendingAction) -> Result<()> {
-        self.run("UPDATE pending_actions SET data = ? WHERE id = ?", (to_json(action)?, id.0)).map(drop)
+        self.run(
+            "UPDATE pending_actions SET data = ? WHERE id = ?",
+            (to_json(action)?, id.0),
+        )
+        .map(drop)
     }
 
     pub fn pending_action(&self, id: PendingActionId) -> Result<Option<PendingAction>> {
-        Ok(self.records("SELECT data FROM pending_actions WHERE id = ?", [id.0])?.pop())
+        Ok(self
+            .records("SELECT data FROM pending_actions WHERE id = ?", [id.0])?
+            .pop())
     }
 
     fn pending_actions_where(&self, condition: &str) -> Result<Vec<(PendingActionId, PendingAction)>> {
-        self.rows(&format!("SELECT id, data FROM pending_actions WHERE {condition} ORDER BY id"), [], |row| {
-            Ok((PendingActionId(row.get(0)?), from_json(&row.get::<_, String>(1)?)?))
-        })
+        self.rows(
+            &format!("SELECT id, data FROM pending_actions WHERE {condition} ORDER BY id"),
+            [],
+            |row| Ok((PendingActionId(row.get(0)?), from_json(&row.get::<_, String>(1)?)?)),
+        )
     }
 
     /// Oldest first.

@@ -10,11 +10,16 @@ use crate::domain::job::Backend;
 impl Db<'_> {
     pub fn add_duty(&self, duty: &RemovalDuty) -> Result<()> {
         let sql = "INSERT OR REPLACE INTO removals VALUES (?, ?, ?)";
-        self.run(sql, (duty.marker.as_str(), duty.callback.0, to_json(duty)?)).map(drop)
+        self.run(sql, (duty.marker.as_str(), duty.callback.0, to_json(duty)?))
+            .map(drop)
     }
 
     pub fn update_duty(&self, duty: &RemovalDuty) -> Result<()> {
-        self.run("UPDATE removals SET data = ? WHERE marker = ?", (to_json(duty)?, duty.marker.as_str())).map(drop)
+        self.run(
+            "UPDATE removals SET data = ? WHERE marker = ?",
+            (to_json(duty)?, duty.marker.as_str()),
+        )
+        .map(drop)
     }
 
     pub fn duties_on(&self, backend: Backend) -> Result<Vec<RemovalDuty>> {
@@ -32,6 +37,7 @@ impl Db<'_> {
     }
 
     pub fn drop_duty(&self, marker: &Marker) -> Result<()> {
-        self.run("DELETE FROM removals WHERE marker = ?", [marker.as_str()]).map(drop)
+        self.run("DELETE FROM removals WHERE marker = ?", [marker.as_str()])
+            .map(drop)
     }
 }

@@ -35,7 +35,10 @@ pub fn usable_version(connection: &Connection, path: &Path) -> Result<usize> {
         )
         .map_err(|error| Problem::from(error).about(path.display()))?;
     if application != APPLICATION_ID && tables > 0 {
-        return Err(Problem::refused(format!("{} is not a hostgate store; check the path", path.display())));
+        return Err(Problem::refused(format!(
+            "{} is not a hostgate store; check the path",
+            path.display()
+        )));
     }
     if version as usize > MIGRATIONS.len() {
         return Err(Problem::refused(format!(
@@ -121,7 +124,9 @@ fn connect_migrated(path: &Path) -> Result<Option<Connection>> {
         migrate(&mut connection, path)?;
     } else if version < MIGRATIONS.len() {
         drop(connection);
-        let Some(mut alone) = connect_alone(path)? else { return Ok(None) };
+        let Some(mut alone) = connect_alone(path)? else {
+            return Ok(None);
+        };
         migrate(&mut alone, path)?;
         drop(alone);
         (connection, _) = connect_if_usable(path)?;

@@ -12,7 +12,9 @@ impl Db<'_> {
     }
 
     pub fn salt(&self) -> Result<String> {
-        Ok(self.value("SELECT value FROM meta WHERE key = 'salt'", [])?.unwrap_or_default())
+        Ok(self
+            .value("SELECT value FROM meta WHERE key = 'salt'", [])?
+            .unwrap_or_default())
     }
 
     pub fn insert_token(&self, token: &Token, hash: &str) -> Result<()> {
@@ -22,7 +24,8 @@ impl Db<'_> {
 
     pub fn save_token(&self, id: TokenId, token: &Token) -> Result<()> {
         let sql = "UPDATE tokens SET revoked = ?, data = ? WHERE id = ?";
-        self.run(sql, (token.revoked_at.is_some(), to_json(token)?, id.0)).map(drop)
+        self.run(sql, (token.revoked_at.is_some(), to_json(token)?, id.0))
+            .map(drop)
     }
 
     pub fn tokens(&self) -> Result<Vec<Token>> {
@@ -31,7 +34,9 @@ impl Db<'_> {
 
     pub fn token(&self, id: TokenId) -> Result<Token> {
         let found = self.tokens_where("WHERE id = ?", [id.0])?.pop();
-        found.map(|(_, token)| token).ok_or_else(|| Problem::unauthorized("this token is no longer on record"))
+        found
+            .map(|(_, token)| token)
+            .ok_or_else(|| Problem::unauthorized("this token is no longer on record"))
     }
 
     pub fn live_token_named(&self, name: &str) -> Result<Option<(TokenId, Token)>> {
@@ -40,7 +45,9 @@ impl Db<'_> {
 
     /// The live token with this hash, or failing that a revoked one, so that its holder can be told.
     pub fn token_with_hash(&self, hash: &str) -> Result<Option<(TokenId, Token)>> {
-        Ok(self.tokens_where("WHERE hash = ? ORDER BY revoked, id DESC LIMIT 1", [hash])?.pop())
+        Ok(self
+            .tokens_where("WHERE hash = ? ORDER BY revoked, id DESC LIMIT 1", [hash])?
+            .pop())
     }
 
     pub fn revoked_tokens_with_open_calls(&self) -> Result<Vec<(TokenId, Token)>> {
@@ -51,11 +58,16 @@ impl Db<'_> {
 
     /// The secrets that were revoked and not adopted again.
     pub(super) fn revoked_hashes(&self) -> Result<Vec<String>> {
-        self.rows("SELECT hash FROM tokens GROUP BY hash HAVING min(revoked)", [], |row| Ok(row.get(0)?))
+        self.rows("SELECT hash FROM tokens GROUP BY hash HAVING min(revoked)", [], |row| {
+            Ok(row.get(0)?)
+        })
     }
 
     /// Whether any token needs the slow hash.
     pub fn has_adopted_tokens(&self) -> Result<bool> {
-        Ok(self.count("SELECT count(*) FROM tokens WHERE hash >= 'pbkdf2:' AND hash < 'pbkdf2;'", [])? > 0)
+        Ok(self.count(
+            "SELECT count(*) FROM tokens WHERE hash >= 'pbkdf2:' AND hash < 'pbkdf2;'",
+            [],
+        )? > 0)
     }
 }

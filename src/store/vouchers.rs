@@ -6,13 +6,21 @@ use crate::domain::callback::{CallbackId, Expected, Source};
 
 impl Db<'_> {
     pub fn expected(&self, source: Source, name: &str) -> Result<Option<Expected>> {
-        Ok(self.records("SELECT data FROM expected WHERE source = ? AND name = ?", (source.to_string(), name))?.pop())
+        Ok(self
+            .records(
+                "SELECT data FROM expected WHERE source = ? AND name = ?",
+                (source.to_string(), name),
+            )?
+            .pop())
     }
 
     pub fn set_expected(&self, source: Source, name: &str, expected: Option<&Expected>) -> Result<()> {
         let source = source.to_string();
         match expected {
-            Some(key) => self.run("INSERT OR REPLACE INTO expected VALUES (?, ?, ?)", (source, name, to_json(key)?)),
+            Some(key) => self.run(
+                "INSERT OR REPLACE INTO expected VALUES (?, ?, ?)",
+                (source, name, to_json(key)?),
+            ),
             None => self.run("DELETE FROM expected WHERE source = ? AND name = ?", (source, name)),
         }
         .map(drop)
@@ -21,8 +29,14 @@ impl Db<'_> {
     /// Spends the voucher on `callback`, or gives the callback that spent it first.
     pub fn spend(&self, source: Source, voucher: &str, callback: CallbackId) -> Result<Option<CallbackId>> {
         let source = source.to_string();
-        let first = self.value("SELECT callback FROM spent WHERE source = ? AND voucher = ?", (&source, voucher))?;
-        self.run("INSERT OR IGNORE INTO spent VALUES (?, ?, ?)", (&source, voucher, callback.0))?;
+        let first = self.value(
+            "SELECT callback FROM spent WHERE source = ? AND voucher = ?",
+            (&source, voucher),
+        )?;
+        self.run(
+            "INSERT OR IGNORE INTO spent VALUES (?, ?, ?)",
+            (&source, voucher, callback.0),
+        )?;
         Ok(first.map(CallbackId))
     }
 }

@@ -11,8 +11,14 @@ use crate::team::shared::files_under;
 fn each_folder_uses_only_earlier_ones_that_its_row_names() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let page = std::fs::read_to_string(root.join("docs/architecture.md")).unwrap();
-    let table = page.split("\n## ").find(|section| section.starts_with("Folders")).unwrap();
-    let (row, word) = (Regex::new(r"(?m)^\| `([a-z_]+)` \|.*\|(.*)\|$").unwrap(), Regex::new(r"[a-z_]+").unwrap());
+    let table = page
+        .split("\n## ")
+        .find(|section| section.starts_with("Folders"))
+        .unwrap();
+    let (row, word) = (
+        Regex::new(r"(?m)^\| `([a-z_]+)` \|.*\|(.*)\|$").unwrap(),
+        Regex::new(r"[a-z_]+").unwrap(),
+    );
     let import = Regex::new(r"crate::([a-z_]+|\{[^}]*\})").unwrap();
     let (mut earlier, mut strays) = (BTreeSet::new(), BTreeSet::new());
     for [folder, also] in row.captures_iter(table).map(|found| found.extract().1) {
@@ -22,30 +28,50 @@ fn each_folder_uses_only_earlier_ones_that_its_row_names() {
         let is_allowed = |name: &str| earlier.contains(name) && (is_named(name) || named == ["anything"]);
         for path in files_under(&root.join("src").join(folder)) {
             let source = std::fs::read_to_string(&path).unwrap();
-            let used = import.captures_iter(&source).flat_map(|found| word.find_iter(found.extract::<1>().1[0]));
+            let used = import
+                .captures_iter(&source)
+                .flat_map(|found| word.find_iter(found.extract::<1>().1[0]));
             let stray = used.filter(|name| !is_allowed(name.as_str()));
             strays.extend(stray.map(|name| format!("{} uses {}", path.display(), name.as_str())));
         }
     }
     assert_eq!(strays, BTreeSet::new());
-    let entries = std::fs::read_dir(root.join("src")).unwrap().flatten().filter(|entry| entry.path().is_dir());
-    assert_eq!(entries.map(|entry| entry.file_name().into_string().unwrap()).collect::<BTreeSet<_>>(), earlier);
+    let entries = std::fs::read_dir(root.join("src"))
+        .unwrap()
+        .flatten()
+        .filter(|entry| entry.path().is_dir());
+    assert_eq!(
+        entries
+            .map(|entry| entry.file_name().into_string().unwrap())
+            .collect::<BTreeSet<_>>(),
+        earlier
+    );
 }
 
 /// The files of `folder` that hold `text`, as paths from it.
 fn holding(folder: &str, text: &str) -> BTreeSet<String> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(folder);
-    let paths = files_under(&folder).into_iter().filter(|path| std::fs::read_to_string(path).unwrap().contains(text));
-    paths.map(|path| path.strip_prefix(&folder).unwrap().display().to_string()).collect()
+    let paths = files_under(&folder)
+        .into_iter()
+        .filter(|path| std::fs::read_to_string(path).unwrap().contains(text));
+    paths
+        .map(|path| path.strip_prefix(&folder).unwrap().display().to_string())
+        .collect()
 }
 
 #[test]
 fn the_console_asks_only_in_its_runner_and_only_the_local_backend_uses_another() {
-    assert_eq!(holding("console", "crate::api"), BTreeSet::from(["runner.rs".to_owned()]));
+    assert_eq!(
+        holding("console", "crate::api"),
+        BTreeSet::from(["runner.rs".to_owned()])
+    );
     let mut pairs = BTreeSet::new();
     for used in ["awx", "local", "puppet", "salt"] {
         let users = holding("backends", &format!("backends::{used}"));
-        let others = users.iter().filter_map(|path| path.split('/').next()).filter(|user| *user != used);
+        let others = users
+            .iter()
+            .filter_map(|path| path.split('/').next())
+            .filter(|user| *user != used);
         pairs.extend(others.map(|user| format!("{user} uses {used}")));
     }
     assert_eq!(pairs, BTreeSet::from(["local uses puppet".to_owned()]));

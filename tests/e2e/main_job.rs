@@ -21,7 +21,10 @@ fn a_machine_is_approved_provisioned_by_a_command_and_cleaned_up() {
         (&done["state"], &done["jobs"], &done["cleanup"]),
         (&json!("done"), &json!(["local:1"]), &json!("removed"))
     );
-    assert_contains(&site.run(&["logs", "local:1"]).out, "prov_525400000001 127.1.0.1 52:54:00:00:00:01 note\n");
+    assert_contains(
+        &site.run(&["logs", "local:1"]).out,
+        "prov_525400000001 127.1.0.1 52:54:00:00:00:01 note\n",
+    );
     assert_eq!(site.json(&["hosts", "local"]), json!([]));
 }
 
@@ -33,10 +36,18 @@ fn a_machine_is_approved_provisioned_by_awx_and_cleaned_up() {
     let id = server.call(&site.token(&["rack"]), "RHEL", 1);
     site.run(&["approve", &id, "--wait"]).expect(0, "done");
 
-    let [job] = &awx.launches()[..] else { panic!("one launch was expected") };
+    let [job] = &awx.launches()[..] else {
+        panic!("one launch was expected")
+    };
     assert_eq!(job.limit, machine(1).host);
-    assert_eq!((&job.extra_vars["server_type"], &job.extra_vars["ipaddress"]), (&json!("RHEL"), &json!("127.1.0.1")));
+    assert_eq!(
+        (&job.extra_vars["server_type"], &job.extra_vars["ipaddress"]),
+        (&json!("RHEL"), &json!("127.1.0.1"))
+    );
     assert_eq!(awx.host_names(PROVISIONING), [""; 0]);
     let timeline = column(&site.callback(&id)["timeline"], "action");
-    assert_eq!(timeline, ["call", "approve", "add_host", "launch", "done", "remove_host"]);
+    assert_eq!(
+        timeline,
+        ["call", "approve", "add_host", "launch", "done", "remove_host"]
+    );
 }

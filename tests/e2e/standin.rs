@@ -19,7 +19,11 @@ fn inventory(awx: &FakeAwx, id: u64, first_host: u64, hosts: &[&str]) {
 
 fn serial_template(awx: &FakeAwx) -> u64 {
     let behavior = Behavior::succeed().stay_running();
-    awx.set_next_id(12).add_template(Template { allow_simultaneous: false, behavior, ..Template::new("Serial") })
+    awx.set_next_id(12).add_template(Template {
+        allow_simultaneous: false,
+        behavior,
+        ..Template::new("Serial")
+    })
 }
 
 #[test]
@@ -48,7 +52,10 @@ fn errors_have_many_shapes() {
         awx.edit_inventory(id, |inventory| inventory.access = Access::None);
     }
     replay.through("list the user may not read");
-    awx.set_next_id(13).add_template(Template { access: Access::Read, ..Template::new("No Prompts") });
+    awx.set_next_id(13).add_template(Template {
+        access: Access::Read,
+        ..Template::new("No Prompts")
+    });
     inventory(&awx, 6, 100, &[]);
     replay.finish();
 }
@@ -59,7 +66,10 @@ fn paging_and_filters() {
     inventory(&awx, 5, 9, &[]);
     for n in 0..2000 {
         let variables = json!({ "ansible_host": format!("192.0.2.{}", n % 100 + 1) });
-        awx.add_host(5, Host::new(&format!("node{n:04}.example.com")).with_variables(variables));
+        awx.add_host(
+            5,
+            Host::new(&format!("node{n:04}.example.com")).with_variables(variables),
+        );
     }
     Replay::load(&awx, "paging").finish();
     let uncounted = Caller::new(&awx).get("inventories/5/hosts/?count_disabled=1&page_size=1000");
@@ -72,7 +82,10 @@ fn names_repeat_across_organizations() {
     let awx = FakeAwx::start();
     let name = "Süd + Nord/東京 & Co";
     awx.set_next_id(8).add_inventory(Inventory::new(name));
-    awx.add_inventory(Inventory { organization: "Lab".into(), ..Inventory::new(name) });
+    awx.add_inventory(Inventory {
+        organization: "Lab".into(),
+        ..Inventory::new(name)
+    });
     Replay::load(&awx, "names").finish();
 }
 
@@ -86,9 +99,16 @@ fn host_writes() {
 #[test]
 fn any_active_job_locks_the_inventory_except_against_bulk_delete() {
     let awx = FakeAwx::start();
-    inventory(&awx, 10, 2017, &["target", "bystander1", "bystander2", "bystander3", "t2"]);
+    inventory(
+        &awx,
+        10,
+        2017,
+        &["target", "bystander1", "bystander2", "bystander3", "t2"],
+    );
     let behavior = Behavior::succeed().stay_running().events_held();
-    let job = awx.set_next_id(9).add_job(OutsideJob::new(10, "target").behaving(behavior));
+    let job = awx
+        .set_next_id(9)
+        .add_job(OutsideJob::new(10, "target").behaving(behavior));
     let mut replay = Replay::load(awx.set_next_id(2030), "delete-while-running");
     replay.through("the very host being provisioned");
     awx.finish_job(job);
@@ -98,7 +118,9 @@ fn any_active_job_locks_the_inventory_except_against_bulk_delete() {
 
     let serial = serial_template(&awx);
     awx.launch_as("alice", serial, json!({}));
-    let pending = awx.set_next_id(18).launch_as("alice", serial, json!({ "inventory": 10, "limit": "t2" }));
+    let pending = awx
+        .set_next_id(18)
+        .launch_as("alice", serial, json!({ "inventory": 10, "limit": "t2" }));
     replay.through("while that job is pending");
     awx.cancel_job(pending);
     replay.finish();
@@ -119,7 +141,8 @@ fn bulk_delete_is_all_or_nothing() {
 #[test]
 fn the_final_status_comes_before_the_last_events() {
     let awx = FakeAwx::start();
-    awx.set_next_id(4).add_host(PROVISIONING, Host::new("prov-525400bb0001"));
+    awx.set_next_id(4)
+        .add_host(PROVISIONING, Host::new("prov-525400bb0001"));
     awx.set_behavior(PROVISION_LINUX, Behavior::succeed().stay_pending().events_held());
     let mut replay = Replay::load(awx.set_next_id(2), "launch-lifecycle");
     replay.through("status=pending");
@@ -139,18 +162,28 @@ fn the_final_status_comes_before_the_last_events() {
 #[test]
 fn a_field_without_its_prompt_is_dropped_and_the_job_runs_everywhere() {
     let awx = FakeAwx::start();
-    awx.set_next_id(2).add_credential(Credential::machine("Windows Default"));
-    awx.set_next_id(13).add_template(Template::new("No Prompts").without_prompts());
+    awx.set_next_id(2)
+        .add_credential(Credential::machine("Windows Default"));
+    awx.set_next_id(13)
+        .add_template(Template::new("No Prompts").without_prompts());
     Replay::load(awx.set_next_id(3), "ignored-fields").finish();
 }
 
 #[test]
 fn credentials_must_cover_those_of_the_template() {
     let awx = FakeAwx::start();
-    let windows = awx.set_next_id(2).add_credential(Credential::machine("Windows Default"));
-    awx.add_credential(Credential { asks_password: true, ..Credential::machine("Asks") });
+    let windows = awx
+        .set_next_id(2)
+        .add_credential(Credential::machine("Windows Default"));
+    awx.add_credential(Credential {
+        asks_password: true,
+        ..Credential::machine("Asks")
+    });
     let vault = awx.add_credential(Credential::vault("Vault", None));
-    awx.set_next_id(9).add_template(Template { credentials: vec![windows, vault], ..Template::new("Windows") });
+    awx.set_next_id(9).add_template(Template {
+        credentials: vec![windows, vault],
+        ..Template::new("Windows")
+    });
     Replay::load(&awx, "credentials").finish();
 }
 
@@ -164,7 +197,11 @@ fn surveys_are_strict() {
         json!({ "variable": "disks", "type": "integer", "min": 1, "max": 8, "default": 1 }),
         json!({ "variable": "join_password", "type": "password" }),
     ];
-    awx.set_next_id(16).add_template(Template { survey, ask_limit: true, ..Template::new("Survey").without_prompts() });
+    awx.set_next_id(16).add_template(Template {
+        survey,
+        ask_limit: true,
+        ..Template::new("Survey").without_prompts()
+    });
     Replay::load(awx.set_next_id(6), "survey").finish();
 }
 
@@ -200,7 +237,8 @@ fn a_job_reads_its_inventory_when_it_starts() {
 fn long_output_is_held_back() {
     let awx = FakeAwx::start();
     let noisy = Behavior::succeed().printing(&numbered_lines(1_200_000));
-    awx.set_next_id(21).add_job(OutsideJob::new(PRODUCTION, "web01*").behaving(noisy));
+    awx.set_next_id(21)
+        .add_job(OutsideJob::new(PRODUCTION, "web01*").behaving(noisy));
     Replay::load(&awx, "events-stdout").finish();
 
     let stdout = |query: &str| Caller::new(&awx).column(&format!("jobs/21/job_events/?counter=10{query}"), "stdout");
@@ -231,7 +269,11 @@ fn relaunch_does_not_notice_that_the_host_is_gone() {
     let awx = FakeAwx::start();
     inventory(&awx, 14, 2035, &["good", "bad", "gone"]);
     awx.set_next_id(2).launch_as("alice", PROVISION_LINUX, json!({}));
-    awx.next_jobs(PROVISION_LINUX, 1, Behavior::fail_task("Install packages", "No package").stay_running());
+    awx.next_jobs(
+        PROVISION_LINUX,
+        1,
+        Behavior::fail_task("Install packages", "No package").stay_running(),
+    );
     // A stand-in job ends the same way on all its hosts, so "good" stays out of this one.
     let body = json!({ "inventory": 14, "limit": "gone,bad", "extra_vars": { "request_id": "req-0003" } });
     let broken = awx.set_next_id(28).launch_as("alice", PROVISION_LINUX, body);
@@ -241,7 +283,8 @@ fn relaunch_does_not_notice_that_the_host_is_gone() {
     replay.through("of a successful job");
     awx.remove_host(2036);
     awx.remove_host(2037);
-    awx.set_next_id(33).launch_as("alice", PROVISION_LINUX, json!({ "inventory": 14, "limit": "temp" }));
+    awx.set_next_id(33)
+        .launch_as("alice", PROVISION_LINUX, json!({ "inventory": 14, "limit": "temp" }));
     awx.set_next_id(35);
     replay.through("output of job 35");
     awx.remove_host(2035);
@@ -264,7 +307,8 @@ fn approval_workflow(awx: &FakeAwx) -> u64 {
     inventory(awx, 13, 2032, &["w1", "w2"]);
     let nodes = [Node::Approval("Approve new host"), Node::Template(PROVISION_LINUX)];
     awx.edit_template(PROVISION_LINUX, |template| template.name = "Provision RHEL".into());
-    awx.set_next_id(18).add_template(Template::workflow("Provision With Approval", nodes))
+    awx.set_next_id(18)
+        .add_template(Template::workflow("Provision With Approval", nodes))
 }
 
 #[test]
@@ -286,7 +330,8 @@ fn unified_jobs_omits_approvals() {
     let awx = FakeAwx::start();
     let workflow = approval_workflow(&awx);
     awx.add_finished_jobs(1);
-    awx.set_next_id(21).add_job(OutsideJob::new(PROVISIONING, "prov-525400bb0001"));
+    awx.set_next_id(21)
+        .add_job(OutsideJob::new(PROVISIONING, "prov-525400bb0001"));
     awx.launch_as("alice", workflow, json!({ "inventory": 13, "limit": "w1" }));
     Replay::load(&awx, "unified-jobs").finish();
 }
@@ -296,10 +341,20 @@ fn each_action_needs_its_role() {
     let awx = FakeAwx::start();
     awx.configure(|settings| settings.superuser = false);
     awx.edit_credential(LINUX_ROOT, |credential| credential.access = Access::None);
-    awx.set_next_id(2).add_credential(Credential { access: Access::None, ..Credential::machine("Windows Default") });
-    let template = Template { access: Access::Use, credentials: vec![LINUX_ROOT], ..Template::new("Slow") };
+    awx.set_next_id(2).add_credential(Credential {
+        access: Access::None,
+        ..Credential::machine("Windows Default")
+    });
+    let template = Template {
+        access: Access::Use,
+        credentials: vec![LINUX_ROOT],
+        ..Template::new("Slow")
+    };
     awx.set_next_id(11).add_template(template);
-    awx.set_next_id(15).add_inventory(Inventory { access: Access::None, ..Inventory::new("Least") });
+    awx.set_next_id(15).add_inventory(Inventory {
+        access: Access::None,
+        ..Inventory::new("Least")
+    });
     let mut replay = Replay::load(&awx, "least-privilege");
     replay.through("launch on another inventory");
     awx.edit_inventory(15, |inventory| inventory.access = Access::Use);
@@ -340,11 +395,15 @@ fn an_ignored_unreachable_task_counts_as_ok() {
 fn a_workflow_whose_failure_node_succeeds_is_successful() {
     let awx = FakeAwx::start();
     let behavior = Behavior::ending(Outcome::SyntaxError);
-    let broken = awx.set_next_id(34).add_template(Template { behavior, ..Template::new("Broken") });
+    let broken = awx.set_next_id(34).add_template(Template {
+        behavior,
+        ..Template::new("Broken")
+    });
     let sound = awx.add_template(Template::new("Sound"));
     let nodes = [Node::Template(broken), Node::OnFailure(sound), Node::Template(sound)];
     let workflow = awx.add_template(Template::workflow("Build", nodes));
-    awx.set_next_id(26).launch_as("alice", workflow, json!({ "limit": "web01.example.com" }));
+    awx.set_next_id(26)
+        .launch_as("alice", workflow, json!({ "limit": "web01.example.com" }));
     Replay::load(&awx, "failure-node").finish();
 }
 

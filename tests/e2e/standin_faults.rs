@@ -39,9 +39,15 @@ fn one_query_follows_all_jobs() {
     let api = Caller::new(&awx);
     let active = awx.add_job(OutsideJob::new(PRODUCTION, ""));
     let done = awx.add_finished_jobs(3);
-    let query = format!("unified_jobs/?or__id__gt={}&or__status__in=pending,running&order_by=id", done[1]);
+    let query = format!(
+        "unified_jobs/?or__id__gt={}&or__status__in=pending,running&order_by=id",
+        done[1]
+    );
     assert_eq!(api.column(&query, "id"), [active, done[2]]);
-    assert_eq!(api.column("unified_jobs/?order_by=-finished&page_size=2", "id"), [active, done[2]]);
+    assert_eq!(
+        api.column("unified_jobs/?order_by=-finished&page_size=2", "id"),
+        [active, done[2]]
+    );
     assert_eq!(api.get("unified_jobs/?not__launch_type=manual")["count"], 0);
     assert_eq!(awx.peak_active_jobs(), 1);
 }
@@ -57,12 +63,21 @@ fn jobs_end_as_they_are_told() {
     awx.set_behavior(PROVISION_LINUX, Behavior::succeed().renaming_host("renamed"));
     let [dark, idle, broken, fine] = [(); 4].map(|()| launch(&api));
 
-    assert_eq!((summary(dark, "dark"), summary(dark, "ok")), (vec![json!(1)], vec![json!(0)]));
-    let causes = api.column(&format!("jobs/{dark}/job_events/?event__in=runner_on_unreachable"), "event_data");
+    assert_eq!(
+        (summary(dark, "dark"), summary(dark, "ok")),
+        (vec![json!(1)], vec![json!(0)])
+    );
+    let causes = api.column(
+        &format!("jobs/{dark}/job_events/?event__in=runner_on_unreachable"),
+        "event_data",
+    );
     assert_eq!(causes[0]["res"]["msg"], "No route to host");
     assert_eq!((awx.job(idle).status, summary(idle, "ok").len()), ("successful", 0));
     let broken = api.get(&format!("jobs/{broken}/"));
-    assert_eq!((&broken["status"], &broken["event_processing_finished"]), (&json!("error"), &json!(false)));
+    assert_eq!(
+        (&broken["status"], &broken["event_processing_finished"]),
+        (&json!("error"), &json!(false))
+    );
     assert_eq!(summary(fine, "host_name"), ["web01.example.com"]);
     assert!(awx.host(PRODUCTION, "renamed").is_some());
 }
@@ -71,7 +86,9 @@ fn jobs_end_as_they_are_told() {
 fn the_launch_form_can_claim_a_prompt_that_the_launch_ignores() {
     let awx = FakeAwx::start();
     let api = Caller::new(&awx);
-    awx.edit_template(PROVISION_LINUX, |template| (template.ask_limit, template.claims_all_prompts) = (false, true));
+    awx.edit_template(PROVISION_LINUX, |template| {
+        (template.ask_limit, template.claims_all_prompts) = (false, true)
+    });
     assert_eq!(api.get("job_templates/8/launch/")["ask_limit_on_launch"], true);
     assert_eq!(awx.job(launch(&api)).hosts.len(), 3);
 }
@@ -92,10 +109,19 @@ fn faults_act_or_not_as_they_say() {
     assert_eq!(attempt(Fault::Proxy(Reply::proxy_page(200))), (Some(200), 2));
     assert_eq!(attempt(Fault::ActThenProxy(Reply::proxy_page(302))), (Some(302), 3));
     assert_eq!(attempt(Fault::ActThenDelay(Duration::from_millis(10))), (Some(201), 4));
-    assert_eq!((awx.requests_to("POST", "/launch/").len(), awx.faults_injected()), (7, 7));
+    assert_eq!(
+        (awx.requests_to("POST", "/launch/").len(), awx.faults_injected()),
+        (7, 7)
+    );
 
     awx.fault("*", "/me/", Fault::Stall);
-    assert!(api.request("GET me/").timeout(Duration::from_millis(100)).send().unwrap_err().is_timeout());
+    assert!(
+        api.request("GET me/")
+            .timeout(Duration::from_millis(100))
+            .send()
+            .unwrap_err()
+            .is_timeout()
+    );
     awx.clear_faults();
     assert_eq!(api.status("GET me/"), 200);
 }
@@ -105,7 +131,11 @@ fn flakiness_repeats_with_its_seed() {
     let run = || {
         let awx = FakeAwx::start();
         let api = Caller::new(&awx);
-        awx.flaky(7, 0.5, |random, _| if random.bool() { Fault::Drop } else { Fault::Status(503) });
+        awx.flaky(
+            7,
+            0.5,
+            |random, _| if random.bool() { Fault::Drop } else { Fault::Status(503) },
+        );
         [(); 12].map(|()| api.request(LAUNCH).send().ok().map(|reply| reply.status().as_u16()))
     };
     let first = run();
@@ -149,32 +179,70 @@ fn it_comes_back_on_the_same_port_with_its_state() {
 fn basic_authentication_needs_the_password() {
     let awx = FakeAwx::start();
     let me = client().build().unwrap().get(format!("{}/api/v2/me/", awx.url()));
-    let status = |password| me.try_clone().unwrap().basic_auth(USERNAME, Some(password)).send().unwrap().status();
+    let status = |password| {
+        me.try_clone()
+            .unwrap()
+            .basic_auth(USERNAME, Some(password))
+            .send()
+            .unwrap()
+            .status()
+    };
     assert_eq!((status(PASSWORD).as_u16(), status("wrong").as_u16()), (200, 401));
 }
 
 #[test]
 fn a_gateway_moves_the_api() {
-    let awx = FakeAwx::start_with(Options { gateway: true, ..Options::default() });
+    let awx = FakeAwx::start_with(Options {
+        gateway: true,
+        ..Options::default()
+    });
     let api = Caller::new(&awx);
     assert_eq!(api.get("/api/")["apis"]["controller"], "/api/controller/");
     assert_eq!(api.get("/api/controller/")["current_version"], "/api/controller/v2/");
-    assert_eq!(api.column("/api/controller/v2/job_templates/", "url"), ["/api/controller/v2/job_templates/8/"]);
+    assert_eq!(
+        api.column("/api/controller/v2/job_templates/", "url"),
+        ["/api/controller/v2/job_templates/8/"]
+    );
     assert_eq!(api.status("GET /api/v2/ping/"), 404);
 }
 
 #[test]
 fn only_the_leaf_of_the_private_ca_verifies() {
     for (tls, verifies) in [(Tls::PrivateCa, true), (Tls::SelfSigned, false)] {
-        let awx = FakeAwx::start_with(Options { tls: Some(tls), ..Options::default() });
+        let awx = FakeAwx::start_with(Options {
+            tls: Some(tls),
+            ..Options::default()
+        });
         let ping = format!("{}/api/v2/ping/", awx.url());
         let root = reqwest::Certificate::from_pem(awx.ca_pem().as_bytes()).unwrap();
-        assert_eq!(client().tls_certs_only([root]).build().unwrap().get(&ping).send().is_ok(), verifies);
+        assert_eq!(
+            client()
+                .tls_certs_only([root])
+                .build()
+                .unwrap()
+                .get(&ping)
+                .send()
+                .is_ok(),
+            verifies
+        );
 
-        let reply = client().tls_danger_accept_invalid_certs(true).tls_info(true).build().unwrap().get(&ping).send();
+        let reply = client()
+            .tls_danger_accept_invalid_certs(true)
+            .tls_info(true)
+            .build()
+            .unwrap()
+            .get(&ping)
+            .send();
         let reply = reply.unwrap();
-        let leaf = reply.extensions().get::<reqwest::tls::TlsInfo>().and_then(|info| info.peer_certificate()).unwrap();
-        assert_eq!(hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, leaf)), awx.leaf_sha256());
+        let leaf = reply
+            .extensions()
+            .get::<reqwest::tls::TlsInfo>()
+            .and_then(|info| info.peer_certificate())
+            .unwrap();
+        assert_eq!(
+            hex::encode(aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, leaf)),
+            awx.leaf_sha256()
+        );
     }
 }
 
@@ -183,7 +251,10 @@ fn it_listens_on_ipv6() {
     if std::net::TcpListener::bind("[::1]:0").is_err() {
         return eprintln!("skipped: this machine has no IPv6 loopback");
     }
-    let awx = FakeAwx::start_with(Options { ipv6: true, ..Options::default() });
+    let awx = FakeAwx::start_with(Options {
+        ipv6: true,
+        ..Options::default()
+    });
     assert!(awx.url().starts_with("http://[::1]:"));
     assert_eq!(Caller::new(&awx).status("GET me/"), 200);
 }
@@ -197,7 +268,9 @@ fn a_skewed_clock_shows_in_the_date_header_the_rows_and_the_filters() {
     let yesterday = Timestamp::now() - Duration::from_hours(24);
 
     let reply = api.request("GET ping/").send().unwrap();
-    let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(&reply.headers()["date"]).unwrap();
+    let date = jiff::fmt::rfc2822::DateTimeParser::new()
+        .parse_timestamp(&reply.headers()["date"])
+        .unwrap();
     assert!(date < yesterday, "{date}");
     assert_eq!(api.column(&format!("jobs/?finished__lt={yesterday}"), "id"), [job]);
 }
@@ -206,7 +279,12 @@ fn a_skewed_clock_shows_in_the_date_header_the_rows_and_the_filters() {
 fn an_unlisted_job_is_still_at_its_own_route_and_a_cancel_is_stamped_and_recorded() {
     let awx = FakeAwx::start();
     let api = Caller::new(&awx);
-    awx.set_behavior(PROVISION_LINUX, Behavior::succeed().stay_running().slow_to_cancel(Duration::from_hours(1)));
+    awx.set_behavior(
+        PROVISION_LINUX,
+        Behavior::succeed()
+            .stay_running()
+            .slow_to_cancel(Duration::from_hours(1)),
+    );
     let job = launch(&api);
     awx.set_listed(job, false);
     assert_eq!(api.get("unified_jobs/")["count"], 0);

@@ -30,10 +30,17 @@ impl Desktop {
         site.env.insert("DBUS_SESSION_BUS_ADDRESS".into(), address.clone());
         let config = site.write("bus.conf", &BUS_CONFIG.replace("ADDRESS", &address));
         let mut bus = program(&site, "dbus-daemon");
-        let bus =
-            Daemon::start(&site, bus.args(["--nofork", "--print-address", "--config-file"]).arg(config), "bus.log");
+        let bus = Daemon::start(
+            &site,
+            bus.args(["--nofork", "--print-address", "--config-file"]).arg(config),
+            "bus.log",
+        );
         wait_until("the bus listens", || site.read("bus.log").contains(&address));
-        let mut desktop = Self { keyring: None, _bus: bus, site };
+        let mut desktop = Self {
+            keyring: None,
+            _bus: bus,
+            site,
+        };
         desktop.restart_keyring(&["--unlock"]);
         let mut store = program(&desktop.site, "secret-tool");
         store.args(["store", "--label=ready", "service", "ready"]);
@@ -56,18 +63,27 @@ impl Desktop {
     /// Every secret of ours, as another program reads it.
     pub fn stored(&self) -> Vec<String> {
         let found = run(program(&self.site, "secret-tool").args(["search", "--all", "service", "hostgate"]));
-        found.out.lines().filter_map(|line| line.strip_prefix("secret = ")).map(str::to_owned).collect()
+        found
+            .out
+            .lines()
+            .filter_map(|line| line.strip_prefix("secret = "))
+            .map(str::to_owned)
+            .collect()
     }
 
     fn log_in(&self, awx: &FakeAwx) {
-        let login = self.site.run_with_input(&["login", &awx.url(), "--token-stdin"], &format!("{}\n", awx.token()));
+        let login = self
+            .site
+            .run_with_input(&["login", &awx.url(), "--token-stdin"], &format!("{}\n", awx.token()));
         assert!(!format!("{:?}", login.expect(0, USERNAME)).contains(&awx.token()));
     }
 }
 
 #[track_caller]
 fn assert_in_no_file(folder: &Path, secret: &str) {
-    let found = run(std::process::Command::new("grep").args(["-rlF", "--devices=skip", "--", secret]).arg(folder));
+    let found = run(std::process::Command::new("grep")
+        .args(["-rlF", "--devices=skip", "--", secret])
+        .arg(folder));
     assert_eq!((found.code, found.out.as_str()), (1, ""));
 }
 
@@ -97,10 +113,14 @@ fn minions_pairs_are_encrypted_under_one_secret_that_the_keyring_holds() {
     };
     let (site, hosts) = (&desktop.site, ["web1", "web2", "web3"]);
     let first = std::thread::scope(|scope| {
-        hosts.map(|host| scope.spawn(move || keygen(site, host))).map(|run| run.join().unwrap().expect(0, "KEY").out)
+        hosts
+            .map(|host| scope.spawn(move || keygen(site, host)))
+            .map(|run| run.join().unwrap().expect(0, "KEY").out)
     });
     assert_eq!(hosts.map(|host| keygen(site, host).out), first);
-    let [secret] = &desktop.stored()[..] else { panic!("one secret") };
+    let [secret] = &desktop.stored()[..] else {
+        panic!("one secret")
+    };
     assert_in_no_file(site.root(), secret);
 
     desktop.keyring = None;
@@ -112,7 +132,10 @@ fn a_refused_token_does_not_replace_the_stored_one() {
     let (desktop, awx) = (Desktop::unlocked(), FakeAwx::start());
     desktop.log_in(&awx);
 
-    desktop.site.run_with_input(&["login", &awx.url(), "--token-stdin"], "mistyped").expect(1, "refused the token");
+    desktop
+        .site
+        .run_with_input(&["login", &awx.url(), "--token-stdin"], "mistyped")
+        .expect(1, "refused the token");
     assert_eq!(desktop.stored(), [awx.token()]);
 }
 
@@ -121,10 +144,16 @@ fn profiles_keep_their_own_secrets() {
     let (desktop, production, staging) = (Desktop::unlocked(), FakeAwx::start(), FakeAwx::start());
     desktop.log_in(&production);
     let login = ["--profile", "staging", "login", &staging.url(), "--token-stdin"];
-    desktop.site.run_with_input(&login, &staging.replace_token()).expect(0, "logged in");
+    desktop
+        .site
+        .run_with_input(&login, &staging.replace_token())
+        .expect(0, "logged in");
     assert_eq!(desktop.stored().len(), 2);
 
-    desktop.site.run(&["--profile", "staging", "logout"]).expect(0, "forgot");
+    desktop
+        .site
+        .run(&["--profile", "staging", "logout"])
+        .expect(0, "forgot");
     assert_eq!(desktop.stored(), [production.token()]);
 }
 
@@ -143,7 +172,12 @@ fn type_at_prompt(site: &Site, args: &[&str], keys: &str) -> (bool, String) {
     let mut keyboard = terminal.master.take_writer().unwrap();
     keyboard.write_all(keys.as_bytes()).unwrap();
     let mut screen = String::new();
-    terminal.master.try_clone_reader().unwrap().read_to_string(&mut screen).unwrap();
+    terminal
+        .master
+        .try_clone_reader()
+        .unwrap()
+        .read_to_string(&mut screen)
+        .unwrap();
     let worked = login.wait().unwrap().success();
     assert!(echoes(), "echo was left off after: {screen}");
     (worked, screen)
@@ -154,7 +188,10 @@ fn a_token_pasted_at_the_prompt_is_not_echoed_and_loses_its_spaces() {
     let (desktop, awx) = (Desktop::unlocked(), FakeAwx::start());
 
     let (worked, screen) = type_at_prompt(&desktop.site, &["login", &awx.url()], &format!(" {} \r", awx.token()));
-    assert!(worked && screen.contains("Token: ") && !screen.contains(&awx.token()), "{screen}");
+    assert!(
+        worked && screen.contains("Token: ") && !screen.contains(&awx.token()),
+        "{screen}"
+    );
     assert_eq!(desktop.stored(), [awx.token()]);
 }
 
@@ -172,7 +209,10 @@ fn a_password_is_traded_for_a_token_and_kept_nowhere() {
     awx.revoke_tokens();
 
     let login = ["login", &awx.url(), "--username", USERNAME, "--password-stdin"];
-    desktop.site.run_with_input(&login, PASSWORD).expect(0, "the token is at keyring:");
+    desktop
+        .site
+        .run_with_input(&login, PASSWORD)
+        .expect(0, "the token is at keyring:");
     assert_eq!(desktop.stored(), awx.valid_tokens());
     desktop.site.run(&["inventories"]).expect(0, "Provisioning Servers");
     assert_in_no_file(desktop.site.root(), PASSWORD);
@@ -184,13 +224,23 @@ fn a_locked_keyring_is_told_and_works_again_once_unlocked() {
     desktop.log_in(&awx);
 
     desktop.restart_keyring(&[]);
-    for command in [&["inventories"][..], &["doctor"], &["login", &awx.url(), "--token-stdin"]] {
-        let told = desktop.site.run_with_input(command, &awx.token()).expect(1, "it is locked").expect(1, "env:NAME");
+    for command in [
+        &["inventories"][..],
+        &["doctor"],
+        &["login", &awx.url(), "--token-stdin"],
+    ] {
+        let told = desktop
+            .site
+            .run_with_input(command, &awx.token())
+            .expect(1, "it is locked")
+            .expect(1, "env:NAME");
         assert!(!told.err.contains("did not answer"), "{told:?}");
     }
 
     desktop.restart_keyring(&["--unlock"]);
-    wait_until("the token is read again", || desktop.site.run(&["inventories"]).code == 0);
+    wait_until("the token is read again", || {
+        desktop.site.run(&["inventories"]).code == 0
+    });
 }
 
 #[test]
@@ -199,11 +249,13 @@ fn with_no_bus_login_names_the_other_forms_before_it_contacts_anything() {
     let config = site.read("config.toml");
 
     let told = site.run_with_input(&["login", &awx.url(), "--token-stdin"], &awx.token());
-    told.expect(1, "no Secret Service").expect(1, "env:NAME, file:PATH or command:");
+    told.expect(1, "no Secret Service")
+        .expect(1, "env:NAME, file:PATH or command:");
     assert_eq!((site.read("config.toml"), awx.requests().len()), (config, 0));
 
     site.env.insert("AWX_TOKEN".into(), awx.token());
-    site.run(&["login", &awx.url(), "--secret", "env:AWX_TOKEN"]).expect(0, "env:AWX_TOKEN");
+    site.run(&["login", &awx.url(), "--secret", "env:AWX_TOKEN"])
+        .expect(0, "env:AWX_TOKEN");
     site.run(&["inventories"]).expect(0, "Provisioning Servers");
 }
 
@@ -217,19 +269,35 @@ fn a_secret_is_set_checked_used_and_deleted_by_the_name_that_the_config_gives_it
     let absent = site.run(&["secret", "check", "lab", "--json"]).expect(1, "").json();
     assert_eq!(absent, json!({"secret": "keyring:lab", "stored": false}));
 
-    site.run_with_input(&["secret", "set", "lab"], "\n").expect(2, "is empty");
-    site.run_with_input(&["secret", "set", "lab"], "mistyped").expect(0, "stored keyring:lab");
-    let set = site.run_with_input(&["secret", "set", "keyring:lab", "--json"], &format!("\u{feff}{}\r\n", awx.token()));
-    assert_eq!(set.expect(0, "").json(), json!({"secret": "keyring:lab", "stored": true, "replaced": true}));
-    site.run(&["secret", "delete", "lab", "--read-only"]).expect(1, "read-only");
+    site.run_with_input(&["secret", "set", "lab"], "\n")
+        .expect(2, "is empty");
+    site.run_with_input(&["secret", "set", "lab"], "mistyped")
+        .expect(0, "stored keyring:lab");
+    let set = site.run_with_input(
+        &["secret", "set", "keyring:lab", "--json"],
+        &format!("\u{feff}{}\r\n", awx.token()),
+    );
+    assert_eq!(
+        set.expect(0, "").json(),
+        json!({"secret": "keyring:lab", "stored": true, "replaced": true})
+    );
+    site.run(&["secret", "delete", "lab", "--read-only"])
+        .expect(1, "read-only");
     assert_eq!(desktop.stored(), [awx.token()]);
-    assert_eq!(site.run(&["secret", "check", "lab", "--read-only"]).expect(0, "").out, "keyring:lab is stored\n");
+    assert_eq!(
+        site.run(&["secret", "check", "lab", "--read-only"]).expect(0, "").out,
+        "keyring:lab is stored\n"
+    );
     site.run(&["inventories"]).expect(0, "Provisioning Servers");
     assert_in_no_file(site.root(), &awx.token());
 
-    assert_eq!(site.json(&["secret", "delete", "lab"]), json!({"secret": "keyring:lab", "deleted": true}));
+    assert_eq!(
+        site.json(&["secret", "delete", "lab"]),
+        json!({"secret": "keyring:lab", "deleted": true})
+    );
     assert_eq!(desktop.stored(), [""; 0]);
-    site.run(&["secret", "delete", "lab"]).expect(1, "there is no keyring:lab");
+    site.run(&["secret", "delete", "lab"])
+        .expect(1, "there is no keyring:lab");
 }
 
 #[test]
@@ -239,7 +307,8 @@ fn a_private_key_is_stored_whole_whether_it_is_piped_or_pasted_at_the_prompt() {
     make_ssh_key(site, "keys/web");
     let key = site.read("keys/web");
 
-    site.run_with_input(&["secret", "set", "piped"], &key).expect(0, "stored");
+    site.run_with_input(&["secret", "set", "piped"], &key)
+        .expect(0, "stored");
     let (worked, screen) = type_at_prompt(site, &["secret", "set", "pasted"], &key.replace('\n', "\r"));
     assert!(worked && !key.lines().any(|line| screen.contains(line)), "{screen}");
 

@@ -22,7 +22,8 @@ fn a_play_that_runs_ends_done_and_its_host_is_removed(ansible: &str) {
     let (site, _server, id) = pending(ansible, "provision.yml", "rack = \"r7\"");
 
     site.run(&["approve", &id, "--wait"]).expect(0, "done");
-    site.run(&["logs", "local:1"]).expect(0, "provisioned prov_525400000001 at 127.1.0.1 as lab in r7");
+    site.run(&["logs", "local:1"])
+        .expect(0, "provisioned prov_525400000001 at 127.1.0.1 as lab in r7");
     assert_eq!(site.json(&["hosts", "local"]), json!([]));
 }
 
@@ -31,7 +32,10 @@ fn a_failed_task_gives_its_reason_on_one_line_and_is_not_retried(ansible: &str) 
 
     site.run(&["approve", &id, "--wait"]).expect(1, "failed");
     let callback = site.callback(&id);
-    assert_eq!(callback["reason"], "Install packages: No package matching 'ngnix' is available");
+    assert_eq!(
+        callback["reason"],
+        "Install packages: No package matching 'ngnix' is available"
+    );
     assert_eq!(callback["jobs"], json!(["local:1"]));
     assert_eq!(column(&site.json(&["hosts", "local"]), "name"), [machine(1).host]);
 }
@@ -44,16 +48,27 @@ fn a_play_that_matches_nothing_is_failed(ansible: &str) {
 }
 
 fn cancel_ends_the_process_that_a_task_started(ansible: &str) {
-    let (site, _server, id) = pending(ansible, "linger.yml", "pid_file = \"{{ lookup('env', 'HOME') }}/task.pid\"");
+    let (site, _server, id) = pending(
+        ansible,
+        "linger.yml",
+        "pid_file = \"{{ lookup('env', 'HOME') }}/task.pid\"",
+    );
     site.json(&["approve", &id]);
-    let pid: u32 = eventually(|| site.read("task.pid").trim().parse().map_err(|_| site.run(&["logs", "local:1"]).out));
+    let pid: u32 = eventually(|| {
+        site.read("task.pid")
+            .trim()
+            .parse()
+            .map_err(|_| site.run(&["logs", "local:1"]).out)
+    });
     assert_eq!(column(&site.json(&["jobs"]), "task"), ["Linger"]);
 
     site.json(&["cancel", "local:1"]);
     site.wait_for(&id, "state", "canceled");
     // A zombie has no command line, and some containers never reap one.
     wait_until("the task's process ends", || {
-        std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default().is_empty()
+        std::fs::read(format!("/proc/{pid}/cmdline"))
+            .unwrap_or_default()
+            .is_empty()
     });
 }
 
@@ -70,7 +85,13 @@ fn site_running(ansible: &str, plays: &str, more: &str) -> Site {
 }
 
 fn provision(site: &Site, more: &[&str]) -> Ran {
-    site.run(&[&["provision", "--type", "lab", "--host", "127.0.0.1", "--name", "web1"], more].concat())
+    site.run(
+        &[
+            &["provision", "--type", "lab", "--host", "127.0.0.1", "--name", "web1"],
+            more,
+        ]
+        .concat(),
+    )
 }
 
 /// A play for the machine. `tasks` are the items of a YAML list.
@@ -88,7 +109,9 @@ fn a_machine_that_is_never_reached_is_retried_even_if_the_playbook_ignores_that(
     );
     site.edit_config("ansible_connection = \"local\"", &format!("ansible_port = {port}"));
 
-    provision(&site, &[]).expect(1, "failed: unreachable: Probe: ").expect(1, "Connection refused");
+    provision(&site, &[])
+        .expect(1, "failed: unreachable: Probe: ")
+        .expect(1, "Connection refused");
     assert_eq!(site.callback("1")["jobs"], json!(["local:1", "local:2"]));
 
     let reached_later = "{ping: , vars: {ansible_connection: ssh}, ignore_unreachable: true}, {ping: }";
@@ -115,7 +138,12 @@ fn vaulted_values_that_ansible_masks_do_not_change_the_result_or_leak(ansible: &
 
     let ran = provision(&site, &["--var", "refused=yes"]).expect(1, "failed: Join as ");
     let is_masked = |text: &str| !text.contains("hunter22");
-    assert_eq!(is_masked(&site.callback("2")["reason"].to_string()), ran.out.contains("$REDACTED$"), "{}", ran.out);
+    assert_eq!(
+        is_masked(&site.callback("2")["reason"].to_string()),
+        ran.out.contains("$REDACTED$"),
+        "{}",
+        ran.out
+    );
 }
 
 /// A callback plugin that does one thing when the playbook ends.
@@ -128,17 +156,29 @@ fn plugin(kind: &str, needs_enabling: &str, statement: &str) -> String {
 }
 
 fn the_sites_own_plugins_and_output_format_keep_working(ansible: &str) {
-    let site =
-        site_running(ansible, &play("{debug: }, {name: Pay, fail: {msg: no funds}, when: broke is defined}"), "");
+    let site = site_running(
+        ansible,
+        &play("{debug: }, {name: Pay, fail: {msg: no funds}, when: broke is defined}"),
+        "",
+    );
     site.write(
         "ansible.cfg",
         "[defaults]\ncallback_plugins = ours\nstdout_callback = terse\ncallbacks_enabled = notify\n",
     );
     site.write("ours/terse.py", &plugin("stdout", "False", "print('all in one line')"));
-    site.write("ours/notify.py", &plugin("notification", "True", "open('notified', 'w').write('yes')"));
+    site.write(
+        "ours/notify.py",
+        &plugin("notification", "True", "open('notified', 'w').write('yes')"),
+    );
 
     provision(&site, &[]).expect(0, "prov_web1 done");
-    assert!(!site.run(&["logs", "local:1"]).expect(0, "all in one line\n").out.contains("PLAY RECAP"));
+    assert!(
+        !site
+            .run(&["logs", "local:1"])
+            .expect(0, "all in one line\n")
+            .out
+            .contains("PLAY RECAP")
+    );
     assert_eq!(site.read("notified"), "yes");
 
     provision(&site, &["--var", "broke=yes"]).expect(1, "failed: Pay: no funds");
@@ -148,7 +188,9 @@ fn neither_what_a_task_prints_nor_a_playbook_that_it_starts_changes_the_result(a
     let nested = "{command: 'ansible-playbook -i web1, -c local nested.yml', args: {chdir: '{{ playbook_dir }}'}}";
     let site = site_running(
         ansible,
-        &play(&format!("{nested}, {{name: Stop, command: sh forge.sh, args: {{chdir: '{{{{ playbook_dir }}}}'}}}}")),
+        &play(&format!(
+            "{nested}, {{name: Stop, command: sh forge.sh, args: {{chdir: '{{{{ playbook_dir }}}}'}}}}"
+        )),
         "",
     );
     site.write("ansible.cfg", "[defaults]\ncallback_result_format = yaml\n");
@@ -159,7 +201,10 @@ fn neither_what_a_task_prints_nor_a_playbook_that_it_starts_changes_the_result(a
     );
 
     let reason = provision(&site, &["--json"]).expect(1, "").json()["reason"].to_string();
-    assert!(reason.starts_with("\"Stop: ") && reason.ends_with("events: []\""), "{reason}");
+    assert!(
+        reason.starts_with("\"Stop: ") && reason.ends_with("events: []\""),
+        "{reason}"
+    );
 }
 
 fn a_playbook_that_cannot_be_parsed_says_why(ansible: &str) {
@@ -180,7 +225,12 @@ fn a_play_for_localhost_runs_only_if_the_type_allows_it(ansible: &str) {
     assert_eq!(site.read("reserved"), "");
 
     site.edit_config("[types.lab]", "[types.lab]\nallow_localhost = true");
-    assert!(!provision(&site, &[]).expect(0, "prov_web1 done").out.contains("skipped the play"));
+    assert!(
+        !provision(&site, &[])
+            .expect(0, "prov_web1 done")
+            .out
+            .contains("skipped the play")
+    );
     assert_eq!(site.read("reserved"), "once\n");
 
     site.write("plays/site.yml", reserve);
@@ -188,21 +238,30 @@ fn a_play_for_localhost_runs_only_if_the_type_allows_it(ansible: &str) {
 }
 
 fn variables_beside_the_sites_inventory_are_a_warning_until_they_are_linked(ansible: &str) {
-    let site =
-        site_running(ansible, &play("{debug: {msg: \"{{ ntp | default('none') }} for {{ groups.all | join }}\"}}"), "");
+    let site = site_running(
+        ansible,
+        &play("{debug: {msg: \"{{ ntp | default('none') }} for {{ groups.all | join }}\"}}"),
+        "",
+    );
     site.write("ansible.cfg", "[defaults]\ninventory = fleet/hosts\n");
     site.write("fleet/hosts", "db1\n");
     site.write("fleet/group_vars/all.yml", "ntp: clock");
     site.write("fleet/host_vars/web1/main.yml", "rack: 7");
 
     let ran = provision(&site, &[]).expect(0, "\"none for web1\"");
-    ran.expect(0, "fleet/group_vars is not loaded").expect(0, "fleet/host_vars is not loaded");
+    ran.expect(0, "fleet/group_vars is not loaded")
+        .expect(0, "fleet/host_vars is not loaded");
     assert_contains(&site.run(&["doctor"]).out, "fleet/group_vars is not loaded");
 
     for folder in ["group_vars", "host_vars"] {
         std::os::unix::fs::symlink(site.path("fleet").join(folder), site.path("plays").join(folder)).unwrap();
     }
-    assert!(!provision(&site, &[]).expect(0, "\"clock for web1\"").out.contains("is not loaded"));
+    assert!(
+        !provision(&site, &[])
+            .expect(0, "\"clock for web1\"")
+            .out
+            .contains("is not loaded")
+    );
 }
 
 macro_rules! on_each_ansible {

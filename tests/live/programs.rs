@@ -29,8 +29,12 @@ pub fn site_with(ansible: &str, config: &str) -> Site {
     let path = format!("{}:{}", programs.display(), site.env["PATH"]);
     site.env.insert("PATH".into(), path);
     // Left to itself, Ansible would pick any Python, and look for the made-up user's home.
-    site.env.insert("ANSIBLE_PYTHON_INTERPRETER".into(), programs.join("python").display().to_string());
-    site.env.insert("ANSIBLE_REMOTE_TEMP".into(), site.path("remote").display().to_string());
+    site.env.insert(
+        "ANSIBLE_PYTHON_INTERPRETER".into(),
+        programs.join("python").display().to_string(),
+    );
+    site.env
+        .insert("ANSIBLE_REMOTE_TEMP".into(), site.path("remote").display().to_string());
     site
 }
 
@@ -57,7 +61,9 @@ pub fn powershell(site: &Site, script: &str) -> Command {
         ("POWERSHELL_UPDATECHECK", "Off"),
         ("DOTNET_CLI_TELEMETRY_OPTOUT", "1"),
     ]);
-    command.args(["-NoProfile", "-NonInteractive", "-File"]).arg(site.write("script.ps1", script));
+    command
+        .args(["-NoProfile", "-NonInteractive", "-File"])
+        .arg(site.write("script.ps1", script));
     command
 }
 
@@ -70,7 +76,13 @@ pub fn make_ssh_key(site: &Site, name: &str) -> String {
 
 /// An sshd that lets in the keys in the home's `keys/login.pub`. Its log is `sshd.log`.
 pub fn start_sshd(site: &Site, address: &str, host_key: &str, settings: &str) -> Daemon {
-    start_sshd_as(program(site, installed("sshd/usr/sbin/sshd")), site, address, host_key, settings)
+    start_sshd_as(
+        program(site, installed("sshd/usr/sbin/sshd")),
+        site,
+        address,
+        host_key,
+        settings,
+    )
 }
 
 /// As `start_sshd`, with a `command` that ends in the sshd program.
@@ -83,7 +95,11 @@ pub fn start_sshd_as(mut command: Command, site: &Site, address: &str, host_key:
     command.args(["-D", "-e", "-f"]).arg(site.write("sshd_config", &config));
     site.write("sshd.log", "");
     let daemon = Daemon::start(site, &mut command, "sshd.log");
-    eventually(|| Some(site.read("sshd.log")).filter(|log| log.contains("listening")).ok_or(site.read("sshd.log")));
+    eventually(|| {
+        Some(site.read("sshd.log"))
+            .filter(|log| log.contains("listening"))
+            .ok_or(site.read("sshd.log"))
+    });
     daemon
 }
 
@@ -97,7 +113,10 @@ pub fn users_ssh_folder() -> [Option<SystemTime>; 2] {
 pub fn phone_home(site: &Site, cloud_config: &str) -> Command {
     let mut command = program(site, installed("cloud-init/bin/python"));
     command.env("PYTHONPATH", installed("cloud-init/usr/lib/python3/dist-packages"));
-    command.arg(source("tests/live/phone_home.py")).arg(site.write("user-data", cloud_config)).arg("keys");
+    command
+        .arg(source("tests/live/phone_home.py"))
+        .arg(site.write("user-data", cloud_config))
+        .arg("keys");
     command
 }
 
@@ -107,13 +126,26 @@ pub struct Daemon(pub Child);
 impl Daemon {
     /// Its output is added to the home's file `log`.
     pub fn start(site: &Site, command: &mut Command, log: &str) -> Self {
-        let log = std::fs::File::options().create(true).append(true).open(site.path(log)).unwrap();
-        Self(command.stdin(Stdio::piped()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap())
+        let log = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(site.path(log))
+            .unwrap();
+        Self(
+            command
+                .stdin(Stdio::piped())
+                .stdout(log.try_clone().unwrap())
+                .stderr(log)
+                .spawn()
+                .unwrap(),
+        )
     }
 
     /// Waits for it to end by itself.
     pub fn exit_code(&mut self) -> i32 {
-        eventually(|| self.0.try_wait().unwrap().ok_or("it is still running".into())).code().unwrap_or(-1)
+        eventually(|| self.0.try_wait().unwrap().ok_or("it is still running".into()))
+            .code()
+            .unwrap_or(-1)
     }
 }
 

@@ -17,14 +17,23 @@ pub fn config(runs: impl Fn(&str) -> String) -> String {
         let variables = format!("{{ trouble = \"{name}\", ansible_connection = \"local\" }}");
         format!("[types.{name}]\n{}\nextra_vars = {variables}\n", runs("trouble.yml"))
     });
-    troubled.chain([format!("[types.broken]\n{}\n", runs("broken.yml"))]).collect()
+    troubled
+        .chain([format!("[types.broken]\n{}\n", runs("broken.yml"))])
+        .collect()
 }
 
 /// For a home with that config.
 pub fn check(site: &Site) {
     let (server, token) = (site.serve(), site.token(&["rack"]));
-    let ending = |name, number| site.run(&["approve", &server.call(&token, name, number), "--wait", "--json"]).json();
-    assert_eq!(ending("none", 99)[0]["state"], "done", "an ignored failure is no failure");
+    let ending = |name, number| {
+        site.run(&["approve", &server.call(&token, name, number), "--wait", "--json"])
+            .json()
+    };
+    assert_eq!(
+        ending("none", 99)[0]["state"],
+        "done",
+        "an ignored failure is no failure"
+    );
 
     let broken = ("broken", &["no_such_module"][..]);
     for ((name, words), number) in TROUBLES.into_iter().chain([broken]).zip(1..) {

@@ -27,7 +27,11 @@ impl Lab {
     /// `config` goes on from the type's extra_vars.
     fn new(number: u8, config: &str) -> Self {
         let (site, ip) = (site_with_ansible(""), format!("127.3.0.{number}"));
-        let port = TcpListener::bind((ip.as_str(), 0)).unwrap().local_addr().unwrap().port();
+        let port = TcpListener::bind((ip.as_str(), 0))
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
         for key in [HOST_KEY, OTHER_KEY, "keys/login"] {
             make_ssh_key(&site, key);
         }
@@ -39,7 +43,13 @@ impl Lab {
             user.trim(),
             site.path("keys/login"),
         ));
-        Self { server: site.serve(), token: site.token(&["rack"]), site, ip, port }
+        Self {
+            server: site.serve(),
+            token: site.token(&["rack"]),
+            site,
+            ip,
+            port,
+        }
     }
 
     fn start_sshd(&self, host_key: &str) -> Daemon {
@@ -48,7 +58,10 @@ impl Lab {
 
     fn call(&self) -> String {
         let body = json!({"server_type": "lab", "ipaddress": self.ip, "macaddress": "52:54:00:00:00:01"});
-        self.server.post_callback(&self.ip, &self.token, &body).1["id"].as_str().unwrap().to_owned()
+        self.server.post_callback(&self.ip, &self.token, &body).1["id"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     /// Sends the public half of `HOST_KEY`.
@@ -69,7 +82,10 @@ fn a_machine_that_stays_unreachable_is_tried_a_bounded_number_of_times() {
     let lab = Lab::new(1, "[jobs]\nunreachable_retries = 2\nretry_delay = \"1s\"");
     let id = lab.call();
 
-    lab.site.run(&["approve", &id, "--wait"]).expect(1, "unreachable").expect(1, "Connection refused");
+    lab.site
+        .run(&["approve", &id, "--wait"])
+        .expect(1, "unreachable")
+        .expect(1, "Connection refused");
     assert_eq!(lab.site.callback(&id)["jobs"], json!(["local:1", "local:2", "local:3"]));
 }
 
@@ -81,23 +97,34 @@ fn a_machine_that_calls_before_its_ssh_is_up_is_provisioned_by_a_retry() {
     lab.site.wait_for(&id, "reason", "retry");
 
     let _sshd = lab.start_sshd(HOST_KEY);
-    assert_contains(&column(&lab.site.wait_for(&id, "state", "done")["timeline"], "action").join(" "), "retry");
+    assert_contains(
+        &column(&lab.site.wait_for(&id, "state", "done")["timeline"], "action").join(" "),
+        "retry",
+    );
 }
 
 #[test]
 fn the_key_that_phoned_home_is_pinned_even_where_ansible_is_told_not_to_check() {
     let (before, lab) = (users_ssh_folder(), Lab::new(3, ""));
-    lab.site.write(".ansible.cfg", "[defaults]\nhost_key_checking = False\n");
+    lab.site
+        .write(".ansible.cfg", "[defaults]\nhost_key_checking = False\n");
     let id = lab.phone_home();
 
     let impostor = lab.start_sshd(OTHER_KEY);
-    lab.site.run(&["approve", &id, "--force", "--wait"]).expect(1, "SSH host key of prov_");
-    assert_eq!((lab.logins(), &lab.site.callback(&id)["jobs"]), (0, &json!(["local:1"])));
+    lab.site
+        .run(&["approve", &id, "--force", "--wait"])
+        .expect(1, "SSH host key of prov_");
+    assert_eq!(
+        (lab.logins(), &lab.site.callback(&id)["jobs"]),
+        (0, &json!(["local:1"]))
+    );
     drop(impostor);
 
     let _sshd = lab.start_sshd(HOST_KEY);
     lab.site.run(&["relaunch", &id, "--wait"]).expect(0, "done");
-    lab.site.run(&["logs", "local:2"]).expect(0, &format!("{} {}", lab.ip, lab.port));
+    lab.site
+        .run(&["logs", "local:2"])
+        .expect(0, &format!("{} {}", lab.ip, lab.port));
     assert_eq!(users_ssh_folder(), before);
 }
 
@@ -113,6 +140,8 @@ fn with_no_key_sent_the_first_one_seen_is_trusted_and_a_later_one_refused() {
     drop(first);
 
     let _rebuilt = lab.start_sshd(OTHER_KEY);
-    lab.site.run(&["relaunch", &id, "--wait"]).expect(1, "SSH host key of prov_525400000001");
+    lab.site
+        .run(&["relaunch", &id, "--wait"])
+        .expect(1, "SSH host key of prov_525400000001");
     assert_eq!((lab.logins(), users_ssh_folder()), (0, before));
 }

@@ -18,7 +18,9 @@ pub const PATIENCE: Duration = Duration::from_secs(90);
 /// `HOSTGATE_PATIENCE` gives other seconds, for running tests that are expected to fail.
 pub fn patience() -> Duration {
     static SECONDS: LazyLock<Option<u64>> = LazyLock::new(|| {
-        std::env::var("HOSTGATE_PATIENCE").ok().map(|text| text.parse().expect("HOSTGATE_PATIENCE is whole seconds"))
+        std::env::var("HOSTGATE_PATIENCE")
+            .ok()
+            .map(|text| text.parse().expect("HOSTGATE_PATIENCE is whole seconds"))
     });
     SECONDS.map_or(PATIENCE, Duration::from_secs)
 }
@@ -51,5 +53,9 @@ pub fn assert_contains(text: &str, wanted: &str) {
 /// One field of every row of a JSON list, as text.
 pub fn column(rows: &serde_json::Value, field: &str) -> Vec<String> {
     let text = |value: &serde_json::Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    rows.as_array().expect("a list").iter().map(|row| text(&row[field])).collect()
+    rows.as_array()
+        .expect("a list")
+        .iter()
+        .map(|row| text(&row[field]))
+        .collect()
 }

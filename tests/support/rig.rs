@@ -26,7 +26,11 @@ impl std::ops::Deref for Rig {
 
 impl Rig {
     pub fn new(site: Site) -> Self {
-        Self { token: site.token(&["rack"]), server: Some(site.serve()), site }
+        Self {
+            token: site.token(&["rack"]),
+            server: Some(site.serve()),
+            site,
+        }
     }
 
     /// `more` goes on from `[types.RHEL]`.

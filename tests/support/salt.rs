@@ -67,11 +67,19 @@ impl Master {
     }
 
     pub fn ids(&self, list: &str) -> Vec<String> {
-        self.keys.keys().filter(|(known, _)| *known == list).map(|(_, id)| id.clone()).collect()
+        self.keys
+            .keys()
+            .filter(|(known, _)| *known == list)
+            .map(|(_, id)| id.clone())
+            .collect()
     }
 
     pub fn calls_of(&self, function: &str) -> Vec<Value> {
-        self.calls.iter().filter(|call| call["fun"] == function).cloned().collect()
+        self.calls
+            .iter()
+            .filter(|call| call["fun"] == function)
+            .cloned()
+            .collect()
     }
 
     fn asks_for_key_that_is_not_text(&self, call: &Value) -> bool {
@@ -190,13 +198,26 @@ pub struct FakeSalt {
 
 impl FakeSalt {
     pub fn start() -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let master = Arc::new(Mutex::new(Master { password: PASSWORD.into(), ..Master::default() }));
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
+        let master = Arc::new(Mutex::new(Master {
+            password: PASSWORD.into(),
+            ..Master::default()
+        }));
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let routes = Router::new().route("/login", routing::post(log_in)).route("/", routing::post(call));
+        let routes = Router::new()
+            .route("/login", routing::post(log_in))
+            .route("/", routing::post(call));
         runtime.spawn(axum::serve(listener, routes.with_state(master.clone())).into_future());
-        Self { master, url, _runtime: runtime }
+        Self {
+            master,
+            url,
+            _runtime: runtime,
+        }
     }
 
     pub fn master(&self) -> MutexGuard<'_, Master> {
@@ -206,7 +227,10 @@ impl FakeSalt {
     /// Makes it the site's Salt. `more` follows the `[salt]` table.
     pub fn serve(&self, site: &super::site::Site, more: &str) {
         site.write("salt-password", PASSWORD);
-        let table = format!("url = \"{}\"\nusername = \"hostgate\"\npassword = \"file:salt-password\"", self.url);
+        let table = format!(
+            "url = \"{}\"\nusername = \"hostgate\"\npassword = \"file:salt-password\"",
+            self.url
+        );
         site.configure(&format!("[salt]\n{table}\n{more}"));
     }
 }

@@ -42,12 +42,21 @@ impl Ran {
 }
 
 pub fn finish(command: &mut Command, input: &str) -> Ran {
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     // A command that fails early never reads its input.
     let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
     let output = child.wait_with_output().unwrap();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ran { code: output.status.code().unwrap_or(-1), out: text(&output.stdout), err: text(&output.stderr) }
+    Ran {
+        code: output.status.code().unwrap_or(-1),
+        out: text(&output.stdout),
+        err: text(&output.stderr),
+    }
 }
 
 pub struct Site {
@@ -81,10 +90,16 @@ impl Site {
             ("LANG", "C.UTF-8"),
             ("TZ", "UTC"),
         ];
-        let mut env: BTreeMap<_, _> =
-            env.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let mut env: BTreeMap<_, _> = env
+            .into_iter()
+            .map(|(name, value)| (name.to_owned(), value.to_owned()))
+            .collect();
         env.insert("DBUS_SESSION_BUS_ADDRESS".into(), format!("unix:path={home}/no-bus"));
-        Self { folder, env, program: std::env::var("HOSTGATE_UNDER_TEST").unwrap_or_else(|_| BINARY.into()) }
+        Self {
+            folder,
+            env,
+            program: std::env::var("HOSTGATE_UNDER_TEST").unwrap_or_else(|_| BINARY.into()),
+        }
     }
 
     /// Logged in to the stand-in, with type RHEL mapped to its default template. `more` goes on from `[types.RHEL]`.
@@ -100,7 +115,10 @@ impl Site {
     }
 
     pub fn configure(&self, config: &str) {
-        self.write("config.toml", &format!("[listener]\nbind = \"127.0.0.1:0\"\n{config}\n"));
+        self.write(
+            "config.toml",
+            &format!("[listener]\nbind = \"127.0.0.1:0\"\n{config}\n"),
+        );
     }
 
     /// Replaces the first `old` in the config.
@@ -157,17 +175,37 @@ impl Site {
     /// Makes a token: `args` are its name and any flags.
     #[track_caller]
     pub fn token(&self, args: &[&str]) -> String {
-        self.run(&[&["token", "create"], args].concat()).expect(0, "hg_").out.trim().to_owned()
+        self.run(&[&["token", "create"], args].concat())
+            .expect(0, "hg_")
+            .out
+            .trim()
+            .to_owned()
     }
 
     /// Starts `hostgate serve`, and returns once it answers. Its log is `serve.log`.
     pub fn serve(&self) -> Server {
-        let log = File::options().create(true).append(true).open(self.path("serve.log")).unwrap();
-        let child =
-            self.command(&["serve"]).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
-        let mut server = Server { child, listener: Listener::at(String::new()) };
+        let log = File::options()
+            .create(true)
+            .append(true)
+            .open(self.path("serve.log"))
+            .unwrap();
+        let child = self
+            .command(&["serve"])
+            .stdin(Stdio::null())
+            .stdout(log.try_clone().unwrap())
+            .stderr(log)
+            .spawn()
+            .unwrap();
+        let mut server = Server {
+            child,
+            listener: Listener::at(String::new()),
+        };
         server.listener = eventually(|| {
-            assert!(server.child.try_wait().unwrap().is_none(), "serve ended:\n{}", self.read("serve.log"));
+            assert!(
+                server.child.try_wait().unwrap().is_none(),
+                "serve ended:\n{}",
+                self.read("serve.log")
+            );
             self.listener().ok_or_else(|| self.read("serve.log"))
         });
         server
@@ -176,8 +214,15 @@ impl Site {
     /// The listener of whichever process runs this home's engine.
     pub fn listener(&self) -> Option<Listener> {
         let status: Value = serde_json::from_str(&self.run(&["status", "--json"]).out).ok()?;
-        let scheme = if status["listener"]["fingerprint"].is_null() { "http" } else { "https" };
-        Some(Listener::at(format!("{scheme}://{}", status["listener"]["bound"].as_str()?)))
+        let scheme = if status["listener"]["fingerprint"].is_null() {
+            "http"
+        } else {
+            "https"
+        };
+        Some(Listener::at(format!(
+            "{scheme}://{}",
+            status["listener"]["bound"].as_str()?
+        )))
     }
 
     pub fn callback(&self, id: &str) -> Value {
@@ -190,7 +235,11 @@ impl Site {
         eventually(|| {
             let callback = self.callback(id);
             let holds = callback[field].as_str().is_some_and(|value| value.contains(text));
-            if holds { Ok(callback) } else { Err(format!("{field} should hold {text:?} in {callback:#}")) }
+            if holds {
+                Ok(callback)
+            } else {
+                Err(format!("{field} should hold {text:?} in {callback:#}"))
+            }
         })
     }
 }
@@ -214,8 +263,16 @@ pub fn machine(number: u16) -> Machine {
 /// A client that calls from the given loopback address.
 pub fn client_at(ip: &str) -> Client {
     let from: std::net::IpAddr = ip.parse().unwrap();
-    let builder = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).local_address(from);
-    builder.tls_certs_only([]).tls_danger_accept_invalid_certs(true).timeout(super::PATIENCE).build().unwrap()
+    let builder = Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .local_address(from);
+    builder
+        .tls_certs_only([])
+        .tls_danger_accept_invalid_certs(true)
+        .timeout(super::PATIENCE)
+        .build()
+        .unwrap()
 }
 
 /// The status, and the body as JSON or else as a string.
@@ -248,8 +305,11 @@ impl Listener {
     #[track_caller]
     pub fn call(&self, token: &str, server_type: &str, number: u16) -> String {
         let Machine { mac, ip, .. } = machine(number);
-        let (status, answer) =
-            self.post_callback(&ip, token, &json!({"server_type": server_type, "ipaddress": ip, "macaddress": mac}));
+        let (status, answer) = self.post_callback(
+            &ip,
+            token,
+            &json!({"server_type": server_type, "ipaddress": ip, "macaddress": mac}),
+        );
         assert_eq!(status, 202, "{answer}");
         answer["id"].as_str().unwrap().to_owned()
     }

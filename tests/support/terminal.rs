@@ -33,7 +33,11 @@ pub struct Terminal {
 }
 
 fn pty_size((cols, rows): (u16, u16)) -> PtySize {
-    PtySize { rows, cols, ..PtySize::default() }
+    PtySize {
+        rows,
+        cols,
+        ..PtySize::default()
+    }
 }
 
 impl Terminal {
@@ -57,7 +61,14 @@ impl Terminal {
         let started_at = Instant::now();
         let child = pty.slave.spawn_command(command).unwrap();
         let parser = vt100::Parser::new(size.1.try_into().unwrap(), size.0.try_into().unwrap(), 0);
-        let seen = Arc::new((Mutex::new(Seen { parser, bytes: Vec::new(), changed_at: started_at }), Condvar::new()));
+        let seen = Arc::new((
+            Mutex::new(Seen {
+                parser,
+                bytes: Vec::new(),
+                changed_at: started_at,
+            }),
+            Condvar::new(),
+        ));
         let (mut reader, shared) = (pty.master.try_clone_reader().unwrap(), seen.clone());
         std::thread::spawn(move || {
             let mut buffer = vec![0; 1 << 16];
@@ -69,7 +80,13 @@ impl Terminal {
                 shared.1.notify_all();
             }
         });
-        Self { child, keyboard: pty.master.take_writer().unwrap(), master: pty.master, seen, started_at }
+        Self {
+            child,
+            keyboard: pty.master.take_writer().unwrap(),
+            master: pty.master,
+            seen,
+            started_at,
+        }
     }
 
     pub fn pid(&self) -> u32 {
@@ -96,7 +113,12 @@ impl Terminal {
     }
 
     pub fn resize(&mut self, size: (u16, u16)) {
-        self.seen.0.lock().parser.screen_mut().set_size(size.1.try_into().unwrap(), size.0.try_into().unwrap());
+        self.seen
+            .0
+            .lock()
+            .parser
+            .screen_mut()
+            .set_size(size.1.try_into().unwrap(), size.0.try_into().unwrap());
         self.master.resize(pty_size(size)).unwrap();
     }
 
@@ -119,7 +141,11 @@ impl Terminal {
         let (deadline, mut seen) = (Instant::now() + PATIENCE, self.seen.0.lock());
         while !holds(&text_of(seen.parser.screen())) {
             let timed_out = self.seen.1.wait_until(&mut seen, deadline).timed_out();
-            assert!(!timed_out, "the screen never showed {what}:\n{}", text_of(seen.parser.screen()));
+            assert!(
+                !timed_out,
+                "the screen never showed {what}:\n{}",
+                text_of(seen.parser.screen())
+            );
         }
         seen.changed_at
     }
@@ -152,7 +178,10 @@ impl Terminal {
     /// Waits for the program to end, and returns its exit code.
     pub fn exit_code(&mut self) -> u32 {
         let code = super::eventually(|| {
-            self.child.try_wait().unwrap().ok_or_else(|| format!("still running:\n{}", self.text()))
+            self.child
+                .try_wait()
+                .unwrap()
+                .ok_or_else(|| format!("still running:\n{}", self.text()))
         })
         .exit_code();
         // Its last bytes may still be on their way.
@@ -163,13 +192,20 @@ impl Terminal {
 
     /// Whether the terminal is as a shell expects it: the main screen, a cursor, and typing echoed by lines.
     pub fn is_restored(&self) -> bool {
-        let (screen, modes) = (self.screen(), format!("{:?}", self.master.get_termios().unwrap().local_flags));
+        let (screen, modes) = (
+            self.screen(),
+            format!("{:?}", self.master.get_termios().unwrap().local_flags),
+        );
         !screen.alternate_screen() && !screen.hide_cursor() && !screen.bracketed_paste() && modes.contains("ICANON")
     }
 }
 
 fn text_of(screen: &vt100::Screen) -> String {
-    screen.rows(0, screen.size().1.get()).map(|row| row.trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+    screen
+        .rows(0, screen.size().1.get())
+        .map(|row| row.trim_end().to_owned())
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 impl Drop for Terminal {

@@ -54,14 +54,24 @@ impl Awx {
     }
 
     fn tokens_route(&self, api: &str) -> String {
-        if is_gateway(api) { self.http.site_path("api/gateway/v1/tokens/") } else { "tokens/".into() }
+        if is_gateway(api) {
+            self.http.site_path("api/gateway/v1/tokens/")
+        } else {
+            "tokens/".into()
+        }
     }
 
     /// Trades a password for a token. Newer controllers have no such route, and some accounts are refused one.
     pub async fn create_token(&self) -> Option<Secret> {
         let route = self.tokens_route(&self.discover().await.ok()?);
         let body = json!({"description": Self::token_description(), "application": null, "scope": "write"});
-        let created: Value = self.http.post(&route, &body).await.ok()?.json(StatusCode::CREATED).ok()?;
+        let created: Value = self
+            .http
+            .post(&route, &body)
+            .await
+            .ok()?
+            .json(StatusCode::CREATED)
+            .ok()?;
         created["token"].as_str().map(Secret::from)
     }
 
@@ -70,20 +80,29 @@ impl Awx {
         let api = match self.discover().await {
             Ok(api) => api,
             Err(problem) => {
-                let check = if problem.message.contains("certificate") { "tls" } else { "controller" };
+                let check = if problem.message.contains("certificate") {
+                    "tls"
+                } else {
+                    "controller"
+                };
                 return vec![Finding::from_result(check, Err(problem))];
             }
         };
         let (level, transport) = match () {
             () if url.is_tls() => (Level::Ok, "the controller's certificate is trusted"),
             () if url.is_loopback() => (Level::Ok, "plain HTTP, on loopback"),
-            () => {
-                (Level::Warning, "awx.url is plain HTTP, so the credential crosses the network in clear; use https://")
-            }
+            () => (
+                Level::Warning,
+                "awx.url is plain HTTP, so the credential crosses the network in clear; use https://",
+            ),
         };
         let account = self.account().await;
         let login = account.as_ref().map_err(Clone::clone).map(|account| {
-            let rank = if account.is_superuser { ", a superuser; hostgate needs less" } else { "" };
+            let rank = if account.is_superuser {
+                ", a superuser; hostgate needs less"
+            } else {
+                ""
+            };
             format!("logged in as {}{rank}", account.username)
         });
 
@@ -139,8 +158,11 @@ impl Awx {
         let is_ours = |token: &&Token| is_gateway(api) || token.user.is_none() || token.user == account.id;
         let live = tokens.iter().filter(is_ours).filter(|token| token.expires > now);
         let first = live.min_by_key(|token| token.expires)?;
-        let ends =
-            format!("the account's token {} ends on {}", quoted(&first.description), first.expires.strftime("%F"));
+        let ends = format!(
+            "the account's token {} ends on {}",
+            quoted(&first.description),
+            first.expires.strftime("%F")
+        );
         if elapsed(now, first.expires) < TOKEN_NOTICE {
             let advice = format!("{ends}; if hostgate uses that one, make another and run `hostgate login URL`");
             return Some(Finding::new(Level::Warning, "token", advice));

@@ -65,7 +65,12 @@ impl Answer {
 
     /// What the controller said was wrong.
     pub fn complaint(&self) -> String {
-        quotation(&self.reply.json().map_or_else(|| self.reply.status.to_string(), |body| wire::error_text(&body)))
+        quotation(
+            &self
+                .reply
+                .json()
+                .map_or_else(|| self.reply.status.to_string(), |body| wire::error_text(&body)),
+        )
     }
 
     /// For a 403. Where the controller names no cause, the likely one is `missing_role`.
@@ -86,14 +91,15 @@ impl Answer {
         let status = self.reply.status;
         match (self.refusal().is_some(), status.as_u16()) {
             (_, 401) => refused_credential(),
-            (true, 403) => {
-                Problem::refused(format!("the controller's account may not {request}: {}", self.complaint()))
-            }
+            (true, 403) => Problem::refused(format!(
+                "the controller's account may not {request}: {}",
+                self.complaint()
+            )),
             (true, 404) => Problem::not_found(format!("the controller has nothing at {request}")),
             (true, _) => Problem::refused(format!("the controller refused {request}: {}", self.complaint())),
-            (_, 404) => {
-                Problem::unavailable(format!("{request} is not a route of the controller's API; check awx.url"))
-            }
+            (_, 404) => Problem::unavailable(format!(
+                "{request} is not a route of the controller's API; check awx.url"
+            )),
             (_, 300..=399) => {
                 Problem::unavailable(format!("{request} was redirected; set awx.url to the final address"))
             }
@@ -111,19 +117,32 @@ impl Answer {
 
     /// The body of an answer that must have this status.
     pub fn json<T: DeserializeOwned>(&self, expected: StatusCode) -> Result<T> {
-        if self.reply.status == expected { self.body() } else { Err(self.problem()) }
+        if self.reply.status == expected {
+            self.body()
+        } else {
+            Err(self.problem())
+        }
     }
 
     pub fn page<T: DeserializeOwned>(&self) -> Result<Page<T>> {
         if self.json::<Page<IgnoredAny>>(StatusCode::OK)?.results.len() > MOST_ROWS_PER_PAGE {
-            let why = format!("{} gave a page over the limit of {MOST_ROWS_PER_PAGE} rows", self.request);
-            return Err(Problem::unavailable(format!("{why}; check the controller and any proxy")));
+            let why = format!(
+                "{} gave a page over the limit of {MOST_ROWS_PER_PAGE} rows",
+                self.request
+            );
+            return Err(Problem::unavailable(format!(
+                "{why}; check the controller and any proxy"
+            )));
         }
         self.body()
     }
 
     /// For an answer that must have this status and no body.
     pub fn empty(&self, expected: StatusCode) -> Result<()> {
-        if self.reply.status == expected && self.reply.body.is_empty() { Ok(()) } else { Err(self.problem()) }
+        if self.reply.status == expected && self.reply.body.is_empty() {
+            Ok(())
+        } else {
+            Err(self.problem())
+        }
     }
 }

@@ -23,7 +23,11 @@ impl Awx {
     }
 
     fn approval_route(&self, key: &str) -> Result<String> {
-        let id = key.rsplit(' ').next().and_then(|id| id.parse().ok()).filter(|id| self.approval_key(*id) == key);
+        let id = key
+            .rsplit(' ')
+            .next()
+            .and_then(|id| id.parse().ok())
+            .filter(|id| self.approval_key(*id) == key);
         id.map(|id| format!("workflow_approvals/{id}/"))
             .ok_or_else(|| Problem::not_found("it waits on another controller"))
     }
@@ -36,7 +40,10 @@ impl Gate for Awx {
     }
 
     fn pace(&self) -> GatePace {
-        GatePace { poll_every: Duration::from_secs(8), patience: Duration::from_secs(2) }
+        GatePace {
+            poll_every: Duration::from_secs(8),
+            patience: Duration::from_secs(2),
+        }
     }
 
     /// Approvals use the controller's own link, which has its checks.
@@ -62,16 +69,33 @@ impl Gate for Awx {
         let claims = Claims {
             server_type: text(variables::SERVER_TYPE).map(str::to_owned),
             mac: text(variables::MAC_ADDRESS).and_then(|mac| Mac::from_claim(mac).ok()),
-            addresses: text(variables::IP_ADDRESS).and_then(address::parse).into_iter().collect(),
+            addresses: text(variables::IP_ADDRESS)
+                .and_then(address::parse)
+                .into_iter()
+                .collect(),
             variables: variables::redacted(given.clone()),
             ..Claims::default()
         };
-        let limit = if workflow.limit().is_empty() { "no limit".into() } else { format!("limit {}", workflow.limit()) };
+        let limit = if workflow.limit().is_empty() {
+            "no limit".into()
+        } else {
+            format!("limit {}", workflow.limit())
+        };
         let (name, id) = (source.name.unwrap_or_default(), source.id.unwrap_or_default());
         let consequence = format!("pass \"{}\" in workflow {name} (awx:{id}, {limit})", approval.name);
-        let job = source.id.map(|number| JobId { backend: Backend::Awx, number });
+        let job = source.id.map(|number| JobId {
+            backend: Backend::Awx,
+            number,
+        });
         let voucher = Voucher::None("only a person passes this gate".into());
-        Ok(Waiting { name: approval.name, claims, consequence, job, warnings: Vec::new(), voucher })
+        Ok(Waiting {
+            name: approval.name,
+            claims,
+            consequence,
+            job,
+            warnings: Vec::new(),
+            voucher,
+        })
     }
 
     async fn current_warnings(&self, _: &str) -> Result<Vec<Warning>> {
@@ -96,7 +120,11 @@ impl Gate for Awx {
     }
 
     async fn decide(&self, key: &str, approve: bool) -> Result<bool> {
-        let route = format!("{}{}/", self.approval_route(key)?, if approve { "approve" } else { "deny" });
+        let route = format!(
+            "{}{}/",
+            self.approval_route(key)?,
+            if approve { "approve" } else { "deny" }
+        );
         let answer = self.http.post(&route, &json!({})).await?;
         match answer.refusal() {
             Some(StatusCode::BAD_REQUEST) => Ok(false),

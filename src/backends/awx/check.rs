@@ -45,10 +45,16 @@ fn unticked(field: &str, setting: &str) -> String {
 fn aim_faults(prompts: &Prompts, inventory: u64) -> Vec<String> {
     let (mut faults, defaults) = (Vec::new(), &prompts.defaults);
     if !prompts.ask_limit_on_launch {
-        faults.push(format!("it would run on every host: {}", unticked("Limit", "ask_limit_on_launch")));
+        faults.push(format!(
+            "it would run on every host: {}",
+            unticked("Limit", "ask_limit_on_launch")
+        ));
     }
     if !prompts.ask_inventory_on_launch && defaults.inventory.id != Some(inventory) {
-        faults.push(format!("it would use another inventory: {}", unticked("Inventory", "ask_inventory_on_launch")));
+        faults.push(format!(
+            "it would use another inventory: {}",
+            unticked("Inventory", "ask_inventory_on_launch")
+        ));
     }
     if defaults.job_type.as_deref() == Some("check") {
         faults.push("it is in check mode, which changes nothing: set Job Type to Run".into());
@@ -66,17 +72,27 @@ fn slot(used: &CredentialUse) -> (u64, &str) {
 
 /// A launch must keep or replace each of the template's credentials.
 fn merge(defaults: &[CredentialUse], named: Vec<CredentialUse>) -> Vec<CredentialUse> {
-    let kept = defaults.iter().filter(|default| named.iter().all(|used| slot(used) != slot(default)));
+    let kept = defaults
+        .iter()
+        .filter(|default| named.iter().all(|used| slot(used) != slot(default)));
     let kept: Vec<_> = kept.cloned().collect();
     [named, kept].concat()
 }
 
 fn credential_use(object: Object) -> CredentialUse {
-    let asks = object.inputs.iter().filter(|(_, value)| *value == "ASK").map(|(name, _)| name.clone());
+    let asks = object
+        .inputs
+        .iter()
+        .filter(|(_, value)| *value == "ASK")
+        .map(|(name, _)| name.clone());
     CredentialUse {
         id: object.id,
         credential_type: object.credential_type,
-        vault_id: object.inputs.get("vault_id").and_then(|id| id.as_str()).map(str::to_owned),
+        vault_id: object
+            .inputs
+            .get("vault_id")
+            .and_then(|id| id.as_str())
+            .map(str::to_owned),
         passwords_needed: asks.collect(),
         name: object.name,
     }
@@ -114,17 +130,28 @@ impl Awx {
         )?;
 
         let mut faults = aim_faults(&prompts, inventory.id);
-        if prompts.job_template_data.name.as_ref().is_some_and(|now| *now != name.name) {
+        if prompts
+            .job_template_data
+            .name
+            .as_ref()
+            .is_some_and(|now| *now != name.name)
+        {
             faults.push("it was renamed: put its new name in the config".into());
         }
         let lacks = |object: &Object, allowed: Option<bool>, kind: Kind| {
-            (allowed == Some(false))
-                .then(|| format!("give the account the {} role on {kind} {}, {WRITE_SCOPE}", kind.role(), object.name))
+            (allowed == Some(false)).then(|| {
+                format!(
+                    "give the account the {} role on {kind} {}, {WRITE_SCOPE}",
+                    kind.role(),
+                    object.name
+                )
+            })
         };
         faults.extend(lacks(&template, template.summary_fields.user_capabilities.start, kind));
         // Repeating one of the template's own credentials needs no role.
-        let substitutes =
-            named.iter().filter(|object| prompts.defaults.credentials.iter().all(|own| own.id != object.id));
+        let substitutes = named
+            .iter()
+            .filter(|object| prompts.defaults.credentials.iter().all(|own| own.id != object.id));
         faults
             .extend(substitutes.filter_map(|c| lacks(c, c.summary_fields.user_capabilities.use_it, Kind::Credential)));
         let sends_credentials = !named.is_empty();
@@ -134,14 +161,23 @@ impl Awx {
                 unticked("Credentials", "ask_credential_on_launch")
             ));
         }
-        let credentials = merge(&prompts.defaults.credentials, named.into_iter().map(credential_use).collect());
+        let credentials = merge(
+            &prompts.defaults.credentials,
+            named.into_iter().map(credential_use).collect(),
+        );
         for (place, used) in credentials.iter().enumerate() {
             if let Some(rival) = credentials[..place].iter().find(|rival| slot(rival) == slot(used)) {
-                faults.push(format!("credentials {} and {} are of one kind: name only one", rival.name, used.name));
+                faults.push(format!(
+                    "credentials {} and {} are of one kind: name only one",
+                    rival.name, used.name
+                ));
             }
         }
         for asking in credentials.iter().filter(|used| !used.passwords_needed.is_empty()) {
-            faults.push(format!("credential {} asks for a password at launch: store the password in it", asking.name));
+            faults.push(format!(
+                "credential {} asks for a password at launch: store the password in it",
+                asking.name
+            ));
         }
         let survey = self.check_variables(&route, &prompts, recipe, &mut faults).await?;
         if kind == Kind::Workflow {
@@ -155,7 +191,15 @@ impl Awx {
             )));
         }
         let inventory = prompts.ask_inventory_on_launch.then_some(inventory.id);
-        Ok(Cleared { route, template, prompts, inventory, credentials, sends_credentials, survey })
+        Ok(Cleared {
+            route,
+            template,
+            prompts,
+            inventory,
+            credentials,
+            sends_credentials,
+            survey,
+        })
     }
 
     /// Returns the survey's variables if they are all that the template takes.
@@ -169,9 +213,16 @@ impl Awx {
         let is_ours = |name: &String| {
             name != variables::MARKER && (RESERVED.contains(&name.as_str()) || recipe.extra_vars.contains_key(name))
         };
-        let unanswered: Vec<_> = prompts.variables_needed_to_start.iter().filter(|name| !is_ours(name)).collect();
+        let unanswered: Vec<_> = prompts
+            .variables_needed_to_start
+            .iter()
+            .filter(|name| !is_ours(name))
+            .collect();
         if !unanswered.is_empty() {
-            faults.push(format!("its survey requires {}: answer in the type's extra_vars", joined(unanswered, ", ")));
+            faults.push(format!(
+                "its survey requires {}: answer in the type's extra_vars",
+                joined(unanswered, ", ")
+            ));
         }
         if prompts.ask_variables_on_launch {
             return Ok(None);
@@ -181,10 +232,17 @@ impl Awx {
         } else {
             Survey::default()
         };
-        let asked: Vec<String> = survey.spec.into_iter().map(|question| question.variable).filter(is_ours).collect();
+        let asked: Vec<String> = survey
+            .spec
+            .into_iter()
+            .map(|question| question.variable)
+            .filter(is_ours)
+            .collect();
         if asked.is_empty() {
             let prompt = unticked("Variables", "ask_variables_on_launch");
-            faults.push(format!("it would drop our variables: {prompt}, or add a survey that asks for server_type"));
+            faults.push(format!(
+                "it would drop our variables: {prompt}, or add a survey that asks for server_type"
+            ));
         }
         Ok(Some(asked))
     }
@@ -193,10 +251,14 @@ impl Awx {
     fn node_faults(&self, workflow: u64, inventory: u64, depth: usize) -> BoxFuture<'_, Result<Vec<String>>> {
         Box::pin(async move {
             if depth > DEEPEST_WORKFLOW {
-                return Ok(vec![format!("its workflows nest over {DEEPEST_WORKFLOW} deep: flatten them")]);
+                return Ok(vec![format!(
+                    "its workflows nest over {DEEPEST_WORKFLOW} deep: flatten them"
+                )]);
             }
-            let nodes: Vec<Node> =
-                self.http.all(&format!("workflow_job_templates/{workflow}/workflow_nodes/"), &[]).await?;
+            let nodes: Vec<Node> = self
+                .http
+                .all(&format!("workflow_job_templates/{workflow}/workflow_nodes/"), &[])
+                .await?;
             let mut faults = Vec::new();
             for node in nodes {
                 let template = node.summary_fields.unified_job_template;
@@ -249,11 +311,18 @@ impl Awx {
             ));
         }
         if !cleared.template.allow_simultaneous {
-            let why =
-                format!("{} runs one machine at a time; tick \"Concurrent Jobs\" (allow_simultaneous)", name.name);
+            let why = format!(
+                "{} runs one machine at a time; tick \"Concurrent Jobs\" (allow_simultaneous)",
+                name.name
+            );
             findings.push(Finding::new(Level::Warning, "concurrency", why));
         }
-        if cleared.prompts.defaults.limit.is_none_or(|limit| limit.trim().is_empty()) {
+        if cleared
+            .prompts
+            .defaults
+            .limit
+            .is_none_or(|limit| limit.trim().is_empty())
+        {
             let tip = "the default limit is empty; one that matches nothing, such as no_such_host, \
                        keeps a launch harmless if the prompt is ever switched off";
             findings.push(Finding::new(Level::Ok, "default limit", tip));

@@ -30,7 +30,11 @@ impl Clock {
 
         let mut skew = self.0.lock();
         if !is_possible(*skew) {
-            *skew = if is_possible(SignedDuration::ZERO) { SignedDuration::ZERO } else { (least + most) / 2 };
+            *skew = if is_possible(SignedDuration::ZERO) {
+                SignedDuration::ZERO
+            } else {
+                (least + most) / 2
+            };
         }
     }
 
@@ -71,7 +75,11 @@ impl Awx {
     /// which removes nothing by mistake.
     pub(super) async fn hidden_clock_lag(&self) -> Result<Duration> {
         let ping: Ping = self.http.get("ping/", &[]).await?;
-        let newest = ping.instances.into_iter().filter_map(|instance| instance.heartbeat).max();
+        let newest = ping
+            .instances
+            .into_iter()
+            .filter_map(|instance| instance.heartbeat)
+            .max();
         let age = newest.map(|heartbeat| elapsed(heartbeat, self.http.clock.now()));
         Ok(age.filter(|age| *age > OLDEST_HEARTBEAT).unwrap_or_default())
     }

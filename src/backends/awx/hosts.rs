@@ -116,7 +116,9 @@ impl Awx {
             let rows: Vec<HostRow> = self.http.all(&format!("inventories/{id}/hosts/"), &[filter]).await?;
             let mut names = rows.iter().filter_map(|row| row.summary_fields.inventory.name.as_ref());
             if names.any(|name| *name != inventory.name) {
-                return Err(Problem::not_found(format!("the inventory {inventory} has just been renamed")));
+                return Err(Problem::not_found(format!(
+                    "the inventory {inventory} has just been renamed"
+                )));
             }
             Ok(rows)
         };
@@ -125,7 +127,9 @@ impl Awx {
 
     /// None only if the controller says that there is no such host. A list that leaves one out proves nothing.
     async fn host_row(&self, id: &str) -> Result<Option<HostRow>> {
-        let id: u64 = id.parse().map_err(|_| Problem::invalid("a host's id on the controller is a number"))?;
+        let id: u64 = id
+            .parse()
+            .map_err(|_| Problem::invalid("a host's id on the controller is a number"))?;
         match self.http.get(&format!("hosts/{id}/"), &[]).await {
             Err(problem) if problem.kind == ProblemKind::NotFound => Ok(None),
             found => found.map(Some),
@@ -134,24 +138,43 @@ impl Awx {
 
     /// The names of the host's groups, with the groups that those are in.
     pub(super) async fn groups_of(&self, host_id: &str) -> Result<Vec<String>> {
-        let found = match self.http.all::<Object>(&format!("hosts/{host_id}/all_groups/"), &[]).await {
+        let found = match self
+            .http
+            .all::<Object>(&format!("hosts/{host_id}/all_groups/"), &[])
+            .await
+        {
             Err(problem) if problem.kind == ProblemKind::NotFound => Vec::new(),
             found => found?,
         };
-        Ok(found.into_iter().map(|group| group.name).collect::<BTreeSet<_>>().into_iter().collect())
+        Ok(found
+            .into_iter()
+            .map(|group| group.name)
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect())
     }
 
     async fn with_groups(&self, row: HostRow) -> Result<Host> {
         let is_in_groups = row.summary_fields.groups.count > 0;
-        let groups = if is_in_groups { self.groups_of(&row.id.to_string()).await? } else { Vec::new() };
+        let groups = if is_in_groups {
+            self.groups_of(&row.id.to_string()).await?
+        } else {
+            Vec::new()
+        };
 
         let inventory = row.summary_fields.inventory.name.unwrap_or_default();
         let variables = parse_variables(&row.variables);
-        Ok(Host { groups, ..Host::new(format!("awx:{}", row.id), row.name, &inventory, row.enabled, variables) })
+        Ok(Host {
+            groups,
+            ..Host::new(format!("awx:{}", row.id), row.name, &inventory, row.enabled, variables)
+        })
     }
 
     pub(super) async fn change_host(&self, inventory: &InventoryRef, host: &HostRecord, fields: &Value) -> Result<()> {
-        let answer = self.http.send(Method::PATCH, &format!("hosts/{}/", host.id), &[], Some(fields)).await?;
+        let answer = self
+            .http
+            .send(Method::PATCH, &format!("hosts/{}/", host.id), &[], Some(fields))
+            .await?;
         if answer.refusal() == Some(StatusCode::FORBIDDEN) {
             return Err(change_forbidden(&answer, inventory));
         }
@@ -171,11 +194,20 @@ impl Inventory for Awx {
             },
             hosts: row.total_hosts,
         };
-        Ok(self.http.all(Kind::Inventory.route(), &[]).await?.into_iter().map(summary).collect())
+        Ok(self
+            .http
+            .all(Kind::Inventory.route(), &[])
+            .await?
+            .into_iter()
+            .map(summary)
+            .collect())
     }
 
     async fn diagnose(&self, inventory: &InventoryRef) -> Finding {
-        let found = self.names.find_afresh(&self.http, Kind::Inventory, &inventory.named()).await;
+        let found = self
+            .names
+            .find_afresh(&self.http, Kind::Inventory, &inventory.named())
+            .await;
         let verdict = found.and_then(|found| match found.kind.as_deref() {
             Some(kind @ ("smart" | "constructed")) => Err(Problem::refused(format!(
                 "{inventory} is a {kind} inventory, which takes no hosts; name a regular one"
@@ -191,15 +223,29 @@ impl Inventory for Awx {
     /// One request for the whole inventory. Pages of host rows take the controller a hundred times as long.
     async fn hosts(&self, inventory: &InventoryRef) -> Result<Vec<Host>> {
         let query = &[("hostvars", "1"), ("towervars", "1"), ("all", "1")];
-        let id = self.names.find_afresh(&self.http, Kind::Inventory, &inventory.named()).await?.id;
+        let id = self
+            .names
+            .find_afresh(&self.http, Kind::Inventory, &inventory.named())
+            .await?
+            .id;
         let script: Script = self.http.get(&format!("inventories/{id}/script/"), query).await?;
         let mut groups = groups_by_host(&script.groups);
         let host = |(name, mut variables): (String, Variables)| {
-            let id = variables.get("remote_tower_id").map(Value::to_string).unwrap_or_default();
-            let enabled = variables.get("remote_tower_enabled").is_none_or(|enabled| enabled != "false");
+            let id = variables
+                .get("remote_tower_id")
+                .map(Value::to_string)
+                .unwrap_or_default();
+            let enabled = variables
+                .get("remote_tower_enabled")
+                .is_none_or(|enabled| enabled != "false");
             variables.retain(|name, _| !name.starts_with("remote_tower_") && !name.starts_with("remote_host_"));
             Host {
-                groups: groups.remove(name.as_str()).into_iter().flatten().map(str::to_owned).collect(),
+                groups: groups
+                    .remove(name.as_str())
+                    .into_iter()
+                    .flatten()
+                    .map(str::to_owned)
+                    .collect(),
                 ..Host::new(format!("awx:{id}"), name, &inventory.name, enabled, variables)
             }
         };
@@ -208,14 +254,27 @@ impl Inventory for Awx {
 
     async fn search(&self, spellings: &[String]) -> Result<Vec<Host>> {
         let fields = ["or__name__icontains", "or__variables__icontains"];
-        let query: Vec<_> = spellings.iter().flat_map(|text| fields.map(|field| (field, text.as_str()))).collect();
+        let query: Vec<_> = spellings
+            .iter()
+            .flat_map(|text| fields.map(|field| (field, text.as_str())))
+            .collect();
         let rows: Vec<HostRow> = self.http.first("hosts/", &query, MOST_SEARCH_RESULTS).await?;
-        stream::iter(rows).map(|row| self.with_groups(row)).buffered(REQUESTS_AT_ONCE).try_collect().await
+        stream::iter(rows)
+            .map(|row| self.with_groups(row))
+            .buffered(REQUESTS_AT_ONCE)
+            .try_collect()
+            .await
     }
 
     async fn last_job(&self, host_id: &str) -> Result<Option<JobId>> {
-        let number = self.host_row(host_id).await?.and_then(|row| row.summary_fields.last_job.id);
-        Ok(number.map(|number| JobId { backend: Backend::Awx, number }))
+        let number = self
+            .host_row(host_id)
+            .await?
+            .and_then(|row| row.summary_fields.last_job.id);
+        Ok(number.map(|number| JobId {
+            backend: Backend::Awx,
+            number,
+        }))
     }
 
     async fn records(&self, inventory: &InventoryRef, selection: Selection<'_>) -> Result<Vec<HostRecord>> {
@@ -235,8 +294,11 @@ impl Inventory for Awx {
                     rows.extend(self.http.all("hosts/", &[("id__in", &some.join(","))]).await?);
                 }
                 let listed: BTreeSet<String> = rows.iter().map(|row: &HostRow| row.id.to_string()).collect();
-                let left_out: Vec<_> =
-                    ids.iter().filter(|id| !listed.contains(*id)).map(|id| self.host_row(id)).collect();
+                let left_out: Vec<_> = ids
+                    .iter()
+                    .filter(|id| !listed.contains(*id))
+                    .map(|id| self.host_row(id))
+                    .collect();
                 let found: Vec<_> = stream::iter(left_out).buffered(REQUESTS_AT_ONCE).try_collect().await?;
                 rows.extend(found.into_iter().flatten());
             }
@@ -247,7 +309,11 @@ impl Inventory for Awx {
             }
         }
         // A controller that ignored the filter must not get other hosts removed.
-        Ok(rows.into_iter().map(|row| self.to_record(row, lag)).filter(|record| selection.includes(record)).collect())
+        Ok(rows
+            .into_iter()
+            .map(|row| self.to_record(row, lag))
+            .filter(|record| selection.includes(record))
+            .collect())
     }
 
     async fn add(&self, plan: &Plan, marker: &Marker) -> Result<Added> {
@@ -258,8 +324,10 @@ impl Inventory for Awx {
                 Some(StatusCode::FORBIDDEN) => Err(change_forbidden(&answer, inventory)),
                 // A name that is taken is a plain 400, so look instead of trusting its wording.
                 Some(StatusCode::BAD_REQUEST) => {
-                    let taken =
-                        self.records(inventory, Selection::Names(std::slice::from_ref(&plan.host_name))).await?.pop();
+                    let taken = self
+                        .records(inventory, Selection::Names(std::slice::from_ref(&plan.host_name)))
+                        .await?
+                        .pop();
                     taken.map(Added::Taken).ok_or_else(|| answer.problem())
                 }
                 _ => Ok(Added::New(answer.json::<HostRow>(StatusCode::CREATED)?.id.to_string())),
@@ -269,7 +337,8 @@ impl Inventory for Awx {
     }
 
     async fn reclaim(&self, host: &HostRecord, plan: &Plan, marker: &Marker) -> Result<()> {
-        self.change_host(plan.recipe.require_inventory()?, host, &host_body(plan, marker)).await
+        self.change_host(plan.recipe.require_inventory()?, host, &host_body(plan, marker))
+            .await
     }
 
     async fn in_use(&self, inventory: &InventoryRef, hosts: &[HostRecord]) -> Result<Vec<Option<String>>> {

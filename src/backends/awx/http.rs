@@ -48,8 +48,12 @@ impl Http {
     pub fn new(settings: sections::Awx, config_dir: PathBuf, memo: Option<PathBuf>, given: Option<Credential>) -> Self {
         let remembered = memo.as_ref().and_then(|memo| crate::files::read(memo).ok());
         let api = remembered.and_then(|text| Some(text.strip_prefix(&format!("{} ", settings.url))?.to_owned()));
-        let client =
-            client::Lazy::new(&settings.url, &config_dir, settings.ca_file.as_deref(), settings.fingerprint.clone());
+        let client = client::Lazy::new(
+            &settings.url,
+            &config_dir,
+            settings.ca_file.as_deref(),
+            settings.fingerprint.clone(),
+        );
         Self {
             clock: Clock::default(),
             memo,
@@ -80,10 +84,16 @@ impl Http {
     ) -> Result<Answer, NoReply> {
         let described = upstream::quotation(&format!("{method} {}{}", url.authority(), url.path()));
         let is_behind_gateway = is_gateway(url.path());
-        let largest = if url.path().ends_with("/script/") { LARGEST_INVENTORY } else { LARGEST_REPLY };
+        let largest = if url.path().ends_with("/script/") {
+            LARGEST_INVENTORY
+        } else {
+            LARGEST_REPLY
+        };
         let mut request = self.client.get().await?.request(method.clone(), url);
         // Some refusals can be told apart only by their text.
-        request = request.header(header::ACCEPT, "application/json").header(header::ACCEPT_LANGUAGE, "en");
+        request = request
+            .header(header::ACCEPT, "application/json")
+            .header(header::ACCEPT_LANGUAGE, "en");
         if let Some(credential) = credential {
             request = credential.add_to(request);
         }
@@ -94,15 +104,26 @@ impl Http {
         let sent = Timestamp::now();
         let reply = self.upstream.send(request, self.settings.timeout, largest).await?;
         // A proxy's own pages bear the proxy's time.
-        if let Some(date) = reply.date().filter(|_| reply.status.is_success() && reply.body.starts_with(b"{")) {
+        if let Some(date) = reply
+            .date()
+            .filter(|_| reply.status.is_success() && reply.body.starts_with(b"{"))
+        {
             self.clock.observe(date, sent, Timestamp::now());
         }
-        let had_named_node = self.has_named_node.fetch_or(reply.headers.contains_key(NODE_HEADER), Ordering::Relaxed);
-        Ok(Answer { reply, request: described, must_name_node: had_named_node && !is_behind_gateway })
+        let had_named_node = self
+            .has_named_node
+            .fetch_or(reply.headers.contains_key(NODE_HEADER), Ordering::Relaxed);
+        Ok(Answer {
+            reply,
+            request: described,
+            must_name_node: had_named_node && !is_behind_gateway,
+        })
     }
 
     async fn index(&self, link: &str) -> Result<Value> {
-        self.exchange(&Method::GET, self.url(link), None, None).await?.json(StatusCode::OK)
+        self.exchange(&Method::GET, self.url(link), None, None)
+            .await?
+            .json(StatusCode::OK)
     }
 
     /// AWX and AAP 2.4 name their API at `/api/`. The gateway of AAP 2.5 and later points on to the controller's.
@@ -145,11 +166,17 @@ impl Http {
         };
         let send_to = async |api: &str| {
             let is_link = route.starts_with('/') || route.starts_with("http");
-            let mut url = self.url(&if is_link { route.to_owned() } else { format!("{api}{route}") });
+            let mut url = self.url(&if is_link {
+                route.to_owned()
+            } else {
+                format!("{api}{route}")
+            });
             if !query.is_empty() {
                 url.query_pairs_mut().extend_pairs(query);
             }
-            self.login.send(|credential| self.exchange(&method, url.clone(), body, Some(credential))).await
+            self.login
+                .send(|credential| self.exchange(&method, url.clone(), body, Some(credential)))
+                .await
         };
 
         let answer = send_to(&api).await?;
@@ -175,7 +202,11 @@ impl Http {
     /// One page of `size` rows. Skipping the count saves the controller a query.
     pub async fn first_page(&self, route: &str, query: Query<'_>, size: usize) -> Result<Answer> {
         let size = size.to_string();
-        self.read(route, &[query, &[("page_size", &size), ("count_disabled", "1")]].concat()).await
+        self.read(
+            route,
+            &[query, &[("page_size", &size), ("count_disabled", "1")]].concat(),
+        )
+        .await
     }
 
     /// The first `size` rows.
@@ -186,7 +217,9 @@ impl Http {
     /// Every row, in order of id.
     pub async fn all<T: DeserializeOwned>(&self, route: &str, query: Query<'_>) -> Result<Vec<T>> {
         let size = PAGE_SIZE.to_string();
-        let mut answer = self.read(route, &[query, &[("order_by", "id"), ("page_size", &size)]].concat()).await?;
+        let mut answer = self
+            .read(route, &[query, &[("order_by", "id"), ("page_size", &size)]].concat())
+            .await?;
         let mut limit = ListLimit::start();
         let mut rows = Vec::new();
         let mut last_link = None;

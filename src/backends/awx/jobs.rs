@@ -25,7 +25,11 @@ pub fn route(kind: &str, id: u64) -> String {
 }
 
 pub fn events_route(kind: &str, id: u64) -> String {
-    format!("{}{}", route(kind, id), if kind == "job" { "job_events/" } else { "events/" })
+    format!(
+        "{}{}",
+        route(kind, id),
+        if kind == "job" { "job_events/" } else { "events/" }
+    )
 }
 
 /// Whether a job has ended and all of its events and summaries that will ever be saved are.
@@ -51,12 +55,17 @@ impl Awx {
 
     /// The job's row in the list of all kinds.
     pub(super) async fn listed(&self, id: u64) -> Result<JobRow> {
-        let listed = self.http.first::<JobRow>("unified_jobs/", &[("id", &id.to_string())], 1).await?.pop();
+        let listed = self
+            .http
+            .first::<JobRow>("unified_jobs/", &[("id", &id.to_string())], 1)
+            .await?
+            .pop();
         let found = match listed.filter(|row| row.id == id) {
             Some(row) => Some(row),
-            None => {
-                self.look_up(id).await.or_else(|problem| if problem.is_passing() { Err(problem) } else { Ok(None) })?
-            }
+            None => self
+                .look_up(id)
+                .await
+                .or_else(|problem| if problem.is_passing() { Err(problem) } else { Ok(None) })?,
         };
         found.ok_or_else(|| {
             Problem::not_found(format!(
@@ -98,7 +107,9 @@ impl Awx {
     }
 
     pub(super) async fn nodes(&self, workflow_job: u64) -> Result<Vec<Node>> {
-        self.http.all(&format!("{}workflow_nodes/", route(WORKFLOW_JOB, workflow_job)), &[]).await
+        self.http
+            .all(&format!("{}workflow_nodes/", route(WORKFLOW_JOB, workflow_job)), &[])
+            .await
     }
 
     /// The last failure that the play did not ignore.
@@ -106,15 +117,27 @@ impl Awx {
         if !matches!(kind, "job" | "ad_hoc_command") {
             return Ok(None);
         }
-        let query = [("event__in", "runner_on_failed,runner_on_unreachable,error"), ("order_by", "-counter")];
+        let query = [
+            ("event__in", "runner_on_failed,runner_on_unreachable,error"),
+            ("order_by", "-counter"),
+        ];
         let events: Vec<Event> = self.http.first(&events_route(kind, id), &query, 20).await?;
         let printed = |event: &Event| output::plain(event.stdout.as_deref().unwrap_or_default());
-        if let Some(event) = events.into_iter().find(|event| event.event_data["ignore_errors"] != true) {
+        if let Some(event) = events
+            .into_iter()
+            .find(|event| event.event_data["ignore_errors"] != true)
+        {
             let message = output::cause(&event.event_data["res"]).unwrap_or_else(|| printed(&event));
-            return Ok(Some(TaskFailure { message, task: event.task.unwrap_or_default() }));
+            return Ok(Some(TaskFailure {
+                message,
+                task: event.task.unwrap_or_default(),
+            }));
         }
         // A playbook that does not parse, or a limit that matches nothing, fails with no task and only prints why.
-        let last: Vec<Event> = self.http.first(&events_route(kind, id), &[("order_by", "-counter")], 30).await?;
+        let last: Vec<Event> = self
+            .http
+            .first(&events_route(kind, id), &[("order_by", "-counter")], 30)
+            .await?;
         Ok(output::last_failure(&joined(last.iter().rev().map(printed), "\n")))
     }
 }

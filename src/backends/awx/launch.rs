@@ -43,10 +43,13 @@ fn misaim(job: &Job, plan: &Plan) -> Option<String> {
 
 /// Posts to a route that starts a job. No job was made only if nothing was sent, or the controller itself refused.
 pub async fn start_job(http: &Http, route: &str, body: &Value) -> Result<JobRow, LaunchFailure> {
-    let answer = http.post(route, body).await.map_err(|no_reply| match no_reply.maybe_sent {
-        true => LaunchFailure::Unknown(no_reply.problem),
-        false => LaunchFailure::NotLaunched(no_reply.problem),
-    })?;
+    let answer = http
+        .post(route, body)
+        .await
+        .map_err(|no_reply| match no_reply.maybe_sent {
+            true => LaunchFailure::Unknown(no_reply.problem),
+            false => LaunchFailure::NotLaunched(no_reply.problem),
+        })?;
 
     if answer.refusal().is_some() {
         return Err(LaunchFailure::NotLaunched(answer.problem()));
@@ -56,7 +59,10 @@ pub async fn start_job(http: &Http, route: &str, body: &Value) -> Result<JobRow,
 
 pub fn launched(row: &JobRow, http: &Http) -> Launched {
     let fault = (!row.ignored_fields.is_empty()).then(|| ignored(&joined(row.ignored_fields.keys(), ", ")));
-    Launched { job: row.to_job(&http.clock), fault }
+    Launched {
+        job: row.to_job(&http.clock),
+        fault,
+    }
 }
 
 impl Awx {
@@ -70,13 +76,19 @@ impl Awx {
         // Variables cannot be filtered on, nor can a workflow's limit, so the marker is compared here.
         let bears_marker = |row: &JobRow| {
             row.limit().contains(marker.as_str())
-                || row.variables().get(variables::MARKER).is_some_and(|m| m == marker.as_str())
+                || row
+                    .variables()
+                    .get(variables::MARKER)
+                    .is_some_and(|m| m == marker.as_str())
         };
         // A relaunch copies the marker, and a workflow hands it to the ones inside it.
         let ours = |rows: Vec<JobRow>| {
             let is_copy = |row: &JobRow| matches!(row.launch_type.as_str(), "relaunch" | "workflow");
             let job = self.to_job(rows.iter().find(|row| !is_copy(row) && bears_marker(row))?);
-            Some(Launched { fault: misaim(&job, plan), job })
+            Some(Launched {
+                fault: misaim(&job, plan),
+                job,
+            })
         };
         if kind == Kind::Template
             && let Some(job) = ours(self.http.all("jobs/", &[("limit__contains", &plan.host_name)]).await?)

@@ -63,7 +63,11 @@ impl State {
             self.has_worked = false;
             // A proxy that asks for no password has checked none, so no account is at risk.
             let was_checked = answer.refusal().is_some() || answer.reply.headers.contains_key(WWW_AUTHENTICATE);
-            let kind = if was_checked { credential.kind() } else { CredentialKind::Token };
+            let kind = if was_checked {
+                credential.kind()
+            } else {
+                CredentialKind::Token
+            };
             self.refused.note_refusal(credential.secret(), kind);
         } else if answer.reply.status.is_success() {
             self.has_worked = true;
@@ -82,7 +86,12 @@ pub struct Login {
 
 impl Login {
     pub fn new(settings: sections::Awx, config_dir: PathBuf, given: Option<Credential>) -> Self {
-        Self { settings, config_dir, given, state: Mutex::default() }
+        Self {
+            settings,
+            config_dir,
+            given,
+            state: Mutex::default(),
+        }
     }
 
     async fn read(&self) -> Result<Credential> {
@@ -91,11 +100,15 @@ impl Login {
         let credential = match (&self.given, &settings.token, password) {
             (Some(given), ..) => given.clone(),
             (None, Some(token), _) => Credential::Token(token.resolve_line(&self.config_dir).await?),
-            (None, None, Some((username, password))) => {
-                Credential::Password { username, password: password.resolve_line(&self.config_dir).await? }
-            }
+            (None, None, Some((username, password))) => Credential::Password {
+                username,
+                password: password.resolve_line(&self.config_dir).await?,
+            },
             (None, None, None) => {
-                return Err(Problem::unauthorized(format!("not logged in; run `hostgate login {}`", settings.url)));
+                return Err(Problem::unauthorized(format!(
+                    "not logged in; run `hostgate login {}`",
+                    settings.url
+                )));
             }
         };
 

@@ -45,12 +45,18 @@ impl Awx {
     /// Makes no request and reads no secret until one is needed.
     pub fn new(settings: sections::Awx, folders: Folders) -> Self {
         let memo = folders.state.join("controller-api");
-        Self::over(http::Http::new(settings, folders.config, Some(memo), None), folders.scratch)
+        Self::over(
+            http::Http::new(settings, folders.config, Some(memo), None),
+            folders.scratch,
+        )
     }
 
     /// For trying a credential that is not stored yet.
     pub fn with_credential(settings: sections::Awx, config_dir: &Path, credential: Option<Credential>) -> Self {
-        Self::over(http::Http::new(settings, config_dir.into(), None, credential), std::env::temp_dir())
+        Self::over(
+            http::Http::new(settings, config_dir.into(), None, credential),
+            std::env::temp_dir(),
+        )
     }
 
     fn over(http: http::Http, scratch: PathBuf) -> Self {

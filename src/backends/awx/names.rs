@@ -48,7 +48,12 @@ pub struct Names(Mutex<HashMap<(Kind, Named), (Instant, Object)>>);
 
 impl Names {
     pub async fn find(&self, http: &Http, kind: Kind, named: &Named) -> Result<Object> {
-        let known = self.0.lock().get(&(kind, named.clone())).filter(|(at, _)| at.elapsed() < REMEMBERED_FOR).cloned();
+        let known = self
+            .0
+            .lock()
+            .get(&(kind, named.clone()))
+            .filter(|(at, _)| at.elapsed() < REMEMBERED_FOR)
+            .cloned();
         match known {
             Some((_, object)) => Ok(object),
             None => self.find_afresh(http, kind, named).await,
@@ -59,7 +64,11 @@ impl Names {
         let found = pick(kind, named, http.all(kind.route(), &[("name", &named.name)]).await?);
         let mut known = self.0.lock();
         known.remove(&(kind, named.clone()));
-        known.extend(found.iter().map(|object| ((kind, named.clone()), (Instant::now(), object.clone()))));
+        known.extend(
+            found
+                .iter()
+                .map(|object| ((kind, named.clone()), (Instant::now(), object.clone()))),
+        );
         found
     }
 
@@ -73,8 +82,10 @@ fn pick(kind: Kind, named: &Named, mut matches: Vec<Object>) -> Result<Object> {
     let organization = |object: &Object| object.summary_fields.organization.name.clone();
     if named.organization.is_some() {
         // A personal credential belongs to no organization.
-        let wanted =
-            named.organization.clone().filter(|_| matches.iter().any(|m| organization(m) == named.organization));
+        let wanted = named
+            .organization
+            .clone()
+            .filter(|_| matches.iter().any(|m| organization(m) == named.organization));
         matches.retain(|object| organization(object) == wanted);
     }
     let name = quoted(&named.name);
@@ -83,12 +94,21 @@ fn pick(kind: Kind, named: &Named, mut matches: Vec<Object>) -> Result<Object> {
         // A list that the account may not read is simply empty.
         [] => Err(Problem::not_found(format!(
             "the controller shows no {kind} named {name}{}; check the name, or give the account the {} role on it",
-            named.organization.as_ref().map(|name| format!(" in organization {name}")).unwrap_or_default(),
+            named
+                .organization
+                .as_ref()
+                .map(|name| format!(" in organization {name}"))
+                .unwrap_or_default(),
             kind.role(),
         ))),
         several => {
-            let place =
-                |m: &Object| format!("id {} in {}", m.id, organization(m).as_deref().unwrap_or("no organization"));
+            let place = |m: &Object| {
+                format!(
+                    "id {} in {}",
+                    m.id,
+                    organization(m).as_deref().unwrap_or("no organization")
+                )
+            };
             let places = joined(several.iter().map(place), ", ");
             Err(Problem::refused(format!(
                 "more than one {kind} is named {name} ({places}); set `organization` in the config"

@@ -29,7 +29,9 @@ struct Run {
 
 fn module_of(event: &Event) -> &str {
     let action = event.event_data["task_action"].as_str().unwrap_or_default();
-    action.trim_start_matches("ansible.builtin.").trim_start_matches("ansible.legacy.")
+    action
+        .trim_start_matches("ansible.builtin.")
+        .trim_start_matches("ansible.legacy.")
 }
 
 fn reached_the_host(success: &Event) -> bool {
@@ -69,20 +71,33 @@ fn blame(node: &Node, fault: String, part: Outcome) -> Outcome {
     let name = names.job.name.as_ref().or(names.unified_job_template.name.as_ref());
     let task = format!("node {}", name.map_or_else(|| node.id.to_string(), |name| quoted(name)));
     let message = part.failure.map_or(fault, |failure| failure.to_string());
-    Outcome { summary: Some(summary), failure: Some(TaskFailure { task, message }), ..Outcome::default() }
+    Outcome {
+        summary: Some(summary),
+        failure: Some(TaskFailure { task, message }),
+        ..Outcome::default()
+    }
 }
 
 impl Awx {
     /// None while the controller is still recording it.
     pub(super) async fn outcome_of(&self, kind: &str, id: u64, question: Question<'_>) -> Result<Option<Outcome>> {
         let mut runs = Vec::new();
-        let Some(outcome) = self.reported_outcome(kind, id, question, 0, &mut runs).await? else { return Ok(None) };
+        let Some(outcome) = self.reported_outcome(kind, id, question, 0, &mut runs).await? else {
+            return Ok(None);
+        };
 
         if outcome.failure.is_none()
             && let Some(failure) = self.never_reached(&runs, question.host).await?
         {
-            let summary = Some(HostSummary { unreachable: 1, ..HostSummary::default() });
-            return Ok(Some(Outcome { summary, failure: Some(failure), ..Outcome::default() }));
+            let summary = Some(HostSummary {
+                unreachable: 1,
+                ..HostSummary::default()
+            });
+            return Ok(Some(Outcome {
+                summary,
+                failure: Some(failure),
+                ..Outcome::default()
+            }));
         }
         Ok(Some(outcome))
     }
@@ -98,9 +113,9 @@ impl Awx {
     ) -> BoxFuture<'a, Result<Option<Outcome>>> {
         Box::pin(async move {
             match kind {
-                WORKFLOW_JOB if depth > DEEPEST_WORKFLOW => {
-                    Err(Problem::refused(format!("its workflows nest over {DEEPEST_WORKFLOW} deep")))
-                }
+                WORKFLOW_JOB if depth > DEEPEST_WORKFLOW => Err(Problem::refused(format!(
+                    "its workflows nest over {DEEPEST_WORKFLOW} deep"
+                ))),
                 WORKFLOW_JOB => self.workflow_outcome(id, question, depth, runs).await,
                 "job" => self.job_outcome(kind, id, question.host, runs).await,
                 // Approvals, syncs and management jobs run on no host.
@@ -133,11 +148,16 @@ impl Awx {
             if let Some(fault) = node_fault(&node) {
                 part = blame(&node, fault, part);
                 if has_recovered {
-                    outcome.remarks.extend(part.failure.map(|failure| format!("recovered from {failure}")));
+                    outcome
+                        .remarks
+                        .extend(part.failure.map(|failure| format!("recovered from {failure}")));
                     continue;
                 }
             }
-            outcome.summary = [outcome.summary, part.summary].into_iter().flatten().reduce(HostSummary::plus);
+            outcome.summary = [outcome.summary, part.summary]
+                .into_iter()
+                .flatten()
+                .reduce(HostSummary::plus);
             outcome.failure = outcome.failure.or(part.failure);
             outcome.remarks.extend(part.remarks);
         }
@@ -150,34 +170,69 @@ impl Awx {
             return Ok(None);
         }
 
-        let summaries: Vec<HostSummaryRow> =
-            self.http.all(&format!("{}job_host_summaries/", route(kind, id)), &[("host_name", host)]).await?;
+        let summaries: Vec<HostSummaryRow> = self
+            .http
+            .all(
+                &format!("{}job_host_summaries/", route(kind, id)),
+                &[("host_name", host)],
+            )
+            .await?;
         let ours = summaries.into_iter().find(|row| row.host_name == host);
-        runs.extend(ours.iter().map(|row| Run { job: id, has_ignored_results: row.ignored > 0 }));
+        runs.extend(ours.iter().map(|row| Run {
+            job: id,
+            has_ignored_results: row.ignored > 0,
+        }));
 
-        let summary = ours.map(|row| HostSummary { ok: row.ok, failed: row.failures, unreachable: row.dark });
-        let failure = if detail.status().is_failure() { self.last_failure(kind, id).await? } else { None };
-        Ok(Some(Outcome { summary, failure, ..Outcome::default() }))
+        let summary = ours.map(|row| HostSummary {
+            ok: row.ok,
+            failed: row.failures,
+            unreachable: row.dark,
+        });
+        let failure = if detail.status().is_failure() {
+            self.last_failure(kind, id).await?
+        } else {
+            None
+        };
+        Ok(Some(Outcome {
+            summary,
+            failure,
+            ..Outcome::default()
+        }))
     }
 
     async fn events_on(&self, job: u64, host: &str, kinds: &str) -> Result<Vec<Event>> {
-        self.http.all(&events_route("job", job), &[("host_name", host), ("event__in", kinds)]).await
+        self.http
+            .all(&events_route("job", job), &[("host_name", host), ("event__in", kinds)])
+            .await
     }
 
     /// Ansible counts an ignored failure to connect as ok. Gives the first such task, if no task got through to the host.
     async fn never_reached(&self, runs: &[Run], host: &str) -> Result<Option<TaskFailure>> {
         let mut failures = Vec::new();
         for run in runs.iter().filter(|run| run.has_ignored_results) {
-            failures.extend(self.events_on(run.job, host, "runner_on_unreachable,runner_on_failed").await?);
+            failures.extend(
+                self.events_on(run.job, host, "runner_on_unreachable,runner_on_failed")
+                    .await?,
+            );
         }
-        let Some(first) = failures.into_iter().find(could_not_connect) else { return Ok(None) };
+        let Some(first) = failures.into_iter().find(could_not_connect) else {
+            return Ok(None);
+        };
 
         for run in runs {
-            if self.events_on(run.job, host, "runner_on_ok").await?.iter().any(reached_the_host) {
+            if self
+                .events_on(run.job, host, "runner_on_ok")
+                .await?
+                .iter()
+                .any(reached_the_host)
+            {
                 return Ok(None);
             }
         }
         let message = output::cause(&first.event_data["res"]).unwrap_or_else(|| "no connection".into());
-        Ok(Some(TaskFailure { task: first.task.unwrap_or_default(), message }))
+        Ok(Some(TaskFailure {
+            task: first.task.unwrap_or_default(),
+            message,
+        }))
     }
 }

@@ -55,7 +55,9 @@ impl Spool {
                 "the output cannot be shown, since the rest of the disk is kept for the store; free some space",
             ));
         }
-        self.file.write_all(mask(text).as_bytes()).map_err(|error| Problem::io("write", self.file.path(), error))
+        self.file
+            .write_all(mask(text).as_bytes())
+            .map_err(|error| Problem::io("write", self.file.path(), error))
     }
 }
 
@@ -69,7 +71,10 @@ pub struct Spools {
 
 impl Spools {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, open: Default::default() }
+        Self {
+            folder,
+            open: Default::default(),
+        }
     }
 
     fn of(&self, job: u64) -> Result<SharedSpool> {
@@ -87,8 +92,11 @@ impl Spools {
             let is_whole = |spool: &SharedSpool| spool.try_lock().is_ok_and(|spool| spool.complete);
             let whole = open.iter().filter(|(_, (_, spool))| is_whole(spool));
             let oldest = whole.min_by_key(|(_, (used, _))| *used).map(|(job, _)| *job);
-            let busy =
-                || Problem::unavailable(format!("the limit of {MOST_SPOOLS} followed outputs is reached; close some"));
+            let busy = || {
+                Problem::unavailable(format!(
+                    "the limit of {MOST_SPOOLS} followed outputs is reached; close some"
+                ))
+            };
             open.remove(&oldest.ok_or_else(busy)?);
         }
 
@@ -121,14 +129,22 @@ impl Awx {
                 self.spool_events(&kind, id, &mut spool).await?;
             }
         }
-        Ok(Output { path: spool.file.path().into(), loading: spool.caught_up_at.is_none(), complete: spool.complete })
+        Ok(Output {
+            path: spool.file.path().into(),
+            loading: spool.caught_up_at.is_none(),
+            complete: spool.complete,
+        })
     }
 
     async fn spool_events(&self, kind: &str, id: u64, spool: &mut Spool) -> Result<()> {
         let started = Instant::now();
         while started.elapsed() < TURN {
             let after = spool.counter.to_string();
-            let query = [("counter__gt", after.as_str()), ("order_by", "counter"), ("no_truncate", "1")];
+            let query = [
+                ("counter__gt", after.as_str()),
+                ("order_by", "counter"),
+                ("no_truncate", "1"),
+            ];
             let events: Vec<Event> = self.http.first(&events_route(kind, id), &query, PAGE_SIZE).await?;
             let (mut text, mut counter, mut taken) = (String::new(), spool.counter, 0);
             for event in &events {

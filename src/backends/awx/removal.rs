@@ -37,8 +37,15 @@ enum Single {
 impl Awx {
     /// The active jobs that we can see. Among them are waiting workflows, which the lock leaves out.
     pub(super) async fn visible_threats(&self, inventory: &InventoryRef) -> Result<Vec<Threat>> {
-        let id = self.names.find(&self.http, Kind::Inventory, &inventory.named()).await?.id;
-        let active: Vec<JobRow> = self.http.all("unified_jobs/", &[("status__in", ACTIVE_STATUSES)]).await?;
+        let id = self
+            .names
+            .find(&self.http, Kind::Inventory, &inventory.named())
+            .await?
+            .id;
+        let active: Vec<JobRow> = self
+            .http
+            .all("unified_jobs/", &[("status__in", ACTIVE_STATUSES)])
+            .await?;
         // A workflow with no inventory of its own leaves that to its nodes; its limit still shows what it is after.
         let aimed_here = |row: &&JobRow| {
             row.inventory == Some(id)
@@ -47,7 +54,10 @@ impl Awx {
         Ok(active
             .iter()
             .filter(aimed_here)
-            .map(|row| Threat { job: row.id, limit: Some(row.limit().into()) })
+            .map(|row| Threat {
+                job: row.id,
+                limit: Some(row.limit().into()),
+            })
             .collect())
     }
 
@@ -68,9 +78,15 @@ impl Awx {
     }
 
     async fn obstacle(&self, threats: &[Threat], host: &HostRecord) -> Result<Option<String>> {
-        let groups = if host.in_groups && !threats.is_empty() { self.groups_of(&host.id).await? } else { Vec::new() };
+        let groups = if host.in_groups && !threats.is_empty() {
+            self.groups_of(&host.id).await?
+        } else {
+            Vec::new()
+        };
         Ok(threats.iter().find_map(|Threat { job, limit }| match limit {
-            None => Some(format!("job awx:{job} is active on the inventory, and our account cannot read its limit")),
+            None => Some(format!(
+                "job awx:{job} is active on the inventory, and our account cannot read its limit"
+            )),
             Some(limit) if limit.trim().is_empty() => Some(format!("job awx:{job} is active on the whole inventory")),
             Some(limit) => {
                 limit::may_touch(limit, &host.name, &groups).then(|| format!("job awx:{job} may be using it"))
@@ -87,7 +103,10 @@ impl Awx {
     }
 
     async fn delete_one(&self, inventory: &InventoryRef, host: &HostRecord) -> Result<Single> {
-        let answer = self.http.send(Method::DELETE, &format!("hosts/{}/", host.id), &[], None).await?;
+        let answer = self
+            .http
+            .send(Method::DELETE, &format!("hosts/{}/", host.id), &[], None)
+            .await?;
         match answer.refusal() {
             Some(StatusCode::CONFLICT) => Ok(Single::Locked(answer.body()?)),
             Some(StatusCode::FORBIDDEN) if answer.complaint().contains("processing events") => Ok(Single::SavingEvents),
@@ -113,9 +132,10 @@ impl Awx {
             let judged = &hosts[*at];
             decided[*at] = match current.iter().find(|host| host.id == judged.id) {
                 None => Some(Removal::Removed),
-                Some(host) if host.name != judged.name => {
-                    Some(Removal::Held(format!("it has just been renamed to {}", quoted(&host.name))))
-                }
+                Some(host) if host.name != judged.name => Some(Removal::Held(format!(
+                    "it has just been renamed to {}",
+                    quoted(&host.name)
+                ))),
                 Some(host) if host.has_changed_since(judged) => Some(Removal::Held("it has just been changed".into())),
                 Some(_) => None,
             };
@@ -163,7 +183,11 @@ impl Awx {
             Single::Locked(lock) => {
                 let jobs =
                     crate::domain::text::joined(lock.active_jobs.iter().map(|job| format!("awx:{}", job.id)), ", ");
-                let meanwhile = if if_locked == IfLocked::Disable { "disabled" } else { "locked" };
+                let meanwhile = if if_locked == IfLocked::Disable {
+                    "disabled"
+                } else {
+                    "locked"
+                };
                 format!("{meanwhile} until the inventory is free of job {jobs}")
             }
         };
@@ -188,7 +212,11 @@ impl Awx {
                 self.mark_gone(inventory, some, &mut decided).await;
             }
             let undecided = fault.map_or(Removal::Held(SAVING_EVENTS.into()), Removal::Failed);
-            results.extend(decided.into_iter().map(|removal| removal.unwrap_or_else(|| undecided.clone())));
+            results.extend(
+                decided
+                    .into_iter()
+                    .map(|removal| removal.unwrap_or_else(|| undecided.clone())),
+            );
         }
         Ok(results)
     }
@@ -196,7 +224,9 @@ impl Awx {
     /// A delete may have been acted on even though its reply was lost.
     async fn mark_gone(&self, inventory: &InventoryRef, hosts: &[HostRecord], decided: &mut [Option<Removal>]) {
         let ids: Vec<String> = hosts.iter().map(|host| host.id.clone()).collect();
-        let Ok(remaining) = self.records(inventory, Selection::Ids(&ids)).await else { return };
+        let Ok(remaining) = self.records(inventory, Selection::Ids(&ids)).await else {
+            return;
+        };
         for (host, slot) in hosts.iter().zip(decided) {
             if slot.is_none() && remaining.iter().all(|other| other.id != host.id) {
                 *slot = Some(Removal::Removed);
@@ -242,7 +272,9 @@ impl Awx {
         }
         self.read_again(inventory, hosts, &open(decided), decided).await?;
         let free = open(decided);
-        let bulk_worked = self.delete_many(inventory, &free.iter().map(|at| &hosts[*at]).collect::<Vec<_>>()).await?;
+        let bulk_worked = self
+            .delete_many(inventory, &free.iter().map(|at| &hosts[*at]).collect::<Vec<_>>())
+            .await?;
         for at in free {
             if bulk_worked {
                 decided[at] = Some(Removal::Removed);

@@ -29,7 +29,10 @@ const NO_SYNCS: (&str, &str) = ("not__launch_type", "sync");
 #[async_trait]
 impl Runner for Awx {
     fn pace(&self) -> JobPace {
-        JobPace { busy: Duration::from_secs(1), shortest: Duration::from_millis(500) }
+        JobPace {
+            busy: Duration::from_secs(1),
+            shortest: Duration::from_millis(500),
+        }
     }
 
     async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding> {
@@ -65,7 +68,14 @@ impl Runner for Awx {
             }
             Ok(launched(&sent?, &http))
         });
-        Ok(CheckedLaunch { inputs: JobInputs { limit, credentials, variables }, send })
+        Ok(CheckedLaunch {
+            inputs: JobInputs {
+                limit,
+                credentials,
+                variables,
+            },
+            send,
+        })
     }
 
     async fn find(&self, plan: &Plan, marker: &Marker, since: jiff::Timestamp) -> Result<Option<Launched>> {
@@ -74,10 +84,15 @@ impl Runner for Awx {
 
     async fn recent(&self) -> Result<Vec<Job>> {
         // Unfinished jobs sort first, so one request usually holds both the active and the latest.
-        let mut rows: Vec<JobRow> =
-            self.http.first("unified_jobs/", &[NO_SYNCS, ("order_by", "-finished")], RECENT_JOBS).await?;
+        let mut rows: Vec<JobRow> = self
+            .http
+            .first("unified_jobs/", &[NO_SYNCS, ("order_by", "-finished")], RECENT_JOBS)
+            .await?;
         if rows.len() == RECENT_JOBS && rows.iter().all(|row| row.finished.is_none()) {
-            rows = self.http.all("unified_jobs/", &[NO_SYNCS, ("status__in", ACTIVE_STATUSES)]).await?;
+            rows = self
+                .http
+                .all("unified_jobs/", &[NO_SYNCS, ("status__in", ACTIVE_STATUSES)])
+                .await?;
         }
         Ok(self.to_jobs(&rows))
     }
@@ -132,9 +147,17 @@ impl Runner for Awx {
 
     async fn inputs(&self, number: u64) -> Result<JobInputs> {
         let row = self.detail(&self.kind_of(number).await?, number).await?;
-        let credentials =
-            row.summary_fields.credentials.iter().filter_map(|credential| credential.name.clone()).collect();
-        Ok(JobInputs { limit: row.limit().into(), credentials, variables: row.variables() })
+        let credentials = row
+            .summary_fields
+            .credentials
+            .iter()
+            .filter_map(|credential| credential.name.clone())
+            .collect();
+        Ok(JobInputs {
+            limit: row.limit().into(),
+            credentials,
+            variables: row.variables(),
+        })
     }
 
     async fn failure(&self, number: u64) -> Result<Option<TaskFailure>> {
@@ -146,8 +169,22 @@ impl Runner for Awx {
         if matches!(job.status, JobStatus::Error | JobStatus::Canceled) {
             return Ok(Some(Outcome::default()));
         }
-        let allow_failed_nodes = matches!(plan.recipe.action, Action::Workflow { allow_failed_nodes: true, .. });
-        self.outcome_of(&job.kind, job.id.number, Question { host: &plan.host_name, allow_failed_nodes }).await
+        let allow_failed_nodes = matches!(
+            plan.recipe.action,
+            Action::Workflow {
+                allow_failed_nodes: true,
+                ..
+            }
+        );
+        self.outcome_of(
+            &job.kind,
+            job.id.number,
+            Question {
+                host: &plan.host_name,
+                allow_failed_nodes,
+            },
+        )
+        .await
     }
 
     async fn output(&self, number: u64) -> Result<Output> {
@@ -157,7 +194,10 @@ impl Runner for Awx {
     async fn cancel(&self, number: u64) -> Result<Cancellation> {
         let before = self.listed(number).await?;
         let kind = before.kind.clone();
-        let sent = self.http.post(&format!("{}cancel/", route(&kind, number)), &json!({})).await;
+        let sent = self
+            .http
+            .post(&format!("{}cancel/", route(&kind, number)), &json!({}))
+            .await;
         let told = match &sent {
             Ok(answer) => answer.empty(StatusCode::ACCEPTED),
             Err(no_reply) if no_reply.maybe_sent => Err(no_reply.problem.clone()),
@@ -185,7 +225,10 @@ impl Runner for Awx {
             (_, None, Ok(row)) if is_canceled(&row) => (true, row),
             (Err(problem), ..) => return Err(problem),
         };
-        Ok(Cancellation { accepted, job: self.to_job(&row) })
+        Ok(Cancellation {
+            accepted,
+            job: self.to_job(&row),
+        })
     }
 
     async fn relaunch(&self, number: u64, failed_hosts: bool) -> Result<Job> {
@@ -196,7 +239,11 @@ impl Runner for Awx {
                 kind.replace('_', " ")
             )));
         }
-        let body = if failed_hosts { json!({"hosts": "failed"}) } else { json!({}) };
+        let body = if failed_hosts {
+            json!({"hosts": "failed"})
+        } else {
+            json!({})
+        };
         match start_job(&self.http, &format!("{}relaunch/", route(&kind, number)), &body).await {
             Ok(row) => Ok(self.to_job(&row)),
             Err(LaunchFailure::NotLaunched(problem)) => Err(problem),

@@ -146,7 +146,10 @@ impl JobRow {
     pub fn to_job(&self, clock: &Clock) -> Job {
         let status = self.status();
         Job {
-            id: JobId { backend: Backend::Awx, number: self.id },
+            id: JobId {
+                backend: Backend::Awx,
+                number: self.id,
+            },
             name: self.name.clone(),
             kind: self.kind.clone(),
             status,
@@ -169,7 +172,10 @@ impl JobRow {
 
 /// AWX keeps variables as a string of JSON or YAML. What does not parse has none that we can show.
 pub fn parse_variables(text: &str) -> Variables {
-    serde_json::from_str(text).ok().or_else(|| serde_saphyr::from_str(text).ok()).unwrap_or_default()
+    serde_json::from_str(text)
+        .ok()
+        .or_else(|| serde_saphyr::from_str(text).ok())
+        .unwrap_or_default()
 }
 
 #[derive(Debug, Default, Deserialize)]

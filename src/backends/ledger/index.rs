@@ -28,7 +28,9 @@ impl Numbers {
 
     /// Those in `range`, lowest first.
     pub fn within(&self, range: RangeInclusive<u64>) -> impl DoubleEndedIterator<Item = u64> {
-        self.0.iter().flat_map(move |run| *run.start().max(range.start())..=*run.end().min(range.end()))
+        self.0
+            .iter()
+            .flat_map(move |run| *run.start().max(range.start())..=*run.end().min(range.end()))
     }
 
     /// `number` must be above all the others.
@@ -40,7 +42,9 @@ impl Numbers {
     }
 
     pub fn remove(&mut self, number: u64) {
-        let Some(at) = self.0.iter().position(|run| run.contains(&number)) else { return };
+        let Some(at) = self.0.iter().position(|run| run.contains(&number)) else {
+            return;
+        };
         let run = &self.0[at];
         let below = (*run.start() < number).then(|| *run.start()..=number - 1);
         let above = (*run.end() > number).then(|| number + 1..=*run.end());
@@ -55,7 +59,13 @@ struct Index {
 }
 
 fn open_locked(path: &Path) -> Option<File> {
-    let file = File::options().create(true).truncate(false).read(true).write(true).open(path).ok()?;
+    let file = File::options()
+        .create(true)
+        .truncate(false)
+        .read(true)
+        .write(true)
+        .open(path)
+        .ok()?;
     let started = Instant::now();
     loop {
         match file.try_lock() {
@@ -101,14 +111,19 @@ pub fn change<T>(folder: &Path, work: impl FnOnce(&mut Numbers) -> Result<T>) ->
 }
 
 fn with_index<T>(folder: &Path, work: impl FnOnce(&mut Index) -> Result<T>) -> Result<T> {
-    let file = folder.is_dir().then(|| open_locked(&folder.with_extension("index"))).flatten();
+    let file = folder
+        .is_dir()
+        .then(|| open_locked(&folder.with_extension("index")))
+        .flatten();
     let folder_modified = match modified(folder) {
         Ok(time) => time,
         Err(error) if error.kind() == io::ErrorKind::NotFound => SystemTime::UNIX_EPOCH,
         Err(error) => return Err(Problem::io("list", folder, error)),
     };
 
-    let saved: Option<Index> = file.as_ref().and_then(|file| serde_json::from_reader(BufReader::new(file)).ok());
+    let saved: Option<Index> = file
+        .as_ref()
+        .and_then(|file| serde_json::from_reader(BufReader::new(file)).ok());
     // A folder's time is coarse, so it can miss a job that was added in the same instant as the last.
     let is_current = |index: &Index| {
         let next = folder.join(index.numbers.highest().saturating_add(1).to_string());
@@ -116,7 +131,10 @@ fn with_index<T>(folder: &Path, work: impl FnOnce(&mut Index) -> Result<T>) -> R
     };
     let mut index = match saved.clone().filter(is_current) {
         Some(index) => index,
-        None => Index { folder_modified, numbers: listed(folder)? },
+        None => Index {
+            folder_modified,
+            numbers: listed(folder)?,
+        },
     };
 
     let value = work(&mut index)?;

@@ -56,7 +56,11 @@ impl<R: Entry> Ledger<R> {
     pub fn numbers_before(&self, before: Option<u64>, limit: usize) -> Result<Vec<u64>> {
         let numbers = index::numbers(&self.0)?;
         let older = numbers.within(1..=before.map_or(u64::MAX, |before| before.saturating_sub(1)));
-        Ok(older.rev().filter(|number| self.has_record(*number)).take(limit).collect())
+        Ok(older
+            .rev()
+            .filter(|number| self.has_record(*number))
+            .take(limit)
+            .collect())
     }
 
     /// The numbers above `newest`, and those among `also`.
@@ -67,7 +71,11 @@ impl<R: Entry> Ledger<R> {
             // Reading this one meets the same fault, and reports it.
             Err(_) => vec![next],
         };
-        also.iter().copied().filter(|number| *number <= newest).chain(newer).collect()
+        also.iter()
+            .copied()
+            .filter(|number| *number <= newest)
+            .chain(newer)
+            .collect()
     }
 
     /// Gives the job its number, and returns its lock. The folder appears whole and locked, or not at all.
@@ -81,7 +89,10 @@ impl<R: Entry> Ledger<R> {
         let number = index::change(&self.0, |numbers| {
             loop {
                 let number = numbers.highest().checked_add(1).ok_or_else(|| {
-                    Problem::refused(format!("{} has run out of job numbers; remove its highest", self.0.display()))
+                    Problem::refused(format!(
+                        "{} has run out of job numbers; remove its highest",
+                        self.0.display()
+                    ))
                 })?;
                 numbers.push(number);
                 match std::fs::rename(draft.path(), self.0.join(number.to_string())) {
@@ -110,7 +121,13 @@ impl<R: Entry> Ledger<R> {
     }
 
     pub fn missing(number: u64) -> Problem {
-        Problem::not_found(format!("there is no job {}; see `hostgate jobs`", JobId { backend: R::BACKEND, number }))
+        Problem::not_found(format!(
+            "there is no job {}; see `hostgate jobs`",
+            JobId {
+                backend: R::BACKEND,
+                number
+            }
+        ))
     }
 
     /// The number of the job that this attempt launched at `since`.

@@ -28,12 +28,19 @@ impl CappedLog {
     /// What the file holds already counts towards `max_output`.
     pub fn open(path: &Path, max_output: u64) -> io::Result<Self> {
         let file = File::options().append(true).open(path)?;
-        Ok(Self { file, path: path.into(), max_output, cut: None, end: VecDeque::new() })
+        Ok(Self {
+            file,
+            path: path.into(),
+            max_output,
+            cut: None,
+            end: VecDeque::new(),
+        })
     }
 
     /// How many more bytes `max_output` allows.
     fn room_in_file(&self) -> u64 {
-        self.max_output.saturating_sub(self.file.metadata().map_or(0, |file| file.len()))
+        self.max_output
+            .saturating_sub(self.file.metadata().map_or(0, |file| file.len()))
     }
 
     /// Saves what fits, and returns the rest with the reason why it did not.
@@ -41,7 +48,10 @@ impl CappedLog {
         if let Some(disk) = DiskSpace::at(&self.path)
             && !disk.has_room_for_output(bytes.len())
         {
-            return Some((bytes, format!("the disk's last {} are kept for the store", ByteSize(disk.for_store))));
+            return Some((
+                bytes,
+                format!("the disk's last {} are kept for the store", ByteSize(disk.for_store)),
+            ));
         }
 
         let room = self.room_in_file().saturating_sub(KEPT_END as u64 + ROOM_FOR_NOTICES);
@@ -49,7 +59,10 @@ impl CappedLog {
         match self.file.write_all(fitting) {
             Err(error) => Some((bytes, format!("it could not be saved ({error})"))),
             Ok(()) if rest.is_empty() => None,
-            Ok(()) => Some((rest, format!("it reached `jobs.max_output` ({})", ByteSize(self.max_output)))),
+            Ok(()) => Some((
+                rest,
+                format!("it reached `jobs.max_output` ({})", ByteSize(self.max_output)),
+            )),
         }
     }
 

@@ -29,7 +29,9 @@ pub fn install_plugin(command: &mut Command, private: &Path, site_folders: &[Pat
 
     let folders = std::env::join_paths(site_folders.iter().chain([&folder]))
         .map_err(|error| Problem::refused(format!("Ansible cannot be given its plugin folders: {error}")))?;
-    command.env("ANSIBLE_CALLBACK_PLUGINS", folders).env("HOSTGATE_EVENTS", file_in(private));
+    command
+        .env("ANSIBLE_CALLBACK_PLUGINS", folders)
+        .env("HOSTGATE_EVENTS", file_in(private));
     command.env("HOSTGATE_CONTROLLER_MODULES", output::RUN_ON_THE_CONTROLLER.join(" "));
     Ok(())
 }
@@ -82,10 +84,14 @@ impl Events {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             opened => opened.map_err(|error| Problem::io("read", path, error))?,
         };
-        serde_json::from_reader(BufReader::new(file.take(LARGEST_FILE))).map(Some).map_err(|error| {
-            let limit = bytesize::ByteSize(LARGEST_FILE);
-            Problem::refused(format!("the playbook's events are damaged, or larger than {limit}: {error}"))
-        })
+        serde_json::from_reader(BufReader::new(file.take(LARGEST_FILE)))
+            .map(Some)
+            .map_err(|error| {
+                let limit = bytesize::ByteSize(LARGEST_FILE);
+                Problem::refused(format!(
+                    "the playbook's events are damaged, or larger than {limit}: {error}"
+                ))
+            })
     }
 
     pub fn task(&self) -> Option<String> {
@@ -94,50 +100,84 @@ impl Events {
 
     /// Whether the playbook succeeded only because it ignores that the machine could not be reached.
     fn never_reached(&self) -> bool {
-        let is_clean = self.counts.is_some_and(|counts| counts.failures == 0 && counts.unreachable == 0);
+        let is_clean = self
+            .counts
+            .is_some_and(|counts| counts.failures == 0 && counts.unreachable == 0);
         is_clean && self.ignored_unreachable > 0 && !self.reached
     }
 
     /// None if the playbook was cut short.
     pub fn summary(&self) -> Option<HostSummary> {
-        let Counts { ok, changed, failures, unreachable } = self.counts?;
+        let Counts {
+            ok,
+            changed,
+            failures,
+            unreachable,
+        } = self.counts?;
         if self.never_reached() {
             // A task that changed something elsewhere counts as work, so that it is not repeated unasked.
-            return Some(HostSummary { ok: changed, failed: 0, unreachable: 1 });
+            return Some(HostSummary {
+                ok: changed,
+                failed: 0,
+                unreachable: 1,
+            });
         }
-        Some(HostSummary { ok, failed: failures, unreachable })
+        Some(HostSummary {
+            ok,
+            failed: failures,
+            unreachable,
+        })
     }
 
     /// None if the playbook was cut short, since a task's failure is then not what ended it.
     pub fn failure(&self) -> Option<TaskFailure> {
         self.counts?;
-        let failed = if self.never_reached() { &self.last_ignored_unreachable } else { &self.failure }.as_ref()?;
+        let failed = if self.never_reached() {
+            &self.last_ignored_unreachable
+        } else {
+            &self.failure
+        }
+        .as_ref()?;
         let message = output::cause(&failed.result).unwrap_or_else(|| "it failed, and gave no message".into());
-        Some(TaskFailure { task: output::plain(&failed.task), message: output::plain(&message) })
+        Some(TaskFailure {
+            task: output::plain(&failed.task),
+            message: output::plain(&message),
+        })
     }
 
     /// What the playbook left undone without failing.
     pub fn remarks(&self) -> Vec<String> {
         let skipped = |on_localhost: bool| {
-            let plays = self.skipped_plays.iter().filter(|play| play.on_localhost == on_localhost);
-            joined(plays.map(|play| format!("{} (hosts: {})", quoted(&play.name), output::plain(&play.hosts))), ", ")
+            let plays = self
+                .skipped_plays
+                .iter()
+                .filter(|play| play.on_localhost == on_localhost);
+            joined(
+                plays.map(|play| format!("{} (hosts: {})", quoted(&play.name), output::plain(&play.hosts))),
+                ", ",
+            )
         };
         let mut remarks = Vec::new();
 
         let for_localhost = skipped(true);
         if !for_localhost.is_empty() {
-            remarks
-                .push(format!("skipped the play {for_localhost}; to run it, set the type's `allow_localhost = true`"));
+            remarks.push(format!(
+                "skipped the play {for_localhost}; to run it, set the type's `allow_localhost = true`"
+            ));
         }
 
         let for_others = skipped(false);
         if !for_others.is_empty() {
-            remarks.push(format!("skipped the play {for_others}, which does not match this machine"));
+            remarks.push(format!(
+                "skipped the play {for_others}, which does not match this machine"
+            ));
         }
 
         if self.ignored_unreachable > 0 && self.reached {
             let tasks = counted(self.ignored_unreachable, "task");
-            remarks.push(format!("{tasks} could not reach the machine, which the playbook ignores"));
+            remarks.push(format!(
+                "{tasks} could not reach the machine, which the playbook ignores"
+            ));
         }
         remarks
     }

@@ -28,12 +28,31 @@ pub(super) struct StoredHost {
 
 impl StoredHost {
     fn record(self) -> HostRecord {
-        let Self { id, name, description, last_active, .. } = self;
-        HostRecord { id, name, description, enabled: true, in_groups: false, last_active }
+        let Self {
+            id,
+            name,
+            description,
+            last_active,
+            ..
+        } = self;
+        HostRecord {
+            id,
+            name,
+            description,
+            enabled: true,
+            in_groups: false,
+            last_active,
+        }
     }
 
     fn host(self) -> Host {
-        Host::new(format!("local:{}", self.name), self.name, &InventoryRef::local().name, true, self.variables)
+        Host::new(
+            format!("local:{}", self.name),
+            self.name,
+            &InventoryRef::local().name,
+            true,
+            self.variables,
+        )
     }
 }
 
@@ -56,19 +75,37 @@ impl HostFiles {
     fn all(&self) -> Result<Vec<StoredHost>> {
         let mut files = entries(&self.0)?;
         files.sort();
-        files.iter().filter_map(|file| self.get(file.strip_suffix(".json")?).transpose()).collect()
+        files
+            .iter()
+            .filter_map(|file| self.get(file.strip_suffix(".json")?).transpose())
+            .collect()
     }
 
     pub fn put(&self, name: &str, address: &Address, marker: &Marker, last_active: Timestamp) -> Result<()> {
         let variables = Variables::from_iter([("ansible_host".into(), address.to_string().into())]);
         let (id, description) = (marker.to_string(), host::description(marker));
-        write_json(&self.path(name), &StoredHost { id, name: name.into(), description, variables, last_active })
+        write_json(
+            &self.path(name),
+            &StoredHost {
+                id,
+                name: name.into(),
+                description,
+                variables,
+                last_active,
+            },
+        )
     }
 
     /// Notes that a job on the host has just ended.
     pub(super) fn touch(&self, name: &str) -> Result<()> {
         let Some(host) = self.get(name)? else { return Ok(()) };
-        write_json(&self.path(name), &StoredHost { last_active: Timestamp::now(), ..host })
+        write_json(
+            &self.path(name),
+            &StoredHost {
+                last_active: Timestamp::now(),
+                ..host
+            },
+        )
     }
 
     fn delete(&self, name: &str) -> Result<()> {
@@ -81,7 +118,11 @@ impl Inventory for Local {
     async fn inventories(&self) -> Result<Vec<InventorySummary>> {
         let hosts = self.on_disk(|local| local.hosts.all()).await?.len() as u64;
         let inventory = InventoryRef::local();
-        Ok(vec![InventorySummary { id: inventory.name.clone(), inventory, hosts }])
+        Ok(vec![InventorySummary {
+            id: inventory.name.clone(),
+            inventory,
+            hosts,
+        }])
     }
 
     async fn diagnose(&self, _: &InventoryRef) -> Finding {
@@ -92,7 +133,12 @@ impl Inventory for Local {
     }
 
     async fn hosts(&self, _: &InventoryRef) -> Result<Vec<Host>> {
-        Ok(self.on_disk(|local| local.hosts.all()).await?.into_iter().map(StoredHost::host).collect())
+        Ok(self
+            .on_disk(|local| local.hosts.all())
+            .await?
+            .into_iter()
+            .map(StoredHost::host)
+            .collect())
     }
 
     async fn search(&self, spellings: &[String]) -> Result<Vec<Host>> {
@@ -109,11 +155,20 @@ impl Inventory for Local {
             Selection::Prefix(_) | Selection::Ids(_) => self.on_disk(|local| local.hosts.all()).await?,
             Selection::Names(names) => {
                 let names = names.to_vec();
-                self.on_disk(move |local| names.iter().filter_map(|name| local.hosts.get(name).transpose()).collect())
-                    .await?
+                self.on_disk(move |local| {
+                    names
+                        .iter()
+                        .filter_map(|name| local.hosts.get(name).transpose())
+                        .collect()
+                })
+                .await?
             }
         };
-        Ok(hosts.into_iter().map(StoredHost::record).filter(|record| selection.includes(record)).collect())
+        Ok(hosts
+            .into_iter()
+            .map(StoredHost::record)
+            .filter(|record| selection.includes(record))
+            .collect())
     }
 
     async fn add(&self, plan: &Plan, marker: &Marker) -> Result<Added> {
@@ -123,7 +178,10 @@ impl Inventory for Local {
             None => {
                 // This may be a rebuilt machine, whose key is rightly not the one recorded for the last of its name.
                 let _ = std::fs::remove_file(local.known_hosts.join(&name));
-                local.hosts.put(&name, &address, &marker, Timestamp::now()).map(|()| Added::New(marker.to_string()))
+                local
+                    .hosts
+                    .put(&name, &address, &marker, Timestamp::now())
+                    .map(|()| Added::New(marker.to_string()))
             }
         })
         .await
@@ -131,7 +189,8 @@ impl Inventory for Local {
 
     async fn reclaim(&self, _: &HostRecord, plan: &Plan, marker: &Marker) -> Result<()> {
         let (name, address, marker) = (plan.host_name.clone(), plan.require_address()?.clone(), marker.clone());
-        self.on_disk(move |local| local.hosts.put(&name, &address, &marker, Timestamp::now())).await
+        self.on_disk(move |local| local.hosts.put(&name, &address, &marker, Timestamp::now()))
+            .await
     }
 
     /// Every local job belongs to an attempt, and the engine keeps those hosts from us.
@@ -144,7 +203,10 @@ impl Inventory for Local {
         self.on_disk(move |local| {
             let remove = |name: &String| {
                 let _ = std::fs::remove_file(local.known_hosts.join(name));
-                local.hosts.delete(name).map_or_else(Removal::Failed, |()| Removal::Removed)
+                local
+                    .hosts
+                    .delete(name)
+                    .map_or_else(Removal::Failed, |()| Removal::Removed)
             };
             Ok(names.iter().map(remove).collect())
         })

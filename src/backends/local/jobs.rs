@@ -65,16 +65,32 @@ impl Entry for Record {
 
 impl Record {
     pub fn new(job: Job, marker: Marker, inputs: JobInputs) -> Self {
-        Self { job, marker, inputs, interrupted: false, events_file: None, tasks: None, remarks: Vec::new() }
+        Self {
+            job,
+            marker,
+            inputs,
+            interrupted: false,
+            events_file: None,
+            tasks: None,
+            remarks: Vec::new(),
+        }
     }
 
     pub fn end(&mut self, status: JobStatus, reason: Option<String>) {
-        self.job.end(status, reason.map(|reason| mask(&reason).into_owned()), Timestamp::now());
+        self.job.end(
+            status,
+            reason.map(|reason| mask(&reason).into_owned()),
+            Timestamp::now(),
+        );
         self.events_file = None;
     }
 
     pub fn interrupt(&mut self) {
-        let why = if self.job.kind == STACK_KIND { STACK_INTERRUPTED } else { INTERRUPTED };
+        let why = if self.job.kind == STACK_KIND {
+            STACK_INTERRUPTED
+        } else {
+            INTERRUPTED
+        };
         self.end(JobStatus::Failed, Some(why.into()));
         self.interrupted = true;
     }
@@ -87,14 +103,18 @@ pub struct JobFiles {
 
 impl JobFiles {
     pub fn in_state(state_dir: &Path) -> Self {
-        Self { ledger: Ledger::at(state_dir.join("jobs")) }
+        Self {
+            ledger: Ledger::at(state_dir.join("jobs")),
+        }
     }
 
     /// Asks a job to stop. The request is a file, so that any process can make it.
     /// On a disk with no room even for an empty file, it is that the job's lock has become read-only.
     pub fn request_cancel(&self, number: u64) -> Result<()> {
         let request = self.file(number, CANCEL);
-        let Err(error) = File::create(&request) else { return Ok(()) };
+        let Err(error) = File::create(&request) else {
+            return Ok(());
+        };
 
         let lock = self.file(number, LOCK);
         let marked = lock.metadata().and_then(|found| {
@@ -107,7 +127,11 @@ impl JobFiles {
 
     /// Resolves once the job is asked to stop.
     pub async fn canceled(&self, number: u64) {
-        let is_marked = || self.file(number, LOCK).metadata().is_ok_and(|lock| lock.permissions().readonly());
+        let is_marked = || {
+            self.file(number, LOCK)
+                .metadata()
+                .is_ok_and(|lock| lock.permissions().readonly())
+        };
         while !self.file(number, CANCEL).exists() && !is_marked() {
             tokio::time::sleep(CANCEL_CHECK).await;
         }
@@ -118,7 +142,9 @@ impl JobFiles {
     }
 
     pub fn read(&self, number: u64) -> Result<Option<Record>> {
-        let Some(mut record) = self.ledger.read(number)? else { return Ok(None) };
+        let Some(mut record) = self.ledger.read(number)? else {
+            return Ok(None);
+        };
         if !record.job.status.is_active() {
             return Ok(Some(record));
         }
@@ -144,7 +170,11 @@ impl JobFiles {
     }
 
     pub fn jobs(&self, numbers: impl IntoIterator<Item = u64>) -> Result<Vec<Job>> {
-        numbers.into_iter().filter_map(|number| self.read(number).transpose()).map(|record| Ok(record?.job)).collect()
+        numbers
+            .into_iter()
+            .filter_map(|number| self.read(number).transpose())
+            .map(|record| Ok(record?.job))
+            .collect()
     }
 
     /// The end of the output, without its colours.
@@ -154,6 +184,7 @@ impl JobFiles {
             file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(bytes)))?;
             file.take(bytes).read_to_end(&mut end)
         });
-        read.map(|_| output::plain(&String::from_utf8_lossy(&end))).unwrap_or_default()
+        read.map(|_| output::plain(&String::from_utf8_lossy(&end)))
+            .unwrap_or_default()
     }
 }

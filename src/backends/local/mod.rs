@@ -80,7 +80,8 @@ impl Local {
     pub fn hold(&mut self, keys: Keys) {
         let is_secret = |value: &str| keys.iter().any(|key| key.expose_secret().trim() == value.trim());
         let holders = std::env::vars_os().filter(|(_, value)| value.to_str().is_some_and(is_secret));
-        self.hidden_variables.extend(holders.filter_map(|(name, _)| name.into_string().ok()));
+        self.hidden_variables
+            .extend(holders.filter_map(|(name, _)| name.into_string().ok()));
         self.keys = keys;
     }
 

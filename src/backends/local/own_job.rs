@@ -18,11 +18,18 @@ impl OwnJob {
     pub fn start_stack(state_dir: &Path, name: String, by: String) -> Result<Self> {
         let (files, job) = (
             JobFiles::in_state(state_dir),
-            Job { started_by: Some(by), ..Job::starting(Backend::Local, name, STACK_KIND, jiff::Timestamp::now()) },
+            Job {
+                started_by: Some(by),
+                ..Job::starting(Backend::Local, name, STACK_KIND, jiff::Timestamp::now())
+            },
         );
         let marker = Marker::from_random(fastrand::u64(..));
         let mut record = Record::new(job, marker, JobInputs::default());
-        Ok(Self { _lock: files.ledger.create(&mut record)?, files, record })
+        Ok(Self {
+            _lock: files.ledger.create(&mut record)?,
+            files,
+            record,
+        })
     }
 
     pub fn id(&self) -> JobId {

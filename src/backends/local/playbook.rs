@@ -69,13 +69,31 @@ impl Local {
         // The job's inventory holds this host alone, so not even a wrong limit could reach another.
         let (inventory, extra_vars) = (private.join("inventory.json"), private.join("variables.json"));
         let groups = plan.order.iter().flat_map(|order| &order.groups);
-        let groups: Variables = groups.map(|group| (group.to_string(), json!({"hosts": {host: null}}))).collect();
-        write_json(&inventory, &json!({"all": {"hosts": {host: host_vars}, "children": groups}}))?;
+        let groups: Variables = groups
+            .map(|group| (group.to_string(), json!({"hosts": {host: null}})))
+            .collect();
+        write_json(
+            &inventory,
+            &json!({"all": {"hosts": {host: host_vars}, "children": groups}}),
+        )?;
         write_json(&extra_vars, &with_text_marked(variables, plan))?;
-        let allows_localhost = matches!(plan.recipe.action, Action::Playbook { allow_localhost: true, .. });
-        let limit = if allows_localhost { format!("{host},localhost") } else { host.to_owned() };
+        let allows_localhost = matches!(
+            plan.recipe.action,
+            Action::Playbook {
+                allow_localhost: true,
+                ..
+            }
+        );
+        let limit = if allows_localhost {
+            format!("{host},localhost")
+        } else {
+            host.to_owned()
+        };
         command.arg("--inventory").arg(inventory).args(["--limit", &limit]);
-        command.arg("--extra-vars").arg(format!("@{}", extra_vars.display())).arg(playbook);
+        command
+            .arg("--extra-vars")
+            .arg(format!("@{}", extra_vars.display()))
+            .arg(playbook);
         command.envs([
             ("ANSIBLE_FORCE_COLOR", "1"),
             ("ANSIBLE_NOCOWS", "1"),
@@ -96,10 +114,13 @@ impl Local {
         say: impl Fn(&str),
     ) -> Result<Vec<String>> {
         let (program, directory) = locate(&plan.recipe)?;
-        let config = self.ansible_config(&program, directory).await.unwrap_or_else(|problem| {
-            say(&problem.message);
-            AnsibleConfig::from_environment()
-        });
+        let config = self
+            .ansible_config(&program, directory)
+            .await
+            .unwrap_or_else(|problem| {
+                say(&problem.message);
+                AnsibleConfig::from_environment()
+            });
 
         events::install_plugin(command, private, &config.callback_folders)?;
         if !config.sets_local_temp {
@@ -107,8 +128,15 @@ impl Local {
             command.env("ANSIBLE_LOCAL_TEMP", private);
         }
 
-        let Action::Playbook { path, .. } = &plan.recipe.action else { return Ok(Vec::new()) };
-        let groups: Vec<&str> = plan.order.iter().flat_map(|order| &order.groups).map(|group| &**group).collect();
+        let Action::Playbook { path, .. } = &plan.recipe.action else {
+            return Ok(Vec::new());
+        };
+        let groups: Vec<&str> = plan
+            .order
+            .iter()
+            .flat_map(|order| &order.groups)
+            .map(|group| &**group)
+            .collect();
         Ok(config.unloaded_variables(path, &groups, Some(plan.name_in_job())))
     }
 
@@ -141,7 +169,10 @@ impl Local {
         set("user", json!(route.user()));
         set("port", route.port().into());
         // Ansible puts these before all others, and they replace the `ssh_args` of any ansible.cfg.
-        set("ssh_args", format!("{} {SHARED_CONNECTION}", shell_words::join(route.arguments(None)?)).into());
+        set(
+            "ssh_args",
+            format!("{} {SHARED_CONNECTION}", shell_words::join(route.arguments(None)?)).into(),
+        );
         Ok(Some(route))
     }
 }

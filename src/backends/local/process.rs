@@ -40,16 +40,23 @@ pub fn locate(recipe: &Recipe) -> Result<(PathBuf, &Path)> {
                 path.display()
             )));
         }
-        Action::Playbook { directory, .. } | Action::Puppet { directory, .. } => {
-            (playbook::PROGRAM, directory, "install ansible-core, and put it on the PATH")
-        }
-        Action::Command { argv, directory } => {
-            (argv.first().map_or("", String::as_str), directory, "check its path, and that it is executable")
-        }
+        Action::Playbook { directory, .. } | Action::Puppet { directory, .. } => (
+            playbook::PROGRAM,
+            directory,
+            "install ansible-core, and put it on the PATH",
+        ),
+        Action::Command { argv, directory } => (
+            argv.first().map_or("", String::as_str),
+            directory,
+            "check its path, and that it is executable",
+        ),
         other => return Err(Problem::invalid(format!("{other} cannot run locally"))),
     };
     let program = platform::find_program(Path::new(name), directory);
-    Ok((program.ok_or_else(|| Problem::refused(format!("the program {name} was not found; {fix}")))?, directory))
+    Ok((
+        program.ok_or_else(|| Problem::refused(format!("the program {name} was not found; {fix}")))?,
+        directory,
+    ))
 }
 
 enum Ending {
@@ -113,8 +120,13 @@ impl Local {
     ) -> Result<(Command, Option<Route>)> {
         let (program, directory) = locate(&plan.recipe)?;
         let mut command = self.command_in(&program, directory);
-        command.env("HOSTGATE_HOST", plan.name_in_job()).env("HOSTGATE_IP", plan.require_address()?.to_string());
-        command.env("HOSTGATE_MAC", plan.mac.as_ref().map(ToString::to_string).unwrap_or_default());
+        command
+            .env("HOSTGATE_HOST", plan.name_in_job())
+            .env("HOSTGATE_IP", plan.require_address()?.to_string());
+        command.env(
+            "HOSTGATE_MAC",
+            plan.mac.as_ref().map(ToString::to_string).unwrap_or_default(),
+        );
         command.env("HOSTGATE_TYPE", &plan.server_type);
         for (name, value) in &plan.recipe.extra_vars {
             command.env(format!("HOSTGATE_VAR_{}", name.to_uppercase()), variables::shown(value));
@@ -164,7 +176,15 @@ impl Local {
         record.events_file = is_playbook.then(|| events::file_in(private.path()));
         let lock = self.jobs.ledger.create(&mut record)?;
         let job = record.job.clone();
-        let running = Running { record, agent: None, enrolment, process: None, output_cut: None, _lock: lock, private };
+        let running = Running {
+            record,
+            agent: None,
+            enrolment,
+            process: None,
+            output_cut: None,
+            _lock: lock,
+            private,
+        };
         tokio::spawn(self.clone().see_through(running, command, route, plan));
         Ok(job)
     }
@@ -225,12 +245,16 @@ impl Local {
         }
 
         let ending = self.execute(running, &command).await;
-        let (Ending::Succeeded, Some(enrolment)) = (&ending, running.enrolment.take()) else { return Ok(ending) };
+        let (Ending::Succeeded, Some(enrolment)) = (&ending, running.enrolment.take()) else {
+            return Ok(ending);
+        };
 
         let report = running.events()?.and_then(|events| events.report);
         // The second run is not to be judged by the first one's events.
         files::remove_if_present(&events::file_in(running.private.path()))?;
-        say(&enrolment.aim_second_run(&mut command, report.as_deref(), &running.record.marker).await?);
+        say(&enrolment
+            .aim_second_run(&mut command, report.as_deref(), &running.record.marker)
+            .await?);
         Ok(self.execute(running, &command).await)
     }
 
@@ -241,7 +265,10 @@ impl Local {
         let record = &mut running.record;
         match (events, &ending) {
             (Ok(Some(events)), _) => {
-                record.tasks = Some(TaskResults { summary: events.summary(), failure: events.failure() });
+                record.tasks = Some(TaskResults {
+                    summary: events.summary(),
+                    failure: events.failure(),
+                });
                 for remark in events.remarks() {
                     self.say(number, &remark);
                     record.remarks.push(remark);
@@ -281,7 +308,10 @@ impl Local {
             Ending::GivenUp(status, why) => record.end(status, Some(why)),
             Ending::Canceled => record.end(JobStatus::Canceled, None),
             Ending::TimedOut => {
-                let why = format!("timed out after {}; raise the type's `timeout` if it needs longer", brief(timeout));
+                let why = format!(
+                    "timed out after {}; raise the type's `timeout` if it needs longer",
+                    brief(timeout)
+                );
                 record.end(JobStatus::Failed, Some(why));
             }
             Ending::Interrupted => record.interrupt(),
@@ -291,7 +321,12 @@ impl Local {
         // On a full disk the result waits here, under the lock, for space to return.
         while let Err(problem) = self.save_result(record.clone()).await {
             tracing::error!(job = number, %problem, "cannot save a job's result");
-            if self.stop.run_until_cancelled(tokio::time::sleep(SAVE_AGAIN_AFTER)).await.is_none() {
+            if self
+                .stop
+                .run_until_cancelled(tokio::time::sleep(SAVE_AGAIN_AFTER))
+                .await
+                .is_none()
+            {
                 break;
             }
         }
@@ -299,8 +334,13 @@ impl Local {
     }
 
     async fn save_result(&self, record: Record) -> Result<()> {
-        self.on_disk(move |local| local.hosts.touch(&record.job.limit).and_then(|()| local.jobs.ledger.save(&record)))
-            .await
+        self.on_disk(move |local| {
+            local
+                .hosts
+                .touch(&record.job.limit)
+                .and_then(|()| local.jobs.ledger.save(&record))
+        })
+        .await
     }
 
     /// `ended` is how the program did, such as `exit 2`.

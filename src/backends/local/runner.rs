@@ -20,8 +20,12 @@ use crate::{secrets, ssh};
 
 impl Local {
     async fn enrolment(&self, recipe: &Recipe) -> Result<Option<Enrolment>> {
-        let Action::Puppet { agent, .. } = &recipe.action else { return Ok(None) };
-        Enrolment::prepare(self.puppet.as_ref(), agent, recipe.connection.is_winrm()).await.map(Some)
+        let Action::Puppet { agent, .. } = &recipe.action else {
+            return Ok(None);
+        };
+        Enrolment::prepare(self.puppet.as_ref(), agent, recipe.connection.is_winrm())
+            .await
+            .map(Some)
     }
 
     fn task_results(&self, record: &Record) -> TaskResults {
@@ -30,7 +34,10 @@ impl Local {
             let tail = self.jobs.tail(record.job.id.number, TAIL_BYTES);
             let summary = output::recap(&tail, &record.inputs.limit);
             // With no recap the run was cut short, and the job's own reason says why.
-            TaskResults { summary, failure: summary.and_then(|_| output::last_failure(&tail)) }
+            TaskResults {
+                summary,
+                failure: summary.and_then(|_| output::last_failure(&tail)),
+            }
         })
     }
 
@@ -43,26 +50,43 @@ impl Local {
             Ok(config) => config.unloaded_variables(path, &[], None),
             Err(problem) => vec![problem.message],
         };
-        warnings.into_iter().map(|warning| Finding::new(Level::Warning, "ansible", warning)).collect()
+        warnings
+            .into_iter()
+            .map(|warning| Finding::new(Level::Warning, "ansible", warning))
+            .collect()
     }
 }
 
 #[async_trait]
 impl Runner for Local {
     fn pace(&self) -> JobPace {
-        JobPace { busy: Duration::from_millis(300), shortest: Duration::from_millis(10) }
+        JobPace {
+            busy: Duration::from_millis(300),
+            shortest: Duration::from_millis(10),
+        }
     }
 
     async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding> {
         let located = locate(recipe);
-        let runs = located.clone().map(|(program, _)| format!("runs {}", program.display()));
+        let runs = located
+            .clone()
+            .map(|(program, _)| format!("runs {}", program.display()));
         let mut findings = vec![Finding::from_result("program", runs)];
         if let (Ok((_, directory)), false) = (located, recipe.logins.is_empty()) {
-            let usable =
-                secrets::resolve_logins(&recipe.logins, directory).await.and_then(|keys| ssh::normalised(&keys));
-            findings.push(Finding::from_result("connection", usable.map(|_| "its secrets can be read".to_owned())));
+            let usable = secrets::resolve_logins(&recipe.logins, directory)
+                .await
+                .and_then(|keys| ssh::normalised(&keys));
+            findings.push(Finding::from_result(
+                "connection",
+                usable.map(|_| "its secrets can be read".to_owned()),
+            ));
         }
-        findings.extend(self.enrolment(recipe).await.err().map(|why| Finding::from_result("puppet", Err(why))));
+        findings.extend(
+            self.enrolment(recipe)
+                .await
+                .err()
+                .map(|why| Finding::from_result("puppet", Err(why))),
+        );
         findings.extend(self.diagnose_ansible(recipe).await);
         findings
     }
@@ -71,10 +95,17 @@ impl Runner for Local {
         let (_, directory) = locate(&plan.recipe)?;
         let of_type = secrets::resolve_logins(&plan.recipe.logins, directory).await?;
         let keys = ssh::normalised(&self.keys.clone().over(of_type))?;
-        let enrolment = self.enrolment(&plan.recipe).await?.map(|enrolment| enrolment.for_plan(plan));
+        let enrolment = self
+            .enrolment(&plan.recipe)
+            .await?
+            .map(|enrolment| enrolment.for_plan(plan));
         let mut variables = plan.variables();
         variables.insert(variables::MARKER.into(), marker.as_str().into());
-        let inputs = JobInputs { limit: plan.name_in_job().into(), credentials: Vec::new(), variables };
+        let inputs = JobInputs {
+            limit: plan.name_in_job().into(),
+            credentials: Vec::new(),
+            variables,
+        };
         let (local, plan, marker, given) = (self.clone(), plan.clone(), marker.clone(), inputs.clone());
         let send = Box::pin(async move {
             let job = local
@@ -89,7 +120,11 @@ impl Runner for Local {
     async fn find(&self, _: &Plan, marker: &Marker, since: Timestamp) -> Result<Option<Launched>> {
         let marker = marker.clone();
         self.on_disk(move |local| {
-            Ok(local.jobs.jobs(local.jobs.ledger.find(&marker, since)?)?.pop().map(Launched::from))
+            Ok(local
+                .jobs
+                .jobs(local.jobs.ledger.find(&marker, since)?)?
+                .pop()
+                .map(Launched::from))
         })
         .await
     }
@@ -101,11 +136,13 @@ impl Runner for Local {
 
     async fn poll(&self, newest: u64, also: &[u64]) -> Result<Vec<Job>> {
         let also = also.to_vec();
-        self.on_disk(move |local| local.jobs.jobs(local.jobs.ledger.numbers_after(newest, &also))).await
+        self.on_disk(move |local| local.jobs.jobs(local.jobs.ledger.numbers_after(newest, &also)))
+            .await
     }
 
     async fn older(&self, before: Option<u64>, limit: usize) -> Result<Vec<Job>> {
-        self.on_disk(move |local| local.jobs.jobs(local.jobs.ledger.numbers_before(before, limit)?)).await
+        self.on_disk(move |local| local.jobs.jobs(local.jobs.ledger.numbers_before(before, limit)?))
+            .await
     }
 
     async fn job(&self, number: u64) -> Result<Job> {
@@ -117,7 +154,8 @@ impl Runner for Local {
     }
 
     async fn failure(&self, number: u64) -> Result<Option<TaskFailure>> {
-        self.on_disk(move |local| Ok(local.task_results(&local.jobs.require(number)?).failure)).await
+        self.on_disk(move |local| Ok(local.task_results(&local.jobs.require(number)?).failure))
+            .await
     }
 
     async fn outcome(&self, job: &Job, _: &Plan) -> Result<Option<Outcome>> {
@@ -125,17 +163,32 @@ impl Runner for Local {
         self.on_disk(move |local| {
             let record = local.jobs.require(number)?;
             let exit_code_decides = record.job.kind == COMMAND_KIND;
-            let TaskResults { summary, failure } =
-                if exit_code_decides { TaskResults::default() } else { local.task_results(&record) };
-            let Record { interrupted, remarks, .. } = record;
-            Ok(Some(Outcome { exit_code_decides, summary, failure, interrupted, remarks }))
+            let TaskResults { summary, failure } = if exit_code_decides {
+                TaskResults::default()
+            } else {
+                local.task_results(&record)
+            };
+            let Record {
+                interrupted, remarks, ..
+            } = record;
+            Ok(Some(Outcome {
+                exit_code_decides,
+                summary,
+                failure,
+                interrupted,
+                remarks,
+            }))
         })
         .await
     }
 
     async fn output(&self, number: u64) -> Result<Output> {
         let complete = !self.job(number).await?.status.is_active();
-        Ok(Output { path: self.jobs.file(number, OUTPUT), loading: false, complete })
+        Ok(Output {
+            path: self.jobs.file(number, OUTPUT),
+            loading: false,
+            complete,
+        })
     }
 
     async fn cancel(&self, number: u64) -> Result<Cancellation> {
@@ -144,7 +197,10 @@ impl Runner for Local {
             if job.status.is_active() {
                 local.jobs.request_cancel(number)?;
             }
-            Ok(Cancellation { accepted: job.status.is_active(), job })
+            Ok(Cancellation {
+                accepted: job.status.is_active(),
+                job,
+            })
         })
         .await
     }
@@ -155,7 +211,9 @@ impl Runner for Local {
 
     async fn relaunch(&self, number: u64, _: bool) -> Result<Job> {
         if self.job(number).await?.kind == super::jobs::STACK_KIND {
-            return Err(Problem::refused(format!("job local:{number} ran a stack; run `hostgate stack` again")));
+            return Err(Problem::refused(format!(
+                "job local:{number} ran a stack; run `hostgate stack` again"
+            )));
         }
         Err(Problem::refused(format!(
             "the callback of job local:{number} is no longer on record; have the machine call again"

@@ -23,7 +23,9 @@ impl Supervised {
     pub async fn start(command: &Command, output: &Path, max_output: u64, private: &Path) -> io::Result<Self> {
         let command = command.as_std();
         let mut supervisor = platform::own_program()?;
-        supervisor.arg(COMMAND).current_dir(command.get_current_dir().unwrap_or(Path::new(".")));
+        supervisor
+            .arg(COMMAND)
+            .current_dir(command.get_current_dir().unwrap_or(Path::new(".")));
         for (name, value) in command.get_envs() {
             match value {
                 Some(value) => supervisor.env(name, value),
@@ -31,7 +33,11 @@ impl Supervised {
             };
         }
 
-        let mut supervisor = supervisor.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let mut supervisor = supervisor
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
         let mut instructions = supervisor.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let reports = BufReader::new(supervisor.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?).lines();
 
@@ -42,13 +48,23 @@ impl Supervised {
             max_output,
             private: private.into(),
         };
-        instructions.write_all(format!("{}\n", serde_json::to_string(&request)?).as_bytes()).await?;
-        Ok(Self { supervisor, instructions, reports })
+        instructions
+            .write_all(format!("{}\n", serde_json::to_string(&request)?).as_bytes())
+            .await?;
+        Ok(Self {
+            supervisor,
+            instructions,
+            reports,
+        })
     }
 
     /// Waits for the program to end. It may be dropped at any point.
     pub async fn wait(&mut self) -> io::Result<Report> {
-        let line = self.reports.next_line().await?.ok_or_else(|| io::Error::other("its supervisor was killed"))?;
+        let line = self
+            .reports
+            .next_line()
+            .await?
+            .ok_or_else(|| io::Error::other("its supervisor was killed"))?;
         Ok(serde_json::from_str(&line)?)
     }
 

@@ -63,7 +63,10 @@ struct Copier {
 
 impl Copier {
     fn start(mut output: io::PipeReader, log: CappedLog) -> Self {
-        let copier = Self { log: Arc::new(Mutex::new(log)), finished: CancellationToken::new() };
+        let copier = Self {
+            log: Arc::new(Mutex::new(log)),
+            finished: CancellationToken::new(),
+        };
         let log = copier.log.clone();
         let finished = copier.finished.clone();
         std::thread::spawn(move || {
@@ -117,7 +120,12 @@ async fn supervise(request: Request) -> io::Result<()> {
     let mut instruction = std::pin::pin!(next_instruction()?);
     let (mut tree, copier) = match start(&request) {
         Ok(started) => started,
-        Err(error) => return send(&Report { exit: Exit::NotStarted(error.to_string()), output_cut: None }),
+        Err(error) => {
+            return send(&Report {
+                exit: Exit::NotStarted(error.to_string()),
+                output_cut: None,
+            });
+        }
     };
 
     let exited = tokio::select! {
@@ -126,7 +134,10 @@ async fn supervise(request: Request) -> io::Result<()> {
     };
     let reported = match exited {
         Some(code) => {
-            let reported = send(&Report { exit: Exit::Code(code), output_cut: copier.flush().await });
+            let reported = send(&Report {
+                exit: Exit::Code(code),
+                output_cut: copier.flush().await,
+            });
             if instruction.await {
                 // A daemon that the job meant to start lives on, and could not print if we left.
                 tree.release(copier.finished.cancelled()).await;
@@ -138,7 +149,10 @@ async fn supervise(request: Request) -> io::Result<()> {
         // A program that was killed, by us or not, has had no chance to end what it started.
         None => {
             let status = tree.end(GRACE).await?;
-            send(&Report { exit: Exit::Signal(status.to_string()), output_cut: copier.flush().await })
+            send(&Report {
+                exit: Exit::Signal(status.to_string()),
+                output_cut: copier.flush().await,
+            })
         }
     };
 
@@ -152,7 +166,14 @@ pub fn run() -> ExitCode {
         let mut line = String::new();
         io::stdin().read_line(&mut line)?;
         let request = serde_json::from_str(&line)?;
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(supervise(request))
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(supervise(request))
     };
-    if supervised().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if supervised().is_ok() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

@@ -53,7 +53,12 @@ fn name_of(settings: &puppet::Puppet) -> String {
 impl Ca {
     pub fn new(settings: puppet::Puppet, config_dir: PathBuf) -> Self {
         let upstream = Upstream::new(name_of(&settings), TRUST_HINT);
-        Self { settings, config_dir, client: Mutex::default(), upstream }
+        Self {
+            settings,
+            config_dir,
+            client: Mutex::default(),
+            upstream,
+        }
     }
 
     /// The text of one of our two certificate files, and its first certificate.
@@ -61,7 +66,9 @@ impl Ca {
         let path = self.config_dir.join(path);
         let read = files::read(&path).and_then(|text| {
             let none = || Problem::invalid(format!("{} holds no PEM certificate; check the path", path.display()));
-            Certificate::from_pem(&text).ok_or_else(none).map(|certificate| (text, certificate))
+            Certificate::from_pem(&text)
+                .ok_or_else(none)
+                .map(|certificate| (text, certificate))
         });
         // It holds work back, as an outage does.
         read.map_err(|problem| Problem::unauthorized(problem.message).about(key))
@@ -88,7 +95,9 @@ impl Ca {
         let builder = client::mutual_builder(&self.settings.url, &roots, &certificate, &key);
         let built = builder.and_then(client::finish);
         let built = built.map_err(|problem| {
-            Problem::unauthorized(format!("{problem}; puppet.private_key must be the key of puppet.cert_file"))
+            Problem::unauthorized(format!(
+                "{problem}; puppet.private_key must be the key of puppet.cert_file"
+            ))
         })?;
         Ok(kept.insert(built).clone())
     }
@@ -100,7 +109,10 @@ impl Ca {
         }
         let mut request = self.client().await?.request(method.clone(), url);
         let is_status = path[0].starts_with(STATUS);
-        request = request.header(header::ACCEPT, if is_status { "application/json" } else { "text/plain" });
+        request = request.header(
+            header::ACCEPT,
+            if is_status { "application/json" } else { "text/plain" },
+        );
         request = match wanted {
             Some(state) if method == Method::GET => request.query(&[("state", state.to_string())]),
             Some(state) => request.json(&json!({"desired_state": state.to_string()})),
@@ -142,13 +154,17 @@ impl Ca {
                 )))
             }
             400 | 405 | 409 | 415 => Err(Problem::refused(format!("the Puppet CA refused: {}", quotation(&body)))),
-            _ => Err(Problem::unavailable(format!("the Puppet CA answered {status} to {asked}; check its log"))),
+            _ => Err(Problem::unavailable(format!(
+                "the Puppet CA answered {status} to {asked}; check its log"
+            ))),
         }
     }
 
     fn not_a_ca(&self) -> Problem {
         let url = &self.settings.url;
-        Problem::unavailable(format!("{url} does not answer as a Puppet CA does; set puppet.url to the CA's server"))
+        Problem::unavailable(format!(
+            "{url} does not answer as a Puppet CA does; set puppet.url to the CA's server"
+        ))
     }
 
     async fn get<T>(&self, path: [&str; 2], read: fn(&str) -> Option<T>) -> Result<Option<T>> {
@@ -157,7 +173,9 @@ impl Ca {
     }
 
     pub async fn requested(&self) -> Result<Vec<Status>> {
-        let body = self.call(Method::GET, ["certificate_statuses", "any"], Some(State::Requested)).await?;
+        let body = self
+            .call(Method::GET, ["certificate_statuses", "any"], Some(State::Requested))
+            .await?;
         let mut all: Vec<Status> = body.as_deref().and_then(from_json).ok_or_else(|| self.not_a_ca())?;
         // Old servers ignore the filter.
         all.retain(|status| status.state == State::Requested);
@@ -170,7 +188,10 @@ impl Ca {
 
     /// The signed or revoked certificate that holds this name. Either keeps a new request out.
     pub async fn holder(&self, name: &str) -> Result<Option<Status>> {
-        Ok(self.status(name).await?.filter(|status| status.state != State::Requested))
+        Ok(self
+            .status(name)
+            .await?
+            .filter(|status| status.state != State::Requested))
     }
 
     pub async fn request(&self, name: &str) -> Result<Option<Request>> {

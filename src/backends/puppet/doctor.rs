@@ -20,11 +20,17 @@ const SHORTEST_SECRET: usize = 20;
 impl Puppet {
     pub(super) async fn findings(&self) -> Vec<Finding> {
         let url = &self.settings().url;
-        let listed =
-            self.ca.requested().await.map(|all| format!("{url} has {} waiting", counted(all.len(), "request")));
+        let listed = self
+            .ca
+            .requested()
+            .await
+            .map(|all| format!("{url} has {} waiting", counted(all.len(), "request")));
         let mut findings = vec![Finding::from_result("puppet: CA", listed)];
         if findings[0].status == Level::Ok {
-            findings.push(Finding::from_result("puppet: permissions", self.try_permissions().await));
+            findings.push(Finding::from_result(
+                "puppet: permissions",
+                self.try_permissions().await,
+            ));
             findings.extend(self.own_expiry().await);
         }
         findings.push(self.judge_tokens().await);
@@ -39,27 +45,47 @@ impl Puppet {
         self.ca.certificate(&nobody).await?;
         self.ca.set_state(&nobody, State::Revoked).await?;
         self.ca.delete(STATUS, &nobody).await?;
-        Ok(format!("{} may sign, deny and clean", self.ca.own_certificate()?.1.name))
+        Ok(format!(
+            "{} may sign, deny and clean",
+            self.ca.own_certificate()?.1.name
+        ))
     }
 
     async fn own_expiry(&self) -> Option<Finding> {
         let (_, own) = self.ca.own_certificate().ok()?;
-        let status = self.ca.holder(&own.name).await.ok()?.filter(|status| status.fingerprint == own.fingerprint)?;
+        let status = self
+            .ca
+            .holder(&own.name)
+            .await
+            .ok()?
+            .filter(|status| status.fingerprint == own.fingerprint)?;
         let ends: Timestamp = status.not_after?.replace("UTC", "Z").parse().ok()?;
         let left = elapsed(Timestamp::now(), ends);
-        let (level, fix) = if left < RENEW_WITHIN { (Level::Warning, "; renew it") } else { (Level::Ok, "") };
-        Some(Finding::new(level, "puppet: certificate", format!("{} expires in {}{fix}", own.name, brief(left))))
+        let (level, fix) = if left < RENEW_WITHIN {
+            (Level::Warning, "; renew it")
+        } else {
+            (Level::Ok, "")
+        };
+        Some(Finding::new(
+            level,
+            "puppet: certificate",
+            format!("{} expires in {}{fix}", own.name, brief(left)),
+        ))
     }
 
     async fn judge_tokens(&self) -> Finding {
         let (level, message) = match self.token_secret().await {
             _ if self.settings().token_secret.is_none() => (Level::Ok, "there is no token_secret, so a person signs"),
             Err(problem) => return Finding::from_result("puppet: tokens", Err(problem)),
-            Ok(secret) if secret.expose_secret().len() < SHORTEST_SECRET => {
-                (Level::Warning, "puppet.token_secret is short enough to guess; make one with `openssl rand -hex 32`")
-            }
+            Ok(secret) if secret.expose_secret().len() < SHORTEST_SECRET => (
+                Level::Warning,
+                "puppet.token_secret is short enough to guess; make one with `openssl rand -hex 32`",
+            ),
             Ok(_) if self.settings().sign_tokens => (Level::Ok, "hostgate signs a request that has a valid token"),
-            Ok(_) => (Level::Ok, "the server's autosign policy must take them; if it has none, set puppet.sign_tokens"),
+            Ok(_) => (
+                Level::Ok,
+                "the server's autosign policy must take them; if it has none, set puppet.sign_tokens",
+            ),
         };
         Finding::new(level, "puppet: tokens", message)
     }

@@ -45,7 +45,9 @@ impl Report {
         let report: Option<Self> = json.and_then(|json| serde_json::from_str(json).ok());
         let report = report.ok_or_else(|| Problem::refused("the agent did not report its certname"))?;
         let certname = report.certname.parse().map_err(|problem| {
-            Problem::refused(format!("the machine's own name will not do: {problem}, or set `certname`"))
+            Problem::refused(format!(
+                "the machine's own name will not do: {problem}, or set `certname`"
+            ))
         })?;
         Ok((certname, report))
     }
@@ -66,12 +68,16 @@ impl Enrolment {
     /// Reads every file and secret that the job will need, so that none is found missing halfway.
     pub async fn prepare(puppet: Option<&Arc<Puppet>>, agent: &Agent, over_winrm: bool) -> Result<Self> {
         let ca_url = &agent.ca_url;
-        let puppet = puppet.filter(|puppet| puppet.settings().url.to_string() == *ca_url).cloned();
+        let puppet = puppet
+            .filter(|puppet| puppet.settings().url.to_string() == *ca_url)
+            .cloned();
         let puppet = puppet
             .ok_or_else(|| Problem::refused(format!("it was approved for {ca_url}, which puppet.url no longer is")))?;
         let os_type = match (agent.os_type, over_winrm) {
             (Some(OsType::Linux), true) => {
-                return Err(Problem::refused("WinRM reaches only Windows; remove the type's `os_type`, or use SSH"));
+                return Err(Problem::refused(
+                    "WinRM reaches only Windows; remove the type's `os_type`, or use SSH",
+                ));
             }
             (None, true) => OsType::Windows,
             (given, _) => given.unwrap_or(OsType::Linux),
@@ -82,33 +88,59 @@ impl Enrolment {
                 puppet.token_secret().await?;
             }
             let password = match &agent.challenge_password {
-                Some(reference) => Some(reference.parse::<SecretRef>()?.resolve_line(&puppet.ca.config_dir).await?),
+                Some(reference) => Some(
+                    reference
+                        .parse::<SecretRef>()?
+                        .resolve_line(&puppet.ca.config_dir)
+                        .await?,
+                ),
                 None => None,
             };
             Ok((puppet.ca.authority_pem()?, password))
         };
         // Holding the launch for these would hold every other local job too.
-        let (authority, password) = read.await.map_err(|problem: Problem| Problem::refused(problem.message))?;
-        Ok(Self { puppet, agent: agent.clone(), os_type, authority, password, try_again: "relaunch" })
+        let (authority, password) = read
+            .await
+            .map_err(|problem: Problem| Problem::refused(problem.message))?;
+        Ok(Self {
+            puppet,
+            agent: agent.clone(),
+            os_type,
+            authority,
+            password,
+            try_again: "relaunch",
+        })
     }
 
     /// A job whose keys came with its command cannot be relaunched, so its failures must not advise that.
     pub fn for_plan(self, plan: &Plan) -> Self {
-        let try_again = if plan.needs_brought_keys() { "run `hostgate provision` again" } else { self.try_again };
+        let try_again = if plan.needs_brought_keys() {
+            "run `hostgate provision` again"
+        } else {
+            self.try_again
+        };
         Self { try_again, ..self }
     }
 
     /// Writes the playbook in the job's own folder, and returns its path.
     pub fn write_playbook(&self, private: &Path) -> Result<PathBuf> {
         let path = private.join("puppet.yml");
-        let text = if self.os_type == OsType::Windows { WINDOWS } else { LINUX };
+        let text = if self.os_type == OsType::Windows {
+            WINDOWS
+        } else {
+            LINUX
+        };
         files::replace(&private.join("puppet-verdict.yml"), VERDICT.as_bytes())?;
         files::replace(&path, text.as_bytes()).map(|()| path)
     }
 
     fn settings(&self, certname: Option<&Certname>) -> serde_json::Value {
         let agent = &self.agent;
-        let host = if agent.server.contains(':') { format!("[{}]", agent.server) } else { agent.server.to_string() };
+        let host = if agent.server.contains(':') {
+            format!("[{}]", agent.server)
+        } else {
+            agent.server.to_string()
+        };
         let mut saved =
             json!({"server": agent.server, "serverport": agent.port.to_string(), "environment": agent.environment});
         for (name, value) in [("certname", json!(certname)), ("ca_server", json!(agent.ca_server))] {
@@ -129,7 +161,9 @@ impl Enrolment {
     }
 
     pub fn aim_first_run(&self, command: &mut Command) {
-        command.env(STEP, "install").env(SETTINGS, self.settings(self.agent.certname.as_ref()).to_string());
+        command
+            .env(STEP, "install")
+            .env(SETTINGS, self.settings(self.agent.certname.as_ref()).to_string());
         // Whatever the site's own settings are: the agent's output is shown, and no task is kept in a file or log.
         command.envs([
             ("ANSIBLE_DISPLAY_OK_HOSTS", "1"),
@@ -148,7 +182,15 @@ impl Enrolment {
         report: Option<&str>,
         attempt: &Marker,
     ) -> Result<String> {
-        let (name, Report { has_key, has_certificate, fingerprint, .. }) = Report::read(report)?;
+        let (
+            name,
+            Report {
+                has_key,
+                has_certificate,
+                fingerprint,
+                ..
+            },
+        ) = Report::read(report)?;
         let Self { agent, try_again, .. } = self;
         agent.allow(&name)?;
         let status = self.puppet.ca.status(&name).await?;
@@ -163,9 +205,16 @@ impl Enrolment {
         }
         let held = status.map(|status| status.state);
         let is_new = held.is_none() && !has_certificate;
-        let stale = if is_new { None } else { self.stale_extensions(&name, held).await? };
+        let stale = if is_new {
+            None
+        } else {
+            self.stale_extensions(&name, held).await?
+        };
         // A certificate that the machine has not fetched may be another key's, which only its agent can tell.
-        if let Some(why) = stale.as_ref().filter(|_| has_certificate || held == Some(State::Requested)) {
+        if let Some(why) = stale
+            .as_ref()
+            .filter(|_| has_certificate || held == Some(State::Requested))
+        {
             return Err(Problem::refused(why.clone()));
         }
 
@@ -197,30 +246,48 @@ impl Enrolment {
         settings["attributes"] = format!("---\n{attributes}").into();
         // An agent that is handed another key's certificate would otherwise try again until its time is up.
         let ask_every = if held == Some(State::Signed) { 0 } else { ASK_EVERY };
-        let (Agent { server, environment, .. }, seconds) = (agent, agent.timeout.as_secs());
+        let (
+            Agent {
+                server, environment, ..
+            },
+            seconds,
+        ) = (agent, agent.timeout.as_secs());
         // Each value is one word by its type.
         let arguments = |words: String| {
             let all = format!("{words} --certname {name} --color false --waitforlock 3 --maxwaitforlock {seconds}");
             json!(all.split(' ').collect::<Vec<_>>())
         };
-        settings["bootstrap"] =
-            arguments(format!("ssl bootstrap --waitforcert {ask_every} --maxwaitforcert {seconds}"));
+        settings["bootstrap"] = arguments(format!(
+            "ssl bootstrap --waitforcert {ask_every} --maxwaitforcert {seconds}"
+        ));
         // Otherwise the agent goes over to the server's choice, as it does for an environment that does not exist.
-        let strict = if agent.environment_is_chosen { " --strict_environment_mode" } else { "" };
-        settings["run"] = arguments(format!("agent --test --server {server} --environment {environment}{strict}"));
+        let strict = if agent.environment_is_chosen {
+            " --strict_environment_mode"
+        } else {
+            ""
+        };
+        settings["run"] = arguments(format!(
+            "agent --test --server {server} --environment {environment}{strict}"
+        ));
         settings["if_other_environment"] = format!(
             "the server does not give {name} the environment {environment}, so nothing was applied; \
              check its spelling, and that no node classifier sets another"
         )
         .into();
         settings["stale_extensions"] = stale.unwrap_or_default().into();
-        settings["if_taken"] =
-            format!("{name} is signed for another key; {}, and then {try_again}", clean_hint(&name)).into();
+        settings["if_taken"] = format!(
+            "{name} is signed for another key; {}, and then {try_again}",
+            clean_hint(&name)
+        )
+        .into();
         settings["if_unsigned"] = self.why_unsigned(&name, is_new).into();
         if let Some(password) = password {
             attributes["custom_attributes"]["challengePassword"] = password.expose_secret().into();
         }
-        command.env(STEP, "enrol").env(SETTINGS, settings.to_string()).env(ATTRIBUTES, format!("---\n{attributes}"));
+        command
+            .env(STEP, "enrol")
+            .env(SETTINGS, settings.to_string())
+            .env(ATTRIBUTES, format!("---\n{attributes}"));
         Ok(note)
     }
 
@@ -234,10 +301,18 @@ impl Enrolment {
         let ca = &self.puppet.ca;
         let (what, found, fix) = if held == Some(State::Requested) {
             let contents = ca.request(name).await?.and_then(|request| request.contents);
-            ("waiting request", contents.map(|contents| contents.extensions), "deny it in the queue".to_owned())
+            (
+                "waiting request",
+                contents.map(|contents| contents.extensions),
+                "deny it in the queue".to_owned(),
+            )
         } else {
             let pem = ca.call(Method::GET, ["certificate", name], None).await?;
-            let here = if held.is_some() { format!("`hostgate puppet clean {name}` here and ") } else { String::new() };
+            let here = if held.is_some() {
+                format!("`hostgate puppet clean {name}` here and ")
+            } else {
+                String::new()
+            };
             let fix = format!("run {here}`puppet ssl clean` on the machine");
             ("certificate", pem.as_deref().and_then(extensions::of_certificate), fix)
         };
@@ -246,7 +321,10 @@ impl Enrolment {
             None => Some("cannot be read from the CA, so its extensions are unknown".to_owned()),
         };
         Ok(difference.map(|difference| {
-            format!("the {what} of {name} {difference}; to get a new one, {fix}, then {}", self.try_again)
+            format!(
+                "the {what} of {name} {difference}; to get a new one, {fix}, then {}",
+                self.try_again
+            )
         }))
     }
 

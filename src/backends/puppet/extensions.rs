@@ -17,13 +17,18 @@ fn extension(reader: BERReader) -> ASN1Result<Extension> {
         let value = parts.next().read_bytes()?;
         // Old agents leave out the string's own header.
         let string = yasna::parse_ber(&value, |string| string.read_tagged_der());
-        Ok((oid, String::from_utf8_lossy(string.as_ref().map_or(&value, |string| string.value())).into_owned()))
+        Ok((
+            oid,
+            String::from_utf8_lossy(string.as_ref().map_or(&value, |string| string.value())).into_owned(),
+        ))
     })
 }
 
 /// None if the text is no certificate.
 pub fn of_certificate(pem: &str) -> Option<Vec<Extension>> {
-    let parts = yasna::parse_ber(pem::parse(pem).ok()?.contents(), |all| all.collect_sequence_of(|one| one.read_der()));
+    let parts = yasna::parse_ber(pem::parse(pem).ok()?.contents(), |all| {
+        all.collect_sequence_of(|one| one.read_der())
+    });
     let signed = parts.ok()?.into_iter().next()?;
     let fields = yasna::parse_ber(&signed, |all| all.collect_sequence_of(|one| one.read_tagged_der())).ok()?;
     match fields.iter().find(|field| field.tag() == Tag::context(3)) {
@@ -34,12 +39,15 @@ pub fn of_certificate(pem: &str) -> Option<Vec<Extension>> {
 
 /// The first of the `wanted` that `held` lacks or has with another value, as in "has pp_role `web`, not `db`".
 pub fn difference(wanted: &BTreeMap<Attribute, String>, held: &[Extension]) -> Option<String> {
-    wanted.iter().filter(|(name, _)| name.has_known_oid()).find_map(|(name, value)| {
-        let name = extension_name(name);
-        match held.iter().find(|(oid, _)| extension_name(oid) == name) {
-            Some((_, held)) if held == value => None,
-            Some((_, held)) => Some(format!("has {name} {}, not {}", quoted(held), quoted(value))),
-            None => Some(format!("has no {name}, which should be {}", quoted(value))),
-        }
-    })
+    wanted
+        .iter()
+        .filter(|(name, _)| name.has_known_oid())
+        .find_map(|(name, value)| {
+            let name = extension_name(name);
+            match held.iter().find(|(oid, _)| extension_name(oid) == name) {
+                Some((_, held)) if held == value => None,
+                Some((_, held)) => Some(format!("has {name} {}, not {}", quoted(held), quoted(value))),
+                None => Some(format!("has no {name}, which should be {}", quoted(value))),
+            }
+        })
 }

@@ -32,19 +32,32 @@ fn clean_hint(name: &str) -> String {
 }
 
 /// Why a new request for that name would not get in.
-fn obstacle(ca::Status { name, state, fingerprint, .. }: &ca::Status) -> String {
+fn obstacle(
+    ca::Status {
+        name,
+        state,
+        fingerprint,
+        ..
+    }: &ca::Status,
+) -> String {
     match state {
         ca::State::Requested => {
             format!("a request for {name} already waits ({fingerprint}); if it is stale, deny it in the queue")
         }
-        _ => format!("{name} already has a {state} certificate ({fingerprint}); {}", clean_hint(name)),
+        _ => format!(
+            "{name} already has a {state} certificate ({fingerprint}); {}",
+            clean_hint(name)
+        ),
     }
 }
 
 impl Puppet {
     /// Makes no request and reads no secret until one is needed.
     pub fn new(settings: puppet::Puppet, config_dir: PathBuf) -> Self {
-        Self { ca: ca::Ca::new(settings, config_dir), keys: Default::default() }
+        Self {
+            ca: ca::Ca::new(settings, config_dir),
+            keys: Default::default(),
+        }
     }
 
     pub fn settings(&self) -> &puppet::Puppet {
@@ -53,13 +66,25 @@ impl Puppet {
 
     async fn token_secret(&self) -> Result<Secret> {
         let unset = || Problem::invalid("tokens need a secret; set `token_secret` in [puppet]");
-        let secret = self.settings().token_secret.as_ref().ok_or_else(unset)?.resolve(&self.ca.config_dir).await;
+        let secret = self
+            .settings()
+            .token_secret
+            .as_ref()
+            .ok_or_else(unset)?
+            .resolve(&self.ca.config_dir)
+            .await;
         secret.map_err(|problem| problem.about("puppet.token_secret"))
     }
 
     pub async fn mint(&self, name: &Certname, requester: &str, lifetime: Option<Duration>) -> Result<Token> {
         let lifetime = lifetime.unwrap_or(self.settings().token_lifetime);
-        token::mint(&self.token_secret().await?, name, requester, lifetime, jiff::Timestamp::now())
+        token::mint(
+            &self.token_secret().await?,
+            name,
+            requester,
+            lifetime,
+            jiff::Timestamp::now(),
+        )
     }
 
     /// Why a new request for this name would not get in, if it would not.

@@ -40,23 +40,42 @@ fn key(secret: &Secret) -> hmac::Key {
 fn sign(secret: &Secret, grant: &Grant, expires_at: Timestamp) -> Secret {
     let claims = json!({"data": json!(grant).to_string(), "exp": expires_at.as_second().to_string()});
     let signed = format!("{}.{}", BASE64.encode(HEADER), BASE64.encode(claims.to_string()));
-    format!("{signed}.{}", BASE64.encode(hmac::sign(&key(secret), signed.as_bytes()))).into()
+    format!(
+        "{signed}.{}",
+        BASE64.encode(hmac::sign(&key(secret), signed.as_bytes()))
+    )
+    .into()
 }
 
 pub fn mint(secret: &Secret, name: &Certname, requester: &str, lifetime: Duration, now: Timestamp) -> Result<Token> {
-    let uuid = uuid::Builder::from_random_bytes(random_bytes()?).into_uuid().to_string();
+    let uuid = uuid::Builder::from_random_bytes(random_bytes()?)
+        .into_uuid()
+        .to_string();
     let (certname, validfor) = (name.to_string(), lifetime.as_secs().into());
-    let grant = Grant { certname, requester: requester.into(), reusable: false, validfor, uuid };
+    let grant = Grant {
+        certname,
+        requester: requester.into(),
+        reusable: false,
+        validfor,
+        uuid,
+    };
     let expires_at = Timestamp::from_second(later(now, lifetime).as_second());
     let expires_at = expires_at.map_err(|_| Problem::invalid("the token's lifetime is too long"))?;
-    Ok(Token { text: sign(secret, &grant, expires_at), expires_at })
+    Ok(Token {
+        text: sign(secret, &grant, expires_at),
+        expires_at,
+    })
 }
 
 /// What a challenge password grants to `name`, or why it grants nothing. No answer quotes the password.
 pub fn check(secret: &Secret, password: &Secret, name: &str, now: Timestamp) -> Result<Grant, String> {
     let no_token = || "its challenge password is not a token".to_owned();
     let (signed, signature) = password.expose_secret().trim().rsplit_once('.').ok_or_else(no_token)?;
-    let claims = signed.strip_prefix("eyJ").and_then(|rest| rest.split_once('.')).ok_or_else(no_token)?.1;
+    let claims = signed
+        .strip_prefix("eyJ")
+        .and_then(|rest| rest.split_once('.'))
+        .ok_or_else(no_token)?
+        .1;
     // The header is never asked which algorithm to use.
     let signature = BASE64.decode(signature).unwrap_or_default();
     hmac::verify(&key(secret), signed.as_bytes(), &signature)
@@ -64,7 +83,10 @@ pub fn check(secret: &Secret, password: &Secret, name: &str, now: Timestamp) -> 
     let read = || {
         let claims: Value = serde_json::from_slice(&BASE64.decode(claims).ok()?).ok()?;
         let expires_at = Timestamp::from_second(variables::shown(&claims["exp"]).parse().ok()?).ok()?;
-        Some((serde_json::from_str::<Grant>(claims["data"].as_str()?).ok()?, expires_at))
+        Some((
+            serde_json::from_str::<Grant>(claims["data"].as_str()?).ok()?,
+            expires_at,
+        ))
     };
     let (grant, expires_at) = read().ok_or("its token is not in the autosign gem's form")?;
     Err(if grant.certname.contains('/') {
@@ -92,14 +114,19 @@ mod tests {
     }
 
     fn minted(secret: &str) -> Secret {
-        mint(&secret.into(), &"web1.test".parse().unwrap(), "ada", MINUTE, THEN).unwrap().text
+        mint(&secret.into(), &"web1.test".parse().unwrap(), "ada", MINUTE, THEN)
+            .unwrap()
+            .text
     }
 
     #[test]
     fn a_token_holds_for_its_own_name_until_it_expires() {
         let token = minted("secret");
         assert_eq!(verdict(&token, "web1.test", later(THEN, MINUTE / 2)), Ok("ada".into()));
-        assert_eq!(verdict(&token, "web1.tes", THEN), Err("its token is for `web1.test`".into()));
+        assert_eq!(
+            verdict(&token, "web1.tes", THEN),
+            Err("its token is for `web1.test`".into())
+        );
         assert_eq!(
             verdict(&token, "web1.test", later(THEN, MINUTE)),
             Err("its token expired at 2027-01-15T08:01:00Z".into())
@@ -111,7 +138,11 @@ mod tests {
         let parts = |token: &str| -> [Value; 3] {
             let part = |at| serde_json::from_slice::<Value>(&BASE64.decode(token.split('.').nth(at).unwrap()).unwrap());
             let claims = part(1).unwrap();
-            [part(0).unwrap(), serde_json::from_str(claims["data"].as_str().unwrap()).unwrap(), claims]
+            [
+                part(0).unwrap(),
+                serde_json::from_str(claims["data"].as_str().unwrap()).unwrap(),
+                claims,
+            ]
         };
         let [header, grant, claims] = parts(minted("secret").expose_secret());
         let [gems_header, gems_grant, gems_claims] = parts(include_str!("../../../tests/fixtures/puppet/gem.token"));
@@ -122,7 +153,10 @@ mod tests {
             )
         };
         assert_eq!(header["alg"], gems_header["alg"]);
-        assert_eq!((types(&grant), types(&claims)), (types(&gems_grant), types(&gems_claims)));
+        assert_eq!(
+            (types(&grant), types(&claims)),
+            (types(&gems_grant), types(&gems_claims))
+        );
         // The gem refuses any other spelling.
         let uuid = grant["uuid"].as_str().unwrap();
         assert_eq!(uuid.parse::<uuid::Uuid>().unwrap().hyphenated().to_string(), uuid);
@@ -132,7 +166,10 @@ mod tests {
     #[test]
     fn a_token_that_the_gem_itself_made_holds() {
         let token = include_str!("../../../tests/fixtures/puppet/gem.token").into();
-        assert_eq!(verdict(&token, "web1.test", Timestamp::constant(1_798_218_000, 0)), Ok("gem".into()));
+        assert_eq!(
+            verdict(&token, "web1.test", Timestamp::constant(1_798_218_000, 0)),
+            Ok("gem".into())
+        );
     }
 
     #[test]
@@ -146,14 +183,23 @@ mod tests {
                 "its token was not made with puppet.token_secret"
             );
         }
-        assert_eq!(verdict(&"a.b.c".into(), "web1.test", THEN).unwrap_err(), "its challenge password is not a token");
+        assert_eq!(
+            verdict(&"a.b.c".into(), "web1.test", THEN).unwrap_err(),
+            "its challenge password is not a token"
+        );
     }
 
     #[test]
     fn reusable_and_pattern_tokens_are_left_to_a_person() {
         for (certname, reusable, why) in [("web1.test", true, "reusable"), ("/web/", false, "pattern")] {
             let (requester, uuid) = ("ada".into(), uuid::Uuid::nil().to_string());
-            let grant = Grant { certname: certname.into(), requester, reusable, validfor: 60.into(), uuid };
+            let grant = Grant {
+                certname: certname.into(),
+                requester,
+                reusable,
+                validfor: 60.into(),
+                uuid,
+            };
             let token = sign(&"secret".into(), &grant, later(THEN, MINUTE));
             assert!(verdict(&token, "web1.test", THEN).unwrap_err().contains(why));
         }

@@ -62,7 +62,9 @@ fn signed_fields(der: &[u8]) -> ASN1Result<Vec<Vec<u8>>> {
 
 fn alternative_name(name: &TaggedDerValue) -> String {
     let bytes = name.value();
-    let address = <[u8; 4]>::try_from(bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(bytes).map(IpAddr::from));
+    let address = <[u8; 4]>::try_from(bytes)
+        .map(IpAddr::from)
+        .or(<[u8; 16]>::try_from(bytes).map(IpAddr::from));
     match (name.tag().tag_number, address) {
         (1, _) => format!("email:{}", text(name)),
         (2, _) => format!("DNS:{}", text(name)),
@@ -75,7 +77,10 @@ fn alternative_name(name: &TaggedDerValue) -> String {
 impl Contents {
     fn read(der: &[u8]) -> Option<Self> {
         let fields = signed_fields(der).ok()?;
-        let mut contents = Self { key: sha256(fields.get(2)?), ..Self::default() };
+        let mut contents = Self {
+            key: sha256(fields.get(2)?),
+            ..Self::default()
+        };
         if let Some(attributes) = fields.get(3) {
             let each = |set: BERReader| set.read_set_of(|attribute| contents.read_attribute(attribute));
             yasna::parse_ber(attributes, |reader| reader.read_tagged_implicit(Tag::context(0), each)).ok()?;
@@ -87,7 +92,9 @@ impl Contents {
         attribute.read_sequence(|fields| {
             let oid = oid(fields.next())?;
             fields.next().read_set_of(|value| match oid.as_str() {
-                CHALLENGE_PASSWORD => value.read_tagged_der().map(|value| self.password = Some(text(&value).into())),
+                CHALLENGE_PASSWORD => value
+                    .read_tagged_der()
+                    .map(|value| self.password = Some(text(&value).into())),
                 oid if EXTENSION_REQUESTS.contains(&oid) => value.read_sequence_of(|one| self.read_extension(one)),
                 _ => value.read_der().map(|_| self.attributes.push(oid.clone())),
             })
@@ -116,26 +123,43 @@ impl Contents {
 impl Request {
     pub fn from_pem(pem: &str) -> Option<Self> {
         let der = pem::parse(pem).ok()?.into_contents();
-        Some(Self { fingerprint: fingerprint(&der), contents: Contents::read(&der) })
+        Some(Self {
+            fingerprint: fingerprint(&der),
+            contents: Contents::read(&der),
+        })
     }
 }
 
 fn common_name(subject: &[u8]) -> Option<String> {
     let pair = |pair: BERReader| pair.read_sequence(|two| Ok((oid(two.next())?, two.next().read_tagged_der()?)));
-    let parts = yasna::parse_ber(subject, |reader| reader.collect_sequence_of(|part| part.collect_set_of(pair)));
-    parts.ok()?.iter().flatten().find(|(oid, _)| oid == COMMON_NAME).map(|(_, name)| text(name))
+    let parts = yasna::parse_ber(subject, |reader| {
+        reader.collect_sequence_of(|part| part.collect_set_of(pair))
+    });
+    parts
+        .ok()?
+        .iter()
+        .flatten()
+        .find(|(oid, _)| oid == COMMON_NAME)
+        .map(|(_, name)| text(name))
 }
 
 impl Certificate {
     /// The first in the text.
     pub fn from_pem(pem: &str) -> Option<Self> {
         const VERSION_TAG: u8 = 0xa0;
-        let der = pem::parse(pem).ok().filter(|pem| pem.tag() == "CERTIFICATE")?.into_contents();
+        let der = pem::parse(pem)
+            .ok()
+            .filter(|pem| pem.tag() == "CERTIFICATE")?
+            .into_contents();
         let fields = signed_fields(&der).ok()?;
         let mut fields = fields.iter().skip_while(|field| field.first() == Some(&VERSION_TAG));
         // After the serial number, the algorithm, the issuer and the dates.
         let (subject, key) = (fields.nth(4)?, fields.next()?);
-        Some(Self { fingerprint: fingerprint(&der), name: common_name(subject).unwrap_or_default(), key: sha256(key) })
+        Some(Self {
+            fingerprint: fingerprint(&der),
+            name: common_name(subject).unwrap_or_default(),
+            key: sha256(key),
+        })
     }
 }
 
@@ -156,8 +180,14 @@ mod tests {
             request.fingerprint,
             "F5:95:21:DB:BE:7E:85:20:48:B0:BA:F6:44:9C:D7:B1:9C:CC:BA:BA:B9:99:EE:EF:13:18:51:13:77:B2:BD:8B"
         );
-        let wanted = [("1.3.6.1.4.1.34380.1.1.13", "db"), ("1.3.6.1.4.1.34380.1.2.1", "private")];
-        assert_eq!(request.contents.unwrap().extensions, wanted.map(|(oid, value)| (oid.into(), value.into())));
+        let wanted = [
+            ("1.3.6.1.4.1.34380.1.1.13", "db"),
+            ("1.3.6.1.4.1.34380.1.2.1", "private"),
+        ];
+        assert_eq!(
+            request.contents.unwrap().extensions,
+            wanted.map(|(oid, value)| (oid.into(), value.into()))
+        );
     }
 
     #[test]

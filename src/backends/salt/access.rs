@@ -7,7 +7,13 @@ use super::Salt;
 use crate::domain::health::{Finding, Level};
 use crate::domain::{Problem, Result};
 
-const KEY_FUNCTIONS: [&str; 5] = ["key.list_all", "key.print", "key.accept_dict", "key.reject_dict", "key.delete_dict"];
+const KEY_FUNCTIONS: [&str; 5] = [
+    "key.list_all",
+    "key.print",
+    "key.accept_dict",
+    "key.reject_dict",
+    "key.delete_dict",
+];
 const MINION_FUNCTIONS: [&str; 4] = ["test.ping", "state.apply", "saltutil.find_job", "saltutil.kill_job"];
 /// Aimed at this, a call shows that its client is switched on and reaches no machine.
 const NO_MINION: &str = "hostgate-doctor.invalid";
@@ -46,13 +52,21 @@ fn allows(permissions: &Value, scope: Scope, function: &str) -> bool {
     };
     permissions.as_array().into_iter().flatten().any(|entry| match entry {
         Value::String(subject) => grants(subject, None),
-        entry => entry.as_object().into_iter().flatten().any(|(subject, rules)| grants(subject, Some(rules))),
+        entry => entry
+            .as_object()
+            .into_iter()
+            .flatten()
+            .any(|(subject, rules)| grants(subject, Some(rules))),
     })
 }
 
 impl Salt {
     fn require(&self, permissions: &Value, scope: Scope, functions: &[&str]) -> Result<()> {
-        let missing: Vec<_> = functions.iter().copied().filter(|name| !allows(permissions, scope, name)).collect();
+        let missing: Vec<_> = functions
+            .iter()
+            .copied()
+            .filter(|name| !allows(permissions, scope, name))
+            .collect();
         if missing.is_empty() {
             return Ok(());
         }
@@ -83,7 +97,11 @@ impl Salt {
             })
         };
         vec![
-            Finding::new(Level::Ok, "salt login", format!("{} at {}", settings.username, settings.url)),
+            Finding::new(
+                Level::Ok,
+                "salt login",
+                format!("{} at {}", settings.username, settings.url),
+            ),
             Finding::from_result("salt keys", keys.await),
         ]
     }
@@ -99,7 +117,10 @@ impl Salt {
         );
         // An account that is kept to some minions is rightly refused this one.
         let problems = [probes.0.err(), probes.1.err(), probes.2.err()].into_iter().flatten();
-        problems.into_iter().find(|problem| !problem.message.contains("may not call test.ping")).map_or(Ok(()), Err)
+        problems
+            .into_iter()
+            .find(|problem| !problem.message.contains("may not call test.ping"))
+            .map_or(Ok(()), Err)
     }
 }
 
@@ -114,7 +135,12 @@ mod tests {
             (json!(["@wheel"]), true, false, false),
             (json!([".*"]), false, false, true),
             (json!(["@jobs", {"@key": [r"pri\w+"]}]), true, true, false),
-            (json!([{"@wheel": ["key.list_all"]}, {"@runner": ["jobs.*"]}, {"web*": ["test.*"]}]), false, true, false),
+            (
+                json!([{"@wheel": ["key.list_all"]}, {"@runner": ["jobs.*"]}, {"web*": ["test.*"]}]),
+                false,
+                true,
+                false,
+            ),
             (json!([{"*": [{"state.apply": {"args": ["web"]}}]}]), false, false, true),
         ] {
             let found = (

@@ -31,12 +31,21 @@ fn waits(key: &Key) -> bool {
 
 fn warnings(id: &str, keys: &[Key], key: &Key) -> Vec<Warning> {
     let others = keys.iter().filter(|other| other.fingerprint != key.fingerprint);
-    let others = joined(others.map(|other| format!("{} {}", other.list, other.fingerprint)), ", ");
+    let others = joined(
+        others.map(|other| format!("{} {}", other.list, other.fingerprint)),
+        ", ",
+    );
     let mut warnings = Vec::new();
     if !others.is_empty() {
-        warnings.push(Warning::new(WarningCode::NameTaken, format!("another key claims the same id: {others}")));
+        warnings.push(Warning::new(
+            WarningCode::NameTaken,
+            format!("another key claims the same id: {others}"),
+        ));
     } else if key.list == List::Denied {
-        warnings.push(Warning::new(WarningCode::NameTaken, "another key had the same id when this one came"));
+        warnings.push(Warning::new(
+            WarningCode::NameTaken,
+            "another key had the same id when this one came",
+        ));
     }
     if !key.is_key {
         warnings.push(Warning::new(WarningCode::CannotPass, NOT_A_KEY));
@@ -66,12 +75,23 @@ impl Request<'_> {
 impl Salt {
     /// The id comes last, since it may hold anything.
     fn request_key(&self, id: &str, key: &Key) -> String {
-        format!("{} {} {} {id}", self.http.settings.url, key.list.name(), key.fingerprint)
+        format!(
+            "{} {} {} {id}",
+            self.http.settings.url,
+            key.list.name(),
+            key.fingerprint
+        )
     }
 
     fn request<'a>(&self, key: &'a str) -> Option<Request<'a>> {
-        let mut parts = key.strip_prefix(&format!("{} ", self.http.settings.url))?.splitn(3, ' ');
-        Some(Request { list: parts.next()?, fingerprint: parts.next()?, id: parts.next()? })
+        let mut parts = key
+            .strip_prefix(&format!("{} ", self.http.settings.url))?
+            .splitn(3, ' ');
+        Some(Request {
+            list: parts.next()?,
+            fingerprint: parts.next()?,
+            id: parts.next()?,
+        })
     }
 
     /// Salt cannot accept on condition of a fingerprint, so a key that slipped in after our look is put out again.
@@ -105,7 +125,9 @@ impl Gate for Salt {
         let listed = self.undecided().await?;
         let mut waiting = Vec::new();
         for (id, keys) in &listed {
-            let undecided = keys.iter().filter(|key| find(keys, &key.fingerprint) == Some(key) && waits(key));
+            let undecided = keys
+                .iter()
+                .filter(|key| find(keys, &key.fingerprint) == Some(key) && waits(key));
             waiting.extend(undecided.map(|key| self.request_key(id, key)));
         }
         *self.listed.lock() = listed;
@@ -123,7 +145,10 @@ impl Gate for Salt {
         };
         Ok(Waiting {
             name: id.into(),
-            claims: Claims { fingerprint: Some(fingerprint.into()), ..Claims::default() },
+            claims: Claims {
+                fingerprint: Some(fingerprint.into()),
+                ..Claims::default()
+            },
             consequence: consequence.into(),
             job: None,
             warnings: warnings(id, &keys, key),
@@ -132,7 +157,9 @@ impl Gate for Salt {
     }
 
     async fn current_warnings(&self, key: &str) -> Result<Vec<Warning>> {
-        let Some(request) = self.request(key) else { return Ok(Vec::new()) };
+        let Some(request) = self.request(key) else {
+            return Ok(Vec::new());
+        };
         let keys = self.keys_under(request.id).await?;
         Ok(request
             .among(&keys)
@@ -145,18 +172,24 @@ impl Gate for Salt {
         let Some(request) = self.request(key) else {
             return Ok(GateState::Gone("it waits on another Salt master".into()));
         };
-        Ok(match request.among(&self.keys_under(request.id).await?).map(|key| key.list) {
-            Some(List::Pending | List::Denied) => GateState::Waiting,
-            Some(List::Accepted) => GateState::Approved { by: SOMEONE.into() },
-            Some(List::Rejected) => GateState::Denied { by: SOMEONE.into() },
-            None => GateState::Gone("its key no longer waits as it did on the Salt master".into()),
-        })
+        Ok(
+            match request.among(&self.keys_under(request.id).await?).map(|key| key.list) {
+                Some(List::Pending | List::Denied) => GateState::Waiting,
+                Some(List::Accepted) => GateState::Approved { by: SOMEONE.into() },
+                Some(List::Rejected) => GateState::Denied { by: SOMEONE.into() },
+                None => GateState::Gone("its key no longer waits as it did on the Salt master".into()),
+            },
+        )
     }
 
     async fn decide(&self, key: &str, approve: bool) -> Result<bool> {
-        let Some(request @ Request { id, .. }) = self.request(key) else { return Ok(false) };
+        let Some(request @ Request { id, .. }) = self.request(key) else {
+            return Ok(false);
+        };
         let keys = self.keys_under(id).await?;
-        let Some(key) = request.among(&keys).filter(|key| waits(key)) else { return Ok(false) };
+        let Some(key) = request.among(&keys).filter(|key| waits(key)) else {
+            return Ok(false);
+        };
         let denied = keys.iter().filter(|other| other.list == List::Denied).count();
         match (approve, key.list) {
             (true, _) if !key.is_key => Err(Problem::refused(NOT_A_KEY)),
@@ -179,7 +212,9 @@ impl Gate for Salt {
     }
 
     async fn revoke(&self, name: &str) -> Result<()> {
-        let Some(list) = holder(&self.keys_under(name).await?).map(|key| key.list) else { return Ok(()) };
+        let Some(list) = holder(&self.keys_under(name).await?).map(|key| key.list) else {
+            return Ok(());
+        };
         self.change("delete", list, name).await
     }
 }

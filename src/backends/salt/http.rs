@@ -33,7 +33,10 @@ pub struct Http {
 
 /// The reason on one of salt-api's error pages.
 fn first_paragraph(page: &str) -> String {
-    let paragraph = page.split_once("<p>").and_then(|(_, rest)| rest.split("</p>").next()).unwrap_or_default();
+    let paragraph = page
+        .split_once("<p>")
+        .and_then(|(_, rest)| rest.split("</p>").next())
+        .unwrap_or_default();
     quotation(paragraph)
 }
 
@@ -43,10 +46,20 @@ fn name_of(settings: &Settings) -> String {
 
 impl Http {
     pub fn new(settings: Settings, config_dir: &Path) -> Self {
-        let client =
-            client::Lazy::new(&settings.url, config_dir, settings.ca_file.as_deref(), settings.fingerprint.clone());
+        let client = client::Lazy::new(
+            &settings.url,
+            config_dir,
+            settings.ca_file.as_deref(),
+            settings.fingerprint.clone(),
+        );
         let upstream = Upstream::new(name_of(&settings), "set salt.ca_file or salt.fingerprint");
-        Self { settings, config_dir: config_dir.into(), client, upstream, login: Mutex::default() }
+        Self {
+            settings,
+            config_dir: config_dir.into(),
+            client,
+            upstream,
+            login: Mutex::default(),
+        }
     }
 
     fn name(&self) -> String {
@@ -65,8 +78,9 @@ impl Http {
         let reply = self.upstream.send(request, *timeout, LARGEST_REPLY).await?;
         let status = reply.status;
         let text = String::from_utf8_lossy(&reply.body);
-        let result =
-            serde_json::from_str::<Value>(&text).ok().and_then(|mut all| all.pointer_mut("/return/0").map(Value::take));
+        let result = serde_json::from_str::<Value>(&text)
+            .ok()
+            .and_then(|mut all| all.pointer_mut("/return/0").map(Value::take));
         match (status, result, first_paragraph(&text)) {
             (StatusCode::OK, Some(result), _) => Ok(Some(result)),
             (StatusCode::OK, ..) if text.starts_with("{\"return\"") => {
@@ -80,19 +94,24 @@ impl Http {
                 "{name} has the client {} switched off; add it to netapi_enable_clients on the master",
                 body[0]["client"]
             ))),
-            (status, _, why) if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
-                Err(Problem::unavailable(format!("{name} answered {status} {why}; check that salt-master runs")))
-            }
-            (StatusCode::BAD_REQUEST, _, why) if text.contains("CherryPy") => {
-                Err(Problem::refused(format!("{name} answered {status} {why}, with no result; check salt.url")))
-            }
+            (status, _, why) if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => Err(
+                Problem::unavailable(format!("{name} answered {status} {why}; check that salt-master runs")),
+            ),
+            (StatusCode::BAD_REQUEST, _, why) if text.contains("CherryPy") => Err(Problem::refused(format!(
+                "{name} answered {status} {why}, with no result; check salt.url"
+            ))),
             _ => Err(reply.unexpected(&name, "Salt", "salt.url")),
         }
     }
 
     /// Gives the account's permissions.
     async fn renew(&self, login: &mut Login) -> Result<(Secret, Value)> {
-        let Settings { username, eauth, password: reference, .. } = &self.settings;
+        let Settings {
+            username,
+            eauth,
+            password: reference,
+            ..
+        } = &self.settings;
         let password = reference.resolve_line(&self.config_dir).await?;
         let name = self.name();
         let refusal = Problem::unauthorized(format!(
@@ -157,7 +176,10 @@ impl Http {
         if reply["data"]["success"] == true && result.is_object() {
             return Ok(Ok(result));
         }
-        let why = result.as_str().and_then(|text| text.trim().lines().last()).unwrap_or_default();
+        let why = result
+            .as_str()
+            .and_then(|text| text.trim().lines().last())
+            .unwrap_or_default();
         Ok(Err(Problem::refused(format!(
             "{function} failed on the Salt master ({}); see its log",
             quoted(&masking::mask(why))
@@ -177,7 +199,11 @@ impl Http {
     /// What exactly this minion answers, or none if it stays silent.
     pub async fn ask(&self, minion: &str, function: &str, arguments: &[&str]) -> Result<Option<Value>> {
         let call = json!({"tgt": [minion], "tgt_type": "list", "arg": arguments, "timeout": MINION_SECONDS});
-        let answer = self.call("local", function, call).await?.get_mut(minion).map(Value::take);
+        let answer = self
+            .call("local", function, call)
+            .await?
+            .get_mut(minion)
+            .map(Value::take);
         let stands_for_silence =
             |answer: &Value| *answer == false || answer.as_str().is_some_and(|text| text.starts_with("Minion did not"));
         Ok(answer.filter(|answer| !stands_for_silence(answer)))

@@ -69,7 +69,12 @@ impl Record {
     }
 
     fn heading(&self) -> String {
-        format!("{} on {} (Salt job {})\n", self.job.name, printable(self.minion()), self.jid)
+        format!(
+            "{} on {} (Salt job {})\n",
+            self.job.name,
+            printable(self.minion()),
+            self.jid
+        )
     }
 }
 
@@ -95,7 +100,9 @@ pub fn new_jid() -> String {
 /// Waits for the turn to change a job's record.
 pub fn lock_record(ledger: &Ledger<Record>, number: u64) -> Result<File> {
     let path = ledger.file(number, LOCK);
-    File::open(&path).and_then(|lock| lock.lock().map(|()| lock)).map_err(|error| Problem::io("lock", &path, error))
+    File::open(&path)
+        .and_then(|lock| lock.lock().map(|()| lock))
+        .map_err(|error| Problem::io("lock", &path, error))
 }
 
 impl Salt {
@@ -108,7 +115,8 @@ impl Salt {
     }
 
     pub(super) async fn require_job(&self, number: u64) -> Result<Record> {
-        self.in_ledger(move |ledger| ledger.read(number)?.ok_or_else(|| Ledger::<Record>::missing(number))).await
+        self.in_ledger(move |ledger| ledger.read(number)?.ok_or_else(|| Ledger::<Record>::missing(number)))
+            .await
     }
 
     /// As they are now. One whose result is slow to read holds up no other, so only a fault of all is an error.
@@ -117,7 +125,10 @@ impl Salt {
         pick: impl FnOnce(&Ledger<Record>) -> Result<Vec<u64>> + Send + 'static,
     ) -> Result<Vec<Job>> {
         let read = |ledger: &Ledger<Record>| {
-            pick(ledger)?.into_iter().filter_map(|number| ledger.read(number).transpose()).collect()
+            pick(ledger)?
+                .into_iter()
+                .filter_map(|number| ledger.read(number).transpose())
+                .collect()
         };
         let stored: Vec<Record> = self.in_ledger(read).await?;
         let active = stored.iter().filter(|record| record.job.status.is_active()).count();
@@ -130,7 +141,10 @@ impl Salt {
 
         let job = |(now, before): (Result<Record>, Record)| match now {
             Ok(record) => record.job,
-            Err(problem) => Job { task: Some(format!("no news: {problem}")), ..before.job },
+            Err(problem) => Job {
+                task: Some(format!("no news: {problem}")),
+                ..before.job
+            },
         };
         Ok(refreshed.into_iter().zip(stored).map(job).collect())
     }
@@ -160,7 +174,10 @@ impl Salt {
                 return Ok(saved);
             }
 
-            files::replace(&ledger.file(number, OUTPUT), format!("{}{text}", new.heading()).as_bytes())?;
+            files::replace(
+                &ledger.file(number, OUTPUT),
+                format!("{}{text}", new.heading()).as_bytes(),
+            )?;
             ledger.save(&new).map(|()| new)
         })
         .await
@@ -171,20 +188,37 @@ impl Salt {
         let mut ended = record.clone();
         ended.job.task = None;
         ended.job.end(status, Some(why), Timestamp::now());
-        self.replace(&record, ended, text).await.inspect(|saved| self.forget_if_ended(saved))
+        self.replace(&record, ended, text)
+            .await
+            .inspect(|saved| self.forget_if_ended(saved))
     }
 
     /// `was_watched` says that the result was not there a moment ago.
     async fn close_with_report(&self, record: Record, report: report::Report, was_watched: bool) -> Result<Record> {
-        let status = if report.failure.is_none() { JobStatus::Successful } else { JobStatus::Failed };
+        let status = if report.failure.is_none() {
+            JobStatus::Successful
+        } else {
+            JobStatus::Failed
+        };
         let now = Timestamp::now();
         // The master keeps no time of return. For a result that has lain there, the minion's own timings are closest.
-        let by_minion = record.job.started_at.zip(report.duration).map(|(start, duration)| later(start, duration));
+        let by_minion = record
+            .job
+            .started_at
+            .zip(report.duration)
+            .map(|(start, duration)| later(start, duration));
         let ended_at = by_minion.filter(|_| !was_watched).map_or(now, |time| time.min(now));
 
-        let mut ended = Record { summary: Some(report.summary), ..record.clone() };
-        ended.job.end(status, report.failure.map(|failure| failure.to_string()), ended_at);
-        self.replace(&record, ended, report.text).await.inspect(|saved| self.forget_if_ended(saved))
+        let mut ended = Record {
+            summary: Some(report.summary),
+            ..record.clone()
+        };
+        ended
+            .job
+            .end(status, report.failure.map(|failure| failure.to_string()), ended_at);
+        self.replace(&record, ended, report.text)
+            .await
+            .inspect(|saved| self.forget_if_ended(saved))
     }
 
     pub(super) fn forget_if_ended(&self, record: &Record) {
@@ -196,8 +230,16 @@ impl Salt {
 
     /// For readers that ask often. The master takes about a second over each question.
     pub(super) async fn refresh_if_due(&self, record: Record) -> Result<Record> {
-        let looked_at = self.vigils.lock().get(&record.job.id.number).map(|vigil| vigil.looked_at);
-        if looked_at.is_some_and(|at| at.elapsed() < FRESH_FOR) { Ok(record) } else { self.refresh(record).await }
+        let looked_at = self
+            .vigils
+            .lock()
+            .get(&record.job.id.number)
+            .map(|vigil| vigil.looked_at);
+        if looked_at.is_some_and(|at| at.elapsed() < FRESH_FOR) {
+            Ok(record)
+        } else {
+            self.refresh(record).await
+        }
     }
 
     /// Reads what has become of a run. It publishes nothing.
@@ -218,8 +260,18 @@ impl Salt {
 
         let now = Instant::now();
         let earlier = self.vigils.lock().get(&number).copied();
-        let first = Vigil { looked_at: now, asked_at: now, heard_at: now, missed: false };
-        let vigil = *self.vigils.lock().entry(number).and_modify(|vigil| vigil.looked_at = now).or_insert(first);
+        let first = Vigil {
+            looked_at: now,
+            asked_at: now,
+            heard_at: now,
+            missed: false,
+        };
+        let vigil = *self
+            .vigils
+            .lock()
+            .entry(number)
+            .and_modify(|vigil| vigil.looked_at = now)
+            .or_insert(first);
 
         let results = match self.results_of(&record.jid).await {
             Ok(results) => results,
@@ -229,8 +281,10 @@ impl Salt {
                 return Err(problem);
             }
             Err(problem) => {
-                let why =
-                    format!("its result cannot be read ({problem}); see `salt-run jobs.lookup_jid {}`", record.jid);
+                let why = format!(
+                    "its result cannot be read ({problem}); see `salt-run jobs.lookup_jid {}`",
+                    record.jid
+                );
                 return self.close_as(record, JobStatus::Error, why).await;
             }
         };
@@ -245,7 +299,8 @@ impl Salt {
             return self.wait_for(record, other).await;
         }
         let was_watched = earlier.is_some_and(|vigil| vigil.looked_at.elapsed() < LONGEST_GAP_IN_WATCH);
-        self.close_with_report(record, report::read(returned), was_watched).await
+        self.close_with_report(record, report::read(returned), was_watched)
+            .await
     }
 
     /// By minion. A runner that fails answers with a text in their place, which must not pass for "no result".
@@ -253,7 +308,9 @@ impl Salt {
         let mut cached = self.http.runner("jobs.list_job", json!({"jid": jid})).await?;
         match cached.get_mut("Result").map(Value::take) {
             Some(Value::Object(results)) => Ok(results),
-            _ => Err(Problem::unavailable("the Salt master cannot read its job cache; see its log")),
+            _ => Err(Problem::unavailable(
+                "the Salt master cannot read its job cache; see its log",
+            )),
         }
     }
 
@@ -269,20 +326,32 @@ impl Salt {
             Ok(Some(true)) => (vigil.heard_at, vigil.missed) = (now, false),
             Ok(Some(false)) if vigil.missed => {
                 let fix = "check the minion and that the master's job_cache is on, then relaunch";
-                return Ok(Some(format!("the minion is not running it, and the master has no result; {fix}")));
+                return Ok(Some(format!(
+                    "the minion is not running it, and the master has no result; {fix}"
+                )));
             }
             Ok(Some(false)) => (vigil.heard_at, vigil.missed) = (now, true),
             _ if vigil.heard_at.elapsed() <= LONGEST_SILENCE => {}
             Ok(None) => {
                 let silence = brief(LONGEST_SILENCE);
-                return Ok(Some(format!("the minion has been silent for {silence}; check it, then relaunch")));
+                return Ok(Some(format!(
+                    "the minion has been silent for {silence}; check it, then relaunch"
+                )));
             }
             Err(problem) => {
                 let silence = brief(LONGEST_SILENCE);
-                return Ok(Some(format!("no result has come in {silence}, and the minion cannot be asked: {problem}")));
+                return Ok(Some(format!(
+                    "no result has come in {silence}, and the minion cannot be asked: {problem}"
+                )));
             }
         }
-        self.vigils.lock().insert(record.job.id.number, Vigil { asked_at: Instant::now(), ..vigil });
+        self.vigils.lock().insert(
+            record.job.id.number,
+            Vigil {
+                asked_at: Instant::now(),
+                ..vigil
+            },
+        );
         Ok(None)
     }
 }

@@ -60,7 +60,10 @@ pub fn to_pem(key: &pem::Pem) -> String {
 pub fn fingerprint(text: &str) -> Option<String> {
     let (text, block) = (text.trim().replace("\r\n", "\n"), pem::parse(text).ok()?);
     let plain = to_pem(&pem::Pem::new(block.tag(), block.contents()));
-    let body: String = plain.split_inclusive('\n').filter(|line| !line.starts_with("-----")).collect();
+    let body: String = plain
+        .split_inclusive('\n')
+        .filter(|line| !line.starts_with("-----"))
+        .collect();
     let is_one_key = matches!(block.tag(), "PUBLIC KEY" | "RSA PUBLIC KEY") && plain.trim_end() == text;
     is_one_key.then(|| sha256_in_pairs(body.as_bytes()))
 }
@@ -69,17 +72,27 @@ impl Key {
     fn read(list: List, text: &str) -> Self {
         let found = fingerprint(text);
         let stand_in = || format!("not-a-key-{}", &sha256(text.as_bytes())[..16]);
-        Self { list, is_key: found.is_some(), fingerprint: found.unwrap_or_else(stand_in) }
+        Self {
+            list,
+            is_key: found.is_some(),
+            fingerprint: found.unwrap_or_else(stand_in),
+        }
     }
 }
 
 fn listed(lists: &Value, list: List) -> impl Iterator<Item = &str> {
-    lists[list.name()].as_array().into_iter().flatten().filter_map(Value::as_str)
+    lists[list.name()]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
 }
 
 /// The glob that matches this id alone.
 fn literal(id: &str) -> String {
-    id.chars().map(|c| if "*?[".contains(c) { format!("[{c}]") } else { c.into() }).collect()
+    id.chars()
+        .map(|c| if "*?[".contains(c) { format!("[{c}]") } else { c.into() })
+        .collect()
 }
 
 impl Salt {
@@ -87,8 +100,11 @@ impl Salt {
         let (mut keys, mut batches) = (Keys::new(), vec![ids]);
         let mut unprintable = 0;
         while let Some(ids) = batches.pop() {
-            let patterns: Vec<String> =
-                if ids.len() > MOST_PATTERNS { vec!["*".into()] } else { ids.iter().map(|id| literal(id)).collect() };
+            let patterns: Vec<String> = if ids.len() > MOST_PATTERNS {
+                vec!["*".into()]
+            } else {
+                ids.iter().map(|id| literal(id)).collect()
+            };
             // The master cannot print a key that is not UTF-8. That must not hide the others, nor the culprit.
             let Ok(printed) = self.http.try_wheel("key.print", json!({"match": patterns})).await? else {
                 match ids {
@@ -107,7 +123,10 @@ impl Salt {
                 }
                 continue;
             };
-            for (list, id) in List::ALL.into_iter().flat_map(|list| ids.iter().map(move |id| (list, *id))) {
+            for (list, id) in List::ALL
+                .into_iter()
+                .flat_map(|list| ids.iter().map(move |id| (list, *id)))
+            {
                 // Several denied keys come as a list.
                 let found = &printed[list.name()][id];
                 let texts = found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice);
@@ -121,7 +140,9 @@ impl Salt {
 
     async fn unprintable_keys(&self, id: &str) -> Result<Vec<Key>> {
         let lists = self.http.wheel("key.list_all", json!({})).await?;
-        let holding = List::ALL.into_iter().filter(|list| listed(&lists, *list).any(|other| other == id));
+        let holding = List::ALL
+            .into_iter()
+            .filter(|list| listed(&lists, *list).any(|other| other == id));
         Ok(holding.map(|list| Key::read(list, list.name())).collect())
     }
 
@@ -132,10 +153,16 @@ impl Salt {
     /// All keys under the ids that have a pending or a denied one.
     pub(super) async fn undecided(&self) -> Result<Keys> {
         let lists = self.http.wheel("key.list_all", json!({})).await?;
-        let mut ids: Vec<&str> = listed(&lists, List::Pending).chain(listed(&lists, List::Denied)).collect();
+        let mut ids: Vec<&str> = listed(&lists, List::Pending)
+            .chain(listed(&lists, List::Denied))
+            .collect();
         ids.sort_unstable();
         ids.dedup();
-        if ids.is_empty() { Ok(Keys::new()) } else { self.keys_of(&ids).await }
+        if ids.is_empty() {
+            Ok(Keys::new())
+        } else {
+            self.keys_of(&ids).await
+        }
     }
 
     /// Only the `_dict` functions take an id literally. They do not check that it is in `list`.
@@ -155,7 +182,10 @@ impl Salt {
                 "the Salt master made no pair, since another key has just taken {id}"
             )));
         };
-        Ok(Pair { private: private.into(), public: public.into() })
+        Ok(Pair {
+            private: private.into(),
+            public: public.into(),
+        })
     }
 }
 
@@ -177,9 +207,12 @@ mod tests {
     #[test]
     fn a_text_in_which_parsers_could_find_different_keys_has_no_fingerprint() {
         let [victim, own] = ["victim", "own"].map(|key| to_pem(&pem::Pem::new("PUBLIC KEY", key)));
-        for text in
-            [format!("-{victim}{own}"), format!("{victim}{own}"), format!("x\n{victim}"), victim.replace("PUBLIC", "X")]
-        {
+        for text in [
+            format!("-{victim}{own}"),
+            format!("{victim}{own}"),
+            format!("x\n{victim}"),
+            victim.replace("PUBLIC", "X"),
+        ] {
             assert_eq!(fingerprint(&text), None, "{text}");
         }
     }

@@ -45,13 +45,20 @@ pub struct OwnRun {
 pub type SharedRun = Arc<tokio::sync::Mutex<OwnRun>>;
 
 fn other_run(jid: &str) -> String {
-    if jid == STARTUP_JID { "its startup_states".into() } else { format!("Salt job {jid}") }
+    if jid == STARTUP_JID {
+        "its startup_states".into()
+    } else {
+        format!("Salt job {jid}")
+    }
 }
 
 impl Salt {
     pub(super) async fn require_approved_key(&self, minion: &str, approved: Option<&String>) -> Result<()> {
         let keys = self.keys_under(minion).await?;
-        if keys.iter().any(|key| key.list == List::Accepted && Some(&key.fingerprint) == approved) {
+        if keys
+            .iter()
+            .any(|key| key.list == List::Accepted && Some(&key.fingerprint) == approved)
+        {
             return Ok(());
         }
         Err(Problem::refused(
@@ -71,11 +78,21 @@ impl Salt {
 
     /// An error means that nothing was published, and that nothing will be.
     pub(super) async fn launch(&self, record: Record, run: StateRun) -> Result<Job> {
-        let (record, lock) =
-            self.open(Record { jid: new_jid(), waits_for: Some(STARTUP_JID.into()), ..record }).await?;
+        let (record, lock) = self
+            .open(Record {
+                jid: new_jid(),
+                waits_for: Some(STARTUP_JID.into()),
+                ..record
+            })
+            .await?;
         let number = record.job.id.number;
         let now = Instant::now();
-        let own = OwnRun { run, launched_at: now, asked_at: now, _lock: lock };
+        let own = OwnRun {
+            run,
+            launched_at: now,
+            asked_at: now,
+            _lock: lock,
+        };
 
         // If the question fails, a busy minion still refuses the run itself.
         let launched = if self.is_running(record.minion(), STARTUP_JID).await == Ok(Some(true)) {
@@ -101,7 +118,10 @@ impl Salt {
     }
 
     async fn publish(&self, waiting: Record, run: &StateRun) -> Result<Record> {
-        let mut record = Record { waits_for: None, ..waiting.clone() };
+        let mut record = Record {
+            waits_for: None,
+            ..waiting.clone()
+        };
         record.job.task = None;
         record.job.started_at = Some(Timestamp::now());
         let record = self.replace(&waiting, record, String::new()).await?;
@@ -125,16 +145,27 @@ impl Salt {
         if cached.is_ok_and(|cached| cached["Function"] == APPLY) {
             return Ok(record);
         }
-        self.close_as(Record { unsent: true, ..record }, JobStatus::Error, refusal.message.clone()).await?;
+        self.close_as(
+            Record { unsent: true, ..record },
+            JobStatus::Error,
+            refusal.message.clone(),
+        )
+        .await?;
         Err(refusal)
     }
 
     /// Publishes a waiting run once its minion is free, and fails it once it has waited for its type's timeout.
     pub(super) async fn publish_if_free(&self, record: Record) -> Result<Record> {
-        let Some(other) = record.waits_for.clone().filter(|_| record.job.status.is_active()) else { return Ok(record) };
+        let Some(other) = record.waits_for.clone().filter(|_| record.job.status.is_active()) else {
+            return Ok(record);
+        };
         let number = record.job.id.number;
-        let Some(shared) = self.own_run(number) else { return self.end_if_abandoned(record).await };
-        let Ok(mut own) = shared.try_lock() else { return Ok(record) };
+        let Some(shared) = self.own_run(number) else {
+            return self.end_if_abandoned(record).await;
+        };
+        let Ok(mut own) = shared.try_lock() else {
+            return Ok(record);
+        };
         if own.asked_at.elapsed() < ASK_BUSY_MINION_EVERY {
             return Ok(record);
         }
@@ -146,7 +177,8 @@ impl Salt {
         let is_free = async {
             let is_free = self.is_running(record.minion(), &other).await? == Some(false);
             if is_free {
-                self.require_approved_key(record.minion(), own.run.fingerprint.as_ref()).await?;
+                self.require_approved_key(record.minion(), own.run.fingerprint.as_ref())
+                    .await?;
             }
             Ok::<_, Problem>(is_free)
         };
@@ -155,7 +187,10 @@ impl Salt {
 
         match is_free {
             Err(problem) if problem.is_passing() => Err(problem),
-            Err(problem) => self.close_as(record, JobStatus::Failed, format!("nothing ran: {problem}")).await,
+            Err(problem) => {
+                self.close_as(record, JobStatus::Failed, format!("nothing ran: {problem}"))
+                    .await
+            }
             Ok(_) if own.launched_at.elapsed() > own.run.longest_wait => {
                 let why = format!(
                     "nothing ran: the minion did not finish {} within {}; check it, or raise the type's `timeout`, \
@@ -186,7 +221,10 @@ impl Salt {
             return Ok(record);
         }
 
-        record.summary = Some(HostSummary { unreachable: 1, ..HostSummary::default() });
+        record.summary = Some(HostSummary {
+            unreachable: 1,
+            ..HostSummary::default()
+        });
         let why = "nothing ran: hostgate stopped while the minion was busy with another state run";
         self.close_as(record, JobStatus::Failed, why.into()).await
     }

@@ -27,7 +27,10 @@ impl Pair {
     /// Of the size that a minion would make for itself.
     pub fn generate() -> Result<Self> {
         let encoded = PrivateDecryptingKey::generate(KeySize::Rsa2048).and_then(|key| {
-            Ok((AsDer::<Pkcs8V1Der>::as_der(&key)?, AsDer::<PublicKeyX509Der>::as_der(&key.public_key())?))
+            Ok((
+                AsDer::<Pkcs8V1Der>::as_der(&key)?,
+                AsDer::<PublicKeyX509Der>::as_der(&key.public_key())?,
+            ))
         });
         let (private, public) = encoded.map_err(|_| Problem::unavailable("no RSA key could be made; try again"))?;
         let encode = |tag, der: &[u8]| to_pem(&pem::Pem::new(tag, der));
@@ -40,7 +43,10 @@ impl Pair {
     /// From a folder as salt_generate_key.py left it.
     pub fn read_from(folder: &Path) -> Result<Option<Self>> {
         let [private, public] = ["private", "pub"].map(|name| files::read_if_present(&folder.join(name)));
-        Ok(private?.zip(public?).map(|(private, public)| Self { private: private.into(), public }))
+        Ok(private?.zip(public?).map(|(private, public)| Self {
+            private: private.into(),
+            public,
+        }))
     }
 
     pub fn fingerprint(&self) -> Option<String> {
@@ -62,20 +68,34 @@ impl Sealed {
     fn cipher(&self, id: &DottedName, secret: &Secret) -> Option<(LessSafeKey, Nonce, Aad<String>)> {
         let key = UnboundKey::new(&AES_256_GCM, &stretch(secret, &self.salt)).ok()?;
         let bound = Aad::from(format!("{id}\n{}", self.public));
-        Some((LessSafeKey::new(key), Nonce::assume_unique_for_key([0; NONCE_LEN]), bound))
+        Some((
+            LessSafeKey::new(key),
+            Nonce::assume_unique_for_key([0; NONCE_LEN]),
+            bound,
+        ))
     }
 
     fn seal(pair: &Pair, id: &DottedName, secret: &Secret, salt: String) -> Option<Self> {
-        let sealed = Self { public: pair.public.clone(), salt, private: String::new() };
+        let sealed = Self {
+            public: pair.public.clone(),
+            salt,
+            private: String::new(),
+        };
         let ((key, nonce, bound), mut bytes) = (sealed.cipher(id, secret)?, Vec::from(pair.private.expose_secret()));
         key.seal_in_place_append_tag(nonce, bound, &mut bytes).ok()?;
-        Some(Self { private: hex::encode(bytes), ..sealed })
+        Some(Self {
+            private: hex::encode(bytes),
+            ..sealed
+        })
     }
 
     fn open(self, id: &DottedName, secret: &Secret) -> Option<Pair> {
         let ((key, nonce, bound), mut bytes) = (self.cipher(id, secret)?, hex::decode(&self.private).ok()?);
         let private = str::from_utf8(key.open_in_place(nonce, bound, &mut bytes).ok()?).ok()?;
-        Some(Pair { private: private.into(), public: self.public })
+        Some(Pair {
+            private: private.into(),
+            public: self.public,
+        })
     }
 }
 
@@ -102,12 +122,26 @@ pub struct KeptCopy {
 
 impl KeptCopy {
     pub async fn lock(id: DottedName, home: &Home, config: &Config) -> Result<Self> {
-        let Keygen { directory, encrypt_with, .. } = config.salt_keygen.clone();
-        let folder = directory.map_or_else(|| home.state_dir().join("salt-keys"), |path| config.directory.join(path));
+        let Keygen {
+            directory,
+            encrypt_with,
+            ..
+        } = config.salt_keygen.clone();
+        let folder = directory.map_or_else(
+            || home.state_dir().join("salt-keys"),
+            |path| config.directory.join(path),
+        );
         let (config_dir, keyring_name) = (config.directory.clone(), home.keyring_name("salt-keygen"));
         // Ids share sixteen locks, so that most runs go side by side and no file is left for each id.
         let _lock = lock(&folder, &sha256(id.as_str().as_bytes())[..1]).await?;
-        Ok(Self { id, folder, config_dir, encrypt_with, keyring_name, _lock })
+        Ok(Self {
+            id,
+            folder,
+            config_dir,
+            encrypt_with,
+            keyring_name,
+            _lock,
+        })
     }
 
     fn path(&self) -> PathBuf {
@@ -130,7 +164,9 @@ impl KeptCopy {
             }
             keyring::get(&self.keyring_name).await
         };
-        from_keyring.await.map_err(|problem| problem.about("salt_keygen.encrypt_with is not set"))
+        from_keyring
+            .await
+            .map_err(|problem| problem.about("salt_keygen.encrypt_with is not set"))
     }
 
     pub fn get(&self, secret: &Secret) -> Result<Option<Pair>> {
@@ -139,12 +175,17 @@ impl KeptCopy {
             let fix = "bring back the secret that it was encrypted under (salt_keygen.encrypt_with, or the keyring's)";
             Problem::refused(format!("{} cannot be decrypted; {fix}", path.display()))
         };
-        read_json::<Sealed>(&path)?.map(|sealed| sealed.open(&self.id, secret).ok_or_else(unreadable)).transpose()
+        read_json::<Sealed>(&path)?
+            .map(|sealed| sealed.open(&self.id, secret).ok_or_else(unreadable))
+            .transpose()
     }
 
     pub fn put(&self, pair: &Pair, secret: &Secret) -> Result<()> {
         let sealed = Sealed::seal(pair, &self.id, secret, random_hex::<16>()?);
-        write_json(&self.path(), &sealed.ok_or_else(|| Problem::unavailable("the pair could not be encrypted"))?)
+        write_json(
+            &self.path(),
+            &sealed.ok_or_else(|| Problem::unavailable("the pair could not be encrypted"))?,
+        )
     }
 
     /// Returns whether there was one.

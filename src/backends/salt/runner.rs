@@ -28,8 +28,15 @@ impl Salt {
             return self.close_as(record, JobStatus::Canceled, why.into()).await;
         }
 
-        let answer = self.http.ask(record.minion(), "saltutil.kill_job", &[&record.jid]).await?;
-        if answer.as_ref().and_then(Value::as_str).is_some_and(|said| said.starts_with("Signal")) {
+        let answer = self
+            .http
+            .ask(record.minion(), "saltutil.kill_job", &[&record.jid])
+            .await?;
+        if answer
+            .as_ref()
+            .and_then(Value::as_str)
+            .is_some_and(|said| said.starts_with("Signal"))
+        {
             let why = "the minion killed the run, of which Salt keeps no results";
             return self.close_as(record, JobStatus::Canceled, why.into()).await;
         }
@@ -48,11 +55,17 @@ impl Salt {
 #[async_trait]
 impl Runner for Arc<Salt> {
     fn pace(&self) -> JobPace {
-        JobPace { busy: Duration::from_secs(2), shortest: Duration::from_millis(100) }
+        JobPace {
+            busy: Duration::from_secs(2),
+            shortest: Duration::from_millis(100),
+        }
     }
 
     async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding> {
-        let allowed = self.check_job_access().await.map(|()| format!("the account may run {}", recipe.action));
+        let allowed = self
+            .check_job_access()
+            .await
+            .map(|()| format!("the account may run {}", recipe.action));
         vec![Finding::from_result("salt", allowed)]
     }
 
@@ -63,7 +76,9 @@ impl Runner for Arc<Salt> {
         let (minion, pillar) = (plan.host_name.clone(), plan.variables());
         // Each minion looks for its own id between commas in a list of targets, too.
         if minion.starts_with(',') && minion.ends_with(',') {
-            return Err(Problem::refused("Salt would also run this on the minion whose id stands between its commas"));
+            return Err(Problem::refused(
+                "Salt would also run this on the minion whose id stands between its commas",
+            ));
         }
         let mut arguments = json!({"kwarg": {}});
         if !states.is_empty() {
@@ -72,13 +87,29 @@ impl Runner for Arc<Salt> {
         if !pillar.is_empty() {
             arguments["kwarg"]["pillar"] = json!(pillar);
         }
-        let run = StateRun { arguments, fingerprint: plan.fingerprint.clone(), longest_wait: plan.recipe.timeout };
-        let inputs = JobInputs { limit: minion.clone(), credentials: Vec::new(), variables: pillar };
-        let (salt, name, marker, given) =
-            (self.clone(), plan.recipe.action.to_string(), marker.clone(), inputs.clone());
+        let run = StateRun {
+            arguments,
+            fingerprint: plan.fingerprint.clone(),
+            longest_wait: plan.recipe.timeout,
+        };
+        let inputs = JobInputs {
+            limit: minion.clone(),
+            credentials: Vec::new(),
+            variables: pillar,
+        };
+        let (salt, name, marker, given) = (
+            self.clone(),
+            plan.recipe.action.to_string(),
+            marker.clone(),
+            inputs.clone(),
+        );
         let send = Box::pin(async move {
             let started_by = Some(salt.http.settings.username.clone());
-            let job = Job { limit: minion, started_by, ..Job::starting(Backend::Salt, name, KIND, Timestamp::now()) };
+            let job = Job {
+                limit: minion,
+                started_by,
+                ..Job::starting(Backend::Salt, name, KIND, Timestamp::now())
+            };
             let master = salt.http.settings.url.to_string();
             let record = Record {
                 job,
@@ -97,14 +128,19 @@ impl Runner for Arc<Salt> {
     }
 
     async fn silence(&self, plan: &Plan) -> Result<Option<String>> {
-        self.require_approved_key(&plan.host_name, plan.fingerprint.as_ref()).await?;
+        self.require_approved_key(&plan.host_name, plan.fingerprint.as_ref())
+            .await?;
         let answer = self.http.ask(&plan.host_name, "test.ping", &[]).await?;
         Ok((answer != Some(true.into())).then(|| "the minion does not answer; check that salt-minion runs".into()))
     }
 
     async fn find(&self, _: &Plan, marker: &Marker, since: Timestamp) -> Result<Option<Launched>> {
         let marker = marker.clone();
-        Ok(self.jobs(move |ledger| ledger.find(&marker, since).map(Vec::from_iter)).await?.pop().map(Launched::from))
+        Ok(self
+            .jobs(move |ledger| ledger.find(&marker, since).map(Vec::from_iter))
+            .await?
+            .pop()
+            .map(Launched::from))
     }
 
     async fn recent(&self) -> Result<Vec<Job>> {
@@ -130,17 +166,32 @@ impl Runner for Arc<Salt> {
 
     async fn failure(&self, number: u64) -> Result<Option<TaskFailure>> {
         let reason = self.require_job(number).await?.job.reason;
-        Ok(reason.map(|message| TaskFailure { task: String::new(), message }))
+        Ok(reason.map(|message| TaskFailure {
+            task: String::new(),
+            message,
+        }))
     }
 
     async fn outcome(&self, job: &Job, _: &Plan) -> Result<Option<Outcome>> {
-        let summary = self.require_job(job.id.number).await.inspect(|record| self.forget_if_ended(record))?.summary;
-        Ok(Some(Outcome { summary, interrupted: job.status == JobStatus::Error, ..Outcome::default() }))
+        let summary = self
+            .require_job(job.id.number)
+            .await
+            .inspect(|record| self.forget_if_ended(record))?
+            .summary;
+        Ok(Some(Outcome {
+            summary,
+            interrupted: job.status == JobStatus::Error,
+            ..Outcome::default()
+        }))
     }
 
     async fn output(&self, number: u64) -> Result<Output> {
         let complete = !self.job(number).await?.status.is_active();
-        Ok(Output { path: self.ledger.file(number, OUTPUT), loading: false, complete })
+        Ok(Output {
+            path: self.ledger.file(number, OUTPUT),
+            loading: false,
+            complete,
+        })
     }
 
     async fn cancel(&self, number: u64) -> Result<Cancellation> {
@@ -152,18 +203,26 @@ impl Runner for Arc<Salt> {
         loop {
             let record = self.refresh(self.require_job(number).await?).await?;
             if !record.job.status.is_active() {
-                return Ok(Cancellation { accepted: false, job: record.job });
+                return Ok(Cancellation {
+                    accepted: false,
+                    job: record.job,
+                });
             }
 
             let job = self.stop(record).await?.job;
             if !job.status.is_active() {
-                return Ok(Cancellation { accepted: job.status == JobStatus::Canceled, job });
+                return Ok(Cancellation {
+                    accepted: job.status == JobStatus::Canceled,
+                    job,
+                });
             }
         }
     }
 
     async fn relaunch(&self, number: u64, _: bool) -> Result<Job> {
-        Err(Problem::refused(format!("job salt:{number} has no callback on record; run the state with Salt itself")))
+        Err(Problem::refused(format!(
+            "job salt:{number} has no callback on record; run the state with Salt itself"
+        )))
     }
 
     async fn drop_before(&self, cutoff: Timestamp) -> Result<usize> {

@@ -49,8 +49,17 @@ impl Filtered {
     async fn newest_jobs(&self, session: &Session, most: usize) -> Result<Vec<JobRow>> {
         let (mut rows, mut next, _spinner) = (Vec::new(), Some(FROM_THE_TOP), print::progress("reading", None));
         while let Some(cursor) = next.filter(|_| rows.len() < most) {
-            let limit = if self.filter.is_some() { paging::PAGE } else { paging::PAGE.min(most - rows.len()) };
-            let page = session.ask(ListJobs { window: Window::Older { cursor, limit }, fresh: false }).await?;
+            let limit = if self.filter.is_some() {
+                paging::PAGE
+            } else {
+                paging::PAGE.min(most - rows.len())
+            };
+            let page = session
+                .ask(ListJobs {
+                    window: Window::Older { cursor, limit },
+                    fresh: false,
+                })
+                .await?;
             if page.next == next {
                 return Err(paging::endless_pages());
             }
@@ -125,7 +134,9 @@ impl Callbacks {
             self.warn(session).await?;
             list.print(writer, &if_empty).await?;
         } else {
-            let mut rows = self.filtered.keep(session.ask(ListCallbacks { window: Window::Open }).await?.rows);
+            let mut rows = self
+                .filtered
+                .keep(session.ask(ListCallbacks { window: Window::Open }).await?.rows);
             rows.sort_by_key(|row| row.id);
             self.warn(session).await?;
             writer.write_whole(&rows, &if_empty)?;
@@ -138,7 +149,10 @@ impl Callbacks {
         let status = session.ask(GetStatus { seen: None }).await?;
         status.alerts.iter().for_each(|alert| print::complain(alert));
         if status.counts.failed > 0 && !self.all && !session.options.json {
-            print::remark(&format!("{} failed in the last 24h; see --all --filter state:failed", status.counts.failed));
+            print::remark(&format!(
+                "{} failed in the last 24h; see --all --filter state:failed",
+                status.counts.failed
+            ));
         }
         Ok(())
     }
@@ -146,7 +160,10 @@ impl Callbacks {
 
 async fn count_open(session: &Session) -> Result<u64> {
     let counts = session.ask(GetStatus { seen: None }).await?.counts;
-    Ok(counts.pending.saturating_add(counts.queued).saturating_add(counts.running))
+    Ok(counts
+        .pending
+        .saturating_add(counts.queued)
+        .saturating_add(counts.running))
 }
 
 /// List active and recent jobs, whoever started them
@@ -177,7 +194,9 @@ impl Jobs {
     pub async fn run(self, session: &Session) -> Result<Exit> {
         let (mut rows, gap) = match self.last {
             Some(most) => (self.filtered.newest_jobs(session, most).await?, None),
-            None => recent_jobs(session).await.map(|(rows, gap)| (self.filtered.keep(rows), gap))?,
+            None => recent_jobs(session)
+                .await
+                .map(|(rows, gap)| (self.filtered.keep(rows), gap))?,
         };
         rows.sort_by_key(|row| std::cmp::Reverse((row.job.created_at, row.job.id)));
         rows.truncate(self.last.unwrap_or(usize::MAX));
@@ -220,7 +239,10 @@ impl Inventories {
             &self.filtered.or_else::<InventoryRow>("no inventories"),
             ["ID", "NAME", "ORGANIZATION", "HOSTS", "USE"],
             |row| {
-                let (inventory, purpose) = (&row.summary.inventory, if row.provisioning { "provisioning" } else { "" });
+                let (inventory, purpose) = (
+                    &row.summary.inventory,
+                    if row.provisioning { "provisioning" } else { "" },
+                );
                 [
                     row.summary.id.clone(),
                     inventory.name.clone(),
@@ -235,16 +257,22 @@ impl Inventories {
 }
 
 fn print_hosts(session: &Session, hosts: &[Host], if_empty: &str) -> Result<()> {
-    print::list(&session.options, hosts, if_empty, ["NAME", "ADDRESS", "ENABLED", "INVENTORY", "GROUPS"], |host| {
-        let enabled = if host.enabled { "yes" } else { "no" };
-        [
-            host.name.clone(),
-            or_dash(host.address.as_ref()),
-            enabled.into(),
-            host.inventory.clone(),
-            host.groups.join(","),
-        ]
-    })
+    print::list(
+        &session.options,
+        hosts,
+        if_empty,
+        ["NAME", "ADDRESS", "ENABLED", "INVENTORY", "GROUPS"],
+        |host| {
+            let enabled = if host.enabled { "yes" } else { "no" };
+            [
+                host.name.clone(),
+                or_dash(host.address.as_ref()),
+                enabled.into(),
+                host.inventory.clone(),
+                host.groups.join(","),
+            ]
+        },
+    )
 }
 
 /// List an inventory's hosts
@@ -259,9 +287,21 @@ pub struct Hosts {
 
 impl Hosts {
     pub async fn run(self, session: &Session) -> Result<Exit> {
-        let hosts = print::patiently(session, "reading", ListHosts { inventory: self.inventory, fresh: true }).await?;
-        print_hosts(session, &self.filtered.keep(hosts), &self.filtered.or_else::<Host>("no hosts to show"))
-            .map(|()| Exit::Success)
+        let hosts = print::patiently(
+            session,
+            "reading",
+            ListHosts {
+                inventory: self.inventory,
+                fresh: true,
+            },
+        )
+        .await?;
+        print_hosts(
+            session,
+            &self.filtered.keep(hosts),
+            &self.filtered.or_else::<Host>("no hosts to show"),
+        )
+        .map(|()| Exit::Success)
     }
 }
 
@@ -309,7 +349,8 @@ impl Audit {
 
         let most = self.last.unwrap_or(usize::MAX);
         let list = LongList::find(session, |rows| self.filtered.keep(rows), most, &mut writer).await?;
-        list.print(writer, &self.filtered.or_else::<AuditEntry>("nothing has happened yet")).await?;
+        list.print(writer, &self.filtered.or_else::<AuditEntry>("nothing has happened yet"))
+            .await?;
         Ok(Exit::Success)
     }
 }

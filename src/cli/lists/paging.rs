@@ -88,7 +88,11 @@ impl<'a, T: Paged, K: Fn(Vec<T>) -> Vec<T>> LongList<'a, T, K> {
         writer: &mut ListWriter<'_, T, N>,
     ) -> Result<Self> {
         let _spinner = print::progress("reading", None);
-        let mut list = Self { session, keep, parts: Vec::new() };
+        let mut list = Self {
+            session,
+            keep,
+            parts: Vec::new(),
+        };
         let mut found = 0;
         let mut next = Some(FROM_THE_TOP);
 
@@ -101,7 +105,9 @@ impl<'a, T: Paged, K: Fn(Vec<T>) -> Vec<T>> LongList<'a, T, K> {
             next = older;
 
             rows.drain(..rows.len().saturating_sub(most - found));
-            let Some((first, last)) = rows.first().zip(rows.last()) else { continue };
+            let Some((first, last)) = rows.first().zip(rows.last()) else {
+                continue;
+            };
             let numbers = first.number()..=last.number();
             writer.measure(&rows);
             found += rows.len();

@@ -38,8 +38,15 @@ impl Write for Lines {
 }
 
 fn start(json: bool, write: impl FnMut(&str) -> io::Result<()> + Send + 'static) {
-    let logger = tracing_subscriber::fmt().with_writer(|| Lines).with_target(false).log_internal_errors(false);
-    let started = if json { logger.json().flatten_event(true).try_init() } else { logger.try_init() };
+    let logger = tracing_subscriber::fmt()
+        .with_writer(|| Lines)
+        .with_target(false)
+        .log_internal_errors(false);
+    let started = if json {
+        logger.json().flatten_event(true).try_init()
+    } else {
+        logger.try_init()
+    };
     // The only failure is that a logger is set already.
     if started.is_err() {
         return;
@@ -90,7 +97,11 @@ fn append(path: &Path, line: &str) -> io::Result<()> {
     if path.metadata().is_ok_and(|log| log.len() > LARGEST_LOG) {
         let _ = std::fs::rename(path, path.with_extension("log.old"));
     }
-    File::options().create(true).append(true).open(path)?.write_all(line.as_bytes())
+    File::options()
+        .create(true)
+        .append(true)
+        .open(path)?
+        .write_all(line.as_bytes())
 }
 
 /// Logs must never draw over the console, so with no file to write to there are none.
@@ -113,6 +124,9 @@ mod tests {
         append(&path, "last\n").unwrap();
         append(&path, "first\n").unwrap();
         assert_eq!(std::fs::read_to_string(&path).unwrap(), "first\n");
-        assert_eq!(folder.path().join("hostgate.log.old").metadata().unwrap().len(), LARGEST_LOG + 5);
+        assert_eq!(
+            folder.path().join("hostgate.log.old").metadata().unwrap().len(),
+            LARGEST_LOG + 5
+        );
     }
 }

@@ -24,7 +24,14 @@ pub struct Queue {
 
 impl Queue {
     pub const fn new() -> Self {
-        Self { state: Mutex::new(State { lines: VecDeque::new(), bytes: 0, dropped: 0 }), changed: Condvar::new() }
+        Self {
+            state: Mutex::new(State {
+                lines: VecDeque::new(),
+                bytes: 0,
+                dropped: 0,
+            }),
+            changed: Condvar::new(),
+        }
     }
 
     /// Never waits for the writer.
@@ -47,7 +54,8 @@ impl Queue {
 
     /// Waits until all that is queued has been written, but no longer than `patience`.
     pub fn flush(&self, patience: Duration) {
-        self.changed.wait_while_for(&mut self.state.lock(), |state| state.bytes > 0, patience);
+        self.changed
+            .wait_while_for(&mut self.state.lock(), |state| state.bytes > 0, patience);
     }
 
     /// The writing thread's work. A line that cannot be written counts as dropped.

@@ -47,7 +47,12 @@ fn check(goal: Goal, loaded: &Loaded, home: &Home) -> Result<Config> {
     }
     run::require_values(&loaded.stack, &loaded.dir).map_err(|note| mistake(&loaded.name, &note))?;
     // What goes away needs no type, so a change to the config cannot stand in the way of a destroy.
-    for hosts in loaded.stack.hosts.iter().filter(|_| goal != Goal::Destroy && !loaded.stack.absent) {
+    for hosts in loaded
+        .stack
+        .hosts
+        .iter()
+        .filter(|_| goal != Goal::Destroy && !loaded.stack.absent)
+    {
         onboard::check(hosts, &config).map_err(|why| mistake(&loaded.name, &hosts.type_place.note(why.message)))?;
     }
     Ok(config)
@@ -72,7 +77,14 @@ pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> R
     let echo = Echo::start(log.reader()?, options.clone());
     let launch = (Deed::Launch, format!("stack {goal} in {}", folder.path.display()));
     let job = Job {
-        run: Run { stack: &loaded.stack, folder: &folder, tool: &tool, input, log: &log, stop: stop.clone() },
+        run: Run {
+            stack: &loaded.stack,
+            folder: &folder,
+            tool: &tool,
+            input,
+            log: &log,
+            stop: stop.clone(),
+        },
         trail: CommandAction::begin(&home, store, id.to_string(), launch, Deed::Fail).await?,
         warnings: &loaded.warnings,
         config: &config,
@@ -87,7 +99,10 @@ pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> R
     let attend = async {
         stop.run_until_cancelled(own.canceled()).await;
         stop.cancel();
-        let _ = log.say(&format!("cancelling; {} is given the time to save its state", tool.name()));
+        let _ = log.say(&format!(
+            "cancelling; {} is given the time to save its state",
+            tool.name()
+        ));
         std::future::pending().await
     };
     let result = tokio::select! {
@@ -101,7 +116,9 @@ pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> R
         Err(problem) if stop.is_cancelled() => (JobStatus::Canceled, Deed::Cancel, problem.message.clone()),
         Err(problem) => (JobStatus::Failed, Deed::Fail, problem.message.clone()),
     };
-    let recorded = own.end(status, status.is_failure().then(|| reason.clone())).and(job.trail.end(deed, reason).await);
+    let recorded = own
+        .end(status, status.is_failure().then(|| reason.clone()))
+        .and(job.trail.end(deed, reason).await);
     echo.finish().await;
 
     let done = result.map_err(|problem| Problem::refused(format!("job {id}: {problem}")))?;
@@ -162,7 +179,11 @@ impl Job<'_> {
         let plan = run.plan(destroy).await?;
         let mut outputs = run.outputs().await?;
         let ledger = Ledger::open(run.folder, outputs.hosts())?;
-        let owed = if destroy { 0 } else { ledger.new_among(outputs.hosts()).len() };
+        let owed = if destroy {
+            0
+        } else {
+            ledger.new_among(outputs.hosts()).len()
+        };
         let mut summary = plan.summary();
         if owed > 0 {
             summary += &format!("; {} still to onboard", counted(owed, "machine"));
@@ -178,11 +199,19 @@ impl Job<'_> {
         }
         run.log.say(&format!("plan: {summary}"))?;
         if goal == Goal::Plan {
-            return Ok(Done { plan, outputs, ledger: None });
+            return Ok(Done {
+                plan,
+                outputs,
+                ledger: None,
+            });
         }
 
         if plan.changed || owed > 0 {
-            let how = if yes { "--yes" } else { self.confirm().await.map(|()| "confirmed")? };
+            let how = if yes {
+                "--yes"
+            } else {
+                self.confirm().await.map(|()| "confirmed")?
+            };
             run.require_not_canceled()?;
             self.trail.note(Deed::Approve, format!("{summary} ({how})")).await?;
         }
@@ -203,18 +232,26 @@ impl Job<'_> {
                 run.tool.name()
             )));
         }
-        Ok(Done { plan, outputs, ledger: Some(ledger) })
+        Ok(Done {
+            plan,
+            outputs,
+            ledger: Some(ledger),
+        })
     }
 
     async fn confirm(&self) -> Result<()> {
         if std::io::stdin().is_terminal() {
-            self.run.log.say("Type yes and press Enter, where this job was started, to go ahead.")?;
+            self.run
+                .log
+                .say("Type yes and press Enter, where this job was started, to go ahead.")?;
             let typed = self.run.stop.run_until_cancelled(input::line()).await.transpose()?;
             if typed.is_some_and(|typed| typed.trim().eq_ignore_ascii_case("yes")) {
                 return Ok(());
             }
         }
         self.run.stop.cancel();
-        Err(Problem::refused("not confirmed, so nothing was changed; --yes goes ahead without asking"))
+        Err(Problem::refused(
+            "not confirmed, so nothing was changed; --yes goes ahead without asking",
+        ))
     }
 }

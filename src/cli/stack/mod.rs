@@ -90,7 +90,11 @@ struct Loaded {
 impl Loaded {
     /// OpenTofu or Terraform, which with its providers inherits none of our secrets.
     fn tool(&self, config: &Config) -> Result<Tool> {
-        let hidden = config.secret_variables().into_iter().chain(run::withheld(&self.stack)).collect();
+        let hidden = config
+            .secret_variables()
+            .into_iter()
+            .chain(run::withheld(&self.stack))
+            .collect();
         Tool::find(self.program.as_deref(), &self.dir, hidden)
     }
 }
@@ -111,18 +115,38 @@ impl Target {
         let mut warnings = Vec::from_iter(stack.warnings.iter().map(|note| format!("{name}, {note}")));
         let base = folder::resolved(path.and_then(Path::parent).unwrap_or(Path::new("")).join(".").as_path());
         if self.dir.is_none() && stack.project_path.as_ref().is_some_and(|path| path.contains("{{")) {
-            warnings.push(format!("{name}: project_path is taken as written; only Ansible fills in {{{{ }}}}"));
+            warnings.push(format!(
+                "{name}: project_path is taken as written; only Ansible fills in {{{{ }}}}"
+            ));
         }
-        warnings.iter().for_each(|warning| print::complain(&format!("warning: {warning}")));
+        warnings
+            .iter()
+            .for_each(|warning| print::complain(&format!("warning: {warning}")));
         if self.strict && !warnings.is_empty() {
             let count = counted(warnings.len(), "warning");
-            return Err(Problem::invalid(format!("--strict refuses a stack with {count}, so nothing was done")));
+            return Err(Problem::invalid(format!(
+                "--strict refuses a stack with {count}, so nothing was done"
+            )));
         }
-        let dir = self.dir.or_else(|| stack.project_path.as_ref().map(|path| folder::project_folder(path, &base)));
-        let dir = dir.or_else(|| path.map(|path| path.with_extension("stack"))).ok_or_else(|| {
-            Problem::invalid("a stack on standard input needs a working folder; give --dir or project_path")
-        })?;
-        Ok(Loaded { stack, name, base, dir: folder::resolved(&dir), program: self.program, warnings })
+        let dir = self.dir.or_else(|| {
+            stack
+                .project_path
+                .as_ref()
+                .map(|path| folder::project_folder(path, &base))
+        });
+        let dir = dir
+            .or_else(|| path.map(|path| path.with_extension("stack")))
+            .ok_or_else(|| {
+                Problem::invalid("a stack on standard input needs a working folder; give --dir or project_path")
+            })?;
+        Ok(Loaded {
+            stack,
+            name,
+            base,
+            dir: folder::resolved(&dir),
+            program: self.program,
+            warnings,
+        })
     }
 
     async fn load_to_render(self, options: &Options) -> Result<Loaded> {
@@ -150,14 +174,25 @@ impl Command {
 
 fn render(loaded: &Loaded, options: &Options) -> Result<Exit> {
     let folder = Folder::claim(&loaded.dir)?;
-    let (changed, path) = (folder.write(&loaded.stack)?, folder.path.join(ROOT_MODULE).display().to_string());
-    let sentence = if changed { format!("wrote {path}") } else { format!("{path} is up to date") };
+    let (changed, path) = (
+        folder.write(&loaded.stack)?,
+        folder.path.join(ROOT_MODULE).display().to_string(),
+    );
+    let sentence = if changed {
+        format!("wrote {path}")
+    } else {
+        format!("{path} is up to date")
+    };
     print::outcome(options, &json!({"changed": changed, "file": path}), &sentence)
 }
 
 async fn output(loaded: &Loaded, options: &Options) -> Result<Exit> {
     folder::require_used(&loaded.dir)?;
-    let outputs = loaded.tool(&Config::load(&options.home()?)?)?.outputs(&CancellationToken::new()).await?.shown();
+    let outputs = loaded
+        .tool(&Config::load(&options.home()?)?)?
+        .outputs(&CancellationToken::new())
+        .await?
+        .shown();
     match outputs.is_empty() {
         _ if options.json => print::json(&json!({"changed": false, "outputs": outputs}))?,
         true => print::remark("no outputs; name some under `outputs`, then run `hostgate stack apply`"),
@@ -171,7 +206,12 @@ fn print_tasks(options: &Options) -> Result<Exit> {
     let lines = PLAYBOOK.lines().skip_while(|line| *line != "  tasks:").skip(1);
     let tasks = joined(lines.map(|line| line.strip_prefix("    ").unwrap_or(line)), "\n");
     let text = format!("{TASKS_HEADING}{tasks}\n");
-    if options.json { print::json(&json!({"text": text})) } else { print::raw(&text).map(drop) }.map(|()| Exit::Success)
+    if options.json {
+        print::json(&json!({"text": text}))
+    } else {
+        print::raw(&text).map(drop)
+    }
+    .map(|()| Exit::Success)
 }
 
 fn print_outputs(outputs: &BTreeMap<String, Value>) -> Result<()> {

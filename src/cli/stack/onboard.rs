@@ -37,8 +37,18 @@ pub struct Report {
 impl Report {
     fn new(name: String, result: Result<CallbackRow>) -> Self {
         match result {
-            Ok(row) => Self { name, state: row.state, callback: Some(row.id), reason: row.reason },
-            Err(problem) => Self { name, state: State::Failed, callback: None, reason: Some(problem.message) },
+            Ok(row) => Self {
+                name,
+                state: row.state,
+                callback: Some(row.id),
+                reason: row.reason,
+            },
+            Err(problem) => Self {
+                name,
+                state: State::Failed,
+                callback: None,
+                reason: Some(problem.message),
+            },
         }
     }
 
@@ -64,23 +74,35 @@ pub fn check(hosts: &Hosts, config: &Config) -> Result<()> {
             server_type.name
         )));
     }
-    hosts.outline(server_type.recipe.connection.outline(&server_type.recipe.logins)).check()
+    hosts
+        .outline(server_type.recipe.connection.outline(&server_type.recipe.logins))
+        .check()
 }
 
 async fn read_secret(key: &str, reference: &SecretRef, loaded: &Loaded) -> Result<Secret> {
-    if key == "password" { reference.resolve_line(&loaded.base).await } else { reference.resolve(&loaded.base).await }
+    if key == "password" {
+        reference.resolve_line(&loaded.base).await
+    } else {
+        reference.resolve(&loaded.base).await
+    }
 }
 
 /// A key that cannot be read is better found before its machine is made.
 pub async fn require_secrets(loaded: &Loaded) -> Result<()> {
     for (key, reference) in loaded.stack.hosts.iter().flat_map(|hosts| &hosts.secrets) {
-        read_secret(key, reference, loaded).await.map_err(|problem| problem.about(format!("{key} in hosts")))?;
+        read_secret(key, reference, loaded)
+            .await
+            .map_err(|problem| problem.about(format!("{key} in hosts")))?;
     }
     Ok(())
 }
 
 fn field<T: FromStr<Err: fmt::Display>>(machine: &Machine, key: &str) -> Result<Option<T>> {
-    machine.text(key).map(|text| text.parse()).transpose().map_err(|why| Problem::invalid(format!("{key}: {why}")))
+    machine
+        .text(key)
+        .map(|text| text.parse())
+        .transpose()
+        .map_err(|why| Problem::invalid(format!("{key}: {why}")))
 }
 
 pub fn connection(machine: &Machine) -> Result<Connection> {
@@ -104,12 +126,17 @@ fn order(machine: &Machine, server_type: &str) -> Result<Order> {
         Some(Value::Array(groups)) => groups.iter().collect(),
         one => Vec::from_iter(one),
     };
-    let variables = machine.value("vars").map(|vars| vars.as_object().ok_or(Problem::invalid("vars must be a map")));
+    let variables = machine
+        .value("vars")
+        .map(|vars| vars.as_object().ok_or(Problem::invalid("vars must be a map")));
     let variables = variables.transpose()?.into_iter().flatten();
     let variables = variables.map(|(name, value)| Ok((name.parse()?, value.clone())));
     Ok(Order {
         name: field(machine, "name")?,
-        groups: groups.into_iter().map(|group| shown(group).parse()).collect::<Result<_>>()?,
+        groups: groups
+            .into_iter()
+            .map(|group| shown(group).parse())
+            .collect::<Result<_>>()?,
         variables: variables.collect::<Result<_>>()?,
         connection: connection(machine)?,
         ..Order::new(server_type.into(), address)
@@ -142,12 +169,22 @@ pub async fn new_machines(
         let hosts = hosts.ok_or_else(|| Problem::refused("it was not started"))?;
         let (order, keys) = (order(machine, &hosts.server_type)?, keys(machine, hosts, loaded).await?);
         let show = |line: &str| print::progress_line(options, &format!("{name} | {line}"));
-        provision::onboard(options, order, keys, Some(format!("new in the stack of job {made_by}")), stop, show).await
+        provision::onboard(
+            options,
+            order,
+            keys,
+            Some(format!("new in the stack of job {made_by}")),
+            stop,
+            show,
+        )
+        .await
     };
     ledger.keep_only(output);
     let entries = output.as_array().into_iter().flatten().zip(1..);
     for (_, number) in entries.filter(|(entry, _)| entry["address"].is_null()) {
-        print::remark(&format!("entry {number} of hosts has a null address, so it stands for no machine"));
+        print::remark(&format!(
+            "entry {number} of hosts has a null address, so it stands for no machine"
+        ));
     }
     let one = async |machine: Result<Machine>| match machine {
         Ok(machine) => {
@@ -157,7 +194,9 @@ pub async fn new_machines(
         }
         Err(problem) => (Report::new("a machine".into(), Err(problem)), None),
     };
-    let mut running = futures_util::stream::iter(ledger.new_among(output)).map(&one).buffer_unordered(AT_ONCE);
+    let mut running = futures_util::stream::iter(ledger.new_among(output))
+        .map(&one)
+        .buffer_unordered(AT_ONCE);
     let mut reports = Vec::new();
     while let Some((report, machine)) = running.next().await {
         // The others go on; at worst this one is onboarded again.

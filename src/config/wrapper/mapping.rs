@@ -17,8 +17,15 @@ use crate::domain::{Problem, Result};
 const KEYS: [&str; 5] = ["Template", "Workflow", "Credentials", "Inventory", "Organization"];
 const TEMPLATE_ARGUMENTS: [&str; 3] = ["job_template", "workflow_template", "name"];
 /// Arguments for reaching the controller and waiting for it, which hostgate does in its own way.
-const CONNECTION_PREFIXES: [&str; 7] =
-    ["controller_", "tower_", "aap_", "validate_certs", "request_timeout", "wait", "interval"];
+const CONNECTION_PREFIXES: [&str; 7] = [
+    "controller_",
+    "tower_",
+    "aap_",
+    "validate_certs",
+    "request_timeout",
+    "wait",
+    "interval",
+];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Mapping {
@@ -34,9 +41,10 @@ pub struct Mapping {
 
 fn name_in(key: &str, value: &Value) -> Result<String> {
     match value.as_str().map(str::trim) {
-        Some(text) if is_jinja(text) => {
-            Err(Problem::invalid(format!("{key} {} is Jinja, which is not evaluated; write the name", quoted(text))))
-        }
+        Some(text) if is_jinja(text) => Err(Problem::invalid(format!(
+            "{key} {} is Jinja, which is not evaluated; write the name",
+            quoted(text)
+        ))),
         Some(text) if !text.is_empty() => Ok(text.to_owned()),
         _ => Err(Problem::invalid(format!(
             "{key} must be a name, not {}; write it in quotes",
@@ -49,7 +57,10 @@ fn names_in(key: &str, value: &Value) -> Result<Vec<String>> {
     match value {
         Value::Array(items) => items.iter().map(|item| name_in(key, item)).collect(),
         // Ansible splits a string at its commas where it wants a list.
-        _ => Ok(name_in(key, value)?.split(',').map(|item| item.trim().to_owned()).collect()),
+        _ => Ok(name_in(key, value)?
+            .split(',')
+            .map(|item| item.trim().to_owned())
+            .collect()),
     }
 }
 
@@ -68,7 +79,10 @@ fn holds_null(value: &Value) -> bool {
 
 impl Launch {
     fn template(&self) -> &Value {
-        TEMPLATE_ARGUMENTS.iter().find_map(|key| self.arguments.get(*key)).unwrap_or(&Value::Null)
+        TEMPLATE_ARGUMENTS
+            .iter()
+            .find_map(|key| self.arguments.get(*key))
+            .unwrap_or(&Value::Null)
     }
 }
 
@@ -85,8 +99,19 @@ pub fn build(
     tasks: &Tasks,
     warnings: &mut Vec<String>,
 ) -> Result<Mapping> {
-    let mapping = Mapping { name: name.trim().into(), ..Mapping::default() };
-    let mut builder = Builder { mapping, scope: Scope { variables, entry, used_keys: Vec::new() }, warnings };
+    let mapping = Mapping {
+        name: name.trim().into(),
+        ..Mapping::default()
+    };
+    let mut builder = Builder {
+        mapping,
+        scope: Scope {
+            variables,
+            entry,
+            used_keys: Vec::new(),
+        },
+        warnings,
+    };
 
     let unknown_keys = builder.read_entry()?;
     if let Some(launch) = builder.choose_launch(&tasks.launches) {
@@ -138,13 +163,19 @@ impl Builder<'_> {
     /// The first launch of this type's own template, or else the first that applies to it at all.
     fn choose_launch<'l>(&mut self, launches: &'l [Launch]) -> Option<&'l Launch> {
         let keys_used_before = self.scope.used_keys.len();
-        let applying: Vec<_> = launches.iter().filter(|launch| !self.resolve(launch.template()).is_null()).collect();
+        let applying: Vec<_> = launches
+            .iter()
+            .filter(|launch| !self.resolve(launch.template()).is_null())
+            .collect();
         self.scope.used_keys.truncate(keys_used_before);
 
         let is_own = |launch: &&&Launch| shown(launch.template()).contains("stypes");
         let chosen = *applying.iter().find(is_own).or(applying.first())?;
         for other in applying.iter().filter(|other| !std::ptr::eq(**other, chosen)) {
-            self.warnings.push(format!("{} is left out, since a type launches one template or workflow", other.label));
+            self.warnings.push(format!(
+                "{} is left out, since a type launches one template or workflow",
+                other.label
+            ));
         }
         Some(chosen)
     }
@@ -152,12 +183,18 @@ impl Builder<'_> {
     fn read_launch(&mut self, launch: &Launch) -> Result<()> {
         let label = &launch.label;
         for condition in &launch.conditions {
-            self.warnings.push(format!("{condition} of {label} is left out: each approved machine gets one launch"));
+            self.warnings.push(format!(
+                "{condition} of {label} is left out: each approved machine gets one launch"
+            ));
         }
 
         for (key, written) in &launch.arguments {
             let value = self.resolve(written);
-            let key = if TEMPLATE_ARGUMENTS.contains(&key.as_str()) { "template" } else { key.as_str() };
+            let key = if TEMPLATE_ARGUMENTS.contains(&key.as_str()) {
+                "template"
+            } else {
+                key.as_str()
+            };
             let left_out = match key {
                 _ if value.is_null() || CONNECTION_PREFIXES.iter().any(|prefix| key.starts_with(prefix)) => None,
                 "extra_vars" => self.read_variables(label, &value),
@@ -165,7 +202,9 @@ impl Builder<'_> {
                 "limit" if is_computed(&value) => None,
                 // It bounds only the wrapper's wait, and within the default it makes no difference.
                 "timeout"
-                    if shown(&value).parse().is_ok_and(|seconds: u64| seconds <= DEFAULT_JOB_TIMEOUT.as_secs()) =>
+                    if shown(&value)
+                        .parse()
+                        .is_ok_and(|seconds: u64| seconds <= DEFAULT_JOB_TIMEOUT.as_secs()) =>
                 {
                     None
                 }
@@ -176,7 +215,8 @@ impl Builder<'_> {
                 _ if self.override_with(label, key, &value)? => None,
                 _ => Some("has no counterpart and is left out; set it on the template"),
             };
-            self.warnings.extend(left_out.map(|why| format!("{key} of {label} {why}")));
+            self.warnings
+                .extend(left_out.map(|why| format!("{key} of {label} {why}")));
         }
         self.mapping.is_workflow = launch.is_workflow;
         Ok(())
@@ -193,12 +233,18 @@ impl Builder<'_> {
         }
 
         let is_setting = self.set(key, value)?;
-        let own = self.scope.entry.iter().find(|(own_key, _)| own_key.eq_ignore_ascii_case(key));
+        let own = self
+            .scope
+            .entry
+            .iter()
+            .find(|(own_key, _)| own_key.eq_ignore_ascii_case(key));
         if let Some((own_key, own_value)) = own.filter(|(_, own_value)| is_setting && !own_value.is_null())
             && names_in(key, &self.resolve(own_value)).ok() != names_in(key, value).ok()
         {
             let name = &self.mapping.name;
-            self.warnings.push(format!("{own_key} of type {name} is left out, since {label} launches with another"));
+            self.warnings.push(format!(
+                "{own_key} of type {name} is left out, since {label} launches with another"
+            ));
         }
         Ok(is_setting)
     }
@@ -223,7 +269,8 @@ impl Builder<'_> {
                 self.mapping.extra_vars.extend(variable);
                 None
             };
-            self.warnings.extend(why.map(|why| format!("{name} in extra_vars of {label} is left out: {why}")));
+            self.warnings
+                .extend(why.map(|why| format!("{name} in extra_vars of {label} is left out: {why}")));
         }
         None
     }
@@ -232,14 +279,19 @@ impl Builder<'_> {
         let name = &self.mapping.name;
         if self.mapping.template.is_empty() {
             let slip = unknown_keys.iter().find(|key| nearest(key, KEYS) == Some(KEYS[0]));
-            let hint = slip.map_or("name its job template".into(), |key| format!("is {} meant to be it?", quoted(key)));
+            let hint = slip.map_or("name its job template".into(), |key| {
+                format!("is {} meant to be it?", quoted(key))
+            });
             return Err(Problem::invalid(format!("it has no Template; {hint}")));
         }
 
         let unused = unknown_keys.iter().filter(|key| !self.scope.used_keys.contains(key));
-        self.warnings.extend(unused.map(|key| format!("{key} of type {name} has no counterpart and is left out")));
+        self.warnings
+            .extend(unused.map(|key| format!("{key} of type {name} has no counterpart and is left out")));
         if self.mapping.is_workflow && !std::mem::take(&mut self.mapping.credentials).is_empty() {
-            self.warnings.push(format!("the credentials of type {name} are left out, since a workflow takes none"));
+            self.warnings.push(format!(
+                "the credentials of type {name} are left out, since a workflow takes none"
+            ));
         }
         Ok(self.mapping)
     }

@@ -56,9 +56,12 @@ pub fn read(text: &str) -> Result<Wrapper> {
     let first = content.find(|line| !line.is_empty() && !line.starts_with(['#', '%']));
     let (types, plays): (Vec<TypesOfPlay>, Vec<Variables>) = match first {
         Some(line) if line.starts_with(['-', '[']) => (yaml(text)?, yaml(text)?),
-        Some(_) => {
-            (vec![TypesOfPlay { vars: Some(yaml(text)?) }], vec![Variables::from_iter([("vars".into(), yaml(text)?)])])
-        }
+        Some(_) => (
+            vec![TypesOfPlay {
+                vars: Some(yaml(text)?),
+            }],
+            vec![Variables::from_iter([("vars".into(), yaml(text)?)])],
+        ),
         None => Default::default(),
     };
 
@@ -69,14 +72,28 @@ pub fn read(text: &str) -> Result<Wrapper> {
         warnings.push("it has no job_launch or workflow_launch task, so whatever that task sets is left out".into());
     }
 
-    let variables = plays.iter().filter_map(|play| play.get("vars")?.as_object().cloned()).flatten().collect();
+    let variables = plays
+        .iter()
+        .filter_map(|play| play.get("vars")?.as_object().cloned())
+        .flatten()
+        .collect();
     let mut mappings = Vec::<Mapping>::new();
-    for (name, entry) in types.iter().flat_map(|play| &play.vars).flat_map(|vars| &vars.stypes).flatten() {
+    for (name, entry) in types
+        .iter()
+        .flat_map(|play| &play.vars)
+        .flat_map(|vars| &vars.stypes)
+        .flatten()
+    {
         let new = mapping::build(name, entry, &variables, &tasks, &mut warnings);
         let new = new.map_err(|problem| problem.about(format!("type {}", quoted(name))))?;
-        if let Some(twin) = mappings.iter().find(|known| known.name.to_lowercase() == new.name.to_lowercase()) {
+        if let Some(twin) = mappings
+            .iter()
+            .find(|known| known.name.to_lowercase() == new.name.to_lowercase())
+        {
             let (first, second) = (quoted(&twin.name), quoted(name));
-            return Err(Problem::invalid(format!("{first} and {second} are one type, as case is ignored; keep one")));
+            return Err(Problem::invalid(format!(
+                "{first} and {second} are one type, as case is ignored; keep one"
+            )));
         }
         mappings.push(new);
     }

@@ -40,7 +40,9 @@ fn short_name(module: &str) -> &str {
 
 /// Arguments as a map, or in the form `name=value name="a value"`.
 fn arguments_in(value: &Value) -> Variables {
-    let Some(text) = value.as_str() else { return value.as_object().cloned().unwrap_or_default() };
+    let Some(text) = value.as_str() else {
+        return value.as_object().cloned().unwrap_or_default();
+    };
     let mut pairs: Vec<(String, String)> = Vec::new();
     for word in shell_words::split(text).unwrap_or_default() {
         match (pairs.last_mut(), word.split_once('=')) {
@@ -64,28 +66,43 @@ fn module_of(task: &Variables) -> Option<(String, Variables)> {
     let is_keyword = |key: &str| {
         key.starts_with("with_") || key.starts_with("become") || KEYWORDS.split_whitespace().any(|word| word == key)
     };
-    task.iter().find(|(key, _)| !is_keyword(key)).map(|(module, arguments)| (module.clone(), arguments_in(arguments)))
+    task.iter()
+        .find(|(key, _)| !is_keyword(key))
+        .map(|(module, arguments)| (module.clone(), arguments_in(arguments)))
 }
 
 /// The arguments that `module_defaults` gives a module, from the play inwards.
 fn defaults_for(module: &str, ancestry: &[&Variables]) -> Variables {
-    let tables = ancestry.iter().filter_map(|level| level.get("module_defaults")?.as_object());
+    let tables = ancestry
+        .iter()
+        .filter_map(|level| level.get("module_defaults")?.as_object());
     let is_for_it =
         |name: &str| short_name(name) == module || name.starts_with("group/") && name.ends_with(".controller");
-    tables.flatten().filter(|(name, _)| is_for_it(name)).flat_map(|(_, arguments)| arguments_in(arguments)).collect()
+    tables
+        .flatten()
+        .filter(|(name, _)| is_for_it(name))
+        .flat_map(|(_, arguments)| arguments_in(arguments))
+        .collect()
 }
 
 impl Tasks {
     pub fn read_play(&mut self, play: &Variables) {
-        for key in play.keys().filter(|key| ["roles", "import_playbook"].contains(&short_name(key))) {
-            self.warnings.push(format!("{key} is not followed, so whatever that does is left out"));
+        for key in play
+            .keys()
+            .filter(|key| ["roles", "import_playbook"].contains(&short_name(key)))
+        {
+            self.warnings
+                .push(format!("{key} is not followed, so whatever that does is left out"));
         }
         self.read_lists(&TASK_LISTS, &[play]);
     }
 
     /// `ancestry` is the play, then each enclosing block. The lists are those of its last member.
     fn read_lists(&mut self, lists: &[&str], ancestry: &[&Variables]) {
-        let tasks = lists.iter().filter_map(|list| ancestry.last()?.get(*list)?.as_array()).flatten();
+        let tasks = lists
+            .iter()
+            .filter_map(|list| ancestry.last()?.get(*list)?.as_array())
+            .flatten();
         for task in tasks.filter_map(Value::as_object) {
             let ancestry = [ancestry, &[task]].concat();
             if task.contains_key("block") {
@@ -97,8 +114,13 @@ impl Tasks {
     }
 
     fn read_task(&mut self, task: &Variables, ancestry: &[&Variables]) {
-        let Some((module, own_arguments)) = module_of(task) else { return };
-        let label = format!("task {}", quoted(&task.get("name").map_or_else(|| module.clone(), shown)));
+        let Some((module, own_arguments)) = module_of(task) else {
+            return;
+        };
+        let label = format!(
+            "task {}",
+            quoted(&task.get("name").map_or_else(|| module.clone(), shown))
+        );
         let module = short_name(&module);
 
         let mut arguments = defaults_for(module, ancestry);
@@ -111,11 +133,18 @@ impl Tasks {
                 let conditions =
                     keys.filter(|key| ["when", "loop"].contains(&key.as_str()) || key.starts_with("with_"));
                 let is_workflow = module == "workflow_launch";
-                self.launches.push(Launch { label, is_workflow, arguments, conditions: conditions.cloned().collect() });
+                self.launches.push(Launch {
+                    label,
+                    is_workflow,
+                    arguments,
+                    conditions: conditions.cloned().collect(),
+                });
             }
             "host" => self.read_host(&label, &arguments),
             _ if NEEDLESS_MODULES.contains(&module) => {}
-            _ => self.warnings.push(format!("{label} ({module}) has no counterpart and is left out")),
+            _ => self
+                .warnings
+                .push(format!("{label} ({module}) has no counterpart and is left out")),
         }
     }
 
@@ -129,7 +158,8 @@ impl Tasks {
         };
         for name in names.into_iter().filter(|name| *name != "ansible_host") {
             let fix = "set it on the inventory, or under the type's extra_vars";
-            self.warnings.push(format!("{name} of the host in {label} is left out; {fix}"));
+            self.warnings
+                .push(format!("{name} of the host in {label} is left out; {fix}"));
         }
     }
 }

@@ -164,7 +164,10 @@ impl Dialog {
     }
 
     pub fn failures(&self) -> usize {
-        self.targets.iter().filter(|target| matches!(target.progress, Progress::Failed(_))).count()
+        self.targets
+            .iter()
+            .filter(|target| matches!(target.progress, Progress::Failed(_)))
+            .count()
     }
 
     pub fn is_finished(&self) -> bool {
@@ -187,11 +190,16 @@ impl Dialog {
     /// Steps through each target's own type, then the configured ones that suit any of them.
     pub fn choose_type(&mut self, status: &Status, backwards: bool) {
         let suits = |name: &&String| {
-            self.targets.iter().any(|target| target.has_type && target.gate == status.type_gates.get(*name).copied())
+            self.targets
+                .iter()
+                .any(|target| target.has_type && target.gate == status.type_gates.get(*name).copied())
         };
         let types: Vec<String> = status.types.iter().filter(suits).cloned().collect();
         let choices = types.len() + 1;
-        let at = types.iter().position(|name| Some(name) == self.server_type.as_ref()).map_or(0, |at| at + 1);
+        let at = types
+            .iter()
+            .position(|name| Some(name) == self.server_type.as_ref())
+            .map_or(0, |at| at + 1);
         let next = (at + if backwards { choices - 1 } else { 1 }) % choices;
         self.server_type = next.checked_sub(1).map(|at| types[at].clone());
         self.round += 1;
@@ -203,7 +211,12 @@ impl Dialog {
     /// What rules the action out, where there is one target and waiting will not help.
     pub fn obstacle(&self) -> Option<&Problem> {
         match self.targets.as_slice() {
-            [Target { intent: Some(Err(problem)), .. }] if !problem.is_passing() => Some(problem),
+            [
+                Target {
+                    intent: Some(Err(problem)),
+                    ..
+                },
+            ] if !problem.is_passing() => Some(problem),
             _ => None,
         }
     }
@@ -226,9 +239,14 @@ impl Dialog {
 
     /// Gives up on the targets that a running action has not reached. Returns whether there were any.
     pub fn stop(&mut self) -> bool {
-        let waiting =
-            self.targets.iter_mut().filter(|target| self.confirmed && target.progress == Progress::NotStarted);
-        waiting.map(|target| target.progress = Progress::Failed("stopped before it started".into())).count() > 0
+        let waiting = self
+            .targets
+            .iter_mut()
+            .filter(|target| self.confirmed && target.progress == Progress::NotStarted);
+        waiting
+            .map(|target| target.progress = Progress::Failed("stopped before it started".into()))
+            .count()
+            > 0
     }
 
     /// For when the replies that are awaited may never come.

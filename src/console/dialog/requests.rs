@@ -38,27 +38,49 @@ impl Dialog {
             }
             let accepted = target.warnings.iter().map(|warning| warning.code).collect();
             seen = Some(if self.action == Action::Approve {
-                Seen { warnings: accepted, ..intent.seen }
+                Seen {
+                    warnings: accepted,
+                    ..intent.seen
+                }
             } else {
                 intent.seen
             });
         }
         Some(Ok(match (self.action.clone(), &target.aim) {
-            (Action::Approve, &Aim::Subject(Subject::Callback(id))) => {
-                protocol::Approve { id, server_type, reason, force: !target.warnings.is_empty(), seen }.into()
+            (Action::Approve, &Aim::Subject(Subject::Callback(id))) => protocol::Approve {
+                id,
+                server_type,
+                reason,
+                force: !target.warnings.is_empty(),
+                seen,
             }
+            .into(),
             (Action::Deny, &Aim::Subject(Subject::Callback(id))) => protocol::Deny { id, reason }.into(),
-            (Action::Relaunch, &Aim::Subject(subject)) => {
-                protocol::Relaunch { subject, server_type, reason, failed_hosts, seen }.into()
+            (Action::Relaunch, &Aim::Subject(subject)) => protocol::Relaunch {
+                subject,
+                server_type,
+                reason,
+                failed_hosts,
+                seen,
             }
+            .into(),
             (Action::Cancel, &Aim::Subject(subject)) => protocol::Cancel { subject, reason }.into(),
-            (Action::Pause { server_type, paused }, _) => protocol::SetPause { server_type, paused, reason }.into(),
+            (Action::Pause { server_type, paused }, _) => protocol::SetPause {
+                server_type,
+                paused,
+                reason,
+            }
+            .into(),
             _ => return Some(Err(Problem::invalid("this cannot be done to it"))),
         }))
     }
 
     fn previews_due(&mut self, effects: &mut Vec<Effect>) {
-        let mut under_way = self.targets.iter().filter(|target| target.previewing == Previewing::Plan).count();
+        let mut under_way = self
+            .targets
+            .iter()
+            .filter(|target| target.previewing == Previewing::Plan)
+            .count();
         for at in 0..self.targets.len() {
             let target = &self.targets[at];
             let Aim::Subject(subject) = target.aim else { continue };
@@ -74,21 +96,38 @@ impl Dialog {
                 server_type: self.type_for(target),
                 consult_backend: next == Previewing::Backend,
             };
-            effects.push(Effect::Ask(Tag::Preview { dialog: self.id, target: at, round: self.round }, request.into()));
+            effects.push(Effect::Ask(
+                Tag::Preview {
+                    dialog: self.id,
+                    target: at,
+                    round: self.round,
+                },
+                request.into(),
+            ));
             under_way += usize::from(next == Previewing::Plan);
             self.targets[at].previewing = next;
         }
     }
 
     fn actions_due(&mut self, effects: &mut Vec<Effect>) {
-        let tag = |target| Tag::Action { dialog: self.id, target };
+        let tag = |target| Tag::Action {
+            dialog: self.id,
+            target,
+        };
         if self.action == Action::Purge {
             // One request for all, since the controller removes hosts in bulk.
-            if self.targets.iter().all(|target| target.progress == Progress::NotStarted) {
-                let ids = self
-                    .targets
-                    .iter()
-                    .filter_map(|target| if let Aim::Host(id) = &target.aim { Some(id.clone()) } else { None });
+            if self
+                .targets
+                .iter()
+                .all(|target| target.progress == Progress::NotStarted)
+            {
+                let ids = self.targets.iter().filter_map(|target| {
+                    if let Aim::Host(id) = &target.aim {
+                        Some(id.clone())
+                    } else {
+                        None
+                    }
+                });
                 effects.push(Effect::Ask(
                     tag(0),
                     protocol::Purge {
@@ -98,13 +137,29 @@ impl Dialog {
                     }
                     .into(),
                 ));
-                self.targets.iter_mut().for_each(|target| target.progress = Progress::Sent);
+                self.targets
+                    .iter_mut()
+                    .for_each(|target| target.progress = Progress::Sent);
             }
             return;
         }
-        let at_once = if self.action == Action::Cancel { CANCELS_AT_ONCE } else { 1 };
-        while self.targets.iter().filter(|target| target.progress == Progress::Sent).count() < at_once {
-            let Some(at) = self.targets.iter().position(|target| target.progress == Progress::NotStarted) else {
+        let at_once = if self.action == Action::Cancel {
+            CANCELS_AT_ONCE
+        } else {
+            1
+        };
+        while self
+            .targets
+            .iter()
+            .filter(|target| target.progress == Progress::Sent)
+            .count()
+            < at_once
+        {
+            let Some(at) = self
+                .targets
+                .iter()
+                .position(|target| target.progress == Progress::NotStarted)
+            else {
                 return;
             };
             self.targets[at].progress = match self.request_for(&self.targets[at]) {
@@ -121,10 +176,18 @@ impl Dialog {
     fn take_preview(&mut self, at: usize, reply: Result<Reply>) {
         let Some(target) = self.targets.get_mut(at) else { return };
         let intent = reply.and_then(|reply| {
-            if let Reply::Preview(intent) = reply { Ok(*intent) } else { Err(Problem::invalid("no plan came")) }
+            if let Reply::Preview(intent) = reply {
+                Ok(*intent)
+            } else {
+                Err(Problem::invalid("no plan came"))
+            }
         });
         let is_first = target.previewing == Previewing::Plan;
-        target.previewing = if is_first && intent.is_ok() { Previewing::HasPlan } else { Previewing::Complete };
+        target.previewing = if is_first && intent.is_ok() {
+            Previewing::HasPlan
+        } else {
+            Previewing::Complete
+        };
         // The backend's notes are welcome, but not a plan that changed under the operator's eyes.
         let same_plan = matches!((&target.intent, &intent), (Some(Ok(old)), Ok(new)) if old.seen == new.seen);
         if is_first || same_plan {
@@ -134,7 +197,10 @@ impl Dialog {
 
     fn take_result(&mut self, at: usize, reply: Result<Reply>) {
         if self.action != Action::Purge {
-            self.targets.get_mut(at).into_iter().for_each(|target| target.progress = progress(reply.as_ref()));
+            self.targets
+                .get_mut(at)
+                .into_iter()
+                .for_each(|target| target.progress = progress(reply.as_ref()));
             return;
         }
         for target in &mut self.targets {
@@ -160,8 +226,16 @@ fn progress(reply: Result<&Reply, &Problem>) -> Progress {
         Ok(Reply::Relaunch(effect) | Reply::Cancel(effect)) => Progress::Done(effect.message.clone()),
         Ok(Reply::SetPause(change)) => Progress::Done(change.message.clone()),
         Ok(Reply::Purge(listing)) => {
-            let removed = listing.rows.iter().filter(|row| row.action == PurgeAction::Removed).count();
-            Progress::Done(format!("removed {} of {}", removed, counted(listing.rows.len(), "host")))
+            let removed = listing
+                .rows
+                .iter()
+                .filter(|row| row.action == PurgeAction::Removed)
+                .count();
+            Progress::Done(format!(
+                "removed {} of {}",
+                removed,
+                counted(listing.rows.len(), "host")
+            ))
         }
         Ok(_) => Progress::Done("done".into()),
         Err(problem) => Progress::Failed(problem.message.clone()),
@@ -171,7 +245,9 @@ fn progress(reply: Result<&Reply, &Problem>) -> Progress {
 impl App {
     /// Sends what the open dialog needs next, and closes it when one target has simply worked.
     pub(in crate::console) fn advance_dialog(&mut self) {
-        let Some(Overlay::Dialog(dialog)) = &mut self.overlay else { return };
+        let Some(Overlay::Dialog(dialog)) = &mut self.overlay else {
+            return;
+        };
         if let (Action::Leave(leave), true) = (&dialog.action, dialog.confirmed) {
             self.effects.push(Effect::Leave(leave.clone()));
             self.overlay = None;
@@ -183,8 +259,20 @@ impl App {
         if dialog.confirmed {
             dialog.actions_due(&mut self.effects);
         }
-        if let [Target { name, progress: Progress::Done(message), aim, .. }] = dialog.targets.as_slice() {
-            let text = if *aim == Aim::Implied { message.clone() } else { format!("{name}: {message}") };
+        if let [
+            Target {
+                name,
+                progress: Progress::Done(message),
+                aim,
+                ..
+            },
+        ] = dialog.targets.as_slice()
+        {
+            let text = if *aim == Aim::Implied {
+                message.clone()
+            } else {
+                format!("{name}: {message}")
+            };
             self.overlay = None;
             self.say(Tone::Good.text(text));
         }
@@ -195,9 +283,14 @@ impl App {
             self.cleanup.feed.force();
         }
         match (tag, &mut self.overlay) {
-            (Tag::Preview { dialog: id, target, round }, Some(Overlay::Dialog(dialog)))
-                if (id, round) == (dialog.id, dialog.round) =>
-            {
+            (
+                Tag::Preview {
+                    dialog: id,
+                    target,
+                    round,
+                },
+                Some(Overlay::Dialog(dialog)),
+            ) if (id, round) == (dialog.id, dialog.round) => {
                 dialog.take_preview(target, reply);
             }
             (Tag::Action { dialog: id, target }, Some(Overlay::Dialog(dialog))) if id == dialog.id => {

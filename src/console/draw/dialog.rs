@@ -26,12 +26,18 @@ fn plan_of(dialog: &Dialog, target: &Target) -> Text {
 }
 
 fn pairs(inputs: &JobInputs) -> impl Iterator<Item = String> {
-    inputs.variables.iter().map(|(name, value)| format!("{name}={}", variables::shown(value)))
+    inputs
+        .variables
+        .iter()
+        .map(|(name, value)| format!("{name}={}", variables::shown(value)))
 }
 
 fn cautions(target: &Target) -> Vec<Text> {
     let notes = target.intent.iter().flatten().flat_map(|intent| intent.notes.clone());
-    let warnings = target.warnings.iter().map(|warning| format!("{}: {}", warning.code.label(), warning.message));
+    let warnings = target
+        .warnings
+        .iter()
+        .map(|warning| format!("{}: {}", warning.code.label(), warning.message));
     warnings.chain(notes).map(|text| Tone::Attention.text(text)).collect()
 }
 
@@ -39,7 +45,12 @@ fn cautions(target: &Target) -> Vec<Text> {
 fn in_full(dialog: &Dialog, target: &Target) -> Vec<Fact> {
     let mut all = vec![fact(
         "Target",
-        Tone::Strong.text(joined([&target.name, &target.detail].into_iter().filter(|part| !part.is_empty()), " · ")),
+        Tone::Strong.text(joined(
+            [&target.name, &target.detail]
+                .into_iter()
+                .filter(|part| !part.is_empty()),
+            " · ",
+        )),
     )];
     all.extend(target.identity.iter().cloned());
     all.extend(cautions(target).into_iter().map(|caution| fact("Warning", caution)));
@@ -70,19 +81,37 @@ fn in_brief(dialog: &Dialog, target: &Target, name_width: usize, width: usize) -
     };
     let mut lines = wrapped(Span::raw(" ".repeat(name_width + 5)), &text, width);
     if let Some(first) = lines.first_mut() {
-        first.spans.splice(..1, [mark, Tone::Plain.span(&format!("{}  ", fit(&target.name, name_width)))]);
+        first.spans.splice(
+            ..1,
+            [mark, Tone::Plain.span(&format!("{}  ", fit(&target.name, name_width)))],
+        );
     }
     if !dialog.confirmed {
-        lines.extend(target.identity.iter().flat_map(|(_, value)| wrapped("     ".into(), value, width)));
+        lines.extend(
+            target
+                .identity
+                .iter()
+                .flat_map(|(_, value)| wrapped("     ".into(), value, width)),
+        );
         if let (Action::Relaunch, Some(Ok(intent))) = (&dialog.action, &target.intent) {
             let credentials = intent.inputs.credentials.iter().map(|name| format!("[{name}]"));
             let inputs = Tone::Quiet.text(joined(credentials.chain(pairs(&intent.inputs)), "  "));
-            lines.extend(wrapped("     ".into(), &inputs, width).into_iter().filter(|_| !inputs.text.is_empty()));
+            lines.extend(
+                wrapped("     ".into(), &inputs, width)
+                    .into_iter()
+                    .filter(|_| !inputs.text.is_empty()),
+            );
         }
-        let fault =
-            target.intent.iter().filter_map(|intent| intent.as_ref().err()).map(|problem| Tone::Bad.text(problem));
+        let fault = target
+            .intent
+            .iter()
+            .filter_map(|intent| intent.as_ref().err())
+            .map(|problem| Tone::Bad.text(problem));
         lines.extend(
-            cautions(target).into_iter().chain(fault).flat_map(|text| wrapped(text.tone.span("     ! "), &text, width)),
+            cautions(target)
+                .into_iter()
+                .chain(fault)
+                .flat_map(|text| wrapped(text.tone.span("     ! "), &text, width)),
         );
     }
     lines
@@ -96,12 +125,19 @@ fn target_lines(dialog: &Dialog, width: u16) -> Vec<Line<'static>> {
         [only] if !dialog.confirmed => return facts(&in_full(dialog, only), width),
         _ => {}
     }
-    let mut plans: Vec<&str> =
-        dialog.targets.iter().filter_map(|target| Some(target.intent.as_ref()?.as_ref().ok()?.plan.as_str())).collect();
+    let mut plans: Vec<&str> = dialog
+        .targets
+        .iter()
+        .filter_map(|target| Some(target.intent.as_ref()?.as_ref().ok()?.plan.as_str()))
+        .collect();
     plans.sort_unstable();
     plans.dedup();
     let mut lines = facts(
-        &plans.iter().filter(|_| !dialog.confirmed).map(|plan| fact("Plan", plain(plan))).collect::<Vec<_>>(),
+        &plans
+            .iter()
+            .filter(|_| !dialog.confirmed)
+            .map(|plan| fact("Plan", plain(plan)))
+            .collect::<Vec<_>>(),
         width,
     );
     let needs_a_look = |target: &&Target| match &target.progress {
@@ -112,8 +148,17 @@ fn target_lines(dialog: &Dialog, width: u16) -> Vec<Line<'static>> {
     };
     let (first, rest): (Vec<&Target>, Vec<&Target>) = dialog.targets.iter().partition(needs_a_look);
     let listed: Vec<&Target> = first.into_iter().chain(rest).take(MOST_LISTED).collect();
-    let name_width = listed.iter().map(|target| target.name.len()).max().unwrap_or_default().min(30);
-    lines.extend(listed.iter().flat_map(|target| in_brief(dialog, target, name_width, width.into())));
+    let name_width = listed
+        .iter()
+        .map(|target| target.name.len())
+        .max()
+        .unwrap_or_default()
+        .min(30);
+    lines.extend(
+        listed
+            .iter()
+            .flat_map(|target| in_brief(dialog, target, name_width, width.into())),
+    );
     let unlisted = dialog.targets.len() - listed.len();
     lines.extend((unlisted > 0).then(|| Tone::Quiet.span(&format!("   and {unlisted} more")).into()));
     lines
@@ -124,7 +169,11 @@ fn footer(dialog: &Dialog, width: u16) -> Vec<Line<'static>> {
     if dialog.confirmed {
         let (ended, failures) = (dialog.ended(), dialog.failures());
         let bar = "█".repeat(ended * BAR_WIDTH / total) + &"░".repeat(BAR_WIDTH - ended * BAR_WIDTH / total);
-        let failed = if failures > 0 { format!(", {failures} not done") } else { String::new() };
+        let failed = if failures > 0 {
+            format!(", {failures} not done")
+        } else {
+            String::new()
+        };
         return vec![Line::from(vec![
             Tone::Busy.span(&format!(" {bar} ")),
             Tone::Plain.span(&format!("{ended} of {total}")),
@@ -135,7 +184,10 @@ fn footer(dialog: &Dialog, width: u16) -> Vec<Line<'static>> {
     all.extend((dialog.left_out > 0).then(|| {
         fact(
             "Left out",
-            Tone::Attention.text(format!("{} that this cannot be done to", counted(dialog.left_out, "marked row"))),
+            Tone::Attention.text(format!(
+                "{} that this cannot be done to",
+                counted(dialog.left_out, "marked row")
+            )),
         )
     }));
     if dialog.hidden > 0 {
@@ -144,19 +196,26 @@ fn footer(dialog: &Dialog, width: u16) -> Vec<Line<'static>> {
             Tone::Attention.text(format!("the filter hides {}", counted(dialog.hidden, "marked row"))),
         ));
     }
-    let warned = dialog.targets.iter().filter(|target| !target.warnings.is_empty()).count();
-    all.extend(
-        (warned > 0 && total > 1).then(|| {
-            fact("Warnings", Tone::Attention.text(format!("{warned} of {total} have some, and y accepts them")))
-        }),
-    );
+    let warned = dialog
+        .targets
+        .iter()
+        .filter(|target| !target.warnings.is_empty())
+        .count();
+    all.extend((warned > 0 && total > 1).then(|| {
+        fact(
+            "Warnings",
+            Tone::Attention.text(format!("{warned} of {total} have some, and y accepts them")),
+        )
+    }));
     if dialog.offers(keys::Command::ChooseType { backwards: false }) {
         all.push(fact(
             "Type",
             dialog
                 .server_type
                 .as_ref()
-                .map_or(Tone::Quiet.text("as asked for"), |name| Tone::Attention.text(format!("◂ {name} ▸"))),
+                .map_or(Tone::Quiet.text("as asked for"), |name| {
+                    Tone::Attention.text(format!("◂ {name} ▸"))
+                }),
         ));
     }
     if dialog.action == Action::Deny && dialog.targets.iter().any(|target| target.gate.is_none()) {
@@ -172,14 +231,26 @@ fn footer(dialog: &Dialog, width: u16) -> Vec<Line<'static>> {
             },
         ));
     }
-    all.extend(
-        dialog.count_to_type().map(|count| {
-            fact("Count", Tone::Attention.text(format!("type {count}, then y:  {}_", dialog.typed_count)))
-        }),
-    );
+    all.extend(dialog.count_to_type().map(|count| {
+        fact(
+            "Count",
+            Tone::Attention.text(format!("type {count}, then y:  {}_", dialog.typed_count)),
+        )
+    }));
     if dialog.offers(keys::Command::Reason) {
-        let reason = if dialog.editing_reason { "" } else { dialog.reason.value() };
-        all.push(fact("Reason", if reason.is_empty() { Tone::Quiet.text("none") } else { plain(reason) }));
+        let reason = if dialog.editing_reason {
+            ""
+        } else {
+            dialog.reason.value()
+        };
+        all.push(fact(
+            "Reason",
+            if reason.is_empty() {
+                Tone::Quiet.text("none")
+            } else {
+                plain(reason)
+            },
+        ));
     }
     facts(&all, width)
 }
@@ -199,7 +270,17 @@ pub fn contents(app: &App, dialog: &Dialog, width: u16) -> Contents {
     } else {
         Tone::Bad
     };
-    let title =
-        format!("{} {object} on {}{}", dialog.action.verb(), app.site_name(), if dialog.confirmed { "" } else { "?" });
-    Contents { title, tone, lines: target_lines(dialog, width), footer: footer(dialog, width), scroll: dialog.scroll }
+    let title = format!(
+        "{} {object} on {}{}",
+        dialog.action.verb(),
+        app.site_name(),
+        if dialog.confirmed { "" } else { "?" }
+    );
+    Contents {
+        title,
+        tone,
+        lines: target_lines(dialog, width),
+        footer: footer(dialog, width),
+        scroll: dialog.scroll,
+    }
 }

@@ -44,7 +44,14 @@ impl App {
         ]);
         let [header, tabs, rule, banners, body, _, keys] =
             Layout::vertical(rows).areas(Rect::new(0, 0, self.size.0, self.size.1));
-        Regions { header, tabs, rule, banners, body, keys }
+        Regions {
+            header,
+            tabs,
+            rule,
+            banners,
+            body,
+            keys,
+        }
     }
 
     /// The room that a job's output or a page has. Updates need it to scroll by what is seen.

@@ -30,8 +30,11 @@ fn help_lines(app: &App) -> Vec<Line<'static>> {
     let mut lines = Vec::new();
     for (group, bindings) in keys::groups(app.place()) {
         for (at, binding) in bindings.into_iter().enumerate() {
-            let (tone, aside) =
-                if app.permission(binding).is_ok() { (Tone::Plain, "") } else { (Tone::Quiet, " (not allowed)") };
+            let (tone, aside) = if app.permission(binding).is_ok() {
+                (Tone::Plain, "")
+            } else {
+                (Tone::Quiet, " (not allowed)")
+            };
             let group = Tone::Quiet.span(&format!(" {}", fit(if at == 0 { group } else { "" }, 8)));
             lines.push(Line::from(vec![
                 group,
@@ -45,18 +48,30 @@ fn help_lines(app: &App) -> Vec<Line<'static>> {
 
 fn contents(app: &App, width: u16) -> Option<Contents> {
     let menu = |title: &str, lines, scroll| {
-        Some(Contents { title: title.into(), tone: Tone::Busy, lines, footer: Vec::new(), scroll })
+        Some(Contents {
+            title: title.into(),
+            tone: Tone::Busy,
+            lines,
+            footer: Vec::new(),
+            scroll,
+        })
     };
     match app.overlay.as_ref()? {
         Overlay::Dialog(dialog) => Some(super::dialog::contents(app, dialog, width)),
         Overlay::Help { scroll } => menu("Keys", help_lines(app), *scroll),
         Overlay::Profiles { cursor } => {
             let line = |(at, name): (usize, &String)| {
-                let text =
-                    Tone::Plain.span(&fit(&format!(" {} {name}", if at == *cursor { "▸" } else { " " }), width.into()));
+                let text = Tone::Plain.span(&fit(
+                    &format!(" {} {name}", if at == *cursor { "▸" } else { " " }),
+                    width.into(),
+                ));
                 Line::from(if at == *cursor { text.reversed() } else { text })
             };
-            menu("Profiles", app.site.profiles.iter().enumerate().map(line).collect(), cursor.saturating_sub(4))
+            menu(
+                "Profiles",
+                app.site.profiles.iter().enumerate().map(line).collect(),
+                cursor.saturating_sub(4),
+            )
         }
         Overlay::Prompt(_) => None,
     }
@@ -70,7 +85,12 @@ fn arrange(app: &App) -> Option<(Contents, Rect, Rect, Rect)> {
     let footer_height = contents.footer.len() as u16 + u16::from(!contents.footer.is_empty());
     let room = height.saturating_sub(ROWS_AROUND);
     let box_height = (contents.lines.len().min(room.into()) as u16 + footer_height + 2).min(room);
-    let whole = Rect::new((width - box_width) / 2, 1 + (room - box_height) / 2, box_width, box_height);
+    let whole = Rect::new(
+        (width - box_width) / 2,
+        1 + (room - box_height) / 2,
+        box_width,
+        box_height,
+    );
     let [main, footer] = Layout::vertical([Constraint::Fill(1), Constraint::Length(footer_height)])
         .areas(Block::bordered().inner(whole));
     Some((contents, whole, main, footer))
@@ -78,7 +98,10 @@ fn arrange(app: &App) -> Option<(Contents, Rect, Rect, Rect)> {
 
 pub fn extent(app: &App) -> (usize, usize) {
     arrange(app).map_or((1, 0), |(contents, _, main, _)| {
-        (main.height.into(), contents.lines.len().saturating_sub(main.height.into()))
+        (
+            main.height.into(),
+            contents.lines.len().saturating_sub(main.height.into()),
+        )
     })
 }
 
@@ -93,24 +116,46 @@ fn answers(dialog: &Dialog) -> Vec<Span<'static>> {
 }
 
 pub fn draw(app: &App, frame: &mut Frame) {
-    let Some((contents, whole, main, footer)) = arrange(app) else { return };
+    let Some((contents, whole, main, footer)) = arrange(app) else {
+        return;
+    };
     // What lies behind fades, but for the header, which names the site.
-    let behind = Rect { y: 1, height: frame.area().height - ROWS_AROUND, ..frame.area() };
-    frame.buffer_mut().set_style(behind, ratatui::style::Style::reset().dim());
-    frame.render_widget(Clear, whole.outer(ratatui::layout::Margin::new(1, 0)).intersection(frame.area()));
+    let behind = Rect {
+        y: 1,
+        height: frame.area().height - ROWS_AROUND,
+        ..frame.area()
+    };
+    frame
+        .buffer_mut()
+        .set_style(behind, ratatui::style::Style::reset().dim());
+    frame.render_widget(
+        Clear,
+        whole
+            .outer(ratatui::layout::Margin::new(1, 0))
+            .intersection(frame.area()),
+    );
     let title = contents.tone.span(&format!(" {} ", contents.title)).bold();
-    let mut border =
-        Block::bordered().border_type(BorderType::Rounded).border_style(contents.tone.style().not_bold()).title(title);
+    let mut border = Block::bordered()
+        .border_type(BorderType::Rounded)
+        .border_style(contents.tone.style().not_bold())
+        .title(title);
     if let Some(Overlay::Dialog(dialog)) = &app.overlay {
         border = border.title_bottom(Line::from(answers(dialog)).right_aligned());
     }
     frame.render_widget(border, whole);
     draw_scrolled(frame, main, contents.lines, contents.scroll);
-    frame.render_widget(Paragraph::new([vec![Line::default()], contents.footer].concat()), footer);
+    frame.render_widget(
+        Paragraph::new([vec![Line::default()], contents.footer].concat()),
+        footer,
+    );
     if let Some(Overlay::Dialog(dialog)) = &app.overlay
         && dialog.editing_reason
     {
-        let line = Rect { y: footer.bottom().saturating_sub(1), height: 1, ..footer };
+        let line = Rect {
+            y: footer.bottom().saturating_sub(1),
+            height: 1,
+            ..footer
+        };
         frame.render_widget(Clear, line);
         draw_field(frame, line, "Reason      ", &dialog.reason, "for the audit trail");
     }

@@ -18,7 +18,11 @@ const LONGEST_VALUE: usize = 8000;
 pub fn fit(text: &str, width: usize) -> String {
     let text = printable(text);
     let (mut fitted, mut used) = (String::new(), 0);
-    let room = if text.width() > width { width.saturating_sub(1) } else { width };
+    let room = if text.width() > width {
+        width.saturating_sub(1)
+    } else {
+        width
+    };
     for c in text.chars().take(width * 4) {
         let needs = c.width().unwrap_or_default();
         if used + needs > room {
@@ -36,13 +40,17 @@ pub fn fit(text: &str, width: usize) -> String {
 fn words(line: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
     Box::new(line.split_inclusive(' ').flat_map(|word| {
         let is_fingerprint = word.len() > 40 && word.bytes().skip(2).step_by(3).take(12).all(|byte| byte == b':');
-        word.split_inclusive(move |c| is_fingerprint && c == ':').map(Word::from)
+        word.split_inclusive(move |c| is_fingerprint && c == ':')
+            .map(Word::from)
     }))
 }
 
 /// `text` in lines of `width`. The first starts with `lead`, and the others are indented to match.
 pub fn wrapped(lead: Span<'static>, text: &Text, width: usize) -> Vec<Line<'static>> {
-    let (indent, safe) = (lead.width(), printable(&clipped(&text.text, LONGEST_VALUE)).into_owned());
+    let (indent, safe) = (
+        lead.width(),
+        printable(&clipped(&text.text, LONGEST_VALUE)).into_owned(),
+    );
     let options = textwrap::Options::new(width.saturating_sub(indent + 1).max(8))
         .word_splitter(textwrap::WordSplitter::NoHyphenation)
         .word_separator(textwrap::WordSeparator::Custom(words));
@@ -56,13 +64,24 @@ pub fn wrapped(lead: Span<'static>, text: &Text, width: usize) -> Vec<Line<'stat
 
 /// Each fact's lines, with the labels in a column.
 pub fn each_fact(facts: &[Fact], narrowest_label: usize, width: u16) -> impl Iterator<Item = Vec<Line<'static>>> {
-    let label_width =
-        facts.iter().map(|(label, _)| label.width()).max().unwrap_or_default().clamp(narrowest_label, WIDEST_LABEL);
+    let label_width = facts
+        .iter()
+        .map(|(label, _)| label.width())
+        .max()
+        .unwrap_or_default()
+        .clamp(narrowest_label, WIDEST_LABEL);
     facts.iter().map(move |(label, value)| {
         // A whole sentence in yellow is hard to read on a light background, so the label takes the colour.
-        let (label_tone, tone) =
-            if value.tone == Tone::Attention { (value.tone, Tone::Strong) } else { (Tone::Quiet, value.tone) };
-        wrapped(label_tone.span(&format!(" {}  ", fit(label, label_width))), &tone.text(&value.text), width.into())
+        let (label_tone, tone) = if value.tone == Tone::Attention {
+            (value.tone, Tone::Strong)
+        } else {
+            (Tone::Quiet, value.tone)
+        };
+        wrapped(
+            label_tone.span(&format!(" {}  ", fit(label, label_width))),
+            &tone.text(&value.text),
+            width.into(),
+        )
     })
 }
 
@@ -87,7 +106,11 @@ pub fn draw_scrolled(frame: &mut Frame, area: Rect, lines: Vec<Line<'static>>, s
 pub fn rule(left: Vec<Span<'static>>, right: Vec<Span<'static>>, width: u16) -> Line<'static> {
     let dashes = |count: usize| Tone::Quiet.span(&"─".repeat(count));
     let inset = |spans: Vec<Span<'static>>| {
-        if spans.is_empty() { spans } else { [vec![" ".into()], spans, vec![" ".into()]].concat() }
+        if spans.is_empty() {
+            spans
+        } else {
+            [vec![" ".into()], spans, vec![" ".into()]].concat()
+        }
     };
     let (left, mut right, width) = (inset(left), inset(right), usize::from(width));
     let span_width = |spans: &[Span]| spans.iter().map(Span::width).sum::<usize>();
@@ -106,7 +129,11 @@ mod tests {
 
     #[test]
     fn a_fingerprint_breaks_between_bytes() {
-        let lines = wrapped("".into(), &Tone::Plain.text(format!("key {}", ["ab"; 16].join(":"))), 31);
+        let lines = wrapped(
+            "".into(),
+            &Tone::Plain.text(format!("key {}", ["ab"; 16].join(":"))),
+            31,
+        );
         let lines: Vec<String> = lines.iter().map(ToString::to_string).collect();
         assert_eq!(lines, ["key ab:ab:ab:ab:ab:ab:ab:ab:", "ab:ab:ab:ab:ab:ab:ab:ab"]);
     }

@@ -64,7 +64,10 @@ impl Item for AuditEntry {
     }
 
     fn copy_text(&self) -> String {
-        format!("{:.0} {} {} {} {}", self.at, self.actor, self.action, self.target, self.reason)
+        format!(
+            "{:.0} {} {} {} {}",
+            self.at, self.actor, self.action, self.target, self.reason
+        )
     }
 }
 
@@ -103,7 +106,11 @@ impl Item for Refusal {
     }
 
     fn facts(&self, clock: &Clock) -> Vec<Fact> {
-        let seen = format!("first {}, last {}", clock.stamp(self.first_seen), clock.stamp(self.last_seen));
+        let seen = format!(
+            "first {}, last {}",
+            clock.stamp(self.first_seen),
+            clock.stamp(self.last_seen)
+        );
         vec![fact("Refused", plain(&self.reason)), fact("Seen", plain(seen))]
     }
 

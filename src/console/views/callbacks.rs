@@ -81,10 +81,25 @@ impl Item for CallbackRow {
     }
 
     fn facts(&self, _: &Clock) -> Vec<Fact> {
-        let result_tone = if self.state == State::Failed { Tone::Bad } else { Tone::Plain };
-        let mut facts: Vec<Fact> = self.reason.iter().map(|reason| fact("Status", result_tone.text(reason))).collect();
-        let warning_tone = if self.state == State::Pending { Tone::Attention } else { Tone::Quiet };
-        let warnings = self.warnings.iter().map(|warning| fact("Warning", warning_tone.text(&warning.message)));
+        let result_tone = if self.state == State::Failed {
+            Tone::Bad
+        } else {
+            Tone::Plain
+        };
+        let mut facts: Vec<Fact> = self
+            .reason
+            .iter()
+            .map(|reason| fact("Status", result_tone.text(reason)))
+            .collect();
+        let warning_tone = if self.state == State::Pending {
+            Tone::Attention
+        } else {
+            Tone::Quiet
+        };
+        let warnings = self
+            .warnings
+            .iter()
+            .map(|warning| fact("Warning", warning_tone.text(&warning.message)));
         let (label, evidence) = self.evidence();
         facts.push(fact(label, plain(evidence)));
         facts.extend(self.plan.iter().map(|plan| fact("Plan", plain(plan))));
@@ -111,11 +126,18 @@ pub fn timeline(detail: &CallbackDetail, clock: &Clock) -> Vec<Fact> {
             Deed::Done => Tone::Good,
             _ => Tone::Plain,
         };
-        let by =
-            if entry.actor == crate::domain::audit::ENGINE { String::new() } else { format!(" by {}", entry.actor) };
+        let by = if entry.actor == crate::domain::audit::ENGINE {
+            String::new()
+        } else {
+            format!(" by {}", entry.actor)
+        };
         (
             clock.stamp(entry.at),
-            tone.text(format!("{}{by} · {}", entry.action.to_string().replace('_', " "), entry.reason)),
+            tone.text(format!(
+                "{}{by} · {}",
+                entry.action.to_string().replace('_', " "),
+                entry.reason
+            )),
         )
     };
     let toned = |(label, value): (&str, String)| match label {

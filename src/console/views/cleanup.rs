@@ -25,7 +25,13 @@ impl Item for PurgeRow {
         } else {
             Tone::Quiet.text(self.action)
         };
-        vec![state, plain(&self.name), plain(&self.inventory), clock.age(self.last_active), plain(&self.reason)]
+        vec![
+            state,
+            plain(&self.name),
+            plain(&self.inventory),
+            clock.age(self.last_active),
+            plain(&self.reason),
+        ]
     }
 
     fn sort_key(&self, column: Option<usize>) -> SortKey {
@@ -40,7 +46,14 @@ impl Item for PurgeRow {
 
     fn facts(&self, clock: &Clock) -> Vec<Fact> {
         vec![
-            fact(if self.action == PurgeAction::WouldRemove { "Stale" } else { "Kept" }, plain(&self.reason)),
+            fact(
+                if self.action == PurgeAction::WouldRemove {
+                    "Stale"
+                } else {
+                    "Kept"
+                },
+                plain(&self.reason),
+            ),
             fact("Host", plain(format!("{} in {}", self.name, self.inventory))),
             fact(
                 "Last used",

@@ -78,7 +78,11 @@ impl Item for Host {
     }
 
     fn cells(&self, _: &Clock) -> Vec<Text> {
-        let state = if self.enabled { plain("enabled") } else { Tone::Attention.text("disabled") };
+        let state = if self.enabled {
+            plain("enabled")
+        } else {
+            Tone::Attention.text("disabled")
+        };
         vec![
             plain(&self.name),
             or_dash(self.address.as_ref()),
@@ -99,9 +103,16 @@ impl Item for Host {
     }
 
     fn facts(&self, _: &Clock) -> Vec<Fact> {
-        let all: Vec<Fact> =
-            self.variables.iter().map(|(name, value)| fact(name, plain(variables::shown(value)))).collect();
-        if all.is_empty() { vec![fact("Variables", Tone::Quiet.text("none of its own"))] } else { all }
+        let all: Vec<Fact> = self
+            .variables
+            .iter()
+            .map(|(name, value)| fact(name, plain(variables::shown(value))))
+            .collect();
+        if all.is_empty() {
+            vec![fact("Variables", Tone::Quiet.text("none of its own"))]
+        } else {
+            all
+        }
     }
 
     fn copy_text(&self) -> String {

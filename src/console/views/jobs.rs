@@ -47,16 +47,26 @@ impl Item for JobRow {
             or_dash(Some(&job.limit)),
             or_dash(job.inventory.as_ref()),
             or_dash(job.started_by.as_ref()),
-            or_dash(job.started_at.map(|start| age(start, job.finished_at.unwrap_or(clock.now)))),
+            or_dash(
+                job.started_at
+                    .map(|start| age(start, job.finished_at.unwrap_or(clock.now))),
+            ),
             clock.age(job.created_at),
-            if self.stale { Tone::Quiet.text("old data") } else { plain(self.note()) },
+            if self.stale {
+                Tone::Quiet.text("old data")
+            } else {
+                plain(self.note())
+            },
         ]
     }
 
     fn sort_key(&self, column: Option<usize>) -> SortKey {
         let job = &self.job;
         let text = |text: &Option<String>| SortKey::text(text.as_deref().unwrap_or_default());
-        let took = job.started_at.zip(job.finished_at).map(|(start, end)| elapsed(start, end).as_millis());
+        let took = job
+            .started_at
+            .zip(job.finished_at)
+            .map(|(start, end)| elapsed(start, end).as_millis());
         match column.map(|at| Self::COLUMNS[at].title) {
             Some("ID") => SortKey(job.id.backend as u128, job.id.number.into()),
             Some("STATUS") => SortKey::number(job.status as i64),
@@ -73,18 +83,35 @@ impl Item for JobRow {
 
     fn facts(&self, clock: &Clock) -> Vec<Fact> {
         let job = &self.job;
-        let mut facts: Vec<Fact> = job.reason.iter().map(|reason| fact("Failed", Tone::Bad.text(reason))).collect();
+        let mut facts: Vec<Fact> = job
+            .reason
+            .iter()
+            .map(|reason| fact("Failed", Tone::Bad.text(reason)))
+            .collect();
         facts.extend(job.task.iter().map(|task| fact("Task", Tone::Busy.text(task))));
         let origin = match (self.callback, &job.started_by) {
             (Some(callback), _) => format!(" for callback {callback}"),
             (None, Some(by)) => format!(" by {by}"),
             (None, None) => String::new(),
         };
-        facts.push(fact("Job", plain(format!("{} · {}{origin}", job.name, job.kind.replace('_', " ")))));
+        facts.push(fact(
+            "Job",
+            plain(format!("{} · {}{origin}", job.name, job.kind.replace('_', " "))),
+        ));
         let limit = if job.limit.is_empty() { "every host" } else { &job.limit };
-        facts.extend(job.inventory.iter().map(|inventory| fact("Runs on", plain(format!("{limit} in {inventory}")))));
-        let times = [("created", Some(job.created_at)), ("started", job.started_at), ("ended", job.finished_at)];
-        let times = times.into_iter().filter_map(|(what, time)| Some(format!("{what} {}", clock.stamp(time?))));
+        facts.extend(
+            job.inventory
+                .iter()
+                .map(|inventory| fact("Runs on", plain(format!("{limit} in {inventory}")))),
+        );
+        let times = [
+            ("created", Some(job.created_at)),
+            ("started", job.started_at),
+            ("ended", job.finished_at),
+        ];
+        let times = times
+            .into_iter()
+            .filter_map(|(what, time)| Some(format!("{what} {}", clock.stamp(time?))));
         facts.push(fact("Times", plain(joined(times, " · "))));
         facts
     }

@@ -57,6 +57,8 @@ impl Clock {
     pub fn stamp(&self, time: Timestamp) -> String {
         let local = time.to_zoned_datetime(self.zone.clone());
         let is_today = local.date() == self.now.to_zoned_datetime(self.zone.clone()).date();
-        local.strftime(if is_today { "%H:%M:%S" } else { "%b %d %H:%M" }).to_string()
+        local
+            .strftime(if is_today { "%H:%M:%S" } else { "%b %d %H:%M" })
+            .to_string()
     }
 }

@@ -31,10 +31,20 @@ impl Item for TypeRow {
     }
 
     fn cells(&self, _: &Clock) -> Vec<Text> {
-        let health =
-            if self.paused.is_some() { Tone::Attention.text("paused") } else { tone(self.health).text(self.health) };
+        let health = if self.paused.is_some() {
+            Tone::Attention.text("paused")
+        } else {
+            tone(self.health).text(self.health)
+        };
         let networks = or_dash(Some(self.auto_approve.join(" ")));
-        vec![plain(&self.name), health, plain(&self.action), plain(&self.inventory), networks, plain(self.note())]
+        vec![
+            plain(&self.name),
+            health,
+            plain(&self.action),
+            plain(&self.inventory),
+            networks,
+            plain(self.note()),
+        ]
     }
 
     fn sort_key(&self, column: Option<usize>) -> SortKey {
@@ -50,22 +60,35 @@ impl Item for TypeRow {
 
     fn facts(&self, _: &Clock) -> Vec<Fact> {
         let (faults, fine): (Vec<_>, Vec<_>) = self.findings.iter().partition(|finding| finding.status != Level::Ok);
-        let mut facts: Vec<Fact> =
-            self.paused.iter().map(|pause| fact("Paused", Tone::Attention.text(pause))).collect();
-        facts.extend(faults.iter().map(|finding| fact("Fix", tone(finding.status).text(&finding.message))));
+        let mut facts: Vec<Fact> = self
+            .paused
+            .iter()
+            .map(|pause| fact("Paused", Tone::Attention.text(pause)))
+            .collect();
+        facts.extend(
+            faults
+                .iter()
+                .map(|finding| fact("Fix", tone(finding.status).text(&finding.message))),
+        );
         let inventory = Some(&self.inventory).filter(|name| !name.is_empty());
         facts.push(fact("Plan", plain(plan::steps(inventory, &self.action))));
         let networks = self.auto_approve.join(", ");
         facts.push(fact(
             "Approval",
-            plain(if networks.is_empty() { "by an operator".into() } else { format!("automatic from {networks}") }),
+            plain(if networks.is_empty() {
+                "by an operator".into()
+            } else {
+                format!("automatic from {networks}")
+            }),
         ));
         facts.push(fact("Time-out", plain(&self.timeout)));
         facts.extend((!self.aliases.is_empty()).then(|| fact("Aliases", plain(self.aliases.join(", ")))));
-        facts.extend(
-            fine.iter()
-                .map(|finding| fact("Checked", Tone::Quiet.text(format!("{}: {}", finding.check, finding.message)))),
-        );
+        facts.extend(fine.iter().map(|finding| {
+            fact(
+                "Checked",
+                Tone::Quiet.text(format!("{}: {}", finding.check, finding.message)),
+            )
+        }));
         facts
     }
 

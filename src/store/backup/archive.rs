@@ -51,7 +51,9 @@ impl<'a> Member<'a> {
 /// Adds a file as far as it has been written. One that has gone meanwhile, as by retention, is left out.
 fn add_file(backup: &Connection, name: &str, path: &Path) -> Result<()> {
     let failed = |error| Problem::io("read", path, error);
-    let opened = path.metadata().and_then(|found| found.is_file().then(|| File::open(path)).transpose());
+    let opened = path
+        .metadata()
+        .and_then(|found| found.is_file().then(|| File::open(path)).transpose());
     let file = match opened {
         Ok(Some(file)) => file,
         Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(failed(error)),
@@ -63,7 +65,10 @@ fn add_file(backup: &Connection, name: &str, path: &Path) -> Result<()> {
     let mut insert = backup.prepare_cached("INSERT INTO backup_files VALUES (?, ?, ?)")?;
     for part in 0_i64.. {
         let mut piece = Vec::new();
-        rest.by_ref().take(PIECE_BYTES).read_to_end(&mut piece).map_err(failed)?;
+        rest.by_ref()
+            .take(PIECE_BYTES)
+            .read_to_end(&mut piece)
+            .map_err(failed)?;
         insert.execute((name, part, &piece))?;
         if (piece.len() as u64) < PIECE_BYTES {
             break;
@@ -122,15 +127,19 @@ impl<'a> Archive<'a> {
         let archive = Self(backup);
         archive.for_each_name("", |name| match Member::named(name) {
             Some(_) => Ok(()),
-            None => Err(Problem::refused(format!("it holds a file {}; use another backup", quoted(name)))),
+            None => Err(Problem::refused(format!(
+                "it holds a file {}; use another backup",
+                quoted(name)
+            ))),
         })?;
         Ok(Some(archive))
     }
 
     /// Those that start with `prefix`.
     pub fn for_each_name(&self, prefix: &str, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
-        let mut query =
-            self.0.prepare_cached("SELECT name FROM backup_files WHERE name >= ? AND part = 0 ORDER BY name")?;
+        let mut query = self
+            .0
+            .prepare_cached("SELECT name FROM backup_files WHERE name >= ? AND part = 0 ORDER BY name")?;
         for name in query.query_map([prefix], |row| row.get::<_, String>(0))? {
             let name = name?;
             if !name.starts_with(prefix) {
@@ -143,9 +152,12 @@ impl<'a> Archive<'a> {
 
     /// Writes the file called `name` to `to`, which the error calls `path`.
     pub fn extract(&self, name: &str, mut to: impl Write, path: &Path) -> Result<()> {
-        let mut query = self.0.prepare_cached("SELECT data FROM backup_files WHERE name = ? ORDER BY part")?;
+        let mut query = self
+            .0
+            .prepare_cached("SELECT data FROM backup_files WHERE name = ? ORDER BY part")?;
         for piece in query.query_map([name], |row| row.get::<_, Vec<u8>>(0))? {
-            to.write_all(&piece?).map_err(|error| Problem::io("write", path, error))?;
+            to.write_all(&piece?)
+                .map_err(|error| Problem::io("write", path, error))?;
         }
         Ok(())
     }

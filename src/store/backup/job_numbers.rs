@@ -64,7 +64,11 @@ pub fn claim_job_numbers(db: &Db, unpacker: &mut Unpacker) -> Result<()> {
             }
         }
 
-        reserve(&jobs, db.highest_job_of_attempts(backend)?.max(db.highest_job_in_audit(backend)?))?;
+        reserve(
+            &jobs,
+            db.highest_job_of_attempts(backend)?
+                .max(db.highest_job_in_audit(backend)?),
+        )?;
     }
     Ok(())
 }

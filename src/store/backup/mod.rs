@@ -25,11 +25,17 @@ use crate::files::{self, DraftFolder, folder_of};
 fn open_sound(path: &Path) -> Result<Connection> {
     let source = open_for_reading(path)?;
     if usable_version(&source, path)? == 0 {
-        return Err(Problem::refused(format!("{} is not a hostgate store; check the path", path.display())));
+        return Err(Problem::refused(format!(
+            "{} is not a hostgate store; check the path",
+            path.display()
+        )));
     }
     let soundness: String = source.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
     if soundness != "ok" {
-        return Err(Problem::refused(format!("{} is damaged ({soundness}); use another backup", path.display())));
+        return Err(Problem::refused(format!(
+            "{} is damaged ({soundness}); use another backup",
+            path.display()
+        )));
     }
     Ok(source)
 }
@@ -37,7 +43,10 @@ fn open_sound(path: &Path) -> Result<Connection> {
 /// A whole, consistent copy in a private file, even while an engine works on the source.
 fn copy_into(drafts: &DraftFolder, source: &Connection) -> Result<NamedTempFile> {
     let copy = NamedTempFile::new_in(drafts.path()).map_err(|error| Problem::io("write in", drafts.path(), error))?;
-    source.execute("VACUUM INTO CAST(? AS TEXT)", [copy.path().as_os_str().as_encoded_bytes()])?;
+    source.execute(
+        "VACUUM INTO CAST(? AS TEXT)",
+        [copy.path().as_os_str().as_encoded_bytes()],
+    )?;
     Ok(copy)
 }
 
@@ -64,8 +73,11 @@ pub fn back_up(store: &Path, config_file: &Path, to: &Path) -> Result<()> {
     archive::pack(&backup, folder_of(store), config_file)?;
     close(backup)?;
 
-    copy.as_file().sync_all().map_err(|error| Problem::io("write", to, error))?;
-    copy.persist_noclobber(to).map_err(|error| Problem::io("create", to, error.error))?;
+    copy.as_file()
+        .sync_all()
+        .map_err(|error| Problem::io("write", to, error))?;
+    copy.persist_noclobber(to)
+        .map_err(|error| Problem::io("create", to, error.error))?;
     files::sync_folder(folder_of(to));
     Ok(())
 }
@@ -73,17 +85,34 @@ pub fn back_up(store: &Path, config_file: &Path, to: &Path) -> Result<()> {
 /// A backup knows nothing of what came after it. What it has queued may have run, and must not run again unasked.
 fn allow_for_lost_time(db: &Db, revoked: &[String], by: &str, at: Timestamp) -> Result<()> {
     let reason = "the store was restored from a backup";
-    db.set_pause(&Pause { server_type: None, by: by.into(), at, reason: reason.into(), brake: false })?;
+    db.set_pause(&Pause {
+        server_type: None,
+        by: by.into(),
+        at,
+        reason: reason.into(),
+        brake: false,
+    })?;
     db.audit(by, Deed::Pause, "all types", reason)?;
     // A pause holds only what waits in the queue.
     for attempt in db.attempts_at(Step::Preparing)? {
-        db.save_attempt(&Attempt { step: Step::Waiting, ..attempt })?;
+        db.save_attempt(&Attempt {
+            step: Step::Waiting,
+            ..attempt
+        })?;
     }
     for hash in revoked {
-        if let Some((id, mut token)) = db.token_with_hash(hash)?.filter(|(_, token)| token.revoked_at.is_none()) {
+        if let Some((id, mut token)) = db
+            .token_with_hash(hash)?
+            .filter(|(_, token)| token.revoked_at.is_none())
+        {
             token.revoked_at = Some(at);
             db.save_token(id, &token)?;
-            db.audit(by, Deed::RevokeToken, &token.name, "it was revoked after the backup was made")?;
+            db.audit(
+                by,
+                Deed::RevokeToken,
+                &token.name,
+                "it was revoked after the backup was made",
+            )?;
         }
     }
     Ok(())
@@ -104,9 +133,10 @@ fn replace_store(store: &Path, draft: &Path, suffix: &str) -> Result<Option<Path
     for suffix in ["", "-wal", "-shm"] {
         let old = with_suffix(store, suffix);
         if old.exists() {
-            let moved = kept
-                .as_ref()
-                .map_or_else(|| std::fs::remove_file(&old), |kept| std::fs::rename(&old, with_suffix(kept, suffix)));
+            let moved = kept.as_ref().map_or_else(
+                || std::fs::remove_file(&old),
+                |kept| std::fs::rename(&old, with_suffix(kept, suffix)),
+            );
             moved.map_err(|error| Problem::io("move", &old, error))?;
         }
     }
@@ -136,11 +166,18 @@ pub fn restore(backup: &Path, store: &Path, config_file: &Path, by: &str) -> Res
     let db = Db(&connection);
 
     // The old store may be missing or damaged: that is what a restore is for.
-    let revoked = open_for_reading(store).and_then(|old| Db(&old).revoked_hashes()).unwrap_or_default();
+    let revoked = open_for_reading(store)
+        .and_then(|old| Db(&old).revoked_hashes())
+        .unwrap_or_default();
     let old_salt = open_for_reading(store).and_then(|old| Db(&old).salt()).ok();
     let at = Timestamp::now();
     db.atomically(|db| {
-        db.audit(by, Deed::Restore, &backup.to_string_lossy(), "the store was replaced by this backup")?;
+        db.audit(
+            by,
+            Deed::Restore,
+            &backup.to_string_lossy(),
+            "the store was replaced by this backup",
+        )?;
         allow_for_lost_time(db, &revoked, by, at)
     })?;
 
@@ -148,12 +185,24 @@ pub fn restore(backup: &Path, store: &Path, config_file: &Path, by: &str) -> Res
     // A store's salt is drawn once, so it tells whether two stores have the same origin.
     let salt = db.salt()?;
     let is_another_site = old_salt.is_some_and(|old_salt| old_salt != salt);
-    let mut unpacker = Unpacker { state_dir: folder_of(store), suffix: &suffix, is_another_site, set_aside: 0 };
-    let config = archive.map_or(Ok(ConfigOutcome::Unchanged), |archive| unpacker.unpack(&archive, config_file))?;
+    let mut unpacker = Unpacker {
+        state_dir: folder_of(store),
+        suffix: &suffix,
+        is_another_site,
+        set_aside: 0,
+    };
+    let config = archive.map_or(Ok(ConfigOutcome::Unchanged), |archive| {
+        unpacker.unpack(&archive, config_file)
+    })?;
     job_numbers::claim_job_numbers(&db, &mut unpacker)?;
     let set_aside = unpacker.set_aside;
 
     close(connection)?;
     let old_store = replace_store(store, &draft, &suffix)?;
-    Ok(Restored { old_store, config, set_aside, suffix })
+    Ok(Restored {
+        old_store,
+        config,
+        set_aside,
+        suffix,
+    })
 }

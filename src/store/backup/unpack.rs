@@ -149,7 +149,9 @@ impl Unpacker<'_> {
         let mut config = ConfigOutcome::Unchanged;
         archive.for_each_name("", |name| match Member::named(name) {
             Some(Member::Single) => self.restore_single(archive, name),
-            Some(Member::Config) => self.restore_config(archive, config_file).map(|outcome| config = outcome),
+            Some(Member::Config) => self
+                .restore_config(archive, config_file)
+                .map(|outcome| config = outcome),
             Some(Member::OfJob(_)) | None => Ok(()),
         })?;
         Ok(config)

@@ -26,6 +26,11 @@ fn a_config_saved_on_windows_is_read_and_keeps_its_line_ends_through_our_edits()
 #[test]
 fn a_config_in_a_legacy_code_page_is_refused_by_line() {
     let site = Site::without_config();
-    fs::write(site.path("config.toml"), CONFIG.chars().map(|c| c as u8).collect::<Vec<_>>()).unwrap();
-    site.run(&["types"]).expect(2, "line 1 is not UTF-8 text; save it as UTF-8");
+    fs::write(
+        site.path("config.toml"),
+        CONFIG.chars().map(|c| c as u8).collect::<Vec<_>>(),
+    )
+    .unwrap();
+    site.run(&["types"])
+        .expect(2, "line 1 is not UTF-8 text; save it as UTF-8");
 }

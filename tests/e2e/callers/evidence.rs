@@ -20,23 +20,41 @@ fn show_gives_the_claim_beside_what_was_seen_and_why_it_waits() {
     taken(gate.post(&body));
     let shown = gate.site.run(&["show", &id]).out;
     assert_contains(&shown, "claims 127.1.0.1, seen from 127.1.0.1 · token rack · 2 calls");
-    assert_contains(&shown, "not approved automatically: 127.1.0.1 is outside lab's auto_approve (10.20.0.0/16)");
-    let time = |field: &str| gate.site.callback(&id)[field].as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
+    assert_contains(
+        &shown,
+        "not approved automatically: 127.1.0.1 is outside lab's auto_approve (10.20.0.0/16)",
+    );
+    let time = |field: &str| {
+        gate.site.callback(&id)[field]
+            .as_str()
+            .unwrap()
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+    };
     assert!(time("first_seen") < time("last_seen"));
 }
 
 #[test]
 fn a_strangers_forwarding_header_is_shown_but_not_believed() {
     let gate = behind_a_proxy();
-    let id = taken(send(gate.request_from(IP).header("x-forwarded-for", "192.0.2.10").json(&clean())));
+    let id = taken(send(
+        gate.request_from(IP)
+            .header("x-forwarded-for", "192.0.2.10")
+            .json(&clean()),
+    ));
     assert_fields(&gate.site.callback(&id), json!({"observed_ip": IP, "via": null}));
-    gate.site.run(&["show", &id]).expect(0, "forwards for 192.0.2.10").expect(0, "listener.trusted_proxies");
+    gate.site
+        .run(&["show", &id])
+        .expect(0, "forwards for 192.0.2.10")
+        .expect(0, "listener.trusted_proxies");
 }
 
 #[test]
 fn behind_trusted_proxies_the_caller_is_the_rightmost_stranger() {
     let gate = behind_a_proxy();
-    let call = gate.request_from(PROXY).header("x-forwarded-for", "203.0.113.9, 192.0.2.10, 127.9.0.2");
+    let call = gate
+        .request_from(PROXY)
+        .header("x-forwarded-for", "203.0.113.9, 192.0.2.10, 127.9.0.2");
     let id = taken(send(call.header("x-real-ip", "127.9.0.2").body("server_type=RHEL")));
     let wanted = json!({"ip": "192.0.2.10", "observed_ip": "192.0.2.10", "via": PROXY, "warnings": []});
     assert_fields(&gate.site.callback(&id), wanted);
@@ -46,7 +64,10 @@ fn behind_trusted_proxies_the_caller_is_the_rightmost_stranger() {
 fn a_proxy_that_names_no_caller_never_becomes_the_target() {
     let gate = behind_a_proxy();
     for header in ["", "unknown"] {
-        let call = gate.request_from(PROXY).header("x-forwarded-for", header).body("server_type=RHEL");
+        let call = gate
+            .request_from(PROXY)
+            .header("x-forwarded-for", header)
+            .body("server_type=RHEL");
         assert_refused(send(call), 400, "would aim at the proxy");
     }
 }
@@ -54,7 +75,10 @@ fn a_proxy_that_names_no_caller_never_becomes_the_target() {
 #[test]
 fn a_forged_header_that_a_proxy_passes_on_beside_its_own_is_not_believed() {
     let gate = behind_a_proxy();
-    let call = gate.request_from(PROXY).header("x-real-ip", "203.0.113.9").header("x-forwarded-for", "192.0.2.10");
+    let call = gate
+        .request_from(PROXY)
+        .header("x-real-ip", "203.0.113.9")
+        .header("x-forwarded-for", "192.0.2.10");
     let id = taken(send(call.json(&with("ipaddress", "192.0.2.10"))));
     assert_eq!(gate.site.callback(&id)["observed_ip"], PROXY);
     assert_eq!(gate.warnings(&id), ["address_mismatch", "untrusted_forwarding"]);
@@ -84,19 +108,29 @@ fn a_clone_that_calls_during_its_twins_job_is_held_and_changes_nothing() {
     let first = taken(gate.post(&clean()));
     awx.wait_for_launches(1);
 
-    let clone = taken(gate.server.post_callback("127.1.0.2", &gate.token, &with("ipaddress", "127.1.0.2")));
+    let clone = taken(
+        gate.server
+            .post_callback("127.1.0.2", &gate.token, &with("ipaddress", "127.1.0.2")),
+    );
     assert_eq!([gate.warnings(&first), gate.warnings(&clone)], [["duplicate_mac"]; 2]);
     gate.site.run(&["approve", &clone]).expect(1, "--force");
     assert_contains(&awx.host(PROVISIONING, "prov_00155d0b0c0f").unwrap().variables, IP);
-    assert_eq!((awx.launches().len(), &gate.site.callback(&clone)["state"]), (1, &json!("pending")));
+    assert_eq!(
+        (awx.launches().len(), &gate.site.callback(&clone)["state"]),
+        (1, &json!("pending"))
+    );
 }
 
 #[test]
 fn a_provisioned_machine_that_calls_again_is_held_and_linked_to_its_past() {
     let awx = FakeAwx::start();
     let gate = Gate::on(Site::on_awx(&awx, "auto_approve = [\"127.0.0.0/8\"]"));
-    let permanent =
-        || awx.hosts(PRODUCTION).into_iter().map(|Host { name, variables, .. }| (name, variables)).collect();
+    let permanent = || {
+        awx.hosts(PRODUCTION)
+            .into_iter()
+            .map(|Host { name, variables, .. }| (name, variables))
+            .collect()
+    };
     let before: Vec<_> = permanent();
     let first = taken(gate.post(&clean()));
     gate.site.wait_for(&first, "state", "done");
@@ -104,10 +138,21 @@ fn a_provisioned_machine_that_calls_again_is_held_and_linked_to_its_past() {
 
     let store = rusqlite::Connection::open(gate.site.path("state/hostgate.db")).unwrap();
     gate.site.wait_for(&first, "cleanup", "removed");
-    store.execute("UPDATE callbacks SET data = json_set(data, '$.closed_at', '2020-01-01T00:00:00Z')", []).unwrap();
+    store
+        .execute(
+            "UPDATE callbacks SET data = json_set(data, '$.closed_at', '2020-01-01T00:00:00Z')",
+            [],
+        )
+        .unwrap();
     let again = taken(gate.post(&clean()));
-    assert_fields(&gate.site.callback(&again), json!({"state": "pending", "previous": first}));
-    gate.site.run(&["show", &again]).expect(0, "which was provisioned").expect(0, "callback 1: prov_00155d0b0c0f");
+    assert_fields(
+        &gate.site.callback(&again),
+        json!({"state": "pending", "previous": first}),
+    );
+    gate.site
+        .run(&["show", &again])
+        .expect(0, "which was provisioned")
+        .expect(0, "callback 1: prov_00155d0b0c0f");
     assert_eq!((awx.launches().len(), permanent()), (1, before));
 }
 
@@ -115,17 +160,30 @@ fn a_provisioned_machine_that_calls_again_is_held_and_linked_to_its_past() {
 fn refused_calls_are_counted_by_source_and_cause_without_their_secrets() {
     let gate = Gate::open();
     for guess in ["hunter2", "hunter3", "hunter4"] {
-        assert_refused(gate.server.post_callback("127.1.0.2", guess, &clean()), 401, "not known");
+        assert_refused(
+            gate.server.post_callback("127.1.0.2", guess, &clean()),
+            401,
+            "not known",
+        );
     }
     assert_eq!(gate.post(&with("macaddress", "eth0")).0, 400);
     assert_eq!(send(gate.get("/favicon.ico")).0, 404);
 
     let mut refused = gate.site.json(&["callbacks", "--refused"]).as_array().unwrap().clone();
     refused.sort_by_key(|row| row["status"].as_u64());
-    let [bad_mac, bad_token] = &refused[..] else { panic!("{refused:#?}") };
+    let [bad_mac, bad_token] = &refused[..] else {
+        panic!("{refused:#?}")
+    };
     assert_fields(bad_mac, json!({"observed_ip": IP, "status": 400, "count": 1}));
-    assert_fields(bad_token, json!({"observed_ip": "127.1.0.2", "status": 401, "count": 3}));
-    let table = gate.site.run(&["callbacks", "--refused"]).expect(0, "`eth0` is not a MAC").out;
+    assert_fields(
+        bad_token,
+        json!({"observed_ip": "127.1.0.2", "status": 401, "count": 3}),
+    );
+    let table = gate
+        .site
+        .run(&["callbacks", "--refused"])
+        .expect(0, "`eth0` is not a MAC")
+        .out;
     assert!(!(table + &gate.site.read("serve.log")).contains("hunter"));
     gate.site.run(&["status"]).expect(0, "4 refused");
 }
@@ -134,9 +192,14 @@ fn refused_calls_are_counted_by_source_and_cause_without_their_secrets() {
 fn a_flood_of_different_refusals_is_kept_within_a_bound() {
     let (gate, client) = (Gate::open(), client_at(IP));
     for number in 0..1100 {
-        let call = client.post(format!("{}/v1/callbacks", gate.server.url)).bearer_auth(&gate.token);
+        let call = client
+            .post(format!("{}/v1/callbacks", gate.server.url))
+            .bearer_auth(&gate.token);
         assert_eq!(send(call.json(&with("macaddress", format!("bad{number}!")))).0, 400);
     }
-    assert_eq!(gate.site.json(&["callbacks", "--refused"]).as_array().unwrap().len(), 1000);
+    assert_eq!(
+        gate.site.json(&["callbacks", "--refused"]).as_array().unwrap().len(),
+        1000
+    );
     taken(gate.post(&clean()));
 }

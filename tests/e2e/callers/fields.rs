@@ -10,7 +10,12 @@ fn assert_all_join(gate: &Gate, field: &str, spellings: Value) {
     let id = taken(gate.post(&clean()));
     for spelling in spellings.as_array().unwrap() {
         let answer = gate.post(&with(field, spelling.clone()));
-        assert_eq!((answer.0, &answer.1["id"]), (202, &json!(id)), "{spelling}: {}", answer.1);
+        assert_eq!(
+            (answer.0, &answer.1["id"]),
+            (202, &json!(id)),
+            "{spelling}: {}",
+            answer.1
+        );
     }
 }
 
@@ -49,7 +54,10 @@ fn a_mac_as_any_tool_prints_it_is_the_same_mac() {
 #[test]
 fn an_infiniband_address_and_its_guid_are_one_machine() {
     let gate = Gate::open();
-    let id = taken(gate.post(&with("macaddress", "80:00:02:08:fe:80:00:00:00:00:00:00:00:02:c9:03:00:ab:cd:ef")));
+    let id = taken(gate.post(&with(
+        "macaddress",
+        "80:00:02:08:fe:80:00:00:00:00:00:00:00:02:c9:03:00:ab:cd:ef",
+    )));
     assert_eq!(taken(gate.post(&with("macaddress", "00:02:c9:03:00:ab:cd:ef"))), id);
     assert_eq!(gate.site.callback(&id)["host_name"], "prov_0002c90300abcdef");
 }
@@ -114,7 +122,11 @@ fn an_address_that_no_job_can_use_is_refused_with_its_cause() {
 fn loopback_is_refused_from_a_caller_that_is_elsewhere() {
     let gate = Gate::with_listener("trusted_proxies = [\"127.9.0.1\"]");
     let call = gate.request_from("127.9.0.1").header("x-forwarded-for", "192.0.2.10");
-    assert_refused(send(call.json(&with("ipaddress", "127.0.1.1"))), 400, "the controller itself");
+    assert_refused(
+        send(call.json(&with("ipaddress", "127.0.1.1"))),
+        400,
+        "the controller itself",
+    );
 }
 
 #[test]
@@ -124,21 +136,30 @@ fn with_no_address_the_observed_one_is_used_and_the_record_says_so() {
     for empty in [json!(""), json!(" \n"), json!(null), json!([])] {
         assert_eq!(taken(gate.post(&with("ipaddress", empty))), id);
     }
-    gate.site.run(&["show", &id]).expect(0, "claims no address, so 127.1.0.1, where it called from");
+    gate.site
+        .run(&["show", &id])
+        .expect(0, "claims no address, so 127.1.0.1, where it called from");
 }
 
 #[test]
 fn several_addresses_of_which_none_was_observed_are_held() {
     let gate = Gate::open();
     let token = gate.site.token(&["trusted", "--auto-approve"]);
-    let id = taken(gate.server.post_callback(IP, &token, &with("ipaddress", "192.0.2.10 172.17.0.1 ")));
+    let id = taken(
+        gate.server
+            .post_callback(IP, &token, &with("ipaddress", "192.0.2.10 172.17.0.1 ")),
+    );
     assert_eq!(gate.warnings(&id), ["ambiguous_address"]);
     assert_eq!(gate.site.callback(&id)["state"], "pending");
 }
 
 #[test]
 fn a_type_matches_in_any_case_and_by_its_aliases() {
-    assert_all_join(&Gate::open(), "server_type", json!(["rhel", " Rhel\r\n", "Rocky", "ROCKY", ["RHEL"]]));
+    assert_all_join(
+        &Gate::open(),
+        "server_type",
+        json!(["rhel", " Rhel\r\n", "Rocky", "ROCKY", ["RHEL"]]),
+    );
 }
 
 #[test]
@@ -184,7 +205,10 @@ fn only_the_known_fields_reach_the_job_and_an_ipv6_address_has_no_brackets() {
     let job = &awx.launches()[0];
     let names: Vec<_> = job.extra_vars.as_object().unwrap().keys().collect();
     assert_eq!(names, ["hostgate_marker", "ipaddress", "macaddress", "server_type"]);
-    assert_eq!((job.limit.as_str(), job.inventory), ("prov_00155d0b0c0f", Some(PROVISIONING)));
+    assert_eq!(
+        (job.limit.as_str(), job.inventory),
+        ("prov_00155d0b0c0f", Some(PROVISIONING))
+    );
     let variables: Value = serde_json::from_str(&job.hosts[0].variables).unwrap();
     assert_eq!(variables, json!({"ansible_host": "2001:db8::10"}));
 }

@@ -27,8 +27,10 @@ const PLAYBOOK: &str = r#"---
 
 /// No controller is asked for an import, so none listens.
 fn site(types: &str) -> Site {
-    let site =
-        Site::new(&format!("# Ours.\n[awx]\nurl = \"http://{}\" # the lab\n\n{types}", unused_address("127.7.0.4")));
+    let site = Site::new(&format!(
+        "# Ours.\n[awx]\nurl = \"http://{}\" # the lab\n\n{types}",
+        unused_address("127.7.0.4")
+    ));
     site.write("provision.yml", PLAYBOOK);
     site
 }
@@ -41,13 +43,21 @@ fn imported_types_provision_machines_without_a_restart() {
     let gate = Gate::on(Site::on_awx(&awx, "# Ask Kim first.\n"));
     gate.site.write("provision.yml", PLAYBOOK);
     let before = gate.site.read("config.toml");
-    let rows = gate.site.run(&[&IMPORT[..], &["--json"]].concat()).expect(0, "Owner of type no").json();
+    let rows = gate
+        .site
+        .run(&[&IMPORT[..], &["--json"]].concat())
+        .expect(0, "Owner of type no")
+        .json();
     assert_eq!(column(&rows, "name"), ["8.10", "RHEL", "no"]);
     assert_eq!(column(&rows, "action"), ["added", "unchanged", "added"]);
     let after = gate.site.read("config.toml");
-    assert!(before.lines().all(|line| after.contains(line)) && !after.contains("inventory"), "{after}");
+    assert!(
+        before.lines().all(|line| after.contains(line)) && !after.contains("inventory"),
+        "{after}"
+    );
 
-    gate.site.json(&["approve", &gate.server.call(&gate.token, "8.10", 1), "--wait"]);
+    gate.site
+        .json(&["approve", &gate.server.call(&gate.token, "8.10", 1), "--wait"]);
     assert_eq!(awx.launches()[0].credentials, [LINUX_ROOT]);
     assert_eq!(column(&gate.site.json(&IMPORT), "action"), ["unchanged"; 3]);
     assert_eq!(gate.site.read("config.toml"), after);
@@ -56,20 +66,33 @@ fn imported_types_provision_machines_without_a_restart() {
 #[test]
 fn a_type_that_exists_is_overwritten_only_when_asked_and_keeps_its_other_settings() {
     let site = site("[types.rhel]\ntemplate = \"Old\" # since May\ntimeout = \"2h\"\n[types.no]\ncommand = [\"true\"]");
-    site.run(&IMPORT).expect(1, "rhel exists and differs; --replace overwrites it");
+    site.run(&IMPORT)
+        .expect(1, "rhel exists and differs; --replace overwrites it");
     assert_contains(&site.read("config.toml"), "template = \"Old\"");
 
-    let rows = site.run(&[&IMPORT[..], &["--replace", "--json"]].concat()).expect(1, "runs no job template").json();
+    let rows = site
+        .run(&[&IMPORT[..], &["--replace", "--json"]].concat())
+        .expect(1, "runs no job template")
+        .json();
     assert_eq!(column(&rows, "action"), ["unchanged", "replaced", "kept"]);
-    assert_contains(&site.read("config.toml"), "template = \"Provision Linux\" # since May\ntimeout = \"2h\"");
+    assert_contains(
+        &site.read("config.toml"),
+        "template = \"Provision Linux\" # since May\ntimeout = \"2h\"",
+    );
 }
 
 #[test]
 fn the_playbooks_own_inventory_is_kept() {
     let site = site("");
-    site.write("provision.yml", &PLAYBOOK.replace("Provisioning Servers", "New Machines"));
+    site.write(
+        "provision.yml",
+        &PLAYBOOK.replace("Provisioning Servers", "New Machines"),
+    );
     site.json(&IMPORT);
-    assert_eq!(site.read("config.toml").matches("inventory = \"New Machines\"").count(), 3);
+    assert_eq!(
+        site.read("config.toml").matches("inventory = \"New Machines\"").count(),
+        3
+    );
 }
 
 #[test]
@@ -93,7 +116,10 @@ fn a_playbook_that_cannot_be_understood_changes_nothing_and_says_why() {
         (String::new(), "no stypes"),
         (format!("```yaml\n{PLAYBOOK}```"), "line 1 is a Markdown fence"),
         (PLAYBOOK.replace("hosts: ", "hosts:\u{a0}"), "line 2 holds a no-break"),
-        (PLAYBOOK.replace("Template: Provision Linux", "Template: \"{{ linux }}\""), "is Jinja"),
+        (
+            PLAYBOOK.replace("Template: Provision Linux", "Template: \"{{ linux }}\""),
+            "is Jinja",
+        ),
         (PLAYBOOK.replace("Template:", "Tempalte:"), "is `Tempalte` meant"),
         (PLAYBOOK.replace("8.10", "rhel"), "are one type"),
         (PLAYBOOK.replace("8.10", "RHEL"), "line 12"),
@@ -111,8 +137,12 @@ fn a_playbook_that_cannot_be_understood_changes_nothing_and_says_why() {
 fn an_import_is_refused_when_read_only_for_a_remote_server_and_before_a_login() {
     let mut site = site("");
     let before = site.read("config.toml");
-    site.run(&[&IMPORT[..], &["--read-only"]].concat()).expect(1, "read-only");
-    site.env.insert("HOSTGATE_SERVER".into(), format!("http://{}", unused_address("127.7.0.4")));
+    site.run(&[&IMPORT[..], &["--read-only"]].concat())
+        .expect(1, "read-only");
+    site.env.insert(
+        "HOSTGATE_SERVER".into(),
+        format!("http://{}", unused_address("127.7.0.4")),
+    );
     site.env.insert("HOSTGATE_TOKEN".into(), "unused".into());
     site.run(&IMPORT).expect(1, "run this on the server");
     assert_eq!(site.read("config.toml"), before);
@@ -135,7 +165,15 @@ fn import(playbook: &str) -> (String, String) {
     let warnings = site.run(&IMPORT).expect(0, "added").err;
 
     assert_eq!(column(&site.json(&IMPORT), "action"), ["unchanged"]);
-    (warnings, site.read("config.toml").split_once("[types.RHEL]\n").unwrap().1.trim_end().to_owned())
+    (
+        warnings,
+        site.read("config.toml")
+            .split_once("[types.RHEL]\n")
+            .unwrap()
+            .1
+            .trim_end()
+            .to_owned(),
+    )
 }
 
 const OWN_TEMPLATE: &str = r#"job_template: "{{ stypes[server_type]['Template'] }}""#;
@@ -169,7 +207,10 @@ fn a_wrapper_that_launches_workflows_gives_workflow_types() {
     assert_contains(&warnings, "credentials of type RHEL are left out");
 
     let site = site("[types]\nRHEL = { template = \"Build\", credentials = [\"Root\"] }");
-    site.write("provision.yml", &format!("{playbook}\n      args: {{extra_vars: {{zone: dmz}}}}"));
+    site.write(
+        "provision.yml",
+        &format!("{playbook}\n      args: {{extra_vars: {{zone: dmz}}}}"),
+    );
     site.run(&IMPORT).expect(1, "exists and differs");
     site.run(&[&IMPORT[..], &["--replace"]].concat()).expect(0, "replaced");
     assert_eq!(column(&site.json(&IMPORT), "action"), ["unchanged"]);
@@ -209,9 +250,19 @@ fn whatever_is_not_carried_over_is_named_in_a_warning_and_no_secret_is_copied() 
 
     let arguments = ["when", "organization", "inventory", "tags", "limit", "job_timeout"];
     let variables = ["root_password", "stamp", "licence"];
-    let others = ["roles is", "ansible_port of the host", "Credentials of type RHEL", "task `Harden`", "(slack)"];
-    arguments.iter().for_each(|name| assert_contains(&warnings, &format!("{name} of task `Go`")));
-    variables.iter().for_each(|name| assert_contains(&warnings, &format!("{name} in extra_vars")));
+    let others = [
+        "roles is",
+        "ansible_port of the host",
+        "Credentials of type RHEL",
+        "task `Harden`",
+        "(slack)",
+    ];
+    arguments
+        .iter()
+        .for_each(|name| assert_contains(&warnings, &format!("{name} of task `Go`")));
+    variables
+        .iter()
+        .for_each(|name| assert_contains(&warnings, &format!("{name} in extra_vars")));
     others.iter().for_each(|words| assert_contains(&warnings, words));
     assert!(!warnings.contains("letmein"), "{warnings}");
 }

@@ -78,9 +78,14 @@ fn own_certificate(site: &Site) -> &'static str {
     ca.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     ca.distinguished_name.push(rcgen::DnType::CommonName, "Site CA");
     site.write("ca.pem", &ca.self_signed(&ca_key).unwrap().pem());
-    let (leaf, key) =
-        (rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap(), rcgen::KeyPair::generate().unwrap());
-    site.write("own.pem", &leaf.signed_by(&key, &rcgen::Issuer::new(ca, ca_key)).unwrap().pem());
+    let (leaf, key) = (
+        rcgen::CertificateParams::new(["127.0.0.1".into()]).unwrap(),
+        rcgen::KeyPair::generate().unwrap(),
+    );
+    site.write(
+        "own.pem",
+        &leaf.signed_by(&key, &rcgen::Issuer::new(ca, ca_key)).unwrap().pem(),
+    );
     site.write("own.key", &key.serialize_pem());
     "cert_file = \"own.pem\"\nkey_file = \"own.key\""
 }
@@ -102,11 +107,17 @@ impl Gate {
     }
 
     fn on(site: Site) -> Self {
-        Self { token: site.token(&["rack"]), server: site.serve(), site }
+        Self {
+            token: site.token(&["rack"]),
+            server: site.serve(),
+            site,
+        }
     }
 
     fn adopt(&self, name: &str, password: &str) {
-        self.site.run_with_input(&["token", "create", name, "--from-stdin"], password).expect(0, "adopted");
+        self.site
+            .run_with_input(&["token", "create", name, "--from-stdin"], password)
+            .expect(0, "adopted");
     }
 
     fn get(&self, path: &str) -> RequestBuilder {
@@ -131,7 +142,10 @@ impl Gate {
     }
 
     fn ini(&self, server_type: &str) -> String {
-        format!("[provision]\nhostname={}\ntoken={}\nserver_type={server_type}\n", self.server.url, self.token)
+        format!(
+            "[provision]\nhostname={}\ntoken={}\nserver_type={server_type}\n",
+            self.server.url, self.token
+        )
     }
 }
 
@@ -147,5 +161,10 @@ fn as_windows_saves(text: &str) -> [Vec<u8>; 4] {
     let crlf = text.replace('\n', "\r\n");
     let marked = format!("\u{feff}{crlf}");
     let utf16 = |order: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(order).collect();
-    [crlf.into(), marked.clone().into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
+    [
+        crlf.into(),
+        marked.clone().into(),
+        utf16(u16::to_le_bytes),
+        utf16(u16::to_be_bytes),
+    ]
 }

@@ -23,8 +23,18 @@ fn every_job_that_matches_a_filter_is_canceled_in_a_few_keys() {
     let mut console = Terminal::open(&site, &[]);
     console.press("2").see("No jobs yet");
     let jobs = ["edge1", "core1", "edge2"].map(|limit| running(&awx, limit));
-    console.see("edge2").filter("limit:edge state:running").press("*c").see("Cancel 2 jobs").press("y").see("2 of 2");
-    console.press(ESC).press(ESC).see_line(&["canceled", "edge1"]).see_line(&["canceled", "edge2"]);
+    console
+        .see("edge2")
+        .filter("limit:edge state:running")
+        .press("*c")
+        .see("Cancel 2 jobs")
+        .press("y")
+        .see("2 of 2");
+    console
+        .press(ESC)
+        .press(ESC)
+        .see_line(&["canceled", "edge1"])
+        .see_line(&["canceled", "edge2"]);
     assert_eq!(awx.job(jobs[1]).status, "running");
 }
 
@@ -40,8 +50,14 @@ fn a_failed_row_says_why_and_its_relaunch_shows_the_inputs_first() {
     );
     let site = Site::on_awx(&awx, "");
     let mut console = Terminal::open_sized(&site, &[], (140, 30));
-    console.press("2").see_line(&["failed", "edge1", "Install nginx: No package"]);
-    console.press("r").see_line(&["Limit", "edge1"]).see("tier=gold").see("db_password=<hidden>");
+    console
+        .press("2")
+        .see_line(&["failed", "edge1", "Install nginx: No package"]);
+    console
+        .press("r")
+        .see_line(&["Limit", "edge1"])
+        .see("tier=gold")
+        .see("db_password=<hidden>");
     assert_eq!(awx.jobs().len(), 1);
     console.press("y").see_line(&["successful", "edge1"]);
     assert!(!console.written().contains("hunter2"));
@@ -53,7 +69,13 @@ fn older_jobs_page_in_from_the_server() {
     awx.add_finished_jobs(160);
     let site = Site::on_awx(&awx, "");
     let mut console = Terminal::open(&site, &[]);
-    console.press("2").see(" 20+ ").press("G").see(" 100+ ").press("G").see(" 160 ");
+    console
+        .press("2")
+        .see(" 20+ ")
+        .press("G")
+        .see(" 100+ ")
+        .press("G")
+        .see(" 160 ");
 }
 
 #[test]
@@ -65,9 +87,20 @@ fn inventories_lead_to_hosts_and_their_variables_and_a_host_is_found_by_its_mac(
     );
     let site = Site::on_awx(&awx, "");
     let mut console = Terminal::open(&site, &[]);
-    console.press("3").see_line(&["Provisioning Servers", "provisioning"]).filter("production").press(ENTER);
-    console.see_line(&["edge1", "192.0.2.7"]).filter("edge1").press(ENTER).see_line(&["mac", "52:54:00:ab:cd:ef"]);
-    console.press("1F52-54-00-AB-CD-EF\r").see("hosts matching").see_line(&["edge1", "Production"]);
+    console
+        .press("3")
+        .see_line(&["Provisioning Servers", "provisioning"])
+        .filter("production")
+        .press(ENTER);
+    console
+        .see_line(&["edge1", "192.0.2.7"])
+        .filter("edge1")
+        .press(ENTER)
+        .see_line(&["mac", "52:54:00:ab:cd:ef"]);
+    console
+        .press("1F52-54-00-AB-CD-EF\r")
+        .see("hosts matching")
+        .see_line(&["edge1", "Production"]);
 }
 
 #[test]
@@ -79,9 +112,19 @@ fn a_purge_of_many_needs_their_count_and_spares_what_is_kept() {
     awx.add_host(PROVISIONING, Host::new("prov_young"));
     let site = Site::on_awx(&awx, "");
     let mut console = Terminal::open(&site, &[]);
-    console.press("5").see("idle for 7d").press("p").see("Purge 12 hosts").press("y").see("type 12 first");
+    console
+        .press("5")
+        .see("idle for 7d")
+        .press("p")
+        .see("Purge 12 hosts")
+        .press("y")
+        .see("type 12 first");
     assert_eq!(awx.host_names(PROVISIONING).len(), 13);
-    console.press("12y").see("12 of 12").press(ENTER).see_line(&["kept", "prov_young", "stale after 24h"]);
+    console
+        .press("12y")
+        .see("12 of 12")
+        .press(ENTER)
+        .see_line(&["kept", "prov_young", "stale after 24h"]);
     assert_eq!(awx.host_names(PROVISIONING), ["prov_young"]);
 }
 
@@ -90,7 +133,10 @@ fn the_types_view_names_the_checkbox_to_tick() {
     let awx = FakeAwx::start();
     awx.edit_template(PROVISION_LINUX, |template| template.ask_limit = false);
     let site = Site::on_awx(&awx, "");
-    Terminal::open(&site, &[]).press("4").see_line(&["RHEL", "error"]).see("ask_limit_on_launch");
+    Terminal::open(&site, &[])
+        .press("4")
+        .see_line(&["RHEL", "error"])
+        .see("ask_limit_on_launch");
 }
 
 #[test]
@@ -106,7 +152,11 @@ fn a_dead_controller_is_loud_saved_rows_are_marked_old_and_both_pass_by_themselv
     let mut console = Terminal::open(&site, &[]);
     console.press("2").see_line(&["edge1", "old data"]).see("DOWN");
     awx.come_back();
-    console.see("ok ").see_no("old data").see_no("cannot reach").see_line(&["running", "edge1"]);
+    console
+        .see("ok ")
+        .see_no("old data")
+        .see_no("cannot reach")
+        .see_line(&["running", "edge1"]);
 }
 
 #[test]
@@ -126,8 +176,17 @@ fn a_callback_leads_to_its_job_its_host_and_back_to_its_timeline() {
         .see("TASK [Install nginx]")
         .press("h")
         .see_line(&[&machine(1).host, "Provisioning Servers"]);
-    desk.console.press("t").see("timeline").see("fail · Install nginx: No package");
-    desk.console.press(ESC).see("hosts matching").press(ESC).see("TASK [Install nginx]").press(ESC).see("Evidence");
+    desk.console
+        .press("t")
+        .see("timeline")
+        .see("fail · Install nginx: No package");
+    desk.console
+        .press(ESC)
+        .see("hosts matching")
+        .press(ESC)
+        .see("TASK [Install nginx]")
+        .press(ESC)
+        .see("Evidence");
 }
 
 #[test]
@@ -138,6 +197,13 @@ fn l_on_a_lasting_host_opens_the_output_of_its_last_job() {
     let site = Site::on_awx(&awx, "");
     let mut console = Terminal::open(&site, &[]);
 
-    console.press("3").see("Production").filter("production").press(ENTER).see("db01").press("l").see("no job has run");
+    console
+        .press("3")
+        .see("Production")
+        .filter("production")
+        .press(ENTER)
+        .see("db01")
+        .press("l")
+        .see("no job has run");
     console.filter("web02").press("l").see("kernel updated");
 }

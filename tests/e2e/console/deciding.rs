@@ -13,9 +13,15 @@ fn a_row_that_arrives_while_a_dialog_is_open_is_not_acted_on() {
     let first = desk.arrive("web", 1);
     desk.console.press("*a").see("Approve 1 callback");
     let second = desk.listener.call(&desk.token, "web", 2);
-    desk.console.see("2 pending").press("y").see_line(&["done", &machine(1).host]);
+    desk.console
+        .see("2 pending")
+        .press("y")
+        .see_line(&["done", &machine(1).host]);
     assert_eq!(
-        (&desk.site.callback(&first)["state"], &desk.site.callback(&second)["state"]),
+        (
+            &desk.site.callback(&first)["state"],
+            &desk.site.callback(&second)["state"]
+        ),
         (&json!("done"), &json!("pending"))
     );
 }
@@ -24,7 +30,10 @@ fn a_row_that_arrives_while_a_dialog_is_open_is_not_acted_on() {
 fn a_row_that_leaves_while_a_dialog_is_open_does_not_pass_the_action_to_its_neighbour() {
     let mut desk = Desk::local();
     let (first, second) = (desk.arrive("web", 1), desk.arrive("web", 2));
-    desk.console.filter("state:pending").press("a").see_line(&["Target", &machine(1).host]);
+    desk.console
+        .filter("state:pending")
+        .press("a")
+        .see_line(&["Target", &machine(1).host]);
     desk.site.json(&["deny", &first]);
     desk.console.see("1 pending").press("y").see("already denied by tester");
     assert_eq!(desk.site.callback(&second)["state"], "pending");
@@ -35,8 +44,17 @@ fn a_warning_or_a_plan_that_changes_behind_a_dialog_stops_the_approval() {
     let mut desk = Desk::local();
     let id = desk.arrive("web", 1);
     desk.console.press("a").see("Variables");
-    desk.listener.post_callback("127.1.0.9", &desk.token, &json!({"server_type": "web", "macaddress": machine(1).mac}));
-    desk.console.see("2 pending").press("y").see("changed after you looked").press(ESC).see("duplicate MAC");
+    desk.listener.post_callback(
+        "127.1.0.9",
+        &desk.token,
+        &json!({"server_type": "web", "macaddress": machine(1).mac}),
+    );
+    desk.console
+        .see("2 pending")
+        .press("y")
+        .see("changed after you looked")
+        .press(ESC)
+        .see("duplicate MAC");
 
     desk.console.press("a").see("Variables");
     desk.site.edit_config("[\"true\"]", "[\"true\", \"--other\"]");
@@ -49,14 +67,18 @@ fn a_warning_or_a_plan_that_changes_behind_a_dialog_stops_the_approval() {
 fn enter_a_key_release_and_a_paste_never_confirm() {
     let mut desk = Desk::local();
     let id = desk.arrive("web", 1);
-    desk.console.press("\x1b[200~ay\x1b[201~").see("pasted text was ignored");
+    desk.console
+        .press("\x1b[200~ay\x1b[201~")
+        .see("pasted text was ignored");
     // The press and release of `a`, then the release alone of `y`, as terminals that report both send them.
     desk.console
         .press("\x1b[97;1:1u\x1b[97;1:3u\x1b[121;1:3u")
         .see("Approve 1 callback")
         .press(ENTER)
         .see("Enter never does");
-    desk.console.press("\x1b[27;1:1u\x1b[27;1:3u").see_no("Approve 1 callback");
+    desk.console
+        .press("\x1b[27;1:1u\x1b[27;1:3u")
+        .see_no("Approve 1 callback");
     assert_eq!(desk.site.callback(&id)["state"], "pending");
 }
 
@@ -66,11 +88,23 @@ fn a_bulk_approval_reports_each_item_and_goes_on_past_a_failure() {
     for (number, server_type) in [(1, "web"), (2, "nonesuch"), (3, "db"), (4, "web")] {
         desk.arrive(server_type, number);
     }
-    desk.console.press("   a").see("Approve 3 callbacks").press("y").see("3 of 3, 1 not done");
-    desk.console.see_line(&["✗", &machine(2).host, "choose its type"]).see_line(&["✓", &machine(3).host]);
-    desk.console.see_line(&["╰", "esc close"]).press("2").see("press esc to close these results");
+    desk.console
+        .press("   a")
+        .see("Approve 3 callbacks")
+        .press("y")
+        .see("3 of 3, 1 not done");
+    desk.console
+        .see_line(&["✗", &machine(2).host, "choose its type"])
+        .see_line(&["✓", &machine(3).host]);
+    desk.console
+        .see_line(&["╰", "esc close"])
+        .press("2")
+        .see("press esc to close these results");
     desk.site.wait_for("3", "state", "done");
-    assert_eq!(column(&desk.site.json(&["callbacks", "--filter", "state:pending"]), "id"), ["2", "4"]);
+    assert_eq!(
+        column(&desk.site.json(&["callbacks", "--filter", "state:pending"]), "id"),
+        ["2", "4"]
+    );
 }
 
 #[test]
@@ -97,7 +131,11 @@ fn an_approval_can_take_another_type_and_a_reason() {
 fn a_key_that_cannot_act_says_why() {
     let mut desk = Desk::local();
     desk.arrive("web", 1);
-    desk.console.press("c").see("only a queued or running one can be canceled").press("l").see("no job has run");
+    desk.console
+        .press("c")
+        .see("only a queued or running one can be canceled")
+        .press("l")
+        .see("no job has run");
     desk.console.press("2a").see("a works in Callbacks");
 }
 
@@ -109,7 +147,12 @@ fn a_read_only_console_offers_nothing_and_starts_nothing() {
     drop(server);
     site.json(&["approve", &queued]);
     let mut console = Terminal::open(&site, &["--read-only"]);
-    console.see("READ-ONLY").see("/ filter").see(&machine(2).host).press("a").see("read-only");
+    console
+        .see("READ-ONLY")
+        .see("/ filter")
+        .see(&machine(2).host)
+        .press("a")
+        .see("read-only");
     assert!(!console.text().contains("a approve"));
     console.press("4").see_line(&["web", "ok"]);
     assert_eq!(site.callback(&queued)["state"], "queued");
@@ -144,24 +187,43 @@ fn the_config_is_edited_from_the_types_view_and_a_bad_edit_changes_nothing() {
     site.env.insert("EDITOR".into(), editor.display().to_string());
     let Desk { mut console, site, .. } = Desk::at(site);
     site.write("addition", "[types.cache]\ncommand = [\"true\"]\n");
-    console.press("4").see_line(&["web", "ok"]).press("e").see_line(&["cache", "ok"]);
+    console
+        .press("4")
+        .see_line(&["web", "ok"])
+        .press("e")
+        .see_line(&["cache", "ok"]);
     site.write("addition", "[types.broken]\ncomand = 1\n");
-    console.press("e").see("the old config stays in force").see_line(&["cache", "ok"]);
+    console
+        .press("e")
+        .see("the old config stays in force")
+        .see_line(&["cache", "ok"]);
 }
 
 #[test]
 fn refused_calls_are_one_key_away() {
     let mut desk = Desk::local();
-    desk.listener.post_callback("127.1.0.7", "stale", &json!({"server_type": "web"}));
-    desk.console.see("1 refused").press("x").see_line(&["127.1.0.7", "401", "not known"]);
+    desk.listener
+        .post_callback("127.1.0.7", "stale", &json!({"server_type": "web"}));
+    desk.console
+        .see("1 refused")
+        .press("x")
+        .see_line(&["127.1.0.7", "401", "not known"]);
 }
 
 #[test]
 fn the_cursor_moves_on_to_the_next_waiting_host_and_hidden_marks_are_pointed_out() {
     let mut desk = Desk::local();
     (1..=3).for_each(|number| drop(desk.arrive("web", number)));
-    desk.console.press("dy").see(": denied").see_line(&["▸", &machine(2).host]);
-    desk.console.press(" ").filter(&machine(3).host).press("*a").see("Approve 2").see("the filter hides 1 marked row");
+    desk.console
+        .press("dy")
+        .see(": denied")
+        .see_line(&["▸", &machine(2).host]);
+    desk.console
+        .press(" ")
+        .filter(&machine(3).host)
+        .press("*a")
+        .see("Approve 2")
+        .see("the filter hides 1 marked row");
 }
 
 #[test]

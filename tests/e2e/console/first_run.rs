@@ -8,7 +8,10 @@ use crate::support::{assert_contains, column};
 fn the_demo_lets_you_approve_deny_cancel_relaunch_and_purge_and_leaves_nothing_behind() {
     let site = Site::without_config();
     let mut demo = Terminal::open(&site, &["demo"]);
-    demo.see("DEMO").see("unknown type").see("duplicate MAC").see_line(&["failed", "legacy", "Install packages"]);
+    demo.see("DEMO")
+        .see("unknown type")
+        .see("duplicate MAC")
+        .see_line(&["failed", "legacy", "Install packages"]);
 
     demo.filter("abcdef")
         .press("a")
@@ -16,7 +19,12 @@ fn the_demo_lets_you_approve_deny_cancel_relaunch_and_purge_and_leaves_nothing_b
         .press("y")
         .see_no("Approve 1")
         .see_line(&["done", "prov_525400abcdef"]);
-    demo.filter("webb").press("d").see("Deny 1 callback").press("y").see_no("Deny 1").see_line(&["denied", "webb"]);
+    demo.filter("webb")
+        .press("d")
+        .see("Deny 1 callback")
+        .press("y")
+        .see_no("Deny 1")
+        .see_line(&["denied", "webb"]);
     demo.filter("storage")
         .see_line(&["running", "storage"])
         .press("c")
@@ -30,13 +38,24 @@ fn the_demo_lets_you_approve_deny_cancel_relaunch_and_purge_and_leaves_nothing_b
         .press("y")
         .see_no("Relaunch 1")
         .see_line(&["running", "storage"]);
-    demo.press("5").see_line(&["stale", "prov_525400de0001"]).press("p").see("Purge 3 hosts").press("y").see("3 of 3");
-    demo.press(ESC).see_no("prov_525400de0001").see_line(&["kept", "prov_525400de0004"]);
+    demo.press("5")
+        .see_line(&["stale", "prov_525400de0001"])
+        .press("p")
+        .see("Purge 3 hosts")
+        .press("y")
+        .see("3 of 3");
+    demo.press(ESC)
+        .see_no("prov_525400de0001")
+        .see_line(&["kept", "prov_525400de0004"]);
 
     demo.press("q").see("interrupt 1 local job").press("y");
     assert_eq!(demo.exit_code(), 0);
     assert!(demo.is_restored());
-    assert_eq!(std::fs::read_dir(site.root()).unwrap().count(), 0, "the real home is not touched");
+    assert_eq!(
+        std::fs::read_dir(site.root()).unwrap().count(),
+        0,
+        "the real home is not touched"
+    );
 }
 
 #[test]
@@ -51,10 +70,19 @@ fn with_no_config_the_screen_shows_a_first_callback_that_works() {
     let mut console = Terminal::open(&site, &[]);
     console.see("hostgate token create first").see("macaddress=");
     let text = console.text();
-    let script: Vec<&str> = text.lines().skip_while(|line| !line.contains("TOKEN=")).take(4).collect();
+    let script: Vec<&str> = text
+        .lines()
+        .skip_while(|line| !line.contains("TOKEN="))
+        .take(4)
+        .collect();
     let folder = std::path::Path::new(crate::support::site::BINARY).parent().unwrap();
-    site.env.insert("PATH".into(), format!("{}:{}", folder.display(), site.env["PATH"]));
-    finish(std::process::Command::new("sh").env_clear().envs(&site.env), &script.join("\n")).expect(0, "pending");
+    site.env
+        .insert("PATH".into(), format!("{}:{}", folder.display(), site.env["PATH"]));
+    finish(
+        std::process::Command::new("sh").env_clear().envs(&site.env),
+        &script.join("\n"),
+    )
+    .expect(0, "pending");
 
     console
         .see("prov_525400abcdef")
@@ -66,7 +94,12 @@ fn with_no_config_the_screen_shows_a_first_callback_that_works() {
         .see("host removed")
         .press("l")
         .see("hello from hostgate");
-    console.press(ESC).press(ENTER).see("timeline").see_line(&["approve by tester"]).see("remove host");
+    console
+        .press(ESC)
+        .press(ENTER)
+        .see("timeline")
+        .see_line(&["approve by tester"])
+        .see("remove host");
     assert_eq!(column(&site.json(&["callbacks", "--all"]), "state"), ["done"]);
 }
 
@@ -89,5 +122,8 @@ fn a_port_that_is_taken_is_an_alert_and_the_console_works_on() {
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let site = Site::new(super::TYPES);
     site.edit_config("127.0.0.1:0", &taken.local_addr().unwrap().to_string());
-    Terminal::open(&site, &[]).see("cannot listen on").press("4").see_line(&["web", "ok"]);
+    Terminal::open(&site, &[])
+        .see("cannot listen on")
+        .press("4")
+        .see_line(&["web", "ok"]);
 }

@@ -27,7 +27,12 @@ impl Desk {
         let mut console = Terminal::open(&site, &[]);
         console.see("No machine has called in yet");
         let listener = eventually(|| site.listener().ok_or_else(|| "no listener".to_owned()));
-        Self { token: site.token(&["rack"]), console, listener, site }
+        Self {
+            token: site.token(&["rack"]),
+            console,
+            listener,
+            site,
+        }
     }
 
     fn local() -> Self {

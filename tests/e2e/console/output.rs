@@ -17,10 +17,18 @@ fn watching(script: &str) -> Desk {
 #[test]
 fn following_shows_new_lines_and_scrolling_up_pauses_it() {
     let mut desk = watching("seq -f 'early %g' 60; while [ ! -e go ]; do sleep 0.05; done; seq -f 'late %g' 60");
-    desk.console.see("early 60").see("following").press("k").see("paused").see_no("early 60");
+    desk.console
+        .see("early 60")
+        .see("following")
+        .press("k")
+        .see("paused")
+        .see_no("early 60");
     desk.site.write("go", "");
     desk.console.see("successful").see_no("paused").see("early 59");
-    assert!(!desk.console.text().contains("late "), "a paused screen stays where it is");
+    assert!(
+        !desk.console.text().contains("late "),
+        "a paused screen stays where it is"
+    );
     desk.console.press("G").see("late 60");
 }
 
@@ -30,14 +38,26 @@ fn search_and_the_jump_to_a_failure_reach_all_of_a_long_output() {
         "seq -f 'line %g' 100000; echo 'TASK [Format disk]'; printf '\\033[0;31mfatal: [h]: FAILED!\\033[0m\\n'; \
          seq -f 'more %g' 100000; echo 'a Needle'; seq -f 'rest %g' 50000",
     );
-    desk.console.see("rest 50000").press("e").see("─\nline 100000\nTASK [Format disk]\nfatal: [h]");
-    let row = desk.console.text().lines().position(|line| line.contains("fatal")).unwrap();
+    desk.console
+        .see("rest 50000")
+        .press("e")
+        .see("─\nline 100000\nTASK [Format disk]\nfatal: [h]");
+    let row = desk
+        .console
+        .text()
+        .lines()
+        .position(|line| line.contains("fatal"))
+        .unwrap();
     assert_eq!(
         desk.console.screen().cell(row as u16, 1).unwrap().fgcolor(),
         vt100::Color::Idx(1),
         "the job's red is kept"
     );
-    desk.console.press("/needle\r").see("─\nmore 99999\nmore 100000\na Needle").press("n").see("went round");
+    desk.console
+        .press("/needle\r")
+        .see("─\nmore 99999\nmore 100000\na Needle")
+        .press("n")
+        .see("went round");
     desk.console
         .press("/absent\r")
         .see("no \"absent\" in the output")
@@ -51,11 +71,17 @@ fn search_and_the_jump_to_a_failure_reach_all_of_a_long_output() {
 fn paging_through_a_long_output_skips_no_line() {
     let mut desk = watching("seq -f 'line %06g of a long output, padded so that the window has to move along' 3000");
     desk.console.see("line 003000").press("g").see("line 000001");
-    let top = |text: &str| text.lines().nth(3).and_then(|line| line.get(5..11)?.parse::<u32>().ok());
+    let top = |text: &str| {
+        text.lines()
+            .nth(3)
+            .and_then(|line| line.get(5..11)?.parse::<u32>().ok())
+    };
     let is_whole = |text: &str| top(text).is_some_and(|top| text.contains(&format!("line {:06} ", top + 18)));
     let mut first = 1;
     while first < 2000 {
-        desk.console.press("\x1b[6~").wait_until("the next page", |text| is_whole(text) && top(text) > Some(first));
+        desk.console
+            .press("\x1b[6~")
+            .wait_until("the next page", |text| is_whole(text) && top(text) > Some(first));
         let next = top(&desk.console.text()).unwrap();
         assert!(next <= first + 18, "from line {first} to {next}");
         first = next;
@@ -65,7 +91,13 @@ fn paging_through_a_long_output_skips_no_line() {
 #[test]
 fn long_lines_wrap_or_scroll_sideways() {
     let mut desk = watching("printf 'start%090dfinish\\n' 0");
-    desk.console.see("finish").press("w").see_no("finish").press("\x1b[C\x1b[C").see("finish").see_no("start");
+    desk.console
+        .see("finish")
+        .press("w")
+        .see_no("finish")
+        .press("\x1b[C\x1b[C")
+        .see("finish")
+        .see_no("start");
 }
 
 #[test]
@@ -76,13 +108,21 @@ fn saving_writes_the_whole_output_without_its_colours() {
         .unwrap()
         .flatten()
         .find(|entry| entry.file_name().to_string_lossy().starts_with("hostgate-local-1"));
-    let wanted: String =
-        ["green".to_owned()].into_iter().chain((1..=50_000).map(|n| n.to_string())).map(|line| line + "\n").collect();
+    let wanted: String = ["green".to_owned()]
+        .into_iter()
+        .chain((1..=50_000).map(|n| n.to_string()))
+        .map(|line| line + "\n")
+        .collect();
     assert!(std::fs::read_to_string(saved.unwrap().path()).unwrap() == wanted);
 }
 
 #[test]
 fn a_search_among_very_long_lines_finds_its_match() {
     let mut desk = watching("for n in $(seq 1000 1300); do printf 'L%s %08000d\\n' $n 0; done");
-    desk.console.see("successful").press("w").see("L1300").press("/L1200\r").see("─\nL1198");
+    desk.console
+        .see("successful")
+        .press("w")
+        .see("L1300")
+        .press("/L1200\r")
+        .see("─\nL1198");
 }

@@ -27,7 +27,12 @@ fn consoles_wait_through_a_restore_and_a_restart_of_the_service() {
     server.send_sigterm();
     assert!(server.wait().success());
     consoles.iter_mut().for_each(see_it_wait);
-    assert_eq!(consoles.each_ref().map(|console| console.text().contains("T take over")), [true, false]);
+    assert_eq!(
+        consoles
+            .each_ref()
+            .map(|console| console.text().contains("T take over")),
+        [true, false]
+    );
     site.run(&["restore", "copy.db"]).expect(0, "restored");
 
     let server = site.serve();
@@ -45,10 +50,18 @@ fn a_console_takes_the_place_of_a_service_when_it_is_asked_to() {
     let mut asked = Terminal::open(&site, &[]);
     let mut other = Terminal::open(&site, &[]);
     other.see("No machine has called in yet");
-    asked.see("No machine has called in yet").press("T").see("nothing to take over");
+    asked
+        .see("No machine has called in yet")
+        .press("T")
+        .see("nothing to take over");
 
     drop(server);
-    asked.see("T take over").press("T").see("Take over from the service").press("y").see_no("NO ENGINE");
+    asked
+        .see("T take over")
+        .press("T")
+        .see("Take over from the service")
+        .press("y")
+        .see_no("NO ENGINE");
     eventually(|| site.listener().ok_or_else(|| "no listener".to_owned())).call(&token, "web", 1);
     asked.see(&machine(1).host);
     other.see(&machine(1).host);

@@ -47,7 +47,14 @@ fn written_with(variable: (&str, &str)) -> String {
     site.env.insert(variable.0.into(), variable.1.into());
     let mut desk = Desk::at(site);
     desk.arrive("web", 1);
-    desk.console.see("pending").press("ay").see(": approved").see("done").press("l").see("deep wide green").written()
+    desk.console
+        .see("pending")
+        .press("ay")
+        .see(": approved")
+        .see("done")
+        .press("l")
+        .see("deep wide green")
+        .written()
 }
 
 #[test]
@@ -58,13 +65,20 @@ fn only_the_terminals_own_sixteen_colours_are_used() {
         .captures_iter(&written)
         .map(|found| found.get(2).map(|index| index.as_str().parse().unwrap()))
         .collect();
-    assert!(!used.is_empty() && used.iter().all(|index| index.is_some_and(|index| index < 16)), "{used:?}");
+    assert!(
+        !used.is_empty() && used.iter().all(|index| index.is_some_and(|index| index < 16)),
+        "{used:?}"
+    );
 }
 
 #[test]
 fn no_color_means_no_colour_at_all() {
     let written = written_with(("NO_COLOR", "1"));
-    assert!(!regex::Regex::new("\x1b\\[[0-9;]*([34]8;|[349][0-7]m)").unwrap().is_match(&written));
+    assert!(
+        !regex::Regex::new("\x1b\\[[0-9;]*([34]8;|[349][0-7]m)")
+            .unwrap()
+            .is_match(&written)
+    );
     assert_contains(&written, "\x1b[7m");
 }
 
@@ -73,7 +87,11 @@ fn with_no_session_bus_the_console_starts_and_takes_its_secret_from_the_environm
     let awx = FakeAwx::start();
     let mut site = Site::on_awx(&awx, "");
     site.edit_config("file:awx-token", "keyring:awx");
-    Terminal::open(&site, &[]).see("keyring is not usable").see("env:NAME").press("6").see("Nothing is on record");
+    Terminal::open(&site, &[])
+        .see("keyring is not usable")
+        .see("env:NAME")
+        .press("6")
+        .see("Nothing is on record");
     site.edit_config("keyring:awx", "env:AWX_SECRET");
     site.env.insert("AWX_SECRET".into(), awx.token());
     Terminal::open(&site, &[]).see("s ago").press("3").see("Production");
@@ -111,10 +129,14 @@ fn every_screen_survives_any_size() {
     desk.arrive("web", 1);
     for size in [(1, 1), (39, 11), (40, 12), (47, 13), (300, 12), (40, 100)] {
         desk.console.resize(size);
-        desk.console.press(&["a", "r", "x", ESC, ESC, ENTER, "?", ESC, "/", ESC, &TAB.repeat(6)].concat());
+        desk.console
+            .press(&["a", "r", "x", ESC, ESC, ENTER, "?", ESC, "/", ESC, &TAB.repeat(6)].concat());
     }
     desk.console.resize((150, 40));
-    desk.console.press("1").see_line(&[&machine(1).host, &machine(1).mac]).see("last 6 hours");
+    desk.console
+        .press("1")
+        .see_line(&[&machine(1).host, &machine(1).mac])
+        .see("last 6 hours");
 }
 
 #[test]
@@ -130,8 +152,14 @@ fn long_commands_show_a_progress_bar_on_a_terminal_and_purge_asks() {
     assert_eq!(waiting.exit_code(), 1);
 
     let mut purge = Terminal::open(&site, &["purge", "--older-than", "0s"]);
-    purge.see("Type y and press Enter").press("n\r").see("nothing was removed");
+    purge
+        .see("Type y and press Enter")
+        .press("n\r")
+        .see("nothing was removed");
     assert_eq!(site.json(&["hosts", "local"]).as_array().unwrap().len(), 1);
-    Terminal::open(&site, &["purge", "--older-than", "0s"]).see("Type y").press("y\r").see("removed");
+    Terminal::open(&site, &["purge", "--older-than", "0s"])
+        .see("Type y")
+        .press("y\r")
+        .see("removed");
     wait_until("the host is gone", || site.json(&["hosts", "local"]) == json!([]));
 }

@@ -8,7 +8,10 @@ use crate::support::site::{Site, machine};
 use crate::support::{assert_contains, column, eventually};
 
 fn add_workflow(awx: &FakeAwx) -> u64 {
-    awx.add_template(Template::workflow("Onboard", [Node::Approval("Let it in?"), Node::Template(PROVISION_LINUX)]))
+    awx.add_template(Template::workflow(
+        "Onboard",
+        [Node::Approval("Let it in?"), Node::Template(PROVISION_LINUX)],
+    ))
 }
 
 /// A site, a workflow, and the approvals at which machines 1 to `count` wait in it.
@@ -19,7 +22,9 @@ fn waiting(count: u16) -> (FakeAwx, Site, u64, Vec<u64>) {
         let machine = machine(number);
         json!({"server_type": "RHEL", "ipaddress": machine.ip, "macaddress": machine.mac, "root_password": "hunter2"})
     };
-    let approvals = (1..=count).map(|number| awx.add_approval(workflow, claims(number))).collect();
+    let approvals = (1..=count)
+        .map(|number| awx.add_approval(workflow, claims(number)))
+        .collect();
     let site = Site::on_awx(&awx, "auto_approve = [\"127.0.0.0/8\"]");
     (awx, site, workflow, approvals)
 }
@@ -28,7 +33,11 @@ fn waiting(count: u16) -> (FakeAwx, Site, u64, Vec<u64>) {
 fn queue(site: &Site, count: usize) -> Vec<String> {
     eventually(|| {
         let ids = column(&site.json(&["callbacks"]), "id");
-        if ids.len() == count { Ok(ids) } else { Err(format!("the queue is {ids:?}")) }
+        if ids.len() == count {
+            Ok(ids)
+        } else {
+            Err(format!("the queue is {ids:?}"))
+        }
     })
 }
 
@@ -37,16 +46,26 @@ fn an_approval_shows_the_callers_variables_and_is_decided_from_here() {
     let (awx, site, _, approvals) = waiting(2);
     let ids = queue(&site, 2);
     let first = site.callback(&ids[0]);
-    assert_eq!((text(&first["source"]), text(&first["state"])), ("awx-approval", "pending"));
-    assert_eq!((text(&first["ip"]), text(&first["variables"]["server_type"])), ("127.1.0.1", "RHEL"));
+    assert_eq!(
+        (text(&first["source"]), text(&first["state"])),
+        ("awx-approval", "pending")
+    );
+    assert_eq!(
+        (text(&first["ip"]), text(&first["variables"]["server_type"])),
+        ("127.1.0.1", "RHEL")
+    );
     assert_contains(text(&first["plan"]), "workflow Onboard");
     assert!(!first.to_string().contains("hunter2"));
 
-    site.run(&["approve", &ids[0], "--type", "RHEL"]).expect(1, "no type can be chosen");
+    site.run(&["approve", &ids[0], "--type", "RHEL"])
+        .expect(1, "no type can be chosen");
     awx.fault_next(1, "POST", "/approve/", Fault::ActThenDrop);
     assert_eq!(site.json(&["approve", &ids[0], "--wait"])[0]["decided_by"], "tester");
     site.run(&["deny", &ids[1]]).expect(0, "denied");
-    assert_eq!((awx.job(approvals[0]).status, awx.job(approvals[1]).status), ("successful", "failed"));
+    assert_eq!(
+        (awx.job(approvals[0]).status, awx.job(approvals[1]).status),
+        ("successful", "failed")
+    );
     assert!(awx.launches().is_empty(), "the workflow goes on by itself");
 }
 
@@ -55,7 +74,8 @@ fn a_decision_made_in_the_controller_shows_here_and_wins_over_a_later_one() {
     let (awx, site, _, approvals) = waiting(3);
     let ids = queue(&site, 3);
     awx.deny_as("alice", approvals[0]);
-    site.run(&["approve", &ids[0]]).expect(1, "already denied by alice (in AWX)");
+    site.run(&["approve", &ids[0]])
+        .expect(1, "already denied by alice (in AWX)");
 
     awx.approve_as("bob", approvals[1]);
     awx.cancel_job(approvals[2]);
@@ -76,7 +96,11 @@ fn without_the_approve_role_the_request_stays_pending_and_the_role_is_named() {
 #[test]
 fn one_approval_that_cannot_be_read_does_not_hide_the_rest() {
     let (awx, site, _, approvals) = waiting(2);
-    awx.fault("GET", &format!("workflow_approvals/{}/", approvals[0]), Fault::Status(403));
+    awx.fault(
+        "GET",
+        &format!("workflow_approvals/{}/", approvals[0]),
+        Fault::Status(403),
+    );
     assert_eq!(site.callback(&queue(&site, 1)[0])["ip"], machine(2).ip);
 }
 

@@ -61,13 +61,25 @@ fn a_cancel_while_the_launch_is_on_its_way_stops_the_job_that_it_makes() {
 
 #[test]
 fn a_running_job_shows_as_cancelling_until_the_controller_stops_it() {
-    let (awx, rig) = Rig::behaving(Behavior::succeed().stay_running().slow_to_cancel(Duration::from_hours(1)), "");
+    let (awx, rig) = Rig::behaving(
+        Behavior::succeed()
+            .stay_running()
+            .slow_to_cancel(Duration::from_hours(1)),
+        "",
+    );
     let (id, job) = rig.start_job("RHEL", 1);
-    rig.run(&["cancel", &job, "--reason", "wrong rack"]).expect(0, "cancelling");
-    assert_eq!((&rig.job(&job)["status"], &rig.job(&job)["cancelling"]), (&json!("running"), &json!(true)));
+    rig.run(&["cancel", &job, "--reason", "wrong rack"])
+        .expect(0, "cancelling");
+    assert_eq!(
+        (&rig.job(&job)["status"], &rig.job(&job)["cancelling"]),
+        (&json!("running"), &json!(true))
+    );
     rig.wait_for(&id, "reason", "cancelling");
     // A job that is being canceled can end as failed.
-    awx.finish_job_with(only_launch(&awx).id, crate::support::awx::Outcome::Unreachable("killed".into()));
+    awx.finish_job_with(
+        only_launch(&awx).id,
+        crate::support::awx::Outcome::Unreachable("killed".into()),
+    );
     assert_eq!(rig.ends(&id, "canceled", "by tester")["cleanup"], "kept");
     rig.run(&["audit"]).expect(0, "wrong rack");
 }
@@ -89,12 +101,15 @@ fn someone_elses_job_is_canceled_or_its_real_state_is_given() {
     let site = Site::on_awx(&awx, "");
     let running = || awx.add_job(OutsideJob::new(PRODUCTION, "web01.example.com"));
     let (first, finished) = (running(), awx_job(awx.add_finished_jobs(1)[0]));
-    site.run(&["cancel", &finished, &awx_job(first)]).expect(1, "had already ended as successful");
+    site.run(&["cancel", &finished, &awx_job(first)])
+        .expect(1, "had already ended as successful");
     assert_eq!(awx.job(first).status, "canceled", "one failure does not stop the rest");
     site.run(&["cancel", &awx_job(first)]).expect(1, "already canceled");
 
     awx.configure(|settings| settings.superuser = false);
-    site.run(&["cancel", &finished]).expect(1, "had already ended as successful");
-    site.run(&["cancel", &awx_job(running())]).expect(1, "Admin role on its template");
+    site.run(&["cancel", &finished])
+        .expect(1, "had already ended as successful");
+    site.run(&["cancel", &awx_job(running())])
+        .expect(1, "Admin role on its template");
     site.run(&["cancel", "awx:9999"]).expect(1, "no job 9999");
 }

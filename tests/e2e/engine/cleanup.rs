@@ -15,7 +15,10 @@ fn a_host_stays_while_a_job_may_touch_it_and_the_job_is_named() {
     let hidden = awx.add_job(OutsideJob::new(PROVISIONING, "bastion").unreadable());
 
     for job in [whole, pattern, hidden] {
-        assert_eq!(rig.wait_for(&id, "reason", &format!("cleanup pending: job awx:{job} "))["state"], "done");
+        assert_eq!(
+            rig.wait_for(&id, "reason", &format!("cleanup pending: job awx:{job} "))["state"],
+            "done"
+        );
         assert!(awx.host(PROVISIONING, &machine(1).host).is_some());
         awx.finish_job(job);
     }
@@ -30,7 +33,10 @@ fn with_no_bulk_route_a_host_is_disabled_and_removed_later_even_across_a_restart
     awx.add_host(PROVISIONING, Host::new("bastion"));
     let other = awx.add_job(OutsideJob::new(PROVISIONING, "bastion"));
     let id = rig.start("RHEL", 1);
-    assert_eq!(rig.wait_for(&id, "reason", "cleanup pending: disabled until")["state"], "done");
+    assert_eq!(
+        rig.wait_for(&id, "reason", "cleanup pending: disabled until")["state"],
+        "done"
+    );
     assert!(!awx.host(PROVISIONING, &machine(1).host).unwrap().enabled);
 
     rig.crash();
@@ -55,7 +61,10 @@ fn a_refusal_while_events_are_saved_is_waited_out_and_is_no_permission_fault() {
 fn a_host_that_its_playbook_renamed_is_kept() {
     let (awx, rig) = Rig::behaving(Behavior::succeed().renaming_host("web09.example.com"), "");
     let id = rig.start("RHEL", 1);
-    assert_eq!(rig.wait_for(&id, "reason", "renamed to `web09.example.com`")["cleanup"], "kept");
+    assert_eq!(
+        rig.wait_for(&id, "reason", "renamed to `web09.example.com`")["cleanup"],
+        "kept"
+    );
     assert_eq!(awx.host_names(PROVISIONING), ["web09.example.com"]);
 }
 

@@ -13,7 +13,10 @@ fn trusting(site: &Site, setting: &str) {
 
 #[test]
 fn a_controller_behind_the_gateway_is_found_from_its_base_url() {
-    let awx = FakeAwx::start_with(Options { gateway: true, ..Options::default() });
+    let awx = FakeAwx::start_with(Options {
+        gateway: true,
+        ..Options::default()
+    });
     let rig = Rig::new(Site::on_awx(&awx, ""));
     rig.provision("RHEL", 1).1.expect(0, "host removed");
     rig.run(&["doctor"]).expect(0, "/api/controller/v2/");
@@ -40,15 +43,29 @@ fn a_password_works_where_the_controller_gives_no_tokens() {
         let (awx, mut site) = (FakeAwx::start(), Site::new(""));
         awx.configure(|settings| settings.tokens = tokens);
         site.env.insert("AWX_PASSWORD".into(), PASSWORD.into());
-        site.run(&["login", &awx.url(), "--username", USERNAME, "--secret", "env:AWX_PASSWORD"]).expect(0, "logged in");
+        site.run(&[
+            "login",
+            &awx.url(),
+            "--username",
+            USERNAME,
+            "--secret",
+            "env:AWX_PASSWORD",
+        ])
+        .expect(0, "logged in");
         assert!(!site.read("config.toml").contains(PASSWORD));
-        assert_eq!(column(&site.json(&["inventories"]), "name"), ["Provisioning Servers", "Production", "local"]);
+        assert_eq!(
+            column(&site.json(&["inventories"]), "name"),
+            ["Provisioning Servers", "Production", "local"]
+        );
     }
 }
 
 #[test]
 fn a_private_ca_is_trusted_from_the_config_or_the_system_store_and_otherwise_the_setting_is_named() {
-    let awx = FakeAwx::start_with(Options { tls: Some(Tls::PrivateCa), ..Options::default() });
+    let awx = FakeAwx::start_with(Options {
+        tls: Some(Tls::PrivateCa),
+        ..Options::default()
+    });
     let mut site = Site::on_awx(&awx, "");
     site.run(&["jobs"]).expect(1, "awx.ca_file");
     assert!(awx.requests().is_empty(), "no credential was sent");
@@ -63,7 +80,12 @@ fn a_private_ca_is_trusted_from_the_config_or_the_system_store_and_otherwise_the
 
 #[test]
 fn a_self_signed_certificate_works_by_its_pin_and_another_is_refused() {
-    let start = || FakeAwx::start_with(Options { tls: Some(Tls::SelfSigned), ..Options::default() });
+    let start = || {
+        FakeAwx::start_with(Options {
+            tls: Some(Tls::SelfSigned),
+            ..Options::default()
+        })
+    };
     let (awx, other) = (start(), start());
     let site = Site::on_awx(&awx, "");
     trusting(&site, &format!("fingerprint = \"{}\"", awx.leaf_sha256()));
@@ -75,7 +97,11 @@ fn a_self_signed_certificate_works_by_its_pin_and_another_is_refused() {
 
 #[test]
 fn a_controller_and_a_machine_on_ipv6_both_work() {
-    let awx = FakeAwx::start_with(Options { ipv6: true, tls: Some(Tls::PrivateCa), gateway: false });
+    let awx = FakeAwx::start_with(Options {
+        ipv6: true,
+        tls: Some(Tls::PrivateCa),
+        gateway: false,
+    });
     let site = Site::on_awx(&awx, "");
     site.write("ca.pem", awx.ca_pem());
     trusting(&site, "ca_file = \"ca.pem\"");
@@ -83,7 +109,8 @@ fn a_controller_and_a_machine_on_ipv6_both_work() {
     // The address is only a claim: the stand-in connects to nothing.
     let body = json!({"server_type": "RHEL", "ipaddress": "2001:db8::10", "macaddress": machine(1).mac});
     let (_, answer) = rig.server().post_callback(&machine(1).ip, &rig.token, &body);
-    rig.run(&["approve", text(&answer["id"]), "--force", "--wait"]).expect(0, "done");
+    rig.run(&["approve", text(&answer["id"]), "--force", "--wait"])
+        .expect(0, "done");
     assert_eq!(only_launch(&awx).hosts[0].variable("ansible_host"), "2001:db8::10");
 }
 
@@ -111,7 +138,11 @@ fn a_rotated_token_is_read_again_and_an_expired_one_holds_work_without_losing_it
 fn local_jobs_are_still_listed_while_the_controller_is_down() {
     let awx = FakeAwx::start();
     let site = Site::on_awx(&awx, "[types.note]\ncommand = [\"true\"]");
-    site.run(&["provision", "--type", "note", "--host", "127.0.0.1"]).expect(0, "done");
+    site.run(&["provision", "--type", "note", "--host", "127.0.0.1"])
+        .expect(0, "done");
     awx.go_down();
-    assert_eq!(site.run(&["jobs", "--json"]).expect(1, "cannot reach").json()[0]["id"], "local:1");
+    assert_eq!(
+        site.run(&["jobs", "--json"]).expect(1, "cannot reach").json()[0]["id"],
+        "local:1"
+    );
 }

@@ -19,8 +19,14 @@ fn only_a_job_that_did_work_on_the_host_is_done_and_a_failed_host_stays() {
     let endings = [
         (Behavior::touch_nothing(), "nothing ran"),
         (Behavior::ending(Outcome::SkipEverything), "nothing ran"),
-        (Behavior::fail_task("Join domain", "bad password").ignoring_error("harmless"), "Join domain: bad password"),
-        (Behavior::ending(Outcome::LostMidway("timed out".into())), "Reboot: timed out"),
+        (
+            Behavior::fail_task("Join domain", "bad password").ignoring_error("harmless"),
+            "Join domain: bad password",
+        ),
+        (
+            Behavior::ending(Outcome::LostMidway("timed out".into())),
+            "Reboot: timed out",
+        ),
         (Behavior::unreachable("Host key verification failed."), "SSH host key"),
         // Its events are never finished, and nothing waits for them.
         (Behavior::error("pod was evicted"), "pod was evicted"),
@@ -62,7 +68,15 @@ fn a_host_whose_ssh_is_not_up_is_retried_a_bounded_number_of_times() {
     ran.expect(0, "done");
     assert_eq!(
         column(&rig.callback(&late)["timeline"], "action")[2..],
-        ["add_host", "launch", "retry", "add_host", "launch", "done", "remove_host"]
+        [
+            "add_host",
+            "launch",
+            "retry",
+            "add_host",
+            "launch",
+            "done",
+            "remove_host"
+        ]
     );
     assert_eq!(awx.host_names(PROVISIONING), [machine(1).host]);
 }
@@ -74,7 +88,10 @@ fn a_job_is_shown_as_waiting_then_running_then_overdue_and_is_left_to_finish() {
     let number = only_launch(&awx).id;
     awx.age_job(number, Duration::from_hours(1));
     rig.wait_for(&id, "reason", "waiting in the controller");
-    assert_eq!((&rig.job(&job)["status"], &rig.job(&job)["overdue"]), (&json!("waiting"), &json!(false)));
+    assert_eq!(
+        (&rig.job(&job)["status"], &rig.job(&job)["overdue"]),
+        (&json!("waiting"), &json!(false))
+    );
 
     awx.start_job(number);
     rig.wait_for(&id, "reason", "is running");
@@ -106,16 +123,24 @@ fn the_verdict_waits_for_late_events_even_when_the_controllers_clock_is_behind()
 
 #[test]
 fn requests_do_not_grow_with_the_number_of_jobs_followed() {
-    let (awx, rig) =
-        Rig::behaving(Behavior::succeed().stay_running(), "auto_approve = [\"127.0.0.0/8\"]\n[jobs]\nmax_running = 25");
+    let (awx, rig) = Rig::behaving(
+        Behavior::succeed().stay_running(),
+        "auto_approve = [\"127.0.0.0/8\"]\n[jobs]\nmax_running = 25",
+    );
     (1..=25).for_each(|number| drop(rig.call("RHEL", number)));
     awx.wait_for_launches(25);
     let before = awx.requests().len();
     let_polls_pass(&awx, 3);
     let mut since = awx.requests().split_off(before);
     since.retain(|request| !request.target.contains("workflow_approvals"));
-    assert!(since.iter().all(|request| request.target.contains("or__id__gt")), "{since:#?}");
-    let widest = since.iter().filter_map(|request| request.param("or__id__in")).map(|ids| ids.split(',').count());
+    assert!(
+        since.iter().all(|request| request.target.contains("or__id__gt")),
+        "{since:#?}"
+    );
+    let widest = since
+        .iter()
+        .filter_map(|request| request.param("or__id__in"))
+        .map(|ids| ids.split(',').count());
     assert_eq!(widest.max(), Some(25), "one request asks after them all");
 }
 
@@ -141,7 +166,11 @@ fn five_megabytes_of_output_come_whole_and_in_order() {
     let (awx, lines) = (FakeAwx::start(), numbered_lines(5_000_000));
     let job = printing(&awx, Behavior::succeed().printing(&lines));
     let log = Site::on_awx(&awx, "").run(&["logs", &awx_job(job)]);
-    assert!(log.code == 0 && log.out.contains(&lines) && log.out.contains("PLAY RECAP"), "{}", log.err);
+    assert!(
+        log.code == 0 && log.out.contains(&lines) && log.out.contains("PLAY RECAP"),
+        "{}",
+        log.err
+    );
     assert!(!log.out.contains('\x1b') && !log.out.contains("too large"));
 }
 
@@ -150,7 +179,13 @@ fn following_output_waits_at_a_gap_and_prints_each_line_once() {
     let awx = FakeAwx::start();
     let job = printing(&awx, Behavior::succeed().printing("first\nsecond").events_held());
     let site = Site::on_awx(&awx, "");
-    assert!(!site.run(&["logs", &awx_job(job)]).expect(0, "PLAY [all]").out.contains("first"));
+    assert!(
+        !site
+            .run(&["logs", &awx_job(job)])
+            .expect(0, "PLAY [all]")
+            .out
+            .contains("first")
+    );
 
     let reads = || awx.requests_to("GET", "job_events").len();
     let before = reads();
@@ -161,5 +196,8 @@ fn following_output_waits_at_a_gap_and_prints_each_line_once() {
         follower.join().unwrap()
     });
     assert_contains(&followed.out, "*\nfirst\nsecond\nchanged: [web01.example.com]\n");
-    assert_eq!(followed.out, site.run(&["logs", &awx_job(job)]).expect(0, "PLAY RECAP").out);
+    assert_eq!(
+        followed.out,
+        site.run(&["logs", &awx_job(job)]).expect(0, "PLAY RECAP").out
+    );
 }

@@ -25,7 +25,11 @@ fn six_overlapping_servers_each_get_one_job_and_leave_no_host_while_another_job_
     for (id, number) in ids.iter().zip(1..) {
         let callback = rig.wait_for(id, "cleanup", "removed");
         assert_eq!(callback["state"], "done");
-        let own: Vec<_> = awx.launches().into_iter().filter(|job| job.limit == machine(number).host).collect();
+        let own: Vec<_> = awx
+            .launches()
+            .into_iter()
+            .filter(|job| job.limit == machine(number).host)
+            .collect();
         assert_eq!((own.len(), own[0].hosts.len()), (1, 1));
         assert_eq!(own[0].hosts[0].variable("ansible_host"), machine(number).ip);
     }
@@ -38,18 +42,51 @@ fn a_template_that_would_not_do_as_told_is_never_launched_and_the_setting_is_nam
     let (awx, rig) = Rig::on_awx("[jobs]\npause_after_failures = 0");
     let sound = || Template::new("Provision Linux");
     let faulty = [
-        (Template { ask_limit: false, ..sound() }, "ask_limit_on_launch"),
-        (Template { ask_inventory: false, ..sound() }, "ask_inventory_on_launch"),
-        (Template { ask_variables: false, ..sound() }, "ask_variables_on_launch"),
-        (Template { ask_credential: false, ..sound() }, "ask_credential_on_launch"),
-        (Template { check_mode: true, ..sound() }, "set Job Type to Run"),
+        (
+            Template {
+                ask_limit: false,
+                ..sound()
+            },
+            "ask_limit_on_launch",
+        ),
+        (
+            Template {
+                ask_inventory: false,
+                ..sound()
+            },
+            "ask_inventory_on_launch",
+        ),
+        (
+            Template {
+                ask_variables: false,
+                ..sound()
+            },
+            "ask_variables_on_launch",
+        ),
+        (
+            Template {
+                ask_credential: false,
+                ..sound()
+            },
+            "ask_credential_on_launch",
+        ),
+        (
+            Template {
+                check_mode: true,
+                ..sound()
+            },
+            "set Job Type to Run",
+        ),
         (Template { slices: 3, ..sound() }, "set Job Slicing to 1"),
     ];
     for ((faulty, setting), number) in faulty.into_iter().zip(1..) {
         awx.edit_template(PROVISION_LINUX, |template| *template = faulty);
         rig.provision("RHEL", number).1.expect(1, setting);
     }
-    assert!(awx.requests_to("POST", "").is_empty(), "no host was added and nothing was launched");
+    assert!(
+        awx.requests_to("POST", "").is_empty(),
+        "no host was added and nothing was launched"
+    );
 }
 
 #[test]
@@ -61,13 +98,18 @@ fn a_template_that_already_uses_our_inventory_need_not_prompt_for_it() {
     rig.provision("RHEL", 1).1.expect(0, "done");
     let job = only_launch(&awx);
     assert_eq!(job.body["inventory"], json!(null));
-    assert_eq!((text(&job.extra_vars["site"]), text(&job.extra_vars["macaddress"])), ("north", "52:54:00:00:00:01"));
+    assert_eq!(
+        (text(&job.extra_vars["site"]), text(&job.extra_vars["macaddress"])),
+        ("north", "52:54:00:00:00:01")
+    );
 }
 
 #[test]
 fn a_launch_whose_limit_was_ignored_is_canceled_at_once_and_pauses_its_type() {
     let (awx, rig) = Rig::behaving(Behavior::succeed().stay_running(), "");
-    awx.edit_template(PROVISION_LINUX, |template| (template.ask_limit, template.claims_all_prompts) = (false, true));
+    awx.edit_template(PROVISION_LINUX, |template| {
+        (template.ask_limit, template.claims_all_prompts) = (false, true)
+    });
     rig.provision("RHEL", 1).1.expect(1, "the controller ignored our limit");
     assert_eq!(only_launch(&awx).status, "canceled");
     assert_eq!(column(&rig.json(&["status"])["pauses"], "server_type"), ["RHEL"]);
@@ -80,14 +122,19 @@ fn the_types_credential_replaces_the_templates_of_its_kind_and_the_rest_are_kept
     let vault = awx.add_credential(Credential::vault("Vault", None));
     awx.edit_template(PROVISION_LINUX, |template| template.credentials = vec![machine, vault]);
     rig.provision("RHEL", 1).1.expect(0, "done");
-    assert_eq!(only_launch(&awx).body["credentials"], json!([crate::support::awx::LINUX_ROOT, vault]));
+    assert_eq!(
+        only_launch(&awx).body["credentials"],
+        json!([crate::support::awx::LINUX_ROOT, vault])
+    );
 }
 
 #[test]
 fn a_name_in_two_organizations_is_refused_with_both_until_one_is_chosen() {
     let (awx, rig) = Rig::on_awx("");
-    let twin =
-        awx.add_credential(Credential { organization: "Lab".into(), ..Credential::machine("Linux Default Root") });
+    let twin = awx.add_credential(Credential {
+        organization: "Lab".into(),
+        ..Credential::machine("Linux Default Root")
+    });
     let (id, refused) = rig.provision("RHEL", 1);
     refused.expect(1, &format!("id 1 in Default, id {twin} in Lab"));
     assert!(awx.launches().is_empty());
@@ -119,12 +166,21 @@ fn a_workflow_runs_on_the_one_host_and_is_refused_if_a_node_would_drop_the_limit
     let (awx, rig) = Rig::on_awx("[types.full]\nworkflow = \"Onboard\"");
     let harden = awx.add_template(Template::new("Harden"));
     let inner = awx.add_template(Template::workflow("Finish", [Node::Template(harden)]));
-    let nodes = [Node::ProjectSync("Playbooks"), Node::Template(PROVISION_LINUX), Node::Template(inner)];
+    let nodes = [
+        Node::ProjectSync("Playbooks"),
+        Node::Template(PROVISION_LINUX),
+        Node::Template(inner),
+    ];
     awx.add_template(Template::workflow("Onboard", nodes));
     awx.fault_next(1, "POST", LAUNCH, crate::support::awx::Fault::ActThenDrop);
     let (id, ran) = rig.provision("full", 1);
     ran.expect(0, "done");
-    let ran_on: Vec<_> = awx.jobs().into_iter().flat_map(|job| job.hosts).map(|host| host.name).collect();
+    let ran_on: Vec<_> = awx
+        .jobs()
+        .into_iter()
+        .flat_map(|job| job.hosts)
+        .map(|host| host.name)
+        .collect();
     assert_eq!(ran_on, [machine(1).host, machine(1).host]);
     assert_eq!(awx.host_names(PROVISIONING), NO_HOSTS);
     assert_contains(&rig.run(&["logs", &id]).out, "Provision Linux");
@@ -133,7 +189,10 @@ fn a_workflow_runs_on_the_one_host_and_is_refused_if_a_node_would_drop_the_limit
     rig.provision("full", 2).1.expect(1, "Lock root: no such user");
 
     awx.edit_template(harden, |template| template.ask_limit = false);
-    rig.provision("full", 3).1.expect(1, "node `Harden`: it would run on every host").expect(1, "ask_limit_on_launch");
+    rig.provision("full", 3)
+        .1
+        .expect(1, "node `Harden`: it would run on every host")
+        .expect(1, "ask_limit_on_launch");
     assert_eq!(awx.launches().len(), 2);
 }
 
@@ -154,7 +213,10 @@ fn a_foreign_host_of_our_name_is_replaced_only_once_no_job_may_be_using_it() {
     let done = rig.ends(&id, "done", "");
     assert!(column(&done["timeline"], "action").contains(&"replace_host".into()));
     let used = &only_launch(&awx).hosts[0];
-    assert_eq!((used.variable("ansible_host"), used.variable("role")), (json!("127.1.0.1"), json!(null)));
+    assert_eq!(
+        (used.variable("ansible_host"), used.variable("role")),
+        (json!("127.1.0.1"), json!(null))
+    );
 }
 
 #[test]
@@ -164,8 +226,12 @@ fn a_machine_costs_the_controller_a_fixed_number_of_requests() {
     let before = awx.requests().len();
     rig.provision("RHEL", 2).1.expect(0, "done");
     let is_shared = |target: &str| target.contains("or__id__gt") || target.contains("workflow_approvals");
-    let own: Vec<_> =
-        awx.requests().split_off(before).into_iter().filter(|request| !is_shared(&request.target)).collect();
+    let own: Vec<_> = awx
+        .requests()
+        .split_off(before)
+        .into_iter()
+        .filter(|request| !is_shared(&request.target))
+        .collect();
     // The inventory, the credential and the prompts; add and launch; the job and its summary;
     // the host, the active jobs, the host once more and the delete.
     assert_eq!(own.len(), 11, "{own:#?}");

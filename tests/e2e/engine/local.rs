@@ -25,7 +25,11 @@ pub(super) fn child(rig: &Rig) -> String {
 
 pub(crate) fn wait_until_gone(pid: &str) {
     wait_until("the child is gone", || {
-        let state = std::process::Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
+        let state = std::process::Command::new("ps")
+            .args(["-o", "stat=", "-p", pid])
+            .output()
+            .unwrap()
+            .stdout;
         // A container may have nothing that reaps an orphan.
         matches!(state.trim_ascii().first(), None | Some(b'Z'))
     });
@@ -54,7 +58,10 @@ fn a_command_that_fails_or_cannot_start_says_why() {
     rig.provision("job", 1).1.expect(1, "exit 3: no licence left");
     rig.provision("gone", 2).1.expect(1, "./gone.sh was not found");
     rig.provision("odd", 3).1.expect(1, "could not be started");
-    assert_eq!(column(&rig.json(&["hosts", "local"]), "address"), ["127.1.0.1", "127.1.0.3"]);
+    assert_eq!(
+        column(&rig.json(&["hosts", "local"]), "address"),
+        ["127.1.0.1", "127.1.0.3"]
+    );
 }
 
 #[test]
@@ -72,12 +79,18 @@ fn a_cancel_ends_the_whole_process_group_and_does_not_count_towards_the_brake() 
     rig.run(&["cancel", &job]).expect(0, "cancelling");
     rig.ends(&id, "canceled", "by tester");
     wait_until_gone(&child);
-    assert_eq!((&rig.job(&job)["status"], &rig.json(&["status"])["pauses"]), (&json!("canceled"), &json!([])));
+    assert_eq!(
+        (&rig.job(&job)["status"], &rig.json(&["status"])["pauses"]),
+        (&json!("canceled"), &json!([]))
+    );
 }
 
 #[test]
 fn killing_the_engine_leaves_no_process_and_the_job_is_interrupted_and_not_rerun() {
-    let mut rig = running(STUBBORN, "[types.note]\ncommand = [\"true\"]\n[jobs]\npause_after_failures = 1");
+    let mut rig = running(
+        STUBBORN,
+        "[types.note]\ncommand = [\"true\"]\n[jobs]\npause_after_failures = 1",
+    );
     let (id, _) = rig.start_job("job", 1);
     let child = child(&rig);
     rig.crash();
@@ -120,11 +133,18 @@ fn an_engine_that_starts_leaves_a_commands_job_to_it_and_can_still_cancel_it() {
 #[test]
 fn a_job_gets_its_variables_and_none_of_the_secrets_that_the_config_names() {
     let awx = crate::support::awx::FakeAwx::start();
-    let mut site = Site::on_awx(&awx, "[types.job]\ncommand = [\"env\"]\nextra_vars = { site = \"north; $(id)\" }");
+    let mut site = Site::on_awx(
+        &awx,
+        "[types.job]\ncommand = [\"env\"]\nextra_vars = { site = \"north; $(id)\" }",
+    );
     site.edit_config("file:awx-token", "env:AWX_TOKEN");
-    site.env.extend([("AWX_TOKEN".into(), awx.token()), ("MIRROR".into(), "local".into())]);
+    site.env
+        .extend([("AWX_TOKEN".into(), awx.token()), ("MIRROR".into(), "local".into())]);
     let rig = Rig::new(site);
     let (id, _) = rig.provision("job", 1);
-    let log = rig.run(&["logs", &id]).expect(0, "HOSTGATE_VAR_SITE=north; $(id)\n").expect(0, "MIRROR=local");
+    let log = rig
+        .run(&["logs", &id])
+        .expect(0, "HOSTGATE_VAR_SITE=north; $(id)\n")
+        .expect(0, "MIRROR=local");
     assert!(!log.out.contains(&awx.token()));
 }

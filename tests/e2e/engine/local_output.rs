@@ -12,10 +12,16 @@ fn output_stops_at_the_cap_and_its_end_still_says_why_the_job_failed() {
     rig.provision("job", 1).1.expect(1, "exit 3: no licence left");
 
     let output = rig.run(&["logs", "local:1"]).out;
-    assert!((90 * 1024..=100 * 1024).contains(&output.len()), "{} bytes", output.len());
+    assert!(
+        (90 * 1024..=100 * 1024).contains(&output.len()),
+        "{} bytes",
+        output.len()
+    );
     assert!(output.starts_with("first\n") && output.ends_with("y\nno licence left\n"));
     assert_eq!(
-        output.matches("hostgate: the output was cut, since it reached `jobs.max_output` (100.0 KiB)").count(),
+        output
+            .matches("hostgate: the output was cut, since it reached `jobs.max_output` (100.0 KiB)")
+            .count(),
         1
     );
 }
@@ -23,7 +29,9 @@ fn output_stops_at_the_cap_and_its_end_still_says_why_the_job_failed() {
 #[test]
 fn a_cap_that_is_no_size_or_too_small_is_refused() {
     for cap in ["\"lots\"", "\"10\"", "\"-1MiB\""] {
-        Site::new(&format!("[jobs]\nmax_output = {cap}")).run(&["serve"]).expect(2, "write one like 100MiB");
+        Site::new(&format!("[jobs]\nmax_output = {cap}"))
+            .run(&["serve"])
+            .expect(2, "write one like 100MiB");
     }
 }
 
@@ -32,8 +40,14 @@ fn with_events(script: &str) -> Rig {
     let mut site = Site::new("[types.play]\nplaybook = \"play.yml\"");
     site.write("play.yml", "");
     let recap = r#"printf '\nPLAY RECAP\n%s : ok=1 unreachable=0 failed=0\n' "$4""#;
-    site.write("bin/ansible-playbook", &format!("#!/bin/sh\n({script}) >\"${{HOSTGATE_EVENTS:-events}}\"\n{recap}"));
-    site.env.insert("PATH".into(), format!("{}:{}", site.path("bin").display(), site.env["PATH"]));
+    site.write(
+        "bin/ansible-playbook",
+        &format!("#!/bin/sh\n({script}) >\"${{HOSTGATE_EVENTS:-events}}\"\n{recap}"),
+    );
+    site.env.insert(
+        "PATH".into(),
+        format!("{}:{}", site.path("bin").display(), site.env["PATH"]),
+    );
     Rig::new(site)
 }
 
@@ -47,5 +61,8 @@ fn a_playbooks_events_outrank_what_it_prints() {
 fn events_past_their_limit_fail_the_job_and_name_the_limit() {
     let rig = with_events(r#"printf '{"task": "'; yes | tr -d '\n' | head -c 300000; echo '"}'"#);
     let (id, _) = rig.provision("play", 1);
-    assert_contains(&rig.ends(&id, "failed", "events")["reason"].to_string(), "larger than 256.0 KiB");
+    assert_contains(
+        &rig.ends(&id, "failed", "events")["reason"].to_string(),
+        "larger than 256.0 KiB",
+    );
 }

@@ -19,7 +19,10 @@ fn a_cancel_ends_a_descendant_in_a_session_of_its_own() {
 
     rig.run(&["cancel", &job]).expect(0, "cancelling");
     rig.ends(&id, "canceled", "by tester");
-    assert!(!std::path::Path::new("/proc").join(child).exists(), "the job ended before its child did");
+    assert!(
+        !std::path::Path::new("/proc").join(child).exists(),
+        "the job ended before its child did"
+    );
 }
 
 #[test]
@@ -49,14 +52,19 @@ fn a_daemon_that_a_finished_job_started_lives_on_and_can_still_print() {
     rig.crash();
     rig.write("go", "");
     wait_until("the daemon prints", || rig.read("printed") == "yes\n");
-    wait_until("its line is saved", || rig.run(&["logs", "local:1"]).out == "still here\n");
+    wait_until("its line is saved", || {
+        rig.run(&["logs", "local:1"]).out == "still here\n"
+    });
 }
 
 #[test]
 fn a_job_sees_the_end_of_an_orphan_that_it_started() {
     let script = "(sh -c 'echo $$ >orphan' &)\nuntil [ -s orphan ]; do sleep 0.05; done\n\
                   while kill -0 \"$(cat orphan)\" 2>/dev/null; do sleep 0.05; done";
-    running(script, "timeout = \"60s\"").provision("job", 1).1.expect(0, "done");
+    running(script, "timeout = \"60s\"")
+        .provision("job", 1)
+        .1
+        .expect(0, "done");
 }
 
 #[test]
@@ -76,7 +84,11 @@ fn the_private_folder_of_a_killed_job_is_removed_and_that_of_a_running_one_is_no
     assert_eq!(folders(), 2);
 
     // As when a whole service is killed, so that no process of it is left to clean up.
-    kill_process(Pid::from_raw(killed.server().pid().try_into().unwrap()).unwrap(), Signal::STOP).unwrap();
+    kill_process(
+        Pid::from_raw(killed.server().pid().try_into().unwrap()).unwrap(),
+        Signal::STOP,
+    )
+    .unwrap();
     kill_process(parent, Signal::KILL).unwrap();
     killed.crash();
     assert_eq!(folders(), 2);

@@ -29,10 +29,19 @@ fn assert_kept(rows: &Value, name: &str, reason: &str) {
 
 #[test]
 fn purge_shows_its_plan_and_then_removes_only_idle_temporary_hosts() {
-    let (awx, site) = with_old_hosts(&["prov_old", "prov_busy", "prov_edited", "bastion", "PROV_upper", "x_prov_a"]);
+    let (awx, site) = with_old_hosts(&[
+        "prov_old",
+        "prov_busy",
+        "prov_edited",
+        "bastion",
+        "PROV_upper",
+        "x_prov_a",
+    ]);
     awx.add_host(PRODUCTION, Host::new("prov_elsewhere").aged(WEEK));
     awx.add_host(PROVISIONING, Host::new("prov_recent").aged(Duration::from_hours(2)));
-    awx.edit_host(awx.host(PROVISIONING, "prov_edited").unwrap().id, |host| host.modified = jiff::Timestamp::now());
+    awx.edit_host(awx.host(PROVISIONING, "prov_edited").unwrap().id, |host| {
+        host.modified = jiff::Timestamp::now()
+    });
     awx.add_job(OutsideJob::new(PROVISIONING, "prov_busy").behaving(Behavior::succeed()));
 
     let plan = site.json(&["purge"]);
@@ -40,13 +49,32 @@ fn purge_shows_its_plan_and_then_removes_only_idle_temporary_hosts() {
     assert_eq!(plan[0]["inventory"], "Provisioning Servers");
     assert_kept(&plan, "prov_recent", "idle for 2h, stale after");
     site.run(&["purge"]).expect(0, "nothing was removed");
-    assert_eq!(awx.requests().iter().filter(|request| request.method != "GET").count(), 0);
+    assert_eq!(
+        awx.requests().iter().filter(|request| request.method != "GET").count(),
+        0
+    );
 
-    assert_eq!(row(&site.json(&["purge", "--yes"]), "action", "removed")["name"], "prov_old");
-    assert_eq!(row(&site.json(&["purge", "--yes", "--older-than", "1h"]), "action", "removed")["name"], "prov_recent");
-    assert_eq!(awx.host_names(PROVISIONING), ["prov_busy", "prov_edited", "bastion", "PROV_upper", "x_prov_a"]);
+    assert_eq!(
+        row(&site.json(&["purge", "--yes"]), "action", "removed")["name"],
+        "prov_old"
+    );
+    assert_eq!(
+        row(
+            &site.json(&["purge", "--yes", "--older-than", "1h"]),
+            "action",
+            "removed"
+        )["name"],
+        "prov_recent"
+    );
+    assert_eq!(
+        awx.host_names(PROVISIONING),
+        ["prov_busy", "prov_edited", "bastion", "PROV_upper", "x_prov_a"]
+    );
     assert!(awx.host(PRODUCTION, "prov_elsewhere").is_some());
-    assert_eq!(column(&site.json(&["audit", "--filter", "action:purge"]), "target"), ["prov_old", "prov_recent"]);
+    assert_eq!(
+        column(&site.json(&["audit", "--filter", "action:purge"]), "target"),
+        ["prov_old", "prov_recent"]
+    );
 }
 
 #[test]
@@ -54,7 +82,10 @@ fn purge_spares_hosts_that_a_job_names_by_name_or_by_group() {
     let (awx, site) = with_old_hosts(&["prov_named", "prov_free", "prov_free2"]);
     awx.add_host(PROVISIONING, Host::new("prov_grouped").aged(WEEK).in_group("rack7"));
     let pending = OutsideJob::new(PROVISIONING, "prov_named").behaving(Behavior::succeed().stay_pending());
-    let (by_name, by_group) = (awx.add_job(pending), awx.add_job(OutsideJob::new(PROVISIONING, "rack7").ad_hoc()));
+    let (by_name, by_group) = (
+        awx.add_job(pending),
+        awx.add_job(OutsideJob::new(PROVISIONING, "rack7").ad_hoc()),
+    );
     for rows in [site.json(&["purge"]), site.json(&["purge", "--yes"])] {
         assert_kept(&rows, "prov_named", &format!("awx:{by_name}"));
         assert_kept(&rows, "prov_grouped", &format!("awx:{by_group}"));
@@ -79,7 +110,10 @@ fn with_no_bulk_route_a_locked_host_is_left_as_it_is_and_goes_at_the_next_purge(
     let other = awx.add_job(OutsideJob::new(PROVISIONING, "bastion"));
     assert_kept(&site.json(&["purge", "--yes"]), "prov_b", &format!("awx:{other}"));
     awx.finish_job(other);
-    assert_eq!(column(&site.json(&["purge", "--yes"]), "action"), ["removed", "removed"]);
+    assert_eq!(
+        column(&site.json(&["purge", "--yes"]), "action"),
+        ["removed", "removed"]
+    );
     assert_eq!(awx.host_names(PROVISIONING), ["bastion"]);
 }
 

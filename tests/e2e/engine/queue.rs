@@ -38,22 +38,30 @@ fn a_denial_is_recorded_holds_for_repeats_and_cannot_be_overturned() {
     assert_eq!(rig.call("note", 1), id);
     rig.run(&["approve", &id]).expect(1, "already denied by tester");
     let entry = &rig.json(&["audit", "--filter", "action:deny"])[0];
-    assert_eq!((text(&entry["actor"]), text(&entry["reason"]), text(&entry["callback"])), ("tester", "not ours", &*id));
+    assert_eq!(
+        (text(&entry["actor"]), text(&entry["reason"]), text(&entry["callback"])),
+        ("tester", "not ours", &*id)
+    );
     assert_eq!(rig.json(&["jobs"]), json!([]));
 }
 
 #[test]
 fn only_a_clean_call_from_a_listed_network_is_approved_automatically() {
-    let rig = Rig::new(Site::new("[types.note]\ncommand = [\"false\"]\nauto_approve = [\"127.1.0.0/24\"]"));
+    let rig = Rig::new(Site::new(
+        "[types.note]\ncommand = [\"false\"]\nauto_approve = [\"127.1.0.0/24\"]",
+    ));
     let inside = rig.call("note", 1);
     assert_eq!(rig.ends(&inside, "failed", "exit 1")["decided_by"], "hostgate");
     let body = json!({"server_type": "note", "ipaddress": machine(3).ip, "macaddress": machine(3).mac});
     let mismatched = text(&rig.server().post_callback(&machine(4).ip, &rig.token, &body).1["id"]).to_owned();
     let (again, outside, unknown) = (rig.call("note", 1), rig.call("note", 256), rig.call("nope", 5));
     assert_eq!(rig.callback(&again)["previous"], inside);
-    for (id, why) in
-        [(mismatched, "address mismatch"), (again, "seen before"), (outside, "is outside"), (unknown, "unknown type")]
-    {
+    for (id, why) in [
+        (mismatched, "address mismatch"),
+        (again, "seen before"),
+        (outside, "is outside"),
+        (unknown, "unknown type"),
+    ] {
         let held = rig.callback(&id);
         assert_eq!(held["state"], "pending");
         assert_contains(text(&held["auto_approval"]), why);
@@ -65,8 +73,11 @@ fn a_clone_needs_force_and_never_shares_its_host_name_with_the_first() {
     let (awx, rig) = Rig::behaving(Behavior::succeed().stay_running(), "");
     let (first, _) = rig.start_job("RHEL", 1);
     let clone = call_as_clone(&rig, "RHEL", 2, 1);
-    rig.run(&["approve", &clone]).expect(1, "duplicate_mac").expect(1, "--force");
-    rig.run(&["approve", &clone, "--force"]).expect(0, &format!("until callback {first} is done"));
+    rig.run(&["approve", &clone])
+        .expect(1, "duplicate_mac")
+        .expect(1, "--force");
+    rig.run(&["approve", &clone, "--force"])
+        .expect(0, &format!("until callback {first} is done"));
     let_polls_pass(&awx, 2);
     assert_eq!(awx.hosts(PROVISIONING)[0].variable("ansible_host"), machine(1).ip);
 
@@ -84,7 +95,10 @@ fn types_match_by_alias_and_in_any_case_and_an_unknown_one_needs_a_choice() {
     assert_eq!(column(&rig.callback(&unknown)["warnings"], "code"), ["unknown_type"]);
     rig.run(&["approve", &unknown, "--force"]).expect(1, "choose its type");
     assert_eq!(rig.json(&["approve", &by_alias, "--wait"])[0]["server_type"], "note");
-    assert_eq!(rig.json(&["approve", &unknown, "--type", "NOTE", "--wait"])[0]["server_type"], "note");
+    assert_eq!(
+        rig.json(&["approve", &unknown, "--type", "NOTE", "--wait"])[0]["server_type"],
+        "note"
+    );
 }
 
 #[test]
@@ -92,7 +106,9 @@ fn several_operators_approving_at_once_start_one_job() {
     let rig = Rig::new(Site::new(NOTE));
     let id = rig.call("note", 1);
     let mut codes = std::thread::scope(|scope| {
-        [(); 4].map(|()| scope.spawn(|| rig.run(&["approve", &id, "--wait"]).code)).map(|run| run.join().unwrap())
+        [(); 4]
+            .map(|()| scope.spawn(|| rig.run(&["approve", &id, "--wait"]).code))
+            .map(|run| run.join().unwrap())
     });
     codes.sort_unstable();
     assert_eq!(codes, [0, 1, 1, 1]);
@@ -105,8 +121,15 @@ fn three_hundred_calls_are_all_saved_and_only_ten_run_at_once() {
     (1..=300).for_each(|number| drop(rig.call("RHEL", number)));
     for launched in [10, 20] {
         awx.wait_for_launches(launched);
-        let count = |state| column(&rig.json(&["callbacks"]), "state").iter().filter(|is| *is == state).count();
-        wait_until("the rest are queued", || (count("running"), count("queued")) == (10, 300 - launched));
+        let count = |state| {
+            column(&rig.json(&["callbacks"]), "state")
+                .iter()
+                .filter(|is| *is == state)
+                .count()
+        };
+        wait_until("the rest are queued", || {
+            (count("running"), count("queued")) == (10, 300 - launched)
+        });
         awx.finish_all_jobs();
     }
     assert_eq!(awx.peak_active_jobs(), 10);
@@ -115,12 +138,16 @@ fn three_hundred_calls_are_all_saved_and_only_ten_run_at_once() {
 #[test]
 fn a_pause_holds_launches_across_a_restart_while_calls_are_still_taken() {
     let mut rig = Rig::new(Site::new(&format!("{NOTE}\n[types.other]\ncommand = [\"true\"]")));
-    rig.run(&["pause", "NOTE", "--reason", "mirror is down"]).expect(0, "paused note");
+    rig.run(&["pause", "NOTE", "--reason", "mirror is down"])
+        .expect(0, "paused note");
     rig.run(&["pause", "nope"]).expect(1, "no type `nope`");
     let held = rig.start("note", 1);
     rig.restart();
     rig.provision("other", 2).1.expect(0, "done");
-    assert_eq!(rig.callback(&held)["reason"], "note is paused by tester: mirror is down");
+    assert_eq!(
+        rig.callback(&held)["reason"],
+        "note is paused by tester: mirror is down"
+    );
 
     rig.run(&["pause"]).expect(0, "paused all types");
     rig.run(&["resume", "note"]).expect(0, "still paused");
@@ -137,7 +164,9 @@ fn a_pause_also_holds_a_launch_that_was_being_prepared() {
     hold.wait();
     rig.run(&["pause"]).expect(0, "");
     hold.release();
-    wait_until("the host is added", || column(&rig.callback(&id)["timeline"], "action").contains(&"add_host".into()));
+    wait_until("the host is added", || {
+        column(&rig.callback(&id)["timeline"], "action").contains(&"add_host".into())
+    });
     assert_eq!(rig.callback(&id)["state"], "queued");
     assert!(awx.launches().is_empty());
     rig.run(&["resume"]).expect(0, "");
@@ -147,8 +176,9 @@ fn a_pause_also_holds_a_launch_that_was_being_prepared() {
 
 #[test]
 fn failures_in_a_row_pause_the_type_and_only_a_relaunch_gets_through() {
-    let rig =
-        Rig::new(Site::new("[jobs]\npause_after_failures = 2\n[types.note]\ncommand = [\"test\", \"-e\", \"fixed\"]"));
+    let rig = Rig::new(Site::new(
+        "[jobs]\npause_after_failures = 2\n[types.note]\ncommand = [\"test\", \"-e\", \"fixed\"]",
+    ));
     let provision = |number, code| rig.provision("note", number).1.expect(code, "");
     provision(1, 1);
     rig.write("fixed", "");

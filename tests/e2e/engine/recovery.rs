@@ -34,13 +34,23 @@ fn work_waits_through_an_outage_and_says_why() {
 #[test]
 fn a_crash_at_any_request_leaves_one_job_and_no_host() {
     let (awx, mut rig) = Rig::on_awx(AUTOMATIC);
-    let steps = [("GET", LAUNCH), ("POST", "/hosts/"), ("POST", LAUNCH), ("GET", "job_host_summaries"), ("DELETE", "")];
+    let steps = [
+        ("GET", LAUNCH),
+        ("POST", "/hosts/"),
+        ("POST", LAUNCH),
+        ("GET", "job_host_summaries"),
+        ("DELETE", ""),
+    ];
     for ((method, part), number) in steps.into_iter().zip(1..) {
         let hold = awx.hold_after(method, part);
         let id = rig.call("RHEL", number);
         hold.wait();
         rig.restart();
-        assert_eq!(rig.wait_for(&id, "cleanup", "removed")["state"], "done", "{method} {part}");
+        assert_eq!(
+            rig.wait_for(&id, "cleanup", "removed")["state"],
+            "done",
+            "{method} {part}"
+        );
         assert_eq!(awx.launches().len(), usize::from(number), "{method} {part}");
         assert_eq!(awx.host_names(PROVISIONING), NO_HOSTS);
     }
@@ -65,7 +75,9 @@ fn a_poll_that_times_out_starts_no_second_job() {
     let rig = Rig::new(site);
     let (id, _) = rig.start_job("RHEL", 1);
     awx.fault("GET", "unified_jobs", Fault::Stall);
-    wait_until("the feed is shown as dead", || rig.run(&["status"]).out.contains("did not answer in time"));
+    wait_until("the feed is shown as dead", || {
+        rig.run(&["status"]).out.contains("did not answer in time")
+    });
     awx.finish_all_jobs();
     awx.clear_faults();
     rig.ends(&id, "done", "");
@@ -89,7 +101,9 @@ fn a_job_is_found_after_a_crash_even_if_its_template_was_renamed_and_someone_rel
 #[test]
 fn a_job_that_ignored_our_limit_is_stopped_even_when_the_reply_that_said_so_was_lost() {
     let (awx, rig) = Rig::behaving(Behavior::succeed().stay_running(), "");
-    awx.edit_template(PROVISION_LINUX, |template| (template.ask_limit, template.claims_all_prompts) = (false, true));
+    awx.edit_template(PROVISION_LINUX, |template| {
+        (template.ask_limit, template.claims_all_prompts) = (false, true)
+    });
     awx.fault_next(1, "POST", LAUNCH, Fault::ActThenDrop);
     rig.provision("RHEL", 1).1.expect(1, "the controller ignored our limit");
     assert_eq!(only_launch(&awx).status, "canceled");
@@ -109,7 +123,10 @@ fn an_unknown_outcome_keeps_its_host_and_is_looked_into_before_a_relaunch() {
     rig.ends(&lost, "failed", "unknown outcome");
     // With no engine, only the relaunch itself can find the late job.
     rig.crash();
-    assert_eq!(column(&rig.json(&["purge", "--older-than", "0s", "--yes"]), "action"), ["kept", "kept"]);
+    assert_eq!(
+        column(&rig.json(&["purge", "--older-than", "0s", "--yes"]), "action"),
+        ["kept", "kept"]
+    );
 
     late.release();
     rig.run(&["relaunch", &slow]).expect(1, "nothing new was started");

@@ -28,8 +28,13 @@ fn the_engine_notices_an_edit_by_itself_and_a_new_type_clears_the_warning() {
     let id = rig.call("note", 1);
     rig.configure(SAY_OLD);
     // A read-only command cannot ask for the reload.
-    wait_until("the type is known", || rig.json(&["show", &id, "--read-only"])["warnings"] == serde_json::json!([]));
-    assert_eq!(column(&rig.json(&["audit", "--filter", "action:reload_config"]), "actor"), ["hostgate"]);
+    wait_until("the type is known", || {
+        rig.json(&["show", &id, "--read-only"])["warnings"] == serde_json::json!([])
+    });
+    assert_eq!(
+        column(&rig.json(&["audit", "--filter", "action:reload_config"]), "actor"),
+        ["hostgate"]
+    );
 }
 
 #[test]
@@ -37,7 +42,9 @@ fn a_bad_config_raises_an_alert_and_the_old_one_stays_in_force() {
     let rig = Rig::new(Site::new(SAY_OLD));
     rig.edit_config("command", "comand");
     let alerts = || rig.json(&["status"])["alerts"].to_string();
-    wait_until("the alert is raised", || alerts().contains("line 4: unknown key `comand`; did you mean `command`?"));
+    wait_until("the alert is raised", || {
+        alerts().contains("line 4: unknown key `comand`; did you mean `command`?")
+    });
     rig.provision("note", 1).1.expect(0, "keeps its old config");
     rig.edit_config("comand", "command");
     assert_eq!(alerts(), "[]");

@@ -11,11 +11,17 @@ use crate::support::{assert_contains, column};
 use crate::team::shared::{at_once, rows};
 
 fn behind_gateway() -> FakeAwx {
-    FakeAwx::start_with(Options { gateway: true, ..Options::default() })
+    FakeAwx::start_with(Options {
+        gateway: true,
+        ..Options::default()
+    })
 }
 
 fn groups(hosts: &Value, name: &str) -> Vec<String> {
-    rows(&row(hosts, "name", name)["groups"]).iter().map(|group| text(group).to_owned()).collect()
+    rows(&row(hosts, "name", name)["groups"])
+        .iter()
+        .map(|group| text(group).to_owned())
+        .collect()
 }
 
 #[test]
@@ -24,7 +30,10 @@ fn find_and_hosts_give_the_same_groups_with_their_parents() {
     let site = Site::on_awx(&awx, "");
     awx.add_host(PRODUCTION, Host::new("app01").in_group("web"));
     // A host's own row names five groups at most.
-    awx.add_host(PRODUCTION, (1..=7).fold(Host::new("app02"), |host, number| host.in_group(&format!("g{number}"))));
+    awx.add_host(
+        PRODUCTION,
+        (1..=7).fold(Host::new("app02"), |host, number| host.in_group(&format!("g{number}"))),
+    );
     for (parent, child) in [("linux", "web"), ("servers", "linux"), ("servers", "web")] {
         awx.nest_group(PRODUCTION, parent, child);
     }
@@ -35,13 +44,23 @@ fn find_and_hosts_give_the_same_groups_with_their_parents() {
     for name in ["app01", "app02"] {
         assert_eq!(groups(&found, name), groups(&listed, name));
     }
-    assert_eq!(column(&site.json(&["hosts", "Production", "--filter", "group:servers"]), "name"), ["app01"]);
+    assert_eq!(
+        column(
+            &site.json(&["hosts", "Production", "--filter", "group:servers"]),
+            "name"
+        ),
+        ["app01"]
+    );
 }
 
 #[test]
 fn a_403_is_shown_in_the_controllers_own_words() {
     let refusals = [
-        ("/hosts/", "detail", "You have already reached the maximum number of 50 hosts allowed for your organization."),
+        (
+            "/hosts/",
+            "detail",
+            "You have already reached the maximum number of 50 hosts allowed for your organization.",
+        ),
         ("/hosts/", "details", "The token has the read scope only."),
         (LAUNCH, "details", "License is missing."),
     ];
@@ -58,7 +77,11 @@ fn a_403_is_shown_in_the_controllers_own_words() {
 fn a_403_on_a_delete_is_shown_in_the_controllers_own_words() {
     let awx = behind_gateway();
     let rig = Rig::new(Site::on_awx(&awx, ""));
-    awx.fault("DELETE", "", Fault::Json(403, json!({"details": "The token has the read scope only."})));
+    awx.fault(
+        "DELETE",
+        "",
+        Fault::Json(403, json!({"details": "The token has the read scope only."})),
+    );
     rig.wait_for(&rig.start("RHEL", 1), "reason", "read scope");
 }
 
@@ -80,9 +103,16 @@ fn login_takes_an_address_from_the_controllers_web_pages() {
         (false, "/#/jobs/playbook/7/output"),
     ];
     for (gateway, page) in pages {
-        let (awx, site) = (FakeAwx::start_with(Options { gateway, ..Options::default() }), Site::new(""));
+        let (awx, site) = (
+            FakeAwx::start_with(Options {
+                gateway,
+                ..Options::default()
+            }),
+            Site::new(""),
+        );
         site.write("awx-token", &awx.token());
-        site.run(&["login", &format!("{}{page}", awx.url()), "--secret", "file:awx-token"]).expect(0, "logged in");
+        site.run(&["login", &format!("{}{page}", awx.url()), "--secret", "file:awx-token"])
+            .expect(0, "logged in");
         assert_contains(&site.read("config.toml"), &format!("url = \"{}\"", awx.url()));
         site.run(&["inventories"]).expect(0, "Production");
     }
@@ -97,14 +127,19 @@ fn a_proxy_that_is_down_is_named_without_its_password() {
     for variable in ["HTTPS_PROXY", "https_proxy", "ALL_PROXY"] {
         let mut site = Site::new("[awx]\nurl = \"https://aap.invalid\"\ntoken = \"file:awx-token\"");
         site.write("awx-token", "unused");
-        site.env.insert(variable.into(), format!("http://ada:planted-password@{address}"));
+        site.env
+            .insert(variable.into(), format!("http://ada:planted-password@{address}"));
         let ran = site.run(&["inventories"]).expect(1, "proxy").expect(1, &address);
         assert!(!ran.err.contains("planted-password"), "{ran:#?}");
     }
 }
 
 fn warnings(site: &Site) -> Value {
-    rows(&site.json(&["doctor"])).iter().filter(|finding| finding["status"] == "warning").cloned().collect()
+    rows(&site.json(&["doctor"]))
+        .iter()
+        .filter(|finding| finding["status"] == "warning")
+        .cloned()
+        .collect()
 }
 
 #[test]

@@ -97,36 +97,39 @@ fn a_job_that_lands_after_an_operators_relaunch_is_recorded_and_canceled() {
 #[test]
 fn an_engine_that_wakes_to_find_its_attempt_taken_over_launches_nothing() {
     let steps = [("GET", LAUNCH), ("POST", "/hosts/")];
-    at_once(steps.into_iter().flat_map(|step| [(step, false), (step, true)]), |((method, route), other_ends_first)| {
-        let awx = FakeAwx::start();
-        awx.next_jobs(PROVISION_LINUX, 1, Behavior::succeed().stay_running());
-        let mut rig = Rig::new(Site::on_awx(&awx, ""));
-        let id = rig.call("RHEL", 1);
-        rig.crash();
-        rig.run(&["approve", &id]).expect(0, "");
-        rig.run(&["cancel", &id]).expect(0, "");
+    at_once(
+        steps.into_iter().flat_map(|step| [(step, false), (step, true)]),
+        |((method, route), other_ends_first)| {
+            let awx = FakeAwx::start();
+            awx.next_jobs(PROVISION_LINUX, 1, Behavior::succeed().stay_running());
+            let mut rig = Rig::new(Site::on_awx(&awx, ""));
+            let id = rig.call("RHEL", 1);
+            rig.crash();
+            rig.run(&["approve", &id]).expect(0, "");
+            rig.run(&["cancel", &id]).expect(0, "");
 
-        let reply = awx.hold_after(method, route);
-        let mut sleeper = spawn(&rig, &["relaunch", &id, "--wait"], "sleeper.log");
-        reply.wait();
-        kill_process(Pid::from_child(&sleeper.0), Signal::STOP).unwrap();
-        std::fs::remove_dir_all(rig.path("state/processes")).unwrap();
-        rig.restart();
-        let job = awx.wait_for_launches(1)[0].id;
-        if other_ends_first {
+            let reply = awx.hold_after(method, route);
+            let mut sleeper = spawn(&rig, &["relaunch", &id, "--wait"], "sleeper.log");
+            reply.wait();
+            kill_process(Pid::from_child(&sleeper.0), Signal::STOP).unwrap();
+            std::fs::remove_dir_all(rig.path("state/processes")).unwrap();
+            rig.restart();
+            let job = awx.wait_for_launches(1)[0].id;
+            if other_ends_first {
+                awx.finish_job(job);
+                rig.wait_for(&id, "cleanup", "removed");
+            }
+
+            reply.release();
+            kill_process(Pid::from_child(&sleeper.0), Signal::CONT).unwrap();
             awx.finish_job(job);
-            rig.wait_for(&id, "cleanup", "removed");
-        }
-
-        reply.release();
-        kill_process(Pid::from_child(&sleeper.0), Signal::CONT).unwrap();
-        awx.finish_job(job);
-        exit_code(&mut sleeper);
-        assert_eq!(awx.requests_to("POST", LAUNCH).len(), 1, "after {method} {route}");
-        assert_eq!(rig.wait_for(&id, "cleanup", "removed")["jobs"], json!([awx_job(job)]));
-        eventually(|| match awx.host_names(PROVISIONING) {
-            left if left == NO_HOSTS => Ok(()),
-            left => Err(format!("{left:?} is left after {method} {route}")),
-        });
-    });
+            exit_code(&mut sleeper);
+            assert_eq!(awx.requests_to("POST", LAUNCH).len(), 1, "after {method} {route}");
+            assert_eq!(rig.wait_for(&id, "cleanup", "removed")["jobs"], json!([awx_job(job)]));
+            eventually(|| match awx.host_names(PROVISIONING) {
+                left if left == NO_HOSTS => Ok(()),
+                left => Err(format!("{left:?} is left after {method} {route}")),
+            });
+        },
+    );
 }

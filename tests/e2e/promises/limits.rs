@@ -22,9 +22,15 @@ fn endless_page(request: &Request, size: u64) -> Reply {
     let page = number("page").unwrap_or(1);
     let after = number("id__gt").unwrap_or(1000 + page * size);
     let rest = r#""type":"job","name":"n","status":"successful","created":"2024-01-01T00:00:00Z""#;
-    let rows: Vec<String> = (1..=size).map(|place| format!(r#"{{"id":{},{rest}}}"#, after + place)).collect();
+    let rows: Vec<String> = (1..=size)
+        .map(|place| format!(r#"{{"id":{},{rest}}}"#, after + place))
+        .collect();
     let next = format!("{}?page={}", request.path(), page + 1);
-    Reply::text(200, "application/json", format!(r#"{{"next":"{next}","results":[{}]}}"#, rows.join(",")))
+    Reply::text(
+        200,
+        "application/json",
+        format!(r#"{{"next":"{next}","results":[{}]}}"#, rows.join(",")),
+    )
 }
 
 fn page_that_leads_to_itself(request: &Request) -> Reply {
@@ -56,7 +62,12 @@ fn a_list_with_no_end_is_an_error_that_names_the_limit() {
 #[test]
 fn a_list_ends_at_its_first_empty_page() {
     let awx = FakeAwx::start();
-    awx.fault_next(2 * MOST_PAGES, "GET", "/inventories/", Fault::Computed(|request| endless_page(request, 0)));
+    awx.fault_next(
+        2 * MOST_PAGES,
+        "GET",
+        "/inventories/",
+        Fault::Computed(|request| endless_page(request, 0)),
+    );
     Site::on_awx(&awx, "").run(&["inventories"]);
     assert_eq!(awx.requests_to("GET", "/inventories/").len(), 1);
 }
@@ -70,7 +81,11 @@ fn a_reply_that_is_too_large_is_an_error_that_names_the_limit() {
 fn a_poll_that_meets_a_limit_is_an_alert_until_the_controller_is_sane_again() {
     let floods = [
         ("unified_jobs", Fault::Computed(|_| oversized(200)), "32 MiB"),
-        ("workflow_approvals", Fault::Computed(|request| endless_page(request, 1)), "500 pages"),
+        (
+            "workflow_approvals",
+            Fault::Computed(|request| endless_page(request, 1)),
+            "500 pages",
+        ),
     ];
     at_once(floods, |(route, flood, limit)| {
         let (awx, rig) = Rig::on_awx("");
@@ -86,7 +101,11 @@ fn a_poll_that_meets_a_limit_is_an_alert_until_the_controller_is_sane_again() {
 fn a_poll_gives_up_on_endless_full_pages_and_names_the_limit() {
     let (awx, rig) = Rig::on_awx("");
     let_polls_pass(&awx, 1);
-    awx.fault("GET", "unified_jobs", Fault::Computed(|request| endless_page(request, 200)));
+    awx.fault(
+        "GET",
+        "unified_jobs",
+        Fault::Computed(|request| endless_page(request, 200)),
+    );
     let problem = || rig.json(&["status"])["controller"]["problem"].to_string();
     wait_until("the poll names the limit", || problem().contains("500 pages"));
 }
@@ -123,17 +142,27 @@ fn a_webhook_reply_that_is_too_large_is_an_alert_that_names_the_limit() {
 /// Ways to ask for a pause of eight seconds.
 fn pauses() -> [Fault; 2] {
     let until_a_date = |_: &Request| {
-        let date = (Timestamp::now() + Duration::from_secs(9)).strftime("%a, %d %b %Y %T GMT").to_string();
+        let date = (Timestamp::now() + Duration::from_secs(9))
+            .strftime("%a, %d %b %Y %T GMT")
+            .to_string();
         Reply::proxy_page(503).with_header("retry-after", &date)
     };
-    [Fault::Proxy(Reply::proxy_page(429).with_header("retry-after", "8")), Fault::Computed(until_a_date)]
+    [
+        Fault::Proxy(Reply::proxy_page(429).with_header("retry-after", "8")),
+        Fault::Computed(until_a_date),
+    ]
 }
 
 /// Only a lower bound, which a slow machine cannot break.
 #[track_caller]
 fn assert_paused_between(refused: &Request, next: &Request) {
     let gap = next.arrived - refused.arrived;
-    assert!(gap >= Duration::from_secs(7), "{} {} came after {gap:?}", next.method, next.target);
+    assert!(
+        gap >= Duration::from_secs(7),
+        "{} {} came after {gap:?}",
+        next.method,
+        next.target
+    );
 }
 
 #[test]
@@ -166,7 +195,12 @@ fn the_webhook_gets_no_request_for_as_long_as_retry_after_asks() {
 fn a_refused_password_is_not_sent_again_but_a_changed_one_is_at_once() {
     let awx = FakeAwx::start();
     let rig = Rig::new(site_with_password(&awx, "mistyped"));
-    let logins = || awx.requests().iter().filter(|request| request.authorization.is_some()).count();
+    let logins = || {
+        awx.requests()
+            .iter()
+            .filter(|request| request.authorization.is_some())
+            .count()
+    };
     let id = rig.start("RHEL", 1);
     assert_eq!(rig.wait_for(&id, "reason", "refused")["state"], "queued");
 
@@ -191,13 +225,19 @@ fn twenty_followed_logs_print_each_line_once() {
         (spawn(&rig, &["logs", "--follow", &job], &job), job)
     };
     let followers: Vec<_> = (0..20).map(follow).collect();
-    wait_until("each has caught up", || followers.iter().all(|(_, job)| rig.read(job).contains("line 299\n")));
+    wait_until("each has caught up", || {
+        followers.iter().all(|(_, job)| rig.read(job).contains("line 299\n"))
+    });
     let_polls_pass(&awx, 1);
 
     awx.finish_all_jobs();
     for (mut follower, job) in followers {
         assert_eq!(exit_code(&mut follower), Some(0), "{}", rig.read(&job));
-        let printed: Value = rig.read(&job).lines().filter(|line| line.starts_with("line ")).collect();
+        let printed: Value = rig
+            .read(&job)
+            .lines()
+            .filter(|line| line.starts_with("line "))
+            .collect();
         assert!(printed == json!(lines), "{job} printed:\n{}", rig.read(&job));
     }
     // A log that is dropped while it is followed is fetched from its start again.

@@ -25,7 +25,12 @@ const BUILT: &str = "[types.built]\nworkflow = \"Build\"\n";
 
 /// What a proxy may send in the controller's place, with a status that looks like success.
 fn false_successes() -> [Reply; 4] {
-    [Reply::proxy_page(200), Reply::proxy_page(202), Reply::json(200, json!({})), Reply::json(201, json!({}))]
+    [
+        Reply::proxy_page(200),
+        Reply::proxy_page(202),
+        Reply::json(200, json!({})),
+        Reply::json(201, json!({})),
+    ]
 }
 
 /// An API gateway's answer when it has lost its route to the controller.
@@ -56,7 +61,11 @@ fn wait_for_no_alert(site: &Site) {
 /// The audit entries with this action, oldest first.
 fn trail(site: &Site, action: &str) -> Value {
     let all = site.json(&["audit", "--last", "100000"]);
-    rows(&all).iter().filter(|entry| entry["action"] == action).cloned().collect()
+    rows(&all)
+        .iter()
+        .filter(|entry| entry["action"] == action)
+        .cloned()
+        .collect()
 }
 
 /// The actions on a callback's timeline.
@@ -66,14 +75,23 @@ fn timeline(site: &Site, id: &str) -> Vec<String> {
 
 #[track_caller]
 fn wait_for_requests(awx: &FakeAwx, count: usize, method: &str, part: &str) {
-    wait_until(&format!("{count} of {method} {part}"), || awx.requests_to(method, part).len() >= count);
+    wait_until(&format!("{count} of {method} {part}"), || {
+        awx.requests_to(method, part).len() >= count
+    });
 }
 
 /// Starts a command that prints into the site's file `output`.
 fn spawn(site: &Site, args: &[&str], output: &str) -> Process {
     let file = File::create(site.path(output)).unwrap();
     let mut command = site.command(args);
-    Process(command.stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap())
+    Process(
+        command
+            .stdin(Stdio::null())
+            .stdout(file.try_clone().unwrap())
+            .stderr(file)
+            .spawn()
+            .unwrap(),
+    )
 }
 
 #[track_caller]
@@ -86,8 +104,12 @@ fn exit_code(process: &mut Process) -> Option<i32> {
 fn waiting_at(site: &Site, source: &str, name: &str) -> String {
     eventually(|| {
         let open = site.json(&["callbacks"]);
-        let found = rows(&open).iter().find(|row| row["source"] == source && row["host_name"] == name);
-        found.map(|row| text(&row["id"]).to_owned()).ok_or(format!("{name} is not in {open:#}"))
+        let found = rows(&open)
+            .iter()
+            .find(|row| row["source"] == source && row["host_name"] == name);
+        found
+            .map(|row| text(&row["id"]).to_owned())
+            .ok_or(format!("{name} is not in {open:#}"))
     })
 }
 
@@ -100,13 +122,19 @@ fn minion_arrives(salt: &FakeSalt, site: &Site, minion: &str) -> String {
 fn approval_arrives(awx: &FakeAwx, site: &Site) -> (u64, String) {
     let nodes = [Node::Approval("Let it in?"), Node::Template(PROVISION_LINUX)];
     let approval = awx.add_approval(awx.add_template(Template::workflow("Gated", nodes)), claims("RHEL", 1));
-    (approval, waiting_at(site, "awx-approval", &crate::support::site::machine(1).host))
+    (
+        approval,
+        waiting_at(site, "awx-approval", &crate::support::site::machine(1).host),
+    )
 }
 
 /// A site that logs in to the stand-in with the password in its file `awx-password`.
 fn site_with_password(awx: &FakeAwx, password: &str) -> Site {
     let site = Site::on_awx(awx, "");
     site.write("awx-password", password);
-    site.edit_config("token = \"file:awx-token\"", "username = \"hostgate\"\npassword = \"file:awx-password\"");
+    site.edit_config(
+        "token = \"file:awx-token\"",
+        "username = \"hostgate\"\npassword = \"file:awx-password\"",
+    );
     site
 }

@@ -32,34 +32,41 @@ fn a_cancel_that_never_reached_the_controller_is_a_try_and_an_error_and_the_job_
     let (awx, rig) = Rig::behaving(Behavior::succeed().stay_running(), "");
     let (id, _) = rig.start_job("RHEL", 1);
     awx.go_down();
-    rig.run(&["cancel", &id, "--reason", "wrong rack"]).expect(1, "cannot reach");
+    rig.run(&["cancel", &id, "--reason", "wrong rack"])
+        .expect(1, "cannot reach");
     awx.finish_all_jobs();
     awx.come_back();
 
     rig.ends(&id, "done", "");
     assert_eq!(tries_and_results(&rig, "cancel"), ["intent", "error"]);
     let intent = &trail(&rig, "intent")[0];
-    assert_eq!((text(&intent["actor"]), text(&intent["callback"])), ("tester", id.as_str()));
+    assert_eq!(
+        (text(&intent["actor"]), text(&intent["callback"])),
+        ("tester", id.as_str())
+    );
     assert_contains(text(&intent["reason"]), "wrong rack");
 }
 
 #[test]
 fn an_action_on_a_job_is_an_intent_before_it_is_sent_and_a_result_only_after() {
-    at_once([("cancel", true), ("cancel", false), ("relaunch", false)], |(action, is_ours)| {
-        let (awx, rig) = Rig::behaving(Behavior::succeed().stay_running(), "");
-        let job = match is_ours {
-            true => rig.start_job("RHEL", 1).1,
-            false => awx_job(awx.add_job(OutsideJob::new(PRODUCTION, "web01.example.com"))),
-        };
-        let request = awx.hold_before("POST", &format!("/{action}/"));
-        let mut command = spawn(&rig, &[action, &job], "command.log");
-        request.wait();
-        assert_eq!(tries_and_results(&rig, action), ["intent"]);
+    at_once(
+        [("cancel", true), ("cancel", false), ("relaunch", false)],
+        |(action, is_ours)| {
+            let (awx, rig) = Rig::behaving(Behavior::succeed().stay_running(), "");
+            let job = match is_ours {
+                true => rig.start_job("RHEL", 1).1,
+                false => awx_job(awx.add_job(OutsideJob::new(PRODUCTION, "web01.example.com"))),
+            };
+            let request = awx.hold_before("POST", &format!("/{action}/"));
+            let mut command = spawn(&rig, &[action, &job], "command.log");
+            request.wait();
+            assert_eq!(tries_and_results(&rig, action), ["intent"]);
 
-        request.release();
-        assert_eq!(exit_code(&mut command), Some(0));
-        assert_eq!(tries_and_results(&rig, action), ["intent", action]);
-    });
+            request.release();
+            assert_eq!(exit_code(&mut command), Some(0));
+            assert_eq!(tries_and_results(&rig, action), ["intent", action]);
+        },
+    );
 }
 
 #[test]
@@ -91,14 +98,20 @@ fn a_certificate_is_on_the_trail_as_revoked_only_once_it_is() {
 
     ca.state().refusals.clear();
     site.run(&clean).expect(0, "");
-    assert_eq!(tries_and_results(&site, "revoke"), ["intent", "error", "intent", "revoke"]);
+    assert_eq!(
+        tries_and_results(&site, "revoke"),
+        ["intent", "error", "intent", "revoke"]
+    );
 }
 
 #[track_caller]
 fn assert_failed_approval_is_an_error(site: &Site, id: &str) {
     site.run(&["approve", id]).expect(1, "");
     let actions = timeline(site, id);
-    assert!(actions.ends_with(&["error".into()]) && !actions.contains(&"approve".into()), "{actions:?}");
+    assert!(
+        actions.ends_with(&["error".into()]) && !actions.contains(&"approve".into()),
+        "{actions:?}"
+    );
     assert_eq!(trail(site, "error")[0]["actor"], "tester");
 }
 
@@ -136,28 +149,37 @@ fn a_purge_that_the_controller_refuses_is_a_try_and_an_error() {
 
 #[test]
 fn a_purge_that_was_killed_is_completed_by_the_next_engine_and_each_host_is_audited_once() {
-    at_once([(true, true), (true, false), (false, true)], |(by_serve, was_acted_on)| {
-        let (awx, site, names) = with_stale_hosts(260);
-        let route = "bulk/host_delete";
-        let request = if was_acted_on { awx.hold_after("POST", route) } else { awx.hold_before("POST", route) };
-        let purge = spawn(&site, &["purge", "--yes", "--reason", "spring cleaning"], "purge.log");
-        request.wait();
-        drop((purge, request));
+    at_once(
+        [(true, true), (true, false), (false, true)],
+        |(by_serve, was_acted_on)| {
+            let (awx, site, names) = with_stale_hosts(260);
+            let route = "bulk/host_delete";
+            let request = if was_acted_on {
+                awx.hold_after("POST", route)
+            } else {
+                awx.hold_before("POST", route)
+            };
+            let purge = spawn(&site, &["purge", "--yes", "--reason", "spring cleaning"], "purge.log");
+            request.wait();
+            drop((purge, request));
 
-        let _server = by_serve.then(|| site.serve());
-        if !by_serve {
-            site.run(&["purge", "--yes"]).expect(0, "");
-        }
-        wait_until("every host is audited", || rows(&trail(&site, "purge")).len() >= names.len());
-        let entries = trail(&site, "purge");
-        let mut audited = column(&entries, "target");
-        audited.sort();
-        assert_eq!(audited, names);
-        assert_eq!(awx.host_names(PROVISIONING), NO_HOSTS);
-        let first = row(&entries, "target", &names[0]);
-        assert_eq!(first["actor"], "tester");
-        assert_contains(text(&first["reason"]), "spring cleaning");
-    });
+            let _server = by_serve.then(|| site.serve());
+            if !by_serve {
+                site.run(&["purge", "--yes"]).expect(0, "");
+            }
+            wait_until("every host is audited", || {
+                rows(&trail(&site, "purge")).len() >= names.len()
+            });
+            let entries = trail(&site, "purge");
+            let mut audited = column(&entries, "target");
+            audited.sort();
+            assert_eq!(audited, names);
+            assert_eq!(awx.host_names(PROVISIONING), NO_HOSTS);
+            let first = row(&entries, "target", &names[0]);
+            assert_eq!(first["actor"], "tester");
+            assert_contains(text(&first["reason"]), "spring cleaning");
+        },
+    );
 }
 
 #[test]
@@ -246,7 +268,11 @@ fn purge_goes_by_the_controllers_clock_and_doctor_reports_the_skew() {
     for skew in SKEWS {
         let awx = FakeAwx::start();
         let site = Site::on_awx(&awx, "");
-        assert!(rows(&site.json(&["doctor"])).iter().all(|found| found["check"] != "clock" || found["status"] == "ok"));
+        assert!(
+            rows(&site.json(&["doctor"]))
+                .iter()
+                .all(|found| found["check"] != "clock" || found["status"] == "ok")
+        );
         awx.set_clock(skew);
         awx.add_host(PROVISIONING, Host::new("prov_new"));
         awx.add_host(PROVISIONING, Host::new("prov_old").aged(Duration::from_hours(30)));
@@ -291,8 +317,13 @@ fn a_lost_launch_is_found_whatever_the_controllers_clock_says() {
 
 #[test]
 fn a_reload_names_the_settings_that_changed() {
-    let rig = Rig::new(Site::new(&format!("[jobs]\nmax_running = 3\nunreachable_retries = 1{NOTE}")));
-    let changed = rig.read("config.toml").replace("= 3", "= 4").replace("\"true\"", "\"false\"");
+    let rig = Rig::new(Site::new(&format!(
+        "[jobs]\nmax_running = 3\nunreachable_retries = 1{NOTE}"
+    )));
+    let changed = rig
+        .read("config.toml")
+        .replace("= 3", "= 4")
+        .replace("\"true\"", "\"false\"");
     rig.write("config.toml", &changed);
     wait_until("the reload is audited", || trail(&rig, "reload_config") != json!([]));
 

@@ -32,8 +32,12 @@ fn a_remote_relaunch_as_another_type_takes_only_the_variables_that_this_type_all
     let types = "[types.first]\ncommand = [\"true\"]\n[types.strict]\ncommand = [\"true\"]\n\
                  [types.lenient]\ncommand = [\"true\"]\nallow_vars = [\"rack\"]";
     let (rig, operator) = after_provision(types, "--var rack=7");
-    operator.run(&["relaunch", "1", "--type", "strict"]).expect(1, "allow_vars");
-    operator.run(&["relaunch", "1", "--type", "lenient"]).expect(0, "queued");
+    operator
+        .run(&["relaunch", "1", "--type", "strict"])
+        .expect(1, "allow_vars");
+    operator
+        .run(&["relaunch", "1", "--type", "lenient"])
+        .expect(0, "queued");
 
     rig.run(&["cancel", "1"]).expect(0, "");
     rig.run(&["relaunch", "1", "--type", "strict"]).expect(0, "queued");
@@ -59,10 +63,21 @@ const SECRET_COMMAND: &str = "\"command:./get-secret --token planted-argument\""
 /// Runs all that a viewer can run about the set-up and callback 1, and checks that no argument of the command shows.
 fn look_around_as_viewer(rig: &Rig) {
     let viewer = Api::of(rig).jump_host(&rig.token(&["vera", "--role", "viewer"]));
-    for command in ["doctor", "types", "show 1", "status", "callbacks", "inventories", "audit"] {
+    for command in [
+        "doctor",
+        "types",
+        "show 1",
+        "status",
+        "callbacks",
+        "inventories",
+        "audit",
+    ] {
         for format in [None, Some("--json")] {
             let ran = viewer.run(&command.split(' ').chain(format).collect::<Vec<_>>());
-            assert!(ran.code < 2 && !format!("{ran:?}").contains("planted-argument"), "{command}: {ran:#?}");
+            assert!(
+                ran.code < 2 && !format!("{ran:?}").contains("planted-argument"),
+                "{command}: {ran:#?}"
+            );
         }
     }
 }
@@ -119,7 +134,8 @@ fn revoking_a_token_flags_its_waiting_calls_and_holds_those_that_no_person_appro
     rig.ends(&by_person, "done", "");
     rig.ends(&other, "done", "");
     assert_eq!(only_launch(&awx).limit, machine(5).host);
-    rig.run(&["approve", &by_network, "--force", "--wait"]).expect(0, "done");
+    rig.run(&["approve", &by_network, "--force", "--wait"])
+        .expect(0, "done");
 }
 
 #[test]
@@ -141,13 +157,28 @@ fn revoking_a_token_stops_a_launch_that_is_being_prepared() {
 #[track_caller]
 fn assert_nowhere(rig: &Rig, secrets: &[&str], more: String) {
     let mut places = vec![more];
-    for command in ["show 1", "callbacks --all", "jobs", "logs 1", "audit", "status", "doctor", "inventories"] {
+    for command in [
+        "show 1",
+        "callbacks --all",
+        "jobs",
+        "logs 1",
+        "audit",
+        "status",
+        "doctor",
+        "inventories",
+    ] {
         for format in [None, Some("--json")] {
-            places.push(format!("{command}: {:?}", rig.run(&command.split(' ').chain(format).collect::<Vec<_>>())));
+            places.push(format!(
+                "{command}: {:?}",
+                rig.run(&command.split(' ').chain(format).collect::<Vec<_>>())
+            ));
         }
     }
     for file in ["serve.log", "state/hostgate.db", "state/hostgate.db-wal"] {
-        places.push(format!("{file}: {}", String::from_utf8_lossy(&std::fs::read(rig.path(file)).unwrap())));
+        places.push(format!(
+            "{file}: {}",
+            String::from_utf8_lossy(&std::fs::read(rig.path(file)).unwrap())
+        ));
     }
 
     for secret in secrets {
@@ -157,20 +188,33 @@ fn assert_nowhere(rig: &Rig, secrets: &[&str], more: String) {
 }
 
 fn quoting_the_credential(request: &Request) -> Reply {
-    Reply::detail(400, &format!("rejected header {}", request.authorization.as_deref().unwrap_or_default()))
+    Reply::detail(
+        400,
+        &format!(
+            "rejected header {}",
+            request.authorization.as_deref().unwrap_or_default()
+        ),
+    )
 }
 
 #[test]
 fn a_credential_that_a_proxy_or_the_controller_quotes_is_masked() {
     let by_proxy = (Fault::Computed(quoting_the_credential), "400");
-    let by_controller =
-        (Fault::Computed(|request| quoting_the_credential(request).signed_by_controller()), "rejected header");
-    let cases = [by_proxy, by_controller].into_iter().flat_map(|answer| [(answer.clone(), true), (answer, false)]);
+    let by_controller = (
+        Fault::Computed(|request| quoting_the_credential(request).signed_by_controller()),
+        "rejected header",
+    );
+    let cases = [by_proxy, by_controller]
+        .into_iter()
+        .flat_map(|answer| [(answer.clone(), true), (answer, false)]);
     at_once(cases, |((answer, words), has_token)| {
         let awx = FakeAwx::start();
         let (site, secret) = match has_token {
             true => (Site::on_awx(&awx, ""), awx.token()),
-            false => (site_with_password(&awx, PASSWORD), BASE64_STANDARD.encode(format!("{USERNAME}:{PASSWORD}"))),
+            false => (
+                site_with_password(&awx, PASSWORD),
+                BASE64_STANDARD.encode(format!("{USERNAME}:{PASSWORD}")),
+            ),
         };
         let rig = Rig::new(site);
         awx.fault("GET", "/api/v2/", answer);
@@ -188,7 +232,10 @@ fn our_secrets_are_masked_in_what_a_failed_job_printed() {
         let rig = Rig::new(site);
         let message = format!("denied {} {} {}", awx.token(), rig.token, rig.read("webhook-url"));
         rig.write("leak", &message);
-        awx.set_behavior(PROVISION_LINUX, Behavior::fail_task("Register", &message).printing(&message));
+        awx.set_behavior(
+            PROVISION_LINUX,
+            Behavior::fail_task("Register", &message).printing(&message),
+        );
 
         rig.ends(&rig.start(server_type, 1), "failed", "denied");
         assert_contains(&rig.run(&["logs", "1"]).out, "denied");

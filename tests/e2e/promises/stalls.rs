@@ -15,7 +15,10 @@ use crate::team::shared::{API, APPROVE_ALL, Api, NOTE, at_once};
 fn a_minion_that_is_switched_off_is_retried_and_then_fails_and_frees_its_slot() {
     let (salt, site) = (FakeSalt::start(), Site::without_config());
     let jobs = "[jobs]\nunreachable_retries = 1\nretry_delay = \"50ms\"\nmax_running = 1";
-    salt.serve(&site, &format!("{jobs}\n[types.web]\nstate = \"web\"\nminions = [\"web*\"]{NOTE}"));
+    salt.serve(
+        &site,
+        &format!("{jobs}\n[types.web]\nstate = \"web\"\nminions = [\"web*\"]{NOTE}"),
+    );
     let rig = Rig::new(site);
     salt.master().minions_are_silent = true;
     let id = minion_arrives(&salt, &rig, "web1");
@@ -42,13 +45,22 @@ fn assert_alert_until_mended(rig: &Rig, words: &str, mend: impl FnOnce()) {
 
 #[test]
 fn a_route_that_keeps_failing_is_an_alert_until_it_works_whichever_task_needs_it() {
-    let routes = [("GET", "job_host_summaries"), ("GET", "unified_jobs"), ("POST", "/hosts/"), ("DELETE", "/hosts/")];
+    let routes = [
+        ("GET", "job_host_summaries"),
+        ("GET", "unified_jobs"),
+        ("POST", "/hosts/"),
+        ("DELETE", "/hosts/"),
+    ];
     at_once(routes, |(method, route)| {
         let (awx, rig) = Rig::on_awx(API);
         awx.fault(method, route, Fault::Status(503));
         let id = rig.start("RHEL", 1);
         assert_alert_until_mended(&rig, "503", || awx.clear_faults());
-        assert_eq!(rig.wait_for(&id, "cleanup", "removed")["state"], "done", "{method} {route}");
+        assert_eq!(
+            rig.wait_for(&id, "cleanup", "removed")["state"],
+            "done",
+            "{method} {route}"
+        );
     });
 }
 
@@ -62,7 +74,10 @@ fn alter_store(site: &Site, sql: &str) {
 #[test]
 fn a_scheduler_that_cannot_start_work_is_an_alert_until_it_can() {
     let rig = Rig::new(Site::new(&format!("{NOTE}{API}")));
-    alter_store(&rig, "CREATE TRIGGER jam BEFORE INSERT ON reservations BEGIN SELECT RAISE(ABORT, 'jammed'); END");
+    alter_store(
+        &rig,
+        "CREATE TRIGGER jam BEFORE INSERT ON reservations BEGIN SELECT RAISE(ABORT, 'jammed'); END",
+    );
     let id = rig.start("note", 1);
     assert_alert_until_mended(&rig, "jammed", || alter_store(&rig, "DROP TRIGGER jam"));
     rig.ends(&id, "done", "");

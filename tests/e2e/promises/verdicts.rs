@@ -17,15 +17,26 @@ const ONE_RETRY: &str = "[jobs]\nunreachable_retries = 1\nretry_delay = \"50ms\"
 
 /// The workflow Build: the node Harden, which behaves like this, and an on-failure node that succeeds on the host.
 fn recovering_workflow(awx: &FakeAwx, name: &str, behavior: Behavior) -> u64 {
-    let main = awx.add_template(Template { behavior, ..Template::new("Harden") });
-    let nodes = [Node::Template(main), Node::OnFailure(PROVISION_LINUX), Node::Template(PROVISION_LINUX)];
+    let main = awx.add_template(Template {
+        behavior,
+        ..Template::new("Harden")
+    });
+    let nodes = [
+        Node::Template(main),
+        Node::OnFailure(PROVISION_LINUX),
+        Node::Template(PROVISION_LINUX),
+    ];
     awx.add_template(Template::workflow(name, nodes))
 }
 
 #[track_caller]
 fn assert_failed_at_harden(awx: &FakeAwx, rig: &Rig, id: &str) {
     assert_eq!(rig.ends(id, "failed", "Harden")["cleanup"], "kept");
-    assert_eq!(only_launch(awx).status, "successful", "the controller itself saw no fault");
+    assert_eq!(
+        only_launch(awx).status,
+        "successful",
+        "the controller itself saw no fault"
+    );
     assert_eq!(awx.host_names(PROVISIONING), [machine(1).host]);
 }
 
@@ -56,7 +67,10 @@ fn a_workflow_with_a_canceled_node_is_failed() {
 fn a_failed_node_counts_inside_a_nested_workflow_too() {
     let (awx, rig) = Rig::on_awx(BUILT);
     let inner = recovering_workflow(&awx, "Finish", Behavior::ending(Outcome::SyntaxError));
-    awx.add_template(Template::workflow("Build", [Node::Template(PROVISION_LINUX), Node::Template(inner)]));
+    awx.add_template(Template::workflow(
+        "Build",
+        [Node::Template(PROVISION_LINUX), Node::Template(inner)],
+    ));
     assert_failed_at_harden(&awx, &rig, &rig.start("built", 1));
 }
 
@@ -69,7 +83,10 @@ fn a_failure_node_that_was_not_needed_fails_nothing() {
 
 #[test]
 fn a_type_can_allow_a_workflow_to_recover_from_a_failed_node() {
-    let failures = [Behavior::ending(Outcome::SyntaxError), Behavior::fail_task("Lock root", "no such user")];
+    let failures = [
+        Behavior::ending(Outcome::SyntaxError),
+        Behavior::fail_task("Lock root", "no such user"),
+    ];
     at_once(failures, |failure| {
         let (awx, rig) = Rig::on_awx(&format!("{BUILT}allow_failed_nodes = true"));
         recovering_workflow(&awx, "Build", failure);
@@ -109,7 +126,12 @@ fn a_workflow_whose_only_result_is_an_ignored_unreachable_is_retried() {
 #[test]
 fn an_ignored_unreachable_beside_a_task_that_reached_the_host_is_done() {
     let missed = Task::IgnoredUnreachable("ping");
-    let late = [vec![missed], vec![Task::Ok("debug"); 250], vec![Task::Ok("ansible.builtin.dnf")]].concat();
+    let late = [
+        vec![missed],
+        vec![Task::Ok("debug"); 250],
+        vec![Task::Ok("ansible.builtin.dnf")],
+    ]
+    .concat();
     at_once([vec![Task::Ok("command"), missed], late], |tasks| {
         let (awx, rig) = Rig::behaving(Behavior::tasks(tasks), ONE_RETRY);
         rig.provision("RHEL", 1).1.expect(0, "done");
@@ -144,16 +166,19 @@ fn a_job_that_the_list_leaves_out_is_followed_at_its_own_route() {
 
 #[test]
 fn a_job_is_gone_only_when_the_controller_itself_says_so() {
-    at_once([gateway_404(), Reply::proxy_page(404), Reply::json(200, json!({}))], |answer| {
-        let (awx, rig, id, job) = following();
-        awx.fault("GET", &format!("/jobs/{job}/"), Fault::Proxy(answer));
-        awx.set_listed(job, false);
-        assert_still_followed(&awx, &rig, &id);
+    at_once(
+        [gateway_404(), Reply::proxy_page(404), Reply::json(200, json!({}))],
+        |answer| {
+            let (awx, rig, id, job) = following();
+            awx.fault("GET", &format!("/jobs/{job}/"), Fault::Proxy(answer));
+            awx.set_listed(job, false);
+            assert_still_followed(&awx, &rig, &id);
 
-        awx.delete_job(job);
-        awx.clear_faults();
-        rig.ends(&id, "failed", "");
-    });
+            awx.delete_job(job);
+            awx.clear_faults();
+            rig.ends(&id, "failed", "");
+        },
+    );
 }
 
 #[test]
@@ -176,7 +201,11 @@ fn assert_removal_waits(awx: &FakeAwx, rig: &Rig, method: &str, route: &str, ans
     eventually(|| {
         let callback = rig.callback(&id);
         assert_ne!(callback["cleanup"], "removed", "{callback:#}");
-        if awx.requests_to(method, route).len() > 1 { Ok(()) } else { Err(format!("no second try: {callback:#}")) }
+        if awx.requests_to(method, route).len() > 1 {
+            Ok(())
+        } else {
+            Err(format!("no second try: {callback:#}"))
+        }
     });
     assert!(!timeline(rig, &id).contains(&"remove_host".into()));
 
@@ -220,7 +249,9 @@ fn no_job_runs_until_the_controller_itself_has_reset_a_kept_host() {
         awx.next_jobs(PROVISION_LINUX, 1, Behavior::fail_task("Join domain", "bad password"));
         let (id, _) = rig.provision("RHEL", 1);
         let kept = awx.hosts(PROVISIONING)[0].id;
-        awx.edit_host(kept, |host| host.variables = json!({"ansible_host": "127.9.9.9"}).to_string());
+        awx.edit_host(kept, |host| {
+            host.variables = json!({"ansible_host": "127.9.9.9"}).to_string()
+        });
 
         awx.fault_next(1, "PATCH", "/hosts/", Fault::Proxy(answer));
         rig.run(&["relaunch", &id, "--wait"]).expect(0, "done");
@@ -251,34 +282,49 @@ fn a_proxys_answer_to_an_approval_or_a_relaunch_is_no_success() {
         site.run(&["approve", &id]).expect(1, "");
         assert_eq!(site.callback(&id)["state"], "pending");
         site.run(&["relaunch", &format!("awx:{finished}")]).expect(1, "");
-        assert_eq!([trail(&site, "approve"), trail(&site, "relaunch")], [json!([]), json!([])]);
+        assert_eq!(
+            [trail(&site, "approve"), trail(&site, "relaunch")],
+            [json!([]), json!([])]
+        );
     });
 }
 
 #[test]
 fn an_empty_object_in_place_of_a_read_holds_the_work_up_and_fails_nothing() {
-    at_once([LAUNCH, "job_templates/?", "credentials/?", "inventories/?", "job_host_summaries"], |route| {
-        let (awx, rig) = Rig::on_awx("");
-        awx.fault("GET", route, Fault::Proxy(Reply::json(200, json!({}))));
-        let id = rig.start("RHEL", 1);
-        wait_until("it is asked for again and again", || {
-            assert_ne!(rig.callback(&id)["state"], "failed", "{route}");
-            awx.requests_to("GET", route).len() > 3
-        });
-        awx.clear_faults();
+    at_once(
+        [
+            LAUNCH,
+            "job_templates/?",
+            "credentials/?",
+            "inventories/?",
+            "job_host_summaries",
+        ],
+        |route| {
+            let (awx, rig) = Rig::on_awx("");
+            awx.fault("GET", route, Fault::Proxy(Reply::json(200, json!({}))));
+            let id = rig.start("RHEL", 1);
+            wait_until("it is asked for again and again", || {
+                assert_ne!(rig.callback(&id)["state"], "failed", "{route}");
+                awx.requests_to("GET", route).len() > 3
+            });
+            awx.clear_faults();
 
-        assert_eq!(rig.wait_for(&id, "cleanup", "removed")["state"], "done", "{route}");
-        only_launch(&awx);
-        assert_eq!(awx.host_names(PROVISIONING), NO_HOSTS);
-    });
+            assert_eq!(rig.wait_for(&id, "cleanup", "removed")["state"], "done", "{route}");
+            only_launch(&awx);
+            assert_eq!(awx.host_names(PROVISIONING), NO_HOSTS);
+        },
+    );
 }
 
 #[test]
 fn an_empty_object_in_place_of_a_list_is_an_error_and_not_an_empty_list() {
     let awx = FakeAwx::start();
     let site = Site::on_awx(&awx, "");
-    let lists: [(&str, &[&str]); 3] =
-        [("/script/", &["hosts", "Production"]), ("unified_jobs", &["jobs"]), ("/hosts/", &["purge"])];
+    let lists: [(&str, &[&str]); 3] = [
+        ("/script/", &["hosts", "Production"]),
+        ("unified_jobs", &["jobs"]),
+        ("/hosts/", &["purge"]),
+    ];
     for (route, command) in lists {
         awx.fault("GET", route, Fault::Proxy(Reply::json(200, json!({}))));
         site.run(command).expect(1, "proxy");

@@ -9,7 +9,9 @@ use crate::support::{assert_contains, column, wait_until};
 use crate::team::shared::files_under;
 
 fn wait_for_playbook(site: &Site, name: &str) {
-    wait_until("the playbook starts", || !site.read(&format!("seen/{name}/parent")).is_empty());
+    wait_until("the playbook starts", || {
+        !site.read(&format!("seen/{name}/parent")).is_empty()
+    });
 }
 
 #[test]
@@ -22,7 +24,11 @@ fn a_password_reaches_the_playbook_and_no_file_or_argument() {
     let files = files_under(site.root());
     assert!(files.contains(&site.path("seen/win1/argv")) && files.iter().any(|file| file.ends_with("hostgate.db")));
     for file in files {
-        assert!(!String::from_utf8_lossy(&std::fs::read(&file).unwrap()).contains("planted"), "{}", file.display());
+        assert!(
+            !String::from_utf8_lossy(&std::fs::read(&file).unwrap()).contains("planted"),
+            "{}",
+            file.display()
+        );
     }
     site.run(&["relaunch", "local:1"]).expect(1, "its keys are gone");
 }
@@ -33,7 +39,9 @@ fn many_run_at_once_within_max_running_each_in_its_own_process() {
         let site = site("[jobs]\nmax_running = 4");
         let _server = with_engine.then(|| site.serve());
         site.write("hold", "");
-        let children: Vec<_> = (0..8).map(|number| start_with_password(&site, &format!("win{number}"))).collect();
+        let children: Vec<_> = (0..8)
+            .map(|number| start_with_password(&site, &format!("win{number}")))
+            .collect();
         wait_until("four run and four wait", || {
             let mut states = column(&site.json(&["callbacks"]), "state");
             states.sort();
@@ -55,7 +63,14 @@ fn the_retry_of_an_unreachable_host_stays_with_the_password() {
     let _server = site.serve();
     site.write("unreachable", "");
     let (code, out) = ended(start_with_password(&site, "win1"));
-    assert_eq!((code, out.matches(&format!("password: {} bytes", PASSWORD.len())).count()), (Some(0), 2), "{out}");
+    assert_eq!(
+        (
+            code,
+            out.matches(&format!("password: {} bytes", PASSWORD.len())).count()
+        ),
+        (Some(0), 2),
+        "{out}"
+    );
 }
 
 #[test]
@@ -66,7 +81,9 @@ fn an_engine_fails_the_orders_of_killed_commands_saying_that_the_keys_are_gone()
     let running = start_with_password(&site, "win1");
     wait_for_playbook(&site, "win1");
     let queued = start_with_password(&site, "win2");
-    wait_until("both are on record", || column(&site.json(&["callbacks"]), "id").len() == 2);
+    wait_until("both are on record", || {
+        column(&site.json(&["callbacks"]), "id").len() == 2
+    });
 
     for (id, mut child) in [("2", queued), ("1", running)] {
         child.kill().unwrap();

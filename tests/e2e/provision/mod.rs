@@ -38,7 +38,10 @@ fn site(more: &str) -> Site {
     let mut site = Site::new(&format!("{TYPES}{more}"));
     site.write("play.yml", "");
     site.write("bin/ansible-playbook", ANSIBLE);
-    site.env.insert("PATH".into(), format!("{}:{}", site.path("bin").display(), site.env["PATH"]));
+    site.env.insert(
+        "PATH".into(),
+        format!("{}:{}", site.path("bin").display(), site.env["PATH"]),
+    );
     site
 }
 
@@ -50,13 +53,21 @@ fn provision(words: &str) -> Vec<&str> {
 fn start_with_password(site: &Site, name: &str) -> Child {
     let words = format!("--type play --host 127.0.0.1 --name {name} --connection winrm --password env:SECRET");
     let mut command = site.command(&provision(&words));
-    command.env("SECRET", PASSWORD).stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap()
+    command
+        .env("SECRET", PASSWORD)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 /// The exit code and the output.
 fn ended(child: Child) -> (Option<i32>, String) {
     let output = child.wait_with_output().unwrap();
-    (output.status.code(), String::from_utf8_lossy(&output.stdout).into_owned())
+    (
+        output.status.code(),
+        String::from_utf8_lossy(&output.stdout).into_owned(),
+    )
 }
 
 fn seen(site: &Site, host: &str, file: &str) -> Value {

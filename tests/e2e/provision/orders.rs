@@ -10,13 +10,18 @@ use crate::support::{assert_contains, column};
 #[test]
 fn an_order_streams_its_output_and_leaves_the_usual_records() {
     let site = site("");
-    let ran = site.run(&provision("--type NOTE --host Web1.Example.com --var rack=7=b --reason ticket-9"));
+    let ran = site.run(&provision(
+        "--type NOTE --host Web1.Example.com --var rack=7=b --reason ticket-9",
+    ));
     assert_eq!(
         ran.expect(0, "").out,
         "noted prov_web1.example.com at web1.example.com in 7=b\n1 prov_web1.example.com done: host removed\n"
     );
     let callback = site.callback("1");
-    assert_eq!((&callback["source"], &callback["decided_by"]), (&json!("provision"), &json!("tester")));
+    assert_eq!(
+        (&callback["source"], &callback["decided_by"]),
+        (&json!("provision"), &json!("tester"))
+    );
     assert_eq!(
         column(&callback["timeline"], "action"),
         ["call", "approve", "add_host", "launch", "done", "remove_host"]
@@ -30,7 +35,10 @@ fn an_order_streams_its_output_and_leaves_the_usual_records() {
 #[test]
 fn with_json_the_output_goes_to_standard_error() {
     let ran = site("").run(&provision("--type note --host ::1 --json")).expect(0, "");
-    assert_eq!((&ran.json()["state"], &ran.json()["ip"]), (&json!("done"), &json!("::1")));
+    assert_eq!(
+        (&ran.json()["state"], &ran.json()["ip"]),
+        (&json!("done"), &json!("::1"))
+    );
     assert_contains(&ran.err, "noted prov_ip---1 at ::1");
 }
 
@@ -44,8 +52,14 @@ fn a_running_engine_does_the_work_when_there_are_no_secrets() {
     assert_eq!(site.read("seen/web1/parent").trim(), server.pid().to_string());
     let inventory = &seen(&site, "web1", "inventory")["all"];
     assert_eq!(inventory["hosts"]["web1"]["ansible_host"], "127.0.0.2");
-    assert_eq!(inventory["children"], json!({"web": {"hosts": {"web1": null}}, "eu-west": {"hosts": {"web1": null}}}));
-    assert_eq!(seen(&site, "web1", "variables")["motd"], json!({"__ansible_unsafe": "{{6*7}}"}));
+    assert_eq!(
+        inventory["children"],
+        json!({"web": {"hosts": {"web1": null}}, "eu-west": {"hosts": {"web1": null}}})
+    );
+    assert_eq!(
+        seen(&site, "web1", "variables")["motd"],
+        json!({"__ansible_unsafe": "{{6*7}}"})
+    );
 }
 
 #[test]
@@ -55,7 +69,12 @@ fn a_failed_order_exits_1_pauses_nothing_and_leaves_a_host_that_purge_takes() {
     );
     for _ in 0..2 {
         let ran = site.run(&provision("--type broken --host 127.0.0.2 --name web1"));
-        assert!(ran.expect(1, "prov_web1 failed: exit 3: no mirror").out.lines().any(|line| line == "no mirror"));
+        assert!(
+            ran.expect(1, "prov_web1 failed: exit 3: no mirror")
+                .out
+                .lines()
+                .any(|line| line == "no mirror")
+        );
     }
     assert_eq!(column(&site.json(&["hosts", "local"]), "name"), ["prov_web1"]);
     site.json(&["purge", "--older-than", "0s", "--yes"]);
@@ -67,12 +86,23 @@ fn on_awx_a_lasting_host_of_the_same_name_is_left_alone() {
     let awx = FakeAwx::start();
     let lasting = awx.add_host(PROVISIONING, Host::new("web1"));
     let site = Site::on_awx(&awx, "");
-    site.run(&provision("--type RHEL --host web1.example.com --name web1 --var rack=7")).expect(0, "PLAY RECAP");
+    site.run(&provision(
+        "--type RHEL --host web1.example.com --name web1 --var rack=7",
+    ))
+    .expect(0, "PLAY RECAP");
 
-    let [job] = &awx.launches()[..] else { panic!("one launch was expected") };
-    assert_eq!((job.limit.as_str(), &job.extra_vars["rack"]), ("prov_web1", &json!("7")));
+    let [job] = &awx.launches()[..] else {
+        panic!("one launch was expected")
+    };
+    assert_eq!(
+        (job.limit.as_str(), &job.extra_vars["rack"]),
+        ("prov_web1", &json!("7"))
+    );
     assert_eq!(job.hosts[0].variable("ansible_host"), "web1.example.com");
-    assert_eq!(awx.hosts(PROVISIONING).iter().map(|host| host.id).collect::<Vec<_>>(), [lasting]);
+    assert_eq!(
+        awx.hosts(PROVISIONING).iter().map(|host| host.id).collect::<Vec<_>>(),
+        [lasting]
+    );
 }
 
 #[test]

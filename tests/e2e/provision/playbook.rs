@@ -23,8 +23,10 @@ fn a_playbook_runs_with_no_config_in_the_folder_of_the_command() {
 #[test]
 fn a_missing_playbook_or_one_beside_a_type_is_refused_before_anything_is_on_record() {
     let site = site("");
-    site.run(&provision("--playbook absent.yml --host 127.0.0.2")).expect(2, "there is no file absent.yml");
-    site.run(&provision("--playbook play.yml --type play --host 127.0.0.2")).expect(2, "cannot be used with");
+    site.run(&provision("--playbook absent.yml --host 127.0.0.2"))
+        .expect(2, "there is no file absent.yml");
+    site.run(&provision("--playbook play.yml --type play --host 127.0.0.2"))
+        .expect(2, "cannot be used with");
     site.run(&provision("--host 127.0.0.2")).expect(2, "--type");
     assert_eq!(site.json(&["callbacks", "--all"]), json!([]));
 }
@@ -38,7 +40,9 @@ fn nobody_can_choose_or_rerun_a_playbook_over_the_network() {
     let client = api.jump_host(&token);
 
     client.write("play.yml", "");
-    client.run(&provision("--playbook play.yml --host 127.0.0.2")).expect(2, "is never sent to");
+    client
+        .run(&provision("--playbook play.yml --host 127.0.0.2"))
+        .expect(2, "is never sent to");
 
     let playbook = json!({"path": site.path("play.yml"), "directory": site.root()});
     let order = json!({"server_type": "play", "host": "127.0.0.2", "remote": false, "playbook": playbook});
@@ -46,7 +50,10 @@ fn nobody_can_choose_or_rerun_a_playbook_over_the_network() {
     assert_eq!(status, 403, "{answer}");
     assert_eq!(site.json(&["callbacks", "--all"]), json!([]));
 
-    site.run(&provision("--playbook play.yml --host 127.0.0.2")).expect(0, "done");
-    client.run(&["relaunch", "1"]).expect(1, "`hostgate provision --playbook`, so run that again");
+    site.run(&provision("--playbook play.yml --host 127.0.0.2"))
+        .expect(0, "done");
+    client
+        .run(&["relaunch", "1"])
+        .expect(1, "`hostgate provision --playbook`, so run that again");
     assert_eq!(column(&site.json(&["jobs"]), "id"), ["local:1"]);
 }

@@ -11,7 +11,11 @@ fn bad_input_is_refused_with_its_cause() {
     let mut site = site("");
     let pem = |tag: &str| format!("-----BEGIN {tag}-----\ncGxhbnRlZA==\n-----END {tag}-----");
     let public = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIA==".to_owned();
-    let secrets = [("TEXT", "planted".into()), ("LOCKED", pem("ENCRYPTED PRIVATE KEY")), ("PUBLIC", public)];
+    let secrets = [
+        ("TEXT", "planted".into()),
+        ("LOCKED", pem("ENCRYPTED PRIVATE KEY")),
+        ("PUBLIC", public),
+    ];
     site.env.extend(secrets.map(|(name, value)| (name.to_owned(), value)));
     for (words, code, cause) in [
         ("--name web[1:3]", 2, "not a host name"),
@@ -24,9 +28,21 @@ fn bad_input_is_refused_with_its_cause() {
         ("--var a-b=1", 2, "not a variable's name"),
         ("--var ipaddress=1", 2, "set by hostgate"),
         ("--var ansible_password=planted", 2, "use --password"),
-        ("--user me --var ansible_ssh_args=-C", 2, "would replace the connection's keys"),
-        ("--user me --var ansible_port=ssh", 2, "ansible_port `ssh` does not suit"),
-        ("--user me --var ansible_ssh_user=you", 2, "already sets what ansible_ssh_user would; use --user"),
+        (
+            "--user me --var ansible_ssh_args=-C",
+            2,
+            "would replace the connection's keys",
+        ),
+        (
+            "--user me --var ansible_port=ssh",
+            2,
+            "ansible_port `ssh` does not suit",
+        ),
+        (
+            "--user me --var ansible_ssh_user=you",
+            2,
+            "already sets what ansible_ssh_user would; use --user",
+        ),
         ("--var ansible_host=127.0.0.2", 2, "give the address as --host"),
         ("--timeout 1s --var ansible_connection=winrm", 2, "WinRM takes only"),
         ("--user {{x}}", 2, "not a user name"),
@@ -42,14 +58,22 @@ fn bad_input_is_refused_with_its_cause() {
         ("--private-key env:UNSET", 1, "UNSET is not set"),
         ("--private-key env:TEXT", 2, "the private key is not a whole key"),
         ("--private-key env:PUBLIC", 2, "is a public key"),
-        ("--bastion-private-key env:LOCKED", 2, "the bastion's private key has a passphrase"),
+        (
+            "--bastion-private-key env:LOCKED",
+            2,
+            "the bastion's private key has a passphrase",
+        ),
         ("--read-only", 1, "read-only"),
     ] {
-        let ran = site.run(&provision(&format!("--type play --host 127.0.0.1 {words}"))).expect(code, cause);
+        let ran = site
+            .run(&provision(&format!("--type play --host 127.0.0.1 {words}")))
+            .expect(code, cause);
         assert!(!ran.err.contains("planted"), "{ran:?}");
     }
-    site.run(&provision("--type pley --host 127.0.0.1")).expect(1, "did you mean play?");
-    site.run(&provision("--type note --host 127.0.0.1 --user me")).expect(2, "for `playbook` types");
+    site.run(&provision("--type pley --host 127.0.0.1"))
+        .expect(1, "did you mean play?");
+    site.run(&provision("--type note --host 127.0.0.1 --user me"))
+        .expect(2, "for `playbook` types");
     assert_eq!(site.json(&["callbacks", "--all"]), json!([]));
 }
 
@@ -58,18 +82,29 @@ fn an_awx_type_takes_no_secrets_or_templates() {
     let awx = FakeAwx::start();
     let site = Site::on_awx(&awx, "");
     site.write("password", "planted");
-    site.run(&provision("--type RHEL --host 127.0.0.1 --password file:password")).expect(2, "an AWX credential");
-    site.run(&provision("--type RHEL --host 127.0.0.1 --var a={{b}}")).expect(2, "Jinja");
+    site.run(&provision("--type RHEL --host 127.0.0.1 --password file:password"))
+        .expect(2, "an AWX credential");
+    site.run(&provision("--type RHEL --host 127.0.0.1 --var a={{b}}"))
+        .expect(2, "Jinja");
     assert!(awx.launches().is_empty());
 }
 
 #[test]
 fn a_connection_that_would_be_ignored_is_a_mistake_in_the_config() {
     for (more, cause) in [
-        ("[types.note.connection]\nuser = \"me\"", "only a `playbook` or `puppet` type"),
+        (
+            "[types.note.connection]\nuser = \"me\"",
+            "only a `playbook` or `puppet` type",
+        ),
         ("connection = { bastion_port = 22 }", "no bastion host"),
-        ("connection = { port = 22 }\nextra_vars = { ansible_connection = \"local\" }", "does not suit"),
-        ("connection = { privat_key = \"env:KEY\" }", "did you mean `private_key`?"),
+        (
+            "connection = { port = 22 }\nextra_vars = { ansible_connection = \"local\" }",
+            "does not suit",
+        ),
+        (
+            "connection = { privat_key = \"env:KEY\" }",
+            "did you mean `private_key`?",
+        ),
         ("connection = { password = \"planted\" }", "give a reference"),
     ] {
         assert!(!site(more).run(&["types"]).expect(2, cause).err.contains("planted"));

@@ -25,9 +25,14 @@ fn a_server_takes_what_the_type_allows_and_nothing_else_even_from_an_admin() {
     assert_eq!(site.json(&["callbacks", "--all"]), json!([]));
 
     run("--var rack=7 --group web --port 5999").expect(0, "PLAY RECAP");
-    assert_eq!(seen(&site, "web1", "inventory")["all"]["hosts"]["web1"]["ansible_port"], 5999);
+    assert_eq!(
+        seen(&site, "web1", "inventory")["all"]["hosts"]["web1"]["ansible_port"],
+        5999
+    );
     assert_eq!(column(&site.json(&["callbacks", "--all"]), "decided_by"), ["pipeline"]);
-    client.run(&["relaunch", "1", "--type", "note"]).expect(1, "note is not one");
+    client
+        .run(&["relaunch", "1", "--type", "note"])
+        .expect(1, "note is not one");
 }
 
 #[test]

@@ -13,7 +13,10 @@ fn cleaning_revokes_and_removes_exactly_that_name_and_is_audited() {
     ca.admit("web1.test");
     let cleaned = site.json(&["puppet", "clean", "web1", "--yes", "--reason", "rebuilt"]);
 
-    assert_eq!(cleaned, json!({"certname": "web1", "action": "cleaned", "fingerprint": held}));
+    assert_eq!(
+        cleaned,
+        json!({"certname": "web1", "action": "cleaned", "fingerprint": held})
+    );
     assert_eq!(ca.state().revoked, [held.as_str()]);
     assert_eq!((ca.has_signed("web1"), ca.has_signed("web1.test")), (false, true));
     site.run(&["audit"]).expect(0, &format!("{held}: rebuilt"));
@@ -24,16 +27,33 @@ fn nothing_is_cleaned_until_the_name_is_typed_and_only_the_certificate_that_was_
     let ca = FakeCa::start();
     let (site, clean) = (ca.site(""), ["puppet", "clean", "web1.test"]);
     let held = fingerprint(&ca.admit("web1.test").0);
-    site.run_with_input(&clean, "web1.test\n").expect(1, &held).expect(1, "nothing was cleaned");
-    assert_eq!(Terminal::open(&site, &clean).see("Type the name").press("y\r").exit_code(), 1);
+    site.run_with_input(&clean, "web1.test\n")
+        .expect(1, &held)
+        .expect(1, "nothing was cleaned");
+    assert_eq!(
+        Terminal::open(&site, &clean)
+            .see("Type the name")
+            .press("y\r")
+            .exit_code(),
+        1
+    );
 
     let mut asking = Terminal::open(&site, &clean);
     asking.see("Type the name");
     ca.admit("web1.test");
-    assert_eq!(asking.press("web1.test\r").see("now has the fingerprint").exit_code(), 1);
+    assert_eq!(
+        asking.press("web1.test\r").see("now has the fingerprint").exit_code(),
+        1
+    );
     assert!(ca.has_signed("web1.test") && ca.state().revoked.is_empty());
 
-    assert_eq!(Terminal::open(&site, &clean).see("Type the name").press("web1.test\r").exit_code(), 0);
+    assert_eq!(
+        Terminal::open(&site, &clean)
+            .see("Type the name")
+            .press("web1.test\r")
+            .exit_code(),
+        0
+    );
     assert!(!ca.has_signed("web1.test"));
 }
 
@@ -50,9 +70,15 @@ fn patterns_waiting_requests_and_the_two_certificates_that_we_depend_on_are_not_
     ] {
         site.run(&["puppet", "clean", name, "--yes"]).expect(code, why);
     }
-    assert_eq!(site.json(&["puppet", "clean", "gone.test", "--missing-ok"])["action"], "missing");
+    assert_eq!(
+        site.json(&["puppet", "clean", "gone.test", "--missing-ok"])["action"],
+        "missing"
+    );
     let state = ca.state();
-    assert_eq!((state.certificates.len(), state.requests.len(), state.revoked.len()), (2, 1, 0));
+    assert_eq!(
+        (state.certificates.len(), state.requests.len(), state.revoked.len()),
+        (2, 1, 0)
+    );
 }
 
 #[test]
@@ -61,6 +87,7 @@ fn a_certificate_that_could_not_be_revoked_is_not_removed() {
     let site = ca.site("");
     ca.admit("web1.test");
     ca.state().refusals.push(("PUT", 403));
-    site.run(&["puppet", "clean", "web1.test", "--yes"]).expect(1, "auth.conf");
+    site.run(&["puppet", "clean", "web1.test", "--yes"])
+        .expect(1, "auth.conf");
     assert!(ca.has_signed("web1.test"));
 }

@@ -35,7 +35,10 @@ impl Scene {
         let (ca, machine) = (FakeCa::start(), Site::without_config());
         let mut site = ca.site(&format!("sign_tokens = true\n[types.web.puppet]\n{agent_keys}"));
         site.write("bin/ansible-playbook", ANSIBLE);
-        site.env.insert("PATH".into(), format!("{}:{}", site.path("bin").display(), site.env["PATH"]));
+        site.env.insert(
+            "PATH".into(),
+            format!("{}:{}", site.path("bin").display(), site.env["PATH"]),
+        );
         site.env.insert("MACHINE".into(), machine.root().display().to_string());
         let scene = Self { ca, site, machine };
         scene.report(json!({}));
@@ -46,8 +49,12 @@ impl Scene {
     fn report(&self, changes: Value) {
         let mut report =
             json!({"certname": "web1.test", "has_key": false, "has_certificate": false, "fingerprint": ""});
-        report.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
-        self.machine.write("report", &Value::from(report.to_string()).to_string());
+        report
+            .as_object_mut()
+            .unwrap()
+            .extend(changes.as_object().unwrap().clone());
+        self.machine
+            .write("report", &Value::from(report.to_string()).to_string());
     }
 
     fn provision(&self, more: &[&str]) -> Ran {
@@ -59,7 +66,9 @@ impl Scene {
     }
 
     fn password(&self) -> Option<String> {
-        self.given("attributes")["custom_attributes"]["challengePassword"].as_str().map(String::from)
+        self.given("attributes")["custom_attributes"]["challengePassword"]
+            .as_str()
+            .map(String::from)
     }
 }
 
@@ -84,13 +93,17 @@ fn a_machine_that_calls_in_is_enrolled_with_the_provisioners_defaults() {
     let scene = Scene::new("");
     let Scene { ca, site, machine } = &scene;
     let (token, server) = (site.token(&["rack"]), site.serve());
-    site.run(&["approve", &server.call(&token, "web", 1), "--wait"]).expect(0, "");
+    site.run(&["approve", &server.call(&token, "web", 1), "--wait"])
+        .expect(0, "");
 
     let (settings, port) = (scene.given("settings"), ca.port.to_string());
     let saved =
         json!({"certname": "web1.test", "server": "localhost", "serverport": port, "environment": "production"});
     assert_eq!(settings["saved"], saved);
-    assert_eq!(["use_sudo", "open_source", "timeout"].map(|key| settings[key].to_string()), ["true", "true", "300"]);
+    assert_eq!(
+        ["use_sudo", "open_source", "timeout"].map(|key| settings[key].to_string()),
+        ["true", "true", "300"]
+    );
     assert_contains(&machine.read("playbook"), "job on Linux");
     ca.submit(Request::with_password("web1.test", &scene.password().unwrap()));
     wait_until("it is signed", || ca.has_signed("web1.test"));
@@ -99,7 +112,14 @@ fn a_machine_that_calls_in_is_enrolled_with_the_provisioners_defaults() {
 #[test]
 fn an_orders_variables_and_connection_set_what_differs_between_machines() {
     let scene = Scene::new("extension_requests = { pp_role = \"web\", pp_zone = 2 }");
-    let given = ["--var", "pp_role={{ 6*7 }}: \"db\"", "--var", "puppet_environment=staging", "--connection", "winrm"];
+    let given = [
+        "--var",
+        "pp_role={{ 6*7 }}: \"db\"",
+        "--var",
+        "puppet_environment=staging",
+        "--connection",
+        "winrm",
+    ];
     scene.provision(&given).expect(0, "done");
     assert_eq!(
         scene.given("attributes")["extension_requests"],
@@ -107,7 +127,9 @@ fn an_orders_variables_and_connection_set_what_differs_between_machines() {
     );
     assert_eq!(scene.given("settings")["saved"]["environment"], "staging");
     assert_contains(&scene.machine.read("playbook"), "job on Windows");
-    scene.provision(&["--var", "puppet_certname=a b"]).expect(2, "is not a certname");
+    scene
+        .provision(&["--var", "puppet_certname=a b"])
+        .expect(2, "is not a certname");
 }
 
 #[test]
@@ -121,7 +143,8 @@ fn a_rebuilt_machine_fails_with_the_command_that_frees_its_name_and_passes_after
     assert!(ca.has_signed("web1.test") && machine.read("attributes").is_empty());
 
     site.run(&["puppet", "clean", "web1.test", "--yes"]).expect(0, "");
-    site.run(&["relaunch", row["jobs"][0].as_str().unwrap(), "--wait"]).expect(0, "");
+    site.run(&["relaunch", row["jobs"][0].as_str().unwrap(), "--wait"])
+        .expect(0, "");
     assert!(scene.password().is_some());
 }
 
@@ -131,7 +154,10 @@ fn a_machine_whose_keys_came_with_the_command_is_not_told_to_relaunch() {
     scene.site.env.insert("PASSWORD".into(), "planted".into());
     scene.ca.admit("web1.test");
     let login = ["--connection", "winrm", "--password", "env:PASSWORD"];
-    scene.provision(&login).expect(1, "`hostgate puppet clean web1.test`, and then run `hostgate provision` again");
+    scene.provision(&login).expect(
+        1,
+        "`hostgate puppet clean web1.test`, and then run `hostgate provision` again",
+    );
 
     scene.site.run(&["puppet", "clean", "web1.test", "--yes"]).expect(0, "");
     scene.provision(&login).expect(0, "done");
@@ -140,10 +166,18 @@ fn a_machine_whose_keys_came_with_the_command_is_not_told_to_relaunch() {
 #[test]
 fn a_request_or_certificate_that_lacks_the_role_asked_for_fails_the_job() {
     let scene = Scene::new("");
-    let sent = scene.ca.submit(Request::new("web1.test", Asks { extensions: &[(ROLE, "web")], ..Asks::default() }));
+    let sent = scene.ca.submit(Request::new(
+        "web1.test",
+        Asks {
+            extensions: &[(ROLE, "web")],
+            ..Asks::default()
+        },
+    ));
     scene.report(json!({"has_key": true, "fingerprint": sent}));
     let refused = scene.provision(&["--var", "pp_role=db"]);
-    refused.expect(1, "the waiting request of web1.test has pp_role `web`, not `db`").expect(1, "deny it in the queue");
+    refused
+        .expect(1, "the waiting request of web1.test has pp_role `web`, not `db`")
+        .expect(1, "deny it in the queue");
     assert_eq!(scene.machine.read("settings"), "", "the agent is not run");
     scene.provision(&["--var", "pp_role=web"]).expect(0, "already waits");
 
@@ -151,7 +185,9 @@ fn a_request_or_certificate_that_lacks_the_role_asked_for_fails_the_job() {
     scene.ca.state().sign("web1.test");
     scene.report(json!({"has_key": true, "has_certificate": true}));
     let refused = scene.provision(&["--var", "pp_role=db"]);
-    refused.expect(1, "the certificate of web1.test has no pp_role").expect(1, "`hostgate puppet clean web1.test`");
+    refused
+        .expect(1, "the certificate of web1.test has no pp_role")
+        .expect(1, "`hostgate puppet clean web1.test`");
 }
 
 #[test]
@@ -162,7 +198,10 @@ fn a_machine_gets_no_token_if_the_certificate_or_request_under_its_name_is_its_o
     let report = |sent: &str| json!({"has_key": true, "fingerprint": sent});
     for other in ["", &Request::plain("web1.test").fingerprint()] {
         scene.report(report(other));
-        scene.provision(&[]).expect(1, "held for another machine").expect(1, &sent);
+        scene
+            .provision(&[])
+            .expect(1, "held for another machine")
+            .expect(1, &sent);
     }
     scene.report(report(&sent));
     scene.provision(&[]).expect(0, "already waits; approve it in the queue");
@@ -174,14 +213,18 @@ fn a_machine_gets_no_token_if_the_certificate_or_request_under_its_name_is_its_o
     assert_eq!(scene.password(), None);
 
     scene.ca.state().certificates.get_mut("web1.test").unwrap().revoked = true;
-    scene.provision(&[]).expect(1, "is revoked; run `hostgate puppet clean web1.test`");
+    scene
+        .provision(&[])
+        .expect(1, "is revoked; run `hostgate puppet clean web1.test`");
 }
 
 #[test]
 fn a_machine_gets_no_token_for_a_name_that_is_a_pattern_or_that_its_type_does_not_allow() {
     let scene = Scene::new("allow_certnames = [\"web*.test\"]");
-    for (name, why) in [("/web.*test/", "is not a certname"), ("db1.test", "fits none of the type's `allow_certnames`")]
-    {
+    for (name, why) in [
+        ("/web.*test/", "is not a certname"),
+        ("db1.test", "fits none of the type's `allow_certnames`"),
+    ] {
         scene.report(json!({"certname": name}));
         scene.provision(&[]).expect(1, why);
     }

@@ -10,20 +10,47 @@ use crate::support::{assert_contains, column, wait_until};
 fn a_request_shows_what_it_asks_for_and_none_of_its_secrets() {
     let ca = FakeCa::start();
     let site = ca.site("");
-    let extensions = &[(ROLE, "web\x1b[2J"), (PRESHARED_KEY, "planted-1"), (CHALLENGE_PASSWORD, "planted-2")];
-    let asks = Asks { password: Some("planted_3"), alternative_names: &["www.test", "127.0.0.9"], extensions };
+    let extensions = &[
+        (ROLE, "web\x1b[2J"),
+        (PRESHARED_KEY, "planted-1"),
+        (CHALLENGE_PASSWORD, "planted-2"),
+    ];
+    let asks = Asks {
+        password: Some("planted_3"),
+        alternative_names: &["www.test", "127.0.0.9"],
+        extensions,
+    };
     let fingerprint = ca.submit(Request::new("web1.test", asks));
     let id = queued(&site, &fingerprint);
 
     let row = site.callback(&id);
-    assert_eq!((&row["source"], &row["host_name"]), (&json!("puppet"), &json!("web1.test")));
-    assert_eq!(column(&row["details"], "label"), ["alt names", "pp_role", "pp_preshared_key", "1.2.840.113549.1.9.7"]);
-    assert_eq!(column(&row["details"], "value"), ["DNS:www.test, IP:127.0.0.9", "web\x1b[2J", "<hidden>", "<hidden>"]);
-    let shown = site.run(&["show", &id]).expect(0, &fingerprint).expect(0, "pp_role: web").out;
+    assert_eq!(
+        (&row["source"], &row["host_name"]),
+        (&json!("puppet"), &json!("web1.test"))
+    );
+    assert_eq!(
+        column(&row["details"], "label"),
+        ["alt names", "pp_role", "pp_preshared_key", "1.2.840.113549.1.9.7"]
+    );
+    assert_eq!(
+        column(&row["details"], "value"),
+        ["DNS:www.test, IP:127.0.0.9", "web\x1b[2J", "<hidden>", "<hidden>"]
+    );
+    let shown = site
+        .run(&["show", &id])
+        .expect(0, &fingerprint)
+        .expect(0, "pp_role: web")
+        .out;
     assert!(!shown.contains('\x1b'));
-    Terminal::open(&site, &[]).see_line(&["pending", "web1.test"]).press("\r").see("pp_role: web");
+    Terminal::open(&site, &[])
+        .see_line(&["pending", "web1.test"])
+        .press("\r")
+        .see("pp_role: web");
     let mut grep = std::process::Command::new("grep");
-    assert_eq!(crate::support::site::finish(grep.args(["-rlE", "planted.[123]"]).arg(site.root()), "").out, "");
+    assert_eq!(
+        crate::support::site::finish(grep.args(["-rlE", "planted.[123]"]).arg(site.root()), "").out,
+        ""
+    );
 }
 
 #[test]
@@ -37,7 +64,10 @@ fn approving_signs_and_denying_deletes_that_request_alone() {
 
     assert_eq!((ca.has_signed("web1.test"), ca.has_signed("web1")), (true, false));
     assert_eq!(Vec::from_iter(ca.state().requests.keys()), ["web10.test"]);
-    assert_eq!([first, second].map(|id| site.callback(&id)["state"].clone()), ["done", "denied"]);
+    assert_eq!(
+        [first, second].map(|id| site.callback(&id)["state"].clone()),
+        ["done", "denied"]
+    );
 }
 
 #[test]
@@ -70,26 +100,43 @@ fn decisions_made_on_the_ca_close_their_records() {
     let ca = FakeCa::start();
     let site = ca.site("");
     let _server = site.serve();
-    let [signed, deleted] =
-        ["a.test", "b.test"].map(|name| ca.submit(Request::plain(name))).map(|it| queued(&site, &it));
+    let [signed, deleted] = ["a.test", "b.test"]
+        .map(|name| ca.submit(Request::plain(name)))
+        .map(|it| queued(&site, &it));
     ca.state().sign("a.test");
     ca.state().requests.remove("b.test");
     site.wait_for(&signed, "state", "done");
-    assert_contains(&site.wait_for(&deleted, "state", "expired").to_string(), "deleted on the Puppet CA");
+    assert_contains(
+        &site.wait_for(&deleted, "state", "expired").to_string(),
+        "deleted on the Puppet CA",
+    );
 }
 
 #[test]
 fn a_request_for_more_than_its_own_name_needs_force_and_a_refusal_leaves_it_pending() {
     let ca = FakeCa::start();
     let site = ca.site("");
-    let own = Request::new("own.test", Asks { alternative_names: &["own.test"], ..Asks::default() });
+    let own = Request::new(
+        "own.test",
+        Asks {
+            alternative_names: &["own.test"],
+            ..Asks::default()
+        },
+    );
     assert_eq!(site.callback(&queued(&site, &ca.submit(own)))["warnings"], json!([]));
 
-    let asks = Asks { alternative_names: &["puppet"], extensions: &[(CLI_AUTH, "true")], ..Asks::default() };
+    let asks = Asks {
+        alternative_names: &["puppet"],
+        extensions: &[(CLI_AUTH, "true")],
+        ..Asks::default()
+    };
     let id = queued(&site, &ca.submit(Request::new("web1.test", asks)));
-    site.run(&["approve", &id]).expect(1, "DNS:puppet").expect(1, "pp_cli_auth");
+    site.run(&["approve", &id])
+        .expect(1, "DNS:puppet")
+        .expect(1, "pp_cli_auth");
     ca.state().refusals.push(("PUT", 409));
-    site.run(&["approve", &id, "--force"]).expect(1, "the Puppet CA refused: Refused by the test.");
+    site.run(&["approve", &id, "--force"])
+        .expect(1, "the Puppet CA refused: Refused by the test.");
     assert_eq!(site.callback(&id)["state"], "pending");
 }
 
@@ -110,7 +157,10 @@ fn a_request_that_cannot_be_read_hides_no_other_and_can_be_denied() {
     let ca = FakeCa::start();
     let site = ca.site("");
     let pem = pem::encode(&pem::Pem::new("CERTIFICATE REQUEST", b"nonsense"));
-    let odd = ca.submit(Request { pem, ..Request::plain("a odd?.test") });
+    let odd = ca.submit(Request {
+        pem,
+        ..Request::plain("a odd?.test")
+    });
     queued(&site, &ca.submit(Request::plain("b.test")));
     let id = queued(&site, &odd);
     assert_eq!(column(&site.callback(&id)["warnings"], "code"), ["cannot_pass"]);

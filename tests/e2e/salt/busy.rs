@@ -21,12 +21,16 @@ fn a_minion_that_runs_its_startup_states_gets_one_run_with_the_pillar_afterwards
     let (salt, site) = site_with_salt(&format!("{WEB}extra_vars = {{ tier = \"front\" }}"));
     let _server = site.serve();
     let id = approve_busy(&salt, &site, "web1", "req");
-    wait_until("it has been asked again", || salt.master().calls_of("saltutil.find_job").len() > 1);
+    wait_until("it has been asked again", || {
+        salt.master().calls_of("saltutil.find_job").len() > 1
+    });
     assert!(salt.master().calls_of("state.apply").is_empty());
 
     salt.master().busy_with = None;
     assert_eq!(site.wait_for(&id, "state", "done")["jobs"], json!(["salt:1"]));
-    let [run] = &salt.master().calls_of("state.apply")[..] else { panic!("one run") };
+    let [run] = &salt.master().calls_of("state.apply")[..] else {
+        panic!("one run")
+    };
     assert_eq!(run["kwarg"], json!({"mods": ["web"], "pillar": {"tier": "front"}}));
 }
 
@@ -35,7 +39,9 @@ fn a_run_that_the_minion_refused_for_another_is_published_again_only_once_that_h
     let (salt, site) = site_with_salt(WEB);
     let _server = site.serve();
     let id = approve_busy(&salt, &site, "web1", "20260102030405060708");
-    wait_until("it has been asked again", || salt.master().calls_of("saltutil.find_job").len() > 2);
+    wait_until("it has been asked again", || {
+        salt.master().calls_of("saltutil.find_job").len() > 2
+    });
     assert_eq!(salt.master().calls_of("state.apply").len(), 1);
 
     salt.master().busy_with = None;
@@ -72,7 +78,8 @@ fn after_a_crash_a_listing_publishes_nothing_and_the_next_engine_runs_the_state_
     drop(server);
 
     salt.master().busy_with = None;
-    site.run(&["jobs"]).expect(0, "hostgate stopped while the minion was busy");
+    site.run(&["jobs"])
+        .expect(0, "hostgate stopped while the minion was busy");
     assert!(salt.master().calls_of("state.apply").is_empty());
 
     let _server = site.serve();

@@ -25,7 +25,12 @@ fn site_with_salt(more: &str) -> (FakeSalt, Site) {
 fn record_of(site: &Site, minion: &str) -> Value {
     eventually(|| {
         let rows = site.json(&["callbacks", "--all"]);
-        rows.as_array().unwrap().iter().rfind(|row| row["host_name"] == minion).cloned().ok_or(format!("{rows:#}"))
+        rows.as_array()
+            .unwrap()
+            .iter()
+            .rfind(|row| row["host_name"] == minion)
+            .cloned()
+            .ok_or(format!("{rows:#}"))
     })
 }
 

@@ -12,7 +12,8 @@ fn a_run_that_a_proxy_refused_after_the_master_had_published_it_is_followed() {
     let (salt, site) = site_with_salt(WEB);
     for status in [200, 302, 404, 408] {
         salt.master().twists.insert("state.apply", Twist::ReplaceReply(status));
-        site.run(&["approve", &arrive(&salt, &site, &format!("web{status}")), "--wait"]).expect(0, "done");
+        site.run(&["approve", &arrive(&salt, &site, &format!("web{status}")), "--wait"])
+            .expect(0, "done");
     }
     assert_eq!(salt.master().calls_of("state.apply").len(), 4);
 }
@@ -24,7 +25,9 @@ fn a_job_cache_that_cannot_be_read_is_an_alert_and_no_verdict() {
     salt.master().job_cache_is_broken = true;
     let id = arrive(&salt, &site, "web1");
     site.run(&["approve", &id]).expect(0, "");
-    wait_until("it is an alert", || site.run(&["status"]).out.contains("cannot read its job cache"));
+    wait_until("it is an alert", || {
+        site.run(&["status"]).out.contains("cannot read its job cache")
+    });
 
     salt.master().job_cache_is_broken = false;
     assert_eq!(site.wait_for(&id, "state", "done")["jobs"], json!(["salt:1"]));
@@ -34,14 +37,18 @@ fn a_job_cache_that_cannot_be_read_is_an_alert_and_no_verdict() {
 fn a_run_that_the_minion_ends_with_an_error_code_fails() {
     let (salt, site) = site_with_salt(WEB);
     salt.master().retcode = 2;
-    site.run(&["approve", &arrive(&salt, &site, "web1"), "--wait"]).expect(1, "with the code 2");
+    site.run(&["approve", &arrive(&salt, &site, "web1"), "--wait"])
+        .expect(1, "with the code 2");
 }
 
 #[test]
 fn an_error_that_only_quotes_a_busy_minions_words_is_not_retried() {
     let (salt, site) = site_with_salt(&format!("[jobs]\nretry_delay = \"1s\"\n{WEB}"));
-    salt.master().returns.push(json!(["Rendering SLS 'base:web' failed: nginx is running as PID 7"]));
-    site.run(&["approve", &arrive(&salt, &site, "web1"), "--wait"]).expect(1, "Rendering SLS");
+    salt.master()
+        .returns
+        .push(json!(["Rendering SLS 'base:web' failed: nginx is running as PID 7"]));
+    site.run(&["approve", &arrive(&salt, &site, "web1"), "--wait"])
+        .expect(1, "Rendering SLS");
 }
 
 #[test]
@@ -52,7 +59,8 @@ fn output_is_cut_at_its_limit_and_a_failure_past_it_still_counts() {
         "cmd_|-chatty_|-a_|-run": {"result": true, "comment": "", "changes": changes, "__run_num__": 0},
         "cmd_|-last_|-b_|-run": {"result": false, "comment": "no mirror", "__run_num__": 1},
     }));
-    site.run(&["approve", &arrive(&salt, &site, "web1"), "--wait"]).expect(1, "[last] cmd.run: no mirror");
+    site.run(&["approve", &arrive(&salt, &site, "web1"), "--wait"])
+        .expect(1, "[last] cmd.run: no mirror");
 
     let output = site.read("state/salt-jobs/1/output.log");
     assert!(output.len() < (8 << 20) + 1000, "{} bytes", output.len());

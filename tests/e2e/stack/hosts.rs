@@ -47,20 +47,30 @@ fn each_new_or_replaced_machine_is_onboarded_once() {
     );
     site.run(&APPLY).expect(0, "onboarding c: done");
     assert_eq!(noted(&site), ["b 127.0.0.3", "c 127.0.0.4"]);
-    assert_eq!((site.json(&APPLY)["changed"].take(), noted(&site).len()), (json!(false), 0));
+    assert_eq!(
+        (site.json(&APPLY)["changed"].take(), noted(&site).len()),
+        (json!(false), 0)
+    );
 }
 
 #[test]
 fn a_machine_that_failed_is_tried_again_by_the_next_confirmed_apply_and_no_other_is() {
     let site = site();
-    machines(&site, json!({"address": ["127.0.0.2", "127.0.0.3"], "name": ["a", "b"]}));
+    machines(
+        &site,
+        json!({"address": ["127.0.0.2", "127.0.0.3"], "name": ["a", "b"]}),
+    );
     let down = site.write("b.down", "");
     site.run(&APPLY).expect(1, "onboarding b: failed");
     assert_eq!(noted(&site), ["a 127.0.0.2"]);
 
     std::fs::remove_file(down).unwrap();
-    site.run(&APPLY[..3]).expect(1, "plan: no changes; 1 machine still to onboard");
-    assert_eq!((site.json(&APPLY)["changed"].take(), noted(&site)), (json!(true), vec!["b 127.0.0.3".into()]));
+    site.run(&APPLY[..3])
+        .expect(1, "plan: no changes; 1 machine still to onboard");
+    assert_eq!(
+        (site.json(&APPLY)["changed"].take(), noted(&site)),
+        (json!(true), vec!["b 127.0.0.3".into()])
+    );
 }
 
 #[test]
@@ -80,7 +90,10 @@ fn machines_of_an_apply_that_failed_are_not_forgotten() {
 fn outputs_that_do_not_describe_a_machine_are_named() {
     let site = site();
     for (entry, words) in [
-        (json!({"address": ["127.0.0.2", "127.0.0.3"], "name": ["a"]}), "`name` must be one value, or have the same"),
+        (
+            json!({"address": ["127.0.0.2", "127.0.0.3"], "name": ["a"]}),
+            "`name` must be one value, or have the same",
+        ),
         (json!({"address": "127.0.0.2\nProxyCommand x"}), "address: "),
         (json!({"address": ""}), "its address is empty"),
     ] {
@@ -96,11 +109,16 @@ fn outputs_that_do_not_describe_a_machine_are_named() {
 fn the_tool_never_sees_a_machines_secret_from_the_environment() {
     let hosts = "hosts: [{type: web, address: module.m.ip, password: 'env:LOGIN'}]";
     let mut site = site_with("[types.web]\nplaybook = \"site.yml\"", hosts);
-    site.env.extend([("LOGIN".into(), "s3cret".into()), ("REGION".into(), "moon".into())]);
+    site.env
+        .extend([("LOGIN".into(), "s3cret".into()), ("REGION".into(), "moon".into())]);
     for command in ["plan", "output"] {
         site.json(&["stack", command, "site.yml"]);
         let inherited = site.read("inherited");
-        assert_eq!((inherited.contains("REGION=moon"), inherited.contains("s3cret")), (true, false), "{command}");
+        assert_eq!(
+            (inherited.contains("REGION=moon"), inherited.contains("s3cret")),
+            (true, false),
+            "{command}"
+        );
     }
 }
 
@@ -113,7 +131,10 @@ fn a_machines_variables_keep_their_types_and_jinja_at_any_depth_is_kept_from_awx
         site.write(name, &on_awx.read(name));
     }
 
-    for vars in [json!({"deep": {"list": ["{{ 6 * 7 }}"]}}), json!({"deep": [{"{% if x %}": 1}]})] {
+    for vars in [
+        json!({"deep": {"list": ["{{ 6 * 7 }}"]}}),
+        json!({"deep": [{"{% if x %}": 1}]}),
+    ] {
         machines(&site, json!({"address": "127.0.0.2", "vars": vars}));
         site.run(&APPLY).expect(1, "deep holds Jinja's braces");
     }
@@ -131,15 +152,22 @@ fn a_machines_variables_keep_their_types_and_jinja_at_any_depth_is_kept_from_awx
 fn a_destroy_forgets_the_host_key_of_the_stacks_own_bastion_and_of_no_other() {
     let hosts = "hosts:\n  - {type: web, address: module.m.ip, bastion_host: module.m.bastion}\n  \
                  - {type: web, address: module.m.other, bastion_host: 127.0.0.9}";
-    let site = site_with("[types.web]\nplaybook = \"site.yml\"\nconnection = { port = 2222 }", hosts);
+    let site = site_with(
+        "[types.web]\nplaybook = \"site.yml\"\nconnection = { port = 2222 }",
+        hosts,
+    );
     site.json(&["stack", "render", "site.yml"]);
     let entries = ["127.0.0.8", "127.0.0.9"].map(|bastion| json!({"address": "127.0.0.2", "bastion_host": bastion}));
-    site.write("site.stack/state", &json!({"hostgate_hosts": {"sensitive": true, "value": entries}}).to_string());
+    site.write(
+        "site.stack/state",
+        &json!({"hostgate_hosts": {"sensitive": true, "value": entries}}).to_string(),
+    );
     let records = ["127.0.0.8_2222", "127.0.0.8_22", "127.0.0.9_2222"];
     let records = records.map(|name| site.write(&format!("state/known_hosts/bastions/{name}"), "a key"));
 
     site.run(&["stack", "destroy", "site.yml"]).expect(1, "not confirmed");
     assert!(records[0].exists());
-    site.run(&["stack", "destroy", "site.yml", "--yes"]).expect(0, "forgot the host key of the bastion 127.0.0.8");
+    site.run(&["stack", "destroy", "site.yml", "--yes"])
+        .expect(0, "forgot the host key of the bastion 127.0.0.8");
     assert_eq!(records.map(|record| record.exists()), [false, true, true]);
 }

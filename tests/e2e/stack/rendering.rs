@@ -13,7 +13,8 @@ fn root_module(site: &Site, folder: &str) -> Value {
 
 fn rendered(text: &str) -> Value {
     let site = Site::without_config();
-    site.run_with_input(&["stack", "render", "-", "--dir", "out"], text).expect(0, "wrote");
+    site.run_with_input(&["stack", "render", "-", "--dir", "out"], text)
+        .expect(0, "wrote");
     root_module(&site, "out")
 }
 
@@ -84,7 +85,10 @@ fn aliases_order_and_loops_become_terraforms_own_settings() {
         "source": "a/b/c", "for_each": {"x": "x", "y": "y"}, "depends_on": ["module.m"],
         "providers": {"cloud": "cloud.west"},
     });
-    assert_eq!((&root["module"]["n"], &root["provider"]["cloud"]), (&wanted, &json!([{}, {"alias": "west"}])));
+    assert_eq!(
+        (&root["module"]["n"], &root["provider"]["cloud"]),
+        (&wanted, &json!([{}, {"alias": "west"}]))
+    );
     assert_eq!(root["terraform"]["required_providers"]["cloud"]["version"], "2.0");
 }
 
@@ -105,16 +109,22 @@ fn text_that_only_looks_like_a_reference_stays_text_with_a_warning() {
 #[test]
 fn a_number_that_would_lose_its_spelling_gets_a_warning() {
     let more = "    version: 1.10\n    arguments:\n      a: 1.30\n      b: [1.5, -2, 2.0, '1.30']\ninput_variables: {c: [12e34]}";
-    let warnings = site_with("", more).run(&["stack", "render", "site.yml"]).expect(0, "quote it if it is text").err;
+    let warnings = site_with("", more)
+        .run(&["stack", "render", "site.yml"])
+        .expect(0, "quote it if it is text")
+        .err;
     let places = Vec::from_iter(warnings.lines().filter_map(|line| line.split(", ").nth(1)));
     assert_eq!(places, ["line 8", "line 6"]);
 }
 
 #[test]
 fn brackets_in_text_and_a_loops_own_variables_are_no_mistake() {
-    for expression in
-        [r#"trim("(a\"", "[")"#, r#""${trim("(", ")")}""#, "[for each in module.m : each.key]", "1 /* ( */"]
-    {
+    for expression in [
+        r#"trim("(a\"", "[")"#,
+        r#""${trim("(", ")")}""#,
+        "[for each in module.m : each.key]",
+        "1 /* ( */",
+    ] {
         let root = rendered(&format!("{MODULE}outputs: {}", json!({"a": {"ref": expression}})));
         assert_eq!(root["output"]["a"]["value"], format!("${{{expression}}}"));
     }
@@ -124,12 +134,18 @@ fn brackets_in_text_and_a_loops_own_variables_are_no_mistake() {
 fn paths_start_at_the_file_and_the_folder_is_private() {
     let site = Site::without_config();
     site.write("infra/box/main.tf", "");
-    site.write("infra/site.yml", "project_path: work/a\nmodules: [{title: m, source: ./box}]");
+    site.write(
+        "infra/site.yml",
+        "project_path: work/a\nmodules: [{title: m, source: ./box}]",
+    );
     for changed in [true, false] {
         assert_eq!(site.json(&["stack", "render", "infra/site.yml"])["changed"], changed);
     }
     assert_eq!(root_module(&site, "infra/work/a")["module"]["m"]["source"], "../../box");
-    assert_eq!(site.path("infra/work/a").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        site.path("infra/work/a").metadata().unwrap().permissions().mode() & 0o777,
+        0o700
+    );
 }
 
 #[test]
@@ -144,29 +160,54 @@ fn a_project_path_may_start_at_the_users_home() {
 fn a_folder_with_other_uses_is_left_as_it_is() {
     let site = site_with("", "");
     site.write("theirs/main.tf.json", "{}");
-    site.run(&["stack", "render", "site.yml", "--dir", "theirs"]).expect(2, "that hostgate did not write");
+    site.run(&["stack", "render", "site.yml", "--dir", "theirs"])
+        .expect(2, "that hostgate did not write");
     site.write("by-hand/main.tf", "");
-    site.run(&["stack", "apply", "site.yml", "--dir", "by-hand", "--yes"]).expect(2, "another root module's folder");
+    site.run(&["stack", "apply", "site.yml", "--dir", "by-hand", "--yes"])
+        .expect(2, "another root module's folder");
     site.write("shared/notes", "");
     std::fs::set_permissions(site.path("shared"), PermissionsExt::from_mode(0o755)).unwrap();
-    site.run(&["stack", "render", "site.yml", "--dir", "shared"]).expect(2, "chmod 700");
-    assert_eq!((site.read("theirs/main.tf.json"), site.path("shared").read_dir().unwrap().count()), ("{}".into(), 1));
+    site.run(&["stack", "render", "site.yml", "--dir", "shared"])
+        .expect(2, "chmod 700");
+    assert_eq!(
+        (
+            site.read("theirs/main.tf.json"),
+            site.path("shared").read_dir().unwrap().count()
+        ),
+        ("{}".into(), 1)
+    );
 }
 
 #[test]
 fn json_as_windows_or_python_saves_it_gives_the_same_module() {
     let site = Site::without_config();
     let text = "\u{feff}{\r\n\t\"modules\":[{\"title\":\"m\",\"source\":\"a\\/b\\/c\",\"arguments\":{\"a\":\"\\ud83d\\ude00\"}}]\r\n}";
-    std::fs::write(site.path("site.json"), Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))).unwrap();
+    std::fs::write(
+        site.path("site.json"),
+        Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)),
+    )
+    .unwrap();
     site.json(&["stack", "render", "site.json"]);
-    assert_eq!(root_module(&site, "site.stack")["module"]["m"], json!({"source": "a/b/c", "a": "😀"}));
+    assert_eq!(
+        root_module(&site, "site.stack")["module"]["m"],
+        json!({"source": "a/b/c", "a": "😀"})
+    );
 }
 
 #[test]
 fn the_manual_shows_its_example_files_as_they_are() {
     let docs = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("docs");
     let page = std::fs::read_to_string(docs.join("terraform.md")).unwrap();
-    for name in ["local-exec/main.tf", "site.yml", "machines.yml", "own-play.yml", "from-ansible.yml"] {
-        crate::support::assert_contains(&page, &std::fs::read_to_string(docs.join("terraform").join(name)).unwrap());
+    for name in [
+        "local-exec/main.tf",
+        "site.yml",
+        "machines.yml",
+        "own-play.yml",
+        "from-ansible.yml",
+    ] {
+        crate::support::assert_contains(
+            &page,
+            &std::fs::read_to_string(docs.join("terraform").join(name)).unwrap(),
+        );
     }
 }

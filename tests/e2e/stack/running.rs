@@ -17,8 +17,16 @@ fn statuses(site: &Site) -> Vec<String> {
 /// Starts an apply that stays until the file `hold` goes.
 fn held_apply(site: &Site) -> Child {
     site.write("hold", "");
-    let child = site.command(&APPLY).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    wait_until("the apply has begun", || site.read("state/jobs/1/output.log").contains("Creating"));
+    let child = site
+        .command(&APPLY)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    wait_until("the apply has begun", || {
+        site.read("state/jobs/1/output.log").contains("Creating")
+    });
     child
 }
 
@@ -26,13 +34,18 @@ fn held_apply(site: &Site) -> Child {
 fn let_it_save(site: &Site) {
     wait_until("the tool is interrupted", || !site.read("signals").is_empty());
     std::fs::remove_file(site.path("hold")).unwrap();
-    wait_until("the state is saved", || site.read("state/jobs/1/output.log").contains("state saved"));
+    wait_until("the state is saved", || {
+        site.read("state/jobs/1/output.log").contains("state saved")
+    });
     assert_eq!(site.read("signals"), "INT\n");
 }
 
 #[test]
 fn an_apply_is_an_audited_job_that_reports_changes_and_hides_secrets() {
-    let mut site = site_with("", "input_variables: [{name: pin, secret: 'env:PIN'}]\nprovider_upgrade: yes");
+    let mut site = site_with(
+        "",
+        "input_variables: [{name: pin, secret: 'env:PIN'}]\nprovider_upgrade: yes",
+    );
     site.env.insert("PIN".into(), "s3cret".into());
     next_apply_gives(
         &site,
@@ -44,37 +57,59 @@ fn an_apply_is_an_audited_job_that_reports_changes_and_hides_secrets() {
         json!({"job": "local:1", "changed": true, "changes": changes, "outputs": outputs, "hosts": [], "warnings": []});
     assert_eq!(site.json(&APPLY), wanted);
 
-    assert_eq!(serde_json::from_str::<Value>(&site.read("piped")).unwrap(), json!({"pin": "s3cret"}));
+    assert_eq!(
+        serde_json::from_str::<Value>(&site.read("piped")).unwrap(),
+        json!({"pin": "s3cret"})
+    );
     assert_contains(&site.read("calls"), "-upgrade\n");
     assert_contains(&site.read("calls"), "apply -no-color -input=false hostgate.tfplan\n");
     let log = site.run(&["logs", "local:1"]).expect(0, "plan: 1 to create").out;
-    let shown = site.run(&["stack", "output", "site.yml"]).expect(0, "key  <hidden>").out;
-    assert!(![log, shown, site.read("calls"), site.read("site.stack/main.tf.json")].concat().contains("s3cret"));
+    let shown = site
+        .run(&["stack", "output", "site.yml"])
+        .expect(0, "key  <hidden>")
+        .out;
+    assert!(
+        ![log, shown, site.read("calls"), site.read("site.stack/main.tf.json")]
+            .concat()
+            .contains("s3cret")
+    );
     assert!(!site.path("site.stack/hostgate.tfplan").exists());
     let audit = site.json(&["audit"]);
     assert_eq!(column(&audit, "action"), ["launch", "approve", "done"]);
-    assert_eq!((&audit[1]["actor"], &audit[1]["reason"]), (&json!("tester"), &json!("1 to create (--yes)")));
+    assert_eq!(
+        (&audit[1]["actor"], &audit[1]["reason"]),
+        (&json!("tester"), &json!("1 to create (--yes)"))
+    );
 
     assert_eq!(site.json(&APPLY)["changed"], false);
     assert_eq!(calls(&site).iter().filter(|call| *call == "apply").count(), 1);
-    site.run(&["relaunch", "local:1"]).expect(1, "run `hostgate stack` again");
+    site.run(&["relaunch", "local:1"])
+        .expect(1, "run `hostgate stack` again");
 }
 
 #[test]
 fn nothing_is_applied_until_yes_is_typed() {
     let site = site_with("", "");
     site.run(&["stack", "plan", "site.yml"]).expect(0, "create   box.one");
-    site.run_with_input(&APPLY[..3], "yes\n").expect(1, "--yes goes ahead without asking");
+    site.run_with_input(&APPLY[..3], "yes\n")
+        .expect(1, "--yes goes ahead without asking");
     for keys in ["\r", "no\r", "\x03"] {
         let mut terminal = Terminal::open(&site, &["stack", "destroy", "site.yml"]);
         assert_eq!(terminal.see("Type yes").press(keys).exit_code(), 1);
     }
     assert!(!calls(&site).contains(&"apply".into()));
-    assert_eq!(statuses(&site), ["canceled", "canceled", "canceled", "canceled", "successful"]);
+    assert_eq!(
+        statuses(&site),
+        ["canceled", "canceled", "canceled", "canceled", "successful"]
+    );
 
     site.write("calls", "");
     assert_eq!(
-        Terminal::open(&site, &APPLY[..3]).see("plan: 1 to create").see("Type yes").press("yes\r").exit_code(),
+        Terminal::open(&site, &APPLY[..3])
+            .see("plan: 1 to create")
+            .see("Type yes")
+            .press("yes\r")
+            .exit_code(),
         0
     );
     assert_eq!(calls(&site), ["init", "plan", "show", "output", "apply", "output"]);
@@ -94,13 +129,19 @@ fn a_console_on_the_same_home_shows_the_run_and_cancels_it_with_one_interrupt() 
     console.see("Callbacks").press("2");
     let mut apply = held_apply(&site);
     site.run(&APPLY).expect(1, "another run is using");
-    console.see_line(&["local:1", "running", "stack apply site"]).press("c").see("local:1 · stack apply site");
+    console
+        .see_line(&["local:1", "running", "stack apply site"])
+        .press("c")
+        .see("local:1 · stack apply site");
     assert!(!console.text().contains("every host"));
     console.press("y");
 
     let_it_save(&site);
     assert_eq!(apply.wait().unwrap().code(), Some(1));
-    console.see_line(&["local:1", "canceled"]).press("r").see("run the command that started it again");
+    console
+        .see_line(&["local:1", "canceled"])
+        .press("r")
+        .see("run the command that started it again");
 }
 
 #[test]
@@ -112,7 +153,10 @@ fn however_many_signals_come_the_tool_gets_one_interrupt() {
     }
     site.json(&["cancel", "local:1"]);
     let_it_save(&site);
-    assert_eq!((apply.wait().unwrap().code(), statuses(&site)), (Some(1), vec!["canceled".into()]));
+    assert_eq!(
+        (apply.wait().unwrap().code(), statuses(&site)),
+        (Some(1), vec!["canceled".into()])
+    );
 }
 
 #[test]
@@ -122,7 +166,10 @@ fn if_hostgate_is_killed_the_tool_is_interrupted_and_still_saves_its_state() {
     apply.kill().unwrap();
     apply.wait().unwrap();
     let_it_save(&site);
-    assert_contains(&column(&site.json(&["jobs"]), "reason")[0], "`hostgate stack plan` shows what is left");
+    assert_contains(
+        &column(&site.json(&["jobs"]), "reason")[0],
+        "`hostgate stack plan` shows what is left",
+    );
 }
 
 #[test]
@@ -137,7 +184,10 @@ fn the_next_run_in_a_folder_records_the_end_of_one_that_was_killed() {
         site.json(&["stack", "plan", "site.yml"]);
     }
     let audit = site.json(&["audit"]);
-    assert_eq!(column(&audit, "action"), ["launch", "approve", "fail", "launch", "done", "launch", "done"]);
+    assert_eq!(
+        column(&audit, "action"),
+        ["launch", "approve", "fail", "launch", "done", "launch", "done"]
+    );
     assert_eq!(audit[2]["target"], "local:1");
 }
 
@@ -158,13 +208,24 @@ fn a_failure_gives_the_tools_own_cause() {
 fn read_only_and_a_remote_server_stop_a_stack_before_it_starts() {
     let mut site = site_with("", "");
     for command in ["render", "plan", "apply", "destroy"] {
-        site.run(&["--read-only", "stack", command, "site.yml"]).expect(1, "read-only");
+        site.run(&["--read-only", "stack", command, "site.yml"])
+            .expect(1, "read-only");
     }
     let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    site.env.insert("HOSTGATE_SERVER".into(), format!("http://{}", server.local_addr().unwrap()));
+    site.env.insert(
+        "HOSTGATE_SERVER".into(),
+        format!("http://{}", server.local_addr().unwrap()),
+    );
     site.run(&APPLY).expect(1, "is never sent to");
     server.set_nonblocking(true).unwrap();
-    assert_eq!((server.accept().is_ok(), calls(&site).len(), site.path("site.stack").exists()), (false, 0, false));
+    assert_eq!(
+        (
+            server.accept().is_ok(),
+            calls(&site).len(),
+            site.path("site.stack").exists()
+        ),
+        (false, 0, false)
+    );
 }
 
 #[test]

@@ -37,7 +37,8 @@ fn each_slip_is_a_warning_that_names_its_module_and_key_and_strict_runs_nothing(
         site.run(&["stack", "render", "site.yml"])
             .expect(0, "this stays text")
             .expect(0, "(at modules.m.arguments.name");
-        site.run(&[&APPLY[..], &["--strict"]].concat()).expect(2, "--strict refuses a stack with 1 warning");
+        site.run(&[&APPLY[..], &["--strict"]].concat())
+            .expect(2, "--strict refuses a stack with 1 warning");
     }
     assert!(calls(&site).is_empty());
 }
@@ -45,11 +46,19 @@ fn each_slip_is_a_warning_that_names_its_module_and_key_and_strict_runs_nothing(
 #[test]
 fn a_slip_where_nothing_is_ever_filled_in_is_a_warning_too() {
     for (more, place) in [
-        ("input_variables: [{name: env}, {name: host, value: 'web-${var.env}'}]", "input_variables.host.value"),
+        (
+            "input_variables: [{name: env}, {name: host, value: 'web-${var.env}'}]",
+            "input_variables.host.value",
+        ),
         ("input_variables: {env: prod, stage: var.env}", "input_variables.stage"),
-        ("input_variables: {env: prod}\nbackend: {s3: {bucket: var.env}}", "backend.s3.bucket"),
+        (
+            "input_variables: {env: prod}\nbackend: {s3: {bucket: var.env}}",
+            "backend.s3.bucket",
+        ),
     ] {
-        site_with("", more).run(&["stack", "render", "site.yml", "--strict"]).expect(2, &format!("(at {place})"));
+        site_with("", more)
+            .run(&["stack", "render", "site.yml", "--strict"])
+            .expect(2, &format!("(at {place})"));
     }
 }
 
@@ -79,14 +88,18 @@ fn a_warning_stands_in_the_jobs_output_before_the_apply() {
 fn a_mistake_in_one_line_of_json_and_the_tools_own_error_name_the_module() {
     let site = site_with("", "");
     let module = json!({"title": "app", "source": "a/b/c", "arguments": [{"zone": {"ref": "var.zone"}}]});
-    site.run_with_input(&["stack", "plan", "-", "--dir", "out"], &json!({"modules": [module]}).to_string())
-        .expect(2, "(at modules.app.arguments[0].zone.ref)");
+    site.run_with_input(
+        &["stack", "plan", "-", "--dir", "out"],
+        &json!({"modules": [module]}).to_string(),
+    )
+    .expect(2, "(at modules.app.arguments[0].zone.ref)");
 
     site.write(
         "error",
         "\nError: Extraneous property\n\n  on main.tf.json line 5, in module.m:\n\nNothing is named x.\n",
     );
-    site.run(&APPLY).expect(1, "plan failed: Extraneous property in module.m: Nothing is named x.");
+    site.run(&APPLY)
+        .expect(1, "plan failed: Extraneous property in module.m: Nothing is named x.");
 }
 
 #[test]

@@ -13,20 +13,40 @@ use crate::support::site::Site;
 pub static HELP: LazyLock<BTreeMap<String, String>> = LazyLock::new(|| {
     let (site, mut found, mut to_read) = (Site::without_config(), BTreeMap::new(), vec![String::new()]);
     while let Some(command) = to_read.pop() {
-        let help = site.run(&command.split_whitespace().chain(["--help"]).collect::<Vec<_>>()).expect(0, "Usage").out;
-        to_read.extend(subcommands(&help).iter().map(|inner| format!("{command} {inner}").trim().to_owned()));
+        let help = site
+            .run(&command.split_whitespace().chain(["--help"]).collect::<Vec<_>>())
+            .expect(0, "Usage")
+            .out;
+        to_read.extend(
+            subcommands(&help)
+                .iter()
+                .map(|inner| format!("{command} {inner}").trim().to_owned()),
+        );
         found.insert(command, help);
     }
     found
 });
 
 fn captured<'a>(pattern: &str, text: &'a str) -> Vec<&'a str> {
-    Regex::new(pattern).unwrap().captures_iter(text).map(|found| found.get(1).unwrap().as_str()).collect()
+    Regex::new(pattern)
+        .unwrap()
+        .captures_iter(text)
+        .map(|found| found.get(1).unwrap().as_str())
+        .collect()
 }
 
 pub fn subcommands(help: &str) -> Vec<&str> {
-    let list = help.split("\nCommands:\n").nth(1).unwrap_or_default().split("\n\n").next().unwrap();
-    captured("(?m)^  ([a-z][a-z-]*)", list).into_iter().filter(|name| *name != "help").collect()
+    let list = help
+        .split("\nCommands:\n")
+        .nth(1)
+        .unwrap_or_default()
+        .split("\n\n")
+        .next()
+        .unwrap();
+    captured("(?m)^  ([a-z][a-z-]*)", list)
+        .into_iter()
+        .filter(|name| *name != "help")
+        .collect()
 }
 
 /// Each flag and argument: how it is written, and the text about it on one line.
@@ -53,22 +73,42 @@ fn facts_of(help: &str) -> BTreeSet<String> {
     for (head, text) in entries(help) {
         let name = match head.split([' ', ',', '[']).find(|word| word.starts_with("--")) {
             Some(flag) => {
-                facts.insert(format!("{flag}: {}", if head.contains('<') { "takes a value" } else { "a switch" }));
+                facts.insert(format!(
+                    "{flag}: {}",
+                    if head.contains('<') {
+                        "takes a value"
+                    } else {
+                        "a switch"
+                    }
+                ));
                 facts.extend((!head.starts_with("--")).then(|| format!("{flag} is also {}", &head[..2])));
                 flag.to_owned()
             }
             None => {
                 position += 1;
                 facts.insert(format!("argument {position}"));
-                facts.extend(head.starts_with('[').then(|| format!("argument {position} may be left out")));
-                facts.extend(head.ends_with("...").then(|| format!("argument {position} may be repeated")));
+                facts.extend(
+                    head.starts_with('[')
+                        .then(|| format!("argument {position} may be left out")),
+                );
+                facts.extend(
+                    head.ends_with("...")
+                        .then(|| format!("argument {position} may be repeated")),
+                );
                 format!("argument {position}")
             }
         };
         let between = |start: &str| text.split(start).nth(1).and_then(|rest| rest.split([']', '=']).next());
         facts.extend(between("[env: ").map(|variable| format!("{name} is also ${variable}")));
-        let mut values: Vec<&str> = between("[possible values: ").iter().flat_map(|list| list.split(", ")).collect();
-        values.extend(text.split("Possible values:").skip(1).flat_map(|list| captured(" - ([a-z0-9-]+)", list)));
+        let mut values: Vec<&str> = between("[possible values: ")
+            .iter()
+            .flat_map(|list| list.split(", "))
+            .collect();
+        values.extend(
+            text.split("Possible values:")
+                .skip(1)
+                .flat_map(|list| captured(" - ([a-z0-9-]+)", list)),
+        );
         facts.extend(values.iter().map(|value| format!("{name} may be {value}")));
     }
     let usage = help.split("Usage: ").nth(1).unwrap().lines().next().unwrap();
@@ -79,13 +119,19 @@ fn facts_of(help: &str) -> BTreeSet<String> {
 
 #[test]
 fn every_command_flag_argument_and_variable_is_kept() {
-    let all: Vec<_> = HELP.iter().map(|(command, help)| (format!("hostgate {command}"), facts_of(help))).collect();
+    let all: Vec<_> = HELP
+        .iter()
+        .map(|(command, help)| (format!("hostgate {command}"), facts_of(help)))
+        .collect();
     let mut facts = Facts::default();
     for (command, own) in &all {
         facts.add(command.trim());
         for fact in own {
             let is_global = fact.starts_with("--") && all.iter().all(|(_, other)| other.contains(fact));
-            facts.add(format!("{} {fact}", if is_global { "every command" } else { command.trim() }));
+            facts.add(format!(
+                "{} {fact}",
+                if is_global { "every command" } else { command.trim() }
+            ));
         }
     }
     captured("(?m)^  (HOSTGATE_[A-Z_]+)  ", &HELP[""])
@@ -111,22 +157,34 @@ fn every_command_has_a_man_page_with_its_flags_and_examples_even_when_the_config
     for (command, help) in HELP.iter() {
         let name = format!("hostgate {command}").trim().replace(' ', "-");
         let page = site.read(&format!("man/man1/{name}.1")).replace("\\-", "-");
-        captured("(?m)^      (--[a-z-]+)", help).iter().for_each(|flag| assert_contains(&page, flag));
+        captured("(?m)^      (--[a-z-]+)", help)
+            .iter()
+            .for_each(|flag| assert_contains(&page, flag));
         for example in captured("(?m)^  (hostgate [a-z -]+)$", help) {
             assert_contains(page.split_once("\n.nf").unwrap().1, &format!("\n{example}\n"));
         }
     }
     assert_eq!(site.run(&["man"]).out, site.read("man/man1/hostgate.1"));
-    site.run(&["man", "--dir", "config.toml"]).expect(1, "cannot write pages in config.toml");
+    site.run(&["man", "--dir", "config.toml"])
+        .expect(1, "cannot write pages in config.toml");
 }
 
 #[test]
 fn bash_completes_commands_flags_and_values_but_nothing_hidden() {
     let site = Site::without_config();
     let script = site.run(&["completions", "bash"]).expect(0, "").out;
-    for (typed, wanted) in [("dem", "demo"), ("token cr", "create"), ("token create a --role v", "viewer")] {
+    for (typed, wanted) in [
+        ("dem", "demo"),
+        ("token cr", "create"),
+        ("token create a --role v", "viewer"),
+    ] {
         let ask = "COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _hostgate hostgate ${COMP_WORDS[-1]} ${COMP_WORDS[-2]}";
         let input = format!("{script}\nCOMP_WORDS=(hostgate {typed}); {ask}; echo ${{COMPREPLY[@]}}");
-        assert_eq!(crate::support::site::finish(&mut std::process::Command::new("bash"), &input).out.trim(), wanted);
+        assert_eq!(
+            crate::support::site::finish(&mut std::process::Command::new("bash"), &input)
+                .out
+                .trim(),
+            wanted
+        );
     }
 }

@@ -5,8 +5,13 @@ use crate::support::site::Site;
 
 /// Too far from every key for a "did you mean", so the answer lists the keys.
 const UNKNOWN: &str = "qqqqqqqqqqqqqqqqqqqqqqqq";
-const SAMPLES: [(&str, &str); 5] =
-    [("text", "'?'"), ("a number", "1"), ("a boolean", "true"), ("a list", "[]"), ("a table", "{}")];
+const SAMPLES: [(&str, &str); 5] = [
+    ("text", "'?'"),
+    ("a number", "1"),
+    ("a boolean", "true"),
+    ("a list", "[]"),
+    ("a table", "{}"),
+];
 
 fn complaint(site: &Site, key: &str, value: &str) -> String {
     // The second line is always refused, so no sample is ever used as an address or a path.
@@ -26,7 +31,10 @@ fn explore_table(site: &Site, prefix: &str, facts: &mut Facts) -> Option<()> {
         explore_table(site, &format!("{key}."), facts)
             .or_else(|| explore_table(site, &format!("{key}.NAME."), facts))
             .unwrap_or_else(|| explore_value(site, &key, facts));
-        assert!(facts.lines().any(|line| line.starts_with(&key)), "nothing was learnt of {key}");
+        assert!(
+            facts.lines().any(|line| line.starts_with(&key)),
+            "nothing was learnt of {key}"
+        );
     }
     Some(())
 }

@@ -35,12 +35,16 @@ impl Facts {
             Value::String(text) if text.parse::<jiff::Timestamp>().is_ok() => ": time",
             Value::String(_) => ": string",
             Value::Array(items) => {
-                items.iter().for_each(|item| self.walk(subject, &format!("{path}[]"), item));
+                items
+                    .iter()
+                    .for_each(|item| self.walk(subject, &format!("{path}[]"), item));
                 ": list"
             }
             Value::Object(_) if FREE_FORM.iter().any(|name| path.ends_with(name)) => ": object",
             Value::Object(fields) => {
-                fields.iter().for_each(|(name, field)| self.walk(subject, &format!("{path}.{name}"), field));
+                fields
+                    .iter()
+                    .for_each(|(name, field)| self.walk(subject, &format!("{path}.{name}"), field));
                 ": object"
             }
         };
@@ -49,11 +53,16 @@ impl Facts {
 
     fn says_more_than(&self, line: &str) -> bool {
         let start = format!("{line}: ");
-        self.0.range(start.clone()..).next().is_some_and(|next| next.starts_with(&start))
+        self.0
+            .range(start.clone()..)
+            .next()
+            .is_some_and(|next| next.starts_with(&start))
     }
 
     fn beyond(&self, other: &Self) -> Vec<&str> {
-        self.lines().filter(|line| !other.0.contains(*line) && !other.says_more_than(line)).collect()
+        self.lines()
+            .filter(|line| !other.0.contains(*line) && !other.says_more_than(line))
+            .collect()
     }
 
     pub fn listed_in(name: &str) -> Self {
@@ -61,7 +70,13 @@ impl Facts {
     }
 
     fn read(file: &Path) -> Self {
-        Self(std::fs::read_to_string(file).unwrap_or_default().lines().map(str::to_owned).collect())
+        Self(
+            std::fs::read_to_string(file)
+                .unwrap_or_default()
+                .lines()
+                .map(str::to_owned)
+                .collect(),
+        )
     }
 
     /// Fails unless these are the facts in the list called `name`.
@@ -82,12 +97,19 @@ impl Facts {
                  Keep the old form working, and put the new one beside it."
             ));
         }
-        let new: Vec<&str> = self.beyond(&listed).into_iter().filter(|line| !self.says_more_than(line)).collect();
+        let new: Vec<&str> = self
+            .beyond(&listed)
+            .into_iter()
+            .filter(|line| !self.says_more_than(line))
+            .collect();
         if new.is_empty() {
             return Ok(());
         }
         if !may_add {
-            return Err(format!("this is new:\n  {}\nIf it is to stay, add it to the list: {ADD}", new.join("\n  ")));
+            return Err(format!(
+                "this is new:\n  {}\nIf it is to stay, add it to the list: {ADD}",
+                new.join("\n  ")
+            ));
         }
         new.into_iter().for_each(|line| listed.add(line));
         std::fs::write(file, listed.lines().map(|line| format!("{line}\n")).collect::<String>()).unwrap();
@@ -111,12 +133,19 @@ fn a_list_can_be_added_to_but_never_loses_a_line() {
     };
     compare(json!({"id": "1", "reason": null}), true).unwrap();
     let first = "show .: object\nshow .id: string\nshow .reason\n";
-    for changed in [json!({"id": "1"}), json!({"id": 1, "reason": null}), json!({"key": "1", "reason": null})] {
+    for changed in [
+        json!({"id": "1"}),
+        json!({"id": 1, "reason": null}),
+        json!({"key": "1", "reason": null}),
+    ] {
         assert!(compare(changed, true).unwrap_err().contains("breaks the promise"));
     }
     let grown = json!({"id": "1", "reason": "why", "mac": null});
     let message = compare(grown.clone(), false).unwrap_err();
-    assert!(message.contains("add it to the list") && !message.contains("breaks"), "{message}");
+    assert!(
+        message.contains("add it to the list") && !message.contains("breaks"),
+        "{message}"
+    );
     assert_eq!(std::fs::read_to_string(&file).unwrap(), first);
 
     compare(grown.clone(), true).unwrap();

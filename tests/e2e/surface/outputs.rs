@@ -20,12 +20,23 @@ const NEED_A_KEYRING: [&str; 3] = ["secret set", "secret check", "secret delete"
 const WRAPPER: &str = "stypes:\n  Fedora:\n    Template: Provision Linux\n    Credentials: [Linux Default Root]\n";
 
 fn read_everything(story: &mut Story) {
-    let host = Host::new("web09").in_group("web").with_variables(json!({"ansible_host": "127.0.0.9"}));
+    let host = Host::new("web09")
+        .in_group("web")
+        .with_variables(json!({"ansible_host": "127.0.0.9"}));
     story.outside.awx.add_host(PRODUCTION, host);
     for id in column(&story.json("callbacks", "--all"), "id") {
         story.json("show", &id);
     }
-    for command in ["callbacks --refused", "jobs", "inventories", "audit", "token list", "status", "purge", "man"] {
+    for command in [
+        "callbacks --refused",
+        "jobs",
+        "inventories",
+        "audit",
+        "token list",
+        "status",
+        "purge",
+        "man",
+    ] {
         story.json(command, "");
     }
     // Their exit codes say whether all is healthy, which here it need not be.
@@ -50,10 +61,17 @@ fn read_everything(story: &mut Story) {
 
 fn change_everything(story: &mut Story) {
     story.site.write("wrapper.yml", WRAPPER);
-    let ini = format!("[provision]\nhostname={}\ntoken={}\nserver_type=note\n", story.server.url, story.notes["rack"]);
+    let ini = format!(
+        "[provision]\nhostname={}\ntoken={}\nserver_type=note\n",
+        story.server.url, story.notes["rack"]
+    );
     story.site.write("provision.ini", &ini);
     story.site.write("wanted", "{}");
-    story.outside.salt.master().put(ACCEPTED, "app1.dc1.internal", public_key("app1"));
+    story
+        .outside
+        .salt
+        .master()
+        .put(ACCEPTED, "app1.dc1.internal", public_key("app1"));
     let failed = story.notes["failed"].clone();
     for (command, rest) in [
         ("call", "--ini provision.ini"),
@@ -74,11 +92,25 @@ fn change_everything(story: &mut Story) {
 fn use_a_second_home(story: &mut Story) {
     let (mut site, facts) = (Site::new(&format!("tls = true\n{API}")), &mut story.facts);
     site.env.insert("SECRET".into(), story.outside.awx.token());
-    record(facts, &site, "login", &format!("{} --secret env:SECRET", story.outside.awx.url()), "").expect(0, "");
+    record(
+        facts,
+        &site,
+        "login",
+        &format!("{} --secret env:SECRET", story.outside.awx.url()),
+        "",
+    )
+    .expect(0, "");
     record(facts, &site, "logout", "", "").expect(0, "");
     site.configure(&format!("tls = true\n{API}{NOTE}"));
     site.token(&["first"]);
-    record(facts, &site, "restore", &story.site.path("copy.db").display().to_string(), "").expect(0, "");
+    record(
+        facts,
+        &site,
+        "restore",
+        &story.site.path("copy.db").display().to_string(),
+        "",
+    )
+    .expect(0, "");
 
     let log = File::create(site.path("serve.log")).unwrap();
     let _server = Process(site.command(&["serve", "--json"]).stderr(log).spawn().unwrap());
@@ -87,7 +119,10 @@ fn use_a_second_home(story: &mut Story) {
     record(facts, &site, "status", "", "").expect(0, "BEGIN CERTIFICATE");
     let entry: Value = eventually(|| {
         let log = site.read("serve.log");
-        log.lines().find(|line| line.contains("for the log")).and_then(|line| line.parse().ok()).ok_or(log)
+        log.lines()
+            .find(|line| line.contains("for the log"))
+            .and_then(|line| line.parse().ok())
+            .ok_or(log)
     });
     facts.add_shape("serve", &entry);
 }
@@ -102,8 +137,15 @@ fn every_field_that_a_command_prints_is_kept_with_its_type() {
 
     let is_exempt = |command: &str| WITHOUT_JSON.contains(&command) || NEED_A_KEYRING.contains(&command);
     for (command, help) in HELP.iter().filter(|(command, _)| !is_exempt(command)) {
-        let is_run = story.facts.lines().any(|line| line.starts_with(&format!("{command} .")));
-        assert!(is_run || !subcommands(help).is_empty(), "run `{command}` in {}, and add it to the list", file!());
+        let is_run = story
+            .facts
+            .lines()
+            .any(|line| line.starts_with(&format!("{command} .")));
+        assert!(
+            is_run || !subcommands(help).is_empty(),
+            "run `{command}` in {}, and add it to the list",
+            file!()
+        );
     }
 }
 
@@ -150,8 +192,14 @@ fn every_exit_code_is_kept() {
         run(&site, case, words);
     }
     let misconfigured = Site::new("no_such_key = 1");
-    ["serve", "callbacks", "doctor"].into_iter().for_each(|words| run(&misconfigured, "a bad config", words));
-    run(&Site::new("[types.a]\ncommand = [\"./absent\"]"), "a check that fails", "doctor");
+    ["serve", "callbacks", "doctor"]
+        .into_iter()
+        .for_each(|words| run(&misconfigured, "a bad config", words));
+    run(
+        &Site::new("[types.a]\ncommand = [\"./absent\"]"),
+        "a check that fails",
+        "doctor",
+    );
     server.send_sigterm();
     facts.add(format!("`serve` after SIGTERM: {}", server.wait().code().unwrap()));
     facts.pin("exit-codes");

@@ -61,7 +61,10 @@ impl Outside {
     pub fn start(site: &mut Site) -> Self {
         let (awx, salt, puppet) = (FakeAwx::start(), FakeSalt::start(), FakeCa::start());
         let after_listener = || site.read("config.toml").splitn(3, '\n').last().unwrap().to_owned();
-        let mut tables = vec![("login", format!("[awx]\nurl = \"{}\"\ntoken = \"file:awx-token\"\n", awx.url()))];
+        let mut tables = vec![(
+            "login",
+            format!("[awx]\nurl = \"{}\"\ntoken = \"file:awx-token\"\n", awx.url()),
+        )];
         salt.serve(site, SALT_TYPES);
         tables.push(("salt", after_listener()));
         puppet.set_up(site, "sign_tokens = true\n\n[types.agent.puppet]");
@@ -75,9 +78,18 @@ impl Outside {
         site.write("site.yml", STACK);
         site.write("bin/ansible-playbook", ANSIBLE);
         site.write("bin/tofu", include_str!("../stack/tofu"));
-        site.env.insert("HOSTGATE_TERRAFORM".into(), site.path("bin/tofu").display().to_string());
-        site.env.insert("PATH".into(), format!("{}:{}", site.path("bin").display(), site.env["PATH"]));
-        Self { awx, salt, puppet, tables }
+        site.env
+            .insert("HOSTGATE_TERRAFORM".into(), site.path("bin/tofu").display().to_string());
+        site.env.insert(
+            "PATH".into(),
+            format!("{}:{}", site.path("bin").display(), site.env["PATH"]),
+        );
+        Self {
+            awx,
+            salt,
+            puppet,
+            tables,
+        }
     }
 }
 
@@ -94,7 +106,9 @@ pub fn id_of(site: &Site, host_name: &str) -> String {
     eventually(|| {
         let all = site.json(&["callbacks", "--all"]);
         let found = rows(&all).iter().find(|row| row["host_name"] == host_name);
-        found.map(|row| text(&row["id"]).to_owned()).ok_or(format!("{host_name} is not in {all:#}"))
+        found
+            .map(|row| text(&row["id"]).to_owned())
+            .ok_or(format!("{host_name} is not in {all:#}"))
     })
 }
 
@@ -116,9 +130,18 @@ impl Story {
         let outside = Outside::start(&mut site);
         let known = outside.tables.iter().filter(|(command, _)| HELP.contains_key(*command));
         let tables: String = known.map(|(_, table)| format!("\n{table}")).collect();
-        site.configure(&format!("expire_after = \"1s\"\n{API}tls = false\n{tables}{TYPES}{BROKEN}"));
+        site.configure(&format!(
+            "expire_after = \"1s\"\n{API}tls = false\n{tables}{TYPES}{BROKEN}"
+        ));
         let (server, facts, notes) = (site.serve(), Facts::default(), BTreeMap::new());
-        let mut story = Self { server, site, outside, facts, notes, machines: 0 };
+        let mut story = Self {
+            server,
+            site,
+            outside,
+            facts,
+            notes,
+            machines: 0,
+        };
         story.make_tokens();
 
         let expired = story.call("note");
@@ -129,9 +152,15 @@ impl Story {
 
         story.run_local_jobs();
         story.run_awx_jobs();
-        let later: [(&str, Part); 3] =
-            [("stack", Self::use_terraform), ("salt", Self::use_salt), ("puppet", Self::use_puppet)];
-        later.iter().filter(|(command, _)| HELP.contains_key(*command)).for_each(|(_, part)| part(&mut story));
+        let later: [(&str, Part); 3] = [
+            ("stack", Self::use_terraform),
+            ("salt", Self::use_salt),
+            ("puppet", Self::use_puppet),
+        ];
+        later
+            .iter()
+            .filter(|(command, _)| HELP.contains_key(*command))
+            .for_each(|(_, part)| part(&mut story));
         story.leave_calls_waiting();
         story
     }
@@ -143,7 +172,9 @@ impl Story {
 
     #[track_caller]
     pub fn ending(&mut self, code: i32, command: &str, rest: &str) -> Value {
-        record(&mut self.facts, &self.site, command, rest, "").expect(code, "").json()
+        record(&mut self.facts, &self.site, command, rest, "")
+            .expect(code, "")
+            .json()
     }
 
     fn call_with(&mut self, token: &str, server_type: &str) -> String {
@@ -168,12 +199,23 @@ impl Story {
     fn make_tokens(&mut self) {
         let narrow = format!("--type note --uses 2 --expires {FOR_GOOD} --network 127.0.0.0/8 --auto-approve");
         let kinds = [("rack", ""), ("narrow", &narrow), ("relay", "--relay"), ("revoked", "")];
-        let people = [("viewer", "--role viewer"), ("operator", "--role operator"), ("admin", "--role admin")];
+        let people = [
+            ("viewer", "--role viewer"),
+            ("operator", "--role operator"),
+            ("admin", "--role admin"),
+        ];
         for (name, flags) in kinds.into_iter().chain(people) {
             let made = self.json("token create", &format!("{name} {flags}"));
             self.note(name, text(&made["token"]));
         }
-        record(&mut self.facts, &self.site, "token create", "adopted --from-stdin", ADOPTED).expect(0, "");
+        record(
+            &mut self.facts,
+            &self.site,
+            "token create",
+            "adopted --from-stdin",
+            ADOPTED,
+        )
+        .expect(0, "");
         self.note("adopted", ADOPTED);
         self.json("token revoke", "revoked");
     }
@@ -197,15 +239,21 @@ impl Story {
     fn run_awx_jobs(&mut self) {
         let done = self.start("Rocky");
         self.site.wait_for(&done, "cleanup", "removed");
-        self.outside.awx.next_jobs(PROVISION_LINUX, 1, Behavior::fail_task("Install packages", "no mirror"));
+        self.outside
+            .awx
+            .next_jobs(PROVISION_LINUX, 1, Behavior::fail_task("Install packages", "no mirror"));
         let failed = self.start("RHEL");
         self.site.wait_for(&failed, "state", "failed");
 
-        self.outside.awx.next_jobs(PROVISION_LINUX, 2, Behavior::succeed().stay_running());
+        self.outside
+            .awx
+            .next_jobs(PROVISION_LINUX, 2, Behavior::succeed().stay_running());
         let (running, held) = (self.start("RHEL"), self.start("RHEL"));
         self.site.wait_for(&running, "state", "running");
         let job = self.site.wait_for(&held, "state", "running")["jobs"][0].clone();
-        self.outside.awx.add_job(OutsideJob::new(PROVISIONING, &machine(self.machines).host));
+        self.outside
+            .awx
+            .add_job(OutsideJob::new(PROVISIONING, &machine(self.machines).host));
         self.outside.awx.finish_job(text(&job)["awx:".len()..].parse().unwrap());
         self.site.wait_for(&held, "reason", "cleanup pending");
         self.note("running", running);
@@ -213,7 +261,10 @@ impl Story {
     }
 
     fn use_terraform(&mut self) {
-        self.json("provision", "--type play --host 127.0.0.2 --name ordered --group web --var rack=9 --reason asked");
+        self.json(
+            "provision",
+            "--type play --host 127.0.0.2 --name ordered --group web --var rack=9 --reason asked",
+        );
         self.ending(1, "provision", "--type broken --host web2.example.com");
         self.json("stack plan", "site.yml");
         self.json("stack apply", "site.yml --yes");
@@ -226,17 +277,28 @@ impl Story {
         let [accepted, rejected, _] = ["web1", "stranger", WAITING_MINION].map(|minion| id_of(&self.site, minion));
         self.json("approve", &format!("{accepted} --wait"));
         self.json("deny", &rejected);
-        let pair = record(&mut self.facts, &self.site, "salt keygen", "", KEYGEN_QUERY).expect(0, "").json();
+        let pair = record(&mut self.facts, &self.site, "salt keygen", "", KEYGEN_QUERY)
+            .expect(0, "")
+            .json();
         self.note("expected key", text(&pair["salt_public_key"]));
     }
 
     fn use_puppet(&mut self) {
         let token = self.json("puppet token", "node1.test");
-        let vouched = self.outside.puppet.submit(Request::with_password("node1.test", text(&token["token"])));
+        let vouched = self
+            .outside
+            .puppet
+            .submit(Request::with_password("node1.test", text(&token["token"])));
         let signed = queued(&self.site, &vouched);
         self.site.wait_for(&signed, "state", "done");
         self.note("spent a voucher", signed);
-        let greedy = Request::new("node2.test", Asks { alternative_names: &["puppet"], ..Asks::default() });
+        let greedy = Request::new(
+            "node2.test",
+            Asks {
+                alternative_names: &["puppet"],
+                ..Asks::default()
+            },
+        );
         let denied = queued(&self.site, &self.outside.puppet.submit(greedy));
         self.json("deny", &denied);
 
@@ -256,8 +318,15 @@ impl Story {
         let keys = r#"{"pub_key_ed25519": "ssh-ed25519 AAAAC3Nz", "fqdn": "new.example.com", "instance_id": "i-1"}"#;
         let phone_home = self.server.post_from("127.2.0.1", "/v1/phone-home?type=play");
         assert_eq!(send(phone_home.bearer_auth(&self.notes["rack"]).body(keys)).0, 202);
-        assert_eq!(self.server.post_callback("127.2.0.2", &self.notes["revoked"], &json!({})).0, 401);
-        wait_until("the refusal is counted", || self.site.json(&["status"])["counts"]["refused"] == 1);
+        assert_eq!(
+            self.server
+                .post_callback("127.2.0.2", &self.notes["revoked"], &json!({}))
+                .0,
+            401
+        );
+        wait_until("the refusal is counted", || {
+            self.site.json(&["status"])["counts"]["refused"] == 1
+        });
 
         self.json("pause", "broken --reason 'mirror is down'");
         self.json("pause", "--reason 'change freeze'");
@@ -268,6 +337,11 @@ impl Story {
         let mut states = column(&self.site.json(&["callbacks", "--all"]), "state");
         states.sort();
         states.dedup();
-        assert_eq!(states, ["canceled", "denied", "done", "expired", "failed", "pending", "queued", "running"]);
+        assert_eq!(
+            states,
+            [
+                "canceled", "denied", "done", "expired", "failed", "pending", "queued", "running"
+            ]
+        );
     }
 }

@@ -40,10 +40,16 @@ fn a_backup_made_while_calls_arrive_restores_on_another_machine() {
     site.run(&["restore", "copy.db"]).expect(1, "stop it first");
 
     let spare = Site::new(NOTE);
-    spare.run(&["restore", site.path("copy.db").to_str().unwrap()]).expect(0, "Launches are paused");
+    spare
+        .run(&["restore", site.path("copy.db").to_str().unwrap()])
+        .expect(0, "Launches are paused");
     let server = spare.serve();
     assert!(column(&spare.json(&["callbacks"]), "id").starts_with(&before));
-    assert_eq!(server.call(&rack, "note", 1), before[0], "its tokens work, and a repeat finds its record");
+    assert_eq!(
+        server.call(&rack, "note", 1),
+        before[0],
+        "its tokens work, and a repeat finds its record"
+    );
     spare.run(&["resume"]).expect(0, "resumed");
     spare.run(&["approve", &before[0], "--wait"]).expect(0, "done");
 }
@@ -70,8 +76,13 @@ fn a_restore_neither_repeats_a_launch_unasked_nor_revives_a_revoked_token() {
     assert_eq!(awx.launches().len(), 1);
 
     drop(server);
-    site.run(&["restore", old_store.as_str().unwrap()]).expect(0, "restored");
-    assert_eq!(site.callback(&id)["state"], "done", "the store that was replaced is whole");
+    site.run(&["restore", old_store.as_str().unwrap()])
+        .expect(0, "restored");
+    assert_eq!(
+        site.callback(&id)["state"],
+        "done",
+        "the store that was replaced is whole"
+    );
 }
 
 #[test]
@@ -82,7 +93,10 @@ fn a_damaged_store_names_the_way_back_and_a_bad_backup_changes_nothing() {
     let whole = std::fs::read(site.path("copy.db")).unwrap();
     std::fs::write(site.path("half.db"), &whole[..whole.len() / 2]).unwrap();
     site.write("empty.db", "");
-    Connection::open(site.path("other.db")).unwrap().execute_batch("CREATE TABLE t (a)").unwrap();
+    Connection::open(site.path("other.db"))
+        .unwrap()
+        .execute_batch("CREATE TABLE t (a)")
+        .unwrap();
     for bad in ["half.db", "empty.db", "other.db", "config.toml", "missing.db"] {
         site.run(&["restore", bad]).expect(1, bad);
         assert_eq!(site.json(&["status"])["pauses"], serde_json::json!([]));
@@ -104,17 +118,28 @@ fn a_store_from_a_newer_version_is_refused_with_its_bytes_untouched() {
         let site = Site::new(NOTE);
         site.token(&["rack"]);
         let newer = Connection::open(site.path(STORE)).unwrap();
-        newer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, was_killed).unwrap();
-        newer.execute_batch("CREATE TABLE future (a); PRAGMA user_version = 99").unwrap();
+        newer
+            .set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, was_killed)
+            .unwrap();
+        newer
+            .execute_batch("CREATE TABLE future (a); PRAGMA user_version = 99")
+            .unwrap();
         newer.close().unwrap();
         let bytes = || ["", "-wal"].map(|end| std::fs::read(site.path(&format!("{STORE}{end}"))).unwrap_or_default());
         let before = bytes();
         assert_eq!(before[1].is_empty(), !was_killed);
 
-        for command in [&["serve"][..], &["callbacks"], &["token", "create", "x"], &["backup", "copy.db"]] {
+        for command in [
+            &["serve"][..],
+            &["callbacks"],
+            &["token", "create", "x"],
+            &["backup", "copy.db"],
+        ] {
             site.run(command).expect(1, "written by a newer hostgate");
         }
-        Site::new("").run(&["restore", site.path(STORE).to_str().unwrap()]).expect(1, "written by a newer hostgate");
+        Site::new("")
+            .run(&["restore", site.path(STORE).to_str().unwrap()])
+            .expect(1, "written by a newer hostgate");
         assert!(bytes() == before, "the store changed (killed: {was_killed})");
     }
 }
@@ -124,7 +149,10 @@ fn a_file_name_need_not_be_utf_8() {
     let site = Site::new(NOTE);
     site.token(&["rack"]);
     for command in ["backup", "restore"] {
-        let ran = finish(site.command(&[command, "--json"]).arg(OsStr::from_bytes(b"b\xff.db")), "");
+        let ran = finish(
+            site.command(&[command, "--json"]).arg(OsStr::from_bytes(b"b\xff.db")),
+            "",
+        );
         assert_eq!(ran.expect(0, "").json()["file"], "b\u{fffd}.db");
     }
 }

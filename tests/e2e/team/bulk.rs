@@ -14,7 +14,10 @@ pub fn add_audit_entries(site: &Site, count: u32, reason_bytes: u32) {
     let sql = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ?1)
                INSERT INTO audit (at, actor, action, target, reason)
                SELECT unixepoch() * 1000, 'ada', 'purge', 'host' || n, printf('%.*c', ?2, 'x') FROM numbers";
-    Connection::open(site.path("state/hostgate.db")).unwrap().execute(sql, [count, reason_bytes]).unwrap();
+    Connection::open(site.path("state/hostgate.db"))
+        .unwrap()
+        .execute(sql, [count, reason_bytes])
+        .unwrap();
 }
 
 /// Appends copies of callback 1.
@@ -22,7 +25,10 @@ pub fn copy_first_callback(site: &Site, count: u32) {
     let sql = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ?1)
                INSERT INTO callbacks (revision, source, key, state, since, token, data)
                SELECT revision, source, key || n, state, since, token, data FROM numbers, callbacks WHERE id = 1";
-    Connection::open(site.path("state/hostgate.db")).unwrap().execute(sql, [count]).unwrap();
+    Connection::open(site.path("state/hostgate.db"))
+        .unwrap()
+        .execute(sql, [count])
+        .unwrap();
 }
 
 /// Adds copies of job local:1 under these numbers.
@@ -52,7 +58,12 @@ pub fn peak_memory(pid: u32) -> Option<f64> {
 
 /// Runs a command that prints more than a pipe holds, copies that to `output`, and returns its peak memory in MiB.
 pub fn peak_memory_of(site: &Site, args: &[&str], mut output: impl Write) -> f64 {
-    let mut child = site.command(args).stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = site
+        .command(args)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut pipe = child.stdout.take().unwrap();
     let mut buffer = vec![0; 1 << 16];
     let mut peak = None;

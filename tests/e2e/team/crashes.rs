@@ -32,10 +32,20 @@ impl Scene {
 
     fn assert_provisioned_once(&self) {
         self.site.wait_for(&self.id, "state", "done");
-        wait_until("no removal is owed", || self.site.json(&["status"])["counts"]["cleanup_pending"] == 0);
-        let [job] = &self.awx.launches()[..] else { panic!("launches: {:#?}", self.awx.launches()) };
-        assert_eq!(job.hosts.iter().map(|host| host.name.clone()).collect::<Vec<_>>(), [machine(1).host]);
-        assert_eq!(self.site.callback(&self.id)["jobs"], serde_json::json!([format!("awx:{}", job.id)]));
+        wait_until("no removal is owed", || {
+            self.site.json(&["status"])["counts"]["cleanup_pending"] == 0
+        });
+        let [job] = &self.awx.launches()[..] else {
+            panic!("launches: {:#?}", self.awx.launches())
+        };
+        assert_eq!(
+            job.hosts.iter().map(|host| host.name.clone()).collect::<Vec<_>>(),
+            [machine(1).host]
+        );
+        assert_eq!(
+            self.site.callback(&self.id)["jobs"],
+            serde_json::json!([format!("awx:{}", job.id)])
+        );
         assert_eq!(self.awx.host_names(PROVISIONING), [""; 0]);
     }
 }
@@ -84,7 +94,11 @@ fn a_kill_while_the_host_is_read_for_removal_does_not_forget_it() {
 
 #[test]
 fn a_kill_while_the_host_is_removed_does_not_forget_it() {
-    survives_a_kill_at("DELETE", "/hosts/", &[Fate::NeverArrives, Fate::ReplyIsLost, Fate::ArrivesLate]);
+    survives_a_kill_at(
+        "DELETE",
+        "/hosts/",
+        &[Fate::NeverArrives, Fate::ReplyIsLost, Fate::ArrivesLate],
+    );
 }
 
 #[test]
@@ -114,7 +128,10 @@ fn a_launch_that_may_have_been_sent_is_repeated_only_by_an_operator_and_only_if_
         let _server = site.serve();
         assert_contains(text(&site.wait_for(id, "state", "failed")["reason"]), "unknown outcome");
         assert_eq!(awx.requests_to("POST", "/launch/").len(), 1);
-        assert_eq!(column(&site.json(&["purge", "--older-than", "0s", "--yes"]), "action"), ["kept"]);
+        assert_eq!(
+            column(&site.json(&["purge", "--older-than", "0s", "--yes"]), "action"),
+            ["kept"]
+        );
         if fate == Fate::ArrivesLate {
             awx.set_behavior(PROVISION_LINUX, Behavior::succeed().stay_running());
             hold.release();
@@ -139,7 +156,10 @@ fn a_kill_during_a_local_job_fails_it_as_interrupted_and_never_runs_it_again() {
     let _server = site.serve();
     assert_contains(text(&site.wait_for(&id, "state", "failed")["reason"]), "interrupted");
     assert_eq!(site.read("runs"), "started\n");
-    assert_eq!(column(&site.json(&["purge", "--older-than", "0s"]), "name"), [machine(1).host]);
+    assert_eq!(
+        column(&site.json(&["purge", "--older-than", "0s"]), "name"),
+        [machine(1).host]
+    );
 }
 
 #[test]
@@ -152,7 +172,11 @@ fn sigterm_finishes_the_launch_in_flight_and_then_exits() {
         wait_until("it is stopping", || scene.site.read("serve.log").contains("stopping"));
         hold.release();
         assert!(server.wait().success());
-        assert_eq!(scene.site.callback(&scene.id)["state"], "running", "the job is on record before the exit");
+        assert_eq!(
+            scene.site.callback(&scene.id)["state"],
+            "running",
+            "the job is on record before the exit"
+        );
 
         let _server = scene.site.serve();
         scene.awx.finish_all_jobs();

@@ -29,25 +29,46 @@ struct Engine {
 
 fn can_mount(site: &Site) -> bool {
     let mut probe = Command::new("unshare");
-    probe.args(["-rm", "mount", "-t", "tmpfs", "none"]).arg(site.root()).stderr(Stdio::null());
+    probe
+        .args(["-rm", "mount", "-t", "tmpfs", "none"])
+        .arg(site.root())
+        .stderr(Stdio::null());
     probe.status().is_ok_and(|status| status.success())
 }
 
 impl Engine {
     fn start(site: &Site, on_tmpfs: bool) -> Self {
-        let (shell, prelude) =
-            if on_tmpfs { (&["unshare", "-rm", "sh"][..], ON_TMPFS) } else { (&["sh"][..], UNDER_A_LIMIT) };
+        let (shell, prelude) = if on_tmpfs {
+            (&["unshare", "-rm", "sh"][..], ON_TMPFS)
+        } else {
+            (&["sh"][..], UNDER_A_LIMIT)
+        };
         let mut command = Command::new(shell[0]);
-        command.args(&shell[1..]).args(["-c", &format!("{prelude} exec \"$0\" serve --json"), &site.program]);
+        command
+            .args(&shell[1..])
+            .args(["-c", &format!("{prelude} exec \"$0\" serve --json"), &site.program]);
         command.env_clear().envs(&site.env).current_dir(site.root());
-        let process = Process(command.stderr(File::create(site.path("serve.log")).unwrap()).spawn().unwrap());
+        let process = Process(
+            command
+                .stderr(File::create(site.path("serve.log")).unwrap())
+                .spawn()
+                .unwrap(),
+        );
         let url = eventually(|| {
             let log = site.read("serve.log");
-            let line = log.lines().find(|line| line.contains("listening for machines")).ok_or(log.clone())?;
+            let line = log
+                .lines()
+                .find(|line| line.contains("listening for machines"))
+                .ok_or(log.clone())?;
             Ok(text(&serde_json::from_str::<serde_json::Value>(line).map_err(|e| e.to_string())?["url"]).to_owned())
         });
         let state = format!("/proc/{}/root{}", process.0.id(), site.path("state").display()).into();
-        Self { process, listener: Listener::at(url), state, on_tmpfs }
+        Self {
+            process,
+            listener: Listener::at(url),
+            state,
+            on_tmpfs,
+        }
     }
 
     /// Leaves room for this many more bytes, or with none, for plenty.
@@ -56,7 +77,10 @@ impl Engine {
         match bytes {
             _ if !self.on_tmpfs => {
                 let log = self.state.join("hostgate.db-wal").metadata().unwrap().len();
-                let limit = Rlimit { current: bytes.map(|bytes| log + bytes), maximum: None };
+                let limit = Rlimit {
+                    current: bytes.map(|bytes| log + bytes),
+                    maximum: None,
+                };
                 prlimit(Some(Pid::from_child(&self.process.0)), Resource::Fsize, limit).unwrap();
             }
             None => fs::remove_file(ballast).unwrap(),
@@ -72,13 +96,21 @@ impl Engine {
     /// Runs a command that sees the state folder as the engine on its tmpfs does.
     fn run(&self, site: &Site, args: &[&str]) -> Ran {
         let mut command = Command::new("nsenter");
-        command.args(["--user", "--mount", "--preserve-credentials", "--target", &self.process.0.id().to_string()]);
+        command.args([
+            "--user",
+            "--mount",
+            "--preserve-credentials",
+            "--target",
+            &self.process.0.id().to_string(),
+        ]);
         finish(command.arg(&site.program).args(args).env_clear().envs(&site.env), "")
     }
 
     /// Waits for the first callback to get there.
     fn wait_for_state(&self, site: &Site, state: &str) {
-        wait_until(state, || self.run(site, &["show", "1", "--json"]).json()["state"] == state);
+        wait_until(state, || {
+            self.run(site, &["show", "1", "--json"]).json()["state"] == state
+        });
     }
 
     fn readiness(&self) -> u16 {
@@ -109,12 +141,19 @@ fn a_full_disk_answers_503_acknowledges_nothing_falsely_and_recovers() {
         let site = Site::new("");
         let token = site.token(&["rack"]);
         let engine = Engine::start(&site, on_tmpfs);
-        let call = |number| engine.listener.post_callback(&machine(number).ip, &token, &claims("any", number));
+        let call = |number| {
+            engine
+                .listener
+                .post_callback(&machine(number).ip, &token, &claims("any", number))
+        };
         assert_eq!(call(1).0, 202);
 
         // Space runs out in the middle of a crowd, whose calls share commits.
         engine.leave_room(Some(200 * 1024));
-        let answers = at_once(0..8, |caller| (0..25).map(|n| call(2 + caller * 25 + n)).collect::<Vec<_>>()).concat();
+        let answers = at_once(0..8, |caller| {
+            (0..25).map(|n| call(2 + caller * 25 + n)).collect::<Vec<_>>()
+        })
+        .concat();
         let mut acknowledged = vec![machine(1).mac];
         for ((status, answer), number) in answers.iter().zip(2..) {
             match status {
@@ -123,7 +162,11 @@ fn a_full_disk_answers_503_acknowledges_nothing_falsely_and_recovers() {
                 _ => panic!("{status} {answer}"),
             }
         }
-        assert!((2..200).contains(&acknowledged.len()), "{} calls were taken", acknowledged.len());
+        assert!(
+            (2..200).contains(&acknowledged.len()),
+            "{} calls were taken",
+            acknowledged.len()
+        );
         assert_eq!(engine.readiness(), 503);
         engine.leave_room(Some(16 * 1024));
         assert_eq!(engine.readiness(), 503, "room for a probe is not room for a callback");
@@ -149,8 +192,13 @@ fn a_launch_whose_answer_cannot_be_saved_is_seen_through_once_space_returns() {
         launch.wait();
         engine.leave_room(Some(0));
         launch.release();
-        wait_until("the fault is logged", || site.read("serve.log").contains("free some space"));
-        assert!(!site.read("serve.log").contains("\"launch\""), "the log tells only of what was saved");
+        wait_until("the fault is logged", || {
+            site.read("serve.log").contains("free some space")
+        });
+        assert!(
+            !site.read("serve.log").contains("\"launch\""),
+            "the log tells only of what was saved"
+        );
 
         engine.leave_room(None);
         wait_until("the host is removed", || site.read("serve.log").contains("remove_host"));
@@ -180,7 +228,9 @@ fn job_on_tmpfs(site: &Site, script: &str) -> Option<(Engine, String)> {
 #[test]
 fn a_job_that_prints_more_than_the_disk_holds_leaves_room_for_the_store_and_can_be_canceled() {
     let site = Site::without_config();
-    let Some((engine, pid)) = job_on_tmpfs(&site, "yes | head -c 40000000") else { return };
+    let Some((engine, pid)) = job_on_tmpfs(&site, "yes | head -c 40000000") else {
+        return;
+    };
 
     assert_eq!(engine.readiness(), 200);
     engine.listener.call(&site.read("token"), "job", 2);
@@ -195,11 +245,15 @@ fn a_job_that_prints_more_than_the_disk_holds_leaves_room_for_the_store_and_can_
 #[test]
 fn a_job_is_canceled_on_a_disk_that_cannot_hold_one_more_file() {
     let site = Site::without_config();
-    let Some((engine, pid)) = job_on_tmpfs(&site, "") else { return };
+    let Some((engine, pid)) = job_on_tmpfs(&site, "") else {
+        return;
+    };
     engine.wait_for_state(&site, "running");
     let ballast = engine.state.join("ballast");
     fs::create_dir(&ballast).unwrap();
-    let full = (0..).find_map(|number| File::create(ballast.join(number.to_string())).err()).unwrap();
+    let full = (0..)
+        .find_map(|number| File::create(ballast.join(number.to_string())).err())
+        .unwrap();
     assert_eq!(full.kind(), std::io::ErrorKind::StorageFull);
 
     engine.run(&site, &["cancel", "local:1"]).expect(0, "cancelling");
@@ -212,7 +266,9 @@ fn a_job_is_canceled_on_a_disk_that_cannot_hold_one_more_file() {
 #[test]
 fn a_job_is_canceled_on_a_disk_that_something_else_has_filled() {
     let site = Site::without_config();
-    let Some((engine, pid)) = job_on_tmpfs(&site, "") else { return };
+    let Some((engine, pid)) = job_on_tmpfs(&site, "") else {
+        return;
+    };
     engine.wait_for_state(&site, "running");
     engine.leave_room(Some(0));
 

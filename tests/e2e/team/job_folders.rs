@@ -22,12 +22,19 @@ fn a_job_and_a_listing_do_not_list_the_folder_of_all_jobs() {
     let mut site = Site::new(NOTE);
     if rustix::process::geteuid().is_root() {
         // Root may list any folder, but not as another user in a namespace of its own.
-        let script = format!("#!/bin/sh\nexec unshare --map-user=1000 --map-group=1000 '{}' \"$@\"", site.program);
+        let script = format!(
+            "#!/bin/sh\nexec unshare --map-user=1000 --map-group=1000 '{}' \"$@\"",
+            site.program
+        );
         site.program = site.write("not-root", &script).display().to_string();
     }
     provision(&site);
     copy_first_job(&site, 100..=300);
-    assert_eq!(provision(&site), ["local:301"], "folders that were copied in are noticed");
+    assert_eq!(
+        provision(&site),
+        ["local:301"],
+        "folders that were copied in are noticed"
+    );
 
     set_mode_of_jobs(&site, 0o300);
     let mut newest = column(&site.json(&["jobs", "--last", "3"]), "id");
@@ -54,7 +61,9 @@ fn retention_reads_no_job_past_the_first_that_is_too_young_and_goes_on_past_a_da
     site.write("state/jobs/4/job.json", &young.replace(&year, "\"2020-"));
 
     let _server = site.serve();
-    wait_until("the damaged job is an alert", || site.run(&["status"]).out.contains("jobs/1/job.json"));
+    wait_until("the damaged job is an alert", || {
+        site.run(&["status"]).out.contains("jobs/1/job.json")
+    });
     assert!(!site.path("state/jobs/2").exists());
     assert!(site.path("state/jobs/3").exists() && site.path("state/jobs/4").exists());
 }

@@ -14,7 +14,14 @@ use crate::support::{PATIENCE, assert_contains, eventually, wait_until};
 
 fn connect(url: &str) -> TcpStream {
     let limit = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    )
+    .unwrap();
     let stream = TcpStream::connect(url.split_once("://").unwrap().1).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream.set_write_timeout(Some(PATIENCE)).unwrap();
@@ -46,13 +53,20 @@ fn serving(config: &str) -> (Site, Server, String) {
 }
 
 fn adopt_password(site: &Site) {
-    site.run_with_input(&["token", "create", "old", "--from-stdin"], "image-password\n").expect(0, "adopted");
+    site.run_with_input(&["token", "create", "old", "--from-stdin"], "image-password\n")
+        .expect(0, "adopted");
 }
 
 fn assert_memory_stayed_bounded(server: &Server) {
     if cfg!(target_os = "linux") {
         let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-        let peak = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
+        let peak = status
+            .split("VmHWM:")
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap();
         assert!(peak.parse::<u32>().unwrap() < 150 * 1024, "{peak} KiB");
     }
 }
@@ -75,7 +89,10 @@ fn a_body_may_be_64_kib_and_headers_16() {
     assert_refused(send(post().body(chunked)), 413, "over 64 KiB");
     // The length alone is enough, and a client that sends it all before it reads still hears why.
     assert_contains(&hear(start(&server.url, &head(&token, 10_000_000_000))), "413");
-    assert_contains(&hear(start(&server.url, &(head(&token, 3_000_000) + &body(3_000_000)))), "over 64 KiB");
+    assert_contains(
+        &hear(start(&server.url, &(head(&token, 3_000_000) + &body(3_000_000)))),
+        "over 64 KiB",
+    );
 
     let with_header = |size| send(post().header("X-Padding", "x".repeat(size)).json(&claims("note", 1))).0;
     assert_eq!((with_header(15_000), with_header(40_000)), (202, 431));
@@ -84,27 +101,44 @@ fn a_body_may_be_64_kib_and_headers_16() {
 #[test]
 fn deep_nesting_yaml_aliases_and_long_fields_are_refused_and_leave_no_record() {
     let (site, server, token) = serving("");
-    let post = |body: String| send(server.post_from("127.0.0.1", "/v1/callbacks").bearer_auth(&token).body(body));
+    let post = |body: String| {
+        send(
+            server
+                .post_from("127.0.0.1", "/v1/callbacks")
+                .bearer_auth(&token)
+                .body(body),
+        )
+    };
     let nested = |depth: usize| "[".repeat(depth) + &"]".repeat(depth);
     let in_json = |depth| format!(r#"{{"server_type": "note", "other": {}}}"#, nested(depth));
     let in_yaml = |rest: &str| json!({"extra_vars": format!("server_type: note\n{rest}")}).to_string();
     let aliases = |count| in_yaml(&format!("a: &a x\nb: [{}]", vec!["*a"; count].join(", ")));
     let named = |length| json!({"server_type": "t".repeat(length)}).to_string();
-    let laughs: String = (1..9).map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
+    let laughs: String = (1..9)
+        .map(|n| format!("a{n}: &a{n} [*a{0}, *a{0}, *a{0}, *a{0}]\n", n - 1))
+        .collect();
     for (body, words) in [
         (in_json(128), "too deeply"),
         (in_json(30_000), "too deeply"),
         (in_yaml(&format!("a: {}", nested(16))), "too deeply"),
         (in_yaml(&format!("a: {}", nested(30_000))), "too deeply"),
         (aliases(33), "too deeply"),
-        (in_yaml(&format!("a0: &a0 [x, x, x, x]\n{laughs}ipaddress: *a8")), "too deeply"),
+        (
+            in_yaml(&format!("a0: &a0 [x, x, x, x]\n{laughs}ipaddress: *a8")),
+            "too deeply",
+        ),
         (named(256), "255 bytes"),
         (json!({"ipaddress": "127.0.0.1 ".repeat(206)}).to_string(), "2048 bytes"),
     ] {
         assert_refused(post(body), 400, words);
     }
     assert_eq!(site.json(&["callbacks", "--all"]), json!([]));
-    for body in [in_json(126), in_yaml(&format!("a: {}", nested(15))), aliases(32), named(255)] {
+    for body in [
+        in_json(126),
+        in_yaml(&format!("a: {}", nested(15))),
+        aliases(32),
+        named(255),
+    ] {
         assert_eq!(post(body.clone()).0, 202, "{body}");
     }
 }
@@ -117,13 +151,21 @@ fn a_client_that_stalls_at_any_stage_loses_its_connection() {
     let idle = start(&server.url, "GET /healthz HTTP/1.1\r\nHost: x\r\n\r\n");
     let in_handshake = connect(&Api::of(&site).url);
     // This one asks without ever reading, until the answers back up. Each answer repeats the long path.
-    let (mut deaf, request) =
-        (connect(&server.url), format!("GET /{}/api/ HTTP/1.1\r\nHost: x\r\n\r\n", "x".repeat(8000)));
+    let (mut deaf, request) = (
+        connect(&server.url),
+        format!("GET /{}/api/ HTTP/1.1\r\nHost: x\r\n\r\n", "x".repeat(8000)),
+    );
     // Bounded by time: a closing server discards what still comes for a moment, however much that is.
     let started = Instant::now();
     let writes = std::iter::repeat_with(|| deaf.write_all(request.as_bytes()));
-    let cut_off = writes.take_while(|_| started.elapsed() < PATIENCE).find_map(Result::err);
-    assert_ne!(cut_off.unwrap().kind(), ErrorKind::WouldBlock, "the server never hung up");
+    let cut_off = writes
+        .take_while(|_| started.elapsed() < PATIENCE)
+        .find_map(Result::err);
+    assert_ne!(
+        cut_off.unwrap().kind(),
+        ErrorKind::WouldBlock,
+        "the server never hung up"
+    );
 
     assert_contains(&hear(in_headers), "the headers took over 10s");
     assert_contains(&hear(in_body), "the body took over 10s");
@@ -135,19 +177,32 @@ fn a_client_that_stalls_at_any_stage_loses_its_connection() {
 fn past_its_connections_a_port_says_so_and_the_other_ways_in_still_work() {
     let (site, server, token) = serving(API);
     let jump = Api::of(&site).jump_host(&site.token(&["ada", "--role", "viewer"]));
-    let probe = || hear(start(&server.url, "GET /healthz HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"));
+    let probe = || {
+        hear(start(
+            &server.url,
+            "GET /healthz HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n",
+        ))
+    };
     // Idle connections lapse, so on a slow machine it may take another go.
     eventually(|| {
         let _held: Vec<_> = (0..2048).map(|_| connect(&server.url)).collect();
         let answer = probe();
         jump.run(&["status"]).expect(0, "ada");
-        if answer.contains(" 503 ") && answer.contains("too many connections") { Ok(()) } else { Err(answer) }
+        if answer.contains(" 503 ") && answer.contains("too many connections") {
+            Ok(())
+        } else {
+            Err(answer)
+        }
     });
     eventually(|| {
         let _held: Vec<_> = (0..256).map(|_| connect(&jump.env["HOSTGATE_SERVER"])).collect();
         let turned_away = jump.run(&["status"]).err;
         site.run(&["status"]).expect(0, "running");
-        if turned_away.contains("too many connections") { Ok(()) } else { Err(turned_away) }
+        if turned_away.contains("too many connections") {
+            Ok(())
+        } else {
+            Err(turned_away)
+        }
     });
     server.call(&token, "note", 1);
 }
@@ -156,7 +211,11 @@ fn past_its_connections_a_port_says_so_and_the_other_ways_in_still_work() {
 fn a_token_at_its_limit_of_open_callbacks_may_repeat_but_not_add_until_one_is_decided() {
     let (site, server, token) = serving("max_open_per_token = 3");
     let ids = [1, 2, 3].map(|number| server.call(&token, "note", number));
-    assert_refused(server.post_callback("127.0.0.1", &token, &claims("note", 4)), 429, "listener.max_open_per_token");
+    assert_refused(
+        server.post_callback("127.0.0.1", &token, &claims("note", 4)),
+        429,
+        "listener.max_open_per_token",
+    );
     assert_eq!(server.call(&token, "note", 1), ids[0]);
     server.call(&site.token(&["other"]), "note", 5);
     site.run(&["deny", &ids[0]]).expect(0, "denied");
@@ -167,14 +226,29 @@ fn a_token_at_its_limit_of_open_callbacks_may_repeat_but_not_add_until_one_is_de
 fn thirty_failed_logins_throttle_their_source_but_not_its_good_tokens_or_other_sources() {
     let (site, server, token) = serving(API);
     let (api, guesser) = (Api::of(&site), client_at("127.0.0.1"));
-    let guess = || send(guesser.post(format!("{}/v1/callbacks", server.url)).bearer_auth("wrong"));
+    let guess = || {
+        send(
+            guesser
+                .post(format!("{}/v1/callbacks", server.url))
+                .bearer_auth("wrong"),
+        )
+    };
     (0..30).for_each(|_| assert_refused(guess(), 401, "not known"));
     assert_refused(guess(), 429, "too many failed logins");
     assert_eq!(api.ask("wrong", &json!({"get_status": {}})).0, 429);
     assert_eq!(server.post_callback("127.0.0.1", &token, &claims("note", 1)).0, 202);
-    assert_refused(server.post_callback("127.0.0.2", "wrong", &claims("note", 1)), 401, "not known");
+    assert_refused(
+        server.post_callback("127.0.0.2", "wrong", &claims("note", 1)),
+        401,
+        "not known",
+    );
     let refusals = site.json(&["callbacks", "--refused"]);
-    assert!(rows(&refusals).iter().any(|row| row["observed_ip"] == "127.0.0.1" && row["count"] == 30), "{refusals}");
+    assert!(
+        rows(&refusals)
+            .iter()
+            .any(|row| row["observed_ip"] == "127.0.0.1" && row["count"] == 30),
+        "{refusals}"
+    );
 }
 
 #[test]
@@ -201,7 +275,10 @@ fn a_guesser_who_hangs_up_before_the_answer_is_throttled_all_the_same() {
             // Long enough for the slow hash to start, and in a debug build too short for it to end.
             std::thread::sleep(Duration::from_millis(20));
         }
-        server.post_callback("127.0.0.1", "image-password", &claims("note", 1)).0 == 429
+        server
+            .post_callback("127.0.0.1", "image-password", &claims("note", 1))
+            .0
+            == 429
     });
 }
 
@@ -244,7 +321,9 @@ fn operators_are_served_and_memory_stays_bounded_during_a_flood() {
             let post = http.post(format!("{}/v1/callbacks", server.url));
             send(match kind % 3 {
                 0 => post.bearer_auth(&token).json(&claims("note", number)),
-                1 => post.bearer_auth(format!("hg_{number:048}")).json(&claims("note", number)),
+                1 => post
+                    .bearer_auth(format!("hg_{number:048}"))
+                    .json(&claims("note", number)),
                 _ => post.body(format!("{{\"a\": \"{}\"}}", "x".repeat(60_000))),
             });
         }
@@ -257,7 +336,10 @@ fn operators_are_served_and_memory_stays_bounded_during_a_flood() {
         (approval, sent.load(Ordering::Relaxed))
     });
     approval.expect(0, "done");
-    assert!(sent_by_then < MOST_CALLS, "the operator was served only after the flood");
+    assert!(
+        sent_by_then < MOST_CALLS,
+        "the operator was served only after the flood"
+    );
     assert_memory_stayed_bounded(&server);
 }
 
@@ -287,7 +369,10 @@ fn an_address_that_takes_every_connection_of_the_listener_shuts_nobody_else_out_
         let _held = hold(&server.url, 2200, request);
 
         (1..=20).for_each(|number| drop(server.call(&token, "note", number)));
-        wait_for_alert(&site, "the listener reached its limit of 2048 connections, 2048 of them from 127.0.0.1");
+        wait_for_alert(
+            &site,
+            "the listener reached its limit of 2048 connections, 2048 of them from 127.0.0.1",
+        );
         site.run(&["callbacks", "--refused"]).expect(0, "too many connections");
     }
 }
@@ -299,9 +384,16 @@ fn an_address_that_takes_every_connection_of_the_operator_port_shuts_nobody_else
     let token = site.token(&["ada", "--role", "viewer"]);
     let held = hold(&api.url, 400, "");
 
-    let (status, metrics) = send(client_at("127.0.0.2").get(format!("{}/metrics", api.url)).bearer_auth(&token));
+    let (status, metrics) = send(
+        client_at("127.0.0.2")
+            .get(format!("{}/metrics", api.url))
+            .bearer_auth(&token),
+    );
     assert_eq!(status, 200, "{metrics}");
-    wait_for_alert(&site, "the operator port reached its limit of 256 connections, 256 of them from 127.0.0.1");
+    wait_for_alert(
+        &site,
+        "the operator port reached its limit of 256 connections, 256 of them from 127.0.0.1",
+    );
 
     drop(held);
     wait_for_alert(&site, "[]");
@@ -312,7 +404,9 @@ fn idle_connections_give_way_to_a_machine_behind_the_same_address() {
     let (_site, server, token) = serving("");
     let held = hold(&server.url, 2048, "");
     let body = claims("note", 1).to_string();
-    wait_until("the call is taken", || hear(start(&server.url, &(head(&token, body.len()) + &body))).contains(" 202 "));
+    wait_until("the call is taken", || {
+        hear(start(&server.url, &(head(&token, body.len()) + &body))).contains(" 202 ")
+    });
 
     // Had the call waited for them to lapse, the oldest would have been told so.
     assert_eq!(hear(held.into_iter().next().unwrap()), "");

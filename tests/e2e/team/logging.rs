@@ -13,7 +13,12 @@ use crate::support::{eventually, wait_until};
 /// `serve`, with standard error on a pipe that is full, and more lines logged than it can queue. Returns how many.
 fn serve_with_a_stuck_log(site: &Site) -> (Process, usize) {
     const DECISIONS: usize = 400;
-    let process = Process(site.command(&["serve", "--json"]).stderr(Stdio::piped()).spawn().unwrap());
+    let process = Process(
+        site.command(&["serve", "--json"])
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap(),
+    );
     eventually(|| site.listener().ok_or_else(|| "no listener".to_owned()));
     let token = site.token(&["ada", "--role", "operator"]);
     let api = Api::of(site);
@@ -21,7 +26,10 @@ fn serve_with_a_stuck_log(site: &Site) -> (Process, usize) {
     // Four bytes for each character.
     let reason = "𝑥".repeat(1000);
     for turn in 0..DECISIONS {
-        let (status, answer) = api.ask(&token, &json!({"set_pause": {"paused": turn % 2 == 0, "reason": reason}}));
+        let (status, answer) = api.ask(
+            &token,
+            &json!({"set_pause": {"paused": turn % 2 == 0, "reason": reason}}),
+        );
         assert_eq!(status, 200, "{answer}");
     }
     (process, DECISIONS)
@@ -49,7 +57,10 @@ fn work_goes_on_while_nobody_reads_the_log_and_the_lost_lines_are_counted() {
             break dropped as usize;
         }
     };
-    assert!(written < decisions && written + dropped >= decisions, "{written} written and {dropped} dropped");
+    assert!(
+        written < decisions && written + dropped >= decisions,
+        "{written} written and {dropped} dropped"
+    );
     wait_until("the alert is gone", || !has_alert());
 }
 
@@ -70,7 +81,8 @@ mod panics {
 
     fn site_that_panics() -> Site {
         let mut site = Site::new(API);
-        site.env.insert("HOSTGATE_PANIC_WHEN".into(), site.path("panic").display().to_string());
+        site.env
+            .insert("HOSTGATE_PANIC_WHEN".into(), site.path("panic").display().to_string());
         site
     }
 

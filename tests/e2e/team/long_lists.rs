@@ -16,7 +16,10 @@ const MOST_GROWTH_MIB: f64 = 20.0;
 fn printed_within(baseline: f64, site: &Site, command: &str) -> String {
     let mut output = Vec::new();
     let peak = peak_memory_of(site, &command.split(' ').collect::<Vec<_>>(), &mut output);
-    assert!(peak < baseline + MOST_GROWTH_MIB, "`{command}` took {peak:.0} MiB, and {baseline:.0} for a short list");
+    assert!(
+        peak < baseline + MOST_GROWTH_MIB,
+        "`{command}` took {peak:.0} MiB, and {baseline:.0} for a short list"
+    );
     String::from_utf8(output).unwrap()
 }
 
@@ -38,15 +41,26 @@ fn a_long_audit_trail_is_streamed_oldest_first_as_json_and_as_an_aligned_table()
     let all = printed_within(baseline, &site, "audit --json");
     assert_eq!(column(&parsed(&all), "target")[1..], hosts(1..=30_000));
     assert!(all.starts_with("[\n  {\n    \"id\": \"1\",\n") && all.ends_with("\n  }\n]\n"));
-    assert_eq!(all.matches("\n  },\n  {\n").count(), 30_000, "no seam shows between two pages");
+    assert_eq!(
+        all.matches("\n  },\n  {\n").count(),
+        30_000,
+        "no seam shows between two pages"
+    );
 
     let _server = site.serve();
     let remote = Api::of(&site).jump_host(&token);
     let table = printed_within(baseline, &remote, "audit --last 25500 --filter action:purge");
-    let targets: Vec<&str> = table.lines().skip(1).map(|line| line.split_whitespace().nth(3).unwrap()).collect();
+    let targets: Vec<&str> = table
+        .lines()
+        .skip(1)
+        .map(|line| line.split_whitespace().nth(3).unwrap())
+        .collect();
     assert_eq!(targets, hosts(4501..=30_000));
     let reason_at = table.find("REASON");
-    assert!(table.lines().skip(1).all(|line| line.find('x') == reason_at), "the columns line up on every page");
+    assert!(
+        table.lines().skip(1).all(|line| line.find('x') == reason_at),
+        "the columns line up on every page"
+    );
 
     let few = remote.json(&["audit", "--filter", "target:host2999"]);
     assert_eq!(column(&few, "target"), hosts([2999].into_iter().chain(29_990..=29_999)));
@@ -66,17 +80,27 @@ fn many_callbacks_are_streamed_whether_they_are_open_or_not() {
     copy_first_callback(&site, 19_000);
 
     let ids: Vec<String> = (1..=20_002).map(|id| id.to_string()).collect();
-    assert_eq!(column(&parsed(&printed_within(baseline, &site, "callbacks --all --json")), "id"), ids);
+    assert_eq!(
+        column(
+            &parsed(&printed_within(baseline, &site, "callbacks --all --json")),
+            "id"
+        ),
+        ids
+    );
 
     let open = printed_within(baseline, &site, "callbacks");
     let listed = open.lines().skip(1).map(|line| line.split(' ').next().unwrap());
     assert!(listed.eq(ids.iter().filter(|id| *id != "2")));
-    assert_eq!(rows(&site.json(&["callbacks", "--all", "--filter", "state:denied"])).len(), 1);
+    assert_eq!(
+        rows(&site.json(&["callbacks", "--all", "--filter", "state:denied"])).len(),
+        1
+    );
 }
 
 fn site_with_one_job() -> Site {
     let site = Site::new(NOTE);
-    site.run(&["provision", "--type", "note", "--host", "127.0.0.1", "--name", "one"]).expect(0, "done");
+    site.run(&["provision", "--type", "note", "--host", "127.0.0.1", "--name", "one"])
+        .expect(0, "done");
     site
 }
 
@@ -94,9 +118,14 @@ fn one_huge_line_of_output_is_streamed_as_json_and_into_a_saved_log() {
     console.press("2").see("local:1").press(ENTER).see("xxxxxxxx");
     let before = peak_memory(console.pid()).unwrap();
     console.press("s").see("saved to");
-    assert!(peak_memory(console.pid()).unwrap() < before + 8.0, "it held most of the 12 MiB");
+    assert!(
+        peak_memory(console.pid()).unwrap() < before + 8.0,
+        "it held most of the 12 MiB"
+    );
     let mut files = std::fs::read_dir(site.root()).unwrap().flatten();
-    let saved = files.find(|file| file.file_name().to_string_lossy().starts_with("hostgate-local-1")).unwrap();
+    let saved = files
+        .find(|file| file.file_name().to_string_lossy().starts_with("hostgate-local-1"))
+        .unwrap();
     assert_eq!(saved.metadata().unwrap().len(), 12 << 20);
 }
 

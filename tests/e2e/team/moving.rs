@@ -49,8 +49,13 @@ fn a_backup_holds_all_that_a_new_server_needs() {
     let pins = |site: &Site| ["listener", "api"].map(|port| site.json(&["status"])[port]["fingerprint"].clone());
     let viewer = old.token(&["ada", "--role", "viewer"]);
     provision(&old, "first");
-    old.run(&["provision", "--type", "broken", "--host", "127.0.0.2", "--name", "kept"]).expect(1, "exit 3");
-    let planted = ["known_hosts/prov_kept", "known_hosts/bastions/jump_22", "salt-keys/app1.dc1.internal.json"];
+    old.run(&["provision", "--type", "broken", "--host", "127.0.0.2", "--name", "kept"])
+        .expect(1, "exit 3");
+    let planted = [
+        "known_hosts/prov_kept",
+        "known_hosts/bastions/jump_22",
+        "salt-keys/app1.dc1.internal.json",
+    ];
     for name in planted {
         old.write(&format!("state/{name}"), name);
     }
@@ -65,16 +70,31 @@ fn a_backup_holds_all_that_a_new_server_needs() {
     assert_eq!(pins(&new), old_pins);
     assert_eq!(column(&new.json(&["hosts", "local"]), "name"), ["prov_kept"]);
     assert_eq!(planted.map(|name| new.read(&format!("state/{name}"))), planted);
-    assert_eq!(new.read("state/salt-jobs/7/job.json"), old.read("state/jobs/1/job.json"));
-    assert!(new.read("state/jobs/2/output.log") == old.read("state/jobs/2/output.log"), "a file of several pieces");
+    assert_eq!(
+        new.read("state/salt-jobs/7/job.json"),
+        old.read("state/jobs/1/job.json")
+    );
+    assert!(
+        new.read("state/jobs/2/output.log") == old.read("state/jobs/2/output.log"),
+        "a file of several pieces"
+    );
     for key in ["state/api-tls.pem", "state/listener-tls.pem"] {
         assert_eq!(new.path(key).metadata().unwrap().permissions().mode() & 0o077, 0);
     }
 
     assert_eq!(provision(&new, "second"), "local:3");
-    Api::of(&new).jump_host(&viewer).run(&["logs", "1"]).expect(0, "output of first");
-    assert_eq!(column(&new.json(&["audit", "--filter", "action:restore"]), "target"), [backup]);
-    assert!(new.path("state/hostgate.db").metadata().unwrap().len() < 1 << 20, "the files are not left in the store");
+    Api::of(&new)
+        .jump_host(&viewer)
+        .run(&["logs", "1"])
+        .expect(0, "output of first");
+    assert_eq!(
+        column(&new.json(&["audit", "--filter", "action:restore"]), "target"),
+        [backup]
+    );
+    assert!(
+        new.path("state/hostgate.db").metadata().unwrap().len() < 1 << 20,
+        "the files are not left in the store"
+    );
 }
 
 #[test]
@@ -88,14 +108,18 @@ fn a_server_that_was_tried_out_first_gives_way_to_the_backup_and_loses_nothing()
     drop(new.serve());
     provision(&new, "trial");
     let own_certificate = new.read("state/api-tls.pem");
-    restore(&new, &backup).expect(0, "(2 in all)").expect(0, "config-from-backup.toml");
+    restore(&new, &backup)
+        .expect(0, "(2 in all)")
+        .expect(0, "config-from-backup.toml");
 
     assert_eq!(new.read("state/api-tls.pem"), old.read("state/api-tls.pem"));
     new.run(&["logs", "1"]).expect(0, "output of first");
     assert_contains(&new.read("config.toml"), "# its own");
     assert_eq!(new.read("state/config-from-backup.toml"), old.read("config.toml"));
-    let texts: Vec<_> =
-        files_under(&new.path("state")).iter().filter_map(|file| fs::read_to_string(file).ok()).collect();
+    let texts: Vec<_> = files_under(&new.path("state"))
+        .iter()
+        .filter_map(|file| fs::read_to_string(file).ok())
+        .collect();
     assert!(texts.contains(&own_certificate) && texts.contains(&"output of trial\n".to_owned()));
 }
 
@@ -163,7 +187,13 @@ fn a_backup_that_names_a_file_of_no_known_kind_changes_nothing() {
     provision(&site, "first");
     let backup = back_up(&site);
     let outside = site.path("outside.pem").display().to_string();
-    for name in ["../outside.pem", "inventory/../../outside.pem", "jobs/1/..", &outside, "hostgate.db"] {
+    for name in [
+        "../outside.pem",
+        "inventory/../../outside.pem",
+        "jobs/1/..",
+        &outside,
+        "hostgate.db",
+    ] {
         let rename = "UPDATE backup_files SET name = ? WHERE rowid = 1";
         Connection::open(&backup).unwrap().execute(rename, [name]).unwrap();
         site.run(&["restore", &backup]).expect(1, "use another backup");

@@ -33,13 +33,20 @@ fn lock(path: &Path) -> File {
 fn a_process_whose_lock_cannot_be_opened_keeps_its_work_and_that_is_an_alert() {
     let site = Site::new(SLOW);
     let mut provision = start_slow_provision(&site);
-    let folder = fs::read_dir(site.path("state/processes")).unwrap().next().unwrap().unwrap().path();
+    let folder = fs::read_dir(site.path("state/processes"))
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path();
     // A link to itself cannot be opened even by root.
     fs::remove_file(folder.join("lock")).unwrap();
     std::os::unix::fs::symlink("lock", folder.join("lock")).unwrap();
 
     let _server = site.serve();
-    wait_until("the lock is an alert", || site.run(&["status"]).out.contains("left to it"));
+    wait_until("the lock is an alert", || {
+        site.run(&["status"]).out.contains("left to it")
+    });
     assert!(folder.exists(), "its folder is not swept");
 
     site.write("go", "");
@@ -89,9 +96,15 @@ fn no_command_opens_the_store_while_it_is_being_restored() {
 fn an_older_store_is_not_migrated_under_a_process_that_uses_it() {
     let site = Site::new(NOTE);
     fs::create_dir_all(site.path("state/processes/older")).unwrap();
-    let released = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/homes/1/home").join(STORE);
+    let released = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/fixtures/homes/1/home")
+        .join(STORE);
     fs::copy(released, site.path(STORE)).unwrap();
-    let version = |store: &Connection| store.query_row("PRAGMA user_version", [], |row| row.get::<_, u32>(0)).unwrap();
+    let version = |store: &Connection| {
+        store
+            .query_row("PRAGMA user_version", [], |row| row.get::<_, u32>(0))
+            .unwrap()
+    };
 
     let older_engine = lock(&site.path("state/processes/older/lock"));
     site.run(&["audit"]).expect(1, "an older one is still using it");
@@ -111,7 +124,8 @@ fn an_older_store_is_not_migrated_under_a_process_that_uses_it() {
 #[test]
 fn drafts_that_kills_left_are_swept_and_those_in_use_are_not() {
     let site = Site::new(NOTE);
-    site.run(&["provision", "--type", "note", "--host", "127.0.0.1", "--name", "one"]).expect(0, "done");
+    site.run(&["provision", "--type", "note", "--host", "127.0.0.1", "--name", "one"])
+        .expect(0, "done");
     let abandoned = [
         ".tmpAb3dEf",
         ".tmpAb3dEf-journal",
@@ -126,8 +140,13 @@ fn drafts_that_kills_left_are_swept_and_those_in_use_are_not() {
         "salt-jobs/.tmpAb3dEf/output.log",
         "processes/.0123456789abcdef/lock",
     ];
-    let kept =
-        [".tmp-hostgate-InUse1", "jobs/.tmp-hostgate-InUse2/lock", "salt-keys/.lock-c", ".tmp.notes", "backup.db"];
+    let kept = [
+        ".tmp-hostgate-InUse1",
+        "jobs/.tmp-hostgate-InUse2/lock",
+        "salt-keys/.lock-c",
+        ".tmp.notes",
+        "backup.db",
+    ];
     let path = |name: &str| site.path("state").join(name);
     for name in abandoned.iter().chain(&kept) {
         site.write(&format!("state/{name}"), "");
@@ -137,7 +156,10 @@ fn drafts_that_kills_left_are_swept_and_those_in_use_are_not() {
     let _server = site.serve();
     eventually(|| {
         let drafts = abandoned.map(|name| name.trim_end_matches("/lock").trim_end_matches("/output.log"));
-        drafts.iter().find(|name| path(name).exists()).map_or(Ok(()), |name| Err(format!("{name} is still there")))
+        drafts
+            .iter()
+            .find(|name| path(name).exists())
+            .map_or(Ok(()), |name| Err(format!("{name} is still there")))
     });
     assert_eq!(kept.map(|name| path(name).exists()), [true; 5]);
     site.run(&["logs", "local:1"]).expect(0, "");
@@ -149,7 +171,8 @@ fn with_no_service_a_command_sweeps_up_after_one_that_was_killed() {
     drop(start_slow_provision(&site));
     site.write("state/jobs/1/.tmpAb3dEf", "");
 
-    site.run(&["provision", "--type", "note", "--host", "127.0.0.2", "--name", "two"]).expect(0, "done");
+    site.run(&["provision", "--type", "note", "--host", "127.0.0.2", "--name", "two"])
+        .expect(0, "done");
     assert_eq!(fs::read_dir(site.path("state/processes")).unwrap().count(), 0);
     assert!(!site.path("state/jobs/1/.tmpAb3dEf").exists());
 }

@@ -60,11 +60,21 @@ pub fn requests() -> Value {
 #[test]
 fn the_table_of_roles_names_every_kind_of_request() {
     let declared = regex::Regex::new(r"(?m)^    ([A-Z]\w+) \{").unwrap();
-    let list = include_str!("../../../src/protocol/requests.rs").split("\nrequests! {").nth(1).unwrap();
+    let list = include_str!("../../../src/protocol/requests.rs")
+        .split("\nrequests! {")
+        .nth(1)
+        .unwrap();
     let list = list.split("\n}").next().unwrap();
-    let kinds: BTreeSet<String> = declared.captures_iter(list).map(|found| found[1].to_lowercase()).collect();
+    let kinds: BTreeSet<String> = declared
+        .captures_iter(list)
+        .map(|found| found[1].to_lowercase())
+        .collect();
     let table = requests();
-    let names = table.as_object().unwrap().values().flat_map(|group| group.as_object().unwrap().keys());
+    let names = table
+        .as_object()
+        .unwrap()
+        .values()
+        .flat_map(|group| group.as_object().unwrap().keys());
     assert_eq!(names.map(|name| name.replace('_', "")).collect::<BTreeSet<_>>(), kinds);
 }
 
@@ -74,36 +84,72 @@ fn every_role_may_make_its_own_requests_and_no_others() {
     let (server, rack) = (site.serve(), site.token(&["caller"]));
     let (api, id) = (Api::of(&site), server.call(&rack, "note", 1));
     for (rank, role) in ROLES.into_iter().enumerate() {
-        let token = if rank == 0 { rack.clone() } else { site.token(&[role, "--role", role]) };
+        let token = if rank == 0 {
+            rack.clone()
+        } else {
+            site.token(&[role, "--role", role])
+        };
         let audit_before = site.json(&["audit"]);
         for (needed, group) in requests().as_object().unwrap() {
             for (kind, fields) in group.as_object().unwrap() {
                 let (status, answer) = api.ask(&token, &json!({kind: fields}));
-                let expected = if ROLES[..=rank].contains(&needed.as_str()) { &[200, 404, 409][..] } else { &[403] };
+                let expected = if ROLES[..=rank].contains(&needed.as_str()) {
+                    &[200, 404, 409][..]
+                } else {
+                    &[403]
+                };
                 assert!(expected.contains(&status), "{role} asked {kind}: {status} {answer}");
             }
         }
-        assert_eq!(site.json(&["audit"]) == audit_before, rank < 2, "whether {role} changed nothing");
+        assert_eq!(
+            site.json(&["audit"]) == audit_before,
+            rank < 2,
+            "whether {role} changed nothing"
+        );
     }
-    assert_eq!(site.callback(&id)["timeline"][1]["actor"], "operator", "the token names the actor, not the request");
+    assert_eq!(
+        site.callback(&id)["timeline"][1]["actor"],
+        "operator",
+        "the token names the actor, not the request"
+    );
 }
 
 #[test]
 fn tokens_for_machines_and_for_people_work_only_on_their_own_port() {
     let site = Site::new(&format!("{API}{NOTE}"));
     let server = site.serve();
-    let (api, rack, admin) = (Api::of(&site), site.token(&["rack"]), site.token(&["ada", "--role", "admin"]));
-    api.jump_host(&rack).run(&["callbacks"]).expect(1, "rack has the caller role");
+    let (api, rack, admin) = (
+        Api::of(&site),
+        site.token(&["rack"]),
+        site.token(&["ada", "--role", "admin"]),
+    );
+    api.jump_host(&rack)
+        .run(&["callbacks"])
+        .expect(1, "rack has the caller role");
     assert_eq!(send(api.get("/metrics").bearer_auth(&rack)).0, 403);
     assert_eq!(server.post_callback("127.0.0.1", &admin, &claims("note", 1)).0, 403);
-    assert_eq!(send(client_at("127.0.0.1").get(format!("{}/api/v2/me/", server.url)).bearer_auth(&admin)).0, 403);
+    assert_eq!(
+        send(
+            client_at("127.0.0.1")
+                .get(format!("{}/api/v2/me/", server.url))
+                .bearer_auth(&admin)
+        )
+        .0,
+        403
+    );
     let mut desk = Site::without_config();
     desk.env.insert("MINE".into(), admin.clone());
-    desk.run(&["login", &server.url, "--secret", "env:MINE"]).expect(2, "hostgate's port for machines");
-    desk.run(&["login", &api.url.replace("https", "http"), "--secret", "env:MINE"]).expect(1, "https://");
+    desk.run(&["login", &server.url, "--secret", "env:MINE"])
+        .expect(2, "hostgate's port for machines");
+    desk.run(&["login", &api.url.replace("https", "http"), "--secret", "env:MINE"])
+        .expect(1, "https://");
     assert_eq!(desk.read("config.toml"), "");
-    site.run(&["token", "create", "bo", "--role", "viewer"]).expect(0, &format!("login {} --fingerprint", api.url));
-    assert_eq!(send(server.post_from("127.0.0.1", "/v1/requests").bearer_auth(&admin)).0, 404);
+    site.run(&["token", "create", "bo", "--role", "viewer"])
+        .expect(0, &format!("login {} --fingerprint", api.url));
+    assert_eq!(
+        send(server.post_from("127.0.0.1", "/v1/requests").bearer_auth(&admin)).0,
+        404
+    );
 }
 
 #[test]
@@ -112,16 +158,22 @@ fn an_operator_can_neither_make_tokens_nor_change_what_a_type_runs() {
     let (_server, config) = (site.serve(), site.read("config.toml"));
     let api = Api::of(&site);
     let jump = api.jump_host(&site.token(&["bo", "--role", "operator"]));
-    jump.run(&["token", "create", "mine", "--role", "admin"]).expect(1, "this needs admin");
-    jump.run(&["types", "import", "wrapper.yml"]).expect(1, "run this on the server");
+    jump.run(&["token", "create", "mine", "--role", "admin"])
+        .expect(1, "this needs admin");
+    jump.run(&["types", "import", "wrapper.yml"])
+        .expect(1, "run this on the server");
     jump.configure("[types.note]\ncommand = [\"false\"]");
     assert_eq!(column(&jump.json(&["types"]), "action"), ["command true"]);
     assert_eq!(site.read("config.toml"), config);
 
     let admin = api.jump_host(&site.token(&["ada", "--role", "admin"]));
     admin.run(&["--read-only", "pause"]).expect(1, "read-only");
-    admin.run(&["token", "create", "hostgate", "--role", "operator"]).expect(2, "the engine itself");
-    api.jump_host(&admin.token(&["cy", "--role", "viewer"])).run(&["status"]).expect(0, "cy (viewer)");
+    admin
+        .run(&["token", "create", "hostgate", "--role", "operator"])
+        .expect(2, "the engine itself");
+    api.jump_host(&admin.token(&["cy", "--role", "viewer"]))
+        .run(&["status"])
+        .expect(0, "cy (viewer)");
 }
 
 #[test]

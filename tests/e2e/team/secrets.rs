@@ -32,16 +32,27 @@ fn planted_secrets_reach_no_file_log_argument_output_or_webhook() {
     let (rack, admin) = (site.token(&["rack"]), site.token(&["ada", "--role", "admin"]));
     let api = Api::of(&site);
     let jump = api.jump_host(&admin);
-    let adopting = jump.run_with_input(&["token", "create", "old", "--from-stdin", "--json"], "planted-adopted\n");
+    let adopting = jump.run_with_input(
+        &["token", "create", "old", "--from-stdin", "--json"],
+        "planted-adopted\n",
+    );
     let mut seen = vec![format!("{:?}", adopting.expect(0, "old"))];
 
     let (on_awx, local) = (server.call(&rack, "RHEL", 1), server.call("planted-adopted", "pry", 2));
     let post = |path: &str| server.post_from("127.0.0.1", path);
     for request in [
-        post("/v1/callbacks").bearer_auth("planted-wrong").json(&claims("RHEL", 3)),
-        post("/v1/callbacks").basic_auth("old", Some("planted-adopted")).json(&claims("RHEL", 4)),
-        post("/v1/callbacks").bearer_auth(&rack).json(&json!({"server_type": "RHEL", "password": "planted-extra"})),
-        post("/v1/callbacks").bearer_auth(&rack).body("{\"host_config_key\": planted-unquoted}"),
+        post("/v1/callbacks")
+            .bearer_auth("planted-wrong")
+            .json(&claims("RHEL", 3)),
+        post("/v1/callbacks")
+            .basic_auth("old", Some("planted-adopted"))
+            .json(&claims("RHEL", 4)),
+        post("/v1/callbacks")
+            .bearer_auth(&rack)
+            .json(&json!({"server_type": "RHEL", "password": "planted-extra"})),
+        post("/v1/callbacks")
+            .bearer_auth(&rack)
+            .body("{\"host_config_key\": planted-unquoted}"),
         post(&format!("/v1/phone-home?token={rack}&type=RHEL")),
         post(&format!("/mistyped/{rack}?token={rack}")),
         post("/api/v2/job_templates/8/callback/").body(format!("host_config_key={rack}")),
@@ -52,7 +63,9 @@ fn planted_secrets_reach_no_file_log_argument_output_or_webhook() {
     }
     jump.run(&["approve", &on_awx, &local, "--wait"]).expect(1, "failed");
     site.run(&["logs", &local]).expect(0, "HOSTGATE_HOST=");
-    wait_until("the webhook's fault is an alert", || site.json(&["status"])["alerts"] != json!([]));
+    wait_until("the webhook's fault is an alert", || {
+        site.json(&["status"])["alerts"] != json!([])
+    });
     // Error messages are where secrets tend to slip out.
     let (old_token, posts) = (awx.token(), hook.wait_for_posts(1));
     for is_broken in [false, true] {
@@ -63,7 +76,10 @@ fn planted_secrets_reach_no_file_log_argument_output_or_webhook() {
                         audit,token list,inventories,hosts awx:2,find web9,purge";
         for command in commands.split(',') {
             seen.push(format!("{:?}", site.run(&command.split(' ').collect::<Vec<_>>())));
-            seen.push(format!("{:?}", jump.run(&command.split(' ').chain(["--json"]).collect::<Vec<_>>())));
+            seen.push(format!(
+                "{:?}",
+                jump.run(&command.split(' ').chain(["--json"]).collect::<Vec<_>>())
+            ));
         }
     }
     site.run(&["backup", "copy.db"]).expect(0, "");
@@ -73,10 +89,19 @@ fn planted_secrets_reach_no_file_log_argument_output_or_webhook() {
     let files = [files_under(site.root()), files_under(jump.root())].concat();
     assert!(files.contains(&site.path("state/hostgate.db-wal")) && files.contains(&site.path("serve.log")));
     for file in files {
-        seen.push(format!("{file:?}: {}", String::from_utf8_lossy(&std::fs::read(&file).unwrap_or_default())));
+        seen.push(format!(
+            "{file:?}: {}",
+            String::from_utf8_lossy(&std::fs::read(&file).unwrap_or_default())
+        ));
     }
 
-    for secret in ["planted-", &old_token, &rack, &admin, &BASE64_STANDARD.encode("old:planted-adopted")] {
+    for secret in [
+        "planted-",
+        &old_token,
+        &rack,
+        &admin,
+        &BASE64_STANDARD.encode("old:planted-adopted"),
+    ] {
         let leak = seen.iter().find(|place| place.contains(secret));
         assert!(leak.is_none(), "{secret} is in {:.3000}", leak.unwrap());
     }

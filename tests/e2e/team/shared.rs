@@ -30,8 +30,14 @@ pub fn claims(server_type: &str, number: u16) -> Value {
 
 /// Every regular file below `folder`.
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths.flat_map(|path| if path.is_file() { vec![path] } else { files_under(&path) }).collect()
+    let paths = std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    paths
+        .flat_map(|path| if path.is_file() { vec![path] } else { files_under(&path) })
+        .collect()
 }
 
 /// Runs `work` for each item at the same time, and returns the results in order.
@@ -53,14 +59,23 @@ impl Api {
     pub fn of(site: &Site) -> Self {
         let endpoint = &site.json(&["status"])["api"];
         let fingerprint = endpoint["fingerprint"].as_str().unwrap_or_default().to_owned();
-        Self { url: text(&endpoint["url"]).into(), fingerprint, http: client_at("127.0.0.1") }
+        Self {
+            url: text(&endpoint["url"]).into(),
+            fingerprint,
+            http: client_at("127.0.0.1"),
+        }
     }
 
     /// Another machine, with no config, that is attached through its environment alone.
     pub fn jump_host(&self, token: &str) -> Site {
         let mut site = Site::without_config();
-        let settings = [("SERVER", self.url.as_str()), ("TOKEN", token), ("FINGERPRINT", &self.fingerprint)];
-        site.env.extend(settings.map(|(name, value)| (format!("HOSTGATE_{name}"), value.to_owned())));
+        let settings = [
+            ("SERVER", self.url.as_str()),
+            ("TOKEN", token),
+            ("FINGERPRINT", &self.fingerprint),
+        ];
+        site.env
+            .extend(settings.map(|(name, value)| (format!("HOSTGATE_{name}"), value.to_owned())));
         site
     }
 
@@ -71,7 +86,12 @@ impl Api {
     /// Sends a request as any program could, claiming to be root.
     pub fn ask(&self, token: &str, request: &Value) -> (u16, Value) {
         let envelope = json!({"user": "root", "read_only": false, "request": request});
-        send(self.http.post(format!("{}/v1/requests", self.url)).bearer_auth(token).json(&envelope))
+        send(
+            self.http
+                .post(format!("{}/v1/requests", self.url))
+                .bearer_auth(token)
+                .json(&envelope),
+        )
     }
 }
 
@@ -96,16 +116,27 @@ impl Webhook {
     /// Adds a `[notify]` table with these settings to the end of the site's config.
     pub fn connect(&self, site: &Site, settings: &str) {
         site.write("webhook-url", &format!("{}{}", self.0.url(), Self::PATH));
-        let config = format!("{}\n[notify]\nwebhook = \"file:webhook-url\"\n{settings}\n", site.read("config.toml"));
+        let config = format!(
+            "{}\n[notify]\nwebhook = \"file:webhook-url\"\n{settings}\n",
+            site.read("config.toml")
+        );
         site.write("config.toml", &config);
     }
 
     pub fn posts(&self) -> Vec<Value> {
-        self.0.requests_to("POST", Self::PATH).iter().map(|request| request.json()).collect()
+        self.0
+            .requests_to("POST", Self::PATH)
+            .iter()
+            .map(|request| request.json())
+            .collect()
     }
 
     pub fn wait_for_posts(&self, count: usize) -> Vec<Value> {
-        eventually(|| Some(self.posts()).filter(|posts| posts.len() >= count).ok_or(format!("{count} posts")))
+        eventually(|| {
+            Some(self.posts())
+                .filter(|posts| posts.len() >= count)
+                .ok_or(format!("{count} posts"))
+        })
     }
 
     /// The events of this kind, once there are at least `count`.
@@ -114,7 +145,11 @@ impl Webhook {
             let posts = self.posts();
             let all = posts.iter().flat_map(|post| rows(&post["events"]));
             let found: Vec<Value> = all.filter(|event| event["event"] == kind).cloned().collect();
-            if found.len() >= count { Ok(found) } else { Err(format!("{count} of {kind} in {posts:#?}")) }
+            if found.len() >= count {
+                Ok(found)
+            } else {
+                Err(format!("{count} of {kind} in {posts:#?}"))
+            }
         })
     }
 }

@@ -17,9 +17,15 @@ fn issue_certificate(site: &Site) -> String {
     ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     ca.distinguished_name.push(DnType::CommonName, "Site CA");
     let ca_pem = ca.self_signed(&ca_key).unwrap().pem();
-    let (mut leaf, key) = (CertificateParams::new(["127.0.0.1".to_owned()]).unwrap(), KeyPair::generate().unwrap());
+    let (mut leaf, key) = (
+        CertificateParams::new(["127.0.0.1".to_owned()]).unwrap(),
+        KeyPair::generate().unwrap(),
+    );
     leaf.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
-    site.write("api.pem", &leaf.signed_by(&key, &Issuer::new(ca, ca_key)).unwrap().pem());
+    site.write(
+        "api.pem",
+        &leaf.signed_by(&key, &Issuer::new(ca, ca_key)).unwrap().pem(),
+    );
     site.write("api.key", &key.serialize_pem());
     ca_pem
 }
@@ -55,7 +61,10 @@ fn an_own_certificate_is_trusted_through_its_ca_and_no_other() {
     let (site, ca) = with_own_certificate();
     let (_server, token) = (site.serve(), site.token(&["ada", "--role", "viewer"]));
     let api = Api::of(&site);
-    let laptop = Site::new(&format!("[server]\nurl = \"{}\"\ntoken = \"file:token\"\nca_file = \"ca.pem\"", api.url));
+    let laptop = Site::new(&format!(
+        "[server]\nurl = \"{}\"\ntoken = \"file:token\"\nca_file = \"ca.pem\"",
+        api.url
+    ));
     laptop.write("token", &token);
     laptop.write("ca.pem", &ca);
     assert_eq!(laptop.json(&["status"])["actor"]["name"], "ada");
@@ -71,7 +80,8 @@ fn an_unusable_certificate_stops_the_service_and_names_the_file() {
     site.write("api.key", &KeyPair::generate().unwrap().serialize_pem());
     site.run(&["serve"]).expect(2, "api.pem does not fit its key");
     site.write("api.key", "not a key");
-    site.run(&["serve"]).expect(2, "api.key holds no usable unencrypted private key");
+    site.run(&["serve"])
+        .expect(2, "api.key holds no usable unencrypted private key");
     std::fs::remove_file(site.path("api.pem")).unwrap();
     site.run(&["serve"]).expect(2, "api.pem does not exist");
 }
@@ -93,7 +103,9 @@ fn a_client_sends_no_token_over_plain_http_off_loopback_without_its_setting() {
     laptop.run(&["status"]).expect(0, "ada");
 
     // This leads to the same server on this machine, but is not a loopback address.
-    laptop.env.insert("HOSTGATE_SERVER".into(), api.url.replace("127.0.0.1", "0.0.0.0"));
+    laptop
+        .env
+        .insert("HOSTGATE_SERVER".into(), api.url.replace("127.0.0.1", "0.0.0.0"));
     laptop.run(&["status"]).expect(2, "HOSTGATE_ALLOW_PLAIN_HTTP=1");
     laptop.env.insert("HOSTGATE_ALLOW_PLAIN_HTTP".into(), "1".into());
     laptop.run(&["status"]).expect(0, "ada");
@@ -117,16 +129,24 @@ fn version_1_certificate(key: &KeyPair) -> Vec<u8> {
 fn a_version_1_certificate_is_served_and_trusted_by_its_pin() {
     let (site, _) = with_own_certificate();
     let key = KeyPair::generate().unwrap();
-    site.write("api.pem", &pem::encode(&pem::Pem::new("CERTIFICATE", version_1_certificate(&key))));
+    site.write(
+        "api.pem",
+        &pem::encode(&pem::Pem::new("CERTIFICATE", version_1_certificate(&key))),
+    );
     site.run(&["serve"]).expect(2, "api.pem does not fit its key");
 
     site.write("api.key", &key.serialize_pem());
     let _server = site.serve();
-    Api::of(&site).jump_host(&site.token(&["ada", "--role", "viewer"])).run(&["status"]).expect(0, "ada");
+    Api::of(&site)
+        .jump_host(&site.token(&["ada", "--role", "viewer"]))
+        .run(&["status"])
+        .expect(0, "ada");
     assert_contains(&site.read("serve.log"), "version 1 certificate");
 
     let url = Api::of(&site).url;
-    let laptop = Site::new(&format!("[server]\nurl = \"{url}\"\ntoken = \"env:USER\"\nca_file = \"ca.pem\""));
+    let laptop = Site::new(&format!(
+        "[server]\nurl = \"{url}\"\ntoken = \"env:USER\"\nca_file = \"ca.pem\""
+    ));
     laptop.write("ca.pem", &format!("\u{feff}{}", site.read("api.pem")));
     laptop.run(&["status"]).expect(1, "is of version 1");
 }
@@ -171,9 +191,13 @@ fn a_pin_takes_a_version_1_certificate_in_either_tls_version_but_only_from_the_h
     for version in rustls::ALL_VERSIONS {
         for (key, outcome) in [(&key, "answered 418"), (&other_key, "BadSignature")] {
             let url = teapot(version, &certificate, key);
+            machine.write(
+                "call.ini",
+                &format!("[provision]\nhostname={url}\ntoken=t\nserver_type=t\nfingerprint={pin}"),
+            );
             machine
-                .write("call.ini", &format!("[provision]\nhostname={url}\ntoken=t\nserver_type=t\nfingerprint={pin}"));
-            machine.run(&["call", "--ini", "call.ini", "--retries", "0"]).expect(1, outcome);
+                .run(&["call", "--ini", "call.ini", "--retries", "0"])
+                .expect(1, outcome);
         }
     }
 }

@@ -21,7 +21,9 @@ fn sweeps_are_off_until_set_then_keep_to_their_cap_and_audit_each_removal() {
     awx.add_job(OutsideJob::new(PROVISIONING, "prov_busy"));
     let site = Site::on_awx(&awx, "[cleanup]\nmax_per_sweep = 2");
     let _server = site.serve();
-    wait_until("the engine has run for a while", || awx.requests_to("GET", "unified_jobs").len() >= 2);
+    wait_until("the engine has run for a while", || {
+        awx.requests_to("GET", "unified_jobs").len() >= 2
+    });
     assert!(awx.requests_to("*", "/hosts/").is_empty());
 
     // The first sweep is stopped as it removes, and the second as it looks.
@@ -48,7 +50,10 @@ fn sweeps_are_off_until_set_then_keep_to_their_cap_and_audit_each_removal() {
 fn retention_drops_ended_records_and_local_logs_but_no_unfinished_business() {
     let awx = FakeAwx::start();
     awx.fault("DELETE", "/hosts/", Fault::Status(503));
-    let site = Site::on_awx(&awx, &format!("{APPROVE_ALL}{NOTE}[retention]\nrecords = \"90d\"\nlogs = \"90d\""));
+    let site = Site::on_awx(
+        &awx,
+        &format!("{APPROVE_ALL}{NOTE}[retention]\nrecords = \"90d\"\nlogs = \"90d\""),
+    );
     let (server, rack) = (site.serve(), site.token(&["rack"]));
     let [old, newer, pending] = [1, 2, 3].map(|number| server.call(&rack, "note", number));
     site.run(&["approve", &old, &newer, "--wait"]).expect(0, "done");
@@ -59,7 +64,9 @@ fn retention_drops_ended_records_and_local_logs_but_no_unfinished_business() {
 
     site.edit_config("records = \"90d\"\nlogs = \"90d\"", "records = \"0s\"\nlogs = \"0s\"");
     let left = || column(&site.json(&["callbacks", "--all"]), "id");
-    wait_until("ended records are dropped", || left() == [pending.as_str(), uncleaned.as_str()]);
+    wait_until("ended records are dropped", || {
+        left() == [pending.as_str(), uncleaned.as_str()]
+    });
     wait_until("the old log is dropped", || site.run(&["logs", "local:1"]).code == 1);
     site.run(&["show", &old]).expect(1, "there is no callback");
     assert_eq!(column(&site.callback(&pending)["timeline"], "action"), ["call"]);

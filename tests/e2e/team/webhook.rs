@@ -18,7 +18,10 @@ fn a_host_that_waits_too_long_is_told_of_once_even_across_a_restart() {
     let (server, rack) = (site.serve(), site.token(&["rack"]));
     let first = server.call(&rack, "note", 1);
     let event = &hook.wait_for_events("host_waiting", 1)[0];
-    assert_eq!((&event["callback"], &event["subject"]), (&json!(first), &json!(machine(1).host)));
+    assert_eq!(
+        (&event["callback"], &event["subject"]),
+        (&json!(first), &json!(machine(1).host))
+    );
     assert_contains(text(&hook.posts()[0]["text"]), "prov_525400000001 is waiting");
     // A later post shows that the first was recorded as sent.
     server.call(&rack, "note", 2);
@@ -34,11 +37,17 @@ fn a_host_that_waits_too_long_is_told_of_once_even_across_a_restart() {
 
 #[test]
 fn failed_jobs_and_the_pause_that_they_cause_are_told() {
-    let (site, hook) = (Site::new(&format!("[jobs]\npause_after_failures = 2{BROKEN}{APPROVE_ALL}")), Webhook::start());
+    let (site, hook) = (
+        Site::new(&format!("[jobs]\npause_after_failures = 2{BROKEN}{APPROVE_ALL}")),
+        Webhook::start(),
+    );
     hook.connect(&site, "batch = \"0s\"");
     let (server, rack) = (site.serve(), site.token(&["rack"]));
     (1..=2).for_each(|number| drop(server.call(&rack, "broken", number)));
-    assert_contains(text(&hook.wait_for_events("job_failed", 2)[0]["message"]), "exit 3: no mirror");
+    assert_contains(
+        text(&hook.wait_for_events("job_failed", 2)[0]["message"]),
+        "exit 3: no mirror",
+    );
     let paused = &hook.wait_for_events("type_paused", 1)[0];
     assert_eq!(paused["subject"], "broken");
     assert_contains(text(&paused["message"]), "hostgate resume broken");
@@ -53,7 +62,9 @@ fn a_clean_up_that_is_stuck_is_told_once_and_still_finishes() {
     let server = site.serve();
     let id = server.call(&site.token(&["rack"]), "RHEL", 1);
     site.wait_for(&id, "cleanup", "removed");
-    let [stuck] = &hook.wait_for_events("cleanup_stuck", 1)[..] else { panic!("{:#?}", hook.posts()) };
+    let [stuck] = &hook.wait_for_events("cleanup_stuck", 1)[..] else {
+        panic!("{:#?}", hook.posts())
+    };
     assert_contains(text(&stuck["message"]), "Admin role");
     assert!(awx.hosts(PROVISIONING).is_empty());
 }

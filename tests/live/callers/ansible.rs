@@ -15,7 +15,9 @@ fn collection(gate: &Gate, login: &[(&str, &str)]) -> Command {
 fn playbook(gate: &Gate, login: &[(&str, &str)], name: &str) -> Command {
     let mut command = gate.program("ansible-playbook");
     // Images name a bare host, and the collection adds https://.
-    command.env("CONTROLLER_HOST", gate.server.url.trim_start_matches("https://")).envs(login.iter().copied());
+    command
+        .env("CONTROLLER_HOST", gate.server.url.trim_start_matches("https://"))
+        .envs(login.iter().copied());
     command.arg(source("tests/live/callers").join(name));
     command
 }
@@ -23,8 +25,15 @@ fn playbook(gate: &Gate, login: &[(&str, &str)], name: &str) -> Command {
 #[test]
 fn the_collection_calls_with_the_password_that_images_already_hold() {
     let (gate, password) = (Gate::open(Scheme::Https, &[]), "a%b#c;d: e");
-    gate.site.run_with_input(&["token", "create", "provisioner", "--from-stdin"], password).expect(0, "");
-    let login = |password| [("CONTROLLER_USERNAME", "provisioner"), ("CONTROLLER_PASSWORD", password)];
+    gate.site
+        .run_with_input(&["token", "create", "provisioner", "--from-stdin"], password)
+        .expect(0, "");
+    let login = |password| {
+        [
+            ("CONTROLLER_USERNAME", "provisioner"),
+            ("CONTROLLER_PASSWORD", password),
+        ]
+    };
 
     run(&mut collection(&gate, &login("wrong"))).expect(2, "401");
     assert_eq!(gate.site.json(&["callbacks"]), json!([]));
@@ -32,7 +41,10 @@ fn the_collection_calls_with_the_password_that_images_already_hold() {
     let ran = run(&mut collection(&gate, &login(password))).expect(0, "changed=1");
     assert!(!ran.err.contains("collection version"), "{}", ran.err);
     let callback = onboard(&gate.site, "127.0.0.1");
-    assert_eq!((&callback["mac"], &callback["token"]), (&json!(MAC), &json!("provisioner")));
+    assert_eq!(
+        (&callback["mac"], &callback["token"]),
+        (&json!(MAC), &json!("provisioner"))
+    );
 }
 
 #[test]
@@ -64,7 +76,10 @@ fn the_collection_waits_for_the_operators_decision() {
 #[test]
 fn each_module_that_launches_makes_a_record_with_all_of_its_options() {
     let gate = Gate::open(Scheme::Https, &["--auto-approve"]);
-    let login = [("CONTROLLER_USERNAME", "image"), ("CONTROLLER_PASSWORD", gate.token.as_str())];
+    let login = [
+        ("CONTROLLER_USERNAME", "image"),
+        ("CONTROLLER_PASSWORD", gate.token.as_str()),
+    ];
 
     run(&mut playbook(&gate, &login, "options.yml")).expect(0, "ok=5");
     let macs = [1, 2, 3, 4].map(|machine| format!("52:54:00:00:00:0{machine}"));
@@ -77,8 +92,12 @@ fn the_relay_playbook_hands_over_the_machines_own_address() {
         let gate = Gate::open(scheme, &["--relay"]);
         let variables = json!({"server_type": "RHEL", "ipaddress": "127.1.0.9", "macaddress": MAC});
         let mut relay = gate.program("ansible-playbook");
-        relay.arg(source("assets/relay.yml")).args(["-vv", "--extra-vars", &variables.to_string()]);
-        relay.env("HOSTGATE_URL", &gate.server.url).env("HOSTGATE_TOKEN", &gate.token);
+        relay
+            .arg(source("assets/relay.yml"))
+            .args(["-vv", "--extra-vars", &variables.to_string()]);
+        relay
+            .env("HOSTGATE_URL", &gate.server.url)
+            .env("HOSTGATE_TOKEN", &gate.token);
         if scheme == Scheme::Https {
             relay.env("HOSTGATE_CA_FILE", gate.certificate_file());
         }

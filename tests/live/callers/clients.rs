@@ -20,8 +20,12 @@ fn gate() -> Gate {
 
 fn client(gate: &Gate, program: &str) -> Command {
     let mut command = gate.program(installed(program));
-    command.env("TOWER_HOST", &gate.server.url).env("TOWER_VERIFY_SSL", "false");
-    command.env("TOWER_USERNAME", "provisioner").env("TOWER_PASSWORD", PASSWORD);
+    command
+        .env("TOWER_HOST", &gate.server.url)
+        .env("TOWER_VERIFY_SSL", "false");
+    command
+        .env("TOWER_USERNAME", "provisioner")
+        .env("TOWER_PASSWORD", PASSWORD);
     command
 }
 
@@ -34,7 +38,9 @@ fn variables(machine: usize) -> String {
 fn assert_all_launch(gate: &Gate, program: &str, variables_flag: &str, launches: &[&str]) {
     for (machine, launch) in launches.iter().enumerate() {
         let mut command = client(gate, program);
-        command.args(shell_words::split(launch).unwrap()).args([variables_flag, &variables(machine + 1)]);
+        command
+            .args(shell_words::split(launch).unwrap())
+            .args([variables_flag, &variables(machine + 1)]);
         let follows = launch.contains("--wait") || launch.contains("--monitor");
         run(&mut command).expect(0, if follows { "successful" } else { "job_explanation" });
         gate.site.wait_for(&(machine + 1).to_string(), "state", "done");
@@ -51,7 +57,10 @@ fn the_awx_command_launches_and_follows_with_a_password_or_a_token() {
         "job_templates launch 'Provision Servers' --monitor --inventory Blank --limit localhost --job_tags base \
          --credentials 'Root, 7' --labels new --verbosity 1 --diff_mode true --execution_environment Default",
         &format!("job_templates launch 7 --wait --conf.token {}", gate.token),
-        &format!("workflow_job_templates launch Provision --monitor --inventory Blank --conf.token {}", login["token"]),
+        &format!(
+            "workflow_job_templates launch Provision --monitor --inventory Blank --conf.token {}",
+            login["token"]
+        ),
         r#"bulk job_launch --jobs '[{"unified_job_template": 7}]'"#,
     ];
     assert_all_launch(&gate, "awx/bin/awx", "--extra_vars", &launches);
@@ -71,7 +80,10 @@ print(template.launch({"extra_vars": json.loads(sys.argv[-1])}).wait_until_compl
 "#;
     let gate = gate();
     gate.site.write("launch.py", script);
-    let launches = ["launch.py job_templates --wait", "launch.py workflow_job_templates --wait"];
+    let launches = [
+        "launch.py job_templates --wait",
+        "launch.py workflow_job_templates --wait",
+    ];
     assert_all_launch(&gate, "awx/bin/python", "--extra_vars", &launches);
 }
 
@@ -89,8 +101,15 @@ fn tower_cli_launches_and_follows() {
 fn what_the_awx_command_may_not_do_is_listed_as_refused() {
     let gate = gate();
     assert_ne!(run(client(&gate, "awx/bin/awx").args(["inventory", "list"])).code, 0);
-    gate.site.run(&["callbacks", "--refused"]).expect(0, "GET /api/v2/inventories: this is hostgate");
+    gate.site
+        .run(&["callbacks", "--refused"])
+        .expect(0, "GET /api/v2/inventories: this is hostgate");
 
-    assert_ne!(run(client(&gate, "awx/bin/awx").env("TOWER_PASSWORD", "wrong").arg("me")).code, 0);
-    gate.site.run(&["callbacks", "--refused"]).expect(0, "user name and password match no token");
+    assert_ne!(
+        run(client(&gate, "awx/bin/awx").env("TOWER_PASSWORD", "wrong").arg("me")).code,
+        0
+    );
+    gate.site
+        .run(&["callbacks", "--refused"])
+        .expect(0, "user name and password match no token");
 }

@@ -36,7 +36,11 @@ struct Gate {
 impl Gate {
     fn open(scheme: Scheme, token_flags: &[&str]) -> Self {
         let site = site_with_ansible(&format!("tls = {}\n{TYPES}", scheme == Scheme::Https));
-        Self { server: site.serve(), token: site.token(&[&["image"], token_flags].concat()), site }
+        Self {
+            server: site.serve(),
+            token: site.token(&[&["image"], token_flags].concat()),
+            site,
+        }
     }
 
     fn program(&self, name: impl AsRef<std::path::Path>) -> Command {
@@ -44,11 +48,15 @@ impl Gate {
     }
 
     fn listener_status(&self, field: &str) -> String {
-        self.site.json(&["status"])["listener"][field].as_str().unwrap_or_default().to_owned()
+        self.site.json(&["status"])["listener"][field]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned()
     }
 
     fn certificate_file(&self) -> PathBuf {
-        self.site.write("listener.pem", &self.listener_status("generated_certificate"))
+        self.site
+            .write("listener.pem", &self.listener_status("generated_certificate"))
     }
 }
 
@@ -56,7 +64,10 @@ impl Gate {
 fn pending(site: &Site) -> Value {
     eventually(|| match &site.json(&["callbacks"]).as_array().unwrap()[..] {
         [only] => Ok(only.clone()),
-        rows => Err(format!("open: {rows:?}\nrefused: {}", site.json(&["callbacks", "--refused"]))),
+        rows => Err(format!(
+            "open: {rows:?}\nrefused: {}",
+            site.json(&["callbacks", "--refused"])
+        )),
     })
 }
 
@@ -65,6 +76,7 @@ fn onboard(site: &Site, ip: &str) -> Value {
     let id = pending(site)["id"].as_str().unwrap().to_owned();
     site.run(&["approve", &id, "--wait"]).expect(0, "done");
     let callback = site.callback(&id);
-    site.run(&["logs", callback["jobs"][0].as_str().unwrap()]).expect(0, &format!("provisioned {ip} as RHEL"));
+    site.run(&["logs", callback["jobs"][0].as_str().unwrap()])
+        .expect(0, &format!("provisioned {ip} as RHEL"));
     callback
 }

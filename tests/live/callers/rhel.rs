@@ -22,7 +22,9 @@ fn machine(gate: &Gate) -> (Command, String) {
 fn first_boot(gate: &Gate, user_data: &str) -> (Command, String) {
     let (mut command, key) = machine(gate);
     command.env("PYTHONPATH", installed("cloud-init/usr/lib/python3/dist-packages"));
-    command.arg(installed("cloud-init/bin/python")).arg(source("tests/live/callers/first_boot.py"));
+    command
+        .arg(installed("cloud-init/bin/python"))
+        .arg(source("tests/live/callers/first_boot.py"));
     command.arg(gate.site.write("user-data", user_data));
     (command, key)
 }
@@ -51,7 +53,11 @@ fn in_a_mount_namespace_cloud_init_sends_nothing_to_a_listener_with_another_cert
     let misdirected = with_token_built_in(&ours, "cloud-init").replace(&ours.server.url[8..], &other.server.url[8..]);
 
     run(&mut first_boot(&ours, &misdirected).0).expect(1, "CERTIFICATE_VERIFY_FAILED");
-    assert_eq!(other.site.json(&["callbacks", "--refused"]), json!([]), "the token was never sent");
+    assert_eq!(
+        other.site.json(&["callbacks", "--refused"]),
+        json!([]),
+        "the token was never sent"
+    );
 }
 
 #[test]

@@ -12,11 +12,16 @@ pub fn snippet(site: &Site, kind: &str) -> String {
 }
 
 pub fn with_token_built_in(gate: &Gate, kind: &str) -> String {
-    gate.site.run_with_input(&["snippet", kind, "--type", "RHEL", "--token-stdin"], &gate.token).expect(0, "").out
+    gate.site
+        .run_with_input(&["snippet", kind, "--type", "RHEL", "--token-stdin"], &gate.token)
+        .expect(0, "")
+        .out
 }
 
 fn each_gate() -> impl Iterator<Item = Gate> {
-    [Scheme::Http, Scheme::Https].into_iter().map(|scheme| Gate::open(scheme, &[]))
+    [Scheme::Http, Scheme::Https]
+        .into_iter()
+        .map(|scheme| Gate::open(scheme, &[]))
 }
 
 #[test]
@@ -46,7 +51,11 @@ fn snippets_refuse_a_listener_with_another_certificate() {
 
     finish(&mut ours.program("sh"), &misdirected("curl")).expect(1, "certificate");
     run(&mut powershell(&ours.site, &misdirected("powershell"))).expect(1, "not trusted");
-    assert_eq!(other.site.json(&["callbacks", "--refused"]), json!([]), "the token was never sent");
+    assert_eq!(
+        other.site.json(&["callbacks", "--refused"]),
+        json!([]),
+        "the token was never sent"
+    );
 }
 
 #[test]
@@ -57,7 +66,10 @@ fn the_cloud_init_snippet_for_plain_http_fits_the_schema_and_sends_the_host_key(
     run(&mut phone_home(&gate.site, &with_token_built_in(&gate, "cloud-init"))).expect(0, "");
     let callback = onboard(&gate.site, "127.0.0.1");
     assert_eq!(callback["ssh_host_keys"], json!([key]));
-    assert_eq!((&callback["reported_name"], &callback["instance_id"]), (&json!("web1.example.com"), &json!("i-0123")));
+    assert_eq!(
+        (&callback["reported_name"], &callback["instance_id"]),
+        (&json!("web1.example.com"), &json!("i-0123"))
+    );
 }
 
 #[test]
@@ -71,7 +83,9 @@ fn the_systemd_snippet_is_a_valid_unit_whose_script_onboards() {
 
         // No unit is started on this machine, so the script is unescaped as systemd would do it.
         let lines = unit.lines().filter_map(|line| line.strip_prefix("StandardInputText="));
-        let script: String = lines.map(|line| line.replace("%%", "%").replace(r"\x5c", r"\") + "\n").collect();
+        let script: String = lines
+            .map(|line| line.replace("%%", "%").replace(r"\x5c", r"\") + "\n")
+            .collect();
         finish(gate.program("sh").arg("-s").env("HOSTGATE_TOKEN", &gate.token), &script).expect(0, "pending");
         onboard(&gate.site, "127.0.0.1");
     }

@@ -8,10 +8,15 @@ use crate::programs::{powershell, run};
 #[test]
 fn curl_calls_by_each_route() {
     let claims = json!({"server_type": "RHEL", "ipaddress": "127.0.0.1", "macaddress": MAC});
-    for route in ["v1/callbacks", "api/v2/job_templates/7/launch/", "api/v2/job_templates/7/callback"] {
+    for route in [
+        "v1/callbacks",
+        "api/v2/job_templates/7/launch/",
+        "api/v2/job_templates/7/callback",
+    ] {
         let gate = Gate::open(Scheme::Https, &["--type", "RHEL"]);
         let mut curl = gate.program("curl");
-        curl.args(["--silent", "--show-error", "--fail-with-body", "--cacert"]).arg(gate.certificate_file());
+        curl.args(["--silent", "--show-error", "--fail-with-body", "--cacert"])
+            .arg(gate.certificate_file());
         match route.rsplit('/').find(|last| !last.is_empty()).unwrap() {
             "callbacks" => curl.args(["--oauth2-bearer", &gate.token, "--data", &claims.to_string()]),
             "launch" => curl

@@ -17,10 +17,19 @@ fn six_overlapping_servers_end_done_and_leave_no_host_while_an_unrelated_job_run
     let (server, token) = (site.serve(), site.token(&["rack"]));
     let ids: Vec<String> = (1..=6).map(|number| server.call(&token, "RHEL", number)).collect();
 
-    let approve: Vec<&str> = ["approve", "--wait"].into_iter().chain(ids.iter().map(String::as_str)).collect();
+    let approve: Vec<&str> = ["approve", "--wait"]
+        .into_iter()
+        .chain(ids.iter().map(String::as_str))
+        .collect();
     assert_eq!(column(&site.json(&approve), "state"), ["done"; 6]);
     for id in &ids {
-        assert_eq!(site.wait_for(id, "cleanup", "removed")["jobs"].as_array().unwrap().len(), 1);
+        assert_eq!(
+            site.wait_for(id, "cleanup", "removed")["jobs"]
+                .as_array()
+                .unwrap()
+                .len(),
+            1
+        );
     }
     let mut limits = column(&json!(awx.jobs_of(&template)), "limit");
     limits.sort();
@@ -32,8 +41,17 @@ fn six_overlapping_servers_end_done_and_leave_no_host_while_an_unrelated_job_run
 /// Each host's action and reason. Every host counts as old.
 fn purge(site: &Site, flags: &[&str]) -> BTreeMap<String, String> {
     let rows = site.json(&[&["purge", "--older-than", "0s"], flags].concat());
-    let outcome = |row: &Value| format!("{}: {}", row["action"].as_str().unwrap(), row["reason"].as_str().unwrap());
-    column(&rows, "name").into_iter().zip(rows.as_array().unwrap().iter().map(outcome)).collect()
+    let outcome = |row: &Value| {
+        format!(
+            "{}: {}",
+            row["action"].as_str().unwrap(),
+            row["reason"].as_str().unwrap()
+        )
+    };
+    column(&rows, "name")
+        .into_iter()
+        .zip(rows.as_array().unwrap().iter().map(outcome))
+        .collect()
 }
 
 #[test]
@@ -45,7 +63,11 @@ fn purge_removes_old_temporary_hosts_and_spares_permanent_and_busy_ones() {
     }
     let job = occupy(&awx, &template, "prov_busy");
 
-    assert_eq!(column(&site.json(&["purge", "--yes"]), "action"), ["kept"; 3], "none has been idle for a day");
+    assert_eq!(
+        column(&site.json(&["purge", "--yes"]), "action"),
+        ["kept"; 3],
+        "none has been idle for a day"
+    );
     assert_contains(&purge(&site, &[])["prov_old1"], "would_remove");
     assert_eq!(awx.host_names(), all);
 
@@ -61,16 +83,27 @@ fn purge_waits_for_a_job_that_the_account_cannot_read() {
     for name in ["prov_busy", "prov_old"] {
         awx.add_host(&awx.inventory, name, json!({}));
     }
-    let hidden = occupy(&awx, &awx.add_hidden_template("Secret", "provision.yml", json!({})), "prov_busy");
+    let hidden = occupy(
+        &awx,
+        &awx.add_hidden_template("Secret", "provision.yml", json!({})),
+        "prov_busy",
+    );
     assert_eq!(site.json(&["jobs"]), json!([]));
 
-    assert_contains(&purge(&site, &["--yes"])["prov_busy"], &format!("kept: job {}", job_id(&hidden)));
+    assert_contains(
+        &purge(&site, &["--yes"])["prov_busy"],
+        &format!("kept: job {}", job_id(&hidden)),
+    );
     assert_eq!(awx.host_names(), ["prov_busy", "prov_old"]);
 
     awx.post(&route(&hidden, "cancel/"), json!({}));
     eventually(|| {
         let outcomes = purge(&site, &["--yes"]);
-        if awx.host_names().is_empty() { Ok(()) } else { Err(format!("{outcomes:?}")) }
+        if awx.host_names().is_empty() {
+            Ok(())
+        } else {
+            Err(format!("{outcomes:?}"))
+        }
     });
 }
 
@@ -90,9 +123,15 @@ fn purge_spares_a_host_that_a_job_reaches_through_a_parent_group() {
 #[test]
 fn a_host_left_by_the_old_playbook_is_replaced_not_reused() {
     let (awx, template, site) = provisioning("provision.yml", "");
-    awx.add_host(&awx.inventory, &machine(1).host, json!({"ansible_host": "127.2.0.1", "rack": "stale"}));
+    awx.add_host(
+        &awx.inventory,
+        &machine(1).host,
+        json!({"ansible_host": "127.2.0.1", "rack": "stale"}),
+    );
     let server = site.serve();
 
-    site.run(&["approve", &server.call(&site.token(&["rack"]), "RHEL", 1), "--wait"]).expect(0, "done");
-    site.run(&["logs", &job_id(&awx.jobs_of(&template)[0])]).expect(0, "at 127.1.0.1 as RHEL in no rack");
+    site.run(&["approve", &server.call(&site.token(&["rack"]), "RHEL", 1), "--wait"])
+        .expect(0, "done");
+    site.run(&["logs", &job_id(&awx.jobs_of(&template)[0])])
+        .expect(0, "at 127.1.0.1 as RHEL in no rack");
 }

@@ -37,7 +37,10 @@ pub struct RealAwx {
 }
 
 fn merged(mut defaults: Value, changes: Value) -> Value {
-    defaults.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    defaults
+        .as_object_mut()
+        .unwrap()
+        .extend(changes.as_object().unwrap().clone());
     defaults
 }
 
@@ -47,7 +50,10 @@ fn random_word(length: usize) -> String {
 
 /// The route of an object, or of something under it.
 pub fn route(object: &Value, below: &str) -> String {
-    format!("{}{below}", object["url"].as_str().unwrap().trim_start_matches("/api/v2/"))
+    format!(
+        "{}{below}",
+        object["url"].as_str().unwrap().trim_start_matches("/api/v2/")
+    )
 }
 
 impl RealAwx {
@@ -83,7 +89,10 @@ impl RealAwx {
     /// A token of hostgate's user.
     pub fn make_token(&self, scope: &str) -> String {
         let password = &self.password;
-        let request = self.client.post(format!("{}/api/v2/tokens/", self.url)).basic_auth(&self.name, Some(password));
+        let request = self
+            .client
+            .post(format!("{}/api/v2/tokens/", self.url))
+            .basic_auth(&self.name, Some(password));
         let (status, token) = send(request.json(&json!({"scope": scope})));
         assert_eq!(status, 201, "{token}");
         token["token"].as_str().unwrap().to_owned()
@@ -103,20 +112,41 @@ impl RealAwx {
 
     /// Lays them out as in the repository, so that both kinds of project name them alike.
     fn copy_playbooks(&mut self) -> String {
-        let base = self.get("config/")["project_base_dir"].as_str().unwrap_or_default().to_owned();
-        assert!(Path::new(&base).is_dir(), "AWX's projects are not on this machine; set AWX_SCM_URL");
+        let base = self.get("config/")["project_base_dir"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned();
+        assert!(
+            Path::new(&base).is_dir(),
+            "AWX's projects are not on this machine; set AWX_SCM_URL"
+        );
         let readable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
-        let folder = tempfile::Builder::new().prefix(&self.name).permissions(readable).tempdir_in(base).unwrap();
+        let folder = tempfile::Builder::new()
+            .prefix(&self.name)
+            .permissions(readable)
+            .tempdir_in(base)
+            .unwrap();
         let target = folder.path().join(PLAYBOOKS);
         fs::create_dir_all(&target).unwrap();
-        for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(PLAYBOOKS)).unwrap().flatten() {
+        for entry in fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(PLAYBOOKS))
+            .unwrap()
+            .flatten()
+        {
             fs::copy(entry.path(), target.join(entry.file_name())).unwrap();
         }
-        self.project_folder.insert(folder).path().file_name().unwrap().display().to_string()
+        self.project_folder
+            .insert(folder)
+            .path()
+            .file_name()
+            .unwrap()
+            .display()
+            .to_string()
     }
 
     fn request(&self, method: Method, route: &str) -> RequestBuilder {
-        self.client.request(method, format!("{}/api/v2/{route}", self.url)).bearer_auth(&self.admin_token)
+        self.client
+            .request(method, format!("{}/api/v2/{route}", self.url))
+            .bearer_auth(&self.admin_token)
     }
 
     #[track_caller]
@@ -150,7 +180,10 @@ impl RealAwx {
 
     #[track_caller]
     pub fn make_in_organization(&self, list: &str, name: &str, fields: Value) -> Value {
-        self.make(list, merged(json!({"name": name, "organization": self.organization["id"]}), fields))
+        self.make(
+            list,
+            merged(json!({"name": name, "organization": self.organization["id"]}), fields),
+        )
     }
 
     /// Gives hostgate's user a role, such as `execute`, on an object.
@@ -171,12 +204,18 @@ impl RealAwx {
     }
 
     pub fn add_host(&self, inventory: &Value, name: &str, variables: Value) -> Value {
-        self.post(&route(inventory, "hosts/"), json!({"name": name, "variables": variables.to_string()}))
+        self.post(
+            &route(inventory, "hosts/"),
+            json!({"name": name, "variables": variables.to_string()}),
+        )
     }
 
     /// The provisioning inventory's hosts, by name.
     pub fn host_names(&self) -> Vec<String> {
-        column(&self.get(&route(&self.inventory, "hosts/?order_by=name&page_size=200"))["results"], "name")
+        column(
+            &self.get(&route(&self.inventory, "hosts/?order_by=name&page_size=200"))["results"],
+            "name",
+        )
     }
 
     /// What hostgate needs of a template or a workflow.
@@ -193,7 +232,11 @@ impl RealAwx {
     /// A template that hostgate's user cannot even read.
     pub fn add_hidden_template(&self, name: &str, playbook: &str, changes: Value) -> Value {
         let source = json!({"project": self.project["id"], "playbook": format!("{PLAYBOOKS}/{playbook}")});
-        self.make_in_organization("job_templates/", name, merged(merged(self.launch_settings(), source), changes))
+        self.make_in_organization(
+            "job_templates/",
+            name,
+            merged(merged(self.launch_settings(), source), changes),
+        )
     }
 
     pub fn add_template(&self, name: &str, playbook: &str, changes: Value) -> Value {
@@ -211,12 +254,18 @@ impl RealAwx {
 
     /// Launches as the superuser, so the job is not hostgate's.
     pub fn launch(&self, template: &Value, limit: &str, variables: Value) -> Value {
-        self.post(&route(template, "launch/"), json!({"limit": limit, "extra_vars": variables}))
+        self.post(
+            &route(template, "launch/"),
+            json!({"limit": limit, "extra_vars": variables}),
+        )
     }
 
     /// Oldest first.
     pub fn jobs_of(&self, template: &Value) -> Vec<Value> {
-        let query = format!("unified_jobs/?unified_job_template={}&order_by=id&page_size=200", template["id"]);
+        let query = format!(
+            "unified_jobs/?unified_job_template={}&order_by=id&page_size=200",
+            template["id"]
+        );
         self.get(&query)["results"].as_array().unwrap().clone()
     }
 
@@ -229,7 +278,10 @@ impl RealAwx {
 
     /// A home that is logged in as the ordinary user. `config` goes on from `[awx]`.
     pub fn site(&self, config: &str) -> Site {
-        let site = Site::new(&format!("[awx]\nurl = \"{}\"\ntoken = \"file:awx-token\"\n{config}", self.url));
+        let site = Site::new(&format!(
+            "[awx]\nurl = \"{}\"\ntoken = \"file:awx-token\"\n{config}",
+            self.url
+        ));
         site.write("awx-token", &self.user_token);
         site
     }
@@ -240,8 +292,11 @@ impl RealAwx {
         let jobs: Value = self.request(Method::GET, &jobs).send()?.json()?;
         let jobs = jobs["results"].as_array().cloned().unwrap_or_default();
         for job in &jobs {
-            let (method, below) =
-                if job["finished"].is_null() { (Method::POST, "cancel/") } else { (Method::DELETE, "") };
+            let (method, below) = if job["finished"].is_null() {
+                (Method::POST, "cancel/")
+            } else {
+                (Method::DELETE, "")
+            };
             self.request(method, &route(job, below)).send()?;
         }
         let mut made = self.made.borrow_mut();
@@ -269,6 +324,10 @@ impl Drop for RealAwx {
             let _ = fs::remove_file(folder.path().with_extension("lock"));
         }
         let left = self.made.borrow();
-        assert!(left.is_empty() || std::thread::panicking(), "{} could not be removed: {left:?}", self.name);
+        assert!(
+            left.is_empty() || std::thread::panicking(),
+            "{} could not be removed: {left:?}",
+            self.name
+        );
     }
 }

@@ -16,7 +16,8 @@ fn a_green_job_that_did_nothing_is_failed() {
     let (awx, template, site) = provisioning("nobody.yml", "");
     let server = site.serve();
 
-    site.run(&["approve", &server.call(&site.token(&["rack"]), "RHEL", 1), "--wait"]).expect(1, "nothing ran");
+    site.run(&["approve", &server.call(&site.token(&["rack"]), "RHEL", 1), "--wait"])
+        .expect(1, "nothing ran");
     assert_eq!(column(&json!(awx.jobs_of(&template)), "status"), ["successful"]);
 }
 
@@ -25,9 +26,15 @@ fn a_green_job_that_ignored_an_unreachable_host_is_retried_and_then_failed() {
     let retry = "[jobs]\nunreachable_retries = 1\nretry_delay = \"0s\"";
     let (awx, template, site) = provisioning("ignore_unreachable.yml", retry);
     let rig = Rig::new(site);
-    rig.provision("RHEL", 1).1.expect(1, "unreachable").expect(1, "Connection refused");
+    rig.provision("RHEL", 1)
+        .1
+        .expect(1, "unreachable")
+        .expect(1, "Connection refused");
 
-    awx.change(&template, json!({"extra_vars": "{with_report: true, with_delegation: true}"}));
+    awx.change(
+        &template,
+        json!({"extra_vars": "{with_report: true, with_delegation: true}"}),
+    );
     rig.provision("RHEL", 2).1.expect(1, "unreachable");
     assert_eq!(column(&json!(awx.jobs_of(&template)), "status"), ["successful"; 4]);
     assert_eq!(awx.host_names(), [machine(1).host, machine(2).host]);
@@ -42,13 +49,24 @@ fn a_failed_task_gives_its_reason_and_a_relaunch_puts_the_purged_host_back() {
 
     site.run(&["approve", &id, "--wait"]).expect(1, "failed");
     assert_eq!(site.callback(&id)["reason"], REASON);
-    assert_eq!(awx.host_names(), [machine(1).host], "a failed host stays for inspection");
-    assert_eq!(column(&site.json(&["purge", "--older-than", "0s", "--yes"]), "action"), ["removed"]);
+    assert_eq!(
+        awx.host_names(),
+        [machine(1).host],
+        "a failed host stays for inspection"
+    );
+    assert_eq!(
+        column(&site.json(&["purge", "--older-than", "0s", "--yes"]), "action"),
+        ["removed"]
+    );
 
     awx.change(&template, json!({"extra_vars": ""}));
-    site.run(&["relaunch", &job_id(&awx.jobs_of(&template)[0]), "--wait"]).expect(0, "done");
+    site.run(&["relaunch", &job_id(&awx.jobs_of(&template)[0]), "--wait"])
+        .expect(0, "done");
     site.wait_for(&id, "cleanup", "removed");
-    assert_eq!(column(&json!(awx.jobs_of(&template)), "status"), ["failed", "successful"]);
+    assert_eq!(
+        column(&json!(awx.jobs_of(&template)), "status"),
+        ["failed", "successful"]
+    );
 }
 
 #[test]
@@ -81,7 +99,8 @@ fn someone_elses_job_is_relaunched_on_its_failed_hosts() {
     });
     awx.change(&broken, json!({"variables": "{}"}));
 
-    site.run(&["relaunch", &job_id(&first), "--failed-hosts", "--wait"]).expect(0, "successful");
+    site.run(&["relaunch", &job_id(&first), "--failed-hosts", "--wait"])
+        .expect(0, "successful");
     let jobs = json!(awx.jobs_of(&template));
     assert_eq!(column(&jobs, "status"), ["failed", "successful"]);
     assert_eq!(column(&jobs, "limit"), ["", "web02"]);
@@ -96,8 +115,17 @@ fn output_past_a_mebibyte_is_complete_and_in_order_when_followed_and_afterwards(
     // A second home has nothing saved, so it reads the finished job from AWX.
     for logs in [site.run(&["logs", &job, "-f"]), awx.site("").run(&["logs", &job])] {
         assert_eq!(logs.code, 0, "{}", logs.err);
-        let numbers: Vec<u32> = logs.out.split("line-").skip(1).map(|rest| rest[..5].parse().unwrap()).collect();
-        assert!(numbers.iter().copied().eq(0..12_000), "{} numbered lines, or out of order", numbers.len());
+        let numbers: Vec<u32> = logs
+            .out
+            .split("line-")
+            .skip(1)
+            .map(|rest| rest[..5].parse().unwrap())
+            .collect();
+        assert!(
+            numbers.iter().copied().eq(0..12_000),
+            "{} numbered lines, or out of order",
+            numbers.len()
+        );
         assert!(logs.out.len() > 1 << 20 && logs.out.contains("PLAY RECAP"));
     }
 }
@@ -125,5 +153,8 @@ fn a_job_that_waits_in_awx_is_canceled_but_someone_elses_needs_a_role() {
     site.json(&["cancel", &id]);
     site.wait_for(&id, "state", "canceled");
     site.run(&["cancel", &job_id(&ahead)]).expect(1, "Admin");
-    assert_eq!(column(&json!(awx.jobs_of(&template)), "status"), ["running", "canceled"]);
+    assert_eq!(
+        column(&json!(awx.jobs_of(&template)), "status"),
+        ["running", "canceled"]
+    );
 }

@@ -33,10 +33,14 @@ fn the_types_credential_replaces_the_templates_of_its_kind_and_keeps_the_rest() 
         awx.post(&route(&template, "credentials/"), json!({"id": default["id"]}));
     }
     awx.change(&template, json!({"ask_credential_on_launch": true}));
-    awx.grant_as_member(&credential("Linux Default Root", "ssh", json!({"username": "root"})), "use");
+    awx.grant_as_member(
+        &credential("Linux Default Root", "ssh", json!({"username": "root"})),
+        "use",
+    );
     let server = site.serve();
 
-    site.run(&["approve", &server.call(&site.token(&["rack"]), "RHEL", 1), "--wait"]).expect(0, "done");
+    site.run(&["approve", &server.call(&site.token(&["rack"]), "RHEL", 1), "--wait"])
+        .expect(0, "done");
     let used = awx.get(&route(&awx.jobs_of(&template)[0], "credentials/?order_by=name"));
     assert_eq!(column(&used["results"], "name"), ["Linux Default Root", "Vault"]);
 }
@@ -47,15 +51,22 @@ fn a_survey_stands_in_for_the_variables_prompt() {
     let question = |name| json!({"question_name": name, "variable": name, "type": "text", "required": true});
     let survey = json!({"name": "", "description": "", "spec": [question("server_type"), question("rack")]});
     awx.post(&route(&template, "survey_spec/"), survey);
-    awx.change(&template, json!({"ask_variables_on_launch": false, "survey_enabled": true}));
+    awx.change(
+        &template,
+        json!({"ask_variables_on_launch": false, "survey_enabled": true}),
+    );
     let server = site.serve();
 
-    site.run(&["approve", &server.call(&site.token(&["rack"]), "RHEL", 1), "--wait"]).expect(0, "done");
-    let [job] = &awx.jobs_of(&template)[..] else { panic!("one job was expected") };
+    site.run(&["approve", &server.call(&site.token(&["rack"]), "RHEL", 1), "--wait"])
+        .expect(0, "done");
+    let [job] = &awx.jobs_of(&template)[..] else {
+        panic!("one job was expected")
+    };
     let given: Value = serde_json::from_str(job["extra_vars"].as_str().unwrap()).unwrap();
     assert_eq!(given, json!({"server_type": "RHEL", "rack": "r7"}));
     assert_contains(job["limit"].as_str().unwrap(), &format!("{},!", machine(1).host));
-    site.run(&["logs", &job_id(job)]).expect(0, "provisioned prov_525400000001 at 127.1.0.1 as RHEL in r7");
+    site.run(&["logs", &job_id(job)])
+        .expect(0, "provisioned prov_525400000001 at 127.1.0.1 as RHEL in r7");
 }
 
 #[test]
@@ -71,6 +82,9 @@ fn a_job_is_adopted_after_hostgate_is_killed_in_the_middle_of_it() {
     let _restarted = site.serve();
     let callback = site.wait_for(&id, "cleanup", "removed");
     let jobs: Vec<String> = awx.jobs_of(&template).iter().map(job_id).collect();
-    assert_eq!((&callback["state"], &callback["jobs"], jobs.len()), (&json!("done"), &json!(jobs), 1));
+    assert_eq!(
+        (&callback["state"], &callback["jobs"], jobs.len()),
+        (&json!("done"), &json!(jobs), 1)
+    );
     assert_eq!(awx.host_names(), [""; 0]);
 }

@@ -43,7 +43,9 @@ fn a_job_that_lands_after_an_operators_relaunch_is_recorded_and_canceled() {
     rig.wait_for(&id, "state", "running");
 
     hung.release();
-    let [wanted, late] = &awx.jobs_of(&template)[..] else { panic!("two jobs were expected") };
+    let [wanted, late] = &awx.jobs_of(&template)[..] else {
+        panic!("two jobs were expected")
+    };
     awx.wait_for_status(late, "canceled");
     assert_contains(&rig.callback(&id)["jobs"].to_string(), &job_id(late));
     awx.wait_for_status(wanted, "running");
@@ -70,7 +72,11 @@ fn a_proxys_page_in_answer_to_a_delete_removes_no_host() {
 fn a_job_that_the_list_leaves_out_is_followed_to_its_end() {
     let (awx, template, proxy, rig) = proxied("extra_vars = { hold_seconds = 900 }");
     let (id, _) = rig.start_job("RHEL", 1);
-    proxy.fault("GET", "unified_jobs", Fault::Json(200, json!({"next": null, "results": []})));
+    proxy.fault(
+        "GET",
+        "unified_jobs",
+        Fault::Json(200, json!({"next": null, "results": []})),
+    );
     let_polls_pass(&proxy, 3);
     assert_eq!(rig.callback(&id)["state"], "running");
 

@@ -9,13 +9,19 @@ use crate::support::site::{Machine, Site, machine};
 use crate::support::{assert_contains, column, eventually};
 
 fn add_node(awx: &RealAwx, workflow: &Value, template: &Value) -> Value {
-    awx.post(&route(workflow, "workflow_nodes/"), json!({"unified_job_template": template["id"]}))
+    awx.post(
+        &route(workflow, "workflow_nodes/"),
+        json!({"unified_job_template": template["id"]}),
+    )
 }
 
 /// An organization, its workflow with one step, that step's template, and a home whose type `built` maps to it.
 fn building() -> (RealAwx, Value, Value, Site) {
     let awx = RealAwx::set_up();
-    let (workflow, step) = (awx.add_workflow("Build"), awx.add_hidden_template("Harden", "provision.yml", json!({})));
+    let (workflow, step) = (
+        awx.add_workflow("Build"),
+        awx.add_hidden_template("Harden", "provision.yml", json!({})),
+    );
     awx.grant(&step, "read");
     add_node(&awx, &workflow, &step);
     let site = awx.site("[types.built]\nworkflow = \"Build\"");
@@ -28,8 +34,10 @@ fn a_workflows_failed_step_gives_the_reason_and_its_relaunch_can_be_canceled() {
     awx.change(&step, json!({"extra_vars": "mirror_is_down: true"}));
     let server = site.serve();
     let id = server.call(&site.token(&["rack"]), "built", 1);
-    site.run(&["approve", &id, "--wait"]).expect(1, "Install packages: No package matching");
-    site.run(&["logs", &job_id(&awx.jobs_of(&workflow)[0])]).expect(0, "Harden");
+    site.run(&["approve", &id, "--wait"])
+        .expect(1, "Install packages: No package matching");
+    site.run(&["logs", &job_id(&awx.jobs_of(&workflow)[0])])
+        .expect(0, "Harden");
 
     awx.change(&step, json!({"extra_vars": "hold_seconds: 900"}));
     site.json(&["relaunch", &id]);
@@ -62,7 +70,10 @@ fn a_workflow_that_recovers_from_a_failed_node_is_failed_unless_its_type_allows_
     awx.change(&step, json!({"playbook": "tests/live/playbooks/broken.yml"}));
     let node = &awx.get(&route(&workflow, "workflow_nodes/"))["results"][0];
     let rescue = awx.add_template("Rescue", "provision.yml", json!({}));
-    awx.post(&route(node, "failure_nodes/"), json!({"unified_job_template": rescue["id"]}));
+    awx.post(
+        &route(node, "failure_nodes/"),
+        json!({"unified_job_template": rescue["id"]}),
+    );
     let rig = Rig::new(site);
 
     let id = rig.start("built", 1);
@@ -79,7 +90,11 @@ fn a_workflow_that_recovers_from_a_failed_node_is_failed_unless_its_type_allows_
 /// Launches the workflow as sample machine `number` would. Returns its job, and the callback that stands for it.
 fn wait_at_gate(awx: &RealAwx, site: &Site, workflow: &Value, number: u16) -> (Value, String) {
     let Machine { mac, ip, .. } = machine(number);
-    let job = awx.launch(workflow, "", json!({"server_type": "RHEL", "ipaddress": ip, "macaddress": mac}));
+    let job = awx.launch(
+        workflow,
+        "",
+        json!({"server_type": "RHEL", "ipaddress": ip, "macaddress": mac}),
+    );
     let row = eventually(|| match &site.json(&["callbacks"])[0] {
         row if row["mac"] == mac => Ok(row.clone()),
         row => Err(format!("the first open callback is {row}")),
@@ -108,5 +123,8 @@ fn approvals_are_decided_here_or_in_awx() {
     let approval = &awx.get(&route(&job, "workflow_nodes/"))["results"][0]["job"];
     awx.post(&format!("workflow_approvals/{approval}/deny/"), json!({}));
     let superuser = awx.get("me/")["results"][0]["username"].as_str().unwrap().to_owned();
-    assert_contains(site.wait_for(&id, "state", "denied")["decided_by"].as_str().unwrap(), &superuser);
+    assert_contains(
+        site.wait_for(&id, "state", "denied")["decided_by"].as_str().unwrap(),
+        &superuser,
+    );
 }

@@ -9,7 +9,10 @@ impl Network {
     fn fails(&self, more: &[&str], cause: &str) {
         let ran = run(&mut self.provision("quick", more));
         let last_line = ran.out.lines().last().unwrap_or_default();
-        assert!(ran.code == 1 && last_line.contains(cause) && !ran.out.contains("PLAY"), "{cause}: {ran:#?}");
+        assert!(
+            ran.code == 1 && last_line.contains(cause) && !ran.out.contains("PLAY"),
+            "{cause}: {ran:#?}"
+        );
     }
 }
 
@@ -19,9 +22,15 @@ fn a_wrong_host_key_is_refused_at_once_naming_the_hop() {
     let Network { bastion, target, .. } = &network;
     let wrong = "its host key is not the one that was pinned";
 
-    network.fails(&["--bastion-host-key", &target.host_key], &format!("the bastion {}: {wrong}", bastion.place()));
+    network.fails(
+        &["--bastion-host-key", &target.host_key],
+        &format!("the bastion {}: {wrong}", bastion.place()),
+    );
     assert_eq!(bastion.logins(), 0);
-    network.fails(&["--host-key", &bastion.host_key], &format!("the target {}: {wrong}", target.place()));
+    network.fails(
+        &["--host-key", &bastion.host_key],
+        &format!("the target {}: {wrong}", target.place()),
+    );
     assert_eq!((bastion.logins(), target.logins()), (1, 0));
 }
 
@@ -29,11 +38,31 @@ fn a_wrong_host_key_is_refused_at_once_naming_the_hop() {
 fn keys_are_trusted_on_first_use_and_a_bastion_that_changes_its_key_is_refused() {
     let mut network = Network::new(12);
     run(&mut network.provision("quick", &[]))
-        .expect(0, &format!("{} has the host key {}, trusted", network.bastion.place(), network.bastion.host_key))
-        .expect(0, &format!("{} has the host key {}, trusted", network.target.place(), network.target.host_key));
+        .expect(
+            0,
+            &format!(
+                "{} has the host key {}, trusted",
+                network.bastion.place(),
+                network.bastion.host_key
+            ),
+        )
+        .expect(
+            0,
+            &format!(
+                "{} has the host key {}, trusted",
+                network.target.place(),
+                network.target.host_key
+            ),
+        );
 
     network.bastion.start("keys/rebuilt", "");
-    network.fails(&[], &format!("the bastion {}: its host key is not the one first seen", network.bastion.place()));
+    network.fails(
+        &[],
+        &format!(
+            "the bastion {}: its host key is not the one first seen",
+            network.bastion.place()
+        ),
+    );
     let rebuilt = network.bastion.files.read("keys/rebuilt.pub");
     run(&mut network.provision("quick", &["--bastion-host-key", &rebuilt])).expect(0, "done");
 }
@@ -43,12 +72,24 @@ fn the_wait_is_bounded_and_ends_with_the_hop_and_the_cause() {
     let mut network = Network::new(13);
     let (bastion, target, soon) = (network.bastion.place(), network.target.place(), ["--timeout", "1s"]);
 
-    network.target.files.write("keys/login.pub", key("p256", "public_key_openssh"));
-    network.fails(&soon, &format!("no SSH within 1s: the target {target} refused the login"));
+    network
+        .target
+        .files
+        .write("keys/login.pub", key("p256", "public_key_openssh"));
+    network.fails(
+        &soon,
+        &format!("no SSH within 1s: the target {target} refused the login"),
+    );
     network.target.sshd = None;
-    network.fails(&soon, &format!("the target {target}, from the bastion: connect failed: Connection refused"));
+    network.fails(
+        &soon,
+        &format!("the target {target}, from the bastion: connect failed: Connection refused"),
+    );
     network.bastion.start("keys/host", "AllowTcpForwarding no");
-    network.fails(&[], &format!("the bastion {bastion} does not forward to the target {target}"));
+    network.fails(
+        &[],
+        &format!("the bastion {bastion} does not forward to the target {target}"),
+    );
     network.bastion.files.write("keys/login.pub", "");
     network.fails(&soon, &format!("the bastion {bastion} refused the login"));
     network.bastion.sshd = None;
@@ -78,7 +119,10 @@ fn a_job_is_canceled_while_it_waits() {
     wait_until("it waits", || network.site.read("out.log").contains("waiting up to"));
 
     network.site.json(&["cancel", "local:1"]);
-    assert_eq!((command.exit_code(), &network.site.callback("1")["state"]), (1, &"canceled".into()));
+    assert_eq!(
+        (command.exit_code(), &network.site.callback("1")["state"]),
+        (1, &"canceled".into())
+    );
 }
 
 #[test]
@@ -91,5 +135,8 @@ fn with_no_bastion_and_no_key_of_ours_the_login_is_left_to_ansible() {
         target.port,
         file.display()
     );
-    run(site.command(&words.split(' ').collect::<Vec<_>>()).args(["--host-key", &target.host_key])).expect(0, "done");
+    run(site
+        .command(&words.split(' ').collect::<Vec<_>>())
+        .args(["--host-key", &target.host_key]))
+    .expect(0, "done");
 }

@@ -11,9 +11,18 @@ fn holds(file: &Path, text: &str) -> bool {
 }
 
 pub fn files_holding(folder: &Path, text: &str) -> Vec<PathBuf> {
-    let paths = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let search =
-        |path: PathBuf| if path.is_file() && holds(&path, text) { vec![path] } else { files_holding(&path, text) };
+    let paths = std::fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let search = |path: PathBuf| {
+        if path.is_file() && holds(&path, text) {
+            vec![path]
+        } else {
+            files_holding(&path, text)
+        }
+    };
     paths.flat_map(search).collect()
 }
 
@@ -43,7 +52,9 @@ impl Network {
     fn held(&self, more: &[&str]) -> Daemon {
         self.target.files.write("hold", "");
         let command = Daemon::start(&self.site, &mut self.provision("web", more), "out.log");
-        wait_until("the playbook holds", || self.site.read("out.log").contains("TASK [Stay"));
+        wait_until("the playbook holds", || {
+            self.site.read("out.log").contains("TASK [Stay")
+        });
         command
     }
 
@@ -60,7 +71,10 @@ impl Network {
             texts.push(line);
         }
         for folder in [&self.site, &self.bastion.files, &self.target.files] {
-            let mut found: Vec<_> = texts.iter().flat_map(|text| files_holding(folder.root(), text)).collect();
+            let mut found: Vec<_> = texts
+                .iter()
+                .flat_map(|text| files_holding(folder.root(), text))
+                .collect();
             found.retain(|file| !file.ends_with("keys/host") && !file.ends_with("keys/rebuilt"));
             assert_eq!(found, [Path::new(""); 0]);
         }
@@ -70,12 +84,17 @@ impl Network {
 #[test]
 fn a_playbook_goes_through_the_bastion_with_keys_that_are_in_no_file_or_argument() {
     let (before, network) = (users_ssh_folder(), Network::new(1));
-    let Network { site, bastion, target, .. } = &network;
+    let Network {
+        site, bastion, target, ..
+    } = &network;
     let pins = ["--host-key", &target.host_key, "--bastion-host-key", &bastion.host_key];
     let mut command = network.held(&[&pins[..], &["--name", "web1", "--var", "motd={{ 6*7 }} 0123"]].concat());
 
     network.assert_keys_in_no_file_or_argument();
-    assert_eq!(files_holding(&site.path("t mp"), key("rsa", "public_key_openssh").trim()).len(), 1);
+    assert_eq!(
+        files_holding(&site.path("t mp"), key("rsa", "public_key_openssh").trim()).len(),
+        1
+    );
     assert_eq!(network.agents().len(), 1);
     let mut with_key = processes_with("environ", site.env["KEY"].lines().nth(1).unwrap());
     with_key.retain(|process| holds(&process.join("cmdline"), &format!("{}/", site.root().display())));
@@ -98,7 +117,9 @@ fn the_agent_and_the_playbook_end_when_hostgate_is_killed() {
     drop(command);
     let private = network.site.path("t mp").display().to_string();
     network.release();
-    wait_until("all that the job started has ended", || processes_with("cmdline", &private).is_empty());
+    wait_until("all that the job started has ended", || {
+        processes_with("cmdline", &private).is_empty()
+    });
     network.assert_keys_in_no_file_or_argument();
 }
 
@@ -106,9 +127,14 @@ fn the_agent_and_the_playbook_end_when_hostgate_is_killed() {
 fn every_form_of_key_that_tls_private_key_gives_logs_in() {
     let network = Network::new(3).without_ansible();
     for name in ["rsa", "ed25519", "p256", "p384", "p521"] {
-        network.target.files.write("keys/login.pub", key(name, "public_key_openssh"));
+        network
+            .target
+            .files
+            .write("keys/login.pub", key(name, "public_key_openssh"));
         for form in ["private_key_pem", "private_key_pem_pkcs8", "private_key_openssh"] {
-            let ran = run(network.provision("quick", &["--timeout", "0s"]).env("KEY", key(name, form)));
+            let ran = run(network
+                .provision("quick", &["--timeout", "0s"])
+                .env("KEY", key(name, form)));
             assert_eq!(ran.code, 0, "{name} {form}: {ran:#?}");
         }
     }
@@ -134,7 +160,14 @@ fn many_run_at_once_with_and_without_an_engine() {
         let _server = with_engine.then(|| network.site.serve());
         let start = |number| {
             let name = format!("web-{with_engine}-{number}");
-            (Daemon::start(&network.site, &mut network.provision("quick", &["--name", &name]), &name), name)
+            (
+                Daemon::start(
+                    &network.site,
+                    &mut network.provision("quick", &["--name", &name]),
+                    &name,
+                ),
+                name,
+            )
         };
         for (mut command, name) in (0..5).map(start).collect::<Vec<_>>() {
             assert_eq!(command.exit_code(), 0, "{}", network.site.read(&name));
@@ -147,9 +180,16 @@ fn many_run_at_once_with_and_without_an_engine() {
 #[test]
 fn a_machine_that_calls_in_is_reached_with_its_types_connection() {
     let network = Network::new(6);
-    let Network { site, bastion, target, user } = &network;
+    let Network {
+        site,
+        bastion,
+        target,
+        user,
+    } = &network;
     // One key for both hops, which is the default.
-    bastion.files.write("keys/login.pub", key("ed25519", "public_key_openssh"));
+    bastion
+        .files
+        .write("keys/login.pub", key("ed25519", "public_key_openssh"));
     site.configure(&format!(
         "[types.lab]\n{}\n[types.lab.connection]\nuser = {user:?}\nport = {}\nprivate_key = \"env:KEY\"\n\
          bastion_host = {:?}\nbastion_port = {}\nbastion_host_key = {:?}",
@@ -163,6 +203,7 @@ fn a_machine_that_calls_in_is_reached_with_its_types_connection() {
     assert_eq!(server.post_callback(&target.ip, &site.token(&["rack"]), &body).0, 202);
 
     site.run(&["approve", "1", "--wait"]).expect(0, "done");
-    site.run(&["logs", "1"]).expect(0, &format!("{} {}", target.ip, target.port));
+    site.run(&["logs", "1"])
+        .expect(0, &format!("{} {}", target.ip, target.port));
     assert!(bastion.logins() >= 2 && network.agents().is_empty());
 }

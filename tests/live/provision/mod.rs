@@ -21,15 +21,21 @@ static KEYS: LazyLock<Value> = LazyLock::new(|| {
         "rsa": {"algorithm": "RSA"}, "ed25519": {"algorithm": "ED25519"},
         "p224": curve("P224"), "p256": curve("P256"), "p384": curve("P384"), "p521": curve("P521"),
     });
-    site.write("main.tf.json", &json!({"resource": {"tls_private_key": keys}}).to_string());
+    site.write(
+        "main.tf.json",
+        &json!({"resource": {"tls_private_key": keys}}).to_string(),
+    );
     for words in [&["init"][..], &["apply", "-auto-approve"]] {
         let mut tofu = program(&site, installed("terraform/bin/tofu"));
-        tofu.env("TF_CLI_CONFIG_FILE", installed("terraform/cli.tfrc")).env("CHECKPOINT_DISABLE", "1");
+        tofu.env("TF_CLI_CONFIG_FILE", installed("terraform/cli.tfrc"))
+            .env("CHECKPOINT_DISABLE", "1");
         run(tofu.args(words)).expect(0, "");
     }
     let state: Value = serde_json::from_str(&site.read("terraform.tfstate")).unwrap();
     let resources = state["resources"].as_array().unwrap().iter();
-    resources.map(|key| (key["name"].as_str().unwrap(), key["instances"][0]["attributes"].clone())).collect()
+    resources
+        .map(|key| (key["name"].as_str().unwrap(), key["instances"][0]["attributes"].clone()))
+        .collect()
 });
 
 fn key(name: &str, form: &str) -> &'static str {
@@ -48,9 +54,19 @@ struct Machine {
 impl Machine {
     fn new(ip: String, login: &str) -> Self {
         let files = Site::without_config();
-        let port = TcpListener::bind((ip.as_str(), 0)).unwrap().local_addr().unwrap().port();
+        let port = TcpListener::bind((ip.as_str(), 0))
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
         files.write("keys/login.pub", key(login, "public_key_openssh"));
-        let mut machine = Self { host_key: make_ssh_key(&files, "keys/host"), files, ip, port, sshd: None };
+        let mut machine = Self {
+            host_key: make_ssh_key(&files, "keys/host"),
+            files,
+            ip,
+            port,
+            sshd: None,
+        };
         make_ssh_key(&machine.files, "keys/rebuilt");
         machine.start("keys/host", "");
         machine
@@ -59,7 +75,12 @@ impl Machine {
     fn start(&mut self, host_key: &str, settings: &str) {
         self.sshd = None;
         let settings = format!("MaxAuthTries 2\nMaxStartups 100\nSubsystem sftp internal-sftp\n{settings}");
-        self.sshd = Some(start_sshd(&self.files, &format!("{}:{}", self.ip, self.port), host_key, &settings));
+        self.sshd = Some(start_sshd(
+            &self.files,
+            &format!("{}:{}", self.ip, self.port),
+            host_key,
+            &settings,
+        ));
     }
 
     fn logins(&self) -> usize {
@@ -88,7 +109,10 @@ impl Network {
             playbook_key("onboard.yml"),
             target.files.root()
         ));
-        site.write("quick.yml", "- hosts: all\n  gather_facts: false\n  tasks:\n    - raw: \"true\"\n");
+        site.write(
+            "quick.yml",
+            "- hosts: all\n  gather_facts: false\n  tasks:\n    - raw: \"true\"\n",
+        );
         // The settings that many sites have, none of which may undo a pin.
         site.write(
             ".ansible.cfg",
@@ -102,13 +126,24 @@ impl Network {
             ("KEY", key("ed25519", "private_key_pem").into()),
             ("BASTION_KEY", key("rsa", "private_key_pem").into()),
         ];
-        site.env.extend(environment.map(|(name, value)| (name.to_owned(), value)));
+        site.env
+            .extend(environment.map(|(name, value)| (name.to_owned(), value)));
         let user = run(program(&site, "id").arg("-un")).out.trim().to_owned();
-        Self { site, bastion, target, user }
+        Self {
+            site,
+            bastion,
+            target,
+            user,
+        }
     }
 
     fn provision(&self, server_type: &str, more: &[&str]) -> Command {
-        let Self { site, bastion, target, user } = self;
+        let Self {
+            site,
+            bastion,
+            target,
+            user,
+        } = self;
         let words = format!(
             "provision --type {server_type} --group web --user {user} --host {} --port {} --private-key env:KEY \
              --bastion-host {} --bastion-port {} --bastion-private-key env:BASTION_KEY",

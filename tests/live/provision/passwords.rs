@@ -9,16 +9,25 @@ impl Network {
     /// Starts the target's sshd again, where it alone sees a shadow file that gives our user this password.
     fn accept_only(&mut self, password: &str) {
         let files = &self.target.files;
-        let hash = run(program(files, "perl").args(["-e", "print crypt($ENV{WORD}, '$6$salt')"]).env("WORD", password));
-        files.write("shadow", &format!("{}:{}:::::::\n", self.user, hash.expect(0, "$6$").out));
+        let hash = run(program(files, "perl")
+            .args(["-e", "print crypt($ENV{WORD}, '$6$salt')"])
+            .env("WORD", password));
+        files.write(
+            "shadow",
+            &format!("{}:{}:::::::\n", self.user, hash.expect(0, "$6$").out),
+        );
         let settings = "PasswordAuthentication yes\nPermitRootLogin yes\nPubkeyAuthentication no\nMaxAuthTries 6";
-        files.write("sshd_config", &files.read("sshd_config").replace("PasswordAuthentication no", settings));
+        files.write(
+            "sshd_config",
+            &files.read("sshd_config").replace("PasswordAuthentication no", settings),
+        );
 
         self.target.sshd = None;
         files.write("sshd.log", "");
         let script = r#"mount --no-mtab --bind shadow /etc/shadow && exec "$0" -D -e -f "$PWD/sshd_config""#;
         let mut sshd = program(files, "unshare");
-        sshd.args(["--mount", "--propagation", "private", "sh", "-c", script]).arg(installed("sshd/usr/sbin/sshd"));
+        sshd.args(["--mount", "--propagation", "private", "sh", "-c", script])
+            .arg(installed("sshd/usr/sbin/sshd"));
         self.target.sshd = Some(Daemon::start(files, &mut sshd, "sshd.log"));
         wait_until("sshd listens", || files.read("sshd.log").contains("listening"));
     }
@@ -30,7 +39,12 @@ fn a_password_logs_in_through_a_bastion_to_an_sshd_in_a_mount_namespace() {
     let unique = format!("{:032x}", fastrand::u128(..));
     let password = format!("{{{{ 6*7 }}}} '$é {unique}");
     network.accept_only(&password);
-    let Network { site, bastion, target, user } = &network;
+    let Network {
+        site,
+        bastion,
+        target,
+        user,
+    } = &network;
     site.edit_config("[types.quick]", "[jobs]\nunreachable_retries = 0\n[types.quick]");
     let words = format!(
         "provision --type web --group web --name web1 --user {user} --host {} --port {} --password env:SECRET \

@@ -26,19 +26,37 @@ impl Machine {
         super::require_isolation();
         let files = Site::without_config();
         let mut unshare = program(&files, "unshare");
-        unshare.args(["--mount", "--uts"]).arg(source("tests/live/puppet/machine")).arg(files.path("layers")).arg(name);
+        unshare
+            .args(["--mount", "--uts"])
+            .arg(source("tests/live/puppet/machine"))
+            .arg(files.path("layers"))
+            .arg(name);
         unshare.args(matches!(agent, Agent::Missing).then(|| installed("puppet")));
         let namespaces = Daemon::start(&files, &mut unshare, "machine.log");
         eventually(|| {
-            Some(files.read("machine.log")).filter(|log| log.contains("is up")).ok_or(files.read("machine.log"))
+            Some(files.read("machine.log"))
+                .filter(|log| log.contains("is up"))
+                .ok_or(files.read("machine.log"))
         });
 
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         make_ssh_key(&files, "keys/login");
-        let mut machine = Self { sshd: None, namespaces, host_key: make_ssh_key(&files, "keys/host"), files, port };
+        let mut machine = Self {
+            sshd: None,
+            namespaces,
+            host_key: make_ssh_key(&files, "keys/host"),
+            files,
+            port,
+        };
         let mut sshd = machine.inside();
         sshd.arg(installed("sshd/usr/sbin/sshd"));
-        machine.sshd = Some(start_sshd_as(sshd, &machine.files, &format!("127.0.0.1:{port}"), "keys/host", ""));
+        machine.sshd = Some(start_sshd_as(
+            sshd,
+            &machine.files,
+            &format!("127.0.0.1:{port}"),
+            "keys/host",
+            "",
+        ));
         machine
     }
 
@@ -55,7 +73,10 @@ impl Machine {
 
     /// Provisions it as the type `web`, logging in as a user who has sudo.
     pub fn provision(&self, site: &Site, more: &[&str]) -> Ran {
-        let (port, key) = (self.port.to_string(), format!("file:{}", self.files.path("keys/login").display()));
+        let (port, key) = (
+            self.port.to_string(),
+            format!("file:{}", self.files.path("keys/login").display()),
+        );
         let place = ["provision", "--type", "web", "--host", "127.0.0.1", "--port", &port];
         let login = ["--user", "deploy", "--private-key", &key, "--host-key", &self.host_key];
         site.run(&[&place[..], &login, more].concat())

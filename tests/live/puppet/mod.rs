@@ -26,7 +26,10 @@ static SERVER: LazyLock<Server> = LazyLock::new(Server::start);
 /// Puppet looks for cloud metadata and for a host called `puppet`, so it runs only where neither can be reached.
 fn require_isolation() {
     let routes = std::fs::read_to_string("/proc/net/route").unwrap();
-    assert!(routes.lines().count() <= 1, "start these tests with tests/live/run, which gives them only loopback");
+    assert!(
+        routes.lines().count() <= 1,
+        "start these tests with tests/live/run, which gives them only loopback"
+    );
 }
 
 struct Server {
@@ -44,14 +47,31 @@ impl Server {
         require_isolation();
         let folder = installed(&format!("puppetserver-{}", std::process::id()));
         let mut command = Command::new(source("tests/live/puppet/server"));
-        let process = command.arg(&folder).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+        let process = command
+            .arg(&folder)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .spawn()
+            .unwrap();
         let read = |name: &str| std::fs::read(folder.join(name)).unwrap_or_default();
         let connect = || {
-            let pair = [read("conf/ssl/certs/localhost.pem"), read("conf/ssl/private_keys/localhost.pem")].concat();
+            let pair = [
+                read("conf/ssl/certs/localhost.pem"),
+                read("conf/ssl/private_keys/localhost.pem"),
+            ]
+            .concat();
             let roots = reqwest::Certificate::from_pem_bundle(&read("ca/ca_crt.pem")).ok()?;
-            let client = Client::builder().no_proxy().tls_certs_only(roots).pool_max_idle_per_host(0);
+            let client = Client::builder()
+                .no_proxy()
+                .tls_certs_only(roots)
+                .pool_max_idle_per_host(0);
             let client = client.identity(reqwest::Identity::from_pem(&pair).ok()?).build().ok()?;
-            let state = client.get(format!("https://localhost:{PORT}/status/v1/simple")).send().ok()?.text().ok()?;
+            let state = client
+                .get(format!("https://localhost:{PORT}/status/v1/simple"))
+                .send()
+                .ok()?
+                .text()
+                .ok()?;
             (state == "running").then_some(client)
         };
         let started = Instant::now();
@@ -59,16 +79,26 @@ impl Server {
             if let Some(client) = connect() {
                 break client;
             }
-            assert!(started.elapsed() < LONGEST_START, "{}", String::from_utf8_lossy(&read("log/console")));
+            assert!(
+                started.elapsed() < LONGEST_START,
+                "{}",
+                String::from_utf8_lossy(&read("log/console"))
+            );
             std::thread::sleep(Duration::from_secs(1));
         };
-        let mut server = Self { folder, admin, ours: Default::default(), _process: process };
+        let mut server = Self {
+            folder,
+            admin,
+            ours: Default::default(),
+            _process: process,
+        };
         server.ours = server.admit("hostgate.test");
         server
     }
 
     fn call(&self, method: Method, path: &str) -> reqwest::blocking::RequestBuilder {
-        self.admin.request(method, format!("https://localhost:{PORT}/puppet-ca/v1/{path}"))
+        self.admin
+            .request(method, format!("https://localhost:{PORT}/puppet-ca/v1/{path}"))
     }
 
     fn try_submit(&self, request: &Request) -> (u16, Value) {
@@ -115,9 +145,17 @@ impl Server {
     /// A home for this CA. `more` goes on from `[puppet]`.
     fn site(&self, more: &str) -> Site {
         let site = home();
-        set_up(&site, PORT, [&self.read("ca/ca_crt.pem"), &self.ours.0, &self.ours.1], more);
+        set_up(
+            &site,
+            PORT,
+            [&self.read("ca/ca_crt.pem"), &self.ours.0, &self.ours.1],
+            more,
+        );
         // Every home sees every request, and must not sign another test's.
-        site.write("puppet/secret", &format!("{}{}", crate::support::puppet::TOKEN_SECRET, fastrand::u64(..)));
+        site.write(
+            "puppet/secret",
+            &format!("{}{}", crate::support::puppet::TOKEN_SECRET, fastrand::u64(..)),
+        );
         site
     }
 }
@@ -125,7 +163,8 @@ impl Server {
 /// A home with Ansible, whose jobs use the machine's own Python and leave their scratch files in it.
 fn home() -> Site {
     let mut site = site_with_ansible("");
-    site.env.insert("ANSIBLE_PYTHON_INTERPRETER".into(), "/usr/bin/python3".into());
+    site.env
+        .insert("ANSIBLE_PYTHON_INTERPRETER".into(), "/usr/bin/python3".into());
     site.env.insert("ANSIBLE_REMOTE_TEMP".into(), "/var/tmp/ansible".into());
     site
 }

@@ -25,7 +25,10 @@ fn the_enterprise_installer_runs_only_from_a_server_of_our_ca_and_only_exits_0_a
     let (ours, other, site) = (FakeCa::start(), FakeCa::start(), home());
     let machine = Machine::start("pe.test", Agent::Missing);
     (ours.state().installer, other.state().installer) = (INSTALLER.into(), INSTALLER.into());
-    ours.set_up(&site, &format!("[types.web.puppet]\nopen_source = false\nport = {}", other.port));
+    ours.set_up(
+        &site,
+        &format!("[types.web.puppet]\nopen_source = false\nport = {}", other.port),
+    );
     machine.provision(&site, &[]).expect(1, "SSL certificate problem");
     machine.run("test -e /etc/installed-with").expect(1, "");
 
@@ -34,7 +37,10 @@ fn the_enterprise_installer_runs_only_from_a_server_of_our_ca_and_only_exits_0_a
         machine.run(&format!("echo {exit} >/etc/exit"));
         machine.provision(&site, &[]).expect(code, words);
     }
-    assert_eq!(machine.run("cat /etc/installed-with").out, "--puppet-service-ensure stopped\n");
+    assert_eq!(
+        machine.run("cat /etc/installed-with").out,
+        "--puppet-service-ensure stopped\n"
+    );
 }
 
 /// Every script that a task hands to PowerShell.
@@ -42,7 +48,10 @@ fn scripts(part: &Value) -> Vec<String> {
     match part {
         Value::Array(items) => items.iter().flat_map(scripts).collect(),
         Value::Object(keys) => {
-            let own = keys.get("ansible.windows.win_shell").and_then(Value::as_str).map(String::from);
+            let own = keys
+                .get("ansible.windows.win_shell")
+                .and_then(Value::as_str)
+                .map(String::from);
             own.into_iter().chain(keys.values().flat_map(scripts)).collect()
         }
         _ => Vec::new(),
@@ -58,9 +67,14 @@ fn the_windows_playbook_loads_and_powershell_parses_its_scripts() {
     let playbook: Value = serde_saphyr::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
     let filled = |script: &String| {
         let fill = |script: String, name| {
-            script.replace(&format!("{{{{ {name} }}}}"), playbook[0]["vars"][name].as_str().unwrap())
+            script.replace(
+                &format!("{{{{ {name} }}}}"),
+                playbook[0]["vars"][name].as_str().unwrap(),
+            )
         };
-        ["hostgate_find", "hostgate_write"].into_iter().fold(script.clone(), fill)
+        ["hostgate_find", "hostgate_write"]
+            .into_iter()
+            .fold(script.clone(), fill)
     };
     let scripts: Vec<String> = scripts(&playbook).iter().map(filled).collect();
     site.write("scripts.json", &Value::from(scripts).to_string());

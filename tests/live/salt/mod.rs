@@ -23,7 +23,11 @@ struct Service(Daemon);
 
 impl Service {
     fn start(site: &Site, name: &str, folder: &str) -> Self {
-        Self(Daemon::start(site, &mut salt(site, name, folder), &format!("{folder}/{name}.log")))
+        Self(Daemon::start(
+            site,
+            &mut salt(site, name, folder),
+            &format!("{folder}/{name}.log"),
+        ))
     }
 }
 
@@ -57,12 +61,19 @@ impl Master {
 
     fn start_with(config: &str, edit: impl Fn(String) -> String) -> Self {
         static STARTED: AtomicU8 = AtomicU8::new(1);
-        let address = format!("127.45.{}.{}", std::process::id() % 250, STARTED.fetch_add(1, Ordering::Relaxed));
+        let address = format!(
+            "127.45.{}.{}",
+            std::process::id() % 250,
+            STARTED.fetch_add(1, Ordering::Relaxed)
+        );
         let site = Site::new(&format!(
             "[salt]\nurl = \"https://{address}:18000\"\nusername = \"hostgate\"\npassword = \"file:password\"\n\
              eauth = \"file\"\nca_file = \"api.crt\"\n{config}"
         ));
-        let (home, issued) = (site.root().display(), rcgen::generate_simple_self_signed([address.clone()]).unwrap());
+        let (home, issued) = (
+            site.root().display(),
+            rcgen::generate_simple_self_signed([address.clone()]).unwrap(),
+        );
         site.write("api.crt", &issued.cert.pem());
         site.write("api.key", &issued.signing_key.serialize_pem());
         site.write("password", "correct horse");
@@ -78,7 +89,11 @@ impl Master {
                  rest_cherrypy: {{host: {address}, port: 18000, ssl_crt: {home}/api.crt, ssl_key: {home}/api.key}}\n"
             ),
         );
-        let mut master = Self { services: Vec::new(), address, site };
+        let mut master = Self {
+            services: Vec::new(),
+            address,
+            site,
+        };
         master.restart();
         master
     }
@@ -86,12 +101,17 @@ impl Master {
     /// Every token that salt-api gave out dies with it.
     fn restart(&mut self) {
         self.services.clear();
-        self.services.extend(["salt-master", "salt-api"].map(|name| Service::start(&self.site, name, "master")));
+        self.services
+            .extend(["salt-master", "salt-api"].map(|name| Service::start(&self.site, name, "master")));
         let login = serde_json::json!({"username": "hostgate", "password": "correct horse", "eauth": "file"});
         eventually(|| {
-            let answer =
-                client_at("127.0.0.1").post(format!("https://{}:18000/login", self.address)).json(&login).send();
-            answer.and_then(|answer| answer.error_for_status()).map_err(|_| self.site.read("master/salt-master.log"))
+            let answer = client_at("127.0.0.1")
+                .post(format!("https://{}:18000/login", self.address))
+                .json(&login)
+                .send();
+            answer
+                .and_then(|answer| answer.error_for_status())
+                .map_err(|_| self.site.read("master/salt-master.log"))
         });
     }
 
@@ -103,7 +123,10 @@ impl Master {
     fn minion_with(&self, folder: &str, id: &str, more: &str) -> Service {
         let (user, root) = (run(Command::new("id").arg("-un")).out, self.site.path(folder));
         let settings = format!("{QUIET}user: {user}id: {id:?}\nroot_dir: {root:?}\nacceptance_wait_time: 2\n");
-        self.site.write(&format!("{folder}/minion"), &format!("{settings}{more}master: {}\n", self.address));
+        self.site.write(
+            &format!("{folder}/minion"),
+            &format!("{settings}{more}master: {}\n", self.address),
+        );
         Service::start(&self.site, "salt-minion", folder)
     }
 
@@ -125,7 +148,11 @@ impl Master {
     fn await_ping(&self, id: &str) {
         eventually(|| {
             let ran = run(salt(&self.site, "salt", "master").args(["--list", id, "test.ping", "--out=txt"]));
-            if ran.out.trim() == format!("{id}: True") { Ok(()) } else { Err(format!("{ran:?}")) }
+            if ran.out.trim() == format!("{id}: True") {
+                Ok(())
+            } else {
+                Err(format!("{ran:?}"))
+            }
         });
     }
 
@@ -133,8 +160,13 @@ impl Master {
     fn queued(&self, id: &str) -> (String, Value) {
         eventually(|| {
             let rows = self.site.json(&["callbacks"]);
-            let row = rows.as_array().unwrap().iter().find(|row| row["host_name"] == id && row["state"] == "pending");
-            row.map(|row| (row["id"].as_str().unwrap().to_owned(), row.clone())).ok_or(format!("no {id} in {rows:#}"))
+            let row = rows
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|row| row["host_name"] == id && row["state"] == "pending");
+            row.map(|row| (row["id"].as_str().unwrap().to_owned(), row.clone()))
+                .ok_or(format!("no {id} in {rows:#}"))
         })
     }
 }

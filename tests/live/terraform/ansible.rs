@@ -15,7 +15,9 @@ fn site() -> Site {
 }
 
 fn play(site: &Site, plays: serde_json::Value, args: &[&str]) -> Ran {
-    let ran = run(program(site, "ansible-playbook").arg(site.write("play.yml", &plays.to_string())).args(args));
+    let ran = run(program(site, "ansible-playbook")
+        .arg(site.write("play.yml", &plays.to_string()))
+        .args(args));
     assert!(!format!("{ran:?}").contains("s3cret"), "{ran:#?}");
     ran
 }
@@ -28,11 +30,16 @@ fn network(zone: &str) -> serde_json::Value {
 #[test]
 fn the_example_takes_its_password_from_a_prompt() {
     let mut site = site();
-    site.program = crate::programs::installed("ansible/bin/ansible-playbook").display().to_string();
+    site.program = crate::programs::installed("ansible/bin/ansible-playbook")
+        .display()
+        .to_string();
     let mut terminal = Terminal::open(&site, &["own-play.yml"]);
     terminal.see("The database's password").press(&format!("{PASSWORD}\r"));
     assert_eq!(terminal.see("https://blue.subnet-north.example.com").exit_code(), 0);
-    assert_eq!(state_of(&site, "work/apps")["outputs"]["database"]["value"]["password"], PASSWORD);
+    assert_eq!(
+        state_of(&site, "work/apps")["outputs"]["database"]["value"]["password"],
+        PASSWORD
+    );
 }
 
 #[test]
@@ -50,13 +57,20 @@ fn as_a_role_in_a_play_for_other_machines_it_runs_once_and_here() {
 #[test]
 fn an_unknown_variable_is_named_and_so_are_the_module_and_key_of_a_slip() {
     let site = site();
-    for vars in [json!({"stack": network("{{ zone }}")}), json!({"stacks": [network("{{ zone }}")]})] {
+    for vars in [
+        json!({"stack": network("{{ zone }}")}),
+        json!({"stacks": [network("{{ zone }}")]}),
+    ] {
         let plays = json!([{"import_playbook": source("assets/stack.yml"), "vars": vars}]);
         play(&site, plays, &[]).expect(2, "cannot be filled in: 'zone' is undefined");
     }
 
     let task = json!({"import_tasks": "hostgate-stack.yml", "vars": {"stack": network("north-${var.env}")}});
-    play(&site, json!([{"hosts": "localhost", "gather_facts": false, "tasks": [task]}]), &[])
-        .expect(2, "(at modules.net.arguments.zones[0])");
+    play(
+        &site,
+        json!([{"hosts": "localhost", "gather_facts": false, "tasks": [task]}]),
+        &[],
+    )
+    .expect(2, "(at modules.net.arguments.zones[0])");
     assert!(!site.path("work").exists());
 }

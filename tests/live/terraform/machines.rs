@@ -43,7 +43,11 @@ impl Lab {
     fn new(tool: &str, number: u8) -> Self {
         let site = site_with(tool, &format!("[types.web]\n{}", playbook_key("wait.yml")));
         let [bastion, web] = [1, 2].map(|last| format!("127.6.{}.{last}", number * 2 + u8::from(tool == "tofu")));
-        let port = TcpListener::bind((web.as_str(), 0)).unwrap().local_addr().unwrap().port();
+        let port = TcpListener::bind((web.as_str(), 0))
+            .unwrap()
+            .local_addr()
+            .unwrap()
+            .port();
         let user = run(program(&site, "id").arg("-un")).out;
         let mut facts = json!({"port": port.to_string(), "user": user.trim()});
         let only_to_web = format!("PermitOpen {web}:{port}\n");
@@ -53,9 +57,17 @@ impl Lab {
                 facts[name] = json!(ip);
                 facts[format!("{name}_host_key")] = json!(make_ssh_key(&home, "keys/host"));
                 facts[format!("{name}_file")] = json!(home.write("keys/login.pub", ""));
-                Machine { sshd: Some(start_sshd(&home, &format!("{ip}:{port}"), "keys/host", more)), home }
+                Machine {
+                    sshd: Some(start_sshd(&home, &format!("{ip}:{port}"), "keys/host", more)),
+                    home,
+                }
             });
-        let mut lab = Self { bastion, web, site, facts };
+        let mut lab = Self {
+            bastion,
+            web,
+            site,
+            facts,
+        };
         lab.tell(lab.facts.clone());
         lab
     }
@@ -69,7 +81,12 @@ impl Lab {
         let [address, port] = ["bastion", "port"].map(|name| self.facts[name].as_str().unwrap());
         make_ssh_key(&self.bastion.home, host_key);
         self.bastion.sshd = None;
-        self.bastion.sshd = Some(start_sshd(&self.bastion.home, &format!("{address}:{port}"), host_key, ""));
+        self.bastion.sshd = Some(start_sshd(
+            &self.bastion.home,
+            &format!("{address}:{port}"),
+            host_key,
+            "",
+        ));
     }
 
     /// A line for each time that the playbook ran on the target.
@@ -80,9 +97,15 @@ impl Lab {
     /// A line from near the end of each form of each key, where the private part is.
     fn key_lines(&self, folder: &str) -> Vec<String> {
         let state = state_of(&self.site, folder);
-        let keys = state["resources"].as_array().unwrap().iter().filter(|each| each["type"] == "tls_private_key");
+        let keys = state["resources"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|each| each["type"] == "tls_private_key");
         let texts = keys.flat_map(|key| FORMS.map(|form| key["instances"][0]["attributes"][form].as_str().unwrap()));
-        texts.map(|text| text.lines().rfind(|line| line.len() >= 64).unwrap().to_owned()).collect()
+        texts
+            .map(|text| text.lines().rfind(|line| line.len() >= 64).unwrap().to_owned())
+            .collect()
     }
 
     fn assert_keys_are_only_in_the_state(&self, folder: &str) {
@@ -117,7 +140,11 @@ fn one_apply_onboards_through_a_bastion_and_the_keys_are_in_no_argv_and_no_file_
 
     lab.assert_keys_are_only_in_the_state("machines.stack");
     let (lines, home) = (lab.key_lines("machines.stack"), site.root().to_str().unwrap());
-    assert!(seen.iter().any(|argv| argv.contains("ansible-playbook") && argv.contains(home)), "the search saw nothing");
+    assert!(
+        seen.iter()
+            .any(|argv| argv.contains("ansible-playbook") && argv.contains(home)),
+        "the search saw nothing"
+    );
     assert!(!seen.iter().any(|argv| lines.iter().any(|line| argv.contains(line))));
     assert_contains(&lab.arrivals()[0], "web1 frontend");
     assert_contains(&lab.bastion.log(), "ssh2: RSA");
@@ -125,7 +152,8 @@ fn one_apply_onboards_through_a_bastion_and_the_keys_are_in_no_argv_and_no_file_
 
     let again = site.json(&APPLY);
     assert_eq!((&again["changed"], &again["hosts"]), (&json!(false), &json!([])));
-    site.run(&["stack", "destroy", "machines.yml", "--yes"]).expect(0, "4 to delete");
+    site.run(&["stack", "destroy", "machines.yml", "--yes"])
+        .expect(0, "4 to delete");
     assert_eq!(lab.arrivals().len(), 1);
 }
 
@@ -136,11 +164,19 @@ fn a_wrong_host_key_on_either_hop_is_refused_and_the_next_apply_tries_again(tool
         let mut facts = lab.facts.clone();
         facts[format!("{hop}_host_key")] = json!(stranger);
         lab.tell(facts);
-        let report = lab.site.run(&[&APPLY[..], &["--json"]].concat()).expect(1, "tries those again").json();
+        let report = lab
+            .site
+            .run(&[&APPLY[..], &["--json"]].concat())
+            .expect(1, "tries those again")
+            .json();
         let reason = column(&report["hosts"], "reason").remove(0);
         assert_contains(&reason, "host key");
         assert_contains(&reason, lab.facts[hop].as_str().unwrap());
-        assert!(!if hop == "web" { &lab.web } else { &lab.bastion }.log().contains("Accepted"));
+        assert!(
+            !if hop == "web" { &lab.web } else { &lab.bastion }
+                .log()
+                .contains("Accepted")
+        );
     }
     lab.tell(lab.facts.clone());
     lab.site.run(&APPLY).expect(0, "onboarding web1: done");
@@ -150,7 +186,10 @@ fn local_exec_can_call_provision_with_a_key_that_is_in_no_file(tool: &str) {
     let lab = Lab::new(tool, 3);
     let site = &lab.site;
     for args in [&["init"][..], &["apply", "-auto-approve"]] {
-        run(program(site, &site.env["HOSTGATE_TERRAFORM"]).arg("-chdir=local-exec").args(args)).expect(0, "");
+        run(program(site, &site.env["HOSTGATE_TERRAFORM"])
+            .arg("-chdir=local-exec")
+            .args(args))
+        .expect(0, "");
     }
     assert_eq!(column(&site.json(&["callbacks", "--all"]), "state"), ["done"]);
     assert_contains(&lab.web.log(), "ssh2: ED25519");
@@ -160,12 +199,17 @@ fn local_exec_can_call_provision_with_a_key_that_is_in_no_file(tool: &str) {
 #[test]
 fn a_bastion_that_is_replaced_or_built_again_is_trusted_anew_and_one_that_stays_is_not() {
     let mut lab = Lab::new("tofu", 5);
-    let unpinned = lab.site.read("machines.yml").replace("    bastion_host_key: var.lab.bastion_host_key\n", "");
+    let unpinned = lab
+        .site
+        .read("machines.yml")
+        .replace("    bastion_host_key: var.lab.bastion_host_key\n", "");
     lab.site.write("machines.yml", &unpinned);
     lab.site.run(&APPLY).expect(0, "trusted on first use");
 
     lab.rebuild_bastion("keys/second");
-    lab.site.run(&["stack", "destroy", "machines.yml", "--yes"]).expect(0, "4 to delete");
+    lab.site
+        .run(&["stack", "destroy", "machines.yml", "--yes"])
+        .expect(0, "4 to delete");
     lab.site.run(&APPLY).expect(0, "onboarding web1: done");
 
     lab.rebuild_bastion("keys/third");
@@ -174,8 +218,10 @@ fn a_bastion_that_is_replaced_or_built_again_is_trusted_anew_and_one_that_stays_
     lab.site.run(&APPLY).expect(1, "its host key is not the one first seen");
 
     let module = lab.site.read("modules/machine/main.tf");
-    let keyed =
-        module.replace("  input = var.address\n", "  input = var.address\n  triggers_replace = var.algorithm\n");
+    let keyed = module.replace(
+        "  input = var.address\n",
+        "  input = var.address\n  triggers_replace = var.algorithm\n",
+    );
     lab.site.write("modules/machine/main.tf", &keyed);
     lab.site.run(&APPLY).expect(0, "onboarding web2: done");
 }
@@ -212,8 +258,18 @@ fn a_playbook_runs_on_a_runner_with_no_config() {
     let playbook = source("tests/live/playbooks/wait.yml");
     let [host, port, user] = ["web", "port", "user"].map(|name| lab.facts[name].as_str().unwrap());
 
-    let reach = ["--host", host, "--port", port, "--user", user, "--private-key", "file:login"];
-    site.run(&[&["provision", "--playbook", playbook.to_str().unwrap()], &reach[..]].concat()).expect(0, "done");
+    let reach = [
+        "--host",
+        host,
+        "--port",
+        port,
+        "--user",
+        user,
+        "--private-key",
+        "file:login",
+    ];
+    site.run(&[&["provision", "--playbook", playbook.to_str().unwrap()], &reach[..]].concat())
+        .expect(0, "done");
     assert_eq!(lab.arrivals().len(), 1);
 }
 
@@ -224,8 +280,12 @@ fn a_machines_variables_reach_the_playbook_with_their_types_and_their_text_as_it
         {"fail": {"msg": "false was taken for true"}, "when": "on"},
         {"debug": {"msg": "{{ pkgs | length }} packages, then {{ port + 1 }}, {{ pkgs[1] }}"}},
     ]);
-    site.write("typed.yml", &json!([{"hosts": "all", "gather_facts": false, "tasks": tasks}]).to_string());
+    site.write(
+        "typed.yml",
+        &json!([{"hosts": "all", "gather_facts": false, "tasks": tasks}]).to_string(),
+    );
     let hosts = "hosts: [{type: web, address: 127.0.0.2, vars: {on: false, port: 80, pkgs: [a, '{{ 6 * 7 }}']}}]";
     site.write("site.yml", &(site.read("site.yml") + hosts));
-    site.run(&["stack", "apply", "site.yml", "--yes"]).expect(0, "2 packages, then 81, {{ 6 * 7 }}");
+    site.run(&["stack", "apply", "site.yml", "--yes"])
+        .expect(0, "2 packages, then 81, {{ 6 * 7 }}");
 }

@@ -53,7 +53,10 @@ fn files_holding(site: &Site, words: &[&str]) -> Vec<String> {
     let mut grep = program(site, "grep");
     grep.args(["-rlsF", "--devices=skip", "--exclude-dir=providers", "-f", "-", "."]);
     let found = crate::support::site::finish(&mut grep, &words.join("\n")).out;
-    let mut names: Vec<String> = found.lines().map(|name| name.trim_start_matches("./").to_owned()).collect();
+    let mut names: Vec<String> = found
+        .lines()
+        .map(|name| name.trim_start_matches("./").to_owned())
+        .collect();
     names.sort();
     names
 }

@@ -44,10 +44,19 @@ fn chained_modules_apply_then_show_no_change_then_are_destroyed(tool: &str) {
         let report = site.json(&["stack", "apply", "site.yml", "--yes"]);
         assert_eq!((&report["changed"], &report["outputs"]), (&json!(changed), &outputs));
     }
-    assert_eq!(site.json(&["--read-only", "stack", "output", "site.yml"])["outputs"], outputs);
-    assert_eq!(state_of(&site, "work/site")["outputs"]["database"]["value"]["password"], PASSWORD);
+    assert_eq!(
+        site.json(&["--read-only", "stack", "output", "site.yml"])["outputs"],
+        outputs
+    );
+    assert_eq!(
+        state_of(&site, "work/site")["outputs"]["database"]["value"]["password"],
+        PASSWORD
+    );
     assert_eq!(files_holding(&site, &["{word}"]), ["work/site/terraform.tfstate"]);
-    assert_eq!(site.path("work/site").metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert_eq!(
+        site.path("work/site").metadata().unwrap().permissions().mode() & 0o777,
+        0o700
+    );
 
     // One state, so a change to the first module reaches the second.
     site.write("site.yml", &site.read("site.yml").replace("[north, south]", "[south]"));
@@ -67,15 +76,24 @@ fn the_shipped_playbook_plans_applies_repeats_and_destroys(tool: &str) {
     let mut site = site_with(tool, "");
     site.env.insert("PWD".into(), site.root().display().to_string());
     let play = |file: &str, args: &[&str]| {
-        let ran = run(program(&site, "ansible-playbook").arg("-v").arg(source(file)).args(args));
+        let ran = run(program(&site, "ansible-playbook")
+            .arg("-v")
+            .arg(source(file))
+            .args(args));
         assert!(!format!("{ran:?}").contains("{word}"), "{ran:#?}");
         ran
     };
     let example = |args: &[&str]| play("docs/terraform/from-ansible.yml", args);
     example(&["--check"]).expect(0, "changed=1");
     assert!(!site.path("work/apps/terraform.tfstate").exists());
-    example(&[]).expect(0, "changed=1").expect(0, "https://blue.subnet-north.example.com").expect(0, "<hidden>");
-    assert_eq!(state_of(&site, "work/apps")["outputs"]["database"]["value"]["password"], PASSWORD);
+    example(&[])
+        .expect(0, "changed=1")
+        .expect(0, "https://blue.subnet-north.example.com")
+        .expect(0, "<hidden>");
+    assert_eq!(
+        state_of(&site, "work/apps")["outputs"]["database"]["value"]["password"],
+        PASSWORD
+    );
     assert!(!site.path("remote").exists(), "the task was written to a file");
     example(&[]).expect(0, "changed=0");
     example(&["-e", "state=absent"]).expect(0, "changed=1");
@@ -95,21 +113,44 @@ fn the_shipped_playbook_plans_applies_repeats_and_destroys(tool: &str) {
     let show = site.write("show.yml", &show.to_string());
     run(program(&site, "ansible-playbook").arg(&show)).expect(2, "did you mean `net`? (at outputs.slip)");
     assert!(!site.path("text").exists());
-    run(program(&site, "ansible-playbook").arg(&show).args(["-e", "stack_strict=false"]))
-        .expect(0, "got {{ 6 * 7 }}")
-        .expect(0, "did you mean `net`?");
+    run(program(&site, "ansible-playbook")
+        .arg(&show)
+        .args(["-e", "stack_strict=false"]))
+    .expect(0, "got {{ 6 * 7 }}")
+    .expect(0, "did you mean `net`?");
 
-    let stacks =
-        [stack("first", "./modules/network"), stack("second", "./nowhere"), stack("third", "./modules/network")];
+    let stacks = [
+        stack("first", "./modules/network"),
+        stack("second", "./nowhere"),
+        stack("third", "./modules/network"),
+    ];
     play("assets/stack.yml", &["-e", &json!({"stacks": stacks}).to_string()]).expect(2, "there is no folder");
-    assert_eq!((site.path("first/terraform.tfstate").exists(), site.path("third").exists()), (true, false));
+    assert_eq!(
+        (
+            site.path("first/terraform.tfstate").exists(),
+            site.path("third").exists()
+        ),
+        (true, false)
+    );
 }
 
 fn any_value_reaches_a_module_unchanged(tool: &str) {
     let mut site = site_with(tool, "");
     site.env.insert("TF_VAR_piped".into(), "outranked".into());
-    let texts =
-        ["${a}", "$${a}", "$$${a}", "%{ if }", "%%{", "$", "a\\nb\n\t\"'", "é😀", "007", "true", "", "var.none"];
+    let texts = [
+        "${a}",
+        "$${a}",
+        "$$${a}",
+        "%{ if }",
+        "%%{",
+        "$",
+        "a\\nb\n\t\"'",
+        "é😀",
+        "007",
+        "true",
+        "",
+        "var.none",
+    ];
     let data = json!({"texts": texts, "${key}": {"//": null, "%{": [1, 2.5, false, [], {}]}});
     let variables = json!([{"name": "piped", "value": data}, {"name": "preset", "default": data}]);
     let stack = json!({
@@ -118,10 +159,18 @@ fn any_value_reaches_a_module_unchanged(tool: &str) {
         "outputs": {"all": "module.m.all", "sum": {"ref": "1 + 2 # a comment"}},
     });
     let given = json!({"all": [data, "var.piped", "var.preset", {"literal": "var.piped"}]});
-    one_module(&site, "variable \"all\" {}\noutput \"all\" { value = var.all }", stack, given);
+    one_module(
+        &site,
+        "variable \"all\" {}\noutput \"all\" { value = var.all }",
+        stack,
+        given,
+    );
 
     let report = site.json(&["stack", "apply", "one.json", "--yes"]);
-    assert_eq!(report["outputs"], json!({"all": [data, data, data, "var.piped"], "sum": 3}));
+    assert_eq!(
+        report["outputs"],
+        json!({"all": [data, data, data, "var.piped"], "sum": 3})
+    );
     assert!(site.path("one.stack/elsewhere.tfstate").exists());
 }
 
@@ -148,13 +197,20 @@ fn what_is_sensitive_at_any_depth_stays_hidden_even_in_errors(tool: &str) {
     one_module(&site, module, stack, json!({"once": "var.once"}));
     for _ in 0..2 {
         let outputs = site.json(&["stack", "apply", "one.json", "--yes"])["outputs"].take();
-        assert_eq!(outputs, json!({"a": "<hidden>", "b": "<hidden>", "c": "<hidden>", "d": "ED25519"}));
+        assert_eq!(
+            outputs,
+            json!({"a": "<hidden>", "b": "<hidden>", "c": "<hidden>", "d": "ED25519"})
+        );
     }
     site.write("one.json", &site.read("one.json").replace("\"string\"", "\"number\""));
-    site.run(&["stack", "plan", "one.json"]).expect(1, "plan failed: Invalid value for input variable");
+    site.run(&["stack", "plan", "one.json"])
+        .expect(1, "plan failed: Invalid value for input variable");
     let mut holders = files_holding(&site, &["{word}", "PRIVATE KEY"]);
     holders.retain(|name| !name.starts_with("one.stack/terraform.tfstate"));
-    assert_eq!((holders, files_holding(&site, &["only-for-this-run"])), (vec![], vec!["one.json".into()]));
+    assert_eq!(
+        (holders, files_holding(&site, &["only-for-this-run"])),
+        (vec![], vec!["one.json".into()])
+    );
 }
 
 fn an_interrupted_apply_keeps_what_it_had_made(tool: &str) {
@@ -166,11 +222,18 @@ fn an_interrupted_apply_keeps_what_it_had_made(tool: &str) {
           provisioner "local-exec" { command = "touch ../started; exec sleep 120" }
         }"#;
     one_module(&site, module, json!({}), json!({}));
-    let mut apply = Daemon::start(&site, &mut site.command(&["stack", "apply", "one.json", "--yes"]), "apply.log");
+    let mut apply = Daemon::start(
+        &site,
+        &mut site.command(&["stack", "apply", "one.json", "--yes"]),
+        "apply.log",
+    );
     wait_until("the slow resource has started", || site.path("started").exists());
     kill_process(Pid::from_child(&apply.0), Signal::INT).unwrap();
 
-    assert_eq!((apply.exit_code(), column(&site.json(&["jobs"]), "status")), (1, vec!["canceled".into()]));
+    assert_eq!(
+        (apply.exit_code(), column(&site.json(&["jobs"]), "status")),
+        (1, vec!["canceled".into()])
+    );
     assert_contains(&site.read("apply.log"), "Gracefully shutting down");
     let left = json!([{"address": "module.m.terraform_data.slow", "action": "replace"}]);
     assert_eq!(site.json(&["stack", "plan", "one.json"])["changes"], left);
@@ -210,10 +273,20 @@ outputs:
   urls: "module.make_apps[*].url"
 state: present
 "#;
-    site.run_with_input(&["stack", "render", "-"], stack).expect(0, "generated/main.tf.json");
-    site.env.extend([("TF_VAR_use_proxy".into(), "false".into()), ("TF_VAR_account_secret".into(), PASSWORD.into())]);
-    let report = site.run_with_input(&["stack", "apply", "-", "--yes", "--json"], stack).expect(0, "").json();
-    let urls = ["https://app0.subnet-north.example.com", "https://app1.subnet-north.example.com"];
+    site.run_with_input(&["stack", "render", "-"], stack)
+        .expect(0, "generated/main.tf.json");
+    site.env.extend([
+        ("TF_VAR_use_proxy".into(), "false".into()),
+        ("TF_VAR_account_secret".into(), PASSWORD.into()),
+    ]);
+    let report = site
+        .run_with_input(&["stack", "apply", "-", "--yes", "--json"], stack)
+        .expect(0, "")
+        .json();
+    let urls = [
+        "https://app0.subnet-north.example.com",
+        "https://app1.subnet-north.example.com",
+    ];
     assert_eq!(report["outputs"], json!({"urls": urls}));
 }
 
@@ -222,17 +295,30 @@ fn a_secret_among_a_machines_settings_is_refused_and_never_put_on_record(tool: &
     let stack = site.read("site.yml");
     let apply = |output: &str| {
         let vars = format!("{{url: 'module.app[\"blue\"].{output}'}}");
-        site.write("site.yml", &format!("{stack}hosts: [{{type: note, address: 127.0.0.2, vars: {vars}}}]"));
+        site.write(
+            "site.yml",
+            &format!("{stack}hosts: [{{type: note, address: 127.0.0.2, vars: {vars}}}]"),
+        );
         site.run(&["stack", "apply", "site.yml", "--yes"])
     };
     apply("database").expect(1, "Entry 1 of hosts has a sensitive value in `vars`");
     // OpenTofu finds out only once the value is known, and so has a state by then.
     let holders = files_holding(&site, &["{word}"]);
-    assert!(holders.iter().all(|name| name.starts_with("work/site/terraform.tfstate")), "{holders:?}");
+    assert!(
+        holders
+            .iter()
+            .all(|name| name.starts_with("work/site/terraform.tfstate")),
+        "{holders:?}"
+    );
     apply("url").expect(0, "127.0.0.2 | https://blue.subnet-north.example.com");
 
-    site.write("site.yml", &format!("{stack}hosts: [{{type: note, address: 127.0.0.2, name: var.db_password}}]"));
-    let ran = site.run(&["stack", "apply", "site.yml", "--yes", "--json"]).expect(1, "a sensitive value in `name`");
+    site.write(
+        "site.yml",
+        &format!("{stack}hosts: [{{type: note, address: 127.0.0.2, name: var.db_password}}]"),
+    );
+    let ran = site
+        .run(&["stack", "apply", "site.yml", "--yes", "--json"])
+        .expect(1, "a sensitive value in `name`");
     assert!(!format!("{ran:?}").contains("{word}"), "{ran:#?}");
 }
 
@@ -241,13 +327,21 @@ fn a_resource_that_only_moves_is_in_the_summary(tool: &str) {
     one_module(&site, "resource \"terraform_data\" \"old\" {}", json!({}), json!({}));
     site.json(&["stack", "apply", "one.json", "--yes"]);
     let moved = "moved {\nfrom = terraform_data.old\nto = terraform_data.new\n}";
-    site.write("m/main.tf", &format!("resource \"terraform_data\" \"new\" {{}}\n{moved}"));
+    site.write(
+        "m/main.tf",
+        &format!("resource \"terraform_data\" \"new\" {{}}\n{moved}"),
+    );
     site.run(&["stack", "plan", "one.json"]).expect(0, "plan: 1 to move");
 }
 
 fn the_tools_own_error_names_the_module_and_the_key(tool: &str) {
     let site = site_with(tool, "");
-    one_module(&site, "variable \"zone\" { default = 1 }", json!({}), json!({"zoen": 2}));
+    one_module(
+        &site,
+        "variable \"zone\" { default = 1 }",
+        json!({}),
+        json!({"zoen": 2}),
+    );
     site.run(&["stack", "plan", "one.json"]).expect(1, "failed");
     let reason = column(&site.json(&["jobs"]), "reason").remove(0);
     assert_contains(&reason, "in module.m: ");

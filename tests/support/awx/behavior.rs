@@ -69,7 +69,10 @@ pub struct Behavior {
 
 impl Behavior {
     pub fn ending(outcome: Outcome) -> Self {
-        Self { outcome, ..Self::default() }
+        Self {
+            outcome,
+            ..Self::default()
+        }
     }
 
     pub fn succeed() -> Self {
@@ -77,7 +80,10 @@ impl Behavior {
     }
 
     pub fn fail_task(task: &str, message: &str) -> Self {
-        Self::ending(Outcome::FailTask { task: task.into(), message: message.into() })
+        Self::ending(Outcome::FailTask {
+            task: task.into(),
+            message: message.into(),
+        })
     }
 
     pub fn unreachable(message: &str) -> Self {
@@ -98,53 +104,82 @@ impl Behavior {
 
     /// Until the test calls `start_job` or `finish_job`.
     pub fn stay_pending(self) -> Self {
-        Self { pace: Pace::StayPending, ..self }
+        Self {
+            pace: Pace::StayPending,
+            ..self
+        }
     }
 
     /// Until the test calls `finish_job`. Meanwhile the job is in the task "Install packages".
     pub fn stay_running(self) -> Self {
-        Self { pace: Pace::StayRunning, ..self }
+        Self {
+            pace: Pace::StayRunning,
+            ..self
+        }
     }
 
     pub fn lasting(self, time: Duration) -> Self {
-        Self { pace: Pace::Lasting(time), ..self }
+        Self {
+            pace: Pace::Lasting(time),
+            ..self
+        }
     }
 
     /// An early event, the recap and the summaries are all missing until this long after the final status.
     pub fn events_late(self, delay: Duration) -> Self {
-        Self { saving: Saving::After(delay), ..self }
+        Self {
+            saving: Saving::After(delay),
+            ..self
+        }
     }
 
     /// Like `events_late`, but until the test calls `save_events`.
     pub fn events_held(self) -> Self {
-        Self { saving: Saving::Held, ..self }
+        Self {
+            saving: Saving::Held,
+            ..self
+        }
     }
 
     /// Printed as soon as the job starts, 50 lines to an event.
     pub fn printing(self, text: &str) -> Self {
-        Self { output: text.into(), ..self }
+        Self {
+            output: text.into(),
+            ..self
+        }
     }
 
     /// A task fails under `ignore_errors` before the outcome.
     pub fn ignoring_error(self, message: &str) -> Self {
-        Self { ignored_error: Some(message.into()), ..self }
+        Self {
+            ignored_error: Some(message.into()),
+            ..self
+        }
     }
 
     /// The playbook gives its host this name in the inventory.
     pub fn renaming_host(self, name: &str) -> Self {
-        Self { rename_to: Some(name.into()), ..self }
+        Self {
+            rename_to: Some(name.into()),
+            ..self
+        }
     }
 
     /// A running job stays `running` this long after a cancel is accepted.
     pub fn slow_to_cancel(self, time: Duration) -> Self {
-        Self { cancel_takes: time, ..self }
+        Self {
+            cancel_takes: time,
+            ..self
+        }
     }
 }
 
 /// At least `bytes` of text in lines of 100 bytes, which start with `line 000001`, `line 000002` and so on.
 pub fn numbered_lines(bytes: usize) -> String {
     let filler = ".".repeat(87);
-    (1..=bytes.div_ceil(100)).map(|number| format!("line {number:06} {filler}\n")).collect()
+    (1..=bytes.div_ceil(100))
+        .map(|number| format!("line {number:06} {filler}\n"))
+        .collect()
 }
 
 /// Work that somebody else started, from a template that is not otherwise modelled.
@@ -175,11 +210,18 @@ impl OutsideJob {
     }
 
     pub fn ad_hoc(self) -> Self {
-        Self { name: "ping".into(), ad_hoc: true, ..self }
+        Self {
+            name: "ping".into(),
+            ad_hoc: true,
+            ..self
+        }
     }
 
     pub fn unreadable(self) -> Self {
-        Self { readable: false, ..self }
+        Self {
+            readable: false,
+            ..self
+        }
     }
 
     pub fn behaving(self, behavior: Behavior) -> Self {

@@ -81,15 +81,25 @@ impl Host {
     /// Created and last changed this long ago.
     pub fn aged(self, age: Duration) -> Self {
         let then = Timestamp::now() - age;
-        Self { created: then, modified: then, ..self }
+        Self {
+            created: then,
+            modified: then,
+            ..self
+        }
     }
 
     pub fn with_variables(self, variables: Value) -> Self {
-        Self { variables: variables.to_string(), ..self }
+        Self {
+            variables: variables.to_string(),
+            ..self
+        }
     }
 
     pub fn with_description(self, description: &str) -> Self {
-        Self { description: description.into(), ..self }
+        Self {
+            description: description.into(),
+            ..self
+        }
     }
 
     pub fn in_group(mut self, group: &str) -> Self {
@@ -103,7 +113,9 @@ impl Host {
 
     /// One parsed variable, or null.
     pub fn variable(&self, name: &str) -> Value {
-        parse_variables(&self.variables).and_then(|mut all| all.remove(name)).unwrap_or_default()
+        parse_variables(&self.variables)
+            .and_then(|mut all| all.remove(name))
+            .unwrap_or_default()
     }
 }
 
@@ -112,7 +124,9 @@ pub(super) fn parse_variables(text: &str) -> Option<Map<String, Value>> {
     if matches!(text.trim(), "" | "---") {
         return Some(Map::new());
     }
-    serde_json::from_str(text).ok().or_else(|| serde_saphyr::from_str(text).ok())
+    serde_json::from_str(text)
+        .ok()
+        .or_else(|| serde_saphyr::from_str(text).ok())
 }
 
 #[derive(Clone, Debug)]
@@ -140,7 +154,11 @@ impl Credential {
     }
 
     pub fn vault(name: &str, vault_id: Option<&str>) -> Self {
-        Self { kind: "vault", vault_id: vault_id.map(Into::into), ..Self::machine(name) }
+        Self {
+            kind: "vault",
+            vault_id: vault_id.map(Into::into),
+            ..Self::machine(name)
+        }
     }
 
     pub(super) fn credential_type(&self) -> (u64, &'static str) {
@@ -155,12 +173,18 @@ impl Credential {
     /// A job holds one credential in each slot: one of each type, except that vaults differ by their id.
     pub(super) fn slot(&self) -> String {
         let (_, name) = self.credential_type();
-        self.vault_id.as_ref().map_or_else(|| name.into(), |id| format!("{name} (id={id})"))
+        self.vault_id
+            .as_ref()
+            .map_or_else(|| name.into(), |id| format!("{name} (id={id})"))
     }
 
     pub(super) fn password_needed(&self) -> Option<String> {
         let field = format!("{}_password", self.kind);
-        self.asks_password.then(|| self.vault_id.as_ref().map_or(field.clone(), |id| format!("{field}.{id}")))
+        self.asks_password.then(|| {
+            self.vault_id
+                .as_ref()
+                .map_or(field.clone(), |id| format!("{field}.{id}"))
+        })
     }
 }
 
@@ -225,11 +249,22 @@ impl Template {
     }
 
     pub fn workflow(name: &str, nodes: impl Into<Vec<Node>>) -> Self {
-        Self { inventory: None, nodes: Some(nodes.into()), ask_credential: false, ..Self::new(name) }
+        Self {
+            inventory: None,
+            nodes: Some(nodes.into()),
+            ask_credential: false,
+            ..Self::new(name)
+        }
     }
 
     pub fn without_prompts(self) -> Self {
-        Self { ask_inventory: false, ask_limit: false, ask_variables: false, ask_credential: false, ..self }
+        Self {
+            ask_inventory: false,
+            ask_limit: false,
+            ask_variables: false,
+            ask_credential: false,
+            ..self
+        }
     }
 
     pub(super) fn is_workflow(&self) -> bool {

@@ -76,8 +76,12 @@ pub struct Faults {
 
 impl Faults {
     fn take_trap(&mut self, request: &Request) -> Option<Trap> {
-        self.traps.retain_mut(|trap| trap.released.try_recv() == Err(TryRecvError::Empty));
-        let index = self.traps.iter().position(|trap| request.matches(&trap.method, &trap.part))?;
+        self.traps
+            .retain_mut(|trap| trap.released.try_recv() == Err(TryRecvError::Empty));
+        let index = self
+            .traps
+            .iter()
+            .position(|trap| request.matches(&trap.method, &trap.part))?;
         Some(self.traps.remove(index))
     }
 
@@ -97,7 +101,11 @@ pub(super) async fn deliver(shared: &Shared, request: Request) -> Option<Reply> 
     let (trap, fault, cleared) = {
         let mut faults = shared.faults.lock();
         let trap = faults.take_trap(&request);
-        let fault = if trap.is_some() { None } else { faults.take_fault(&request) };
+        let fault = if trap.is_some() {
+            None
+        } else {
+            faults.take_fault(&request)
+        };
         faults.injected += usize::from(fault.is_some());
         faults.delayed += usize::from(matches!(fault, Some(Fault::Delay(_))));
         (trap, fault, faults.cleared.clone())
@@ -108,7 +116,13 @@ pub(super) async fn deliver(shared: &Shared, request: Request) -> Option<Reply> 
         None => routes::answer(&mut shared.state.lock(), &request),
     };
 
-    if let Some(Trap { after_acting, arrived, released, .. }) = trap {
+    if let Some(Trap {
+        after_acting,
+        arrived,
+        released,
+        ..
+    }) = trap
+    {
         let reply = if after_acting { Some(act().await) } else { None };
         arrived.send(request.clone()).ok()?;
         released.await.ok()?;
@@ -205,7 +219,11 @@ impl FakeAwx {
 
     /// Gives this share of all requests, from 0 to 1, the fault that `draw` picks, until `clear_faults`.
     pub fn flaky(&self, seed: u64, share: f64, draw: Draw) {
-        self.shared.faults.lock().flaky = Some(Flakiness { random: fastrand::Rng::with_seed(seed), share, draw });
+        self.shared.faults.lock().flaky = Some(Flakiness {
+            random: fastrand::Rng::with_seed(seed),
+            share,
+            draw,
+        });
     }
 
     /// How many requests have met a fault.
@@ -239,8 +257,18 @@ impl FakeAwx {
     fn hold(&self, method: &str, part: &str, after_acting: bool) -> Hold {
         let (arrival, arrived) = mpsc::channel();
         let (release, released) = oneshot::channel();
-        let trap = Trap { method: method.into(), part: part.into(), after_acting, arrived: arrival, released };
+        let trap = Trap {
+            method: method.into(),
+            part: part.into(),
+            after_acting,
+            arrived: arrival,
+            released,
+        };
         self.shared.faults.lock().traps.push(trap);
-        Hold { description: format!("{method} {part}"), arrived, release }
+        Hold {
+            description: format!("{method} {part}"),
+            arrived,
+            release,
+        }
     }
 }

@@ -11,10 +11,18 @@ pub async fn to(url: &str, request: &Request) -> Reply {
 }
 
 async fn exchange(url: &str, request: &Request) -> reqwest::Result<Reply> {
-    let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(patience()).build()?;
+    let client = reqwest::Client::builder()
+        .redirect(reqwest::redirect::Policy::none())
+        .timeout(patience())
+        .build()?;
     let method = request.method.parse().expect("it arrived as a method");
-    let mut outgoing = client.request(method, format!("{url}{}", request.target)).header("accept", "application/json");
-    for (name, value) in [("authorization", &request.authorization), ("content-type", &request.content_type)] {
+    let mut outgoing = client
+        .request(method, format!("{url}{}", request.target))
+        .header("accept", "application/json");
+    for (name, value) in [
+        ("authorization", &request.authorization),
+        ("content-type", &request.content_type),
+    ] {
         if let Some(value) = value {
             outgoing = outgoing.header(name, value);
         }
@@ -22,8 +30,15 @@ async fn exchange(url: &str, request: &Request) -> reqwest::Result<Reply> {
 
     let response = outgoing.body(request.body.clone()).send().await?;
     let mut reply = Reply::empty(response.status().as_u16());
-    for (name, value) in response.headers().iter().filter(|(name, _)| !NOT_PASSED_ON.contains(&name.as_str())) {
+    for (name, value) in response
+        .headers()
+        .iter()
+        .filter(|(name, _)| !NOT_PASSED_ON.contains(&name.as_str()))
+    {
         reply = reply.with_header(name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
     }
-    Ok(Reply { body: response.text().await?, ..reply })
+    Ok(Reply {
+        body: response.text().await?,
+        ..reply
+    })
 }

@@ -29,7 +29,10 @@ impl Request {
     }
 
     pub fn param(&self, name: &str) -> Option<String> {
-        self.query().into_iter().rfind(|(key, _)| key == name).map(|(_, value)| value)
+        self.query()
+            .into_iter()
+            .rfind(|(key, _)| key == name)
+            .map(|(_, value)| value)
     }
 
     /// The body, or null if it is not JSON.
@@ -43,7 +46,8 @@ impl Request {
     }
 
     pub(super) fn flag(&self, name: &str) -> bool {
-        self.param(name).is_some_and(|value| !matches!(value.as_str(), "" | "0" | "false"))
+        self.param(name)
+            .is_some_and(|value| !matches!(value.as_str(), "" | "0" | "false"))
     }
 
     /// The body of a write, refused as AWX refuses it.
@@ -51,7 +55,11 @@ impl Request {
         if self.body.is_empty() {
             return Ok(json!({}));
         }
-        if !self.content_type.as_deref().is_some_and(|given| given.starts_with("application/json")) {
+        if !self
+            .content_type
+            .as_deref()
+            .is_some_and(|given| given.starts_with("application/json"))
+        {
             let advice = "You did not use correct Content-Type in your HTTP request. \
                           If you are using our REST API, the Content-Type must be application/json";
             return Err(Reply::detail(415, advice));
@@ -76,11 +84,19 @@ pub type Answer = Result<Reply, Reply>;
 
 impl Reply {
     pub fn empty(status: u16) -> Self {
-        Self { status, headers: Vec::new(), body: String::new() }
+        Self {
+            status,
+            headers: Vec::new(),
+            body: String::new(),
+        }
     }
 
     pub fn text(status: u16, content_type: &str, body: String) -> Self {
-        Self { body, ..Self::empty(status) }.with_header("content-type", content_type)
+        Self {
+            body,
+            ..Self::empty(status)
+        }
+        .with_header("content-type", content_type)
     }
 
     pub fn json(status: u16, body: Value) -> Self {
@@ -98,7 +114,11 @@ impl Reply {
     /// A page from a proxy, a firewall or a login portal in front of the controller.
     pub fn proxy_page(status: u16) -> Self {
         let page = Self::html(status, &format!("{status} {}", reason_phrase(status)), "nginx");
-        if (300..400).contains(&status) { page.with_header("location", "/sso/login") } else { page }
+        if (300..400).contains(&status) {
+            page.with_header("location", "/sso/login")
+        } else {
+            page
+        }
     }
 
     /// Adds the headers that the controller sets on its own answers, errors included. A route that it does not have
@@ -116,7 +136,11 @@ impl Reply {
             .with_header("x-api-product-name", "AWX")
             .with_header("x-api-node", "awx-1")
             .with_header("x-api-time", "0.018s");
-        if reply.status == 401 { reply } else { reply.with_header("x-api-product-version", VERSION) }
+        if reply.status == 401 {
+            reply
+        } else {
+            reply.with_header("x-api-product-version", VERSION)
+        }
     }
 
     pub fn ok(body: Value) -> Self {
@@ -133,7 +157,10 @@ impl Reply {
 
     pub fn unauthorized() -> Self {
         let text = "Authentication credentials were not provided. To establish a login session, visit /api/login/.";
-        Self::detail(401, text).with_header("www-authenticate", "Bearer realm=api authorization_url=/api/o/authorize/")
+        Self::detail(401, text).with_header(
+            "www-authenticate",
+            "Bearer realm=api authorization_url=/api/o/authorize/",
+        )
     }
 
     pub fn forbidden() -> Self {
@@ -159,7 +186,10 @@ impl Reply {
 }
 
 pub(super) fn reason_phrase(status: u16) -> &'static str {
-    hyper::StatusCode::from_u16(status).ok().and_then(|code| code.canonical_reason()).unwrap_or("Error")
+    hyper::StatusCode::from_u16(status)
+        .ok()
+        .and_then(|code| code.canonical_reason())
+        .unwrap_or("Error")
 }
 
 /// A 403 unless `allowed`.

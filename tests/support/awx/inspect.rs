@@ -88,7 +88,12 @@ impl FakeAwx {
 
     /// Those that the client launched or relaunched, oldest first.
     pub fn launches(&self) -> Vec<JobView> {
-        self.state().jobs.values().filter(|job| job.request.is_some()).map(JobView::of).collect()
+        self.state()
+            .jobs
+            .values()
+            .filter(|job| job.request.is_some())
+            .map(JobView::of)
+            .collect()
     }
 
     /// Blocks until there are at least `count` launches, and returns them all.
@@ -100,7 +105,11 @@ impl FakeAwx {
             if launches.len() >= count {
                 return launches;
             }
-            assert!(Instant::now() < deadline, "only {} of {count} launches came", launches.len());
+            assert!(
+                Instant::now() < deadline,
+                "only {} of {count} launches came",
+                launches.len()
+            );
             std::thread::sleep(Duration::from_millis(10));
         }
     }
@@ -127,6 +136,12 @@ impl FakeAwx {
 
     /// The requests with this method, or `*`, whose path and query contain `part`.
     pub fn requests_to(&self, method: &str, part: &str) -> Vec<Request> {
-        self.shared.log.lock().iter().filter(|request| request.matches(method, part)).cloned().collect()
+        self.shared
+            .log
+            .lock()
+            .iter()
+            .filter(|request| request.matches(method, part))
+            .cloned()
+            .collect()
     }
 }

@@ -121,7 +121,9 @@ impl Job {
     /// The events that a client can see. A job that saves them late has a hole near the start, and no recap.
     pub fn saved_events(&self) -> impl Iterator<Item = &Value> {
         let complete = self.events_saved || self.behavior.saving == Saving::AtOnce;
-        self.events.iter().filter(move |row| complete || (row["counter"] != 3 && row["event"] != "playbook_on_stats"))
+        self.events
+            .iter()
+            .filter(move |row| complete || (row["counter"] != 3 && row["event"] != "playbook_on_stats"))
     }
 
     /// Summaries are made from the recap event, so they appear only once that is saved.

@@ -30,9 +30,16 @@ pub const WORKFLOW_JOB: Model = Model {
              workflow_job_template inventory !extra_vars",
     default_order: "id",
 };
-pub const SUMMARY: Model = Model { name: "JobHostSummary", fields: "host host_name failed", default_order: "-id" };
-pub const EVENT: Model =
-    Model { name: "JobEvent", fields: "counter event failed changed host host_name task stdout", default_order: "id" };
+pub const SUMMARY: Model = Model {
+    name: "JobHostSummary",
+    fields: "host host_name failed",
+    default_order: "-id",
+};
+pub const EVENT: Model = Model {
+    name: "JobEvent",
+    fields: "counter event failed changed host host_name task stdout",
+    default_order: "id",
+};
 
 /// The row in a list, which lacks `event_processing_finished` and `host_status_counts`.
 pub fn listed<'a>(state: &State, job: &'a Job) -> Cow<'a, Value> {
@@ -51,10 +58,21 @@ pub fn detail(state: &State, job: &Job) -> Value {
     if job.order.kind.runs_on_hosts() {
         row["host_status_counts"] = job.saved_recap().map_or(Value::Null, |recap| {
             // Each host counts once, under the first of these that applies.
-            let counts =
-                [("dark", recap.dark), ("failures", recap.failures), ("changed", recap.changed), ("ok", recap.ok)];
-            let state = counts.into_iter().find(|(_, count)| *count > 0).map_or("skipped", |(name, _)| name);
-            if job.targets.is_empty() { json!({}) } else { json!({ state: job.targets.len() }) }
+            let counts = [
+                ("dark", recap.dark),
+                ("failures", recap.failures),
+                ("changed", recap.changed),
+                ("ok", recap.ok),
+            ];
+            let state = counts
+                .into_iter()
+                .find(|(_, count)| *count > 0)
+                .map_or("skipped", |(name, _)| name);
+            if job.targets.is_empty() {
+                json!({})
+            } else {
+                json!({ state: job.targets.len() })
+            }
         });
     }
     row
@@ -62,7 +80,9 @@ pub fn detail(state: &State, job: &Job) -> Value {
 
 fn row(state: &State, job: &Job) -> Value {
     let (order, kind) = (&job.order, job.order.kind);
-    let elapsed = job.started.map(|started| job.finished.unwrap_or_else(Timestamp::now).duration_since(started));
+    let elapsed = job
+        .started
+        .map(|started| job.finished.unwrap_or_else(Timestamp::now).duration_since(started));
     let time = |at| state.time(at);
     let workflow = job.workflow.map(|id| &state.jobs[&id]);
     let mut related = json!({ "created_by": user(&job.user), "source_workflow_job": workflow.map(brief) });
@@ -100,8 +120,14 @@ fn row(state: &State, job: &Job) -> Value {
     }
     if matches!(kind, Kind::Job | Kind::Workflow) {
         let own_field = format!("{}_template", kind.name());
-        extend(&mut row, json!({ "unified_job_template": order.template, &own_field: order.template }));
-        extend(&mut related, json!({ "unified_job_template": template, own_field: template }));
+        extend(
+            &mut row,
+            json!({ "unified_job_template": order.template, &own_field: order.template }),
+        );
+        extend(
+            &mut related,
+            json!({ "unified_job_template": template, own_field: template }),
+        );
     }
     if kind == Kind::Job {
         row["job_type"] = rows::job_type(order.check_mode).into();
@@ -112,7 +138,9 @@ fn row(state: &State, job: &Job) -> Value {
 }
 
 pub fn can_decide(state: &State, approval: &Job) -> bool {
-    state.template_of(approval).is_some_and(|workflow| workflow.access >= Access::Use)
+    state
+        .template_of(approval)
+        .is_some_and(|workflow| workflow.access >= Access::Use)
 }
 
 pub fn user(name: &str) -> Value {
@@ -125,7 +153,9 @@ fn brief(job: &Job) -> Value {
 }
 
 pub fn host_summaries(state: &State, job: &Job) -> Vec<Value> {
-    let Some(recap) = job.saved_recap() else { return Vec::new() };
+    let Some(recap) = job.saved_recap() else {
+        return Vec::new();
+    };
     let rows = job.targets.iter().zip(job.id * 100_000..).map(|(host, id)| {
         json!({
             "id": id,

@@ -14,9 +14,17 @@ pub fn resolve<'a>(
     let matches = |pattern: &str, host: &Host| matches(pattern, &host.name, &groups_of(host));
     // Colons separate only when there is no comma. That is how a MAC address used as a name goes wrong.
     let separator = if limit.contains(',') { ',' } else { ':' };
-    let terms: Vec<&str> = limit.split(separator).map(str::trim).filter(|term| !term.is_empty()).collect();
+    let terms: Vec<&str> = limit
+        .split(separator)
+        .map(str::trim)
+        .filter(|term| !term.is_empty())
+        .collect();
     let marked = |mark: char| terms.iter().filter_map(move |term| term.strip_prefix(mark));
-    let plain: Vec<&str> = terms.iter().copied().filter(|term| !term.starts_with(['!', '&'])).collect();
+    let plain: Vec<&str> = terms
+        .iter()
+        .copied()
+        .filter(|term| !term.starts_with(['!', '&']))
+        .collect();
 
     let selected = hosts.iter().copied().filter(|host| {
         (plain.is_empty() || plain.iter().any(|pattern| matches(pattern, host)))

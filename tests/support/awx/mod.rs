@@ -100,11 +100,28 @@ impl FakeAwx {
 
     fn listen(options: Options, upstream: Option<String>) -> Self {
         let state = Mutex::new(State::fixture(options.gateway));
-        let shared = Arc::new(Shared { state, faults: Mutex::default(), log: Mutex::default(), upstream });
+        let shared = Arc::new(Shared {
+            state,
+            faults: Mutex::default(),
+            log: Mutex::default(),
+            upstream,
+        });
         let identity = options.tls.map(Identity::generate);
-        let ip: IpAddr = if options.ipv6 { Ipv6Addr::LOCALHOST.into() } else { Ipv4Addr::LOCALHOST.into() };
-        let server = Server::start(ip, shared.clone(), identity.as_ref().map(|identity| identity.acceptor.clone()));
-        Self { shared, server, identity }
+        let ip: IpAddr = if options.ipv6 {
+            Ipv6Addr::LOCALHOST.into()
+        } else {
+            Ipv4Addr::LOCALHOST.into()
+        };
+        let server = Server::start(
+            ip,
+            shared.clone(),
+            identity.as_ref().map(|identity| identity.acceptor.clone()),
+        );
+        Self {
+            shared,
+            server,
+            identity,
+        }
     }
 
     /// The base URL, with no path and no final slash.

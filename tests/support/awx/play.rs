@@ -35,10 +35,18 @@ pub fn open(job: &mut Job, inventory_is_empty: bool, unmatched: &[&str]) -> bool
         say(job, PURPLE, "the implicit localhost does not match 'all'");
     }
     for pattern in unmatched {
-        say(job, PURPLE, &format!("[WARNING]: Could not match supplied host pattern, ignoring: {pattern}"));
+        say(
+            job,
+            PURPLE,
+            &format!("[WARNING]: Could not match supplied host pattern, ignoring: {pattern}"),
+        );
     }
     if job.targets.is_empty() && !inventory_is_empty {
-        say(job, RED, "ERROR! Specified inventory, host pattern and/or --limit leaves us with no hosts to target.");
+        say(
+            job,
+            RED,
+            "ERROR! Specified inventory, host pattern and/or --limit leaves us with no hosts to target.",
+        );
         return false;
     }
     if matches!(job.behavior.outcome, Outcome::SyntaxError) {
@@ -47,11 +55,19 @@ pub fn open(job: &mut Job, inventory_is_empty: bool, unmatched: &[&str]) -> bool
     }
     emit(job, "playbook_on_start", String::new(), None, json!({}));
     emit(job, "playbook_on_play_start", banner("PLAY [all]"), None, json!({}));
-    let Some(first) = job.targets.first().cloned() else { return true };
+    let Some(first) = job.targets.first().cloned() else {
+        return true;
+    };
     start_task(job, MAIN_TASK);
     let output = job.behavior.output.clone();
     for lines in output.lines().collect::<Vec<_>>().chunks(LINES_PER_EVENT) {
-        emit(job, "runner_item_on_ok", lines.join("\r\n"), Some(&first), json!({ "task": MAIN_TASK }));
+        emit(
+            job,
+            "runner_item_on_ok",
+            lines.join("\r\n"),
+            Some(&first),
+            json!({ "task": MAIN_TASK }),
+        );
     }
     true
 }
@@ -71,7 +87,14 @@ pub fn close(job: &mut Job) -> &'static str {
         Outcome::Tasks(tasks) => tasks.into_iter().for_each(|task| run_task(job, &mut recap, task)),
         Outcome::SkipEverything => {
             recap.skipped = 1;
-            each_host(job, "runner_on_skipped", json!({ "task": MAIN_TASK }), CYAN, "skipping", "");
+            each_host(
+                job,
+                "runner_on_skipped",
+                json!({ "task": MAIN_TASK }),
+                CYAN,
+                "skipping",
+                "",
+            );
         }
         Outcome::FailTask { task, message } => {
             if task != MAIN_TASK {
@@ -88,7 +111,14 @@ pub fn close(job: &mut Job) -> &'static str {
             unreachable(job, &mut recap, "Reboot", &message);
         }
     }
-    let Recap { ok, changed, dark, failures, skipped, ignored } = recap;
+    let Recap {
+        ok,
+        changed,
+        dark,
+        failures,
+        skipped,
+        ignored,
+    } = recap;
     let mut text = banner("PLAY RECAP");
     for host in &job.targets {
         text += &format!(
@@ -104,11 +134,24 @@ pub fn close(job: &mut Job) -> &'static str {
 
 fn no_hosts(job: &mut Job) {
     job.targets.clear();
-    emit(job, "playbook_on_no_hosts_matched", paint(CYAN, "skipping: no hosts matched"), None, json!({}));
+    emit(
+        job,
+        "playbook_on_no_hosts_matched",
+        paint(CYAN, "skipping: no hosts matched"),
+        None,
+        json!({}),
+    );
 }
 
 fn main_task(job: &mut Job, recap: &mut Recap) {
-    each_host(job, "runner_on_ok", json!({ "task": MAIN_TASK, "res": { "changed": true } }), YELLOW, "changed", "");
+    each_host(
+        job,
+        "runner_on_ok",
+        json!({ "task": MAIN_TASK, "res": { "changed": true } }),
+        YELLOW,
+        "changed",
+        "",
+    );
     recap.ok += 1;
     recap.changed += 1;
     if let Some(message) = job.behavior.ignored_error.clone() {
@@ -122,7 +165,11 @@ fn main_task(job: &mut Job, recap: &mut Recap) {
 fn run_task(job: &mut Job, recap: &mut Recap, task: Task) {
     let (Task::Ok(action) | Task::Delegated(action) | Task::IgnoredUnreachable(action)) = task;
     let name = format!("Run {action}");
-    let resolved = if action.contains('.') { action.to_owned() } else { format!("ansible.builtin.{action}") };
+    let resolved = if action.contains('.') {
+        action.to_owned()
+    } else {
+        format!("ansible.builtin.{action}")
+    };
     let data = |res: Value| json!({ "task": name, "task_action": action, "resolved_action": resolved, "res": res });
     start_task(job, &name);
 
@@ -156,19 +203,44 @@ fn unreachable(job: &mut Job, recap: &mut Recap, task: &str, message: &str) {
     recap.dark = 1;
     let res = json!({ "changed": false, "msg": message, "unreachable": true });
     let tail = format!(": UNREACHABLE! => {res}");
-    each_host(job, "runner_on_unreachable", json!({ "task": task, "res": res }), RED, "fatal", &tail);
+    each_host(
+        job,
+        "runner_on_unreachable",
+        json!({ "task": task, "res": res }),
+        RED,
+        "fatal",
+        &tail,
+    );
 }
 
 fn start_task(job: &mut Job, task: &str) {
-    emit(job, "playbook_on_task_start", banner(&format!("TASK [{task}]")), None, json!({ "task": task }));
+    emit(
+        job,
+        "playbook_on_task_start",
+        banner(&format!("TASK [{task}]")),
+        None,
+        json!({ "task": task }),
+    );
     for host in job.targets.clone() {
-        emit(job, "runner_on_start", String::new(), Some(&host), json!({ "task": task }));
+        emit(
+            job,
+            "runner_on_start",
+            String::new(),
+            Some(&host),
+            json!({ "task": task }),
+        );
     }
 }
 
 fn each_host(job: &mut Job, event: &str, data: Value, colour: &str, verb: &str, tail: &str) {
     for host in job.targets.clone() {
-        emit(job, event, paint(colour, &format!("{verb}: [{}]{tail}", host.name)), Some(&host), data.clone());
+        emit(
+            job,
+            event,
+            paint(colour, &format!("{verb}: [{}]{tail}", host.name)),
+            Some(&host),
+            data.clone(),
+        );
     }
 }
 
@@ -178,15 +250,26 @@ fn say(job: &mut Job, colour: &str, line: &str) {
 
 fn emit(job: &mut Job, event: &str, stdout: String, host: Option<&Host>, mut data: Value) {
     if data.get("task").is_some() && data.get("task_action").is_none() {
-        extend(&mut data, json!({ "task_action": MAIN_ACTION, "resolved_action": MAIN_ACTION }));
+        extend(
+            &mut data,
+            json!({ "task_action": MAIN_ACTION, "resolved_action": MAIN_ACTION }),
+        );
     }
     if let Some(host) = host {
         extend(&mut data, json!({ "host": host.name, "remote_addr": host.name }));
     }
 
     let counter = job.events.len() as u64 + 1;
-    let start_line = job.events.last().and_then(|last| last["end_line"].as_u64()).unwrap_or(0);
-    let lines = if stdout.is_empty() { 0 } else { stdout.split('\n').count() as u64 };
+    let start_line = job
+        .events
+        .last()
+        .and_then(|last| last["end_line"].as_u64())
+        .unwrap_or(0);
+    let lines = if stdout.is_empty() {
+        0
+    } else {
+        stdout.split('\n').count() as u64
+    };
     job.events.push(json!({
         // Neighbours swap ids, because the real events are not stored in the order in which they happened.
         "id": job.id * 100_000 + (counter ^ 1),
@@ -218,5 +301,7 @@ fn paint(colour: &str, text: &str) -> String {
 /// Takes out the colours that `paint` adds.
 pub fn unpaint(text: &str) -> String {
     let colours = [GREEN, YELLOW, CYAN, RED, PURPLE, "0"];
-    colours.iter().fold(text.to_owned(), |text, colour| text.replace(&format!("\x1b[{colour}m"), ""))
+    colours.iter().fold(text.to_owned(), |text, colour| {
+        text.replace(&format!("\x1b[{colour}m"), "")
+    })
 }

@@ -44,7 +44,11 @@ pub fn page<R: Borrow<Value>>(
     let (any, all): (Vec<_>, Vec<_>) = filters.into_iter().partition(|filter| filter.alternative);
     let search = request.param("search").map(|text| text.to_lowercase());
     let keep = |row: &Value| {
-        let found = |text: &String| ["name", "description"].iter().any(|key| lower(&row[key]).contains(text));
+        let found = |text: &String| {
+            ["name", "description"]
+                .iter()
+                .any(|key| lower(&row[key]).contains(text))
+        };
         all.iter().all(|filter| filter.accepts(row))
             && (any.is_empty() || any.iter().any(|filter| filter.accepts(row)))
             && search.as_ref().is_none_or(found)
@@ -64,14 +68,22 @@ pub fn page<R: Borrow<Value>>(
 }
 
 fn cut_page<R: Borrow<Value>>(request: &Request, rows: &[R]) -> Result<Value, Reply> {
-    let asked = request.param("page_size").and_then(|size| size.parse().ok()).filter(|&size: &usize| size > 0);
+    let asked = request
+        .param("page_size")
+        .and_then(|size| size.parse().ok())
+        .filter(|&size: &usize| size > 0);
     let size = asked.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE);
     let uncounted = request.param("count_disabled").is_some();
     let last = rows.len().div_ceil(size).max(1);
     let number = request.param("page").map_or(Some(1), |number| number.parse().ok());
     let number = number.filter(|&number: &usize| number >= 1 && (uncounted || number <= last));
     let number = number.ok_or_else(|| Reply::detail(404, "Invalid page."))?;
-    let results: Vec<&Value> = rows.iter().skip((number - 1) * size).take(size).map(Borrow::borrow).collect();
+    let results: Vec<&Value> = rows
+        .iter()
+        .skip((number - 1) * size)
+        .take(size)
+        .map(Borrow::borrow)
+        .collect();
     if uncounted {
         return Ok(json!({ "results": results }));
     }
@@ -81,7 +93,13 @@ fn cut_page<R: Borrow<Value>>(request: &Request, rows: &[R]) -> Result<Value, Re
         pairs.push(("page".into(), number.to_string()));
         pairs.extend(asked.map(|_| ("page_size".into(), size.to_string())));
         pairs.sort_by(|a, b| a.0.cmp(&b.0));
-        format!("{}?{}", request.path(), form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish())
+        format!(
+            "{}?{}",
+            request.path(),
+            form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(pairs)
+                .finish()
+        )
     };
     Ok(json!({
         "count": rows.len(),
@@ -99,10 +117,18 @@ struct Field {
 
 impl Field {
     fn parse(model: &Model, path: &str) -> Result<Self, Reply> {
-        let (name, related) = path.split_once("__").map_or((path, None), |(name, rest)| (name, Some(rest)));
-        if let Some(protected) = path.split("__").find(|part| has_word(model.fields, &format!("!{part}"))) {
+        let (name, related) = path
+            .split_once("__")
+            .map_or((path, None), |(name, rest)| (name, Some(rest)));
+        if let Some(protected) = path
+            .split("__")
+            .find(|part| has_word(model.fields, &format!("!{part}")))
+        {
             let label = if protected == "inputs" { "field " } else { "" };
-            return Err(Reply::detail(403, &format!("Filtering on {label}{protected} is not allowed.")));
+            return Err(Reply::detail(
+                403,
+                &format!("Filtering on {label}{protected} is not allowed."),
+            ));
         }
         let unknown = if has_word(COMMON_FIELDS, name) || has_word(model.fields, name) {
             related.filter(|related| !has_word("id name username", related))
@@ -110,17 +136,23 @@ impl Field {
             Some(name)
         };
         match unknown {
-            Some(field) => {
-                Err(Reply::json(400, json!({ "error": format!("{} has no field named '{field}'", model.name) })))
-            }
-            None => Ok(Self { name: name.into(), related: related.map(Into::into) }),
+            Some(field) => Err(Reply::json(
+                400,
+                json!({ "error": format!("{} has no field named '{field}'", model.name) }),
+            )),
+            None => Ok(Self {
+                name: name.into(),
+                related: related.map(Into::into),
+            }),
         }
     }
 
     fn of<'a>(&self, row: &'a Value) -> &'a Value {
         match &self.related {
             Some(related) => &row["summary_fields"][&self.name][related],
-            None => row.get(&self.name).unwrap_or_else(|| &row["summary_fields"][&self.name]["id"]),
+            None => row
+                .get(&self.name)
+                .unwrap_or_else(|| &row["summary_fields"][&self.name]["id"]),
         }
     }
 
@@ -128,9 +160,10 @@ impl Field {
     fn operand(&self, text: &str) -> Result<Value, Reply> {
         let invalid = |problem| Reply::json(400, json!({ "error": format!("[\"“{text}” value {problem}.\"]") }));
         match self.related.as_deref().unwrap_or(&self.name) {
-            "created" | "modified" | "started" | "finished" | "expires" => {
-                text.parse::<Timestamp>().map(|at| time(at).into()).map_err(|_| invalid("has an invalid format"))
-            }
+            "created" | "modified" | "started" | "finished" | "expires" => text
+                .parse::<Timestamp>()
+                .map(|at| time(at).into())
+                .map_err(|_| invalid("has an invalid format")),
             "enabled" | "failed" | "changed" | "do_not_run" => Ok(is_true(text).into()),
             "id"
             | "counter"
@@ -143,7 +176,10 @@ impl Field {
             | "job"
             | "job_template"
             | "workflow_job_template"
-            | "unified_job_template" => text.parse::<u64>().map(Value::from).map_err(|_| invalid("must be an integer")),
+            | "unified_job_template" => text
+                .parse::<u64>()
+                .map(Value::from)
+                .map_err(|_| invalid("must be an integer")),
             _ => Ok(text.into()),
         }
     }
@@ -162,24 +198,41 @@ impl Filter {
     fn parse(model: &Model, key: &str, value: &str) -> Result<Self, Reply> {
         let (alternative, key) = key.strip_prefix("or__").map_or((false, key), |rest| (true, rest));
         let (negated, key) = key.strip_prefix("not__").map_or((false, key), |rest| (true, rest));
-        let (path, lookup) =
-            key.rsplit_once("__").filter(|(_, last)| has_word(LOOKUPS, last)).unwrap_or((key, "exact"));
+        let (path, lookup) = key
+            .rsplit_once("__")
+            .filter(|(_, last)| has_word(LOOKUPS, last))
+            .unwrap_or((key, "exact"));
         let field = Field::parse(model, path)?;
         let operands = match lookup {
             "in" if value.is_empty() => {
-                return Err(Reply::json(400, json!({ "error": "cannot provide empty value for __in" })));
+                return Err(Reply::json(
+                    400,
+                    json!({ "error": "cannot provide empty value for __in" }),
+                ));
             }
             // The real filter compares model names here, so no value that a client would send matches.
             "in" if path == "type" => Vec::new(),
-            "in" => value.split(',').map(|part| field.operand(part)).collect::<Result<_, _>>()?,
+            "in" => value
+                .split(',')
+                .map(|part| field.operand(part))
+                .collect::<Result<_, _>>()?,
             "isnull" => vec![is_true(value).into()],
             _ => vec![field.operand(value)?],
         };
-        Ok(Self { field, lookup: lookup.into(), operands, alternative, negated })
+        Ok(Self {
+            field,
+            lookup: lookup.into(),
+            operands,
+            alternative,
+            negated,
+        })
     }
 
     fn with_any_of(self, values: &str) -> Self {
-        Self { operands: values.split(',').map(Value::from).collect(), ..self }
+        Self {
+            operands: values.split(',').map(Value::from).collect(),
+            ..self
+        }
     }
 
     fn accepts(&self, row: &Value) -> bool {

@@ -12,7 +12,10 @@ const COMPARED_WHOLE: [&str; 3] = ["ignored_fields", "host_status_counts", "host
 
 /// A client that follows no redirect and uses no proxy.
 pub fn client() -> reqwest::blocking::ClientBuilder {
-    Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).tls_certs_only([])
+    Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .tls_certs_only([])
 }
 
 /// Talks to the stand-in with its current token.
@@ -23,14 +26,23 @@ pub struct Caller<'a> {
 
 impl<'a> Caller<'a> {
     pub fn new(awx: &'a FakeAwx) -> Self {
-        Self { awx, client: client().build().expect("a client can be built") }
+        Self {
+            awx,
+            client: client().build().expect("a client can be built"),
+        }
     }
 
     /// `line` is a method and a path, which starts at `/api/v2/` unless it is absolute.
     pub fn request(&self, line: &str) -> RequestBuilder {
         let (method, path) = line.split_once(' ').expect("a method and a path");
-        let url = format!("{}{}{path}", self.awx.url(), if path.starts_with('/') { "" } else { "/api/v2/" });
-        self.client.request(method.parse().expect("a method"), url).bearer_auth(self.awx.token())
+        let url = format!(
+            "{}{}{path}",
+            self.awx.url(),
+            if path.starts_with('/') { "" } else { "/api/v2/" }
+        );
+        self.client
+            .request(method.parse().expect("a method"), url)
+            .bearer_auth(self.awx.token())
     }
 
     /// The status and the body, which is a string if it is not JSON. A null `body` sends none.
@@ -43,13 +55,21 @@ impl<'a> Caller<'a> {
     /// Like `send`, with the sorted names of the `X-API` headers in between.
     #[track_caller]
     fn exchange(&self, line: &str, body: &Value) -> (u16, Value, Value) {
-        let request = if body.is_null() { self.request(line) } else { self.request(line).json(body) };
+        let request = if body.is_null() {
+            self.request(line)
+        } else {
+            self.request(line).json(body)
+        };
         let response = request.send().expect("the stand-in answers");
         let status = response.status().as_u16();
         let names = response.headers().keys().map(ToString::to_string);
         let headers: BTreeSet<String> = names.filter(|name| name.starts_with("x-api")).collect();
         let text = response.text().expect("the body arrives");
-        (status, Value::from_iter(headers), serde_json::from_str(&text).unwrap_or(Value::String(text)))
+        (
+            status,
+            Value::from_iter(headers),
+            serde_json::from_str(&text).unwrap_or(Value::String(text)),
+        )
     }
 
     #[track_caller]
@@ -67,7 +87,12 @@ impl<'a> Caller<'a> {
     /// One field from each row of a list.
     #[track_caller]
     pub fn column(&self, path: &str, field: &str) -> Vec<Value> {
-        self.get(path)["results"].as_array().expect("a list").iter().map(|row| row[field].clone()).collect()
+        self.get(path)["results"]
+            .as_array()
+            .expect("a list")
+            .iter()
+            .map(|row| row[field].clone())
+            .collect()
     }
 }
 
@@ -81,14 +106,21 @@ impl<'a> Replay<'a> {
     pub fn load(awx: &'a FakeAwx, name: &str) -> Self {
         let path = format!("{}/tests/fixtures/recordings/{name}.json", env!("CARGO_MANIFEST_DIR"));
         let text = std::fs::read_to_string(path).expect("the recording exists");
-        Self { caller: Caller::new(awx), exchanges: serde_json::from_str(&text).expect("the recording is JSON") }
+        Self {
+            caller: Caller::new(awx),
+            exchanges: serde_json::from_str(&text).expect("the recording is JSON"),
+        }
     }
 
     /// Plays up to and including the next exchange whose note contains `note`.
     #[track_caller]
     pub fn through(&mut self, note: &str) {
         let has_note = |exchange: &Value| exchange["note"].as_str().is_some_and(|text| text.contains(note));
-        let last = self.exchanges.iter().position(has_note).expect("an exchange with that note remains");
+        let last = self
+            .exchanges
+            .iter()
+            .position(has_note)
+            .expect("an exchange with that note remains");
         self.play(last + 1);
     }
 
@@ -101,9 +133,14 @@ impl<'a> Replay<'a> {
     #[track_caller]
     fn play(&mut self, count: usize) {
         for recorded in self.exchanges.drain(..count) {
-            let (status, headers, reply) =
-                self.caller.exchange(recorded["request"].as_str().expect("a request"), &recorded["body"]);
-            let mut parts = recorded["text"].as_array().into_iter().flatten().filter_map(Value::as_str);
+            let (status, headers, reply) = self
+                .caller
+                .exchange(recorded["request"].as_str().expect("a request"), &recorded["body"]);
+            let mut parts = recorded["text"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_str);
             let agrees = recorded["status"] == status
                 && recorded.get("headers").is_none_or(|expected| headers == *expected)
                 && recorded.get("reply").is_none_or(|expected| covers(&reply, expected))
@@ -118,11 +155,20 @@ fn covers(actual: &Value, expected: &Value) -> bool {
     match (actual, expected) {
         (Value::Object(actual), Value::Object(expected)) => expected.iter().all(|(key, expected)| {
             let whole = COMPARED_WHOLE.contains(&key.as_str());
-            actual.get(key).is_some_and(|actual| if whole { actual == expected } else { covers(actual, expected) })
+            actual.get(key).is_some_and(|actual| {
+                if whole {
+                    actual == expected
+                } else {
+                    covers(actual, expected)
+                }
+            })
         }),
         // In any order: the real server builds several of these from sets.
         (Value::Array(actual), Value::Array(expected)) => {
-            actual.len() == expected.len() && expected.iter().all(|item| actual.iter().any(|found| covers(found, item)))
+            actual.len() == expected.len()
+                && expected
+                    .iter()
+                    .all(|item| actual.iter().any(|found| covers(found, item)))
         }
         // Variables travel as JSON inside a string, where spacing and the order of keys mean nothing.
         (Value::String(actual), Value::String(expected)) if expected.starts_with('{') => {

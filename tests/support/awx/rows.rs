@@ -7,11 +7,21 @@ use super::query::Model;
 use super::state::State;
 use super::{Access, Host, Node, Template};
 
-pub const INVENTORY: Model =
-    Model { name: "Inventory", fields: "name description organization kind", default_order: "name" };
-pub const HOST: Model =
-    Model { name: "Host", fields: "name description inventory enabled variables", default_order: "name" };
-pub const GROUP: Model = Model { name: "Group", fields: "name inventory", default_order: "name" };
+pub const INVENTORY: Model = Model {
+    name: "Inventory",
+    fields: "name description organization kind",
+    default_order: "name",
+};
+pub const HOST: Model = Model {
+    name: "Host",
+    fields: "name description inventory enabled variables",
+    default_order: "name",
+};
+pub const GROUP: Model = Model {
+    name: "Group",
+    fields: "name inventory",
+    default_order: "name",
+};
 pub const CREDENTIAL: Model = Model {
     name: "Credential",
     fields: "name description organization credential_type !inputs",
@@ -22,10 +32,16 @@ pub const TEMPLATE: Model = Model {
     fields: "name description organization inventory limit !extra_vars",
     default_order: "name",
 };
-pub const TOKEN: Model =
-    Model { name: "OAuth2AccessToken", fields: "user description scope expires application", default_order: "id" };
-pub const NODE: Model =
-    Model { name: "WorkflowJobNode", fields: "job unified_job_template do_not_run", default_order: "id" };
+pub const TOKEN: Model = Model {
+    name: "OAuth2AccessToken",
+    fields: "user description scope expires application",
+    default_order: "id",
+};
+pub const NODE: Model = Model {
+    name: "WorkflowJobNode",
+    fields: "job unified_job_template do_not_run",
+    default_order: "id",
+};
 
 /// Always six decimals, so that times sort as text.
 pub fn time(at: Timestamp) -> String {
@@ -50,9 +66,13 @@ pub fn summary(mut fields: Value) -> Value {
 /// Groups exist only as names, so a group's id is its place among those of its inventory.
 pub fn groups(state: &State, inventory: u64, names: &[String]) -> Vec<Value> {
     let row = |name: &String| {
-        let parents = state.inventories[&inventory].nested_groups.iter().map(|(parent, _)| parent);
-        let place =
-            parents.chain(state.hosts_of(inventory).flat_map(|host| &host.groups)).position(|other| other == name);
+        let parents = state.inventories[&inventory]
+            .nested_groups
+            .iter()
+            .map(|(parent, _)| parent);
+        let place = parents
+            .chain(state.hosts_of(inventory).flat_map(|host| &host.groups))
+            .position(|other| other == name);
         json!({ "id": place.unwrap_or(0) + 1, "type": "group", "name": name, "inventory": inventory })
     };
     names.iter().map(row).collect()
@@ -97,7 +117,10 @@ pub fn host(state: &State, host: &Host) -> Value {
         })
     });
     // The summary names five groups at most; the rest takes `all_groups/`.
-    let shown: Vec<Value> = groups(state, host.inventory, &host.groups).into_iter().take(5).collect();
+    let shown: Vec<Value> = groups(state, host.inventory, &host.groups)
+        .into_iter()
+        .take(5)
+        .collect();
     json!({
         "id": host.id,
         "type": "host",
@@ -122,7 +145,11 @@ pub fn credential(state: &State, id: u64) -> Value {
     let credential = &state.credentials[&id];
     let organization = organization(state, &credential.organization);
     let (type_id, type_name) = credential.credential_type();
-    let password_field = if credential.kind == "vault" { "vault_password" } else { "password" };
+    let password_field = if credential.kind == "vault" {
+        "vault_password"
+    } else {
+        "password"
+    };
     let password = if credential.asks_password { "ASK" } else { "$encrypted$" };
     json!({
         "id": id,
@@ -162,7 +189,11 @@ fn prompts(template: &Template) -> Value {
 
 /// No limit is an empty string on a job and its template, but null on a workflow.
 pub fn limit(limit: &str, is_workflow: bool) -> Value {
-    if is_workflow && limit.is_empty() { Value::Null } else { limit.into() }
+    if is_workflow && limit.is_empty() {
+        Value::Null
+    } else {
+        limit.into()
+    }
 }
 
 pub fn job_type(check_mode: bool) -> &'static str {
@@ -172,7 +203,11 @@ pub fn job_type(check_mode: bool) -> &'static str {
 pub fn template(state: &State, id: u64) -> Value {
     let template = &state.templates[&id];
     let organization = organization(state, &template.organization);
-    let kind = if template.is_workflow() { "workflow_job_template" } else { "job_template" };
+    let kind = if template.is_workflow() {
+        "workflow_job_template"
+    } else {
+        "job_template"
+    };
     let can = |access| template.access >= access && state.settings.write_scope;
     let url = format!("{}{kind}s/{id}/", state.root());
     let mut row = json!({
@@ -196,7 +231,10 @@ pub fn template(state: &State, id: u64) -> Value {
     });
     extend(&mut row, prompts(template));
     if !template.is_workflow() {
-        extend(&mut row, json!({ "job_type": job_type(template.check_mode), "job_slice_count": template.slices }));
+        extend(
+            &mut row,
+            json!({ "job_type": job_type(template.check_mode), "job_slice_count": template.slices }),
+        );
     }
     row
 }
@@ -215,20 +253,33 @@ pub fn launch_form(state: &State, id: u64) -> Value {
         },
     });
     extend(&mut form, prompts(template));
-    let key = if template.is_workflow() { "workflow_job_template_data" } else { "job_template_data" };
+    let key = if template.is_workflow() {
+        "workflow_job_template_data"
+    } else {
+        "job_template_data"
+    };
     form[key] = json!({ "id": id, "name": template.name, "description": "" });
     if template.is_workflow() {
-        extend(&mut form, json!({ "node_templates_missing": [], "node_prompts_rejected": [] }));
+        extend(
+            &mut form,
+            json!({ "node_templates_missing": [], "node_prompts_rejected": [] }),
+        );
         return form;
     }
     let credentials = template.credentials.iter().map(|id| (id, &state.credentials[id]));
-    let passwords: Vec<_> = credentials.clone().filter_map(|(_, credential)| credential.password_needed()).collect();
+    let passwords: Vec<_> = credentials
+        .clone()
+        .filter_map(|(_, credential)| credential.password_needed())
+        .collect();
     extend(
         &mut form,
         json!({ "passwords_needed_to_start": passwords, "inventory_needed_to_start": inventory.is_none() }),
     );
     let defaults = &mut form["defaults"];
-    extend(defaults, json!({ "job_type": job_type(template.check_mode), "job_slice_count": template.slices }));
+    extend(
+        defaults,
+        json!({ "job_type": job_type(template.check_mode), "job_slice_count": template.slices }),
+    );
     // With no default credentials the real answer has no such key.
     if !template.credentials.is_empty() {
         let rows = credentials.map(|(id, credential)| {
@@ -265,7 +316,10 @@ pub fn nodes(state: &State, owner: u64, nodes: &[Node]) -> Vec<Value> {
         };
         let is_handler = |node: &Node| matches!(node, Node::OnFailure(_));
         let later = if is_handler(node) { &[] } else { &nodes[index + 1..] };
-        let on_success = later.iter().position(|next| !is_handler(next)).map(|gap| id + 1 + gap as u64);
+        let on_success = later
+            .iter()
+            .position(|next| !is_handler(next))
+            .map(|gap| id + 1 + gap as u64);
         let on_failure = later.first().is_some_and(is_handler).then_some(id + 1);
         json!({
             "id": id,

@@ -16,7 +16,11 @@ impl State {
     pub fn order_from(&self, id: u64) -> Order {
         let template = &self.templates[&id];
         Order {
-            kind: if template.is_workflow() { Kind::Workflow } else { Kind::Job },
+            kind: if template.is_workflow() {
+                Kind::Workflow
+            } else {
+                Kind::Job
+            },
             name: template.name.clone(),
             template: Some(id),
             inventory: template.inventory,
@@ -50,9 +54,16 @@ impl State {
     /// Moves every job as far as it can go now.
     pub fn advance(&mut self) {
         loop {
-            let open: Vec<u64> = self.jobs.values().filter(|job| !job.events_saved).map(|job| job.id).collect();
+            let open: Vec<u64> = self
+                .jobs
+                .values()
+                .filter(|job| !job.events_saved)
+                .map(|job| job.id)
+                .collect();
             let active = open.iter().map(|id| &self.jobs[id]).filter(|job| job.is_active());
-            self.peak_active = self.peak_active.max(active.filter(|job| job.order.kind.runs_on_hosts()).count());
+            self.peak_active = self
+                .peak_active
+                .max(active.filter(|job| job.order.kind.runs_on_hosts()).count());
             if open.into_iter().filter(|&id| self.step(id)).count() == 0 {
                 return;
             }
@@ -103,7 +114,8 @@ impl State {
         let is_ahead = |other: &Job| {
             other.is_active() && other.order.template == job.order.template && other.order.kind == job.order.kind
         };
-        self.template_of(job).is_some_and(|template| !template.allow_simultaneous)
+        self.template_of(job)
+            .is_some_and(|template| !template.allow_simultaneous)
             && self.jobs.range(..job.id).any(|(_, other)| is_ahead(other))
     }
 
@@ -160,14 +172,23 @@ impl State {
     fn save_events(&mut self, id: u64) {
         self.job_mut(id).events_saved = true;
         let job = &self.jobs[&id];
-        for target in job.targets.iter().filter(|_| job.order.kind == Kind::Job && job.recap.is_some()) {
+        for target in job
+            .targets
+            .iter()
+            .filter(|_| job.order.kind == Kind::Job && job.recap.is_some())
+        {
             self.hosts.entry(target.id).and_modify(|host| host.last_job = Some(id));
         }
     }
 
     fn step_workflow(&mut self, id: u64) -> bool {
         let workflow = &self.jobs[&id];
-        let last = workflow.children.last().copied().flatten().map(|child| &self.jobs[&child]);
+        let last = workflow
+            .children
+            .last()
+            .copied()
+            .flatten()
+            .map(|child| &self.jobs[&child]);
         if last.is_some_and(Job::is_active) {
             return false;
         }
@@ -200,9 +221,12 @@ impl State {
     fn child_order(&self, workflow: &Order, node: &Node) -> Option<Order> {
         match *node {
             Node::ProjectSync(_) => None,
-            Node::Approval(name) => {
-                Some(Order { kind: Kind::Approval, name: name.into(), template: workflow.template, ..Order::default() })
-            }
+            Node::Approval(name) => Some(Order {
+                kind: Kind::Approval,
+                name: name.into(),
+                template: workflow.template,
+                ..Order::default()
+            }),
             Node::Template(id) | Node::OnFailure(id) => {
                 let (template, mut order) = (&self.templates[&id], self.order_from(id));
                 if template.ask_limit && !workflow.limit.is_empty() {

@@ -33,11 +33,21 @@ pub struct Server {
 
 impl Server {
     pub(super) fn start(ip: IpAddr, shared: Arc<Shared>, tls: Option<TlsAcceptor>) -> Self {
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a runtime starts");
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .expect("a runtime starts");
         let socket = bind(SocketAddr::new(ip, 0)).expect("a loopback port is free");
         let address = socket.local_addr().expect("a bound socket has an address");
-        let server =
-            Self { address, shared, tls, accepting: Mutex::new(None), parked: Mutex::new(Some(socket)), runtime };
+        let server = Self {
+            address,
+            shared,
+            tls,
+            accepting: Mutex::new(None),
+            parked: Mutex::new(Some(socket)),
+            runtime,
+        };
         server.come_back();
         server
     }
@@ -47,7 +57,9 @@ impl Server {
         let _context = self.runtime.enter();
         let listener = socket.listen(1024).expect("a bound socket can listen");
         let stop = CancellationToken::new();
-        let task = self.runtime.spawn(accept(listener, self.shared.clone(), self.tls.clone(), stop.clone()));
+        let task = self
+            .runtime
+            .spawn(accept(listener, self.shared.clone(), self.tls.clone(), stop.clone()));
         *self.accepting.lock() = Some((stop, task));
     }
 
@@ -69,7 +81,11 @@ impl Server {
 }
 
 fn bind(address: SocketAddr) -> io::Result<TcpSocket> {
-    let socket = if address.is_ipv6() { TcpSocket::new_v6() } else { TcpSocket::new_v4() }?;
+    let socket = if address.is_ipv6() {
+        TcpSocket::new_v6()
+    } else {
+        TcpSocket::new_v4()
+    }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     Ok(socket)
@@ -96,14 +112,22 @@ async fn connect(stream: TcpStream, shared: Arc<Shared>, tls: Option<TlsAcceptor
 
 async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, shared: Arc<Shared>) -> io::Result<()> {
     let service = service_fn(|request| exchange(request, shared.clone()));
-    http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.map_err(io::Error::other)
+    http1::Builder::new()
+        .serve_connection(TokioIo::new(stream), service)
+        .await
+        .map_err(io::Error::other)
 }
 
 /// An error makes hyper close the connection with no reply.
 async fn exchange(request: hyper::Request<Incoming>, shared: Arc<Shared>) -> io::Result<hyper::Response<Body>> {
     let (head, body) = request.into_parts();
     let body = to_bytes(Body::new(body), usize::MAX).await.map_err(io::Error::other)?;
-    let header = |name: &str| head.headers.get(name).and_then(|value| value.to_str().ok()).map(String::from);
+    let header = |name: &str| {
+        head.headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .map(String::from)
+    };
     let request = Request {
         method: head.method.to_string(),
         target: head.uri.to_string(),

@@ -75,15 +75,27 @@ pub struct State {
 impl State {
     /// The ids are those of the recorded site, so recordings replay unedited.
     pub fn fixture(gateway: bool) -> Self {
-        let mut state = Self { gateway, next_id: 1, organizations: vec!["Default".into()], ..Self::default() };
-        state.inventories.insert(PROVISIONING, Inventory::new("Provisioning Servers"));
+        let mut state = Self {
+            gateway,
+            next_id: 1,
+            organizations: vec!["Default".into()],
+            ..Self::default()
+        };
+        state
+            .inventories
+            .insert(PROVISIONING, Inventory::new("Provisioning Servers"));
         state.inventories.insert(PRODUCTION, Inventory::new("Production"));
         for name in ["web01", "web02", "db01"] {
             let host = Host::new(&format!("{name}.example.com")).aged(Duration::from_hours(90 * 24));
             state.add_host(PRODUCTION, host);
         }
-        state.credentials.insert(LINUX_ROOT, Credential::machine("Linux Default Root"));
-        let template = Template { credentials: vec![LINUX_ROOT], ..Template::new("Provision Linux") };
+        state
+            .credentials
+            .insert(LINUX_ROOT, Credential::machine("Linux Default Root"));
+        let template = Template {
+            credentials: vec![LINUX_ROOT],
+            ..Template::new("Provision Linux")
+        };
         state.templates.insert(PROVISION_LINUX, template);
         state.next_id = 100;
         state.token = state.issue_token().1;
@@ -91,7 +103,11 @@ impl State {
     }
 
     pub fn root(&self) -> &'static str {
-        if self.gateway { "/api/controller/v2/" } else { "/api/v2/" }
+        if self.gateway {
+            "/api/controller/v2/"
+        } else {
+            "/api/v2/"
+        }
     }
 
     /// A time as the controller's rows show it.
@@ -135,8 +151,9 @@ impl State {
     pub fn all_groups(&self, host: &Host) -> Vec<String> {
         let mut groups = host.groups.clone();
         let nesting = &self.inventories[&host.inventory].nested_groups;
-        while let Some((parent, _)) =
-            nesting.iter().find(|(parent, child)| groups.contains(child) && !groups.contains(parent))
+        while let Some((parent, _)) = nesting
+            .iter()
+            .find(|(parent, child)| groups.contains(child) && !groups.contains(parent))
         {
             groups.push(parent.clone());
         }
@@ -155,10 +172,15 @@ impl State {
     }
 
     pub fn can_read(&self, job: &Job) -> bool {
-        !job.order.hidden && self.template_of(job).is_none_or(|template| template.access >= Access::Read)
+        !job.order.hidden
+            && self
+                .template_of(job)
+                .is_none_or(|template| template.access >= Access::Read)
     }
 
     pub fn job_mut(&mut self, id: u64) -> &mut Job {
-        self.jobs.get_mut(&id).unwrap_or_else(|| panic!("the stand-in has no job {id}"))
+        self.jobs
+            .get_mut(&id)
+            .unwrap_or_else(|| panic!("the stand-in has no job {id}"))
     }
 }

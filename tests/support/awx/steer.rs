@@ -69,7 +69,10 @@ impl FakeAwx {
 
     pub fn add_host(&self, inventory: u64, host: Host) -> u64 {
         let mut state = self.state();
-        assert!(state.inventories.contains_key(&inventory), "the stand-in has no inventory {inventory}");
+        assert!(
+            state.inventories.contains_key(&inventory),
+            "the stand-in has no inventory {inventory}"
+        );
         state.add_host(inventory, host)
     }
 
@@ -91,7 +94,9 @@ impl FakeAwx {
     }
 
     pub fn nest_group(&self, inventory: u64, parent: &str, child: &str) {
-        self.edit_inventory(inventory, |inventory| inventory.nested_groups.push((parent.into(), child.into())));
+        self.edit_inventory(inventory, |inventory| {
+            inventory.nested_groups.push((parent.into(), child.into()))
+        });
     }
 
     pub fn remove_host(&self, id: u64) {
@@ -105,7 +110,11 @@ impl FakeAwx {
 
     /// What its next `count` jobs do instead. Calls queue up.
     pub fn next_jobs(&self, template: u64, count: usize, behavior: Behavior) {
-        self.state().upcoming.entry(template).or_default().extend(vec![behavior; count]);
+        self.state()
+            .upcoming
+            .entry(template)
+            .or_default()
+            .extend(vec![behavior; count]);
     }
 
     /// Undoes what is left of `next_jobs`.
@@ -144,7 +153,8 @@ impl FakeAwx {
         let job = self.launch_as("caller", workflow, json!({ "extra_vars": extra_vars }));
         let state = self.state();
         let last = state.jobs[&job].children.last().copied().flatten();
-        last.filter(|id| state.jobs[id].order.kind == Kind::Approval).expect("the workflow reaches an approval")
+        last.filter(|id| state.jobs[id].order.kind == Kind::Approval)
+            .expect("the workflow reaches an approval")
     }
 
     pub fn approve_as(&self, user: &str, approval: u64) {
@@ -166,7 +176,9 @@ impl FakeAwx {
     }
 
     pub fn finish_job_with(&self, id: u64, outcome: Outcome) {
-        self.change_job(id, |job| (job.behavior.pace, job.behavior.outcome) = (Pace::AtOnce, outcome));
+        self.change_job(id, |job| {
+            (job.behavior.pace, job.behavior.outcome) = (Pace::AtOnce, outcome)
+        });
     }
 
     /// Finishes the jobs that exist now. Later ones follow their template's behavior.

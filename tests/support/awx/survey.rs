@@ -8,7 +8,9 @@ type Variables = Map<String, Value>;
 pub fn take_answers(survey: &[Value], given: &mut Variables) -> Result<Variables, Vec<String>> {
     let (mut answers, mut problems) = (Variables::new(), Vec::new());
     for question in survey {
-        let name = question["variable"].as_str().expect("a survey question names its variable");
+        let name = question["variable"]
+            .as_str()
+            .expect("a survey question names its variable");
         let answer = given.remove(name);
         match &answer {
             Some(answer) => problems.extend(problem(question, name, answer)),
@@ -16,10 +18,21 @@ pub fn take_answers(survey: &[Value], given: &mut Variables) -> Result<Variables
             None => {}
         }
         if let Some(value) = answer.or_else(|| question.get("default").filter(|value| *value != "").cloned()) {
-            answers.insert(name.into(), if question["type"] == "password" { "$encrypted$".into() } else { value });
+            answers.insert(
+                name.into(),
+                if question["type"] == "password" {
+                    "$encrypted$".into()
+                } else {
+                    value
+                },
+            );
         }
     }
-    if problems.is_empty() { Ok(answers) } else { Err(problems) }
+    if problems.is_empty() {
+        Ok(answers)
+    } else {
+        Err(problems)
+    }
 }
 
 fn problem(question: &Value, name: &str, answer: &Value) -> Option<String> {
@@ -27,23 +40,34 @@ fn problem(question: &Value, name: &str, answer: &Value) -> Option<String> {
     let expected = |what: &str| Some(format!("Value {shown} for '{name}' expected to be {what}."));
     let (min, max) = (question["min"].as_i64(), question["max"].as_i64());
     let out_of_range = |size: i64, note: &str| match (min, max) {
-        (Some(min), _) if size < min => {
-            Some(format!("'{name}' value {shown} is too small ({note}must be at least {min})."))
-        }
-        (_, Some(max)) if size > max => {
-            Some(format!("'{name}' value {shown} is too large (must be no more than {max})."))
-        }
+        (Some(min), _) if size < min => Some(format!(
+            "'{name}' value {shown} is too small ({note}must be at least {min})."
+        )),
+        (_, Some(max)) if size > max => Some(format!(
+            "'{name}' value {shown} is too large (must be no more than {max})."
+        )),
         _ => None,
     };
     match question["type"].as_str().unwrap_or("text") {
-        "integer" => answer.as_i64().map_or_else(|| expected("an integer"), |number| out_of_range(number, "")),
+        "integer" => answer
+            .as_i64()
+            .map_or_else(|| expected("an integer"), |number| out_of_range(number, "")),
         "multiplechoice" => {
             let choices: Vec<&str> = match &question["choices"] {
                 Value::String(lines) => lines.lines().collect(),
-                list => list.as_array().into_iter().flatten().filter_map(Value::as_str).collect(),
+                list => list
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter_map(Value::as_str)
+                    .collect(),
             };
             let known = answer.as_str().is_some_and(|answer| choices.contains(&answer));
-            if known { None } else { expected(&format!("one of ['{}']", choices.join("', '"))) }
+            if known {
+                None
+            } else {
+                expected(&format!("one of ['{}']", choices.join("', '")))
+            }
         }
         "text" | "textarea" | "password" => match answer.as_str().map(|text| text.chars().count() as i64) {
             Some(length) => out_of_range(length, &format!("length is {length} ")),

@@ -48,8 +48,15 @@ impl Identity {
         let config = ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
-            .with_single_cert(vec![leaf.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
-        Ok(Self { acceptor: Arc::new(config).into(), ca_pem, leaf_sha256: hex::encode(digest(&SHA256, leaf.der())) })
+            .with_single_cert(
+                vec![leaf.der().clone()],
+                PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
+            )?;
+        Ok(Self {
+            acceptor: Arc::new(config).into(),
+            ca_pem,
+            leaf_sha256: hex::encode(digest(&SHA256, leaf.der())),
+        })
     }
 }
 

@@ -30,7 +30,12 @@ pub const TOKEN_START: &str = "eyJ0eXAiOiJKV1QiLCJhbGciOiJIUzUxMiJ9";
 
 /// Writes a home's files for a CA, and its config. `more` goes on from `[puppet]`.
 pub fn set_up(site: &Site, port: u16, [authority, certificate, key]: [&str; 3], more: &str) {
-    for (name, text) in [("ca.pem", authority), ("cert.pem", certificate), ("key.pem", key), ("secret", TOKEN_SECRET)] {
+    for (name, text) in [
+        ("ca.pem", authority),
+        ("cert.pem", certificate),
+        ("key.pem", key),
+        ("secret", TOKEN_SECRET),
+    ] {
         site.write(&format!("puppet/{name}"), text);
     }
     site.configure(&format!(
@@ -40,23 +45,35 @@ pub fn set_up(site: &Site, port: u16, [authority, certificate, key]: [&str; 3], 
 }
 
 pub fn mint(site: &Site, name: &str) -> String {
-    site.run(&["puppet", "token", name]).expect(0, TOKEN_START).out.trim().to_owned()
+    site.run(&["puppet", "token", name])
+        .expect(0, TOKEN_START)
+        .out
+        .trim()
+        .to_owned()
 }
 
 /// Waits for the newest record of the request with this fingerprint, and returns its id.
 pub fn queued(site: &Site, fingerprint: &str) -> String {
     eventually(|| {
         let rows = site.json(&["callbacks", "--all"]);
-        let ours = rows.as_array().unwrap().iter().filter(|row| row["fingerprint"] == fingerprint);
+        let ours = rows
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|row| row["fingerprint"] == fingerprint);
         let id = |row: &Value| row["id"].as_str().unwrap().parse::<u64>().unwrap();
-        ours.map(id).max().map(|id| id.to_string()).ok_or(format!("{fingerprint} is not in {rows:#}"))
+        ours.map(id)
+            .max()
+            .map(|id| id.to_string())
+            .ok_or(format!("{fingerprint} is not in {rows:#}"))
     })
 }
 
 /// The files under `folder` that hold a token or its secret.
 pub fn leaks(folder: &std::path::Path) -> String {
     let mut grep = std::process::Command::new("grep");
-    grep.args(["-rlF", "--exclude=secret", "-e", TOKEN_START, "-e", TOKEN_SECRET]).arg(folder);
+    grep.args(["-rlF", "--exclude=secret", "-e", TOKEN_START, "-e", TOKEN_SECRET])
+        .arg(folder);
     super::site::finish(&mut grep, "").out
 }
 
@@ -87,7 +104,13 @@ impl State {
     /// As `puppetserver ca sign` would.
     pub fn sign(&mut self, name: &str) {
         let key = KeyPair::from_pem(&self.requests.remove(name).unwrap().key_pem).unwrap();
-        self.certificates.insert(name.into(), Held { pem: self.issue(name, &key).pem(), revoked: false });
+        self.certificates.insert(
+            name.into(),
+            Held {
+                pem: self.issue(name, &key).pem(),
+                revoked: false,
+            },
+        );
     }
 }
 
@@ -101,8 +124,10 @@ pub struct FakeCa {
 impl FakeCa {
     pub fn start() -> Self {
         // Each has a name of its own, as real ones do.
-        let (mut params, key) =
-            (subject(&format!("Puppet CA {}", fastrand::u64(..)), &[]), KeyPair::generate().unwrap());
+        let (mut params, key) = (
+            subject(&format!("Puppet CA {}", fastrand::u64(..)), &[]),
+            KeyPair::generate().unwrap(),
+        );
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let root = params.self_signed(&key).unwrap();
         let mut state = State {
@@ -114,19 +139,38 @@ impl FakeCa {
             usurper: None,
             installer: String::new(),
         };
-        let (key, provider) = (KeyPair::generate().unwrap(), Arc::new(crypto::aws_lc_rs::default_provider()));
+        let (key, provider) = (
+            KeyPair::generate().unwrap(),
+            Arc::new(crypto::aws_lc_rs::default_provider()),
+        );
         let (own, mut roots) = (state.issue("localhost", &key), RootCertStore::empty());
-        state.certificates.insert("localhost".into(), Held { pem: own.pem(), revoked: false });
+        state.certificates.insert(
+            "localhost".into(),
+            Held {
+                pem: own.pem(),
+                revoked: false,
+            },
+        );
         roots.add(root.der().clone()).unwrap();
         let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
         let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_client_cert_verifier(clients.allow_unauthenticated().build().unwrap())
-            .with_single_cert(vec![own.der().clone()], PrivatePkcs8KeyDer::from(key.serialize_der()).into());
-        let (tls, state) = (TlsAcceptor::from(Arc::new(config.unwrap())), Arc::new(Mutex::new(state)));
+            .with_single_cert(
+                vec![own.der().clone()],
+                PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
+            );
+        let (tls, state) = (
+            TlsAcceptor::from(Arc::new(config.unwrap())),
+            Arc::new(Mutex::new(state)),
+        );
 
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .worker_threads(1)
+            .enable_all()
+            .build()
+            .unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let (port, shared) = (listener.local_addr().unwrap().port(), state.clone());
         runtime.spawn(async move {
@@ -134,7 +178,12 @@ impl FakeCa {
                 tokio::spawn(serve(stream, tls.clone(), shared.clone()));
             }
         });
-        Self { port, authority: root.pem(), state, _runtime: runtime }
+        Self {
+            port,
+            authority: root.pem(),
+            state,
+            _runtime: runtime,
+        }
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
@@ -178,8 +227,13 @@ async fn serve(stream: TcpStream, tls: TlsAcceptor, state: Arc<Mutex<State>>) ->
     let service = service_fn(async |request: hyper::Request<hyper::body::Incoming>| {
         let (head, body) = request.into_parts();
         let body = serde_json::from_slice(&to_bytes(Body::new(body), usize::MAX).await.unwrap()).unwrap_or_default();
-        let (status, text) = state.lock().answer(head.method.as_str(), head.uri.path(), &body, is_known);
+        let (status, text) = state
+            .lock()
+            .answer(head.method.as_str(), head.uri.path(), &body, is_known);
         hyper::Response::builder().status(status).body(text)
     });
-    http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.map_err(std::io::Error::other)
+    http1::Builder::new()
+        .serve_connection(TokioIo::new(stream), service)
+        .await
+        .map_err(std::io::Error::other)
 }

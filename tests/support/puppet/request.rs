@@ -12,7 +12,11 @@ pub const CHALLENGE_PASSWORD: &[u64] = &[1, 2, 840, 113549, 1, 9, 7];
 /// As Puppet prints it.
 pub fn fingerprint(pem: &str) -> String {
     let hash = digest(&SHA256, pem::parse(pem).unwrap().contents());
-    hash.as_ref().iter().map(|byte| format!("{byte:02X}")).collect::<Vec<_>>().join(":")
+    hash.as_ref()
+        .iter()
+        .map(|byte| format!("{byte:02X}"))
+        .collect::<Vec<_>>()
+        .join(":")
 }
 
 pub fn subject(name: &str, alternative_names: &[&str]) -> CertificateParams {
@@ -43,16 +47,25 @@ impl Request {
         let (mut params, key) = (subject(name, asks.alternative_names), KeyPair::generate().unwrap());
         for (oid, value) in asks.extensions {
             let value = yasna::construct_der(|writer| writer.write_utf8_string(value));
-            params.custom_extensions.push(CustomExtension::from_oid_content(oid, value));
+            params
+                .custom_extensions
+                .push(CustomExtension::from_oid_content(oid, value));
         }
         let attribute = |password: &str| {
             let text = TaggedDerValue::from_tag_and_bytes(yasna::tags::TAG_PRINTABLESTRING, password.into());
             let values = yasna::construct_der(|writer| writer.write_set(|set| set.next().write_tagged_der(&text)));
-            Attribute { oid: CHALLENGE_PASSWORD, values }
+            Attribute {
+                oid: CHALLENGE_PASSWORD,
+                values,
+            }
         };
         let request =
             params.serialize_request_with_attributes(&key, asks.password.map(attribute).into_iter().collect());
-        Self { name: name.into(), pem: request.unwrap().pem().unwrap(), key_pem: key.serialize_pem() }
+        Self {
+            name: name.into(),
+            pem: request.unwrap().pem().unwrap(),
+            key_pem: key.serialize_pem(),
+        }
     }
 
     pub fn plain(name: &str) -> Self {
@@ -60,7 +73,13 @@ impl Request {
     }
 
     pub fn with_password(name: &str, password: &str) -> Self {
-        Self::new(name, Asks { password: Some(password), ..Asks::default() })
+        Self::new(
+            name,
+            Asks {
+                password: Some(password),
+                ..Asks::default()
+            },
+        )
     }
 
     pub fn fingerprint(&self) -> String {

@@ -7,7 +7,9 @@ use super::{State, fingerprint};
 impl State {
     /// A certificate hides a request of the same name.
     fn status(&self, name: &str) -> Option<Value> {
-        let Some(held) = self.certificates.get(name) else { return self.request_status(name) };
+        let Some(held) = self.certificates.get(name) else {
+            return self.request_status(name);
+        };
         Some(json!({
             "name": name,
             "state": if held.revoked { "revoked" } else { "signed" },
@@ -25,7 +27,8 @@ impl State {
     fn change(&mut self, name: &str, wanted: &Value) -> (u16, String) {
         match (wanted.as_str(), self.certificates.get_mut(name)) {
             (Some("signed"), _) if self.requests.contains_key(name) => {
-                self.requests.extend(self.usurper.take().map(|request| (request.name.clone(), request)));
+                self.requests
+                    .extend(self.usurper.take().map(|request| (request.name.clone(), request)));
                 self.sign(name);
             }
             (Some("revoked"), Some(held)) => {
@@ -41,8 +44,15 @@ impl State {
         if path == "/packages/current/install.bash" {
             return (200, self.installer.clone());
         }
-        let (route, name) = path.trim_start_matches("/puppet-ca/v1/").split_once('/').unwrap_or_default();
-        let name = &*form_urlencoded::parse(name.as_bytes()).next().unwrap_or_default().0.into_owned();
+        let (route, name) = path
+            .trim_start_matches("/puppet-ca/v1/")
+            .split_once('/')
+            .unwrap_or_default();
+        let name = &*form_urlencoded::parse(name.as_bytes())
+            .next()
+            .unwrap_or_default()
+            .0
+            .into_owned();
         let call = format!("{method} {route}/{name}");
         if let Some((_, status)) = self.refusals.iter().find(|(start, _)| call.starts_with(start)) {
             return (*status, "Refused by the test.".into());

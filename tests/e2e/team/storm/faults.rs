@@ -13,13 +13,19 @@ use crate::support::site::Server;
 pub const TIMEOUT: Duration = Duration::from_secs(2);
 
 fn proxy_answer(random: &mut Rng) -> Reply {
-    let status = random.choice([200, 202, 302, 400, 403, 404, 408, 429, 499, 502, 503, 504]).unwrap();
+    let status = random
+        .choice([200, 202, 302, 400, 403, 404, 408, 429, 499, 502, 503, 504])
+        .unwrap();
     let answer = match random.u8(..4) {
         0 => Reply::json(status, json!({})),
         1 => Reply::json(status, json!({"message": "from the proxy"})),
         _ => Reply::proxy_page(status),
     };
-    if status == 429 { answer.with_header("retry-after", "1") } else { answer }
+    if status == 429 {
+        answer.with_header("retry-after", "1")
+    } else {
+        answer
+    }
 }
 
 /// A fault that costs the client little time.

@@ -30,9 +30,12 @@ fn call_in(numbers: impl Iterator<Item = u16>, url: &Mutex<String>, token: &str,
     let http = client_at("127.0.0.1");
     for number in numbers {
         let answer: Value = eventually(|| {
-            let post = http.post(format!("{}/v1/callbacks", url.lock())).header("X-Forwarded-For", machine(number).ip);
+            let post = http
+                .post(format!("{}/v1/callbacks", url.lock()))
+                .header("X-Forwarded-For", machine(number).ip);
             let sent = post.bearer_auth(token).json(&claims("RHEL", number)).send();
-            sent.and_then(|response| response.error_for_status()?.json()).map_err(|error| error.to_string())
+            sent.and_then(|response| response.error_for_status()?.json())
+                .map_err(|error| error.to_string())
         });
         ids.lock().insert(number, text(&answer["id"]).into());
     }
@@ -51,7 +54,10 @@ fn wait_for_calm(site: &Site) {
     count_down("steps are left", || {
         let counts = &site.json(&["status"])["counts"];
         let steps = [("queued", 3), ("running", 2), ("cleanup_pending", 1)];
-        steps.map(|(state, steps)| counts[state].as_u64().unwrap() as usize * steps).iter().sum()
+        steps
+            .map(|(state, steps)| counts[state].as_u64().unwrap() as usize * steps)
+            .iter()
+            .sum()
     });
 }
 
@@ -66,7 +72,9 @@ fn upset_controller(awx: &FakeAwx, site: &Site, round: usize) {
         }
         2 => {
             awx.go_down();
-            wait_until("the outage is seen", || !site.json(&["status"])["controller"]["problem"].is_null());
+            wait_until("the outage is seen", || {
+                !site.json(&["status"])["controller"]["problem"].is_null()
+            });
             awx.come_back();
         }
         _ => {
@@ -87,7 +95,10 @@ fn a_storm_with_random_kills_loses_no_call_launches_none_twice_and_forgets_no_ho
     awx.set_clock(faults::skew(&mut random));
     awx.flaky(seed, 0.01, faults::any);
     let (mut server, token) = (Some(site.serve()), site.token(&["rack"]));
-    let (url, ids) = (Mutex::new(server.as_ref().unwrap().url.clone()), Mutex::new(BTreeMap::new()));
+    let (url, ids) = (
+        Mutex::new(server.as_ref().unwrap().url.clone()),
+        Mutex::new(BTreeMap::new()),
+    );
     let mut kill = |after_a_freeze: bool| {
         if after_a_freeze {
             faults::freeze(server.as_ref().unwrap(), Duration::from_millis(4500));
@@ -115,25 +126,45 @@ fn a_storm_with_random_kills_loses_no_call_launches_none_twice_and_forgets_no_ho
     });
     for (round, sent) in moments().into_iter().enumerate() {
         upset_controller(&awx, &site, round);
-        count_down("launches before the next kill", || sent.saturating_sub(awx.requests_to("POST", "/launch/").len()));
+        count_down("launches before the next kill", || {
+            sent.saturating_sub(awx.requests_to("POST", "/launch/").len())
+        });
         kill(round == 2);
     }
-    count_down("callbacks are queued", || site.json(&["status"])["counts"]["queued"].as_u64().unwrap() as usize);
+    count_down("callbacks are queued", || {
+        site.json(&["status"])["counts"]["queued"].as_u64().unwrap() as usize
+    });
     awx.clear_faults();
     wait_for_calm(&site);
 
     let records = site.json(&["callbacks", "--all"]);
-    let on_record: BTreeMap<_, _> = column(&records, "mac").into_iter().zip(column(&records, "id")).collect();
+    let on_record: BTreeMap<_, _> = column(&records, "mac")
+        .into_iter()
+        .zip(column(&records, "id"))
+        .collect();
     let acknowledged: BTreeMap<_, _> = ids.lock().iter().map(|(n, id)| (machine(*n).mac, id.clone())).collect();
-    assert!(on_record == acknowledged && rows(&records).len() == usize::from(MACHINES), "seed {seed}: records differ");
+    assert!(
+        on_record == acknowledged && rows(&records).len() == usize::from(MACHINES),
+        "seed {seed}: records differ"
+    );
 
     // A launch that was cut off on its way is left to an operator, and only its host may remain.
-    let unsure: Vec<&Value> = rows(&records).iter().filter(|record| record["state"] != "done").collect();
+    let unsure: Vec<&Value> = rows(&records)
+        .iter()
+        .filter(|record| record["state"] != "done")
+        .collect();
     for record in &unsure {
-        assert!(text(&record["reason"]).starts_with("unknown outcome"), "seed {seed}: {record:#}");
+        assert!(
+            text(&record["reason"]).starts_with("unknown outcome"),
+            "seed {seed}: {record:#}"
+        );
     }
     let waiting: BTreeSet<String> = unsure.iter().map(|record| text(&record["host_name"]).into()).collect();
-    assert_eq!(BTreeSet::from_iter(awx.host_names(PROVISIONING)), waiting, "seed {seed}");
+    assert_eq!(
+        BTreeSet::from_iter(awx.host_names(PROVISIONING)),
+        waiting,
+        "seed {seed}"
+    );
     if !unsure.is_empty() {
         let ids = unsure.iter().map(|record| text(&record["id"]));
         site.run(&["relaunch"].into_iter().chain(ids).collect::<Vec<_>>());
@@ -142,8 +173,16 @@ fn a_storm_with_random_kills_loses_no_call_launches_none_twice_and_forgets_no_ho
 
     let mut limits: Vec<String> = awx.launches().into_iter().map(|job| job.limit).collect();
     limits.sort();
-    assert!(limits.iter().cloned().eq((1..=MACHINES).map(|n| machine(n).host)), "seed {seed}: {} jobs", limits.len());
-    assert_eq!(column(&site.json(&["callbacks", "--all"]), "state"), ["done"; MACHINES as usize], "seed {seed}");
+    assert!(
+        limits.iter().cloned().eq((1..=MACHINES).map(|n| machine(n).host)),
+        "seed {seed}: {} jobs",
+        limits.len()
+    );
+    assert_eq!(
+        column(&site.json(&["callbacks", "--all"]), "state"),
+        ["done"; MACHINES as usize],
+        "seed {seed}"
+    );
     assert_eq!(awx.host_names(PROVISIONING), [""; 0], "seed {seed}");
     assert!(awx.peak_active_jobs() <= 100, "seed {seed}");
     trail::assert_true(&awx, &site, seed);

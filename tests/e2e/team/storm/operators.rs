@@ -56,7 +56,14 @@ fn start_command(site: &Site, random: &mut Rng) -> Process {
         command.args(ids.iter().take(3));
     }
     let silent = std::process::Stdio::null;
-    Process(command.stdin(silent()).stdout(silent()).stderr(silent()).spawn().unwrap())
+    Process(
+        command
+            .stdin(silent())
+            .stdout(silent())
+            .stderr(silent())
+            .spawn()
+            .unwrap(),
+    )
 }
 
 /// Runs one storm and checks what it left. Returns how many faults it injected.
@@ -75,7 +82,10 @@ fn weather(seed: u64, rounds: u16) -> usize {
     let mut commands = Vec::new();
     let mut upsets = 0;
     for _ in 0..rounds {
-        numbers.by_ref().take(MACHINES_PER_ROUND.into()).for_each(|number| drop(rig.call("RHEL", number)));
+        numbers
+            .by_ref()
+            .take(MACHINES_PER_ROUND.into())
+            .for_each(|number| drop(rig.call("RHEL", number)));
         commands.push(start_command(&rig, &mut random));
         // What follows may catch that command at any step.
         std::thread::sleep(Duration::from_millis(random.u64(..200)));
@@ -91,7 +101,9 @@ fn weather(seed: u64, rounds: u16) -> usize {
 
     awx.clear_faults();
     wait_until("the commands have ended", || {
-        commands.iter_mut().all(|command| command.0.try_wait().unwrap().is_some())
+        commands
+            .iter_mut()
+            .all(|command| command.0.try_wait().unwrap().is_some())
     });
     wait_until("every late launch has landed", || !awx.has_delayed_requests());
     finish_every_machine(&awx, &rig, seed);
@@ -107,11 +119,20 @@ fn finish_every_machine(awx: &FakeAwx, site: &Site, seed: u64) {
         wait_for_calm(site);
         let ended = ids_in(site, &["failed", "canceled"]);
         if !ended.is_empty() {
-            let ran = site.run(&["relaunch"].into_iter().chain(ended.iter().map(String::as_str)).collect::<Vec<_>>());
+            let ran = site.run(
+                &["relaunch"]
+                    .into_iter()
+                    .chain(ended.iter().map(String::as_str))
+                    .collect::<Vec<_>>(),
+            );
             return Err(format!("seed {seed}: {ended:?} are not done: {ran:#?}"));
         }
         let hosts = awx.host_names(PROVISIONING);
-        if hosts.is_empty() { Ok(()) } else { Err(format!("seed {seed}: {hosts:?} are left")) }
+        if hosts.is_empty() {
+            Ok(())
+        } else {
+            Err(format!("seed {seed}: {hosts:?} are left"))
+        }
     });
 }
 
@@ -131,8 +152,15 @@ fn storms_go_on_until_ten_thousand_faults_were_injected() {
         while injected.load(Relaxed) < 10_000 {
             let seed = next_seed.fetch_add(1, Relaxed);
             let faults = weather(seed, 50);
-            println!("seed {seed}: {faults} faults, {} so far", injected.fetch_add(faults, Relaxed) + faults);
+            println!(
+                "seed {seed}: {faults} faults, {} so far",
+                injected.fetch_add(faults, Relaxed) + faults
+            );
         }
     });
-    println!("{} faults were injected in {} storms", injected.into_inner(), next_seed.into_inner() - seed());
+    println!(
+        "{} faults were injected in {} storms",
+        injected.into_inner(),
+        next_seed.into_inner() - seed()
+    );
 }

@@ -28,7 +28,10 @@ impl Entry {
 
     /// How many hosts a purge's intent or error is about.
     fn hosts(&self) -> usize {
-        self.reason.split(' ').find_map(|word| word.parse().ok()).unwrap_or_default()
+        self.reason
+            .split(' ')
+            .find_map(|word| word.parse().ok())
+            .unwrap_or_default()
     }
 
     fn is(&self, actions: &[&str]) -> bool {
@@ -57,11 +60,23 @@ impl History {
     }
 
     fn check_launches(&self) -> Check {
-        let mut recorded: Vec<_> = self.entries.iter().filter(|entry| entry.is(&["launch"])).map(Entry::job).collect();
+        let mut recorded: Vec<_> = self
+            .entries
+            .iter()
+            .filter(|entry| entry.is(&["launch"]))
+            .map(Entry::job)
+            .collect();
         recorded.sort_unstable();
-        require(recorded.into_iter().eq(self.jobs.keys().copied().map(Some)), "launch entries and jobs differ")?;
+        require(
+            recorded.into_iter().eq(self.jobs.keys().copied().map(Some)),
+            "launch entries and jobs differ",
+        )?;
 
-        let markers: BTreeSet<_> = self.jobs.values().filter_map(|job| job.extra_vars[MARKER].as_str()).collect();
+        let markers: BTreeSet<_> = self
+            .jobs
+            .values()
+            .filter_map(|job| job.extra_vars[MARKER].as_str())
+            .collect();
         require(markers.len() == self.jobs.len(), "two jobs have one marker")
     }
 
@@ -71,10 +86,16 @@ impl History {
         for entry in &self.entries {
             match entry.action.as_str() {
                 "launch" if !entry.reason.contains("started late") => launched.extend(entry.job()),
-                "done" => require(launched.iter().any(|job| self.jobs[job].did_work), "done, but no job did the work")?,
+                "done" => require(
+                    launched.iter().any(|job| self.jobs[job].did_work),
+                    "done, but no job did the work",
+                )?,
                 "cancel" => {
                     let job = entry.job().or(launched.last().copied());
-                    require(job.is_none_or(|job| self.canceled.contains(&job)), "cancel, but the controller took none")?
+                    require(
+                        job.is_none_or(|job| self.canceled.contains(&job)),
+                        "cancel, but the controller took none",
+                    )?
                 }
                 _ => {}
             }
@@ -82,23 +103,36 @@ impl History {
                 launched.clear();
             }
         }
-        require(self.canceled.len() <= self.count(&["cancel", "error"]), "a cancel is not on the trail")
+        require(
+            self.canceled.len() <= self.count(&["cancel", "error"]),
+            "a cancel is not on the trail",
+        )
     }
 
     fn check_removals(&self) -> Check {
         let recorded = self.count(&["purge", "remove_host", "replace_host"]);
         // Such an entry says only that the host is gone: a reply was lost, or the host was never added.
-        let found_gone = self.entries.iter().filter(|entry| entry.reason.contains("no longer found")).count();
-        require(recorded - found_gone <= self.deletions, "a removal is on the trail that the controller never made")?;
+        let found_gone = self
+            .entries
+            .iter()
+            .filter(|entry| entry.reason.contains("no longer found"))
+            .count();
+        require(
+            recorded - found_gone <= self.deletions,
+            "a removal is on the trail that the controller never made",
+        )?;
         require(self.deletions <= recorded, "a removal is not on the trail")
     }
 
     fn check_intents(&self) -> Check {
-        let open = self.entries.iter().fold(0_usize, |open, entry| match entry.action.as_str() {
-            "intent" => open + 1,
-            "cancel" | "error" => open.saturating_sub(1),
-            _ => open,
-        });
+        let open = self
+            .entries
+            .iter()
+            .fold(0_usize, |open, entry| match entry.action.as_str() {
+                "intent" => open + 1,
+                "cancel" | "error" => open.saturating_sub(1),
+                _ => open,
+            });
         require(open == 0, "an intent has no result")
     }
 
@@ -110,21 +144,40 @@ impl History {
     }
 
     fn describe(&self) -> String {
-        let entries = self.entries.iter().map(|entry| format!("  {}: {}\n", entry.action, entry.reason));
+        let entries = self
+            .entries
+            .iter()
+            .map(|entry| format!("  {}: {}\n", entry.action, entry.reason));
         let jobs = self.jobs.values().map(|job| {
-            format!("  job {} {} is {}; did work: {}\n", job.id, job.extra_vars[MARKER], job.status, job.did_work)
+            format!(
+                "  job {} {} is {}; did work: {}\n",
+                job.id, job.extra_vars[MARKER], job.status, job.did_work
+            )
         });
         let story: String = entries.chain(jobs).collect();
-        format!("{story}  cancels taken: {:?}; deletions: {}", self.canceled, self.deletions)
+        format!(
+            "{story}  cancels taken: {:?}; deletions: {}",
+            self.canceled, self.deletions
+        )
     }
 }
 
 /// A purge's intent and errors are entries of the inventory, and count hosts. Each host that went has its own entry.
 fn check_purges(inventory: &History, hosts: &BTreeMap<String, History>) -> Check {
-    let total = |action| inventory.entries.iter().filter(|entry| entry.is(&[action])).map(Entry::hosts).sum::<usize>();
+    let total = |action| {
+        inventory
+            .entries
+            .iter()
+            .filter(|entry| entry.is(&[action]))
+            .map(Entry::hosts)
+            .sum::<usize>()
+    };
     let purged: usize = hosts.values().map(|host| host.count(&["purge"])).sum();
     require(purged <= total("intent"), "a host was purged with no intent")?;
-    require(total("intent") <= purged + total("error"), "a purge's intent has no result")
+    require(
+        total("intent") <= purged + total("error"),
+        "a purge's intent has no result",
+    )
 }
 
 fn histories(awx: &FakeAwx, site: &Site) -> BTreeMap<String, History> {
@@ -152,7 +205,10 @@ pub fn assert_true(awx: &FakeAwx, site: &Site, seed: u64) {
         check_purges(&inventory, &hosts).map_err(|why| format!("seed {seed}: {why}\n{}", inventory.describe()))?;
 
         let fault = |(host, history): (String, History)| {
-            history.check().err().map(|why| format!("seed {seed}: {host}: {why}\n{}", history.describe()))
+            history
+                .check()
+                .err()
+                .map(|why| format!("seed {seed}: {host}: {why}\n{}", history.describe()))
         };
         let faults: Vec<String> = hosts.into_iter().filter_map(fault).take(5).collect();
         require(faults.is_empty(), &faults.join("\n"))

@@ -10,7 +10,11 @@ use crate::support::awx::{PASSWORD, Tokens, USERNAME, job_rows, query, rows};
 
 /// Missing, wrong and revoked credentials all get the same 401.
 pub fn authenticate(state: &State, request: &Request) -> Result<(), Reply> {
-    let known = match request.authorization.as_deref().and_then(|header| header.split_once(' ')) {
+    let known = match request
+        .authorization
+        .as_deref()
+        .and_then(|header| header.split_once(' '))
+    {
         Some(("Bearer", token)) => state.valid_tokens.values().any(|valid| valid == token),
         Some(("Basic", pair)) => {
             state.settings.basic_auth && pair == BASE64_STANDARD.encode(format!("{USERNAME}:{PASSWORD}"))
@@ -22,7 +26,9 @@ pub fn authenticate(state: &State, request: &Request) -> Result<(), Reply> {
 
 pub fn me(state: &mut State, _: &Request, _: u64) -> Answer {
     let me = json!({ "id": 1, "type": "user", "username": USERNAME, "is_superuser": state.settings.superuser });
-    Ok(Reply::ok(json!({ "count": 1, "next": null, "previous": null, "results": [me] })))
+    Ok(Reply::ok(
+        json!({ "count": 1, "next": null, "previous": null, "results": [me] }),
+    ))
 }
 
 pub fn tokens(state: &mut State, request: &Request, _: u64) -> Answer {

@@ -7,8 +7,15 @@ use crate::support::awx::state::State;
 use crate::support::awx::{Access, query, rows};
 
 pub fn inventories(state: &mut State, request: &Request, _: u64) -> Answer {
-    let readable = state.inventories.iter().filter(|(_, inventory)| inventory.access >= Access::Read);
-    query::list(&rows::INVENTORY, request, readable.map(|(&id, _)| rows::inventory(state, id)))
+    let readable = state
+        .inventories
+        .iter()
+        .filter(|(_, inventory)| inventory.access >= Access::Read);
+    query::list(
+        &rows::INVENTORY,
+        request,
+        readable.map(|(&id, _)| rows::inventory(state, id)),
+    )
 }
 
 pub fn inventory(state: &mut State, _: &Request, id: u64) -> Answer {
@@ -16,8 +23,15 @@ pub fn inventory(state: &mut State, _: &Request, id: u64) -> Answer {
 }
 
 pub fn credentials(state: &mut State, request: &Request, _: u64) -> Answer {
-    let readable = state.credentials.iter().filter(|(_, credential)| credential.access >= Access::Read);
-    query::list(&rows::CREDENTIAL, request, readable.map(|(&id, _)| rows::credential(state, id)))
+    let readable = state
+        .credentials
+        .iter()
+        .filter(|(_, credential)| credential.access >= Access::Read);
+    query::list(
+        &rows::CREDENTIAL,
+        request,
+        readable.map(|(&id, _)| rows::credential(state, id)),
+    )
 }
 
 pub fn credential(state: &mut State, _: &Request, id: u64) -> Answer {
@@ -25,9 +39,16 @@ pub fn credential(state: &mut State, _: &Request, id: u64) -> Answer {
 }
 
 pub fn templates(state: &State, request: &Request, workflows: bool) -> Answer {
-    let of_kind = state.templates.iter().filter(|(_, template)| template.is_workflow() == workflows);
+    let of_kind = state
+        .templates
+        .iter()
+        .filter(|(_, template)| template.is_workflow() == workflows);
     let readable = of_kind.filter(|(_, template)| template.access >= Access::Read);
-    query::list(&rows::TEMPLATE, request, readable.map(|(&id, _)| rows::template(state, id)))
+    query::list(
+        &rows::TEMPLATE,
+        request,
+        readable.map(|(&id, _)| rows::template(state, id)),
+    )
 }
 
 pub fn template(state: &mut State, _: &Request, id: u64) -> Answer {
@@ -40,9 +61,17 @@ pub fn launch_form(state: &mut State, _: &Request, id: u64) -> Answer {
 
 pub fn survey(state: &mut State, _: &Request, id: u64) -> Answer {
     let survey = &state.templates[&id].survey;
-    Ok(Reply::ok(if survey.is_empty() { json!({}) } else { json!({ "name": "", "description": "", "spec": survey }) }))
+    Ok(Reply::ok(if survey.is_empty() {
+        json!({})
+    } else {
+        json!({ "name": "", "description": "", "spec": survey })
+    }))
 }
 
 pub fn nodes(state: &mut State, request: &Request, id: u64) -> Answer {
-    query::list(&rows::NODE, request, rows::nodes(state, id, state.templates[&id].nodes.as_deref().unwrap_or_default()))
+    query::list(
+        &rows::NODE,
+        request,
+        rows::nodes(state, id, state.templates[&id].nodes.as_deref().unwrap_or_default()),
+    )
 }

@@ -17,11 +17,18 @@ const BULK_DELETE_LIMIT: usize = 250;
 const EVENT_GRACE: Duration = Duration::from_secs(60);
 
 pub fn of_inventory(state: &mut State, request: &Request, id: u64) -> Answer {
-    query::list(&rows::HOST, request, state.hosts_of(id).map(|host| rows::host(state, host)))
+    query::list(
+        &rows::HOST,
+        request,
+        state.hosts_of(id).map(|host| rows::host(state, host)),
+    )
 }
 
 pub fn everywhere(state: &mut State, request: &Request, _: u64) -> Answer {
-    let readable = state.hosts.values().filter(|host| state.inventories[&host.inventory].access >= Access::Read);
+    let readable = state
+        .hosts
+        .values()
+        .filter(|host| state.inventories[&host.inventory].access >= Access::Read);
     query::list(&rows::HOST, request, readable.map(|host| rows::host(state, host)))
 }
 
@@ -36,7 +43,11 @@ pub fn groups(state: &mut State, request: &Request, id: u64) -> Answer {
 
 pub fn all_groups(state: &mut State, request: &Request, id: u64) -> Answer {
     let host = &state.hosts[&id];
-    query::list(&rows::GROUP, request, rows::groups(state, host.inventory, &state.all_groups(host)))
+    query::list(
+        &rows::GROUP,
+        request,
+        rows::groups(state, host.inventory, &state.all_groups(host)),
+    )
 }
 
 /// A host that has a group is listed under that group only, and not under `all`.
@@ -44,7 +55,11 @@ pub fn script(state: &mut State, request: &Request, id: u64) -> Answer {
     let (all, hostvars, towervars) = (request.flag("all"), request.flag("hostvars"), request.flag("towervars"));
     let mut hosts: Vec<&Host> = state.hosts_of(id).filter(|host| all || host.enabled).collect();
     hosts.sort_by_key(|host| &host.name);
-    let ungrouped: Vec<_> = hosts.iter().filter(|host| host.groups.is_empty()).map(|host| &host.name).collect();
+    let ungrouped: Vec<_> = hosts
+        .iter()
+        .filter(|host| host.groups.is_empty())
+        .map(|host| &host.name)
+        .collect();
     let mut script = json!({ "all": { "hosts": ungrouped } });
 
     let mut members: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
@@ -91,7 +106,14 @@ pub fn create(state: &mut State, request: &Request, inventory: u64) -> Answer {
         let refusal = json!({ "inventory": { "detail": "Cannot create Host for Smart or Constructed Inventories" } });
         return Err(Reply::json(400, refusal));
     }
-    let host = edited(state, Host { inventory, ..Host::new("") }, &body)?;
+    let host = edited(
+        state,
+        Host {
+            inventory,
+            ..Host::new("")
+        },
+        &body,
+    )?;
     let id = state.add_host(inventory, host);
     Ok(Reply::json(201, rows::host(state, &state.hosts[&id])))
 }
@@ -100,19 +122,33 @@ pub fn update(state: &mut State, request: &Request, id: u64) -> Answer {
     let host = state.hosts[&id].clone();
     permit(is_admin(state, host.inventory))?;
     let body = request.payload()?;
-    if body.get("inventory").is_some_and(|inventory| *inventory != host.inventory) {
+    if body
+        .get("inventory")
+        .is_some_and(|inventory| *inventory != host.inventory)
+    {
         return Err(Reply::detail(403, "Unable to change inventory on a host."));
     }
-    let host = Host { modified: Timestamp::now(), ..edited(state, host, &body)? };
+    let host = Host {
+        modified: Timestamp::now(),
+        ..edited(state, host, &body)?
+    };
     state.hosts.insert(id, host);
     read(state, request, id)
 }
 
 fn edited(state: &State, mut host: Host, body: &Value) -> Result<Host, Reply> {
-    let fields = [("name", &mut host.name), ("description", &mut host.description), ("variables", &mut host.variables)];
+    let fields = [
+        ("name", &mut host.name),
+        ("description", &mut host.description),
+        ("variables", &mut host.variables),
+    ];
     for (name, field) in fields {
         if let Some(value) = body.get(name) {
-            *field = value.as_str().ok_or_else(|| Reply::invalid(name, "Not a valid string."))?.trim().into();
+            *field = value
+                .as_str()
+                .ok_or_else(|| Reply::invalid(name, "Not a valid string."))?
+                .trim()
+                .into();
         }
     }
     host.enabled = body["enabled"].as_bool().unwrap_or(host.enabled);
@@ -121,15 +157,24 @@ fn edited(state: &State, mut host: Host, body: &Value) -> Result<Host, Reply> {
         return Err(Reply::invalid("name", "This field may not be blank."));
     }
     if host.name.chars().count() > 512 {
-        return Err(Reply::invalid("name", "Ensure this field has no more than 512 characters."));
+        return Err(Reply::invalid(
+            "name",
+            "Ensure this field has no more than 512 characters.",
+        ));
     }
     if let [name, port] = host.name.clone().split(':').collect::<Vec<_>>()[..] {
         let refusal = |_| Reply::invalid("name", &format!("Invalid port specification: {port}"));
         variables.insert("ansible_ssh_port".into(), port.parse::<u16>().map_err(refusal)?.into());
         (host.name, host.variables) = (name.into(), Value::from(variables).to_string());
     }
-    if state.hosts_of(host.inventory).any(|other| other.id != host.id && other.name == host.name) {
-        return Err(Reply::invalid("__all__", "Host with this Name and Inventory already exists."));
+    if state
+        .hosts_of(host.inventory)
+        .any(|other| other.id != host.id && other.name == host.name)
+    {
+        return Err(Reply::invalid(
+            "__all__",
+            "Host with this Name and Inventory already exists.",
+        ));
     }
     Ok(host)
 }
@@ -138,10 +183,14 @@ fn edited(state: &State, mut host: Host, body: &Value) -> Result<Host, Reply> {
 pub fn delete(state: &mut State, _: &Request, id: u64) -> Answer {
     let inventory = state.hosts[&id].inventory;
     permit(is_admin(state, inventory))?;
-    let mut jobs =
-        state.jobs.values().filter(|job| job.order.kind.runs_on_hosts() && job.order.inventory == Some(inventory));
+    let mut jobs = state
+        .jobs
+        .values()
+        .filter(|job| job.order.kind.runs_on_hosts() && job.order.inventory == Some(inventory));
     let active = jobs.clone().filter(|job| job.is_active());
-    let active: Vec<Value> = active.map(|job| json!({ "id": job.id, "type": job.order.kind.name() })).collect();
+    let active: Vec<Value> = active
+        .map(|job| json!({ "id": job.id, "type": job.order.kind.name() }))
+        .collect();
     if !active.is_empty() {
         let conflict = json!({ "error": "Resource is being used by running jobs.", "active_jobs": active });
         return Err(Reply::json(409, conflict));
@@ -149,7 +198,10 @@ pub fn delete(state: &mut State, _: &Request, id: u64) -> Answer {
     let recently = Some(Timestamp::now() - EVENT_GRACE);
     if let Some(job) = jobs.find(|job| !job.events_saved && job.finished > recently) {
         let job = format!("{} {} ({})", job.order.kind.name(), job.id, job.status);
-        return Err(Reply::detail(403, &format!("Related job {job} is still processing events.")));
+        return Err(Reply::detail(
+            403,
+            &format!("Related job {job} is still processing events."),
+        ));
     }
     state.delete_host(id);
     Ok(Reply::empty(204))
@@ -163,7 +215,10 @@ pub fn bulk_delete(state: &mut State, request: &Request, _: u64) -> Answer {
         return Err(Reply::invalid("hosts", "This list may not be empty."));
     }
     if ids.len() > BULK_DELETE_LIMIT {
-        return Err(Reply::invalid("ERROR", "Number of hosts exceeds system setting BULK_HOST_MAX_DELETE"));
+        return Err(Reply::invalid(
+            "ERROR",
+            "Number of hosts exceeds system setting BULK_HOST_MAX_DELETE",
+        ));
     }
     let found: BTreeMap<u64, &Host> = ids.iter().filter_map(|id| Some((*id, state.hosts.get(id)?))).collect();
     if found.len() != ids.len() {
@@ -177,7 +232,12 @@ pub fn bulk_delete(state: &mut State, request: &Request, _: u64) -> Answer {
         return Err(Reply::json(403, refusal));
     }
     let deleted = ids.iter().filter_map(|id| state.delete_host(*id));
-    let deleted = deleted.map(|host| (host.id.to_string(), format!("The host {} was deleted", host.name).into()));
+    let deleted = deleted.map(|host| {
+        (
+            host.id.to_string(),
+            format!("The host {} was deleted", host.name).into(),
+        )
+    });
     Ok(Reply::json(201, json!({ "hosts": deleted.collect::<Map<_, _>>() })))
 }
 

@@ -16,7 +16,11 @@ pub fn list(state: &State, request: &Request, kind: Option<Kind>) -> Answer {
         Some(Kind::Approval) | None => &job_rows::UNIFIED_JOB,
     };
     let listed = |job: &&Job| kind.map_or(job.order.kind != Kind::Approval, |kind| job.order.kind == kind);
-    let jobs = state.jobs.values().filter(listed).filter(|job| state.can_read(job) && !job.unlisted);
+    let jobs = state
+        .jobs
+        .values()
+        .filter(listed)
+        .filter(|job| state.can_read(job) && !job.unlisted);
     query::list(model, request, jobs.map(|job| job_rows::listed(state, job)))
 }
 
@@ -25,7 +29,11 @@ pub fn read(state: &mut State, _: &Request, id: u64) -> Answer {
 }
 
 pub fn host_summaries(state: &mut State, request: &Request, id: u64) -> Answer {
-    query::list(&job_rows::SUMMARY, request, job_rows::host_summaries(state, &state.jobs[&id]))
+    query::list(
+        &job_rows::SUMMARY,
+        request,
+        job_rows::host_summaries(state, &state.jobs[&id]),
+    )
 }
 
 pub fn nodes(state: &mut State, request: &Request, id: u64) -> Answer {
@@ -39,7 +47,9 @@ pub fn can_cancel(state: &mut State, _: &Request, id: u64) -> Answer {
 /// Too late is 405 for a superuser, but 403 for anyone else.
 pub fn cancel(state: &mut State, _: &Request, id: u64) -> Answer {
     let job = &state.jobs[&id];
-    let is_admin = state.template_of(job).is_some_and(|template| template.access == Access::Admin);
+    let is_admin = state
+        .template_of(job)
+        .is_some_and(|template| template.access == Access::Admin);
     permit(state.settings.superuser || (job.is_active() && (job.user == USERNAME || is_admin)))?;
     if !job.is_active() {
         return Err(Reply::not_allowed("POST"));
@@ -52,7 +62,11 @@ pub fn cancel(state: &mut State, _: &Request, id: u64) -> Answer {
 /// Copies the launch, marker and all, and reads nothing from the body but `hosts`.
 pub fn relaunch(state: &mut State, request: &Request, id: u64) -> Answer {
     let job = &state.jobs[&id];
-    permit(state.template_of(job).is_none_or(|template| template.access >= Access::Use))?;
+    permit(
+        state
+            .template_of(job)
+            .is_none_or(|template| template.access >= Access::Use),
+    )?;
     let body = request.payload()?;
     let mut order = job.order.clone();
     if order.kind == Kind::Job && body["hosts"] == "failed" {
@@ -65,7 +79,9 @@ fn failed_hosts(state: &State, job: &Job) -> Result<String, &'static str> {
     if job.is_active() {
         return Err("Wait until job finishes before retrying on failed hosts.");
     }
-    let recap = job.saved_recap().ok_or("Cannot retry on failed hosts, playbook stats not available.")?;
+    let recap = job
+        .saved_recap()
+        .ok_or("Cannot retry on failed hosts, playbook stats not available.")?;
     let remaining = job.targets.iter().filter_map(|target| state.hosts.get(&target.id));
     let names: Vec<&str> = remaining.map(|host| host.name.as_str()).collect();
     if names.is_empty() || !recap.failed() {
@@ -78,7 +94,10 @@ pub fn decide(state: &mut State, id: u64, approved: bool) -> Answer {
     let approval = &state.jobs[&id];
     permit(job_rows::can_decide(state, approval))?;
     if !approval.is_active() {
-        return Err(Reply::json(400, json!({ "error": "This workflow step has already been approved or denied." })));
+        return Err(Reply::json(
+            400,
+            json!({ "error": "This workflow step has already been approved or denied." }),
+        ));
     }
     state.decide(id, approved, USERNAME);
     Ok(Reply::empty(204))

@@ -56,7 +56,11 @@ pub fn prepare(state: &State, id: u64, body: &Value) -> Result<(Order, Map<Strin
         }
     }
     if let Some(given) = body.get("limit") {
-        let problem = if given.is_null() { "This field may not be null." } else { "Not a valid string." };
+        let problem = if given.is_null() {
+            "This field may not be null."
+        } else {
+            "Not a valid string."
+        };
         let limit = given.as_str().ok_or_else(|| Reply::invalid("limit", problem))?;
         if limit != order.limit && takes(template.ask_limit, "limit", given.clone()) {
             order.limit = limit.into();
@@ -67,7 +71,9 @@ pub fn prepare(state: &State, id: u64, body: &Value) -> Result<(Order, Map<Strin
         let added = added_credentials(state, template, given)?;
         if !added.is_empty() && takes(template.ask_credential, "credentials", json!(added)) {
             let slot = |id: &u64| state.credentials[id].slot();
-            order.credentials.retain(|own| added.iter().all(|new| slot(new) != slot(own)));
+            order
+                .credentials
+                .retain(|own| added.iter().all(|new| slot(new) != slot(own)));
             order.credentials.extend(added);
         }
     }
@@ -85,10 +91,18 @@ pub fn prepare(state: &State, id: u64, body: &Value) -> Result<(Order, Map<Strin
     }
 
     if order.kind == Kind::Job && order.inventory.is_none() {
-        return Err(Reply::invalid("resources_needed_to_start", "Job Template 'inventory' is missing or undefined."));
+        return Err(Reply::invalid(
+            "resources_needed_to_start",
+            "Job Template 'inventory' is missing or undefined.",
+        ));
     }
-    let needed = order.credentials.iter().filter_map(|id| state.credentials[id].password_needed());
-    let needed: Vec<String> = needed.filter(|name| body["credential_passwords"][name].is_null()).collect();
+    let needed = order
+        .credentials
+        .iter()
+        .filter_map(|id| state.credentials[id].password_needed());
+    let needed: Vec<String> = needed
+        .filter(|name| body["credential_passwords"][name].is_null())
+        .collect();
     if !needed.is_empty() {
         return Err(Reply::json(400, json!({ "passwords_needed_to_start": needed })));
     }
@@ -101,11 +115,19 @@ pub fn prepare(state: &State, id: u64, body: &Value) -> Result<(Order, Map<Strin
 
 /// The given credentials that are not the template's own, provided that the list still fills each of its slots.
 fn added_credentials(state: &State, template: &Template, given: &Value) -> Result<Vec<u64>, Reply> {
-    let given = given.as_array().ok_or_else(|| Reply::invalid("credentials", "Expected a list of items."))?;
-    let given = given.iter().map(|id| primary_key("credentials", id, |id| state.credentials.contains_key(&id)));
+    let given = given
+        .as_array()
+        .ok_or_else(|| Reply::invalid("credentials", "Expected a list of items."))?;
+    let given = given
+        .iter()
+        .map(|id| primary_key("credentials", id, |id| state.credentials.contains_key(&id)));
     let given = given.collect::<Result<Vec<_>, _>>()?;
     let slot = |id: &u64| state.credentials[id].slot();
-    let added: Vec<u64> = given.iter().copied().filter(|id| !template.credentials.contains(id)).collect();
+    let added: Vec<u64> = given
+        .iter()
+        .copied()
+        .filter(|id| !template.credentials.contains(id))
+        .collect();
     let removed: Vec<&u64> = template.credentials.iter().filter(|id| !given.contains(id)).collect();
 
     let mut problems = Vec::new();
@@ -114,8 +136,14 @@ fn added_credentials(state: &State, template: &Template, given: &Value) -> Resul
             problems.push(format!("Cannot assign multiple {} credentials.", slot(id)));
         }
     }
-    let lacked: Vec<String> = removed.iter().map(|id| format!("{}-{id}", state.credentials[id].name)).collect();
-    for id in removed.iter().filter(|id| given.iter().all(|other| slot(other) != slot(id))) {
+    let lacked: Vec<String> = removed
+        .iter()
+        .map(|id| format!("{}-{id}", state.credentials[id].name))
+        .collect();
+    for id in removed
+        .iter()
+        .filter(|id| given.iter().all(|other| slot(other) != slot(id)))
+    {
         problems.push(format!(
             "Removing {} credential at launch time without replacement is not supported. \
              Provided list lacked credential(s): {}.",
@@ -123,14 +151,24 @@ fn added_credentials(state: &State, template: &Template, given: &Value) -> Resul
             lacked.join(", ")
         ));
     }
-    if problems.is_empty() { Ok(added) } else { Err(Reply::json(400, json!({ "credentials": problems }))) }
+    if problems.is_empty() {
+        Ok(added)
+    } else {
+        Err(Reply::json(400, json!({ "credentials": problems })))
+    }
 }
 
 fn primary_key(field: &str, value: &Value, exists: impl Fn(u64) -> bool) -> Result<u64, Reply> {
     match value.as_u64() {
         Some(id) if exists(id) => Ok(id),
-        Some(id) => Err(Reply::invalid(field, &format!("Invalid pk \"{id}\" - object does not exist."))),
+        Some(id) => Err(Reply::invalid(
+            field,
+            &format!("Invalid pk \"{id}\" - object does not exist."),
+        )),
         None if value.is_null() => Err(Reply::invalid(field, "This field may not be null.")),
-        None => Err(Reply::invalid(field, "Incorrect type. Expected pk value, received str.")),
+        None => Err(Reply::invalid(
+            field,
+            "Incorrect type. Expected pk value, received str.",
+        )),
     }
 }

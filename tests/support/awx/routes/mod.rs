@@ -51,12 +51,19 @@ fn route(state: &mut State, request: &Request, path: &str) -> Answer {
     let pattern = parts.join("/");
     match pattern.as_str() {
         "" => return Ok(Reply::ok(json!({ "ping": format!("{}ping/", state.root()) }))),
-        "ping" => return Ok(Reply::ok(json!({ "ha": false, "version": VERSION, "active_node": "awx-1" }))),
+        "ping" => {
+            return Ok(Reply::ok(
+                json!({ "ha": false, "version": VERSION, "active_node": "awx-1" }),
+            ));
+        }
         "bulk/host_delete" if !state.settings.bulk_delete => return Err(Reply::no_route()),
         "tokens" | "tokens/N" if state.settings.tokens == super::Tokens::NoRoute => return Err(Reply::no_route()),
         _ => {}
     }
-    if ["GET", "POST", "DELETE"].iter().all(|method| handler(method, &pattern).is_none()) {
+    if ["GET", "POST", "DELETE"]
+        .iter()
+        .all(|method| handler(method, &pattern).is_none())
+    {
         return Err(Reply::no_route());
     }
     account::authenticate(state, request)?;
@@ -74,14 +81,36 @@ fn check_object(state: &State, collection: &str, id: u64) -> Result<(), Reply> {
     let readable = |access| access >= super::Access::Read;
     let (model, found) = match collection {
         "tokens" => ("OAuth2AccessToken", state.valid_tokens.get(&id).map(|_| true)),
-        "inventories" => ("Inventory", state.inventories.get(&id).map(|found| readable(found.access))),
-        "hosts" => ("Host", state.hosts.get(&id).map(|found| readable(state.inventories[&found.inventory].access))),
-        "credentials" => ("Credential", state.credentials.get(&id).map(|found| readable(found.access))),
+        "inventories" => (
+            "Inventory",
+            state.inventories.get(&id).map(|found| readable(found.access)),
+        ),
+        "hosts" => (
+            "Host",
+            state
+                .hosts
+                .get(&id)
+                .map(|found| readable(state.inventories[&found.inventory].access)),
+        ),
+        "credentials" => (
+            "Credential",
+            state.credentials.get(&id).map(|found| readable(found.access)),
+        ),
         "job_templates" => ("JobTemplate", template(false).map(|found| readable(found.access))),
-        "workflow_job_templates" => ("WorkflowJobTemplate", template(true).map(|found| readable(found.access))),
+        "workflow_job_templates" => (
+            "WorkflowJobTemplate",
+            template(true).map(|found| readable(found.access)),
+        ),
         _ => {
             let kind = job_kind(collection);
-            (kind.model(), state.jobs.get(&id).filter(|job| job.order.kind == kind).map(|job| state.can_read(job)))
+            (
+                kind.model(),
+                state
+                    .jobs
+                    .get(&id)
+                    .filter(|job| job.order.kind == kind)
+                    .map(|job| state.can_read(job)),
+            )
         }
     };
     super::http::permit(found.ok_or_else(|| Reply::no_such(model))?)

@@ -30,8 +30,10 @@ pub fn events(state: &mut State, request: &Request, id: u64) -> Answer {
 
 pub fn stdout(state: &mut State, request: &Request, id: u64) -> Answer {
     let parts = state.jobs[&id].saved_events().filter_map(|row| row["stdout"].as_str());
-    let mut text: String =
-        parts.filter(|part| !part.is_empty()).map(|part| part.replace("\r\n", "\n") + "\n").collect();
+    let mut text: String = parts
+        .filter(|part| !part.is_empty())
+        .map(|part| part.replace("\r\n", "\n") + "\n")
+        .collect();
     let format = request.param("format").unwrap_or_default();
     let too_large = text.len() > LARGEST_STDOUT && !format.ends_with("_download");
     if too_large {
@@ -46,7 +48,12 @@ pub fn stdout(state: &mut State, request: &Request, id: u64) -> Answer {
         "ansi" | "ansi_download" => Reply::text(200, "text/plain; charset=utf-8", text),
         "json" => {
             let lines: Vec<&str> = text.split_inclusive('\n').collect();
-            let bound = |name| request.param(name).filter(|_| !too_large).and_then(|line| line.parse().ok());
+            let bound = |name| {
+                request
+                    .param(name)
+                    .filter(|_| !too_large)
+                    .and_then(|line| line.parse().ok())
+            };
             let end = bound("end_line").unwrap_or(usize::MAX).min(lines.len());
             let start = bound("start_line").unwrap_or(0).min(end);
             let range = json!({ "start": start, "end": end, "absolute_end": lines.len() });
