@@ -1,7 +1,7 @@
 //! Outside systems. Each has one folder, and the engine knows them only through these three traits.
 
 pub mod awx;
-mod ledger;
+mod job_folders;
 pub mod local;
 pub mod puppet;
 pub mod salt;
@@ -17,7 +17,7 @@ use crate::domain::callback::{Claims, Source};
 use crate::domain::health::Finding;
 use crate::domain::host::{Host, HostRecord, InventoryRef, InventorySummary};
 use crate::domain::job::{Job, JobId, JobInputs, Outcome, TaskFailure};
-use crate::domain::plan::{Plan, Recipe};
+use crate::domain::plan::{JobSpec, Plan};
 use crate::domain::warning::Warning;
 use crate::domain::{Problem, ProblemKind, Result};
 
@@ -76,7 +76,7 @@ pub struct JobPace {
 pub trait Runner: Send + Sync {
     fn pace(&self) -> JobPace;
     /// What is right and wrong with a type's mapping.
-    async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding>;
+    async fn diagnose(&self, job_spec: &JobSpec) -> Vec<Finding>;
     /// Makes sure that the plan would run on its host alone. Changes nothing.
     async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch>;
     /// Why a job launched now would be lost, for a backend that machines connect to by themselves.

@@ -144,7 +144,9 @@ impl Caller {
         loop {
             match attempt().await {
                 Ok(value) => return Ok(value),
-                Err(Failure { problem, .. }) if !problem.is_passing() || round == self.retries => return Err(problem),
+                Err(Failure { problem, .. }) if !problem.is_retryable() || round == self.retries => {
+                    return Err(problem);
+                }
                 Err(Failure { problem, retry_after }) => {
                     let pause = retry_after + pause(FIRST_PAUSE, LONGEST_PAUSE, round);
                     round += 1;

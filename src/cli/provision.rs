@@ -16,7 +16,7 @@ use crate::config::values::parse_duration;
 use crate::domain::callback::{CallbackId, Cleanup, State};
 use crate::domain::connection::{Address, Connection, HostKey, Logins, Protocol, User};
 use crate::domain::job::JobId;
-use crate::domain::order::{Group, HostName, Order, PLAYBOOK_TYPE, Playbook};
+use crate::domain::provision::{Group, HostName, PLAYBOOK_TYPE, Playbook, ProvisionSpec};
 use crate::domain::{Problem, ProblemKind, Result, output};
 use crate::protocol::{self, CallbackRow, Cancel, ShowCallback, Subject};
 use crate::secrets::{self, Keys};
@@ -163,20 +163,20 @@ impl Provision {
     pub async fn run(self, options: &Options) -> Result<Exit> {
         let playbook = self.playbook.map(|path| find_playbook(&path, options)).transpose()?;
         let server_type = self.server_type.unwrap_or_else(|| PLAYBOOK_TYPE.into());
-        let mut order = Order {
+        let mut provision_spec = ProvisionSpec {
             playbook,
             name: self.name,
             groups: self.groups,
-            ..Order::new(server_type, self.host)
+            ..ProvisionSpec::new(server_type, self.host)
         };
         for variable in self.variables {
             let (name, text) = variable
                 .split_once('=')
                 .ok_or_else(|| Problem::invalid("--var takes NAME=VALUE"))?;
-            order.variables.insert(name.parse()?, text.into());
+            provision_spec.variables.insert(name.parse()?, text.into());
         }
         let keys;
-        (order.connection, keys) = self.reach.read().await?;
+        (provision_spec.connection, keys) = self.reach.read().await?;
 
         let (stop, first_signal) = (CancellationToken::new(), session::termination()?);
         let give_up = async {
@@ -190,7 +190,7 @@ impl Provision {
         };
         let show = |line: &str| print::progress_line(options, line);
         let row = tokio::select! {
-            row = onboard(options, order, keys, self.reason, &stop, show) => row?,
+            row = onboard(options, provision_spec, keys, self.reason, &stop, show) => row?,
             gave_up = give_up => return gave_up,
         };
 
@@ -202,7 +202,7 @@ impl Provision {
 /// Provisions one machine, and returns its record once that has ended. `show` gets each line of output.
 pub(super) async fn onboard(
     options: &Options,
-    order: Order,
+    provision_spec: ProvisionSpec,
     keys: Keys,
     reason: Option<String>,
     stop: &CancellationToken,
@@ -214,7 +214,7 @@ pub(super) async fn onboard(
     let result = async {
         let id = session
             .ask(protocol::Provision {
-                order: order.into(),
+                provision_spec: provision_spec.into(),
                 reason,
             })
             .await?
@@ -264,7 +264,7 @@ impl<F: FnMut(&str)> Follower<'_, F> {
                     .session
                     .ask(cancel)
                     .await
-                    .is_err_and(|problem| problem.is_passing());
+                    .is_err_and(|problem| problem.is_retryable());
             }
             match self.catch_up().await {
                 Ok(row) if row.state.is_open() => answered_at = Instant::now(),

@@ -10,7 +10,7 @@ use super::{Exit, input, print};
 use crate::config::values::parse_duration;
 use crate::domain::Result;
 use crate::domain::text::counted;
-use crate::protocol::{self, Listing, PurgeAction, PurgeRow, Survey, confirmation_count};
+use crate::protocol::{self, Listing, PreviewPurge, PurgeAction, PurgeRow, confirmation_count};
 
 /// Show stale temporary hosts, and remove them once you confirm
 #[derive(Args)]
@@ -65,7 +65,7 @@ impl Purge {
             let plan = print::patiently(
                 session,
                 "looking",
-                Survey {
+                PreviewPurge {
                     older_than,
                     fresh: true,
                 },

@@ -11,7 +11,7 @@ use crate::backends::Gate;
 use crate::backends::salt::{KeptCopy, Pair, Salt};
 use crate::config::Config;
 use crate::config::salt::{DottedName, KeygenMode};
-use crate::domain::audit::Deed;
+use crate::domain::audit::AuditAction;
 use crate::domain::callback::Source;
 use crate::domain::{Problem, Result};
 use crate::engine::CommandAction;
@@ -158,18 +158,21 @@ impl Minion<'_> {
         }
         home.prepare()?;
         let store = Store::open(&home.store_file())?;
-        let intent = (Deed::Intent, "approve: a salt key, to be made by the master".into());
-        let action = CommandAction::begin(home, store, id.into(), intent, Deed::Error).await?;
+        let intent = (
+            AuditAction::Intent,
+            "approve: a salt key, to be made by the master".into(),
+        );
+        let action = CommandAction::begin(home, store, id.into(), intent, AuditAction::Error).await?;
 
         match self.have_master_make_pair(&salt, &secret).await {
             Ok((pair, held)) => action
-                .end(Deed::Approve, format!("salt key {held}, made by the master"))
+                .end(AuditAction::Approve, format!("salt key {held}, made by the master"))
                 .await
                 .map(|()| pair),
             Err(problem) => {
                 // The first cause is the one to report, and the entry above already shows the try.
                 let _ = action
-                    .end(Deed::Error, format!("approve was not confirmed: {problem}"))
+                    .end(AuditAction::Error, format!("approve was not confirmed: {problem}"))
                     .await;
                 Err(problem)
             }
@@ -181,7 +184,7 @@ impl Minion<'_> {
         let id = self.id.as_str();
         let pair = match salt.generate(id).await {
             Ok(pair) => pair,
-            Err(problem) if problem.is_passing() => return Err(self.take_key_back(salt, problem).await),
+            Err(problem) if problem.is_retryable() => return Err(self.take_key_back(salt, problem).await),
             Err(problem) => return Err(problem),
         };
         if let Err(problem) = self.kept.put(&pair, secret) {

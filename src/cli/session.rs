@@ -204,7 +204,7 @@ impl Session {
         judge(&engine, "listener", intake::start(&engine))?;
         judge(&engine, "api", api::serve_remotely(&engine))?;
 
-        engine.take_charge(&lock).await;
+        engine.become_leader(&lock).await;
         engine.watch_other_processes();
         logging::alert_on_dropped_lines(engine.clone());
         api::serve_locally(&engine, &lock)?;

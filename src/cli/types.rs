@@ -72,7 +72,7 @@ fn write(draft: &mut Draft, config: &Config, name: &str, mapping: &Mapping) -> R
     draft.set(&table, key, &mapping.template)?;
     unsuited.into_iter().for_each(|key| draft.remove_nested(&table, key));
 
-    let old = config.types.find(name).map(|old| &old.recipe);
+    let old = config.types.find(name).map(|old| &old.job_spec);
     if !mapping.is_workflow && (old.is_some() || !mapping.credentials.is_empty()) {
         draft.set(&table, "credentials", toml_edit::Value::from_iter(&mapping.credentials))?;
     }
@@ -99,7 +99,7 @@ impl Import {
         let Some(old) = config.types.find(&mapping.name) else {
             return (Outcome::Added, String::new());
         };
-        let (Action::Template { template, .. } | Action::Workflow { workflow: template, .. }) = &old.recipe.action
+        let (Action::Template { template, .. } | Action::Workflow { workflow: template, .. }) = &old.job_spec.action
         else {
             return (
                 Outcome::Kept,
@@ -107,16 +107,16 @@ impl Import {
             );
         };
         let is_same = template.name == mapping.template
-            && matches!(old.recipe.action, Action::Workflow { .. }) == mapping.is_workflow
-            && old.recipe.action.credential_names() == mapping.credentials
+            && matches!(old.job_spec.action, Action::Workflow { .. }) == mapping.is_workflow
+            && old.job_spec.action.credential_names() == mapping.credentials
             && mapping
                 .extra_vars
                 .iter()
-                .all(|(name, value)| old.recipe.extra_vars.get(name) == Some(value))
+                .all(|(name, value)| old.job_spec.extra_vars.get(name) == Some(value))
             && mapping
                 .inventory
                 .as_ref()
-                .is_none_or(|name| old.recipe.inventory.as_ref().is_some_and(|used| used.name == *name))
+                .is_none_or(|name| old.job_spec.inventory.as_ref().is_some_and(|used| used.name == *name))
             && (mapping.organization.is_none() || mapping.organization == template.organization);
         if is_same {
             (Outcome::Unchanged, String::new())

@@ -3,10 +3,10 @@
 pub mod changes;
 pub mod edit;
 mod home;
+mod job_spec;
 mod orders;
 pub mod pasted;
 pub mod puppet;
-mod recipe;
 pub mod salt;
 pub mod sections;
 mod types;

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::types::ServerType;
 use crate::domain::connection::{Connection, Logins};
 use crate::domain::job::Backend;
-use crate::domain::order::Order;
-use crate::domain::plan::{Action, Plan, Recipe};
+use crate::domain::plan::{Action, JobSpec, Plan};
+use crate::domain::provision::ProvisionSpec;
 use crate::domain::text::quoted;
 use crate::domain::variables::{self, Variables};
 use crate::domain::{Problem, ProblemKind, Result};
@@ -31,19 +31,27 @@ fn holds_jinja(value: &Value) -> bool {
 }
 
 impl ServerType {
-    fn check_order(&self, order: &Order) -> Result<()> {
-        let (name, action) = (&self.name, &self.recipe.action);
+    fn check_order(&self, provision_spec: &ProvisionSpec) -> Result<()> {
+        let (name, action) = (&self.name, &self.job_spec.action);
         let on_awx = action.backend() == Backend::Awx;
-        let why = if on_awx && order.has_connection() {
+        let why = if on_awx && provision_spec.has_connection() {
             format!(
                 "{name} runs on AWX, which gets no keys, passwords or connection settings from here; \
                  store them in an AWX credential, and name it in the type's `credentials`"
             )
-        } else if !action.is_playbook() && (order.has_connection() || !order.groups.is_empty()) {
+        } else if !action.is_playbook() && (provision_spec.has_connection() || !provision_spec.groups.is_empty()) {
             format!("groups and connection settings are for `playbook` types, and {name} is not one; leave them out")
-        } else if let Some((variable, _)) = order.variables.iter().find(|(_, value)| on_awx && holds_jinja(value)) {
+        } else if let Some((variable, _)) = provision_spec
+            .variables
+            .iter()
+            .find(|(_, value)| on_awx && holds_jinja(value))
+        {
             format!("{variable} holds Jinja's braces, which AWX may be set to evaluate; leave them out")
-        } else if let Some(group) = order.groups.iter().find(|group| order.name.as_deref() == Some(group)) {
+        } else if let Some(group) = provision_spec
+            .groups
+            .iter()
+            .find(|group| provision_spec.name.as_deref() == Some(group))
+        {
             format!("{group} names both the host and a group; rename one")
         } else {
             return Ok(());
@@ -52,17 +60,25 @@ impl ServerType {
     }
 
     /// Variables, groups, users and bastions decide what runs here, and where this machine's own keys are used.
-    fn check_remote_order(&self, order: &Order) -> Result<()> {
-        let (name, own, given) = (&self.name, &self.recipe.connection, &order.connection);
+    fn check_remote_order(&self, provision_spec: &ProvisionSpec) -> Result<()> {
+        let (name, own, given) = (&self.name, &self.job_spec.connection, &provision_spec.connection);
         let harmless = Connection {
             port: given.port.filter(|_| own.port.is_none()),
             host_key: given.host_key.clone().filter(|_| own.host_key.is_none()),
             timeout: given.timeout,
             ..Connection::default()
         };
-        let why = if let Some(variable) = order.variables.keys().find(|given| !self.allow_vars.contains(given)) {
+        let why = if let Some(variable) = provision_spec
+            .variables
+            .keys()
+            .find(|given| !self.allow_vars.contains(given))
+        {
             format!("{name} does not allow the variable {variable}; add it to the type's `allow_vars` on the server")
-        } else if let Some(group) = order.groups.iter().find(|given| !self.allow_groups.contains(given)) {
+        } else if let Some(group) = provision_spec
+            .groups
+            .iter()
+            .find(|given| !self.allow_groups.contains(given))
+        {
             format!("{name} does not allow the group {group}; add it to the type's `allow_groups` on the server")
         } else if *given != harmless {
             format!(
@@ -75,42 +91,42 @@ impl ServerType {
         Err(Problem::new(ProblemKind::Forbidden, why))
     }
 
-    pub(super) fn apply_order(&self, order: &Order, plan: &mut Plan) -> Result<()> {
-        self.check_order(order)?;
-        if order.remote {
-            self.check_remote_order(order)?;
+    pub(super) fn apply_order(&self, provision_spec: &ProvisionSpec, plan: &mut Plan) -> Result<()> {
+        self.check_order(provision_spec)?;
+        if provision_spec.remote {
+            self.check_remote_order(provision_spec)?;
         }
-        let recipe = &mut plan.recipe;
-        recipe.connection = order.connection.clone().over(recipe.connection.clone());
+        let job_spec = &mut plan.job_spec;
+        job_spec.connection = provision_spec.connection.clone().over(job_spec.connection.clone());
         let Connection {
             protocol, user, port, ..
-        } = &recipe.connection;
+        } = &job_spec.connection;
         let settings = [protocol.is_some(), user.is_some(), port.is_some()];
         for ((flag, names), _) in SPELLINGS.iter().zip(settings).filter(|(_, is_set)| *is_set) {
-            if let Some(name) = order.variables.keys().find(|name| names.contains(&&***name)) {
+            if let Some(name) = provision_spec.variables.keys().find(|name| names.contains(&&***name)) {
                 return Err(Problem::invalid(format!(
                     "the connection already sets what {name} would; use {flag}"
                 )));
             }
         }
-        recipe.logins = recipe.logins.clone().without(&order.brought);
-        recipe.extra_vars.extend(
-            order
+        job_spec.logins = job_spec.logins.clone().without(&provision_spec.supplied_secrets);
+        job_spec.extra_vars.extend(
+            provision_spec
                 .variables
                 .iter()
                 .map(|(name, value)| (name.to_string(), value.clone())),
         );
-        if let Action::Puppet { agent, .. } = &mut recipe.action {
-            agent.adopt(&recipe.extra_vars)?;
+        if let Action::Puppet { agent, .. } = &mut job_spec.action {
+            agent.adopt(&job_spec.extra_vars)?;
         }
-        plan.order = Some(order.clone());
+        plan.provision_spec = Some(provision_spec.clone());
         Ok(())
     }
 }
 
 /// Moves into the connection the extra variables that say the same. They outrank a host's own, so Ansible would
 /// otherwise log in elsewhere than hostgate has checked.
-pub(super) fn settle_connection(recipe: &mut Recipe, brought: Logins<bool>) -> Result<()> {
+pub(super) fn settle_connection(job_spec: &mut JobSpec, supplied_secrets: Logins<bool>) -> Result<()> {
     fn take<T: FromStr>(extra_vars: &mut Variables, names: &[&str], setting: &mut Option<T>) -> Result<()> {
         for name in names {
             let Some(text) = extra_vars.remove(*name).filter(|_| setting.is_none()) else {
@@ -128,14 +144,14 @@ pub(super) fn settle_connection(recipe: &mut Recipe, brought: Logins<bool>) -> R
         Ok(())
     }
     let (
-        Recipe {
+        JobSpec {
             extra_vars,
             connection,
             logins,
             ..
         },
         [(_, protocol), (_, user), (_, port)],
-    ) = (recipe, SPELLINGS);
+    ) = (job_spec, SPELLINGS);
     take(extra_vars, protocol, &mut connection.protocol)?;
     take(extra_vars, user, &mut connection.user)?;
     take(extra_vars, port, &mut connection.port)?;
@@ -144,5 +160,5 @@ pub(super) fn settle_connection(recipe: &mut Recipe, brought: Logins<bool>) -> R
             "ansible_ssh_args would replace the connection's keys and pins; use ansible_ssh_common_args instead",
         ));
     }
-    connection.outline(&brought.over(logins.map(|_| true))).check()
+    connection.outline(&supplied_secrets.over(logins.map(|_| true))).check()
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer};
 use super::values::{self, BaseUrl, Fingerprint};
 use crate::domain::Problem;
 use crate::domain::connection::{Address, Connection, HostKey, Logins, Protocol, User};
-use crate::domain::order::{Group, VariableName};
+use crate::domain::provision::{Group, VariableName};
 use crate::domain::text::quoted;
 use crate::domain::variables::Variables;
 use crate::secrets::SecretRef;

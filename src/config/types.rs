@@ -5,14 +5,14 @@ use std::cmp::Reverse;
 use ipnet::IpNet;
 use wildmatch::WildMatch;
 
+use super::job_spec::job_spec;
 use super::orders::settle_connection;
-use super::recipe::recipe;
 use super::sections::TypeTable;
 use super::{Config, Mistake};
 use crate::domain::callback::{Callback, Source};
 use crate::domain::host::InventoryRef;
-use crate::domain::order::{Group, PLAYBOOK_TYPE, Playbook, VariableName};
-use crate::domain::plan::{Plan, Recipe};
+use crate::domain::plan::{JobSpec, Plan};
+use crate::domain::provision::{Group, PLAYBOOK_TYPE, Playbook, VariableName};
 use crate::domain::text::{is_unprintable, joined, nearest, quoted};
 use crate::domain::warning::{Warning, WarningCode};
 use crate::domain::{Problem, Result};
@@ -22,7 +22,7 @@ pub struct ServerType {
     pub name: String,
     pub aliases: Vec<String>,
     pub auto_approve: Vec<IpNet>,
-    pub recipe: Recipe,
+    pub job_spec: JobSpec,
     /// What an order from over the network may set.
     pub allow_vars: Vec<VariableName>,
     pub allow_groups: Vec<Group>,
@@ -36,7 +36,7 @@ impl ServerType {
             name: name.into(),
             aliases: table.aliases.clone(),
             auto_approve: table.auto_approve.clone(),
-            recipe: recipe(name, table, config)?,
+            job_spec: job_spec(name, table, config)?,
             allow_vars: table.allow_vars.clone(),
             allow_groups: table.allow_groups.clone(),
             patterns: table.minions.clone(),
@@ -62,14 +62,14 @@ impl ServerType {
 
     /// The gate whose machines it is for.
     pub fn gate(&self) -> Option<Source> {
-        self.recipe.action.backend().gate()
+        self.job_spec.action.backend().gate()
     }
 
     pub fn plan_for(&self, callback: &Callback) -> Result<Plan> {
         let address = callback
-            .order
+            .provision_spec
             .as_ref()
-            .map(|order| order.host.clone())
+            .map(|provision_spec| provision_spec.host.clone())
             .or(callback.address().map(Into::into));
         match self.gate() {
             gate if gate == callback.source.gate() => {}
@@ -89,27 +89,30 @@ impl ServerType {
         }
         let mut plan = Plan {
             server_type: self.name.clone(),
-            recipe: self.recipe.clone(),
+            job_spec: self.job_spec.clone(),
             host_name: callback.host_name.clone(),
             address,
             fingerprint: callback.claims.fingerprint.clone(),
             mac: callback.claims.mac.clone(),
             ssh_host_keys: callback.claims.ssh_host_keys.clone(),
-            order: None,
-            keeper: None,
+            provision_spec: None,
+            pinned_process: None,
         };
         if self.gate().is_none() {
             plan.require_address()?;
         }
-        if let Some(order) = &callback.order {
-            self.apply_order(order, &mut plan)?;
+        if let Some(provision_spec) = &callback.provision_spec {
+            self.apply_order(provision_spec, &mut plan)?;
         }
-        if let Some(key) = &plan.recipe.connection.host_key {
+        if let Some(key) = &plan.job_spec.connection.host_key {
             plan.ssh_host_keys = vec![key.to_string()];
         }
         if plan.has_connection() {
-            let brought = callback.order.as_ref().map(|order| order.brought.clone());
-            settle_connection(&mut plan.recipe, brought.unwrap_or_default())?;
+            let supplied_secrets = callback
+                .provision_spec
+                .as_ref()
+                .map(|provision_spec| provision_spec.supplied_secrets.clone());
+            settle_connection(&mut plan.job_spec, supplied_secrets.unwrap_or_default())?;
         }
         Ok(plan)
     }
@@ -147,7 +150,7 @@ impl Types {
     pub fn inventories(&self) -> impl Iterator<Item = &InventoryRef> {
         self.0
             .iter()
-            .filter_map(|server_type| server_type.recipe.inventory.as_ref())
+            .filter_map(|server_type| server_type.job_spec.inventory.as_ref())
     }
 
     /// The type that it claims, or at a gate, the one with the longest pattern that fits its name.

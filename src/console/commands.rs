@@ -20,7 +20,7 @@ use crate::domain::health::Level;
 use crate::domain::job::JobId;
 use crate::domain::text::{clipped, counted, printable};
 use crate::domain::{Problem, Result};
-use crate::protocol::{FindLastJob, Quarry, Reply};
+use crate::protocol::{FindLastJob, LogQuery, Reply};
 
 const NO_JOB: &str = "no job has run for it";
 
@@ -329,11 +329,11 @@ impl App {
         match command {
             Command::Follow => pager.toggle_follow(area),
             Command::Match { backwards } => pager.hunt(
-                Quarry::Text(pager.search.clone().ok_or("press / to search first")?),
+                LogQuery::Text(pager.search.clone().ok_or("press / to search first")?),
                 backwards,
                 area,
             ),
-            Command::Failure { backwards } => pager.hunt(Quarry::FailedTask, backwards, area),
+            Command::Failure { backwards } => pager.hunt(LogQuery::FailedTask, backwards, area),
             Command::Wrap => (pager.wrapping, pager.pan) = (!pager.wrapping, 0),
             Command::Pan { .. } if pager.wrapping => {
                 return Err("lines are wrapped; press w to scroll sideways instead".into());

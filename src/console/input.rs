@@ -12,7 +12,7 @@ use super::style::Tone;
 use super::table::AnyTable;
 use crate::domain::callback::State;
 use crate::domain::text::printable;
-use crate::protocol::Quarry;
+use crate::protocol::LogQuery;
 
 const LONGEST_INPUT: usize = 500;
 /// Filtering the controller's jobs pages back this far by itself. Moving to the end goes further.
@@ -116,7 +116,7 @@ impl App {
                 (Purpose::Find, _) => self.open_hosts(HostSource::Search(text)),
                 (Purpose::Search, Some(Screen::Output(pager))) => {
                     (pager.search, pager.found) = (Some(text.clone()), None);
-                    pager.hunt(Quarry::Text(text), false, area);
+                    pager.hunt(LogQuery::Text(text), false, area);
                 }
                 _ => {}
             },

@@ -11,7 +11,7 @@ use super::style::{Text, Tone};
 use crate::domain::job::JobId;
 use crate::domain::time::elapsed;
 use crate::domain::{Result, output};
-use crate::protocol::{JobRow, LogChunk, LogLine, LogPlace, Quarry, ReadLog, Reply, Request, SearchLog, ShowJob};
+use crate::protocol::{JobRow, LogChunk, LogLine, LogPlace, LogQuery, ReadLog, Reply, Request, SearchLog, ShowJob};
 
 pub const POLL: Duration = Duration::from_millis(300);
 const RETRY: Duration = Duration::from_secs(3);
@@ -235,7 +235,7 @@ impl Pager {
     }
 
     /// Looks from the last match, or else from the top of the screen. While following, it starts from the beginning.
-    pub fn hunt(&mut self, quarry: Quarry, backwards: bool, area: Area) {
+    pub fn hunt(&mut self, query: LogQuery, backwards: bool, area: Area) {
         let from = match self.found {
             Some(found) => found + u64::from(!backwards),
             None if self.following => [0, u64::MAX][usize::from(backwards)],
@@ -244,7 +244,7 @@ impl Pager {
         self.hunt = Some((
             SearchLog {
                 job: self.job,
-                quarry,
+                query,
                 from,
                 backwards,
             },
@@ -348,7 +348,7 @@ impl Pager {
                 ))
             }
             Ok(_) => {
-                let what = if let Quarry::Text(text) = &search.quarry {
+                let what = if let LogQuery::Text(text) = &search.query {
                     format!("\"{text}\"")
                 } else {
                     "failed task".into()

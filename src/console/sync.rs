@@ -270,7 +270,7 @@ impl App {
                 ListTypes { fresh }.into()
             }),
             (None, View::Cleanup) => whole(&mut self.cleanup.feed, seen.hosts, REFRESH_AFTER, &|fresh| {
-                Survey {
+                PreviewPurge {
                     older_than: None,
                     fresh,
                 }
@@ -314,7 +314,7 @@ impl App {
             (Reply::ListJobs(page), _) => self.jobs.take_page(fetch, *page),
             (Reply::ListAudit(page), _) => self.audit.take_page(fetch, *page),
             (Reply::ListInventories(listing), _) => self.inventories.take_listing(*listing),
-            (Reply::Survey(listing), _) => self.cleanup.take_listing(*listing),
+            (Reply::PreviewPurge(listing), _) => self.cleanup.take_listing(*listing),
             (Reply::ListTypes(rows), _) => self.types.table.replace(*rows),
             (Reply::ListHosts(rows), Some(Screen::Hosts(_, list))) => list.table.replace(*rows),
             (Reply::FindHosts(listing), Some(Screen::Hosts(_, list))) => list.take_listing(*listing),

@@ -129,7 +129,7 @@ impl Attempt {
         job.status.is_active()
             && job
                 .started_at
-                .is_some_and(|start| elapsed(start, now) > self.plan.recipe.timeout)
+                .is_some_and(|start| elapsed(start, now) > self.plan.job_spec.timeout)
     }
 
     pub fn retries_so_far(&self) -> u32 {
@@ -148,7 +148,8 @@ pub struct Pause {
     pub at: Timestamp,
     pub reason: String,
     /// Set by failures in a row, not by an operator.
-    pub brake: bool,
+    #[serde(rename = "brake")]
+    pub automatic: bool,
 }
 
 impl Pause {
@@ -159,7 +160,7 @@ impl Pause {
     }
 
     pub fn holds(&self, server_type: &str, is_relaunch: bool) -> bool {
-        self.covers(server_type) && !(self.brake && is_relaunch)
+        self.covers(server_type) && !(self.automatic && is_relaunch)
     }
 }
 
@@ -169,7 +170,7 @@ impl fmt::Display for Pause {
             Some(name) => write!(f, "{name} is paused")?,
             None => write!(f, "all launches are paused")?,
         }
-        if !self.brake {
+        if !self.automatic {
             write!(f, " by {}", self.by)?;
         }
         if self.reason == NO_REASON {

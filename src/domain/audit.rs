@@ -15,7 +15,7 @@ pub const NO_REASON: &str = "no reason given";
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Deed {
+pub enum AuditAction {
     Call,
     Approve,
     Deny,
@@ -55,7 +55,7 @@ pub struct AuditEntry {
     pub id: String,
     pub at: Timestamp,
     pub actor: String,
-    pub action: Deed,
+    pub action: AuditAction,
     pub target: String,
     pub callback: Option<CallbackId>,
     pub reason: String,

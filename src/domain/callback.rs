@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
-pub use super::claims::{Claims, Detail, Evidence, Expected};
+pub use super::claims::{Claims, Detail, Evidence, ExpectedKey};
 use super::job::{Backend, JobId};
 use super::mac::Mac;
-use super::order::Order;
-use super::plan::{Plan, Recipe};
+use super::plan::{JobSpec, Plan};
+use super::provision::ProvisionSpec;
 use super::text::{joined, quoted};
 use super::time::elapsed;
 use super::warning::Warning;
@@ -170,8 +170,8 @@ pub struct Callback {
     pub key: String,
     pub claims: Claims,
     pub evidence: Evidence,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub order: Option<Order>,
+    #[serde(rename = "order", default, skip_serializing_if = "Option::is_none")]
+    pub provision_spec: Option<ProvisionSpec>,
     pub warnings: Vec<Warning>,
     pub host_name: String,
     pub previous: Option<CallbackId>,
@@ -201,7 +201,7 @@ impl Callback {
             key,
             claims,
             evidence,
-            order: None,
+            provision_spec: None,
             warnings: Vec::new(),
             host_name,
             previous: None,
@@ -227,8 +227,12 @@ impl Callback {
     }
 
     /// In words, all that an approval with this recipe sets going.
-    pub fn steps(&self, recipe: Option<&Recipe>) -> Option<String> {
-        let steps = self.consequence.iter().cloned().chain(recipe.map(ToString::to_string));
+    pub fn steps(&self, job_spec: Option<&JobSpec>) -> Option<String> {
+        let steps = self
+            .consequence
+            .iter()
+            .cloned()
+            .chain(job_spec.map(ToString::to_string));
         Some(joined(steps, " → ")).filter(|steps| !steps.is_empty())
     }
 

@@ -40,13 +40,13 @@ pub struct Detail {
 
 /// A key that has not arrived at its gate yet, and is to be let in when it does.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Expected {
+pub struct ExpectedKey {
     pub fingerprint: String,
     pub by: String,
     pub since: Timestamp,
 }
 
-impl Expected {
+impl ExpectedKey {
     pub fn has_lapsed(&self, lifetime: std::time::Duration, now: Timestamp) -> bool {
         self.since <= super::time::earlier(now, lifetime)
     }

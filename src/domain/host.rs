@@ -120,7 +120,7 @@ impl HostRecord {
 
 /// The duty to remove one attempt's host. It outlives the attempt, and any restart.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct RemovalDuty {
+pub struct PendingRemoval {
     pub marker: Marker,
     pub callback: CallbackId,
     pub inventory: InventoryRef,
@@ -136,14 +136,14 @@ pub struct RemovalDuty {
     pub failure: Option<String>,
 }
 
-impl RemovalDuty {
+impl PendingRemoval {
     /// None for a plan with no temporary host.
     pub fn of(attempt: &Attempt, now: Timestamp) -> Option<Self> {
         Some(Self {
             marker: attempt.marker.clone(),
             callback: attempt.callback,
-            inventory: attempt.plan.recipe.inventory.clone()?,
-            controller: attempt.plan.recipe.controller.clone(),
+            inventory: attempt.plan.job_spec.inventory.clone()?,
+            controller: attempt.plan.job_spec.controller.clone(),
             host_name: attempt.plan.host_name.clone(),
             host_id: attempt.host_id.clone(),
             since: now,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::audit::Deed;
+use super::audit::AuditAction;
 use super::callback::{CallbackId, Source};
 use super::host::{HostRecord, InventoryRef};
 use super::job::JobId;
@@ -41,7 +41,7 @@ pub enum Action {
     /// The work of a command that writes its own entries. Nobody else can find out its result.
     Command {
         target: String,
-        if_interrupted: Deed,
+        if_interrupted: AuditAction,
     },
 }
 

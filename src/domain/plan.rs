@@ -11,7 +11,7 @@ use super::connection::{Address, Connection, Logins};
 use super::host::InventoryRef;
 use super::job::Backend;
 use super::mac::Mac;
-use super::order::Order;
+use super::provision::ProvisionSpec;
 use super::puppet::Agent;
 use super::variables::{self, Variables};
 use super::{Problem, Result};
@@ -108,7 +108,7 @@ impl fmt::Display for Action {
 
 /// The part of a plan that is the same for every machine of a type.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Recipe {
+pub struct JobSpec {
     pub action: Action,
     /// Where the temporary host goes, if the backend needs one.
     pub inventory: Option<InventoryRef>,
@@ -123,7 +123,7 @@ pub struct Recipe {
     pub logins: Logins<String>,
 }
 
-impl Recipe {
+impl JobSpec {
     pub fn require_inventory(&self) -> Result<&InventoryRef> {
         self.inventory
             .as_ref()
@@ -131,7 +131,7 @@ impl Recipe {
     }
 }
 
-impl fmt::Display for Recipe {
+impl fmt::Display for JobSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&steps(self.inventory.as_ref(), &self.action))
     }
@@ -148,7 +148,8 @@ pub fn steps(inventory: Option<impl fmt::Display>, action: impl fmt::Display) ->
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub server_type: String,
-    pub recipe: Recipe,
+    #[serde(rename = "recipe")]
+    pub job_spec: JobSpec,
     pub host_name: String,
     /// None for a machine that its backend reaches by name.
     pub address: Option<Address>,
@@ -157,16 +158,16 @@ pub struct Plan {
     pub fingerprint: Option<String>,
     pub mac: Option<Mac>,
     pub ssh_host_keys: Vec<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub order: Option<Order>,
+    #[serde(rename = "order", default, skip_serializing_if = "Option::is_none")]
+    pub provision_spec: Option<ProvisionSpec>,
     /// The only process that may run it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub keeper: Option<String>,
+    #[serde(rename = "keeper", default, skip_serializing_if = "Option::is_none")]
+    pub pinned_process: Option<String>,
 }
 
 impl Plan {
     pub fn backend(&self) -> Backend {
-        self.recipe.action.backend()
+        self.job_spec.action.backend()
     }
 
     pub fn require_address(&self) -> Result<&Address> {
@@ -177,25 +178,27 @@ impl Plan {
 
     /// What a local job calls its machine.
     pub fn name_in_job(&self) -> &str {
-        self.order
+        self.provision_spec
             .as_ref()
-            .and_then(|order| order.name.as_deref())
+            .and_then(|provision_spec| provision_spec.name.as_deref())
             .unwrap_or(&self.host_name)
     }
 
     pub fn needs_brought_keys(&self) -> bool {
-        self.order.as_ref().is_some_and(|order| !order.brought.is_empty())
+        self.provision_spec
+            .as_ref()
+            .is_some_and(|provision_spec| !provision_spec.supplied_secrets.is_empty())
     }
 
     /// Whether hostgate sets up the connection. Otherwise the playbook and Ansible's own settings do.
     pub fn has_connection(&self) -> bool {
-        !self.recipe.connection.is_empty() || !self.recipe.logins.is_empty() || self.needs_brought_keys()
+        !self.job_spec.connection.is_empty() || !self.job_spec.logins.is_empty() || self.needs_brought_keys()
     }
 
     /// The job's variables. Each comes from the config or an operator, or was parsed and printed again: none is a
     /// caller's text.
     pub fn variables(&self) -> Variables {
-        let mut all = self.recipe.extra_vars.clone();
+        let mut all = self.job_spec.extra_vars.clone();
         // A backend that reaches its machine by name knows it already, and ours could overwrite what it knows.
         let Some(address) = &self.address else { return all };
         all.insert(variables::SERVER_TYPE.into(), self.server_type.clone().into());

@@ -69,7 +69,7 @@ impl Problem {
     }
 
     /// Whether work should wait and try again instead of failing.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_retryable(&self) -> bool {
         matches!(self.kind, ProblemKind::Unavailable | ProblemKind::Unauthorized)
     }
 

@@ -12,7 +12,7 @@ use super::{Bearer, Engine};
 use crate::config::Config;
 use crate::domain::access::Token;
 use crate::domain::attempt::Cause;
-use crate::domain::audit::{Deed, ENGINE, Refusal};
+use crate::domain::audit::{AuditAction, ENGINE, Refusal};
 use crate::domain::callback::{Callback, CallbackId, Claims, Evidence, Source, State, host_name};
 use crate::domain::plan::Plan;
 use crate::domain::text::{joined, quoted};
@@ -181,9 +181,9 @@ fn admit(db: &Db, call: Call, bearer: &Bearer, config: &Config) -> Result<Callba
     open_record(db, &mut callback, |new| {
         (plan, new.evidence.auto_approval) = automatic_approval(new, &token, config)
     })?;
-    db.chronicle(
+    db.audit_callback(
         &format!("token {}", token.name),
-        Deed::Call,
+        AuditAction::Call,
         &callback,
         &format!("{} from {}", call.source, call.observed),
     )?;
@@ -219,7 +219,7 @@ impl Engine {
     pub async fn own_callback(&self, id: CallbackId, bearer: &Bearer) -> Result<Callback> {
         match self.store.read(move |db| db.callback(id)).await {
             Ok(callback) if callback.evidence.token_id == Some(bearer.id) => Ok(callback),
-            Err(problem) if problem.is_passing() => Err(problem),
+            Err(problem) if problem.is_retryable() => Err(problem),
             _ => Err(Problem::not_found(
                 "this token made no callback with that id; use the id from its answer",
             )),

@@ -69,16 +69,16 @@ impl Alerts {
 
 /// Saves an alert about something that happened once, and so has no end to wait for. It shows for a day.
 pub fn raise_incident(db: &Db, alert: &str) -> Result<()> {
-    let mut incidents: Vec<(Timestamp, String)> = db.note(INCIDENTS)?.unwrap_or_default();
+    let mut incidents: Vec<(Timestamp, String)> = db.meta(INCIDENTS)?.unwrap_or_default();
     let alert = mask(alert).into_owned();
     incidents.retain(|(_, other)| *other != alert);
     incidents.insert(0, (Timestamp::now(), alert));
     incidents.truncate(MOST_INCIDENTS);
-    db.set_note(INCIDENTS, &incidents)
+    db.set_meta(INCIDENTS, &incidents)
 }
 
 pub fn recent_incidents(db: &Db, now: Timestamp) -> Result<Vec<String>> {
-    let incidents: Vec<(Timestamp, String)> = db.note(INCIDENTS)?.unwrap_or_default();
+    let incidents: Vec<(Timestamp, String)> = db.meta(INCIDENTS)?.unwrap_or_default();
     let recent = incidents
         .into_iter()
         .filter(|(at, _)| elapsed(*at, now) < INCIDENT_SHOWN_FOR);

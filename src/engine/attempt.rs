@@ -8,7 +8,7 @@ use super::alerts::{LASTING, raise_incident};
 use super::conclusion::{Ending, conclude};
 use super::{Engine, backoff, doze};
 use crate::domain::attempt::{Attempt, Marker, Step};
-use crate::domain::audit::{Deed, ENGINE};
+use crate::domain::audit::{AuditAction, ENGINE};
 use crate::domain::callback::CallbackId;
 use crate::domain::job::{Job, JobId, JobStatus, Verdict, judge};
 use crate::domain::time::brief;
@@ -129,7 +129,7 @@ impl Engine {
 
     async fn stop_followed_job(&self, attempt: &Attempt, id: JobId) -> Result<()> {
         let stopped = match self.stop_job(id).await {
-            Err(problem) if problem.is_passing() => return Err(problem),
+            Err(problem) if problem.is_retryable() => return Err(problem),
             // An earlier try got through, and its result was not saved.
             Err(_)
                 if self
@@ -152,7 +152,7 @@ impl Engine {
                     "{id} may run on other hosts than callback {callback}'s, and was not canceled: {problem}; {fault}"
                 );
                 let save = move |db: &Db| {
-                    db.chronicle(ENGINE, Deed::Error, &db.callback(callback)?, &why)?;
+                    db.audit_callback(ENGINE, AuditAction::Error, &db.callback(callback)?, &why)?;
                     raise_incident(db, &why)
                 };
                 self.persist(save).await?;
@@ -171,7 +171,7 @@ impl Engine {
                     tokio::time::sleep(pause).await;
                     pause = LONGEST_OUTCOME_RETRY.min(pause * 2);
                 }
-                Err(problem) if problem.is_passing() => return Err(problem),
+                Err(problem) if problem.is_retryable() => return Err(problem),
                 Err(problem) => {
                     let why = format!("what job {} did cannot be read: {problem}", job.id);
                     return Ok(Ending::Judged(Verdict::Failed(why)));
@@ -218,7 +218,7 @@ impl Engine {
                     _ if attempt.is_overdue(&job, Timestamp::now()) => {
                         format!(
                             "{id} is overdue: it has run for more than {}",
-                            brief(attempt.plan.recipe.timeout)
+                            brief(attempt.plan.job_spec.timeout)
                         )
                     }
                     _ => job

@@ -81,8 +81,8 @@ impl Context {
         let plan = callback.steps(
             callback
                 .plan()
-                .map(|plan| &plan.recipe)
-                .or(proposed.map(|known| &known.recipe)),
+                .map(|plan| &plan.job_spec)
+                .or(proposed.map(|known| &known.job_spec)),
         );
         let server_type = callback.server_type().or(proposed.map(|known| known.name.as_str()));
         Ok(CallbackRow {

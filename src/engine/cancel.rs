@@ -8,7 +8,7 @@ use super::decisions::recorded_reason;
 use super::pending::not_done;
 use crate::config::Config;
 use crate::domain::attempt::{Attempt, Marker, Step};
-use crate::domain::audit::Deed;
+use crate::domain::audit::AuditAction;
 use crate::domain::callback::{Callback, CallbackId, State};
 use crate::domain::job::{JobId, JobStatus, Verdict};
 use crate::domain::pending::Action;
@@ -33,14 +33,19 @@ pub(super) fn settle_cancel(db: &Db, attempt: &mut Attempt, callback: &Callback,
         return Ok(());
     };
     match result {
-        Ok(()) => db.chronicle(&by, Deed::Cancel, callback, &reason),
+        Ok(()) => db.audit_callback(&by, AuditAction::Cancel, callback, &reason),
         Err(problem) => {
             // The job goes on, or ended by itself, so its result is not a cancellation.
             attempt.canceled_by = None;
             if problem.kind == ProblemKind::Unavailable {
                 attempt.maybe_canceled_by = Some(by.clone());
             }
-            db.chronicle(&by, Deed::Error, callback, &not_done(Deed::Cancel, &problem))
+            db.audit_callback(
+                &by,
+                AuditAction::Error,
+                callback,
+                &not_done(AuditAction::Cancel, &problem),
+            )
         }
     }
 }
@@ -73,7 +78,12 @@ fn save_wish(db: &Db, config: &Config, id: CallbackId, subject: Subject, by: &st
     if attempt.step == Step::Waiting {
         conclude(db, config, &attempt, Ending::Judged(Verdict::Canceled))?;
     } else if is_first {
-        db.chronicle(by, Deed::Intent, &callback, &format!("{}: {reason}", Deed::Cancel))?;
+        db.audit_callback(
+            by,
+            AuditAction::Intent,
+            &callback,
+            &format!("{}: {reason}", AuditAction::Cancel),
+        )?;
     }
 
     Ok(match attempt.job {
@@ -133,13 +143,13 @@ impl Engine {
                 stopped.map(|()| job)
             }
             (Ok(Stop::OtherJob(job)), _) => self.cancel_other_job(job, callback, by, reason).await.map(|()| job),
-            (Err(problem), Some(job)) if problem.is_passing() => {
+            (Err(problem), Some(job)) if problem.is_retryable() => {
                 self.cancel_unsaved(job, by, reason).await.map(|()| job)
             }
             (Err(problem), _) => Err(problem),
         };
         let job = job.map_err(|problem| match active_job {
-            Some(job) if problem.is_passing() => problem.about(format!("{job} may run on, so cancel it again")),
+            Some(job) if problem.is_retryable() => problem.about(format!("{job} may run on, so cancel it again")),
             _ => problem,
         })?;
         Ok(effect(Some(job), &format!("cancelling {job}")))
@@ -179,7 +189,7 @@ impl Engine {
             .save_intent(self.pending_action(&by, &reason, Action::Cancel { job, callback }))
             .await
         {
-            Err(problem) if problem.is_passing() => return self.cancel_unsaved(job, by, reason).await,
+            Err(problem) if problem.is_retryable() => return self.cancel_unsaved(job, by, reason).await,
             saved => saved?,
         };
 
@@ -199,13 +209,13 @@ impl Engine {
 
         let save = move |db: &Db| match db.attempt_with_job(job)? {
             Some(attempt) => {
-                db.chronicle(&by, Deed::Cancel, &db.callback(attempt.callback)?, &reason)?;
+                db.audit_callback(&by, AuditAction::Cancel, &db.callback(attempt.callback)?, &reason)?;
                 db.save_attempt(&Attempt {
                     canceled_by: attempt.canceled_by.clone().or(Some(by)),
                     ..attempt
                 })
             }
-            None => db.audit(&by, Deed::Cancel, &job.to_string(), &reason),
+            None => db.audit(&by, AuditAction::Cancel, &job.to_string(), &reason),
         };
         let engine = self.clone();
         self.spawn(async move {

@@ -38,9 +38,9 @@ async fn unless_skipped(check: &str, findings: impl Future<Output = Vec<Finding>
 }
 
 async fn check_type(setup: &Setup, server_type: &ServerType) -> Result<Vec<Finding>> {
-    let (recipe, backend) = (&server_type.recipe, server_type.recipe.action.backend());
-    let mut findings = unless_skipped("secrets", setup.runner(backend)?.diagnose(recipe)).await;
-    let Some(inventory) = &recipe.inventory else {
+    let (job_spec, backend) = (&server_type.job_spec, server_type.job_spec.action.backend());
+    let mut findings = unless_skipped("secrets", setup.runner(backend)?.diagnose(job_spec)).await;
+    let Some(inventory) = &job_spec.inventory else {
         return Ok(findings);
     };
     let inventory = setup.inventory(backend)?.diagnose(inventory).await;
@@ -158,7 +158,7 @@ impl Engine {
     }
 
     async fn type_row(&self, setup: &Setup, server_type: &ServerType, fresh: bool) -> Result<TypeRow> {
-        let (name, recipe) = (server_type.name.clone(), &server_type.recipe);
+        let (name, job_spec) = (server_type.name.clone(), &server_type.job_spec);
         let findings = setup
             .caches
             .health
@@ -172,11 +172,11 @@ impl Engine {
         let pauses = self.store.read(|db| db.pauses()).await?;
         Ok(TypeRow {
             aliases: server_type.aliases.clone(),
-            backend: recipe.action.backend(),
-            action: recipe.action.to_string(),
-            inventory: recipe.inventory.as_ref().map(ToString::to_string).unwrap_or_default(),
+            backend: job_spec.action.backend(),
+            action: job_spec.action.to_string(),
+            inventory: job_spec.inventory.as_ref().map(ToString::to_string).unwrap_or_default(),
             auto_approve: server_type.auto_approve.iter().map(ToString::to_string).collect(),
-            timeout: humantime::format_duration(recipe.timeout).to_string(),
+            timeout: humantime::format_duration(job_spec.timeout).to_string(),
             paused: pauses.into_iter().rfind(|pause| pause.covers(&name)),
             health: worst(&findings),
             findings,
@@ -238,7 +238,7 @@ impl Engine {
             .concat(),
         );
         for server_type in setup.config.types.iter() {
-            let (name, backend) = (&server_type.name, server_type.recipe.action.backend());
+            let (name, backend) = (&server_type.name, server_type.job_spec.action.backend());
             if backend == Backend::Awx && !controller_works {
                 findings.push(Finding::new(
                     Level::Warning,
@@ -247,7 +247,7 @@ impl Engine {
                 ));
                 continue;
             }
-            for finding in unless_skipped("secrets", setup.runner(backend)?.diagnose(&server_type.recipe)).await {
+            for finding in unless_skipped("secrets", setup.runner(backend)?.diagnose(&server_type.job_spec)).await {
                 findings.push(Finding {
                     check: format!("type {name}: {}", finding.check),
                     ..finding

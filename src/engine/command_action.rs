@@ -4,7 +4,7 @@
 use super::locks::Owner;
 use crate::config::Home;
 use crate::domain::Result;
-use crate::domain::audit::{Deed, ENGINE};
+use crate::domain::audit::{AuditAction, ENGINE};
 use crate::domain::pending::{Action, PendingAction, PendingActionId};
 use crate::platform;
 use crate::store::{Db, Store};
@@ -41,8 +41,8 @@ impl CommandAction {
         home: &Home,
         store: Store,
         target: String,
-        first: (Deed, String),
-        if_interrupted: Deed,
+        first: (AuditAction, String),
+        if_interrupted: AuditAction,
     ) -> Result<Self> {
         let owner = Owner::new(home)?;
         let mut orphans = store.read(|db| db.pending_actions()).await?;
@@ -79,14 +79,14 @@ impl CommandAction {
     }
 
     /// Writes an entry for a step on the way.
-    pub async fn note(&self, deed: Deed, reason: String) -> Result<()> {
+    pub async fn note(&self, deed: AuditAction, reason: String) -> Result<()> {
         let target = self.target.clone();
         self.store
             .write(move |db| db.audit(&platform::user_name(), deed, &target, &reason))
             .await
     }
 
-    pub async fn end(&self, result: Deed, reason: String) -> Result<()> {
+    pub async fn end(&self, result: AuditAction, reason: String) -> Result<()> {
         let id = self.id;
         let target = self.target.clone();
         let save = move |db: &Db| {

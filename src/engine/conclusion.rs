@@ -7,11 +7,11 @@ use super::decisions::new_attempt;
 use super::webhook::post;
 use crate::config::Config;
 use crate::domain::attempt::{Attempt, Cause, Marker, Pause, Step};
-use crate::domain::audit::{Deed, ENGINE, NoticeKind};
+use crate::domain::audit::{AuditAction, ENGINE, NoticeKind};
 use crate::domain::callback::{Callback, Cleanup, State};
-use crate::domain::host::RemovalDuty;
+use crate::domain::host::PendingRemoval;
 use crate::domain::job::{JobId, Verdict};
-use crate::domain::order::KEYS_GONE;
+use crate::domain::provision::KEYS_GONE;
 use crate::domain::text::{counted, joined};
 use crate::domain::time::{brief, later};
 use crate::domain::{Problem, Result};
@@ -52,11 +52,11 @@ pub fn record_job(db: &Db, marker: &Marker, job: JobId, fault: Option<String>) -
     callback.jobs.push(job);
     callback.cleanup = None;
     db.save_callback(&callback)?;
-    db.chronicle(
+    db.audit_callback(
         ENGINE,
-        Deed::Launch,
+        AuditAction::Launch,
         &callback,
-        &format!("{job}: {}", attempt.plan.recipe.action),
+        &format!("{job}: {}", attempt.plan.job_spec.action),
     )?;
     db.save_attempt(&Attempt {
         step: Step::Following,
@@ -82,11 +82,11 @@ fn record_late_job(db: &Db, attempt: Attempt, job: JobId) -> Result<()> {
     callback.jobs.insert(place, job);
     db.save_callback(&callback)?;
 
-    db.chronicle(
+    db.audit_callback(
         ENGINE,
-        Deed::Launch,
+        AuditAction::Launch,
         &callback,
-        &format!("{job}: {}; {LATE}", attempt.plan.recipe.action),
+        &format!("{job}: {}; {LATE}", attempt.plan.job_spec.action),
     )?;
     db.save_attempt(&Attempt {
         step: Step::Abandoned,
@@ -154,7 +154,7 @@ pub fn conclude(db: &Db, config: &Config, seen: &Attempt, ending: Ending) -> Res
     // A failed host stays for inspection, unless no job ever ran on it.
     let never_ran = attempt.step == Step::Finished && attempt.job.is_none();
     let is_done_with_host = verdict == Verdict::Done || (never_ran && attempt.may_have_host);
-    let duty = RemovalDuty::of(&attempt, now);
+    let duty = PendingRemoval::of(&attempt, now);
     if let (Some(duty), true) = (&duty, is_done_with_host) {
         db.add_duty(duty)?;
         callback.cleanup = Some(Cleanup::Pending);
@@ -172,9 +172,9 @@ pub fn conclude(db: &Db, config: &Config, seen: &Attempt, ending: Ending) -> Res
             remove_hosts_left_elsewhere(db, &attempt, now)?;
             db.end_failure_streak(&attempt.plan.server_type)?;
             let provisioned = format!("provisioned as {}", attempt.plan.server_type);
-            db.chronicle(
+            db.audit_callback(
                 ENGINE,
-                Deed::Done,
+                AuditAction::Done,
                 &callback,
                 &joined([&provisioned].into_iter().chain(&callback.remarks), "; "),
             )?;
@@ -186,7 +186,7 @@ pub fn conclude(db: &Db, config: &Config, seen: &Attempt, ending: Ending) -> Res
                 (None, None) => "canceled outside hostgate".into(),
             };
             if attempt.canceled_by.is_none() {
-                db.chronicle(ENGINE, Deed::Cancel, &callback, &why)?;
+                db.audit_callback(ENGINE, AuditAction::Cancel, &callback, &why)?;
             }
             callback.move_to(State::Canceled, Some(why), now)?;
         }
@@ -202,7 +202,7 @@ pub fn conclude(db: &Db, config: &Config, seen: &Attempt, ending: Ending) -> Res
                 attempt.plan.clone(),
                 later(now, delay),
             ))?;
-            db.chronicle(ENGINE, Deed::Retry, &callback, &note)?;
+            db.audit_callback(ENGINE, AuditAction::Retry, &callback, &note)?;
             // A machine that never answered its backend had no job, so its callback is still queued.
             if callback.state != State::Queued {
                 callback.move_to(State::Queued, None, now)?;
@@ -233,14 +233,14 @@ pub fn conclude(db: &Db, config: &Config, seen: &Attempt, ending: Ending) -> Res
 
 /// A run that failed as another type kept its host for inspection, maybe in another inventory. That need is over.
 fn remove_hosts_left_elsewhere(db: &Db, done: &Attempt, now: Timestamp) -> Result<()> {
-    let mut seen = Vec::from_iter(done.plan.recipe.inventory.clone());
+    let mut seen = Vec::from_iter(done.plan.job_spec.inventory.clone());
     for earlier in db
         .attempts_of(done.callback)?
         .iter()
         .rev()
         .filter(|earlier| earlier.may_have_host)
     {
-        let Some(duty) = RemovalDuty::of(earlier, now) else {
+        let Some(duty) = PendingRemoval::of(earlier, now) else {
             continue;
         };
         if !seen.iter().any(|known| known.may_be(&duty.inventory)) {
@@ -254,7 +254,7 @@ fn remove_hosts_left_elsewhere(db: &Db, done: &Attempt, now: Timestamp) -> Resul
 }
 
 fn fail(db: &Db, config: &Config, callback: &mut Callback, attempt: &mut Attempt, why: String) -> Result<()> {
-    db.chronicle(ENGINE, Deed::Fail, callback, &why)?;
+    db.audit_callback(ENGINE, AuditAction::Fail, callback, &why)?;
     post(
         db,
         config,
@@ -270,7 +270,7 @@ fn fail(db: &Db, config: &Config, callback: &mut Callback, attempt: &mut Attempt
 fn count_towards_brake(db: &Db, config: &Config, attempt: &Attempt) -> Result<bool> {
     let (name, most) = (&attempt.plan.server_type, config.jobs.pause_after_failures);
     // Whoever gave an order sees it fail, and their wrong key or address must not hold up the machines that call.
-    if attempt.plan.order.is_some() && attempt.fault.is_none() {
+    if attempt.plan.provision_spec.is_some() && attempt.fault.is_none() {
         return Ok(false);
     }
     let failures = db.count_failure(name)?;
@@ -288,14 +288,14 @@ fn count_towards_brake(db: &Db, config: &Config, attempt: &Attempt) -> Result<bo
         return Ok(false);
     }
     let reason = format!("{reason}; fix the cause, then `hostgate resume {name}`");
-    db.audit(ENGINE, Deed::Pause, name, &reason)?;
+    db.audit(ENGINE, AuditAction::Pause, name, &reason)?;
     post(db, config, NoticeKind::TypePaused, None, name, &reason)?;
     db.set_pause(&Pause {
         server_type: Some(name.clone()),
         by: ENGINE.into(),
         at: Timestamp::now(),
         reason,
-        brake: true,
+        automatic: true,
     })?;
     Ok(true)
 }

@@ -9,15 +9,15 @@ use crate::backends::Selection;
 use crate::config::Config;
 use crate::domain::access::Actor;
 use crate::domain::attempt::{Attempt, Cause, Marker};
-use crate::domain::audit::{Deed, NO_REASON};
+use crate::domain::audit::{AuditAction, NO_REASON};
 use crate::domain::callback::{Callback, CallbackId, Decision, State};
 use crate::domain::job::JobInputs;
-use crate::domain::order::KEYS_GONE;
 use crate::domain::plan::Plan;
+use crate::domain::provision::KEYS_GONE;
 use crate::domain::text::{clipped, joined};
 use crate::domain::warning::Warning;
 use crate::domain::{Problem, Result, variables};
-use crate::protocol::{Approve, CallbackRow, Deny, Intent, Preview, Seen, Subject};
+use crate::protocol::{Approve, CallbackRow, DecisionPreview, Deny, Preview, Seen, Subject};
 use crate::secrets::commands;
 use crate::secrets::hashing::sha256;
 use crate::store::Db;
@@ -61,11 +61,11 @@ pub(super) fn enqueue(
     callback.deciding = None;
     callback.remarks.clear();
     let deed = if cause == Cause::Relaunch {
-        Deed::Relaunch
+        AuditAction::Relaunch
     } else {
-        Deed::Approve
+        AuditAction::Approve
     };
-    db.chronicle(by, deed, callback, &format!("as {}: {reason}", plan.server_type))?;
+    db.audit_callback(by, deed, callback, &format!("as {}: {reason}", plan.server_type))?;
     callback.decision = Some(Decision {
         approved: true,
         by: by.into(),
@@ -84,8 +84,8 @@ pub(super) fn enqueue(
 pub(super) fn as_acted_on_by(actor: &Actor, config: &Config, callback: &Callback, chosen: Option<&str>) -> Callback {
     let approved = callback.plan();
     let was_remote = approved
-        .and_then(|plan| plan.order.as_ref())
-        .is_none_or(|order| order.remote);
+        .and_then(|plan| plan.provision_spec.as_ref())
+        .is_none_or(|provision_spec| provision_spec.remote);
     // By the type's own name, since the old one may have become an alias of another type.
     let wanted = chosen
         .or(callback.server_type())
@@ -93,8 +93,8 @@ pub(super) fn as_acted_on_by(actor: &Actor, config: &Config, callback: &Callback
     let is_same_type = approved.is_some_and(|plan| Some(plan.server_type.as_str()) == wanted);
 
     let mut callback = callback.clone();
-    if let Some(order) = &mut callback.order {
-        order.remote = actor.remote && (was_remote || !is_same_type);
+    if let Some(provision_spec) = &mut callback.provision_spec {
+        provision_spec.remote = actor.remote && (was_remote || !is_same_type);
     }
     callback
 }
@@ -235,7 +235,7 @@ impl Engine {
         self.callback_row(id).await
     }
 
-    pub(super) async fn preview(&self, actor: &Actor, ask: Preview) -> Result<Intent> {
+    pub(super) async fn preview(&self, actor: &Actor, ask: Preview) -> Result<DecisionPreview> {
         let setup = self.setup();
         let Some(callback) = self.callback_behind(ask.subject).await? else {
             let Subject::Job(job) = ask.subject else {
@@ -244,7 +244,7 @@ impl Engine {
             let mut inputs = setup.runner(job.backend)?.inputs(job.number).await?;
             inputs.variables = variables::redacted(inputs.variables);
             let plan = "the controller's own relaunch, with the same inputs".into();
-            return Ok(Intent {
+            return Ok(DecisionPreview {
                 callback: None,
                 server_type: None,
                 plan,
@@ -255,7 +255,7 @@ impl Engine {
             });
         };
         let callback = as_acted_on_by(actor, &setup.config, &callback, ask.server_type.as_deref());
-        let mut intent = Intent {
+        let mut intent = DecisionPreview {
             callback: Some(callback.id),
             server_type: None,
             plan: callback.consequence.clone().unwrap_or_default(),
@@ -270,7 +270,7 @@ impl Engine {
         if let Some(plan) = plan_if_any(&setup.config, &callback, ask.server_type.as_deref())? {
             intent.inputs = JobInputs {
                 limit: plan.host_name.clone(),
-                credentials: plan.recipe.action.credential_names(),
+                credentials: plan.job_spec.action.credential_names(),
                 variables: plan.variables(),
             };
             if ask.consult_backend {
@@ -292,9 +292,9 @@ impl Engine {
             intent.inputs.variables = variables::redacted(intent.inputs.variables);
             // A relaunch does not pass the gate again.
             let steps = callback
-                .steps(Some(&plan.recipe))
+                .steps(Some(&plan.job_spec))
                 .filter(|_| callback.state == State::Pending);
-            intent.plan = steps.unwrap_or_else(|| plan.recipe.to_string());
+            intent.plan = steps.unwrap_or_else(|| plan.job_spec.to_string());
             intent.seen = seen(Some(&plan), &callback.warnings);
             intent.server_type = Some(plan.server_type);
         }
@@ -302,11 +302,11 @@ impl Engine {
     }
 
     /// Runs the launch's own check, which changes nothing, and looks for a host that is in the way.
-    async fn add_backend_notes(&self, callback: &Callback, plan: &Plan, intent: &mut Intent) -> Result<()> {
+    async fn add_backend_notes(&self, callback: &Callback, plan: &Plan, intent: &mut DecisionPreview) -> Result<()> {
         let (setup, id, names) = (self.setup(), callback.id, [plan.host_name.clone()]);
         let (runner, unused) = (setup.runner(plan.backend())?, Marker::from_random(0));
         let namesakes = async {
-            let Some(place) = &plan.recipe.inventory else {
+            let Some(place) = &plan.job_spec.inventory else {
                 return Ok(Vec::new());
             };
             setup
@@ -318,7 +318,7 @@ impl Engine {
         match checked {
             None => {}
             Some(Ok(checked)) => intent.inputs.credentials = checked.inputs.credentials,
-            Some(Err(problem)) if problem.is_passing() => intent.notes.push(format!("it will wait: {problem}")),
+            Some(Err(problem)) if problem.is_retryable() => intent.notes.push(format!("it will wait: {problem}")),
             Some(Err(problem)) => intent.notes.push(format!("it will fail: {problem}")),
         }
         let attempts = self.store.read(move |db| db.attempts_of(id)).await?;
@@ -326,7 +326,7 @@ impl Engine {
             .iter()
             .any(|host| !attempts.iter().any(|attempt| host.bears(&attempt.marker)))
         {
-            let place = plan.recipe.require_inventory()?;
+            let place = plan.job_spec.require_inventory()?;
             intent.notes.push(format!(
                 "{place} already holds a host of this name, which will be replaced"
             ));
@@ -353,6 +353,15 @@ pub(super) fn close_by_decision(db: &Db, id: CallbackId, approved: bool, by: &st
         plan: None,
     });
     callback.deciding = None;
-    db.chronicle(by, if approved { Deed::Approve } else { Deed::Deny }, &callback, reason)?;
+    db.audit_callback(
+        by,
+        if approved {
+            AuditAction::Approve
+        } else {
+            AuditAction::Deny
+        },
+        &callback,
+        reason,
+    )?;
     db.save_callback(&callback)
 }

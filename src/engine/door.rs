@@ -54,7 +54,7 @@ impl Engine {
             Request::FindLastJob(ask) => Reply::FindLastJob(self.last_job_on(&ask.host).await?.into()),
             Request::FindHosts(ask) => Reply::FindHosts(self.find_hosts(&ask.text).await?.into()),
             Request::ListTypes(ask) => Reply::ListTypes(self.list_types(ask.fresh).await?.into()),
-            Request::Survey(ask) => Reply::Survey(self.survey(ask).await.into()),
+            Request::PreviewPurge(ask) => Reply::PreviewPurge(self.survey(ask).await.into()),
             Request::Purge(ask) => Reply::Purge(self.purge(&by, ask, usize::MAX).await.into()),
             Request::ListAudit(ask) => Reply::ListAudit(self.list_audit(ask.window).await?.into()),
             Request::ListTokens(_) => Reply::ListTokens(self.list_tokens().await?.into()),

@@ -11,7 +11,7 @@ use super::housekeeping::expire;
 use super::pending::not_done;
 use crate::backends::{Gate, GateState};
 use crate::domain::attempt::Cause;
-use crate::domain::audit::{Deed, ENGINE};
+use crate::domain::audit::{AuditAction, ENGINE};
 use crate::domain::callback::{Callback, CallbackId, Decision, Source, State};
 use crate::domain::time::{brief, elapsed};
 use crate::domain::warning::{self, Warning, WarningCode};
@@ -139,7 +139,7 @@ impl Engine {
         let id = callback.id;
         match gate.current_warnings(&callback.key).await {
             Ok(found) if !found.is_empty() => self.store.write(move |db| add_warnings(db, id, found)).await,
-            Err(problem) if problem.is_passing() => Err(problem),
+            Err(problem) if problem.is_retryable() => Err(problem),
             // If it has gone, the decision finds that out and records it.
             _ => Ok(()),
         }
@@ -183,7 +183,7 @@ impl Engine {
 
         let told = gate.decide(&callback.key, decision.approved).await;
         // A lost reply may hide a decision that was taken.
-        let may_be_ours = told.as_ref().map_or_else(Problem::is_passing, |taken| *taken);
+        let may_be_ours = told.as_ref().map_or_else(Problem::is_retryable, |taken| *taken);
         if !may_be_ours {
             let why = told
                 .clone()
@@ -231,8 +231,12 @@ impl Engine {
             }
             // The engine tries again at each poll, and reports a lasting failure as an alert.
             if decision.by != ENGINE {
-                let deed = if decision.approved { Deed::Approve } else { Deed::Deny };
-                db.chronicle(&decision.by, Deed::Error, &callback, &not_done(deed, &why))?;
+                let deed = if decision.approved {
+                    AuditAction::Approve
+                } else {
+                    AuditAction::Deny
+                };
+                db.audit_callback(&decision.by, AuditAction::Error, &callback, &not_done(deed, &why))?;
             }
             db.save_callback(&Callback {
                 deciding: None,

@@ -13,7 +13,7 @@ use super::setup::Setup;
 use super::vouching::weigh;
 use super::{Engine, HomeLock};
 use crate::backends::{Gate, GateState, Voucher, Waiting};
-use crate::domain::audit::Deed;
+use crate::domain::audit::AuditAction;
 use crate::domain::callback::{Callback, Evidence, Source, State, host_name};
 use crate::domain::time::brief;
 use crate::domain::warning::{self, Warning, WarningCode};
@@ -89,9 +89,9 @@ fn record_arrival(db: &Db, setup: &Setup, mut new: Callback, item: Waiting, earl
     };
     weigh(db, &mut new, voucher)?;
     db.save_callback(&new)?;
-    db.chronicle(
+    db.audit_callback(
         &new.source.to_string(),
-        Deed::Call,
+        AuditAction::Call,
         &new,
         new.claims.fingerprint.as_ref().unwrap_or(&new.key),
     )
@@ -128,7 +128,7 @@ impl Engine {
                 .flatten()
                 .filter(|attempt| self.drives(attempt.callback))
             {
-                let (setup, waits_at) = (self.setup(), attempt.plan.recipe.action.waits_at());
+                let (setup, waits_at) = (self.setup(), attempt.plan.job_spec.action.waits_at());
                 let Some(source) = waits_at.filter(|_| !HomeLock::is_held(&self.home)) else {
                     continue;
                 };
@@ -179,7 +179,7 @@ impl Engine {
         let mut skip_if_lasting = |result: Result<()>| match result {
             // It went between the list and the look at it.
             Err(problem) if problem.kind == ProblemKind::NotFound => Ok(()),
-            Err(problem) if !problem.is_passing() => {
+            Err(problem) if !problem.is_retryable() => {
                 first_skipped = first_skipped.clone().and(Err(problem));
                 Ok(())
             }

@@ -4,7 +4,7 @@ use super::Engine;
 use super::pending::not_done;
 use crate::backends::{IfLocked, Removal, Selection};
 use crate::domain::Result;
-use crate::domain::audit::Deed;
+use crate::domain::audit::AuditAction;
 use crate::domain::callback::{Callback, Cleanup, State};
 use crate::domain::host::{HostRecord, InventoryRef};
 use crate::domain::job::Backend;
@@ -17,7 +17,7 @@ fn callback_of(db: &Db, inventory: &InventoryRef, host: &HostRecord) -> Result<O
     let added_it = db.ended_attempts_on(&host.name)?.into_iter().find(|attempt| {
         let is_same_inventory = attempt
             .plan
-            .recipe
+            .job_spec
             .inventory
             .as_ref()
             .is_some_and(|used| used.may_be(inventory));
@@ -30,27 +30,27 @@ fn record_removed_host(db: &Db, pending: &PendingAction, removal: &HostRemoval, 
     let inventory = &removal.inventory;
     let (deed, reason) = match removal.replaced_for {
         Some(id) => {
-            db.chronicle(&pending.by, Deed::ReplaceHost, &db.callback(id)?, &host.why)?;
+            db.audit_callback(&pending.by, AuditAction::ReplaceHost, &db.callback(id)?, &host.why)?;
             (
-                Deed::RemoveHost,
+                AuditAction::RemoveHost,
                 format!("from {inventory}, since callback {id} needs its name"),
             )
         }
-        None if pending.reason.is_empty() => (Deed::Purge, format!("from {inventory}: {}", host.why)),
+        None if pending.reason.is_empty() => (AuditAction::Purge, format!("from {inventory}: {}", host.why)),
         None => (
-            Deed::Purge,
+            AuditAction::Purge,
             format!("from {inventory}: {}; {}", host.why, pending.reason),
         ),
     };
 
     let Some(mut callback) = callback_of(db, inventory, &host.record)? else {
-        return if deed == Deed::Purge {
+        return if deed == AuditAction::Purge {
             db.audit(&pending.by, deed, &host.record.name, &reason)
         } else {
             Ok(())
         };
     };
-    db.chronicle(&pending.by, deed, &callback, &reason)?;
+    db.audit_callback(&pending.by, deed, &callback, &reason)?;
     if callback.cleanup == Some(Cleanup::Kept) {
         callback.cleanup = Some(Cleanup::Removed);
         if callback.state == State::Done {
@@ -93,8 +93,8 @@ fn record_results(db: &Db, id: PendingActionId, owner: &str, results: &[Removal]
             Removal::Removed => record_removed_host(db, &pending, removal, host)?,
             Removal::Held(why) => why_left.push(format!("{} was kept: {why}", host.record.name)),
             Removal::Failed(problem) => {
-                why_left.push(not_done(Deed::Purge, problem));
-                unconfirmed.extend(problem.is_passing().then(|| host.clone()));
+                why_left.push(not_done(AuditAction::Purge, problem));
+                unconfirmed.extend(problem.is_retryable().then(|| host.clone()));
             }
         }
     }
@@ -106,7 +106,7 @@ fn record_results(db: &Db, id: PendingActionId, owner: &str, results: &[Removal]
             why_left.len(),
             counted(results.len(), "host")
         );
-        db.audit(&pending.by, Deed::Error, &removal.inventory.name, &reason)?;
+        db.audit(&pending.by, AuditAction::Error, &removal.inventory.name, &reason)?;
     }
     let tried = removal.hosts.iter().zip(results);
     let removed: Vec<&String> = tried

@@ -10,7 +10,7 @@ use super::setup::Setup;
 use super::webhook::post;
 use crate::config::Config;
 use crate::domain::Result;
-use crate::domain::audit::{Deed, ENGINE, NoticeKind};
+use crate::domain::audit::{AuditAction, ENGINE, NoticeKind};
 use crate::domain::callback::{Callback, Source, State};
 use crate::domain::time::{brief, earlier, elapsed, later};
 use crate::store::Db;
@@ -20,7 +20,7 @@ const MOST_PER_PASS: usize = 500;
 const NOTIFIED_UP_TO: &str = "waiting_notified_up_to";
 
 pub(super) fn expire(db: &Db, mut callback: Callback, why: String) -> Result<()> {
-    db.chronicle(ENGINE, Deed::Expire, &callback, &why)?;
+    db.audit_callback(ENGINE, AuditAction::Expire, &callback, &why)?;
     callback.move_to(State::Expired, Some(why), Timestamp::now())?;
     db.save_callback(&callback)
 }
@@ -38,7 +38,7 @@ fn waiting_too_long(db: &Db, config: &Config, most: usize) -> Result<(Vec<Callba
     if config.notify.webhook.is_none() {
         return Ok((Vec::new(), to));
     }
-    let from = db.note(NOTIFIED_UP_TO)?.unwrap_or(Timestamp::MIN);
+    let from = db.meta(NOTIFIED_UP_TO)?.unwrap_or(Timestamp::MIN);
     if let Some(last) = db.callbacks_in(State::Pending, from..to, most)?.last() {
         // The store counts in milliseconds, so all that arrived in the last one go together.
         to = later(last.evidence.first_seen, Duration::from_millis(1));
@@ -64,7 +64,7 @@ fn tend_pending(db: &Db, setup: &Setup) -> Result<()> {
         )?;
     }
     if !waiting.is_empty() {
-        db.set_note(NOTIFIED_UP_TO, &up_to)?;
+        db.set_meta(NOTIFIED_UP_TO, &up_to)?;
     }
     let why = format!("nobody decided within {}", brief(config.listener.expire_after));
     overdue_for_expiry(db, setup)?

@@ -53,7 +53,7 @@ impl Setup {
     /// Another controller's job may have had the same number.
     pub(super) fn attempt_behind(&self, db: &Db, job: JobId) -> Result<Option<Attempt>> {
         let same_controller = |attempt: &Attempt| {
-            self.require_same_controller(attempt.plan.recipe.controller.as_ref())
+            self.require_same_controller(attempt.plan.job_spec.controller.as_ref())
                 .is_ok()
         };
         Ok(db.attempt_with_job(job)?.filter(same_controller))

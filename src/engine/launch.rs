@@ -12,7 +12,7 @@ use super::revocation::hold_if_token_revoked;
 use super::setup::Setup;
 use crate::backends::{Added, LaunchFailure, Launched, Removal};
 use crate::domain::attempt::{Attempt, Cause, Step};
-use crate::domain::audit::{Deed, ENGINE};
+use crate::domain::audit::{AuditAction, ENGINE};
 use crate::domain::callback::{Callback, CallbackId};
 use crate::domain::host::{HostRecord, InventoryRef};
 use crate::domain::job::{JobId, Verdict};
@@ -28,7 +28,7 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(45);
 const SILENCE_RETRY: Duration = Duration::from_secs(1);
 
 /// Why preparing stopped short of a launch.
-enum Setback {
+enum PrepareError {
     Problem(Problem),
     /// An old host of the same name cannot be removed yet.
     HostInTheWay(String),
@@ -41,36 +41,36 @@ enum Setback {
     NoLongerOurs,
 }
 
-impl From<Problem> for Setback {
+impl From<Problem> for PrepareError {
     fn from(problem: Problem) -> Self {
         Self::Problem(problem)
     }
 }
 
 /// The last moment at which a cancel or a pause can stop the launch. After it, the launch may have been sent.
-fn commit_to_launch(db: &Db, seen: &Attempt, host_id: Option<String>) -> Result<Result<(), Setback>> {
+fn commit_to_launch(db: &Db, seen: &Attempt, host_id: Option<String>) -> Result<Result<(), PrepareError>> {
     let Some(mut attempt) = db.attempt_unless_moved(seen)? else {
-        return Ok(Err(Setback::NoLongerOurs));
+        return Ok(Err(PrepareError::NoLongerOurs));
     };
     let plan = &attempt.plan;
     if std::mem::replace(&mut attempt.host_id, host_id.clone()) != host_id {
         let place = format!(
             "to {}, at {}",
-            plan.recipe.require_inventory()?,
+            plan.job_spec.require_inventory()?,
             plan.require_address()?
         );
-        db.chronicle(ENGINE, Deed::AddHost, &db.callback(attempt.callback)?, &place)?;
+        db.audit_callback(ENGINE, AuditAction::AddHost, &db.callback(attempt.callback)?, &place)?;
     }
     let verdict = if attempt.canceled_by.is_some() {
-        Err(Setback::Canceled)
+        Err(PrepareError::Canceled)
     } else if hold_if_token_revoked(db, &attempt)? {
-        return Ok(Err(Setback::NoLongerOurs));
+        return Ok(Err(PrepareError::NoLongerOurs));
     } else if db
         .pauses()?
         .iter()
         .any(|pause| pause.holds(&plan.server_type, attempt.cause == Cause::Relaunch))
     {
-        Err(Setback::Held)
+        Err(PrepareError::Held)
     } else {
         (attempt.step, attempt.launched_at) = (Step::Launching, Some(Timestamp::now()));
         Ok(())
@@ -103,22 +103,24 @@ impl Engine {
         let attempt = &attempt;
         let (why, delay) = match tried {
             Ok(()) => return Ok(()),
-            Err(Setback::NoLongerOurs) => {
+            Err(PrepareError::NoLongerOurs) => {
                 self.wake.removers.wake(attempt.plan.backend());
                 return Ok(());
             }
-            Err(Setback::Canceled) => return self.end(attempt, Ending::Judged(Verdict::Canceled)).await,
-            Err(Setback::Held) => (None, Duration::ZERO),
-            Err(Setback::Silent(why)) => return self.end(attempt, Ending::Judged(Verdict::Unreachable(why))).await,
-            Err(Setback::HostInTheWay(why)) => (
+            Err(PrepareError::Canceled) => return self.end(attempt, Ending::Judged(Verdict::Canceled)).await,
+            Err(PrepareError::Held) => (None, Duration::ZERO),
+            Err(PrepareError::Silent(why)) => {
+                return self.end(attempt, Ending::Judged(Verdict::Unreachable(why))).await;
+            }
+            Err(PrepareError::HostInTheWay(why)) => (
                 Some(format!("waiting to replace an old host of this name: {why}")),
                 BLOCKED_HOST_RETRY,
             ),
-            Err(Setback::Problem(problem)) if problem.is_passing() => {
+            Err(PrepareError::Problem(problem)) if problem.is_retryable() => {
                 self.hold_backend(attempt.plan.backend(), &problem);
                 (Some(format!("waiting: {problem}")), Duration::ZERO)
             }
-            Err(Setback::Problem(problem)) => {
+            Err(PrepareError::Problem(problem)) => {
                 return self
                     .end(attempt, Ending::Judged(Verdict::Failed(problem.message)))
                     .await;
@@ -155,15 +157,15 @@ impl Engine {
     }
 
     /// An error means that certainly no job was made. `attempt` is left at the step that it has reached.
-    async fn try_launch(&self, attempt: &mut Attempt) -> Result<(), Setback> {
+    async fn try_launch(&self, attempt: &mut Attempt) -> Result<(), PrepareError> {
         let (setup, plan) = (self.setup(), &attempt.plan.clone());
         if attempt.canceled_by.is_some() {
-            return Err(Setback::Canceled);
+            return Err(PrepareError::Canceled);
         }
-        setup.require_same_controller(plan.recipe.controller.as_ref())?;
+        setup.require_same_controller(plan.job_spec.controller.as_ref())?;
         let checked = setup.runner(plan.backend())?.check(plan, &attempt.marker).await?;
         self.await_machine(&setup, attempt).await?;
-        let host_id = match &plan.recipe.inventory {
+        let host_id = match &plan.job_spec.inventory {
             Some(place) => Some(self.place_host(&setup, attempt, place).await?),
             None => None,
         };
@@ -190,18 +192,18 @@ impl Engine {
     }
 
     /// A machine that was only just let in may take a while to connect to its backend.
-    async fn await_machine(&self, setup: &Setup, attempt: &Attempt) -> Result<(), Setback> {
+    async fn await_machine(&self, setup: &Setup, attempt: &Attempt) -> Result<(), PrepareError> {
         let (runner, started) = (setup.runner(attempt.plan.backend())?, Instant::now());
         loop {
             let asked = self.closing.run_until_cancelled(runner.silence(&attempt.plan)).await;
-            let Some(why) = asked.ok_or(Setback::Held)?? else {
+            let Some(why) = asked.ok_or(PrepareError::Held)?? else {
                 return Ok(());
             };
-            if started.elapsed() > LONGEST_SILENCE.min(attempt.plan.recipe.timeout) {
-                return Err(Setback::Silent(format!("unreachable: {why}")));
+            if started.elapsed() > LONGEST_SILENCE.min(attempt.plan.job_spec.timeout) {
+                return Err(PrepareError::Silent(format!("unreachable: {why}")));
             }
             if self.read_attempt(&attempt.marker).await?.canceled_by.is_some() {
-                return Err(Setback::Canceled);
+                return Err(PrepareError::Canceled);
             }
             self.set_note(attempt, format!("waiting: {why}")).await?;
             tokio::time::sleep(SILENCE_RETRY).await;
@@ -209,7 +211,7 @@ impl Engine {
     }
 
     /// Makes the temporary host this attempt's own, and returns its id.
-    async fn place_host(&self, setup: &Setup, attempt: &Attempt, place: &InventoryRef) -> Result<String, Setback> {
+    async fn place_host(&self, setup: &Setup, attempt: &Attempt, place: &InventoryRef) -> Result<String, PrepareError> {
         let (plan, seen, id) = (&attempt.plan, attempt.clone(), attempt.callback);
         let inventory = setup.inventory(plan.backend())?;
         let save_intent = move |db: &Db| {
@@ -222,7 +224,7 @@ impl Engine {
             })?;
             db.attempts_of(id).map(Some)
         };
-        let ours = self.store.write(save_intent).await?.ok_or(Setback::NoLongerOurs)?;
+        let ours = self.store.write(save_intent).await?.ok_or(PrepareError::NoLongerOurs)?;
 
         let mut replaced = false;
         let (host_id, is_new) = loop {
@@ -232,7 +234,9 @@ impl Engine {
                     inventory.reclaim(&host, plan, &attempt.marker).await?;
                     break (host.id, false);
                 }
-                Added::Taken(_) if replaced => return Err(Setback::HostInTheWay("something keeps adding it".into())),
+                Added::Taken(_) if replaced => {
+                    return Err(PrepareError::HostInTheWay("something keeps adding it".into()));
+                }
                 // It may point at another machine, or carry variables that nobody approved.
                 Added::Taken(host) => {
                     self.remove_namesake(attempt, place, host).await?;
@@ -256,7 +260,7 @@ impl Engine {
         attempt: &Attempt,
         place: &InventoryRef,
         record: HostRecord,
-    ) -> Result<(), Setback> {
+    ) -> Result<(), PrepareError> {
         let why = "removed a host of this name that this callback had not added".into();
         let removal = HostRemoval {
             inventory: place.clone(),
@@ -272,10 +276,10 @@ impl Engine {
                 .map(|_| db.add_pending_action(&pending))
                 .transpose()
         };
-        let id = self.store.write(save_intent).await?.ok_or(Setback::NoLongerOurs)?;
+        let id = self.store.write(save_intent).await?.ok_or(PrepareError::NoLongerOurs)?;
 
         match self.remove_and_record(id, &removal).await?.pop() {
-            Some(Removal::Held(why)) => Err(Setback::HostInTheWay(why)),
+            Some(Removal::Held(why)) => Err(PrepareError::HostInTheWay(why)),
             Some(Removal::Failed(problem)) => Err(problem.into()),
             Some(Removal::Removed) | None => Ok(()),
         }
@@ -307,7 +311,7 @@ impl Engine {
             .await
         {
             Ok(Some(found)) => found,
-            Err(problem) if problem.is_passing() => return Err(problem),
+            Err(problem) if problem.is_retryable() => return Err(problem),
             // A controller that refuses the search will never show the job.
             Ok(None) | Err(_) => return Ok(None),
         };

@@ -9,7 +9,7 @@ use super::Engine;
 use crate::backends::Output;
 use crate::domain::job::JobId;
 use crate::domain::{Problem, Result, output};
-use crate::protocol::{LogChunk, LogLine, LogPlace, Quarry, ReadLog, SearchLog};
+use crate::protocol::{LogChunk, LogLine, LogPlace, LogQuery, ReadLog, SearchLog};
 use crate::secrets::masking;
 
 const CHUNK: u64 = 64 * 1024;
@@ -88,10 +88,10 @@ fn read_chunk(file: &mut File, place: LogPlace, complete: bool) -> io::Result<Lo
     Ok(chunk)
 }
 
-fn pattern(quarry: &Quarry) -> Result<Regex> {
-    let pattern = match quarry {
-        Quarry::Text(text) => format!("(?i){}", regex::escape(text)),
-        Quarry::FailedTask => {
+fn pattern(query: &LogQuery) -> Result<Regex> {
+    let pattern = match query {
+        LogQuery::Text(text) => format!("(?i){}", regex::escape(text)),
+        LogQuery::FailedTask => {
             format!(
                 "^(?:\x1b\\[[0-9;]*m)*(?:{})",
                 output::FAILURE_STARTS.map(regex::escape).join("|")
@@ -171,7 +171,7 @@ impl Engine {
     }
 
     pub(super) async fn search_log(&self, ask: SearchLog) -> Result<Option<u64>> {
-        let pattern = pattern(&ask.quarry)?;
+        let pattern = pattern(&ask.query)?;
         self.with_output(ask.job, move |file, _| search(file, &pattern, ask.from, ask.backwards))
             .await
     }
@@ -208,7 +208,7 @@ mod tests {
         assert_eq!(
             search(
                 &mut file,
-                &pattern(&Quarry::Text("token a-s".into())).unwrap(),
+                &pattern(&LogQuery::Text("token a-s".into())).unwrap(),
                 0,
                 false
             )
@@ -223,14 +223,14 @@ mod tests {
         let mut file = file_of(&format!(
             "fatal: [a]\n{filler}\x1b[0;31mfatal: [b]\n{filler}said fatal: [c]"
         ));
-        let (failed, second) = (pattern(&Quarry::FailedTask).unwrap(), 11 + filler.len() as u64);
+        let (failed, second) = (pattern(&LogQuery::FailedTask).unwrap(), 11 + filler.len() as u64);
         assert_eq!(search(&mut file, &failed, 1, false).unwrap(), Some(second));
         assert_eq!(search(&mut file, &failed, second + 1, false).unwrap(), None);
         assert_eq!(search(&mut file, &failed, second, true).unwrap(), Some(0));
         assert_eq!(
             search(
                 &mut file,
-                &pattern(&Quarry::Text("FATAL: [B".into())).unwrap(),
+                &pattern(&LogQuery::Text("FATAL: [B".into())).unwrap(),
                 u64::MAX,
                 true
             )

@@ -10,7 +10,7 @@ use super::alerts::raise_incident;
 use super::cancel::settle_cancel;
 use super::{Engine, next_second};
 use crate::domain::attempt::{Attempt, Marker, Step};
-use crate::domain::audit::{Deed, ENGINE};
+use crate::domain::audit::{AuditAction, ENGINE};
 use crate::domain::job::{JobId, JobStatus};
 use crate::domain::time::elapsed;
 use crate::domain::{Problem, Result};
@@ -134,7 +134,7 @@ impl Engine {
 
     async fn cancel_late_job(&self, attempt: &Attempt, job: JobId) -> Result<()> {
         let stopped = match self.stop_job(job).await {
-            Err(problem) if problem.is_passing() => return Err(problem),
+            Err(problem) if problem.is_retryable() => return Err(problem),
             // An earlier try got through, and its result was not saved.
             Err(_)
                 if self
@@ -155,9 +155,9 @@ impl Engine {
             }
             let callback = db.callback(seen.callback)?;
             let Err(problem) = stopped else {
-                return db.chronicle(
+                return db.audit_callback(
                     ENGINE,
-                    Deed::Cancel,
+                    AuditAction::Cancel,
                     &callback,
                     &format!("{job}, which was launched too late"),
                 );
@@ -166,7 +166,7 @@ impl Engine {
                 "the late job of callback {} was not canceled: {problem}; check the machine",
                 callback.id
             );
-            db.chronicle(ENGINE, Deed::Error, &callback, &why)?;
+            db.audit_callback(ENGINE, AuditAction::Error, &callback, &why)?;
             raise_incident(db, &why)
         };
         self.persist(save).await

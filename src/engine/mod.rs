@@ -157,7 +157,7 @@ impl Engine {
     }
 
     /// Takes on all work, recovery and the standing duties. The lock shows that no other engine has them.
-    pub async fn take_charge(self: &Arc<Self>, _lock: &HomeLock) {
+    pub async fn become_leader(self: &Arc<Self>, _lock: &HomeLock) {
         self.show_saved_jobs().await;
         // A restore, or a release that did not do this, may have revoked tokens. A launch checks its token anyway.
         if let Err(problem) = self.store.write(revocation::warn_calls_of_revoked_tokens).await {
@@ -228,7 +228,7 @@ impl Engine {
     ) -> Result<T> {
         loop {
             match self.store.write(work.clone()).await {
-                Err(problem) if problem.is_passing() && !self.closing.is_cancelled() => {
+                Err(problem) if problem.is_retryable() && !self.closing.is_cancelled() => {
                     self.report("store", Some(&problem));
                     tokio::time::sleep(STORE_RETRY).await;
                 }

@@ -8,10 +8,10 @@ use super::decisions::{enqueue, recorded_reason};
 use crate::config::{ServerType, Types};
 use crate::domain::access::Actor;
 use crate::domain::attempt::{Attempt, Cause, Step};
-use crate::domain::audit::Deed;
+use crate::domain::audit::AuditAction;
 use crate::domain::callback::{Callback, Claims, Evidence, Source};
 use crate::domain::job::{Backend, Verdict};
-use crate::domain::order::Order;
+use crate::domain::provision::ProvisionSpec;
 use crate::domain::{Problem, ProblemKind, Result};
 use crate::protocol::{CallbackRow, Provision};
 use crate::secrets::hashing::random_hex;
@@ -19,11 +19,11 @@ use crate::secrets::hashing::random_hex;
 const ABANDONED: &str = "interrupted: the command that ran it has ended; check the machine, then relaunch";
 
 /// The type that an order names, or one made of the playbook that it names, which is taken out of the order.
-fn take_type(order: &mut Order, types: &Types) -> Result<ServerType> {
-    match order.playbook.take() {
-        None => types.require(&order.server_type).cloned(),
+fn take_type(provision_spec: &mut ProvisionSpec, types: &Types) -> Result<ServerType> {
+    match provision_spec.playbook.take() {
+        None => types.require(&provision_spec.server_type).cloned(),
         // Whoever chooses the playbook chooses what code runs on this machine.
-        Some(_) if order.remote => Err(Problem::new(
+        Some(_) if provision_spec.remote => Err(Problem::new(
             ProblemKind::Forbidden,
             "a server runs only the playbooks of its own types; add a type there, and give --type",
         )),
@@ -32,19 +32,32 @@ fn take_type(order: &mut Order, types: &Types) -> Result<ServerType> {
 }
 
 impl Engine {
-    pub(super) async fn provision(&self, actor: Actor, Provision { order, reason }: Provision) -> Result<CallbackRow> {
+    pub(super) async fn provision(
+        &self,
+        actor: Actor,
+        Provision { provision_spec, reason }: Provision,
+    ) -> Result<CallbackRow> {
         let (setup, reason) = (self.setup(), recorded_reason(reason));
-        let mut order = Order {
-            brought: setup.local.brought(),
+        let mut provision_spec = ProvisionSpec {
+            supplied_secrets: setup.local.supplied_secrets(),
             remote: actor.remote,
-            ..*order
+            ..*provision_spec
         };
-        let server_type = take_type(&mut order, &setup.config.types)?;
+        let server_type = take_type(&mut provision_spec, &setup.config.types)?;
         let claims = Claims {
             server_type: Some(server_type.name.clone()),
-            addresses: order.host.ip().into_iter().collect(),
-            hostname: order.host.ip().is_none().then(|| order.host.to_string()),
-            ssh_host_keys: order.connection.host_key.iter().map(ToString::to_string).collect(),
+            addresses: provision_spec.host.ip().into_iter().collect(),
+            hostname: provision_spec
+                .host
+                .ip()
+                .is_none()
+                .then(|| provision_spec.host.to_string()),
+            ssh_host_keys: provision_spec
+                .connection
+                .host_key
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
             ..Claims::default()
         };
         let auto_approval = format!("{} vouches for it", actor.name);
@@ -52,20 +65,20 @@ impl Engine {
             auto_approval,
             ..Evidence::first_seen_at(Timestamp::now())
         };
-        let name = order.temporary_name(&setup.config.cleanup.prefix);
+        let name = provision_spec.temporary_name(&setup.config.cleanup.prefix);
         let mut callback = Callback::pending(Source::Provision, random_hex::<16>()?, claims, evidence, name);
-        callback.order = Some(order);
+        callback.provision_spec = Some(provision_spec);
         let mut plan = server_type.plan_for(&callback)?;
         // Keys cannot follow the job to another process, and nor can the environment that the command was given.
         if plan.backend() == Backend::Local && !self.is_in_charge() {
-            plan.keeper = Some(self.owner.id.clone());
+            plan.pinned_process = Some(self.owner.id.clone());
         }
         let id = self
             .store
             .write(move |db| {
                 db.insert_callback(&mut callback)?;
                 let what = format!("{} of {}", callback.source, plan.require_address()?);
-                db.chronicle(&actor.name, Deed::Call, &callback, &what)?;
+                db.audit_callback(&actor.name, AuditAction::Call, &callback, &what)?;
                 enqueue(db, &mut callback, plan, Cause::Approval, &actor.name, &reason).map(|()| callback.id)
             })
             .await?;
@@ -81,9 +94,9 @@ impl Engine {
         {
             if attempt
                 .plan
-                .keeper
+                .pinned_process
                 .as_ref()
-                .is_some_and(|keeper| !self.owner.is_alive(keeper))
+                .is_some_and(|pinned_process| !self.owner.is_alive(pinned_process))
             {
                 self.end(&attempt, Ending::Judged(Verdict::Interrupted(ABANDONED.into())))
                     .await?;

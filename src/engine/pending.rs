@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Engine;
 use super::command_action::record_interruption;
 use crate::domain::Result;
-use crate::domain::audit::Deed;
+use crate::domain::audit::AuditAction;
 use crate::domain::job::JobStatus;
 use crate::domain::pending::{Action, PendingAction, PendingActionId};
 use crate::domain::{Problem, ProblemKind};
@@ -15,10 +15,10 @@ use crate::store::Db;
 const LOOK_EVERY: Duration = Duration::from_secs(5);
 
 /// Writes an entry about the action, on its callback's timeline if it has one.
-fn write_entry(db: &Db, pending: &PendingAction, deed: Deed, reason: &str) -> Result<()> {
+fn write_entry(db: &Db, pending: &PendingAction, deed: AuditAction, reason: &str) -> Result<()> {
     let target = match &pending.action {
         Action::Cancel { callback: Some(id), .. } if let Ok(callback) = db.callback(*id) => {
-            return db.chronicle(&pending.by, deed, &callback, reason);
+            return db.audit_callback(&pending.by, deed, &callback, reason);
         }
         Action::Cancel { job, .. } | Action::Relaunch { job } => job.to_string(),
         Action::Revoke { name, .. } | Action::Command { target: name, .. } => name.clone(),
@@ -27,18 +27,18 @@ fn write_entry(db: &Db, pending: &PendingAction, deed: Deed, reason: &str) -> Re
     db.audit(&pending.by, deed, &target, reason)
 }
 
-fn deed_of(action: &Action) -> Deed {
+fn deed_of(action: &Action) -> AuditAction {
     match action {
-        Action::Cancel { .. } => Deed::Cancel,
-        Action::Relaunch { .. } => Deed::Relaunch,
-        Action::Revoke { .. } => Deed::Revoke,
-        Action::RemoveHosts(_) => Deed::Purge,
-        Action::Command { .. } => Deed::Done,
+        Action::Cancel { .. } => AuditAction::Cancel,
+        Action::Relaunch { .. } => AuditAction::Relaunch,
+        Action::Revoke { .. } => AuditAction::Revoke,
+        Action::RemoveHosts(_) => AuditAction::Purge,
+        Action::Command { .. } => AuditAction::Done,
     }
 }
 
 /// The reason of an `error` entry. After a fault that may pass, the other system may have acted all the same.
-pub(super) fn not_done(deed: Deed, problem: &Problem) -> String {
+pub(super) fn not_done(deed: AuditAction, problem: &Problem) -> String {
     let outcome = if problem.kind == ProblemKind::Unavailable {
         "was not confirmed"
     } else {
@@ -64,7 +64,7 @@ impl Engine {
             write_entry(
                 db,
                 &pending,
-                Deed::Intent,
+                AuditAction::Intent,
                 &format!("{}: {}", deed_of(&pending.action), pending.reason),
             )?;
             db.add_pending_action(&pending)
@@ -82,7 +82,7 @@ impl Engine {
             let deed = deed_of(&pending.action);
             match result {
                 Ok(reason) => write_entry(db, &pending, deed, &reason),
-                Err(problem) => write_entry(db, &pending, Deed::Error, &not_done(deed, &problem)),
+                Err(problem) => write_entry(db, &pending, AuditAction::Error, &not_done(deed, &problem)),
             }
         };
         self.persist(save).await
@@ -122,7 +122,7 @@ impl Engine {
             }
 
             let finished = match self.finish_action(id, &pending).await {
-                Err(problem) if !problem.is_passing() => {
+                Err(problem) if !problem.is_retryable() => {
                     self.save_result(id, Err(Problem::unavailable(problem.message))).await
                 }
                 finished => finished,

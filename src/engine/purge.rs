@@ -11,13 +11,13 @@ use super::Engine;
 use super::decisions::recorded_reason;
 use super::setup::Setup;
 use crate::backends::{Removal, Selection};
-use crate::domain::audit::Deed;
+use crate::domain::audit::AuditAction;
 use crate::domain::host::{HostRecord, InventoryRef, staleness};
 use crate::domain::pending::{Action, HostRemoval, HostToRemove, PendingAction, PendingActionId};
 use crate::domain::text::counted;
 use crate::domain::time::elapsed;
 use crate::domain::{ProblemKind, Result};
-use crate::protocol::{Listing, Purge, PurgeAction, PurgeRow, Survey};
+use crate::protocol::{Listing, PreviewPurge, Purge, PurgeAction, PurgeRow};
 use crate::store::Db;
 
 const SWEEP_PERIOD_START: &str = "sweep_period_start";
@@ -115,8 +115,8 @@ fn save_intent(db: &Db, purge: &PendingAction, empty: &HostRemoval, stale: &[Sta
         } else {
             format!(": {}", purge.reason)
         };
-        let reason = format!("{} {}{given}", Deed::Purge, counted(stale.len(), "host"));
-        db.audit(&purge.by, Deed::Intent, &empty.inventory.name, &reason)?;
+        let reason = format!("{} {}{given}", AuditAction::Purge, counted(stale.len(), "host"));
+        db.audit(&purge.by, AuditAction::Intent, &empty.inventory.name, &reason)?;
     }
 
     let save = |some: &[Stale]| {
@@ -156,7 +156,7 @@ async fn temporary_hosts(setup: &Setup, inventory: &InventoryRef) -> Result<Vec<
 }
 
 impl Engine {
-    pub(super) async fn survey(&self, Survey { older_than, fresh }: Survey) -> Listing<PurgeRow> {
+    pub(super) async fn survey(&self, PreviewPurge { older_than, fresh }: PreviewPurge) -> Listing<PurgeRow> {
         let setup = self.setup();
         let inventories = setup.config.provisioning_inventories();
         join_all(
@@ -292,7 +292,7 @@ impl Engine {
         let is_over = started.is_some_and(|started| elapsed(started, now) >= every);
         if is_over || started.is_none_or(|started| started > now) {
             self.store
-                .write(move |db| db.set_note(SWEEP_PERIOD_START, &now))
+                .write(move |db| db.set_meta(SWEEP_PERIOD_START, &now))
                 .await?;
         }
         Ok(is_over)

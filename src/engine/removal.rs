@@ -16,9 +16,9 @@ use super::webhook::post;
 use super::{Engine, backoff, doze};
 use crate::backends::{IfLocked, Inventory, Removal, Selection};
 use crate::config::Config;
-use crate::domain::audit::{Deed, ENGINE, NoticeKind};
+use crate::domain::audit::{AuditAction, ENGINE, NoticeKind};
 use crate::domain::callback::{Callback, Cleanup, State};
-use crate::domain::host::{HostRecord, InventoryRef, RemovalDuty};
+use crate::domain::host::{HostRecord, InventoryRef, PendingRemoval};
 use crate::domain::job::Backend;
 use crate::domain::text::quoted;
 use crate::domain::time::{elapsed, later};
@@ -83,22 +83,22 @@ enum Progress {
 }
 
 /// Ends the duty. With `was_gone`, the host was not there to be removed.
-pub(super) fn record_removal(db: &Db, callback: &Callback, duty: &RemovalDuty, was_gone: bool) -> Result<()> {
+pub(super) fn record_removal(db: &Db, callback: &Callback, duty: &PendingRemoval, was_gone: bool) -> Result<()> {
     if !was_gone {
         forget_earlier_tries(db, &duty.inventory, &Vec::from_iter(&duty.host_id))?;
     }
 
     let how = if was_gone { ", where it is no longer found" } else { "" };
     db.drop_duty(&duty.marker)?;
-    db.chronicle(
+    db.audit_callback(
         ENGINE,
-        Deed::RemoveHost,
+        AuditAction::RemoveHost,
         callback,
         &format!("from {}{how}", duty.inventory),
     )
 }
 
-fn record(db: &Db, config: &Config, mut duty: RemovalDuty, progress: Progress) -> Result<()> {
+fn record(db: &Db, config: &Config, mut duty: PendingRemoval, progress: Progress) -> Result<()> {
     let (mut callback, now) = (db.callback(duty.callback)?, Timestamp::now());
     duty.failure = if let Progress::Failed(why) = &progress {
         Some(why.clone())
@@ -128,7 +128,7 @@ fn record(db: &Db, config: &Config, mut duty: RemovalDuty, progress: Progress) -
         }
         Progress::LeftAlone(why) => {
             db.drop_duty(&duty.marker)?;
-            db.chronicle(ENGINE, Deed::KeepHost, &callback, &why)?;
+            db.audit_callback(ENGINE, AuditAction::KeepHost, &callback, &why)?;
             (Cleanup::Kept, why)
         }
     };
@@ -150,7 +150,7 @@ fn record(db: &Db, config: &Config, mut duty: RemovalDuty, progress: Progress) -
 }
 
 /// For a host that is not there by its name. It may be gone by our own delete, whose reply was lost.
-async fn renamed_or_gone(backend: &dyn Inventory, duty: &RemovalDuty) -> Progress {
+async fn renamed_or_gone(backend: &dyn Inventory, duty: &PendingRemoval) -> Progress {
     let Some(id) = &duty.host_id else {
         return Progress::WasGone;
     };
@@ -196,7 +196,7 @@ impl Engine {
     }
 
     async fn remove_what_is_due(&self, backend: Backend, hurried: bool) -> Result<Round> {
-        let mut by_inventory: BTreeMap<_, Vec<RemovalDuty>> = BTreeMap::new();
+        let mut by_inventory: BTreeMap<_, Vec<PendingRemoval>> = BTreeMap::new();
         for duty in self.store.read(move |db| db.duties_on(backend)).await? {
             if self.drives(duty.callback) {
                 by_inventory
@@ -233,7 +233,7 @@ impl Engine {
         &self,
         inventory: &InventoryRef,
         controller: Option<String>,
-        duties: Vec<RemovalDuty>,
+        duties: Vec<PendingRemoval>,
     ) -> Result<()> {
         let (setup, owner) = (self.setup(), self.owner.id.clone());
         // A name that an attempt holds is skipped, and the duty is read again since a relaunch may have dropped it.
@@ -283,7 +283,7 @@ impl Engine {
         &self,
         setup: &Setup,
         inventory: &InventoryRef,
-        duties: &[RemovalDuty],
+        duties: &[PendingRemoval],
     ) -> Result<Vec<Progress>> {
         let backend = setup.inventory(inventory.backend)?;
         let names: Vec<String> = duties.iter().map(|duty| duty.host_name.clone()).collect();

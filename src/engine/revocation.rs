@@ -5,9 +5,9 @@ use jiff::Timestamp;
 use crate::domain::Result;
 use crate::domain::access::Token;
 use crate::domain::attempt::{Attempt, Step};
-use crate::domain::audit::{Deed, ENGINE};
+use crate::domain::audit::{AuditAction, ENGINE};
 use crate::domain::callback::{Callback, CallbackId, Cleanup, Decision, State};
-use crate::domain::host::RemovalDuty;
+use crate::domain::host::PendingRemoval;
 use crate::domain::warning::{self, Warning, WarningCode};
 use crate::store::Db;
 
@@ -35,7 +35,7 @@ pub(super) fn hold_if_token_revoked(db: &Db, attempt: &Attempt) -> Result<bool> 
     };
 
     let now = Timestamp::now();
-    if let Some(duty) = RemovalDuty::of(attempt, now).filter(|_| attempt.may_have_host) {
+    if let Some(duty) = PendingRemoval::of(attempt, now).filter(|_| attempt.may_have_host) {
         db.add_duty(&duty)?;
         callback.cleanup = Some(Cleanup::Pending);
     } else if attempt.retries_so_far() > 0 {
@@ -52,7 +52,8 @@ pub(super) fn hold_if_token_revoked(db: &Db, attempt: &Attempt) -> Result<bool> 
     callback.decision = None;
     callback.evidence.auto_approval = format!("its automatic approval was taken back: {why}");
     db.save_callback(&callback)?;
-    db.chronicle(ENGINE, Deed::Hold, &callback, &why).map(|()| true)
+    db.audit_callback(ENGINE, AuditAction::Hold, &callback, &why)
+        .map(|()| true)
 }
 
 /// Gives the warning to every call of a revoked token that has not launched. Returns those calls.

@@ -117,10 +117,10 @@ impl Engine {
 
     /// Whether the attempt is ours to drive: already, or because its owner has gone.
     async fn take_over(&self, attempt: Attempt) -> Result<bool> {
-        match attempt.plan.keeper.as_ref().or(attempt.owner.as_ref()) {
+        match attempt.plan.pinned_process.as_ref().or(attempt.owner.as_ref()) {
             _ if !attempt.step.is_under_way() => return Ok(false),
             Some(owner) if *owner == self.owner.id => return Ok(true),
-            Some(owner) if attempt.plan.keeper.is_some() || self.owner.is_alive(owner) => return Ok(false),
+            Some(owner) if attempt.plan.pinned_process.is_some() || self.owner.is_alive(owner) => return Ok(false),
             _ => {}
         }
 

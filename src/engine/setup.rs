@@ -15,7 +15,7 @@ use crate::backends::puppet::Puppet;
 use crate::backends::salt::Salt;
 use crate::backends::{Gate, Inventory, Runner};
 use crate::config::{Config, Home, changes};
-use crate::domain::audit::{Deed, ENGINE};
+use crate::domain::audit::{AuditAction, ENGINE};
 use crate::domain::callback::Source;
 use crate::domain::job::Backend;
 use crate::domain::plan::Plan;
@@ -143,8 +143,8 @@ impl Setup {
     /// A controller that is only logged out may come back, so its jobs go on waiting.
     pub fn require_same_backend(&self, plan: &Plan) -> Result<()> {
         match self.runner(plan.backend()) {
-            Err(problem) if !problem.is_passing() => Err(problem),
-            _ => self.require_same_controller(plan.recipe.controller.as_ref()),
+            Err(problem) if !problem.is_retryable() => Err(problem),
+            _ => self.require_same_controller(plan.job_spec.controller.as_ref()),
         }
     }
 
@@ -182,7 +182,7 @@ impl Engine {
         self.wake.scheduler.notify_one();
         let actor = actor.to_owned();
         self.store
-            .write(move |db| db.audit(&actor, Deed::ReloadConfig, "config.toml", &changes))
+            .write(move |db| db.audit(&actor, AuditAction::ReloadConfig, "config.toml", &changes))
             .await
     }
 

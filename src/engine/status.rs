@@ -214,7 +214,7 @@ impl Engine {
     /// Whether a callback could be saved now.
     pub async fn check_ready(&self) -> Result<()> {
         self.store
-            .write(|db| db.set_note("ready_at", &Timestamp::now().as_second()))
+            .write(|db| db.set_meta("ready_at", &Timestamp::now().as_second()))
             .await
     }
 

@@ -7,7 +7,7 @@ use super::decisions::{as_acted_on_by, enqueue, plan_for, recorded_reason, requi
 use super::lost_launches::abandon;
 use crate::domain::access::Actor;
 use crate::domain::attempt::{Cause, Pause, Step};
-use crate::domain::audit::Deed;
+use crate::domain::audit::AuditAction;
 use crate::domain::callback::{Callback, State};
 use crate::domain::job::JobId;
 use crate::domain::pending::Action;
@@ -143,16 +143,16 @@ impl Engine {
                         by: by.clone(),
                         at,
                         reason: reason.clone(),
-                        brake: false,
+                        automatic: false,
                     })?;
-                    db.audit(&by, Deed::Pause, target, &reason)?;
+                    db.audit(&by, AuditAction::Pause, target, &reason)?;
                     format!("paused {target}; callbacks are still taken, and running jobs go on")
                 } else if lifted.is_empty() {
                     name.map_or("nothing was paused".into(), |name| {
                         format!("{name} had no pause of its own")
                     })
                 } else {
-                    db.audit(&by, Deed::Resume, target, &reason)?;
+                    db.audit(&by, AuditAction::Resume, target, &reason)?;
                     format!(
                         "resumed {}",
                         joined(

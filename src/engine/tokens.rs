@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::Engine;
 use super::revocation::apply_revocations;
 use crate::domain::access::{Role, Token, TokenId};
-use crate::domain::audit::{Deed, ENGINE};
+use crate::domain::audit::{AuditAction, ENGINE};
 use crate::domain::text::{is_unprintable, quoted};
 use crate::domain::time::later;
 use crate::domain::{Problem, Result};
@@ -193,7 +193,7 @@ impl Engine {
                         ""
                     }
                 );
-                db.audit(&token.created_by, Deed::CreateToken, name, &terms)?;
+                db.audit(&token.created_by, AuditAction::CreateToken, name, &terms)?;
                 Ok(row(token))
             })
             .await
@@ -211,7 +211,7 @@ impl Engine {
                 let (id, mut token) = db.live_token_named(&name)?.ok_or_else(missing)?;
                 token.revoked_at = Some(Timestamp::now());
                 db.save_token(id, &token)?;
-                db.audit(&by, Deed::RevokeToken, &name, "")?;
+                db.audit(&by, AuditAction::RevokeToken, &name, "")?;
                 apply_revocations(db)?;
                 Ok(row(token))
             })

@@ -8,8 +8,8 @@ use super::Engine;
 use super::decisions::{plan_if_any, recorded_reason};
 use crate::backends::{Gate, Voucher};
 use crate::domain::attempt::Marker;
-use crate::domain::audit::{Deed, ENGINE};
-use crate::domain::callback::{Callback, CallbackId, Decision, Expected, Source, State};
+use crate::domain::audit::{AuditAction, ENGINE};
+use crate::domain::callback::{Callback, CallbackId, Decision, ExpectedKey, Source, State};
 use crate::domain::pending::Action;
 use crate::domain::text::quoted;
 use crate::domain::warning::{self, Warning, WarningCode};
@@ -89,7 +89,7 @@ impl Engine {
                 continue;
             }
             let voucher = match gate.describe(&key).await {
-                Err(problem) if !problem.is_passing() => Voucher::Unchecked(problem.message),
+                Err(problem) if !problem.is_retryable() => Voucher::Unchecked(problem.message),
                 item => item?.voucher,
             };
             self.store
@@ -126,7 +126,7 @@ impl Engine {
                 .await
             };
             let (refusal, id) = match approved.await {
-                Err(problem) if !problem.is_passing() => (problem.message, callback.id),
+                Err(problem) if !problem.is_retryable() => (problem.message, callback.id),
                 result => {
                     result?;
                     continue;
@@ -163,8 +163,8 @@ impl Engine {
                     return Ok(());
                 }
                 let key = fingerprint.as_deref().unwrap_or("none any more");
-                db.audit(&by, Deed::Expect, &name, &format!("{source} key: {key}"))?;
-                let expected = fingerprint.map(|fingerprint| Expected {
+                db.audit(&by, AuditAction::Expect, &name, &format!("{source} key: {key}"))?;
+                let expected = fingerprint.map(|fingerprint| ExpectedKey {
                     fingerprint,
                     by,
                     since: Timestamp::now(),

@@ -161,10 +161,10 @@ impl Engine {
                 Ok(Some(job)) => looked_up.found.push(job),
                 Ok(None) => looked_up.gone.push(id),
                 // Nothing of ours depends on someone else's job that we may no longer read.
-                Err(problem) if !problem.is_passing() && !followed.contains(&id) => looked_up.gone.push(id),
+                Err(problem) if !problem.is_retryable() && !followed.contains(&id) => looked_up.gone.push(id),
                 Err(problem) => {
                     alert = Some(format!("job {id} may still be running, but cannot be read: {problem}"));
-                    if problem.is_passing() {
+                    if problem.is_retryable() {
                         break;
                     }
                 }
@@ -192,7 +192,7 @@ impl Engine {
             let jobs: Vec<Job> = self.board.lock().of(backend).rev().take(SAVED_JOBS).cloned().collect();
             let saved = (setup.controller_url(), jobs);
             // Losing them costs only a slower first screen.
-            let _ = self.store.write(move |db| db.set_note(SAVED_KEY, &saved)).await;
+            let _ = self.store.write(move |db| db.set_meta(SAVED_KEY, &saved)).await;
         }
     }
 

@@ -205,7 +205,7 @@ mod tests {
             client
                 .get()
                 .await
-                .is_err_and(|problem| problem.is_passing() && problem.message.contains("ca.pem"))
+                .is_err_and(|problem| problem.is_retryable() && problem.message.contains("ca.pem"))
         );
         let root = rcgen::generate_simple_self_signed(["ca".to_owned()])
             .unwrap()

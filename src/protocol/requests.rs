@@ -16,7 +16,7 @@ use crate::domain::callback::{CallbackId, Source};
 use crate::domain::health::Finding;
 use crate::domain::host::Host;
 use crate::domain::job::JobId;
-use crate::domain::order::Order;
+use crate::domain::provision::ProvisionSpec;
 use crate::domain::warning::WarningCode;
 use crate::domain::{Problem, ProblemKind, Result, serde_as_text};
 
@@ -27,15 +27,21 @@ pub trait Ask: Into<Request> + Send + 'static {
     fn extract(reply: Reply) -> Option<Self::Reply>;
 }
 
+/// A request is sent under its name in snake case, or under the name after `as`.
 macro_rules! requests {
-    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty),* $(,)? } -> $reply:ty;)*) => {
+    ($(
+        $(#[$doc:meta])*
+        $name:ident $(as $wire_name:literal)? {
+            $($(#[$field_doc:meta])* $field:ident: $type:ty),* $(,)?
+        } -> $reply:ty;
+    )*) => {
         #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]
-        pub enum Request { $($name($name)),* }
+        pub enum Request { $($(#[serde(rename = $wire_name)])? $name($name)),* }
 
         #[derive(Debug, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]
-        pub enum Reply { $($name(Box<$reply>)),* }
+        pub enum Reply { $($(#[serde(rename = $wire_name)])? $name(Box<$reply>)),* }
 
         $(
             $(#[$doc])*
@@ -66,7 +72,7 @@ requests! {
     ShowCallback { id: CallbackId } -> CallbackDetail;
     ListRefusals {} -> Vec<Refusal>;
     /// What approving or relaunching would do, without doing it.
-    Preview { subject: Subject, server_type: Option<String>, consult_backend: bool } -> Intent;
+    Preview { subject: Subject, server_type: Option<String>, consult_backend: bool } -> DecisionPreview;
     Approve {
         id: CallbackId,
         server_type: Option<String>,
@@ -76,7 +82,7 @@ requests! {
         seen: Option<Seen>,
     } -> CallbackRow;
     /// Opens a callback and approves it at once. No secret travels with it.
-    Provision { order: Box<Order>, reason: Option<String> } -> CallbackRow;
+    Provision { #[serde(rename = "order")] provision_spec: Box<ProvisionSpec>, reason: Option<String> } -> CallbackRow;
     Deny { id: CallbackId, reason: Option<String> } -> CallbackRow;
     /// Has the engine approve exactly this key when it arrives at its gate. With none, no key is expected any more.
     Expect { source: Source, name: String, fingerprint: Option<String> } -> ();
@@ -98,7 +104,13 @@ requests! {
     ShowJob { id: JobId } -> JobRow;
     ReadLog { job: JobId, place: LogPlace } -> LogChunk;
     /// The offset of the nearest matching line that starts at or after `from`, or `backwards`, before it.
-    SearchLog { job: JobId, quarry: Quarry, from: u64, backwards: bool } -> Option<u64>;
+    SearchLog {
+        job: JobId,
+        #[serde(rename = "quarry")]
+        query: LogQuery,
+        from: u64,
+        backwards: bool,
+    } -> Option<u64>;
     ListInventories { fresh: bool } -> Listing<InventoryRow>;
     /// `inventory` is a name or an id from the list of inventories.
     ListHosts { inventory: String, fresh: bool } -> Vec<Host>;
@@ -108,7 +120,7 @@ requests! {
     FindLastJob { host: String } -> Option<JobId>;
     ListTypes { fresh: bool } -> Vec<TypeRow>;
     /// The temporary hosts, each with why it is stale or kept.
-    Survey { older_than: Option<Duration>, fresh: bool } -> Listing<PurgeRow>;
+    PreviewPurge as "survey" { older_than: Option<Duration>, fresh: bool } -> Listing<PurgeRow>;
     /// Removes what is still stale, among `only` if that is given.
     Purge { older_than: Option<Duration>, only: Option<Vec<String>>, reason: Option<String> } -> Listing<PurgeRow>;
     ListAudit { window: Window } -> Page<AuditEntry>;
@@ -128,7 +140,7 @@ impl Request {
         match self {
             GetStatus(_) | ListCallbacks(_) | ShowCallback(_) | ListRefusals(_) | Preview(_) | ListJobs(_)
             | ShowJob(_) | ReadLog(_) | SearchLog(_) | ListInventories(_) | ListHosts(_) | FindHosts(_)
-            | ListTypes(_) | Survey(_) | ListAudit(_) | ListTokens(_) | Diagnose(_) | FindAdmitted(_)
+            | ListTypes(_) | PreviewPurge(_) | ListAudit(_) | ListTokens(_) | Diagnose(_) | FindAdmitted(_)
             | FindLastJob(_) => Role::Viewer,
             Approve(_) | Provision(_) | Deny(_) | Relaunch(_) | Cancel(_) | SetPause(_) | Purge(_) | Expect(_)
             | Revoke(_) => Role::Operator,
@@ -243,7 +255,7 @@ pub enum LogPlace {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Quarry {
+pub enum LogQuery {
     Text(String),
     FailedTask,
 }

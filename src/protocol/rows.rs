@@ -175,7 +175,7 @@ impl CallbackDetail {
 
 /// What an approval or a relaunch would do.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Intent {
+pub struct DecisionPreview {
     /// The callback concerned; none for a job that hostgate did not start.
     pub callback: Option<CallbackId>,
     pub server_type: Option<String>,

@@ -19,7 +19,7 @@ const LONGEST_TRY: Duration = Duration::from_secs(45);
 const SSH_FAILED: i32 = 255;
 const DENIED: &str = "Permission denied (";
 
-enum Setback {
+enum PrepareError {
     /// A machine that is still booting looks like this. So does one whose keys cloud-init has yet to install.
     Passing(String),
     Final(String),
@@ -37,10 +37,10 @@ fn complaints(log: &str) -> impl DoubleEndedIterator<Item = &str> {
         .filter(move |line| !line.is_empty() && !noise.iter().any(|n| line.starts_with(n)))
 }
 
-fn setback_at(hop: &Hop, log: &str) -> Option<Setback> {
+fn setback_at(hop: &Hop, log: &str) -> Option<PrepareError> {
     let last = complaints(log).next_back()?;
     Some(if log.contains("Host key verification failed") {
-        Setback::Final(if hop.pinned.is_empty() {
+        PrepareError::Final(if hop.pinned.is_empty() {
             let record = hop.known_hosts.display();
             format!(
                 "{hop}: its host key is not the one first seen; if it was rebuilt, pin the new one or remove {record}"
@@ -49,7 +49,7 @@ fn setback_at(hop: &Hop, log: &str) -> Option<Setback> {
             format!("{hop}: its host key is not the one that was pinned; check the address and the key")
         })
     } else if last.contains(DENIED) {
-        Setback::Passing(format!(
+        PrepareError::Passing(format!(
             "{hop} refused the login ({}); check the user and the key",
             clipped(last, 200)
         ))
@@ -57,7 +57,7 @@ fn setback_at(hop: &Hop, log: &str) -> Option<Setback> {
         let cause = last
             .strip_prefix("ssh: connect to host ")
             .and_then(|rest| rest.rsplit(": ").next());
-        Setback::Passing(format!("{hop}: {}", clipped(cause.unwrap_or(last), 200)))
+        PrepareError::Passing(format!("{hop}: {}", clipped(cause.unwrap_or(last), 200)))
     })
 }
 
@@ -69,7 +69,7 @@ fn take_log(path: &Path) -> String {
 }
 
 impl Route {
-    fn setback(&self, target_log: &str, bastion_log: &str) -> Option<Setback> {
+    fn setback(&self, target_log: &str, bastion_log: &str) -> Option<PrepareError> {
         let target = &self.target;
         // The target answered, and a password or a key that only Ansible knows of is for Ansible to try.
         if !self.key_decides && target_log.contains(DENIED) {
@@ -77,16 +77,16 @@ impl Route {
         }
         let forwarding = complaints(bastion_log).find_map(|line| line.split_once("open failed: "));
         let at_bastion = self.bastion.as_ref().and_then(|bastion| match forwarding {
-            Some((_, why)) if why.starts_with("administratively prohibited") => Some(Setback::Final(format!(
+            Some((_, why)) if why.starts_with("administratively prohibited") => Some(PrepareError::Final(format!(
                 "{bastion} does not forward to {target}; check its AllowTcpForwarding and PermitOpen"
             ))),
-            Some((_, why)) => Some(Setback::Passing(format!(
+            Some((_, why)) => Some(PrepareError::Passing(format!(
                 "{target}, from the bastion: {}",
                 clipped(why, 200)
             ))),
             None => setback_at(bastion, bastion_log),
         });
-        let silence = || Setback::Passing(format!("{target}: ssh got no answer"));
+        let silence = || PrepareError::Passing(format!("{target}: ssh got no answer"));
         Some(
             at_bastion
                 .or_else(|| setback_at(target, target_log))
@@ -94,7 +94,7 @@ impl Route {
         )
     }
 
-    async fn try_login(&self) -> Result<Option<Setback>> {
+    async fn try_login(&self) -> Result<Option<PrepareError>> {
         let (target_log, bastion_log) = (self.folder.join("target.log"), self.folder.join("bastion.log"));
         let mut ssh = command("ssh", &self.hidden_variables)?;
         ssh.args(self.arguments(Some(&bastion_log))?)
@@ -131,15 +131,15 @@ impl Route {
         while let Some(setback) = self.try_login().await? {
             let left = self.patience.saturating_sub(started.elapsed());
             match setback {
-                Setback::Final(why) => return Err(Problem::refused(why)),
-                Setback::Passing(why) if left.is_zero() => {
+                PrepareError::Final(why) => return Err(Problem::refused(why)),
+                PrepareError::Passing(why) if left.is_zero() => {
                     return Err(Problem::refused(format!(
                         "no SSH within {}: {why}",
                         brief(self.patience)
                     )));
                 }
-                Setback::Passing(why) if why == said => {}
-                Setback::Passing(why) => {
+                PrepareError::Passing(why) if why == said => {}
+                PrepareError::Passing(why) => {
                     say(&format!("waiting up to {} for SSH: {why}", brief(self.patience)));
                     said = why;
                 }

@@ -125,7 +125,7 @@ pub struct Route {
 impl Route {
     /// Writes the settings in `folder`. `records` is where keys that were trusted on first use are kept.
     pub fn new(plan: &Plan, keys: &Keys, folder: &Path, records: &Path, hidden_variables: Vec<String>) -> Result<Self> {
-        let connection = &plan.recipe.connection;
+        let connection = &plan.job_spec.connection;
         let has_login = keys.private_key.is_some() || keys.password.is_some();
         let target = Hop {
             role: "target",

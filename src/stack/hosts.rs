@@ -14,7 +14,7 @@ use super::term::{Scope, Slips, Term, Terms};
 use super::variables::secret_reference;
 use crate::config::values::parse_duration;
 use crate::domain::connection::{Address, HostKey, Outline, Protocol, User};
-use crate::domain::order::{Group, HostName, VariableName};
+use crate::domain::provision::{Group, HostName, VariableName};
 use crate::domain::variables::shown;
 use crate::domain::{Problem, Result};
 use crate::files;
@@ -233,12 +233,12 @@ pub fn machines(output: &Value) -> Vec<Result<Machine>> {
 ///
 /// As a rule they are those in the state before an apply, which all who share that state agree on. While any machine
 /// is still owed its onboarding, the list is a file instead, so that neither a failure nor a crash forgets one.
-pub struct Ledger {
+pub struct OnboardedHosts {
     path: PathBuf,
     done: BTreeSet<String>,
 }
 
-impl Ledger {
+impl OnboardedHosts {
     pub fn open(folder: &Folder, output_before: &Value) -> Result<Self> {
         let path = folder.path.join(LEDGER);
         let in_state = || {

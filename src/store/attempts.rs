@@ -41,7 +41,7 @@ impl Db<'_> {
                 attempt.not_before.as_millisecond(),
                 attempt.job.map(|job| job.to_string()),
                 to_json(attempt)?,
-                &attempt.plan.keeper,
+                &attempt.plan.pinned_process,
             ),
         )?;
         if matches!(attempt.step, Step::Finished | Step::Abandoned) {

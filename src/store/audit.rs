@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Db, sql_int, to_json};
-use crate::domain::audit::{AuditEntry, Deed, Refusal};
+use crate::domain::audit::{AuditAction, AuditEntry, Refusal};
 use crate::domain::callback::{Callback, CallbackId};
 use crate::domain::{Problem, Result};
 
@@ -11,7 +11,14 @@ use crate::domain::{Problem, Result};
 const MOST_REFUSALS: i64 = 1000;
 
 impl Db<'_> {
-    fn append(&self, actor: &str, deed: Deed, target: &str, callback: Option<CallbackId>, reason: &str) -> Result<()> {
+    fn append(
+        &self,
+        actor: &str,
+        deed: AuditAction,
+        target: &str,
+        callback: Option<CallbackId>,
+        reason: &str,
+    ) -> Result<()> {
         let sql = "INSERT INTO audit (at, actor, action, target, callback, reason) VALUES (?, ?, ?, ?, ?, ?)";
         let at = Timestamp::now().as_millisecond();
         self.run(
@@ -25,16 +32,16 @@ impl Db<'_> {
     pub(super) fn worth_logging_after(&self, id: u64) -> Result<Vec<AuditEntry>> {
         self.entries(
             "WHERE id > ? AND action != ? ORDER BY id",
-            (sql_int(id), Deed::Call.to_string()),
+            (sql_int(id), AuditAction::Call.to_string()),
         )
     }
 
-    pub fn audit(&self, actor: &str, deed: Deed, target: &str, reason: &str) -> Result<()> {
+    pub fn audit(&self, actor: &str, deed: AuditAction, target: &str, reason: &str) -> Result<()> {
         self.append(actor, deed, target, None, reason)
     }
 
     /// An audit entry that is also part of a callback's timeline.
-    pub fn chronicle(&self, actor: &str, deed: Deed, callback: &Callback, reason: &str) -> Result<()> {
+    pub fn audit_callback(&self, actor: &str, deed: AuditAction, callback: &Callback, reason: &str) -> Result<()> {
         self.append(actor, deed, &callback.host_name, Some(callback.id), reason)
     }
 

@@ -5,8 +5,8 @@ mod audit;
 mod backup;
 mod callbacks;
 mod guard;
-mod holds;
 mod notices;
+mod pauses;
 mod pending;
 mod removals;
 mod retention;
@@ -227,12 +227,12 @@ impl Db<'_> {
     }
 
     /// A small value kept under `key`. One that no longer parses counts as absent.
-    pub fn note<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+    pub fn meta<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let text: Option<String> = self.value("SELECT value FROM meta WHERE key = ?", [key])?;
         Ok(text.and_then(|text| serde_json::from_str(&text).ok()))
     }
 
-    pub fn set_note(&self, key: &str, value: &impl Serialize) -> Result<()> {
+    pub fn set_meta(&self, key: &str, value: &impl Serialize) -> Result<()> {
         let sql = "INSERT INTO meta VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2 WHERE value != ?2";
         self.run(sql, (key, to_json(value)?)).map(drop)
     }

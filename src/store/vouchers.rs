@@ -2,10 +2,10 @@
 
 use super::{Db, to_json};
 use crate::domain::Result;
-use crate::domain::callback::{CallbackId, Expected, Source};
+use crate::domain::callback::{CallbackId, ExpectedKey, Source};
 
 impl Db<'_> {
-    pub fn expected(&self, source: Source, name: &str) -> Result<Option<Expected>> {
+    pub fn expected(&self, source: Source, name: &str) -> Result<Option<ExpectedKey>> {
         Ok(self
             .records(
                 "SELECT data FROM expected WHERE source = ? AND name = ?",
@@ -14,7 +14,7 @@ impl Db<'_> {
             .pop())
     }
 
-    pub fn set_expected(&self, source: Source, name: &str, expected: Option<&Expected>) -> Result<()> {
+    pub fn set_expected(&self, source: Source, name: &str, expected: Option<&ExpectedKey>) -> Result<()> {
         let source = source.to_string();
         match expected {
             Some(key) => self.run(

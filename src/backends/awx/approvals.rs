@@ -61,7 +61,7 @@ impl Gate for Awx {
         // The approval has no variables; the caller's are on its workflow.
         let source = approval.summary_fields.source_workflow_job;
         let workflow = match self.detail(WORKFLOW_JOB, source.id.unwrap_or_default()).await {
-            Err(problem) if problem.is_passing() => return Err(problem),
+            Err(problem) if problem.is_retryable() => return Err(problem),
             result => result.unwrap_or_default(),
         };
         let given = workflow.variables();

@@ -8,7 +8,7 @@ use super::answer::WRITE_SCOPE;
 use super::names::Kind;
 use super::wire::{CredentialUse, Node, Object, Prompts, Survey, WORKFLOW_JOB};
 use crate::domain::health::{Finding, Level};
-use crate::domain::plan::{Action, Named, Recipe};
+use crate::domain::plan::{Action, JobSpec, Named};
 use crate::domain::text::{joined, quoted};
 use crate::domain::variables::{self, RESERVED};
 use crate::domain::{Problem, Result};
@@ -29,8 +29,8 @@ pub struct Cleared {
     pub survey: Option<Vec<String>>,
 }
 
-pub fn launchable(recipe: &Recipe) -> Result<(Kind, &Named, &[Named])> {
-    match &recipe.action {
+pub fn launchable(job_spec: &JobSpec) -> Result<(Kind, &Named, &[Named])> {
+    match &job_spec.action {
         Action::Template { template, credentials } => Ok((Kind::Template, template, credentials)),
         Action::Workflow { workflow, .. } => Ok((Kind::Workflow, workflow, &[])),
         other => Err(Problem::invalid(format!("the controller cannot run {other}"))),
@@ -99,19 +99,19 @@ fn credential_use(object: Object) -> CredentialUse {
 }
 
 impl Awx {
-    pub(super) async fn clear(&self, recipe: &Recipe) -> Result<Cleared> {
-        match self.clear_once(recipe).await {
-            Err(problem) if !problem.is_passing() => {
+    pub(super) async fn clear(&self, job_spec: &JobSpec) -> Result<Cleared> {
+        match self.clear_once(job_spec).await {
+            Err(problem) if !problem.is_retryable() => {
                 self.names.forget();
-                self.clear_once(recipe).await
+                self.clear_once(job_spec).await
             }
             result => result,
         }
     }
 
-    async fn clear_once(&self, recipe: &Recipe) -> Result<Cleared> {
-        let (kind, name, credential_names) = launchable(recipe)?;
-        let inventory_name = recipe.require_inventory()?.named();
+    async fn clear_once(&self, job_spec: &JobSpec) -> Result<Cleared> {
+        let (kind, name, credential_names) = launchable(job_spec)?;
+        let inventory_name = job_spec.require_inventory()?.named();
         let read_prompts = async {
             let template = self.names.find(&self.http, kind, name).await?;
             let route = format!("{}{}/", kind.route(), template.id);
@@ -179,7 +179,7 @@ impl Awx {
                 asking.name
             ));
         }
-        let survey = self.check_variables(&route, &prompts, recipe, &mut faults).await?;
+        let survey = self.check_variables(&route, &prompts, job_spec, &mut faults).await?;
         if kind == Kind::Workflow {
             faults.extend(self.node_faults(template.id, inventory.id, 0).await?);
         }
@@ -207,11 +207,11 @@ impl Awx {
         &self,
         route: &str,
         prompts: &Prompts,
-        recipe: &Recipe,
+        job_spec: &JobSpec,
         faults: &mut Vec<String>,
     ) -> Result<Option<Vec<String>>> {
         let is_ours = |name: &String| {
-            name != variables::MARKER && (RESERVED.contains(&name.as_str()) || recipe.extra_vars.contains_key(name))
+            name != variables::MARKER && (RESERVED.contains(&name.as_str()) || job_spec.extra_vars.contains_key(name))
         };
         let unanswered: Vec<_> = prompts
             .variables_needed_to_start
@@ -293,10 +293,10 @@ impl Awx {
         })
     }
 
-    pub(super) async fn diagnose_recipe(&self, recipe: &Recipe) -> Result<Vec<Finding>> {
-        let (kind, name, _) = launchable(recipe)?;
+    pub(super) async fn diagnose_recipe(&self, job_spec: &JobSpec) -> Result<Vec<Finding>> {
+        let (kind, name, _) = launchable(job_spec)?;
         self.names.find_afresh(&self.http, kind, name).await?;
-        let cleared = self.clear(recipe).await?;
+        let cleared = self.clear(job_spec).await?;
         let how = if cleared.survey.is_some() {
             "takes its variables by survey"
         } else {

@@ -317,7 +317,7 @@ impl Inventory for Awx {
     }
 
     async fn add(&self, plan: &Plan, marker: &Marker) -> Result<Added> {
-        let (inventory, body) = (plan.recipe.require_inventory()?, &host_body(plan, marker));
+        let (inventory, body) = (plan.job_spec.require_inventory()?, &host_body(plan, marker));
         let add = |id| async move {
             let answer = self.http.post(&format!("inventories/{id}/hosts/"), body).await?;
             match answer.refusal() {
@@ -337,7 +337,7 @@ impl Inventory for Awx {
     }
 
     async fn reclaim(&self, host: &HostRecord, plan: &Plan, marker: &Marker) -> Result<()> {
-        self.change_host(plan.recipe.require_inventory()?, host, &host_body(plan, marker))
+        self.change_host(plan.job_spec.require_inventory()?, host, &host_body(plan, marker))
             .await
     }
 

@@ -65,7 +65,7 @@ impl Awx {
             None => self
                 .look_up(id)
                 .await
-                .or_else(|problem| if problem.is_passing() { Err(problem) } else { Ok(None) })?,
+                .or_else(|problem| if problem.is_retryable() { Err(problem) } else { Ok(None) })?,
         };
         found.ok_or_else(|| {
             Problem::not_found(format!(

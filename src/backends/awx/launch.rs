@@ -30,7 +30,7 @@ fn ignored(fields: &str) -> String {
 
 /// What the lost reply would have listed as ignored, as far as the job itself shows it.
 fn misaim(job: &Job, plan: &Plan) -> Option<String> {
-    let inventories = job.inventory.as_ref().zip(plan.recipe.inventory.as_ref());
+    let inventories = job.inventory.as_ref().zip(plan.job_spec.inventory.as_ref());
     let field = if job.limit != plan.host_name && job.limit.split(',').next() != Some(&plan.host_name) {
         "limit"
     } else if inventories.is_some_and(|(used, ours)| *used != ours.name) {
@@ -72,7 +72,7 @@ impl Awx {
         marker: &Marker,
         since: Timestamp,
     ) -> Result<Option<Launched>> {
-        let (kind, name, _) = launchable(&plan.recipe)?;
+        let (kind, name, _) = launchable(&plan.job_spec)?;
         // Variables cannot be filtered on, nor can a workflow's limit, so the marker is compared here.
         let bears_marker = |row: &JobRow| {
             row.limit().contains(marker.as_str())
@@ -98,7 +98,7 @@ impl Awx {
 
         // The template only narrows the search: it may have been renamed since.
         let template = match self.names.find(&self.http, kind, name).await {
-            Err(problem) if problem.is_passing() => return Err(problem),
+            Err(problem) if problem.is_retryable() => return Err(problem),
             found => found.ok().map(|template| template.id.to_string()),
         };
         let since = earlier(self.http.clock.to_theirs(since), CLOCK_SLACK).to_string();

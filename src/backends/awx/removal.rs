@@ -69,7 +69,7 @@ impl Awx {
             let limit = match self.detail(&holder.kind, holder.id).await {
                 Ok(row) if !row.status().is_active() => continue,
                 Ok(row) => Some(row.limit().into()),
-                Err(problem) if problem.is_passing() => return Err(problem),
+                Err(problem) if problem.is_retryable() => return Err(problem),
                 Err(_) => None,
             };
             threats.push(Threat { job: holder.id, limit });
@@ -208,7 +208,7 @@ impl Awx {
             let mut decided = vec![None; some.len()];
             // What was removed before a fault is still reported as removed.
             let fault = self.remove_some(inventory, some, if_locked, &mut decided).await.err();
-            if fault.as_ref().is_some_and(Problem::is_passing) {
+            if fault.as_ref().is_some_and(Problem::is_retryable) {
                 self.mark_gone(inventory, some, &mut decided).await;
             }
             let undecided = fault.map_or(Removal::Held(SAVING_EVENTS.into()), Removal::Failed);

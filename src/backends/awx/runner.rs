@@ -16,7 +16,7 @@ use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launc
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
 use crate::domain::job::{Job, JobInputs, JobStatus, Outcome, TaskFailure};
-use crate::domain::plan::{Action, Plan, Recipe};
+use crate::domain::plan::{Action, JobSpec, Plan};
 use crate::domain::text::joined;
 use crate::domain::{Problem, Result, variables};
 use crate::net::upstream::ListLimit;
@@ -35,14 +35,14 @@ impl Runner for Awx {
         }
     }
 
-    async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding> {
-        self.diagnose_recipe(recipe)
+    async fn diagnose(&self, job_spec: &JobSpec) -> Vec<Finding> {
+        self.diagnose_recipe(job_spec)
             .await
             .unwrap_or_else(|problem| vec![Finding::from_result("template", Err(problem))])
     }
 
     async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch> {
-        let cleared = self.clear(&plan.recipe).await?;
+        let cleared = self.clear(&plan.job_spec).await?;
         let (mut limit, mut variables) = (plan.host_name.clone(), plan.variables());
         match &cleared.survey {
             // A survey has no room for the marker. As an exclusion in the limit it matches nothing.
@@ -170,7 +170,7 @@ impl Runner for Awx {
             return Ok(Some(Outcome::default()));
         }
         let allow_failed_nodes = matches!(
-            plan.recipe.action,
+            plan.job_spec.action,
             Action::Workflow {
                 allow_failed_nodes: true,
                 ..

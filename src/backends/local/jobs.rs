@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::events::Events;
-pub use crate::backends::ledger::OUTPUT;
-use crate::backends::ledger::{Entry, LOCK, Ledger};
+pub use crate::backends::job_folders::OUTPUT;
+use crate::backends::job_folders::{Entry, JobFolders, LOCK};
 use crate::domain::attempt::Marker;
 use crate::domain::job::{Backend, HostSummary, Job, JobInputs, JobStatus, TaskFailure};
 use crate::domain::{Problem, Result, output};
@@ -98,13 +98,13 @@ impl Record {
 
 #[derive(Clone)]
 pub struct JobFiles {
-    pub ledger: Ledger<Record>,
+    pub ledger: JobFolders<Record>,
 }
 
 impl JobFiles {
     pub fn in_state(state_dir: &Path) -> Self {
         Self {
-            ledger: Ledger::at(state_dir.join("jobs")),
+            ledger: JobFolders::at(state_dir.join("jobs")),
         }
     }
 
@@ -166,7 +166,7 @@ impl JobFiles {
     }
 
     pub fn require(&self, number: u64) -> Result<Record> {
-        self.read(number)?.ok_or_else(|| Ledger::<Record>::missing(number))
+        self.read(number)?.ok_or_else(|| JobFolders::<Record>::missing(number))
     }
 
     pub fn jobs(&self, numbers: impl IntoIterator<Item = u64>) -> Result<Vec<Job>> {

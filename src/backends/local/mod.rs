@@ -85,7 +85,7 @@ impl Local {
         self.keys = keys;
     }
 
-    pub fn brought(&self) -> Logins<bool> {
+    pub fn supplied_secrets(&self) -> Logins<bool> {
         self.keys.map(|_| true)
     }
 

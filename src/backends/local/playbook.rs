@@ -32,7 +32,10 @@ fn mark_text(value: &mut Value) {
 
 /// The text in an order's values stays text.
 fn with_text_marked(variables: &Variables, plan: &Plan) -> Variables {
-    let given = plan.order.iter().flat_map(|order| order.variables.keys());
+    let given = plan
+        .provision_spec
+        .iter()
+        .flat_map(|provision_spec| provision_spec.variables.keys());
     let mut variables = variables.clone();
     for name in given {
         if let Some(value) = variables.get_mut(&**name) {
@@ -68,7 +71,10 @@ impl Local {
 
         // The job's inventory holds this host alone, so not even a wrong limit could reach another.
         let (inventory, extra_vars) = (private.join("inventory.json"), private.join("variables.json"));
-        let groups = plan.order.iter().flat_map(|order| &order.groups);
+        let groups = plan
+            .provision_spec
+            .iter()
+            .flat_map(|provision_spec| &provision_spec.groups);
         let groups: Variables = groups
             .map(|group| (group.to_string(), json!({"hosts": {host: null}})))
             .collect();
@@ -78,7 +84,7 @@ impl Local {
         )?;
         write_json(&extra_vars, &with_text_marked(variables, plan))?;
         let allows_localhost = matches!(
-            plan.recipe.action,
+            plan.job_spec.action,
             Action::Playbook {
                 allow_localhost: true,
                 ..
@@ -113,7 +119,7 @@ impl Local {
         private: &Path,
         say: impl Fn(&str),
     ) -> Result<Vec<String>> {
-        let (program, directory) = locate(&plan.recipe)?;
+        let (program, directory) = locate(&plan.job_spec)?;
         let config = self
             .ansible_config(&program, directory)
             .await
@@ -128,13 +134,13 @@ impl Local {
             command.env("ANSIBLE_LOCAL_TEMP", private);
         }
 
-        let Action::Playbook { path, .. } = &plan.recipe.action else {
+        let Action::Playbook { path, .. } = &plan.job_spec.action else {
             return Ok(Vec::new());
         };
         let groups: Vec<&str> = plan
-            .order
+            .provision_spec
             .iter()
-            .flat_map(|order| &order.groups)
+            .flat_map(|provision_spec| &provision_spec.groups)
             .map(|group| &**group)
             .collect();
         Ok(config.unloaded_variables(path, &groups, Some(plan.name_in_job())))
@@ -145,7 +151,7 @@ impl Local {
         let mut set = |name: &str, value: Value| {
             host_vars.extend((!value.is_null()).then(|| (format!("ansible_{name}"), value)));
         };
-        let connection = &plan.recipe.connection;
+        let connection = &plan.job_spec.connection;
         if connection.is_winrm() {
             set("connection", "winrm".into());
             set("user", json!(connection.user));

@@ -16,7 +16,7 @@ use super::{Local, playbook};
 use crate::backends::puppet::Enrolment;
 use crate::domain::attempt::Marker;
 use crate::domain::job::{Backend, Job, JobInputs, JobStatus};
-use crate::domain::plan::{Action, Plan, Recipe};
+use crate::domain::plan::{Action, JobSpec, Plan};
 use crate::domain::text::clipped;
 use crate::domain::time::brief;
 use crate::domain::{Problem, Result, output, variables};
@@ -32,8 +32,8 @@ pub const COMMAND_KIND: &str = "command";
 pub const TAIL_BYTES: u64 = 256 * 1024;
 
 /// The program that a recipe runs, and the folder that it runs in.
-pub fn locate(recipe: &Recipe) -> Result<(PathBuf, &Path)> {
-    let (name, directory, fix) = match &recipe.action {
+pub fn locate(job_spec: &JobSpec) -> Result<(PathBuf, &Path)> {
+    let (name, directory, fix) = match &job_spec.action {
         Action::Playbook { path, .. } if !path.is_file() => {
             return Err(Problem::refused(format!(
                 "the playbook {} does not exist; fix the path in the config",
@@ -118,7 +118,7 @@ impl Local {
         enrolment: Option<&Enrolment>,
         private: &Path,
     ) -> Result<(Command, Option<Route>)> {
-        let (program, directory) = locate(&plan.recipe)?;
+        let (program, directory) = locate(&plan.job_spec)?;
         let mut command = self.command_in(&program, directory);
         command
             .env("HOSTGATE_HOST", plan.name_in_job())
@@ -128,11 +128,11 @@ impl Local {
             plan.mac.as_ref().map(ToString::to_string).unwrap_or_default(),
         );
         command.env("HOSTGATE_TYPE", &plan.server_type);
-        for (name, value) in &plan.recipe.extra_vars {
+        for (name, value) in &plan.job_spec.extra_vars {
             command.env(format!("HOSTGATE_VAR_{}", name.to_uppercase()), variables::shown(value));
         }
         let mut route = None;
-        match &plan.recipe.action {
+        match &plan.job_spec.action {
             Action::Playbook { path, .. } => {
                 route = self.aim_playbook(&mut command, path, plan, &inputs.variables, keys, private)?;
             }
@@ -160,10 +160,10 @@ impl Local {
         let private =
             platform::private_temp_dir().map_err(|error| Problem::io("write in", &std::env::temp_dir(), error))?;
         let (command, route) = self.command(&plan, &inputs, keys, enrolment.as_ref(), private.path())?;
-        let is_playbook = plan.recipe.action.is_playbook();
+        let is_playbook = plan.job_spec.action.is_playbook();
         let job = Job {
             limit: plan.host_name.clone(),
-            inventory: plan.recipe.inventory.as_ref().map(ToString::to_string),
+            inventory: plan.job_spec.inventory.as_ref().map(ToString::to_string),
             started_by: Some(crate::domain::audit::ENGINE.into()),
             ..Job::starting(
                 Backend::Local,
@@ -239,7 +239,7 @@ impl Local {
             route.load_keys(&mut running.agent).await?;
             route.wait_until_up(say).await?;
         }
-        if plan.recipe.action.is_playbook() {
+        if plan.job_spec.action.is_playbook() {
             running.record.remarks = self.add_plugin(&mut command, plan, running.private.path(), say).await?;
             running.record.remarks.iter().for_each(|remark| say(remark));
         }
@@ -287,7 +287,7 @@ impl Local {
 
     async fn see_through(self, mut running: Running, command: Command, route: Option<Route>, plan: Plan) {
         let number = running.record.job.id.number;
-        let timeout = plan.recipe.timeout;
+        let timeout = plan.job_spec.timeout;
         let ending = tokio::select! {
             ending = self.run(&mut running, command, route, &plan) => ending.unwrap_or_else(|problem| {
                 self.say(number, &problem.message);

@@ -8,22 +8,22 @@ use jiff::Timestamp;
 use super::Local;
 use super::jobs::{OUTPUT, Record, TaskResults};
 use super::process::{COMMAND_KIND, TAIL_BYTES, locate};
-use crate::backends::ledger::RECENT_JOBS;
+use crate::backends::job_folders::RECENT_JOBS;
 use crate::backends::puppet::Enrolment;
 use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launched, Output, Runner};
 use crate::domain::attempt::Marker;
 use crate::domain::health::{Finding, Level};
 use crate::domain::job::{Job, JobInputs, Outcome, TaskFailure};
-use crate::domain::plan::{Action, Plan, Recipe};
+use crate::domain::plan::{Action, JobSpec, Plan};
 use crate::domain::{Problem, Result, output, variables};
 use crate::{secrets, ssh};
 
 impl Local {
-    async fn enrolment(&self, recipe: &Recipe) -> Result<Option<Enrolment>> {
-        let Action::Puppet { agent, .. } = &recipe.action else {
+    async fn enrolment(&self, job_spec: &JobSpec) -> Result<Option<Enrolment>> {
+        let Action::Puppet { agent, .. } = &job_spec.action else {
             return Ok(None);
         };
-        Enrolment::prepare(self.puppet.as_ref(), agent, recipe.connection.is_winrm())
+        Enrolment::prepare(self.puppet.as_ref(), agent, job_spec.connection.is_winrm())
             .await
             .map(Some)
     }
@@ -42,8 +42,8 @@ impl Local {
     }
 
     /// What a playbook's jobs would miss of the site's own Ansible settings.
-    async fn diagnose_ansible(&self, recipe: &Recipe) -> Vec<Finding> {
-        let (Action::Playbook { path, .. }, Ok((program, directory))) = (&recipe.action, locate(recipe)) else {
+    async fn diagnose_ansible(&self, job_spec: &JobSpec) -> Vec<Finding> {
+        let (Action::Playbook { path, .. }, Ok((program, directory))) = (&job_spec.action, locate(job_spec)) else {
             return Vec::new();
         };
         let warnings = match self.ansible_config(&program, directory).await {
@@ -66,14 +66,14 @@ impl Runner for Local {
         }
     }
 
-    async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding> {
-        let located = locate(recipe);
+    async fn diagnose(&self, job_spec: &JobSpec) -> Vec<Finding> {
+        let located = locate(job_spec);
         let runs = located
             .clone()
             .map(|(program, _)| format!("runs {}", program.display()));
         let mut findings = vec![Finding::from_result("program", runs)];
-        if let (Ok((_, directory)), false) = (located, recipe.logins.is_empty()) {
-            let usable = secrets::resolve_logins(&recipe.logins, directory)
+        if let (Ok((_, directory)), false) = (located, job_spec.logins.is_empty()) {
+            let usable = secrets::resolve_logins(&job_spec.logins, directory)
                 .await
                 .and_then(|keys| ssh::normalised(&keys));
             findings.push(Finding::from_result(
@@ -82,21 +82,21 @@ impl Runner for Local {
             ));
         }
         findings.extend(
-            self.enrolment(recipe)
+            self.enrolment(job_spec)
                 .await
                 .err()
                 .map(|why| Finding::from_result("puppet", Err(why))),
         );
-        findings.extend(self.diagnose_ansible(recipe).await);
+        findings.extend(self.diagnose_ansible(job_spec).await);
         findings
     }
 
     async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch> {
-        let (_, directory) = locate(&plan.recipe)?;
-        let of_type = secrets::resolve_logins(&plan.recipe.logins, directory).await?;
+        let (_, directory) = locate(&plan.job_spec)?;
+        let of_type = secrets::resolve_logins(&plan.job_spec.logins, directory).await?;
         let keys = ssh::normalised(&self.keys.clone().over(of_type))?;
         let enrolment = self
-            .enrolment(&plan.recipe)
+            .enrolment(&plan.job_spec)
             .await?
             .map(|enrolment| enrolment.for_plan(plan));
         let mut variables = plan.variables();

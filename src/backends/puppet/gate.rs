@@ -188,7 +188,7 @@ impl Gate for Puppet {
                 None => {
                     let request = match self.ca.request(&status.name).await {
                         // One request that the CA will not hand out must not hide the rest.
-                        Err(problem) if !problem.is_passing() => None,
+                        Err(problem) if !problem.is_retryable() => None,
                         result => result?,
                     };
                     let Some(Request { fingerprint, contents }) = &request else {

@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::launch::LAUNCHER_LOCK;
 use super::{Salt, report};
-use crate::backends::ledger::{Entry, LOCK, Ledger, OUTPUT};
+use crate::backends::job_folders::{Entry, JobFolders, LOCK, OUTPUT};
 use crate::domain::attempt::Marker;
 use crate::domain::job::{Backend, HostSummary, Job, JobInputs, JobStatus};
 use crate::domain::text::printable;
@@ -98,7 +98,7 @@ pub fn new_jid() -> String {
 }
 
 /// Waits for the turn to change a job's record.
-pub fn lock_record(ledger: &Ledger<Record>, number: u64) -> Result<File> {
+pub fn lock_record(ledger: &JobFolders<Record>, number: u64) -> Result<File> {
     let path = ledger.file(number, LOCK);
     File::open(&path)
         .and_then(|lock| lock.lock().map(|()| lock))
@@ -108,23 +108,27 @@ pub fn lock_record(ledger: &Ledger<Record>, number: u64) -> Result<File> {
 impl Salt {
     pub(super) async fn in_ledger<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Ledger<Record>) -> Result<T> + Send + 'static,
+        work: impl FnOnce(&JobFolders<Record>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let ledger = self.ledger.clone();
         blocking(move || work(&ledger)).await
     }
 
     pub(super) async fn require_job(&self, number: u64) -> Result<Record> {
-        self.in_ledger(move |ledger| ledger.read(number)?.ok_or_else(|| Ledger::<Record>::missing(number)))
-            .await
+        self.in_ledger(move |ledger| {
+            ledger
+                .read(number)?
+                .ok_or_else(|| JobFolders::<Record>::missing(number))
+        })
+        .await
     }
 
     /// As they are now. One whose result is slow to read holds up no other, so only a fault of all is an error.
     pub(super) async fn jobs(
         &self,
-        pick: impl FnOnce(&Ledger<Record>) -> Result<Vec<u64>> + Send + 'static,
+        pick: impl FnOnce(&JobFolders<Record>) -> Result<Vec<u64>> + Send + 'static,
     ) -> Result<Vec<Job>> {
-        let read = |ledger: &Ledger<Record>| {
+        let read = |ledger: &JobFolders<Record>| {
             pick(ledger)?
                 .into_iter()
                 .filter_map(|number| ledger.read(number).transpose())
@@ -275,7 +279,7 @@ impl Salt {
 
         let results = match self.results_of(&record.jid).await {
             Ok(results) => results,
-            Err(problem) if problem.is_passing() => {
+            Err(problem) if problem.is_retryable() => {
                 // The minion's silence counts only while the master could have heard it.
                 self.vigils.lock().remove(&number);
                 return Err(problem);
@@ -322,7 +326,7 @@ impl Salt {
 
         let now = Instant::now();
         match self.is_running(record.minion(), &record.jid).await {
-            Err(problem) if problem.is_passing() => return Err(problem),
+            Err(problem) if problem.is_retryable() => return Err(problem),
             Ok(Some(true)) => (vigil.heard_at, vigil.missed) = (now, false),
             Ok(Some(false)) if vigil.missed => {
                 let fix = "check the minion and that the master's job_cache is on, then relaunch";

@@ -186,7 +186,7 @@ impl Salt {
         own.asked_at = Instant::now();
 
         match is_free {
-            Err(problem) if problem.is_passing() => Err(problem),
+            Err(problem) if problem.is_retryable() => Err(problem),
             Err(problem) => {
                 self.close_as(record, JobStatus::Failed, format!("nothing ran: {problem}"))
                     .await

@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 use super::Salt;
 use super::jobs::Record;
 use super::launch::StateRun;
-use crate::backends::ledger::{OUTPUT, RECENT_JOBS};
+use crate::backends::job_folders::{OUTPUT, RECENT_JOBS};
 use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launched, Output, Runner};
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
 use crate::domain::job::{Backend, Job, JobInputs, JobStatus, Outcome, TaskFailure};
-use crate::domain::plan::{Action, Plan, Recipe};
+use crate::domain::plan::{Action, JobSpec, Plan};
 use crate::domain::{Problem, Result};
 
 const KIND: &str = "state";
@@ -61,17 +61,17 @@ impl Runner for Arc<Salt> {
         }
     }
 
-    async fn diagnose(&self, recipe: &Recipe) -> Vec<Finding> {
+    async fn diagnose(&self, job_spec: &JobSpec) -> Vec<Finding> {
         let allowed = self
             .check_job_access()
             .await
-            .map(|()| format!("the account may run {}", recipe.action));
+            .map(|()| format!("the account may run {}", job_spec.action));
         vec![Finding::from_result("salt", allowed)]
     }
 
     async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch> {
-        let Action::SaltStates { states } = &plan.recipe.action else {
-            return Err(Problem::invalid(format!("{} is not for Salt", plan.recipe.action)));
+        let Action::SaltStates { states } = &plan.job_spec.action else {
+            return Err(Problem::invalid(format!("{} is not for Salt", plan.job_spec.action)));
         };
         let (minion, pillar) = (plan.host_name.clone(), plan.variables());
         // Each minion looks for its own id between commas in a list of targets, too.
@@ -90,7 +90,7 @@ impl Runner for Arc<Salt> {
         let run = StateRun {
             arguments,
             fingerprint: plan.fingerprint.clone(),
-            longest_wait: plan.recipe.timeout,
+            longest_wait: plan.job_spec.timeout,
         };
         let inputs = JobInputs {
             limit: minion.clone(),
@@ -99,7 +99,7 @@ impl Runner for Arc<Salt> {
         };
         let (salt, name, marker, given) = (
             self.clone(),
-            plan.recipe.action.to_string(),
+            plan.job_spec.action.to_string(),
             marker.clone(),
             inputs.clone(),
         );

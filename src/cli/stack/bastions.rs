@@ -47,7 +47,7 @@ pub fn forget_removed(
         let of_type = config
             .types
             .find(&hosts.server_type)
-            .map(|found| found.recipe.connection.clone());
+            .map(|found| found.job_spec.connection.clone());
         let Some((address, port)) = ssh::bastion_of(&own.over(of_type.unwrap_or_default())) else {
             continue;
         };

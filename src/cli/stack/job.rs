@@ -10,14 +10,14 @@ use super::echo::Echo;
 use super::{Loaded, bastions, mistake, onboard, print_outputs};
 use crate::backends::local::OwnJob;
 use crate::config::{Config, Home};
-use crate::domain::audit::Deed;
+use crate::domain::audit::AuditAction;
 use crate::domain::job::{JobId, JobStatus};
 use crate::domain::text::{counted, printable};
 use crate::domain::{Problem, Result};
 use crate::engine::CommandAction;
 use crate::platform;
 use crate::stack::folder::{self, Folder};
-use crate::stack::hosts::Ledger;
+use crate::stack::hosts::OnboardedHosts;
 use crate::stack::log::Log;
 use crate::stack::run::{self, Plan, Run};
 use crate::stack::tool::Outputs;
@@ -75,7 +75,10 @@ pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> R
     let id = own.id();
     let log = Log::open(own.output(), config.jobs.max_output)?;
     let echo = Echo::start(log.reader()?, options.clone());
-    let launch = (Deed::Launch, format!("stack {goal} in {}", folder.path.display()));
+    let launch = (
+        AuditAction::Launch,
+        format!("stack {goal} in {}", folder.path.display()),
+    );
     let job = Job {
         run: Run {
             stack: &loaded.stack,
@@ -85,7 +88,7 @@ pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> R
             log: &log,
             stop: stop.clone(),
         },
-        trail: CommandAction::begin(&home, store, id.to_string(), launch, Deed::Fail).await?,
+        trail: CommandAction::begin(&home, store, id.to_string(), launch, AuditAction::Fail).await?,
         warnings: &loaded.warnings,
         config: &config,
         home: &home,
@@ -112,9 +115,9 @@ pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> R
     job.run.tidy();
 
     let (status, deed, reason) = match &result {
-        Ok(done) => (JobStatus::Successful, Deed::Done, done.plan.summary()),
-        Err(problem) if stop.is_cancelled() => (JobStatus::Canceled, Deed::Cancel, problem.message.clone()),
-        Err(problem) => (JobStatus::Failed, Deed::Fail, problem.message.clone()),
+        Ok(done) => (JobStatus::Successful, AuditAction::Done, done.plan.summary()),
+        Err(problem) if stop.is_cancelled() => (JobStatus::Canceled, AuditAction::Cancel, problem.message.clone()),
+        Err(problem) => (JobStatus::Failed, AuditAction::Fail, problem.message.clone()),
     };
     let recorded = own
         .end(status, status.is_failure().then(|| reason.clone()))
@@ -160,7 +163,7 @@ struct Done {
     plan: Plan,
     outputs: Outputs,
     /// Set where machines may now be onboarded.
-    ledger: Option<Ledger>,
+    ledger: Option<OnboardedHosts>,
 }
 
 struct Job<'a> {
@@ -178,7 +181,7 @@ impl Job<'_> {
         let destroy = goal == Goal::Destroy || run.stack.absent;
         let plan = run.plan(destroy).await?;
         let mut outputs = run.outputs().await?;
-        let ledger = Ledger::open(run.folder, outputs.hosts())?;
+        let ledger = OnboardedHosts::open(run.folder, outputs.hosts())?;
         let owed = if destroy {
             0
         } else {
@@ -213,7 +216,9 @@ impl Job<'_> {
                 self.confirm().await.map(|()| "confirmed")?
             };
             run.require_not_canceled()?;
-            self.trail.note(Deed::Approve, format!("{summary} ({how})")).await?;
+            self.trail
+                .note(AuditAction::Approve, format!("{summary} ({how})"))
+                .await?;
         }
         if plan.changed {
             if !run.stack.hosts.is_empty() {

@@ -15,12 +15,12 @@ use crate::config::values::parse_duration;
 use crate::domain::callback::{CallbackId, State};
 use crate::domain::connection::Connection;
 use crate::domain::job::JobId;
-use crate::domain::order::Order;
+use crate::domain::provision::ProvisionSpec;
 use crate::domain::variables::shown;
 use crate::domain::{Problem, Result};
 use crate::protocol::CallbackRow;
 use crate::secrets::{Keys, Secret, SecretRef};
-use crate::stack::hosts::{Hosts, Ledger, Machine};
+use crate::stack::hosts::{Hosts, Machine, OnboardedHosts};
 
 /// Each has an engine and an agent of its own, even while `jobs.max_running` keeps it waiting.
 const AT_ONCE: usize = 10;
@@ -67,7 +67,7 @@ impl fmt::Display for Report {
 /// Refuses an entry that is sure to fail, before its machines are made.
 pub fn check(hosts: &Hosts, config: &Config) -> Result<()> {
     let server_type = config.types.require(&hosts.server_type)?;
-    if hosts.connects && !server_type.recipe.action.is_playbook() {
+    if hosts.connects && !server_type.job_spec.action.is_playbook() {
         return Err(Problem::invalid(format!(
             "type {} runs no local playbook, so it takes no groups, keys or connection settings; \
              for AWX, put them in a credential",
@@ -75,7 +75,7 @@ pub fn check(hosts: &Hosts, config: &Config) -> Result<()> {
         )));
     }
     hosts
-        .outline(server_type.recipe.connection.outline(&server_type.recipe.logins))
+        .outline(server_type.job_spec.connection.outline(&server_type.job_spec.logins))
         .check()
 }
 
@@ -120,7 +120,7 @@ pub fn connection(machine: &Machine) -> Result<Connection> {
     })
 }
 
-fn order(machine: &Machine, server_type: &str) -> Result<Order> {
+fn provision_spec(machine: &Machine, server_type: &str) -> Result<ProvisionSpec> {
     let address = field(machine, "address")?.ok_or_else(|| Problem::invalid("its address is empty"))?;
     let groups = match machine.value("groups") {
         Some(Value::Array(groups)) => groups.iter().collect(),
@@ -131,7 +131,7 @@ fn order(machine: &Machine, server_type: &str) -> Result<Order> {
         .map(|vars| vars.as_object().ok_or(Problem::invalid("vars must be a map")));
     let variables = variables.transpose()?.into_iter().flatten();
     let variables = variables.map(|(name, value)| Ok((name.parse()?, value.clone())));
-    Ok(Order {
+    Ok(ProvisionSpec {
         name: field(machine, "name")?,
         groups: groups
             .into_iter()
@@ -139,7 +139,7 @@ fn order(machine: &Machine, server_type: &str) -> Result<Order> {
             .collect::<Result<_>>()?,
         variables: variables.collect::<Result<_>>()?,
         connection: connection(machine)?,
-        ..Order::new(server_type.into(), address)
+        ..ProvisionSpec::new(server_type.into(), address)
     })
 }
 
@@ -157,7 +157,7 @@ async fn keys(machine: &Machine, hosts: &Hosts, loaded: &Loaded) -> Result<Keys>
 
 /// `output` is the tool's account of the stack's `hosts`, after the apply that was job `made_by`.
 pub async fn new_machines(
-    mut ledger: Ledger,
+    mut ledger: OnboardedHosts,
     output: &Value,
     made_by: JobId,
     loaded: &Loaded,
@@ -167,11 +167,14 @@ pub async fn new_machines(
     let onboard = async |machine: &Machine, name: &str| {
         let hosts = loaded.stack.hosts.get(machine.entry).filter(|_| !stop.is_cancelled());
         let hosts = hosts.ok_or_else(|| Problem::refused("it was not started"))?;
-        let (order, keys) = (order(machine, &hosts.server_type)?, keys(machine, hosts, loaded).await?);
+        let (provision_spec, keys) = (
+            provision_spec(machine, &hosts.server_type)?,
+            keys(machine, hosts, loaded).await?,
+        );
         let show = |line: &str| print::progress_line(options, &format!("{name} | {line}"));
         provision::onboard(
             options,
-            order,
+            provision_spec,
             keys,
             Some(format!("new in the stack of job {made_by}")),
             stop,

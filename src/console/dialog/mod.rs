@@ -12,7 +12,7 @@ use super::style::Fact;
 use crate::domain::callback::Source;
 use crate::domain::warning::Warning;
 use crate::domain::{Problem, Result};
-use crate::protocol::{Intent, Status, Subject, confirmation_count};
+use crate::protocol::{DecisionPreview, Status, Subject, confirmation_count};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Action {
@@ -88,7 +88,7 @@ pub struct Target {
     pub gate: Option<Source>,
     /// What to compare with the machine's own screen before letting it in.
     pub identity: Vec<Fact>,
-    pub intent: Option<Result<Intent>>,
+    pub intent: Option<Result<DecisionPreview>>,
     pub progress: Progress,
     pub(in crate::console) previewing: Previewing,
 }
@@ -216,7 +216,7 @@ impl Dialog {
                     intent: Some(Err(problem)),
                     ..
                 },
-            ] if !problem.is_passing() => Some(problem),
+            ] if !problem.is_retryable() => Some(problem),
             _ => None,
         }
     }

@@ -199,7 +199,7 @@ pub fn banners(app: &App) -> Vec<Line<'static>> {
             status
                 .pauses
                 .iter()
-                .map(|pause| if pause.brake { Tone::Bad } else { Tone::Attention }.text(pause)),
+                .map(|pause| if pause.automatic { Tone::Bad } else { Tone::Attention }.text(pause)),
         );
     }
     let texts = faults.into_iter().map(|fault| Tone::Bad.text(fault)).chain(pauses);

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::Clock;
 use crate::console::style::{Fact, Text, Tone, fact, or_dash, plain};
 use crate::console::table::{Column, Item, SortKey, column};
-use crate::domain::audit::{AuditEntry, Deed, ENGINE, Refusal};
+use crate::domain::audit::{AuditAction, AuditEntry, ENGINE, Refusal};
 
 impl Item for AuditEntry {
     type Key = String;
@@ -25,16 +25,16 @@ impl Item for AuditEntry {
     fn cells(&self, clock: &Clock) -> Vec<Text> {
         let who = if self.actor == ENGINE { Tone::Quiet } else { Tone::Plain };
         let what = match self.action {
-            Deed::Fail | Deed::Error => Tone::Bad,
-            Deed::Done => Tone::Good,
-            Deed::Approve
-            | Deed::Deny
-            | Deed::Revoke
-            | Deed::Cancel
-            | Deed::Relaunch
-            | Deed::Purge
-            | Deed::Pause
-            | Deed::Resume => Tone::Strong,
+            AuditAction::Fail | AuditAction::Error => Tone::Bad,
+            AuditAction::Done => Tone::Good,
+            AuditAction::Approve
+            | AuditAction::Deny
+            | AuditAction::Revoke
+            | AuditAction::Cancel
+            | AuditAction::Relaunch
+            | AuditAction::Purge
+            | AuditAction::Pause
+            | AuditAction::Resume => Tone::Strong,
             _ => Tone::Plain,
         };
         vec![

@@ -3,7 +3,7 @@
 use super::Clock;
 use crate::console::style::{Fact, Text, Tone, fact, or_dash, plain};
 use crate::console::table::{Column, Item, SortKey, column};
-use crate::domain::audit::Deed;
+use crate::domain::audit::AuditAction;
 use crate::domain::callback::{CallbackId, State};
 use crate::protocol::{CallbackDetail, CallbackRow};
 
@@ -122,8 +122,8 @@ impl Item for CallbackRow {
 pub fn timeline(detail: &CallbackDetail, clock: &Clock) -> Vec<Fact> {
     let step = |entry: &crate::domain::audit::AuditEntry| {
         let tone = match entry.action {
-            Deed::Fail | Deed::Error => Tone::Bad,
-            Deed::Done => Tone::Good,
+            AuditAction::Fail | AuditAction::Error => Tone::Bad,
+            AuditAction::Done => Tone::Good,
             _ => Tone::Plain,
         };
         let by = if entry.actor == crate::domain::audit::ENGINE {

@@ -17,7 +17,7 @@ use unpack::Unpacker;
 use super::schema::{open_for_reading, open_for_writing, usable_version, with_suffix};
 use super::{Db, guard};
 use crate::domain::attempt::{Attempt, Pause, Step};
-use crate::domain::audit::Deed;
+use crate::domain::audit::AuditAction;
 use crate::domain::{Problem, Result};
 use crate::files::{self, DraftFolder, folder_of};
 
@@ -90,9 +90,9 @@ fn allow_for_lost_time(db: &Db, revoked: &[String], by: &str, at: Timestamp) -> 
         by: by.into(),
         at,
         reason: reason.into(),
-        brake: false,
+        automatic: false,
     })?;
-    db.audit(by, Deed::Pause, "all types", reason)?;
+    db.audit(by, AuditAction::Pause, "all types", reason)?;
     // A pause holds only what waits in the queue.
     for attempt in db.attempts_at(Step::Preparing)? {
         db.save_attempt(&Attempt {
@@ -109,7 +109,7 @@ fn allow_for_lost_time(db: &Db, revoked: &[String], by: &str, at: Timestamp) -> 
             db.save_token(id, &token)?;
             db.audit(
                 by,
-                Deed::RevokeToken,
+                AuditAction::RevokeToken,
                 &token.name,
                 "it was revoked after the backup was made",
             )?;
@@ -174,7 +174,7 @@ pub fn restore(backup: &Path, store: &Path, config_file: &Path, by: &str) -> Res
     db.atomically(|db| {
         db.audit(
             by,
-            Deed::Restore,
+            AuditAction::Restore,
             &backup.to_string_lossy(),
             "the store was replaced by this backup",
         )?;

@@ -61,7 +61,7 @@ pub struct Playbook {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Order {
+pub struct ProvisionSpec {
     pub server_type: String,
     /// Runs instead of a type. The engine takes it out before it stores the order, so no relaunch can run it again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -77,14 +77,14 @@ pub struct Order {
     #[serde(default)]
     pub connection: Connection,
     /// Which secrets came with it. The engine sets this, and the next.
-    #[serde(default)]
-    pub brought: Logins<bool>,
+    #[serde(rename = "brought", default)]
+    pub supplied_secrets: Logins<bool>,
     /// Whether it came over the network, from someone who may not run code on this machine.
     #[serde(default)]
     pub remote: bool,
 }
 
-impl Order {
+impl ProvisionSpec {
     pub fn new(server_type: String, host: Address) -> Self {
         Self {
             server_type,
@@ -94,7 +94,7 @@ impl Order {
             groups: Vec::new(),
             variables: BTreeMap::new(),
             connection: Connection::default(),
-            brought: Logins::default(),
+            supplied_secrets: Logins::default(),
             remote: false,
         }
     }
@@ -109,6 +109,6 @@ impl Order {
     }
 
     pub fn has_connection(&self) -> bool {
-        !self.connection.is_empty() || !self.brought.is_empty()
+        !self.connection.is_empty() || !self.supplied_secrets.is_empty()
     }
 }

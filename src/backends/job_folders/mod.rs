@@ -36,9 +36,9 @@ pub trait Entry: Serialize + DeserializeOwned {
 }
 
 #[derive(Clone)]
-pub struct Ledger<R>(PathBuf, PhantomData<R>);
+pub struct JobFolders<R>(PathBuf, PhantomData<R>);
 
-impl<R: Entry> Ledger<R> {
+impl<R: Entry> JobFolders<R> {
     pub fn at(folder: PathBuf) -> Self {
         Self(folder, PhantomData)
     }

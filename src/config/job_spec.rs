@@ -6,7 +6,7 @@ use super::{Config, Mistake};
 use crate::domain::connection::Logins;
 use crate::domain::host::InventoryRef;
 use crate::domain::job::Backend;
-use crate::domain::plan::{Action, Named, Recipe};
+use crate::domain::plan::{Action, JobSpec, Named};
 use crate::domain::variables;
 
 fn action(name: &str, table: &TypeTable, config: &Config, organization: &Option<String>) -> Result<Action, Mistake> {
@@ -55,7 +55,7 @@ fn action(name: &str, table: &TypeTable, config: &Config, organization: &Option<
     Ok(action)
 }
 
-pub(super) fn recipe(name: &str, table: &TypeTable, config: &Config) -> Result<Recipe, Mistake> {
+pub(super) fn job_spec(name: &str, table: &TypeTable, config: &Config) -> Result<JobSpec, Mistake> {
     let awx = config.awx.as_ref();
     let wrong = |key: &str, why: &str| Mistake::at(&["types", name, key], why);
     let organization = table
@@ -154,7 +154,7 @@ pub(super) fn recipe(name: &str, table: &TypeTable, config: &Config) -> Result<R
         logins.map(ToString::to_string),
         table.timeout.unwrap_or(DEFAULT_JOB_TIMEOUT),
     );
-    let recipe = Recipe {
+    let job_spec = JobSpec {
         action,
         inventory,
         extra_vars: table.extra_vars.clone(),
@@ -164,7 +164,7 @@ pub(super) fn recipe(name: &str, table: &TypeTable, config: &Config) -> Result<R
         logins,
     };
     if has_connection {
-        settle_connection(&mut recipe.clone(), Logins::default()).map_err(|why| wrong("connection", &why.message))?;
+        settle_connection(&mut job_spec.clone(), Logins::default()).map_err(|why| wrong("connection", &why.message))?;
     }
-    Ok(recipe)
+    Ok(job_spec)
 }
