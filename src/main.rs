@@ -6,6 +6,7 @@ mod api;
 mod backends;
 mod caller;
 mod cli;
+mod clock;
 mod config;
 mod console;
 mod demo;

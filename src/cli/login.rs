@@ -237,9 +237,9 @@ impl Login {
         };
         // Before anyone types a secret, make sure that there is somewhere to keep it.
         if reference.is_none() {
-            keyring::probe().await.map_err(|problem| Problem {
-                message: format!("{problem}, as with `login URL --secret env:NAME`"),
-                ..problem
+            keyring::probe().await.map_err(|problem| {
+                let message = format!("{problem}, as with `login URL --secret env:NAME`");
+                problem.with_message(message)
             })?;
         }
         let mut draft = Draft::open(&home)?;

@@ -157,7 +157,7 @@ impl Minion<'_> {
             return Ok(pair);
         }
         home.prepare()?;
-        let store = Store::open(&home.store_file())?;
+        let store = Store::open(&home.store_file(), crate::clock::Clock::System)?;
         let intent = (
             AuditAction::Intent,
             "approve: a salt key, to be made by the master".into(),
@@ -214,10 +214,8 @@ impl Minion<'_> {
             Ok(None) => format!("the master holds no key for {id}"),
             _ => format!("the master may hold a key for {id}, which `hostgate salt keygen -d {id}` removes"),
         };
-        Problem {
-            message: format!("{cause}; {outcome}"),
-            ..cause
-        }
+        let message = format!("{cause}; {outcome}");
+        cause.with_message(message)
     }
 
     async fn print_pair(&self) -> Result<()> {

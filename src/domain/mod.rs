@@ -4,6 +4,7 @@ pub mod access;
 pub mod address;
 pub mod attempt;
 pub mod audit;
+pub mod backoff;
 pub mod callback;
 pub mod checked;
 mod claims;
@@ -17,6 +18,7 @@ pub mod output;
 pub mod pending;
 pub mod plan;
 pub mod problem;
+mod problem_code;
 pub mod provision;
 pub mod puppet;
 pub mod text;
@@ -24,7 +26,8 @@ pub mod time;
 pub mod variables;
 pub mod warning;
 
-pub use problem::{Problem, ProblemKind, Result};
+pub use problem::{Problem, ProblemKind, Result, Retry};
+pub use problem_code::Code;
 
 /// Stores and sends a type as the text that its `Display` and `FromStr` agree on.
 macro_rules! serde_as_text {

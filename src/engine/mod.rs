@@ -127,7 +127,7 @@ impl Engine {
     /// As `open`, for one order. The keys stay in this engine's memory, so no other can run that order.
     pub fn open_with_keys(home: Home, config: Config, keys: Keys) -> Result<Arc<Self>> {
         home.prepare()?;
-        let store = Store::open(&home.store_file())?;
+        let store = Store::open(&home.store_file(), crate::clock::Clock::System)?;
         let owner = locks::Owner::new(&home)?;
         let (wake, interrupt) = (Wakers::default(), CancellationToken::new());
         let mut setup = setup::Setup::new(config, None, &home, &owner, &wake, &interrupt);

@@ -286,7 +286,7 @@ impl Engine {
     /// Returns whether a period has run out. Its start is saved, so that restarts do not put the sweep off for ever.
     async fn start_sweep_period(&self, every: Duration) -> Result<bool> {
         let (started, now) = (
-            self.store.read(|db| db.note::<Timestamp>(SWEEP_PERIOD_START)).await?,
+            self.store.read(|db| db.meta::<Timestamp>(SWEEP_PERIOD_START)).await?,
             Timestamp::now(),
         );
         let is_over = started.is_some_and(|started| elapsed(started, now) >= every);

@@ -199,7 +199,7 @@ impl Engine {
     pub(super) async fn show_saved_jobs(&self) {
         if let Ok(Some((url, jobs))) = self
             .store
-            .read(|db| db.note::<(Option<String>, Vec<Job>)>(SAVED_KEY))
+            .read(|db| db.meta::<(Option<String>, Vec<Job>)>(SAVED_KEY))
             .await
             && url == self.setup().controller_url()
         {

@@ -19,11 +19,13 @@ use std::sync::{Arc, mpsc};
 
 pub use attempts::Readiness;
 pub use backup::{ConfigOutcome, back_up, restore};
+use jiff::Timestamp;
 use rusqlite::{Connection, ErrorCode, Params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{oneshot, watch};
 
+use crate::clock::Clock;
 use crate::domain::audit::AuditEntry;
 use crate::domain::{Problem, Result};
 
@@ -47,7 +49,7 @@ impl From<rusqlite::Error> for Problem {
 }
 
 /// One transaction's view of the store. Its methods are spread over this folder's files.
-pub struct Db<'a>(&'a Connection);
+pub struct Db<'a>(&'a Connection, Timestamp);
 
 /// Told whether the batch was committed.
 type Answer = Box<dyn FnOnce(Result<()>) + Send>;
@@ -65,17 +67,18 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn open(path: &Path, clock: Clock) -> Result<Self> {
         let guard = Arc::new(guard::share(path)?);
         let writer = schema::open_for_writing(path)?;
         let reader = schema::open_for_reading(path)?;
-        backup::reserve_lost_job_numbers(&Db(&reader), crate::files::folder_of(path))?;
+        backup::reserve_lost_job_numbers(&Db(&reader, clock.now()), crate::files::folder_of(path))?;
 
         let (writes, write_queue) = mpsc::channel();
         let (reads, read_queue) = mpsc::channel::<Read>();
         let (committed, commits) = watch::channel(());
-        std::thread::spawn(move || write_in_batches(&writer, &write_queue, &committed));
-        std::thread::spawn(move || read_queue.iter().for_each(|read| read(&Db(&reader))));
+        let writer_clock = clock.clone();
+        std::thread::spawn(move || write_in_batches(&writer, &writer_clock, &write_queue, &committed));
+        std::thread::spawn(move || read_queue.iter().for_each(|read| read(&Db(&reader, clock.now()))));
         Ok(Self {
             writes,
             reads,
@@ -115,8 +118,13 @@ fn stopped() -> Problem {
 }
 
 /// Group commit: writes that queued up during one sync share the next.
-fn write_in_batches(connection: &Connection, queue: &mpsc::Receiver<Write>, committed: &watch::Sender<()>) {
-    let (db, mut has_failed) = (Db(connection), false);
+fn write_in_batches(
+    connection: &Connection,
+    clock: &Clock,
+    queue: &mpsc::Receiver<Write>,
+    committed: &watch::Sender<()>,
+) {
+    let (db, mut has_failed) = (Db(connection, clock.now()), false);
     while let Ok(first) = queue.recv() {
         let changes_before = connection.total_changes();
         let begun = db.run("BEGIN IMMEDIATE", []).and_then(|_| {
@@ -140,7 +148,12 @@ fn write_in_batches(connection: &Connection, queue: &mpsc::Receiver<Write>, comm
             })
         };
         let batch = std::iter::once(first).chain(queue.try_iter().take(MOST_WRITES_PER_COMMIT - 1));
-        let answers: Vec<Answer> = batch.map(|write| write(intact().map(|_| &db))).collect();
+        let answers: Vec<Answer> = batch
+            .map(|write| {
+                let db = Db(connection, clock.now());
+                write(intact().map(|_| &db))
+            })
+            .collect();
         let deeds = intact().and_then(|last| db.worth_logging_after(last));
         // Logged only once committed, so that the log tells of nothing that did not happen.
         let outcome = deeds.and_then(|deeds| db.run("COMMIT", []).map(|_| deeds.into_iter().for_each(log)));
@@ -191,6 +204,11 @@ fn sql_int(number: impl TryInto<i64>) -> i64 {
 }
 
 impl Db<'_> {
+    /// The time of this transaction. It stays the same from the transaction's start to its end.
+    pub fn now(&self) -> Timestamp {
+        self.1
+    }
+
     fn atomically<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
         self.run("SAVEPOINT work", [])?;
         let result = work(self);

@@ -24,7 +24,8 @@ fn each_folder_uses_only_earlier_ones_that_its_row_names() {
     for [folder, also] in row.captures_iter(table).map(|found| found.extract().1) {
         earlier.insert(folder.to_owned());
         let named: Vec<&str> = word.find_iter(also).map(|name| name.as_str()).collect();
-        let is_named = |name: &str| [folder, "domain", "platform", "files"].contains(&name) || named.contains(&name);
+        let is_named =
+            |name: &str| [folder, "domain", "platform", "files", "clock"].contains(&name) || named.contains(&name);
         let is_allowed = |name: &str| earlier.contains(name) && (is_named(name) || named == ["anything"]);
         for path in files_under(&root.join("src").join(folder)) {
             let source = std::fs::read_to_string(&path).unwrap();

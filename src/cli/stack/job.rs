@@ -68,7 +68,7 @@ pub async fn run(goal: Goal, loaded: &Loaded, yes: bool, options: &Options) -> R
     }
     let folder = Folder::claim(&loaded.dir)?;
     home.prepare()?;
-    let store = Store::open(&home.store_file())?;
+    let store = Store::open(&home.store_file(), crate::clock::Clock::System)?;
     let (stop, interrupted) = (CancellationToken::new(), session::termination()?);
     let name = format!("stack {goal} {}", folder.path.file_name().unwrap_or_default().display());
     let own = OwnJob::start_stack(&home.state_dir(), name, platform::user_name())?;

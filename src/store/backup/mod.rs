@@ -163,13 +163,15 @@ pub fn restore(backup: &Path, store: &Path, config_file: &Path, by: &str) -> Res
     let drafts = drafts_in(folder_of(store))?;
     let draft = copy_store_only(&drafts, &source)?.into_temp_path();
     let connection = open_for_writing(&draft)?;
-    let db = Db(&connection);
+    let db = Db(&connection, jiff::Timestamp::now());
 
     // The old store may be missing or damaged: that is what a restore is for.
     let revoked = open_for_reading(store)
-        .and_then(|old| Db(&old).revoked_hashes())
+        .and_then(|old| Db(&old, jiff::Timestamp::now()).revoked_hashes())
         .unwrap_or_default();
-    let old_salt = open_for_reading(store).and_then(|old| Db(&old).salt()).ok();
+    let old_salt = open_for_reading(store)
+        .and_then(|old| Db(&old, jiff::Timestamp::now()).salt())
+        .ok();
     let at = Timestamp::now();
     db.atomically(|db| {
         db.audit(

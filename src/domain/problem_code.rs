@@ -1,0 +1,49 @@
+//! The `code` of a JSON error. Scripts branch on it, so a released code never changes its spelling or its meaning.
+
+use serde::Serialize;
+use strum::{Display, EnumIter, EnumString};
+
+use super::ProblemKind;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Display, EnumString, EnumIter)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Code {
+    // For a problem that has no code of its own.
+    Invalid,
+    NotFound,
+    Refused,
+    Forbidden,
+    Unauthorized,
+    Unavailable,
+
+    // Files and secrets.
+    /// A file or folder could not be read or written.
+    FileError,
+    // The store.
+
+    // The config and its server types.
+
+    // Tokens and roles.
+
+    // Callbacks and jobs.
+
+    // Requests to the listener and the operator API.
+
+    // AWX, Salt, Puppet and webhooks.
+
+    // Commands.
+}
+
+impl From<ProblemKind> for Code {
+    fn from(kind: ProblemKind) -> Self {
+        match kind {
+            ProblemKind::Invalid => Self::Invalid,
+            ProblemKind::NotFound => Self::NotFound,
+            ProblemKind::Refused => Self::Refused,
+            ProblemKind::Forbidden => Self::Forbidden,
+            ProblemKind::Unauthorized => Self::Unauthorized,
+            ProblemKind::Unavailable => Self::Unavailable,
+        }
+    }
+}
