@@ -20,8 +20,16 @@ pub enum Code {
     // Files and secrets.
     /// A file or folder could not be read or written.
     FileError,
-    // The store.
 
+    // The store.
+    /// The store cannot be written, most often because its disk is full.
+    StoreFull,
+    /// The store, or a record in it, cannot be read; restore a backup.
+    StoreDamaged,
+    /// The store failed for another reason, and nothing was changed.
+    StoreFailed,
+    /// The store did not confirm a change, which may or may not have been saved; check before repeating it.
+    CommitUnknown,
     // The config and its server types.
 
     // Tokens and roles.

@@ -118,7 +118,7 @@ fn automatic_approval(callback: &Callback, token: &Token, config: &Config) -> (O
 
 /// Saves a new record, with what it and its neighbours cast on each other. `finish` sees it before it is saved.
 pub(super) fn open_record(db: &Db, callback: &mut Callback, finish: impl FnOnce(&mut Callback)) -> Result<()> {
-    let neighbours = db.neighbours(callback)?;
+    let neighbours = db.related_callbacks(callback)?;
     callback.warnings = warning::about_call(callback);
     for other in &neighbours {
         if let Some(found) = warning::from_neighbour(callback, other) {

@@ -232,7 +232,10 @@ impl Engine {
     pub(super) async fn show_callback(&self, id: CallbackId) -> Result<CallbackDetail> {
         self.with_context(move |db, context| {
             let callback = db.callback(id)?;
-            let (related, claims) = (context.rows(db, db.neighbours(&callback)?)?, callback.claims.clone());
+            let (related, claims) = (
+                context.rows(db, db.related_callbacks(&callback)?)?,
+                callback.claims.clone(),
+            );
             Ok(CallbackDetail {
                 row: context.row(db, callback)?,
                 instance_id: claims.instance_id,

@@ -156,7 +156,7 @@ pub fn conclude(db: &Db, config: &Config, seen: &Attempt, ending: Ending) -> Res
     let is_done_with_host = verdict == Verdict::Done || (never_ran && attempt.may_have_host);
     let duty = PendingRemoval::of(&attempt, now);
     if let (Some(duty), true) = (&duty, is_done_with_host) {
-        db.add_duty(duty)?;
+        db.add_removal(duty)?;
         callback.cleanup = Some(Cleanup::Pending);
     } else if duty.is_some() && (attempt.may_have_host || attempt.retries_so_far() > 0) {
         callback.cleanup = Some(Cleanup::Kept);
@@ -246,7 +246,7 @@ fn remove_hosts_left_elsewhere(db: &Db, done: &Attempt, now: Timestamp) -> Resul
         if !seen.iter().any(|known| known.may_be(&duty.inventory)) {
             seen.push(duty.inventory.clone());
             if earlier.job.is_some() && (earlier.result.is_some() || earlier.canceled_by.is_some()) {
-                db.add_duty(&duty)?;
+                db.add_removal(&duty)?;
             }
         }
     }

@@ -39,10 +39,10 @@ fn record(db: &Db, id: CallbackId, state: GateState, ours: Option<Decision>) -> 
     }
     // A key is expected once. Whoever deletes it later means it to stay out.
     if db
-        .expected(callback.source, &callback.host_name)?
+        .expected_key(callback.source, &callback.host_name)?
         .is_some_and(|key| key.is_for(&callback.claims))
     {
-        db.set_expected(callback.source, &callback.host_name, None)?;
+        db.set_expected_key(callback.source, &callback.host_name, None)?;
     }
     let outside = |approved, by| Decision {
         approved,

@@ -53,7 +53,7 @@ fn record_arrival(db: &Db, setup: &Setup, mut new: Callback, item: Waiting, earl
             .filter(|earlier| earlier.state != State::Expired)
             .map(warning::seen_before),
     );
-    let expected = db.expected(new.source, &new.host_name)?;
+    let expected = db.expected_key(new.source, &new.host_name)?;
     if let Some(key) = expected.as_ref().filter(|key| !key.is_for(&new.claims)) {
         let why = format!("{} made another key for this name: {}", key.by, key.fingerprint);
         found.push(Warning::new(WarningCode::NameTaken, why));

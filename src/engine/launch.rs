@@ -83,7 +83,7 @@ fn close_earlier_removals(db: &Db, id: CallbackId, place: &InventoryRef, host_id
     forget_earlier_tries(db, place, &[host_id])?;
 
     for duty in db
-        .duties_of(id)?
+        .removals_of(id)?
         .into_iter()
         .filter(|duty| duty.inventory.may_be(place))
     {
@@ -91,7 +91,7 @@ fn close_earlier_removals(db: &Db, id: CallbackId, place: &InventoryRef, host_id
         if is_new {
             record_removal(db, &db.callback(id)?, &duty, true)
         } else {
-            db.drop_duty(&duty.marker)
+            db.drop_removal(&duty.marker)
         }?;
     }
     Ok(())

@@ -89,7 +89,7 @@ pub(super) fn record_removal(db: &Db, callback: &Callback, duty: &PendingRemoval
     }
 
     let how = if was_gone { ", where it is no longer found" } else { "" };
-    db.drop_duty(&duty.marker)?;
+    db.drop_removal(&duty.marker)?;
     db.audit_callback(
         ENGINE,
         AuditAction::RemoveHost,
@@ -119,7 +119,7 @@ fn record(db: &Db, config: &Config, mut duty: PendingRemoval, progress: Progress
                 )?;
             }
             (duty.next_try, duty.tries) = (later(now, backoff(duty.tries, LONGEST_BACKOFF)), duty.tries + 1);
-            db.update_duty(&duty)?;
+            db.update_removal(&duty)?;
             (Cleanup::Pending, format!("cleanup pending: {why}"))
         }
         Progress::Removed | Progress::WasGone => {
@@ -127,13 +127,13 @@ fn record(db: &Db, config: &Config, mut duty: PendingRemoval, progress: Progress
             (Cleanup::Removed, "host removed".into())
         }
         Progress::LeftAlone(why) => {
-            db.drop_duty(&duty.marker)?;
+            db.drop_removal(&duty.marker)?;
             db.audit_callback(ENGINE, AuditAction::KeepHost, &callback, &why)?;
             (Cleanup::Kept, why)
         }
     };
     // Once a relaunch has its job, the row is about that attempt. With several hosts, the last one speaks.
-    let others_remain = cleanup != Cleanup::Pending && !db.duties_of(callback.id)?.is_empty();
+    let others_remain = cleanup != Cleanup::Pending && !db.removals_of(callback.id)?.is_empty();
     if callback.cleanup != Some(Cleanup::Pending) || others_remain {
         return Ok(());
     }
@@ -197,7 +197,7 @@ impl Engine {
 
     async fn remove_what_is_due(&self, backend: Backend, hurried: bool) -> Result<Round> {
         let mut by_inventory: BTreeMap<_, Vec<PendingRemoval>> = BTreeMap::new();
-        for duty in self.store.read(move |db| db.duties_on(backend)).await? {
+        for duty in self.store.read(move |db| db.removals_on(backend)).await? {
             if self.drives(duty.callback) {
                 by_inventory
                     .entry((duty.inventory.clone(), duty.controller.clone()))
@@ -240,7 +240,7 @@ impl Engine {
         let reserved = self.store.write(move |db| {
             let mut reserved = Vec::new();
             for duty in duties {
-                if db.duties_of(duty.callback)?.contains(&duty) && db.reserve_for_removal(&duty.host_name, &owner)? {
+                if db.removals_of(duty.callback)?.contains(&duty) && db.reserve_for_removal(&duty.host_name, &owner)? {
                     reserved.push(duty);
                 }
             }

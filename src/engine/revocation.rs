@@ -36,7 +36,7 @@ pub(super) fn hold_if_token_revoked(db: &Db, attempt: &Attempt) -> Result<bool> 
 
     let now = Timestamp::now();
     if let Some(duty) = PendingRemoval::of(attempt, now).filter(|_| attempt.may_have_host) {
-        db.add_duty(&duty)?;
+        db.add_removal(&duty)?;
         callback.cleanup = Some(Cleanup::Pending);
     } else if attempt.retries_so_far() > 0 {
         callback.cleanup = Some(Cleanup::Kept);

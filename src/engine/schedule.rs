@@ -80,7 +80,7 @@ impl Engine {
             .read(move |db| {
                 let under_way = db.markers_under_way()?;
                 let any_ready = under_way.len() < most && !db.ready_attempts(&readiness, 1)?.is_empty();
-                Ok((under_way, any_ready, db.removing_owners()?, db.attempts_with_keeper()?))
+                Ok((under_way, any_ready, db.removing_owners()?, db.pinned_attempts()?))
             })
             .await?;
         self.end_abandoned(kept).await?;

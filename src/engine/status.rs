@@ -124,7 +124,7 @@ impl Engine {
     }
 
     pub(super) async fn status_after(&self, actor: Actor, seen: Option<Revisions>) -> Result<Status> {
-        let (mut commits, mut changes, started) = (self.store.commits(), self.changes.subscribe(), Instant::now());
+        let (mut commits, mut changes, started) = (self.store.changes(), self.changes.subscribe(), Instant::now());
         commits.mark_unchanged();
         while seen.is_some() && seen == Some(self.revisions().await?) && started.elapsed() < LONGEST_WAIT {
             tokio::select! {
@@ -158,7 +158,7 @@ impl Engine {
                     running: total(State::Running),
                     failed: db.failed_since(earlier(now, DAY))?,
                     refused: db.refused_since(earlier(now, DAY))?,
-                    cleanup_pending: db.duty_count()?,
+                    cleanup_pending: db.removal_count()?,
                     ..Counts::default()
                 };
                 let series = |event| db.activity(event, now, ACTIVITY_QUARTERS);

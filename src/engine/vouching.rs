@@ -23,7 +23,7 @@ pub(super) fn weigh(db: &Db, callback: &mut Callback, voucher: Voucher) -> Resul
     evidence.voucher_unchecked = matches!(voucher, Voucher::Unchecked(_));
     let verdict = match voucher {
         Voucher::None(why) | Voucher::Unchecked(why) => Err(why),
-        Voucher::SingleUse { id, why, attempt } => match db.spend(callback.source, &id, callback.id)? {
+        Voucher::SingleUse { id, why, attempt } => match db.spend_voucher(callback.source, &id, callback.id)? {
             Some(first) if first != callback.id => Err(format!("its token was already used, by callback {first}")),
             _ if callback.warnings.is_empty() => {
                 evidence.vouched_by = attempt;
@@ -59,7 +59,7 @@ fn vouched(db: &Db, source: Source, lifetime: Duration) -> Result<Vec<(Callback,
         .into_iter()
         .filter(|callback| callback.warnings.is_empty())
     {
-        let expected = db.expected(source, &callback.host_name)?;
+        let expected = db.expected_key(source, &callback.host_name)?;
         let expected =
             expected.filter(|key| !key.has_lapsed(lifetime, Timestamp::now()) && key.is_for(&callback.claims));
         let why = expected.map(|key| format!("{} made this key for it", key.by));
@@ -159,7 +159,7 @@ impl Engine {
         self.setup().gate(source)?;
         self.store
             .write(move |db| {
-                if db.expected(source, &name)?.map(|known| known.fingerprint) == fingerprint {
+                if db.expected_key(source, &name)?.map(|known| known.fingerprint) == fingerprint {
                     return Ok(());
                 }
                 let key = fingerprint.as_deref().unwrap_or("none any more");
@@ -169,7 +169,7 @@ impl Engine {
                     by,
                     since: Timestamp::now(),
                 });
-                db.set_expected(source, &name, expected.as_ref())
+                db.set_expected_key(source, &name, expected.as_ref())
             })
             .await
     }

@@ -37,7 +37,7 @@ pub fn post(
     if config.notify.webhook.is_none() {
         return Ok(());
     }
-    db.post_notice(&Notice {
+    db.add_notice(&Notice {
         event,
         at: Timestamp::now(),
         callback,

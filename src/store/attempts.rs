@@ -118,7 +118,7 @@ impl Db<'_> {
     }
 
     /// The unfinished ones that only one process may run.
-    pub fn attempts_with_keeper(&self) -> Result<Vec<Attempt>> {
+    pub fn pinned_attempts(&self) -> Result<Vec<Attempt>> {
         self.records(
             "SELECT data FROM attempts WHERE keeper IS NOT NULL AND step != 'finished'",
             [],

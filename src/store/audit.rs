@@ -20,7 +20,7 @@ impl Db<'_> {
         reason: &str,
     ) -> Result<()> {
         let sql = "INSERT INTO audit (at, actor, action, target, callback, reason) VALUES (?, ?, ?, ?, ?, ?)";
-        let at = Timestamp::now().as_millisecond();
+        let at = self.now().as_millisecond();
         self.run(
             sql,
             (at, actor, deed.to_string(), target, callback.map(|id| id.0), reason),

@@ -99,7 +99,7 @@ impl Db<'_> {
     }
 
     /// The newest other records with this one's MAC or address.
-    pub fn neighbours(&self, of: &Callback) -> Result<Vec<Callback>> {
+    pub fn related_callbacks(&self, of: &Callback) -> Result<Vec<Callback>> {
         let (mac, address) = (
             of.claims.mac.as_ref().map(ToString::to_string),
             of.address().map(|ip| ip.to_string()),

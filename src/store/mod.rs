@@ -27,7 +27,7 @@ use tokio::sync::{oneshot, watch};
 
 use crate::clock::Clock;
 use crate::domain::audit::AuditEntry;
-use crate::domain::{Problem, Result};
+use crate::domain::{Code, Problem, Result};
 
 /// Bounds how long the first write of a batch waits for the rest.
 const MOST_WRITES_PER_COMMIT: usize = 256;
@@ -36,15 +36,18 @@ const HEADROOM_BYTES: i64 = 256 * 1024;
 
 impl From<rusqlite::Error> for Problem {
     fn from(error: rusqlite::Error) -> Self {
-        Self::unavailable(match error.sqlite_error_code() {
-            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => {
-                format!("the store cannot be written ({error}); free some space on its disk")
-            }
-            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
-                format!("the store is damaged ({error}); bring back a backup with `hostgate restore FILE`")
-            }
-            _ => format!("the store failed: {error}"),
-        })
+        let (code, message) = match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => (
+                Code::StoreFull,
+                format!("the store cannot be written ({error}); free some space on its disk"),
+            ),
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => (
+                Code::StoreDamaged,
+                format!("the store is damaged ({error}); bring back a backup with `hostgate restore FILE`"),
+            ),
+            _ => (Code::StoreFailed, format!("the store failed: {error}")),
+        };
+        Self::unavailable(message).with_code(code).caused_by(error)
     }
 }
 
@@ -107,9 +110,18 @@ impl Store {
         answer.await.map_err(|_| stopped())?
     }
 
-    /// Changes whenever this process commits something.
-    pub fn commits(&self) -> watch::Receiver<()> {
+    /// Fires after a commit that changed something. It may miss the commits of other processes, so a waiter also polls
+    /// each second.
+    pub fn changes(&self) -> watch::Receiver<()> {
         self.commits.clone()
+    }
+
+    /// An empty store in a folder of its own, which is removed when the `TempDir` is dropped.
+    #[cfg(test)]
+    pub fn temporary(clock: Clock) -> (Self, tempfile::TempDir) {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Self::open(&folder.path().join("hostgate.db"), clock).unwrap();
+        (store, folder)
     }
 }
 

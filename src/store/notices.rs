@@ -8,7 +8,7 @@ use crate::domain::audit::Notice;
 const MOST_NOTICES: i64 = 10_000;
 
 impl Db<'_> {
-    pub fn post_notice(&self, notice: &Notice) -> Result<()> {
+    pub fn add_notice(&self, notice: &Notice) -> Result<()> {
         self.run("INSERT INTO outbox (data) VALUES (?)", [to_json(notice)?])?;
         self.clear_notices_through(self.0.last_insert_rowid() - MOST_NOTICES)
     }

@@ -5,7 +5,7 @@ use crate::domain::Result;
 use crate::domain::callback::{CallbackId, ExpectedKey, Source};
 
 impl Db<'_> {
-    pub fn expected(&self, source: Source, name: &str) -> Result<Option<ExpectedKey>> {
+    pub fn expected_key(&self, source: Source, name: &str) -> Result<Option<ExpectedKey>> {
         Ok(self
             .records(
                 "SELECT data FROM expected WHERE source = ? AND name = ?",
@@ -14,7 +14,7 @@ impl Db<'_> {
             .pop())
     }
 
-    pub fn set_expected(&self, source: Source, name: &str, expected: Option<&ExpectedKey>) -> Result<()> {
+    pub fn set_expected_key(&self, source: Source, name: &str, expected: Option<&ExpectedKey>) -> Result<()> {
         let source = source.to_string();
         match expected {
             Some(key) => self.run(
@@ -27,7 +27,7 @@ impl Db<'_> {
     }
 
     /// Spends the voucher on `callback`, or gives the callback that spent it first.
-    pub fn spend(&self, source: Source, voucher: &str, callback: CallbackId) -> Result<Option<CallbackId>> {
+    pub fn spend_voucher(&self, source: Source, voucher: &str, callback: CallbackId) -> Result<Option<CallbackId>> {
         let source = source.to_string();
         let first = self.value(
             "SELECT callback FROM spent WHERE source = ? AND voucher = ?",
