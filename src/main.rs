@@ -16,6 +16,7 @@ mod files;
 mod intake;
 mod net;
 mod panics;
+mod planning;
 mod platform;
 mod protocol;
 mod secrets;

@@ -1,6 +1,5 @@
 //! From a type's table to its recipe: which action it names, and whether its other keys suit that action.
 
-use super::orders::settle_connection;
 use super::sections::{DEFAULT_JOB_TIMEOUT, TypeTable};
 use super::{Config, Mistake};
 use crate::domain::connection::Logins;
@@ -8,6 +7,7 @@ use crate::domain::host::InventoryRef;
 use crate::domain::job::Backend;
 use crate::domain::plan::{Action, JobSpec, Named};
 use crate::domain::variables;
+use crate::planning::settle_connection;
 
 fn action(name: &str, table: &TypeTable, config: &Config, organization: &Option<String>) -> Result<Action, Mistake> {
     let directory = config.directory.as_path();

@@ -4,7 +4,6 @@ pub mod changes;
 pub mod edit;
 mod home;
 mod job_spec;
-mod orders;
 pub mod pasted;
 pub mod puppet;
 pub mod salt;
@@ -19,13 +18,14 @@ use std::path::{Path, PathBuf};
 pub use home::Home;
 use sections::ServerCertificate;
 use serde::Deserialize;
-pub use types::{ServerType, Types};
+pub use types::playbook_type;
 
 use crate::domain::host::InventoryRef;
 use crate::domain::job::Backend;
 use crate::domain::text::{nearest, printable};
 use crate::domain::{Problem, Result};
 use crate::files;
+use crate::planning::Types;
 use crate::secrets::SecretRef;
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -163,7 +163,7 @@ impl Config {
             }
         }
         self.puppet.iter().try_for_each(puppet::Puppet::check)?;
-        self.types = Types::resolve(self)?;
+        self.types = types::resolve(self)?;
         Ok(())
     }
 

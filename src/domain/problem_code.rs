@@ -31,9 +31,20 @@ pub enum Code {
     /// The store did not confirm a change, which may or may not have been saved; check before repeating it.
     CommitUnknown,
     // The config and its server types.
+    /// The config has no server type of that name.
+    UnknownType,
+    /// A request from over the network sets a variable, group or connection setting that its type does not allow.
+    NotAllowedByType,
 
     // Tokens and roles.
-
+    /// The token is not one that this hostgate issued, or it has been deleted.
+    TokenUnknown,
+    /// The token has been used as often as it may be.
+    TokenSpent,
+    /// The token is limited to another server type than the call names.
+    TokenWrongType,
+    /// The token has as many open callbacks as `max_open_per_token` allows.
+    TooManyOpenCallbacks,
     // Callbacks and jobs.
 
     // Requests to the listener and the operator API.

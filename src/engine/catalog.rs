@@ -7,13 +7,13 @@ use super::Engine;
 use super::cache::Cache;
 use super::purge::Observed;
 use super::setup::Setup;
-use crate::config::ServerType;
 use crate::domain::health::{Finding, Level, worst};
 use crate::domain::host::{Host, InventoryRef, InventorySummary};
 use crate::domain::job::{Backend, JobId};
 use crate::domain::mac::Mac;
 use crate::domain::text::quoted;
 use crate::domain::{Problem, Result};
+use crate::planning::ServerType;
 use crate::protocol::{InventoryRow, ListHosts, Listing, TypeRow};
 use crate::secrets::commands;
 

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::Engine;
 use super::conclusion::Ending;
 use super::decisions::{enqueue, recorded_reason};
-use crate::config::{ServerType, Types};
+use crate::config;
 use crate::domain::access::Actor;
 use crate::domain::attempt::{Attempt, Cause, Step};
 use crate::domain::audit::AuditAction;
@@ -13,6 +13,7 @@ use crate::domain::callback::{Callback, Claims, Evidence, Source};
 use crate::domain::job::{Backend, Verdict};
 use crate::domain::provision::ProvisionSpec;
 use crate::domain::{Problem, ProblemKind, Result};
+use crate::planning::{ServerType, Types};
 use crate::protocol::{CallbackRow, Provision};
 use crate::secrets::hashing::random_hex;
 
@@ -27,7 +28,7 @@ fn take_type(provision_spec: &mut ProvisionSpec, types: &Types) -> Result<Server
             ProblemKind::Forbidden,
             "a server runs only the playbooks of its own types; add a type there, and give --type",
         )),
-        Some(playbook) => ServerType::for_playbook(playbook),
+        Some(playbook) => config::playbook_type(playbook),
     }
 }
 

@@ -1,0 +1,10 @@
+//! Works out what approving a callback will do. Everything here is a pure function of the server types and the callback.
+
+mod connection;
+mod provision;
+mod server_type;
+mod types;
+
+pub use connection::settle_connection;
+pub use server_type::ServerType;
+pub use types::Types;
