@@ -5,6 +5,7 @@ mod support;
 
 mod callers;
 mod console;
+mod docs;
 mod engine;
 mod layers;
 mod main_job;
