@@ -1,57 +1,61 @@
-//! Which settings differ between two texts of the config.
+//! Says which settings differ between two versions of the config, for the audit entry of a reload.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::domain::text::joined;
+const MAX_NAMED_CHANGES: usize = 30;
 
-const MOST_NAMED: usize = 30;
+/// Names the keys that differ. It leaves their values out, because a command line or a variable may hold a secret.
+pub fn describe(old_text: &str, new_text: &str) -> String {
+    let mut changes = Vec::new();
+    collect_changes("", &parse(old_text), &parse(new_text), &mut changes);
 
-fn collect(path: &str, old: &Value, new: &Value, found: &mut Vec<String>) {
-    let keys: BTreeSet<&String> = [old, new]
-        .into_iter()
-        .filter_map(Value::as_object)
-        .flat_map(|table| table.keys())
-        .collect();
+    if changes.is_empty() {
+        return "the file changed".into();
+    }
+    if changes.len() <= MAX_NAMED_CHANGES {
+        return changes.join(", ");
+    }
+
+    let (named, rest) = changes.split_at(MAX_NAMED_CHANGES);
+    format!("{}, and {} more", named.join(", "), rest.len())
+}
+
+fn parse(text: &str) -> Value {
+    toml_edit::de::from_str(text).unwrap_or_default()
+}
+
+/// Compares the two values at `path`. A key that is not set is null.
+fn collect_changes(path: &str, old: &Value, new: &Value, changes: &mut Vec<String>) {
     if old == new {
         return;
     }
+
+    let tables = [old, new].into_iter().filter_map(Value::as_object);
+    let keys: BTreeSet<&String> = tables.flat_map(|table| table.keys()).collect();
     if keys.is_empty() {
-        let verb = match (old, new) {
-            (Value::Null, _) => "added",
-            (_, Value::Null) => "removed",
-            _ => "changed",
-        };
-        found.push(format!("{verb} {path}"));
+        changes.push(format!("{} {path}", verb(old, new)));
+        return;
     }
 
     for key in keys {
-        let inner = if path.is_empty() {
+        let inner_path = if path.is_empty() {
             key.clone()
         } else {
             format!("{path}.{key}")
         };
-        collect(&inner, &old[key], &new[key], found);
+        collect_changes(&inner_path, &old[key], &new[key], changes);
     }
 }
 
-/// Names the keys only. A value may be a command line or a variable that holds a secret.
-pub fn describe(old_text: &str, new_text: &str) -> String {
-    let parse = |text| toml_edit::de::from_str::<Value>(text).unwrap_or_default();
-    let mut found = Vec::new();
-    collect("", &parse(old_text), &parse(new_text), &mut found);
-
-    match found.len() {
-        0 => "the file changed".into(),
-        count if count > MOST_NAMED => {
-            format!(
-                "{}, and {} more",
-                joined(&found[..MOST_NAMED], ", "),
-                count - MOST_NAMED
-            )
-        }
-        _ => joined(found, ", "),
+fn verb(old: &Value, new: &Value) -> &'static str {
+    if old.is_null() {
+        "added"
+    } else if new.is_null() {
+        "removed"
+    } else {
+        "changed"
     }
 }
 

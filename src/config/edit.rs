@@ -1,9 +1,9 @@
-//! hostgate's own changes to config.toml. Comments and layout survive them.
+//! Changes config.toml for commands such as `login`, and keeps its comments and layout.
 
 use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
 use super::{Config, Home};
-use crate::domain::{Problem, Result};
+use crate::domain::{Code, Problem, Result};
 use crate::files;
 
 pub const STARTER: &str = include_str!("../../assets/starter.toml");
@@ -12,28 +12,29 @@ pub const STARTER: &str = include_str!("../../assets/starter.toml");
 pub fn ensure_starter(home: &Home) -> Result<()> {
     let path = home.config_file();
     if path.exists() {
-        Ok(())
-    } else {
-        files::replace(&path, STARTER.as_bytes())
+        return Ok(());
     }
+    files::replace(&path, STARTER.as_bytes())
 }
 
 /// A config being changed. Nothing reaches the disk unless the result is valid.
 pub struct Draft<'a> {
     home: &'a Home,
     document: DocumentMut,
+    /// Whether the file has Windows line ends, which saving keeps.
     crlf: bool,
 }
 
 impl<'a> Draft<'a> {
+    /// Starts from the home's config, or from the starter config if there is none.
     pub fn open(home: &'a Home) -> Result<Self> {
         let path = home.config_file();
         let text = files::read_if_present(&path)?.unwrap_or_else(|| STARTER.to_owned());
+
         let Ok(document) = text.parse() else {
-            // Our own parser words the fault without quoting the line.
-            return Err(Config::parse(&text, &path)
-                .err()
-                .unwrap_or_else(|| Problem::invalid("the config is not TOML")));
+            // This parser's error quotes the line, which may hold a secret. The error of `Config::parse` does not.
+            Config::parse(&text, &path)?;
+            return Err(Problem::invalid("the config is not TOML").with_code(Code::ConfigInvalid));
         };
         Ok(Self {
             home,
@@ -42,35 +43,31 @@ impl<'a> Draft<'a> {
         })
     }
 
+    /// The table at `keys`, which is made if it is missing.
     fn table(&mut self, keys: &[&str]) -> Result<&mut dyn TableLike> {
         let mut table: &mut dyn TableLike = self.document.as_table_mut();
         let mut is_inline = false;
+
         for key in keys {
-            let mut empty = Table::new();
-            empty.set_implicit(true);
-            // An inline table can hold only inline tables.
-            let empty = if is_inline {
-                toml_edit::value(empty.into_inline_table())
-            } else {
-                Item::Table(empty)
-            };
-            let inner = table.entry(key).or_insert(empty);
+            let inner = table.entry(key).or_insert(empty_table(is_inline));
             is_inline = inner.is_inline_table();
-            table = inner
-                .as_table_like_mut()
-                .ok_or_else(|| Problem::invalid(format!("`{key}` in the config must be a table")))?;
+            table = inner.as_table_like_mut().ok_or_else(|| {
+                Problem::invalid(format!("`{key}` in the config must be a table")).with_code(Code::ConfigInvalid)
+            })?;
         }
         Ok(table)
     }
 
     pub fn set(&mut self, table: &[&str], key: &str, value: impl Into<Value>) -> Result<()> {
-        let (table, mut value) = (self.table(table)?, value.into());
-        match table.get_mut(key).and_then(Item::as_value_mut) {
-            Some(old) => {
-                *value.decor_mut() = old.decor().clone();
-                *old = value;
-            }
-            None => drop(table.insert(key, Item::Value(value))),
+        let table = self.table(table)?;
+        let mut value = value.into();
+
+        if let Some(old) = table.get_mut(key).and_then(Item::as_value_mut) {
+            // The decor is the spacing and the comment around the value.
+            *value.decor_mut() = old.decor().clone();
+            *old = value;
+        } else {
+            table.insert(key, Item::Value(value));
         }
         Ok(())
     }
@@ -80,15 +77,17 @@ impl<'a> Draft<'a> {
     }
 
     pub fn remove_nested(&mut self, table: &[&str], key: &str) {
-        let root: &mut dyn TableLike = self.document.as_table_mut();
-        if let Some(table) = table
-            .iter()
-            .try_fold(root, |outer, name| outer.get_mut(name)?.as_table_like_mut())
-        {
-            table.remove(key);
+        let mut current: &mut dyn TableLike = self.document.as_table_mut();
+        for name in table {
+            let Some(inner) = current.get_mut(name).and_then(Item::as_table_like_mut) else {
+                return;
+            };
+            current = inner;
         }
+        current.remove(key);
     }
 
+    /// The value of a key, if it is a string.
     pub fn text(&self, table: &str, key: &str) -> Option<&str> {
         self.document.get(table)?.get(key)?.as_str()
     }
@@ -106,5 +105,17 @@ impl<'a> Draft<'a> {
     pub fn save(&self) -> Result<()> {
         self.check()?;
         files::replace(&self.home.config_file(), self.contents().as_bytes())
+    }
+}
+
+/// A table that gets no header until it has a key. An inline table can hold only inline tables.
+fn empty_table(is_inline: bool) -> Item {
+    let mut table = Table::new();
+    table.set_implicit(true);
+
+    if is_inline {
+        toml_edit::value(table.into_inline_table())
+    } else {
+        Item::Table(table)
     }
 }

@@ -1,4 +1,4 @@
-//! Where one profile keeps its config and its state.
+//! Finds the folders in which one profile keeps its config and its state.
 
 use std::path::{Path, PathBuf};
 
@@ -8,40 +8,50 @@ use crate::platform;
 use crate::secrets::hashing::sha256;
 
 pub const DEFAULT_PROFILE: &str = "default";
-const PROFILES: &str = "profiles";
+const PROFILES_FOLDER: &str = "profiles";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Home {
     config_root: PathBuf,
     state_root: PathBuf,
-    /// Set by `HOSTGATE_HOME` or the demo, not by the platform.
-    custom: bool,
+    /// Whether `HOSTGATE_HOME` or the demo chose the folders, instead of the platform.
+    is_custom: bool,
     pub profile: String,
 }
 
 impl Home {
+    /// The home that `HOSTGATE_HOME` names, or else the one in the platform's usual folders.
     pub fn locate(profile: Option<&str>) -> Result<Self> {
-        let home = match std::env::var_os("HOSTGATE_HOME").filter(|root| !root.is_empty()) {
-            Some(root) => Self::under(&std::path::absolute(&root).map_err(|e| Problem::io("find", root.as_ref(), e))?),
-            None => {
-                let folders = directories::ProjectDirs::from("", "", "hostgate")
-                    .ok_or_else(|| Problem::invalid("this user has no home folder; set HOSTGATE_HOME to a folder"))?;
-                Self {
-                    config_root: folders.config_dir().into(),
-                    state_root: folders.state_dir().unwrap_or(folders.data_local_dir()).into(),
-                    custom: false,
-                    profile: DEFAULT_PROFILE.into(),
-                }
+        let root = std::env::var_os("HOSTGATE_HOME").filter(|root| !root.is_empty());
+        let home = match root.as_deref().map(Path::new) {
+            Some(root) => {
+                let absolute = std::path::absolute(root).map_err(|error| Problem::io("find", root, error))?;
+                Self::under(&absolute)
             }
+            None => Self::of_platform()?,
         };
+
         home.with_profile(profile.unwrap_or(DEFAULT_PROFILE))
     }
 
+    fn of_platform() -> Result<Self> {
+        let folders = directories::ProjectDirs::from("", "", "hostgate")
+            .ok_or_else(|| Problem::invalid("this user has no home folder; set HOSTGATE_HOME to a folder"))?;
+
+        Ok(Self {
+            config_root: folders.config_dir().into(),
+            state_root: folders.state_dir().unwrap_or(folders.data_local_dir()).into(),
+            is_custom: false,
+            profile: DEFAULT_PROFILE.into(),
+        })
+    }
+
+    /// A home with its config in `root`, and its state in `root/state`.
     pub fn under(root: &Path) -> Self {
         Self {
             config_root: root.into(),
             state_root: root.join("state"),
-            custom: true,
+            is_custom: true,
             profile: DEFAULT_PROFILE.into(),
         }
     }
@@ -53,22 +63,23 @@ impl Home {
                 quoted(name)
             )));
         }
+
         Ok(Self {
             profile: name.into(),
             ..self.clone()
         })
     }
 
-    fn of_profile(&self, root: &Path) -> PathBuf {
+    fn profile_folder(&self, root: &Path) -> PathBuf {
         if self.profile == DEFAULT_PROFILE {
             root.into()
         } else {
-            root.join(PROFILES).join(&self.profile)
+            root.join(PROFILES_FOLDER).join(&self.profile)
         }
     }
 
     pub fn config_dir(&self) -> PathBuf {
-        self.of_profile(&self.config_root)
+        self.profile_folder(&self.config_root)
     }
 
     pub fn config_file(&self) -> PathBuf {
@@ -76,7 +87,7 @@ impl Home {
     }
 
     pub fn state_dir(&self) -> PathBuf {
-        self.of_profile(&self.state_root)
+        self.profile_folder(&self.state_root)
     }
 
     pub fn store_file(&self) -> PathBuf {
@@ -89,17 +100,15 @@ impl Home {
         platform::create_private_dir(&folder).map_err(|error| Problem::io("create", &folder, error))
     }
 
-    /// The profiles that have a config.
+    /// The profiles that have a config: the default one, and then the others by name.
     pub fn profiles(&self) -> Vec<String> {
-        let entries = std::fs::read_dir(self.config_root.join(PROFILES))
-            .into_iter()
-            .flatten()
-            .flatten();
-        let mut names: Vec<String> = entries
-            .filter_map(|entry| entry.file_name().into_string().ok())
-            .collect();
+        let mut names = Vec::new();
+        if let Ok(entries) = std::fs::read_dir(self.config_root.join(PROFILES_FOLDER)) {
+            names.extend(entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok()));
+        }
         names.sort();
         names.insert(0, DEFAULT_PROFILE.into());
+
         names.retain(|name| self.with_profile(name).is_ok_and(|home| home.config_file().exists()));
         names
     }
@@ -107,14 +116,13 @@ impl Home {
     /// A keyring name for `purpose` that no other home or profile of this user shares.
     pub fn keyring_name(&self, purpose: &str) -> String {
         let mut name = purpose.to_owned();
+
         if self.profile != DEFAULT_PROFILE {
             name = format!("{name}-{}", self.profile);
         }
-        if self.custom {
-            name = format!(
-                "{name}-{}",
-                &sha256(self.config_root.as_os_str().as_encoded_bytes())[..8]
-            );
+        if self.is_custom {
+            let hash = sha256(self.config_root.as_os_str().as_encoded_bytes());
+            name = format!("{name}-{}", &hash[..8]);
         }
         name
     }

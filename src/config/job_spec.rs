@@ -1,6 +1,7 @@
-//! From a type's table to its recipe: which action it names, and whether its other keys suit that action.
+//! Builds a type's `JobSpec` from its table: finds the action that it names, and checks that its other keys suit it.
 
-use super::sections::{DEFAULT_JOB_TIMEOUT, TypeTable};
+use super::sections::DEFAULT_JOB_TIMEOUT;
+use super::type_table::TypeTable;
 use super::{Config, Mistake};
 use crate::domain::connection::Logins;
 use crate::domain::host::InventoryRef;
@@ -9,162 +10,198 @@ use crate::domain::plan::{Action, JobSpec, Named};
 use crate::domain::variables;
 use crate::planning::settle_connection;
 
-fn action(name: &str, table: &TypeTable, config: &Config, organization: &Option<String>) -> Result<Action, Mistake> {
-    let directory = config.directory.as_path();
-    let named = |name: &String| Named {
-        name: name.clone(),
-        organization: organization.clone(),
+pub(super) fn job_spec(name: &str, table: &TypeTable, config: &Config) -> Result<JobSpec, Mistake> {
+    let builder = Builder { name, table, config };
+
+    let action = builder.action()?;
+    builder.check_command()?;
+    builder.check_keys_suit_action()?;
+    builder.check_extra_vars()?;
+
+    let job_spec = JobSpec {
+        inventory: builder.inventory(action.backend())?,
+        controller: builder.controller(action.backend()),
+        action,
+        extra_vars: table.extra_vars.clone(),
+        timeout: table.timeout.unwrap_or(DEFAULT_JOB_TIMEOUT),
+        connection: table.connection.settings(),
+        logins: table.connection.secrets().map(|reference| reference.to_string()),
     };
-    let credentials = table.credentials.iter().map(named).collect();
-    let playbook = |path| Action::Playbook {
-        path: directory.join(path),
-        directory: directory.into(),
-        allow_localhost: table.allow_localhost,
-    };
-    let agent = table
-        .puppet
-        .as_ref()
-        .map(|agent| agent.resolve(name, config.puppet.as_ref(), &table.extra_vars));
-    let actions = [
-        table.template.as_ref().map(|template| Action::Template {
-            template: named(template),
-            credentials,
-        }),
-        table.workflow.as_ref().map(|workflow| Action::Workflow {
-            workflow: named(workflow),
-            allow_failed_nodes: table.allow_failed_nodes,
-        }),
-        table.playbook.as_ref().map(playbook),
-        table.command.clone().map(|argv| Action::Command {
-            argv,
-            directory: directory.into(),
-        }),
-        table
-            .state
-            .clone()
-            .map(|states| Action::SaltStates { states: states.0 }),
-        agent.transpose()?.map(|agent| Action::Puppet {
-            agent: agent.into(),
-            directory: directory.into(),
-        }),
-    ];
-    let Ok([action]) = <[Action; 1]>::try_from(Vec::from_iter(actions.into_iter().flatten())) else {
-        let why = "give exactly one of template, workflow, playbook, command, state and puppet";
-        return Err(Mistake::at(&["types", name], why));
-    };
-    Ok(action)
+    builder.check_connection(&job_spec)?;
+    Ok(job_spec)
 }
 
-pub(super) fn job_spec(name: &str, table: &TypeTable, config: &Config) -> Result<JobSpec, Mistake> {
-    let awx = config.awx.as_ref();
-    let wrong = |key: &str, why: &str| Mistake::at(&["types", name, key], why);
-    let organization = table
-        .organization
-        .clone()
-        .or_else(|| awx.and_then(|awx| awx.organization.clone()));
-    let action = action(name, table, config, &organization)?;
-    if table
-        .command
-        .as_ref()
-        .is_some_and(|argv| argv.first().is_none_or(String::is_empty))
-    {
-        return Err(wrong(
-            "command",
-            "name a program and its arguments, as [\"./register.sh\"]",
-        ));
+/// One type's table, with the rest of the config that it may refer to.
+struct Builder<'a> {
+    name: &'a str,
+    table: &'a TypeTable,
+    config: &'a Config,
+}
+
+impl Builder<'_> {
+    fn mistake(&self, message: &str) -> Mistake {
+        Mistake::at(&["types", self.name], message)
     }
-    if !table.minions.is_empty() && table.state.is_none() {
-        return Err(wrong("minions", "only a `state` type is for minions; remove it"));
+
+    fn mistake_in(&self, key: &str, message: &str) -> Mistake {
+        Mistake::at(&["types", self.name, key], message)
     }
-    if !table.auto_approve.is_empty() && table.state.is_some() {
-        return Err(wrong(
-            "auto_approve",
-            "Salt does not say where a key came from; use `hostgate salt keygen`",
-        ));
+
+    /// The type's own organization, or else that of the `[awx]` table.
+    fn organization(&self) -> Option<String> {
+        let default = || self.config.awx.as_ref()?.organization.clone();
+        self.table.organization.clone().or_else(default)
     }
-    if table.allow_failed_nodes && table.workflow.is_none() {
-        return Err(wrong(
-            "allow_failed_nodes",
-            "only a `workflow` type has nodes; remove it",
-        ));
-    }
-    if table.allow_localhost && table.playbook.is_none() {
-        return Err(wrong(
-            "allow_localhost",
-            "only a `playbook` type runs plays on this machine; remove it",
-        ));
-    }
-    if !table.credentials.is_empty() && table.template.is_none() {
-        return Err(wrong(
-            "credentials",
-            "only a `template` type takes credentials; remove them",
-        ));
-    }
-    if let Some(reserved) = variables::RESERVED
-        .iter()
-        .find(|reserved| table.extra_vars.contains_key(**reserved))
-    {
-        return Err(wrong(
-            "extra_vars",
-            &format!("{reserved} is set by hostgate for each machine; remove it"),
-        ));
-    }
-    let (inventory, controller) = match (action.backend(), awx) {
-        (Backend::Awx, Some(awx)) => {
-            let name = table.inventory.clone().unwrap_or_else(|| awx.inventory.clone());
-            (
-                Some(InventoryRef {
-                    backend: Backend::Awx,
-                    name,
-                    organization,
-                }),
-                Some(awx.url.to_string()),
-            )
+
+    fn named(&self, name: &str) -> Named {
+        Named {
+            name: name.into(),
+            organization: self.organization(),
         }
-        (Backend::Awx, None) => {
-            return Err(Mistake::at(
-                &["types", name],
-                "this type needs an [awx] table; run `hostgate login URL`",
-            ));
-        }
-        _ if table.inventory.is_some() || table.organization.is_some() => {
-            return Err(Mistake::at(
-                &["types", name],
-                "inventory and organization are for AWX types; remove them",
-            ));
-        }
-        (Backend::Local, _) => (Some(InventoryRef::local()), None),
-        (Backend::Salt, _) if config.salt.is_none() => {
-            return Err(wrong(
-                "state",
-                "this type needs a [salt] table, with the url of salt-api",
-            ));
-        }
-        (Backend::Salt, _) => (None, None),
-    };
-    let (connection, logins) = table.connection.split();
-    let has_connection = !connection.is_empty() || !logins.is_empty();
-    if has_connection && !action.is_playbook() {
-        return Err(wrong(
-            "connection",
-            "only a `playbook` or `puppet` type takes a connection; on AWX, use `credentials`",
-        ));
     }
-    let (logins, timeout) = (
-        logins.map(ToString::to_string),
-        table.timeout.unwrap_or(DEFAULT_JOB_TIMEOUT),
-    );
-    let job_spec = JobSpec {
-        action,
-        inventory,
-        extra_vars: table.extra_vars.clone(),
-        timeout,
-        controller,
-        connection,
-        logins,
-    };
-    if has_connection {
-        settle_connection(&mut job_spec.clone(), Logins::default()).map_err(|why| wrong("connection", &why.message))?;
+
+    fn action(&self) -> Result<Action, Mistake> {
+        let mut actions = self.named_actions()?;
+        match actions.pop() {
+            Some(action) if actions.is_empty() => Ok(action),
+            _ => Err(self.mistake("give exactly one of template, workflow, playbook, command, state and puppet")),
+        }
     }
-    Ok(job_spec)
+
+    /// Every action that the table has a key for.
+    fn named_actions(&self) -> Result<Vec<Action>, Mistake> {
+        let table = self.table;
+        let directory = &self.config.directory;
+        let mut actions = Vec::new();
+
+        if let Some(template) = &table.template {
+            actions.push(Action::Template {
+                template: self.named(template),
+                credentials: table.credentials.iter().map(|name| self.named(name)).collect(),
+            });
+        }
+        if let Some(workflow) = &table.workflow {
+            actions.push(Action::Workflow {
+                workflow: self.named(workflow),
+                allow_failed_nodes: table.allow_failed_nodes,
+            });
+        }
+        if let Some(path) = &table.playbook {
+            actions.push(Action::Playbook {
+                path: directory.join(path),
+                directory: directory.clone(),
+                allow_localhost: table.allow_localhost,
+            });
+        }
+        if let Some(argv) = &table.command {
+            actions.push(Action::Command {
+                argv: argv.clone(),
+                directory: directory.clone(),
+            });
+        }
+        if let Some(states) = &table.state {
+            actions.push(Action::SaltStates {
+                states: states.0.clone(),
+            });
+        }
+        if let Some(agent) = &table.puppet {
+            let agent = agent.resolve(self.name, self.config.puppet.as_ref(), &table.extra_vars)?;
+            actions.push(Action::Puppet {
+                agent: Box::new(agent),
+                directory: directory.clone(),
+            });
+        }
+        Ok(actions)
+    }
+
+    fn check_command(&self) -> Result<(), Mistake> {
+        let Some(argv) = &self.table.command else {
+            return Ok(());
+        };
+        if argv.first().is_none_or(String::is_empty) {
+            return Err(self.mistake_in("command", "name a program and its arguments, as [\"./register.sh\"]"));
+        }
+        Ok(())
+    }
+
+    /// Refuses a key that the type's action would ignore.
+    fn check_keys_suit_action(&self) -> Result<(), Mistake> {
+        let table = self.table;
+
+        if !table.minions.is_empty() && table.state.is_none() {
+            return Err(self.mistake_in("minions", "only a `state` type is for minions; remove it"));
+        }
+        if !table.auto_approve.is_empty() && table.state.is_some() {
+            let message = "Salt does not say where a key came from; use `hostgate salt keygen`";
+            return Err(self.mistake_in("auto_approve", message));
+        }
+        if table.allow_failed_nodes && table.workflow.is_none() {
+            return Err(self.mistake_in("allow_failed_nodes", "only a `workflow` type has nodes; remove it"));
+        }
+        if table.allow_localhost && table.playbook.is_none() {
+            let message = "only a `playbook` type runs plays on this machine; remove it";
+            return Err(self.mistake_in("allow_localhost", message));
+        }
+        if !table.credentials.is_empty() && table.template.is_none() {
+            return Err(self.mistake_in("credentials", "only a `template` type takes credentials; remove them"));
+        }
+        Ok(())
+    }
+
+    fn check_extra_vars(&self) -> Result<(), Mistake> {
+        for reserved in variables::RESERVED {
+            if self.table.extra_vars.contains_key(reserved) {
+                let message = format!("{reserved} is set by hostgate for each machine; remove it");
+                return Err(self.mistake_in("extra_vars", &message));
+            }
+        }
+        Ok(())
+    }
+
+    /// Where the temporary host goes. Salt reaches a minion by its id, and needs none.
+    fn inventory(&self, backend: Backend) -> Result<Option<InventoryRef>, Mistake> {
+        let has_awx_keys = self.table.inventory.is_some() || self.table.organization.is_some();
+        if backend != Backend::Awx && has_awx_keys {
+            return Err(self.mistake("inventory and organization are for AWX types; remove them"));
+        }
+
+        match backend {
+            Backend::Awx => self.awx_inventory().map(Some),
+            Backend::Local => Ok(Some(InventoryRef::local())),
+            Backend::Salt if self.config.salt.is_some() => Ok(None),
+            Backend::Salt => Err(self.mistake_in("state", "this type needs a [salt] table, with the url of salt-api")),
+        }
+    }
+
+    fn awx_inventory(&self) -> Result<InventoryRef, Mistake> {
+        let Some(awx) = &self.config.awx else {
+            return Err(self.mistake("this type needs an [awx] table; run `hostgate login URL`"));
+        };
+
+        Ok(InventoryRef {
+            backend: Backend::Awx,
+            name: self.table.inventory.as_ref().unwrap_or(&awx.inventory).clone(),
+            organization: self.organization(),
+        })
+    }
+
+    /// The URL of the controller, for a type that runs on one.
+    fn controller(&self, backend: Backend) -> Option<String> {
+        let awx = self.config.awx.as_ref()?;
+        (backend == Backend::Awx).then(|| awx.url.to_string())
+    }
+
+    fn check_connection(&self, job_spec: &JobSpec) -> Result<(), Mistake> {
+        if job_spec.connection.is_empty() && job_spec.logins.is_empty() {
+            return Ok(());
+        }
+        if !job_spec.action.is_playbook() {
+            let message = "only a `playbook` or `puppet` type takes a connection; on AWX, use `credentials`";
+            return Err(self.mistake_in("connection", message));
+        }
+
+        // Each plan settles its own copy, after a `provision` request has had its say. This is a trial run.
+        settle_connection(&mut job_spec.clone(), Logins::default())
+            .map_err(|problem| self.mistake_in("connection", &problem.message))
+    }
 }

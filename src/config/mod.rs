@@ -1,13 +1,16 @@
-//! Reading and checking config.toml.
+//! Reads and checks config.toml.
 
 pub mod changes;
+mod checks;
 pub mod edit;
 mod home;
 mod job_spec;
+mod mistake;
 pub mod pasted;
 pub mod puppet;
 pub mod salt;
 pub mod sections;
+mod type_table;
 mod types;
 pub mod values;
 pub mod wrapper;
@@ -16,18 +19,20 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use home::Home;
+use mistake::{ConfigFile, Mistake};
 use sections::ServerCertificate;
 use serde::Deserialize;
+use type_table::TypeTable;
 pub use types::playbook_type;
 
+use crate::domain::Result;
 use crate::domain::host::InventoryRef;
 use crate::domain::job::Backend;
-use crate::domain::text::{nearest, printable};
-use crate::domain::{Problem, Result};
 use crate::files;
 use crate::planning::Types;
 use crate::secrets::SecretRef;
 
+/// The whole of config.toml, with one field for each table.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -43,240 +48,138 @@ pub struct Config {
     pub retention: sections::Retention,
     pub notify: sections::Notify,
     #[serde(rename = "types")]
-    type_tables: BTreeMap<String, sections::TypeTable>,
+    type_tables: BTreeMap<String, TypeTable>,
+    /// Built from `type_tables` once the rest has been checked.
     #[serde(skip)]
     pub types: Types,
-    /// Where relative paths start.
+    /// The folder of the config file, from which relative paths start.
     #[serde(skip)]
     pub directory: PathBuf,
 }
 
-/// A setting that is well-formed but wrong, with the path of keys that leads to it.
-struct Mistake {
-    keys: Vec<String>,
-    message: String,
-}
-
-impl Mistake {
-    fn at(keys: &[&str], message: impl Into<String>) -> Self {
-        Self {
-            keys: keys.iter().map(|key| (*key).to_owned()).collect(),
-            message: message.into(),
-        }
-    }
-
-    /// Where in the file the deepest of the keys stands.
-    fn offset(&self, text: &str) -> Option<usize> {
-        let document = toml_edit::Document::parse(text).ok()?;
-        let (mut item, mut offset) = (document.as_item(), None);
-        for name in &self.keys {
-            let Some((key, inner)) = item.as_table_like().and_then(|table| table.get_key_value(name)) else {
-                break;
-            };
-            (item, offset) = (inner, key.span().map(|span| span.start).or(offset));
-        }
-        offset
-    }
-}
-
 impl Config {
-    /// A missing file is the default config.
+    /// Reads the home's config. A missing file gives the defaults.
     pub fn load(home: &Home) -> Result<Self> {
         let path = home.config_file();
-        Self::parse(&files::read_if_present(&path)?.unwrap_or_default(), &path)
+        let text = files::read_if_present(&path)?.unwrap_or_default();
+        Self::parse(&text, &path)
     }
 
+    /// Parses and checks `text` as the config file at `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Self> {
-        // The line is named but never quoted: a misplaced secret is a likely mistake.
-        let problem = |offset: Option<usize>, message: &str| {
-            let before = offset.and_then(|offset| text.as_bytes().get(..offset));
-            let line = before.map(|before| format!(" line {}", memchr::memchr_iter(b'\n', before).count() + 1));
-            Problem::invalid(format!(
-                "{}{}: {}",
-                path.display(),
-                line.unwrap_or_default(),
-                printable(message)
-            ))
-        };
-        let mut config: Self = toml_edit::de::from_str(text).map_err(|error| {
-            problem(
-                error.span().map(|span| span.start),
-                &(explain(error.message()) + &pasted::hint(text)),
-            )
-        })?;
+        let file = ConfigFile { path, text };
+
+        let mut config: Self = toml_edit::de::from_str(text).map_err(|error| file.parse_problem(&error))?;
         config.directory = path.parent().unwrap_or(Path::new(".")).into();
-        config.resolve().map_err(|wrong| {
-            problem(
-                wrong.offset(text),
-                &format!("{}: {}", wrong.keys.join("."), wrong.message),
-            )
-        })?;
+
+        checks::check(&config).map_err(|mistake| file.setting_problem(&mistake))?;
+        config.types = types::resolve(&config).map_err(|mistake| file.setting_problem(&mistake))?;
         Ok(config)
     }
 
-    fn resolve(&mut self) -> Result<(), Mistake> {
-        let prefix = &self.cleanup.prefix;
-        if !prefix.starts_with(|c: char| c.is_ascii_alphanumeric())
-            || !prefix
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
-        {
-            let why =
-                "start it with a letter and use only letters, digits, _ and -; it is what marks a host as removable";
-            return Err(Mistake::at(&["cleanup", "prefix"], why));
-        }
-        if let Some(awx) = &self.awx {
-            if awx.token.is_some() && awx.password.is_some() {
-                return Err(Mistake::at(
-                    &["awx", "password"],
-                    "give a token or a password, not both",
-                ));
-            }
-            if awx.password.is_some() && awx.username.is_none() {
-                return Err(Mistake::at(
-                    &["awx", "password"],
-                    "a password needs `username` beside it",
-                ));
-            }
-        }
-        if self
-            .salt
-            .as_ref()
-            .is_some_and(|salt| !salt.url.is_tls() && !salt.url.is_loopback())
-        {
-            let why = "the password and minions' keys would cross the network in clear; use https";
-            return Err(Mistake::at(&["salt", "url"], why));
-        }
-        let listener = &self.listener;
-        check_pair("listener", &listener.cert_file, &listener.key_file)?;
-        if let Some(api) = &self.api {
-            check_pair("api", &api.cert_file, &api.key_file)?;
-            if self.api_certificate().is_none() && !api.bind.ip().is_loopback() && !api.allow_plain_http {
-                let why = "tokens would cross the network in clear; set `tls = true`, or `allow_plain_http = true`";
-                return Err(Mistake::at(&["api", "bind"], why));
-            }
-            if api.bind.port() != 0 && api.bind.port() == listener.bind.port() {
-                return Err(Mistake::at(
-                    &["api", "bind"],
-                    "operators and machines never share a port; pick another",
-                ));
-            }
-        }
-        self.puppet.iter().try_for_each(puppet::Puppet::check)?;
-        self.types = types::resolve(self)?;
-        Ok(())
-    }
-
-    fn certificate(
-        &self,
-        tls: bool,
-        certificate: &Option<PathBuf>,
-        key: &Option<PathBuf>,
-    ) -> Option<ServerCertificate> {
-        match certificate.as_ref().zip(key.as_ref()) {
-            Some((certificate, key)) => Some(ServerCertificate::Files {
-                certificate: self.directory.join(certificate),
-                key: self.directory.join(key),
-            }),
-            None => tls.then_some(ServerCertificate::Generated),
-        }
-    }
-
+    /// None if the listener speaks plain HTTP.
     pub fn listener_certificate(&self) -> Option<ServerCertificate> {
-        self.certificate(self.listener.tls, &self.listener.cert_file, &self.listener.key_file)
+        let listener = &self.listener;
+        self.certificate(
+            listener.tls,
+            listener.cert_file.as_deref(),
+            listener.key_file.as_deref(),
+        )
     }
 
+    /// None if the operator API is off, or speaks plain HTTP.
     pub fn api_certificate(&self) -> Option<ServerCertificate> {
-        self.api
-            .as_ref()
-            .and_then(|api| self.certificate(api.tls, &api.cert_file, &api.key_file))
+        let api = self.api.as_ref()?;
+        self.certificate(api.tls, api.cert_file.as_deref(), api.key_file.as_deref())
+    }
+
+    /// Naming the files turns TLS on, whatever `tls` says.
+    fn certificate(&self, tls: bool, cert_file: Option<&Path>, key_file: Option<&Path>) -> Option<ServerCertificate> {
+        if let Some((cert_file, key_file)) = cert_file.zip(key_file) {
+            return Some(ServerCertificate::Files {
+                certificate: self.directory.join(cert_file),
+                key: self.directory.join(key_file),
+            });
+        }
+        tls.then_some(ServerCertificate::Generated)
     }
 
     /// Every inventory that may hold temporary hosts. Clean-up looks nowhere else.
     pub fn provisioning_inventories(&self) -> Vec<InventoryRef> {
-        let default = self.awx.as_ref().map(|awx| InventoryRef {
+        let awx_default = self.awx.as_ref().map(|awx| InventoryRef {
             backend: Backend::Awx,
             name: awx.inventory.clone(),
             organization: awx.organization.clone(),
         });
+        // The types' inventories come first, because a type may name the organization that the default leaves open.
         let of_types = self.types.inventories().cloned();
-        let mut all: Vec<InventoryRef> = Vec::new();
-        // Types come first, since they may name the organization that the default leaves open.
-        for inventory in of_types.chain(default).chain([InventoryRef::local()]) {
-            if !all.iter().any(|known| known.may_be(&inventory)) {
-                all.push(inventory);
+        let candidates = of_types.chain(awx_default).chain([InventoryRef::local()]);
+
+        let mut inventories: Vec<InventoryRef> = Vec::new();
+        for candidate in candidates {
+            if !inventories.iter().any(|known| known.may_be(&candidate)) {
+                inventories.push(candidate);
             }
         }
-        all
+        inventories
     }
 
-    /// Whether a minion with a pair from `salt keygen` can get a type's states. A key that the master makes is accepted
-    /// at once, so it never comes through the queue.
+    /// Whether a minion with a key pair from `salt keygen` can get a type's states. A key that the master makes is
+    /// accepted at once, so it never comes through the queue.
     pub fn runs_states_on_new_minions(&self) -> bool {
-        self.salt_keygen.mode == salt::KeygenMode::Local && self.types.iter().any(|each| !each.patterns.is_empty())
+        let has_type_for_minions = self.types.iter().any(|server_type| !server_type.patterns.is_empty());
+        self.salt_keygen.mode == salt::KeygenMode::Local && has_type_for_minions
     }
 
+    /// Every reference to a secret in the config.
     pub fn secret_references(&self) -> impl Iterator<Item = &SecretRef> {
-        let of_awx = self.awx.iter().flat_map(|awx| [&awx.token, &awx.password]);
-        let of_server = self.server.iter().map(|server| &server.token);
-        let optional = of_awx
-            .chain(of_server)
-            .chain([&self.notify.webhook, &self.salt_keygen.encrypt_with]);
-        let of_agents = self
-            .type_tables
-            .values()
-            .flat_map(|table| &table.puppet)
-            .map(|it| &it.challenge_password);
-        let of_logins = self.type_tables.values().flat_map(|table| table.connection.secrets());
-        let of_puppet = self.puppet.iter().flat_map(puppet::Puppet::secrets);
-        let required = self.salt.iter().map(|salt| &salt.password).chain(of_puppet);
-        optional.chain(of_agents).chain(of_logins).flatten().chain(required)
+        let mut references = Vec::new();
+
+        if let Some(awx) = &self.awx {
+            references.extend(&awx.token);
+            references.extend(&awx.password);
+        }
+        if let Some(server) = &self.server {
+            references.extend(&server.token);
+        }
+        references.extend(&self.notify.webhook);
+        references.extend(&self.salt_keygen.encrypt_with);
+
+        for agent in self.type_tables.values().filter_map(|table| table.puppet.as_ref()) {
+            references.extend(&agent.challenge_password);
+        }
+        for table in self.type_tables.values() {
+            references.extend(table.connection.secrets().iter().copied());
+        }
+
+        if let Some(salt) = &self.salt {
+            references.push(&salt.password);
+        }
+        if let Some(puppet) = &self.puppet {
+            references.extend(&puppet.token_secret);
+            references.push(&puppet.private_key);
+        }
+        references.into_iter()
     }
 
-    /// Environment variables that hold our own secrets, which a local job must not inherit.
+    /// The environment variables that hold hostgate's own secrets, which a local job must not inherit.
     pub fn secret_variables(&self) -> Vec<String> {
-        let named = self.secret_references().filter_map(|reference| match reference {
-            SecretRef::Env(name) => Some(name.clone()),
-            _ => None,
-        });
-        named
-            .chain(["HOSTGATE_TOKEN".to_owned(), "CREDENTIALS_DIRECTORY".to_owned()])
-            .collect()
-    }
-}
+        let mut names = Vec::new();
+        for reference in self.secret_references() {
+            if let SecretRef::Env(name) = reference {
+                names.push(name.clone());
+            }
+        }
 
-fn check_pair(table: &str, certificate: &Option<PathBuf>, key: &Option<PathBuf>) -> Result<(), Mistake> {
-    if certificate.is_some() != key.is_some() {
-        return Err(Mistake::at(
-            &[table],
-            "cert_file and key_file go together; set both or neither",
-        ));
+        names.extend(["HOSTGATE_TOKEN", "CREDENTIALS_DIRECTORY"].map(String::from));
+        names
     }
-    Ok(())
-}
-
-/// Rewords the parser's messages where we can name the fix.
-fn explain(message: &str) -> String {
-    let mut names = message.split('`').skip(1).step_by(2);
-    if let (true, Some(unknown)) = (message.starts_with("unknown field"), names.next()) {
-        let known: Vec<&str> = names.collect();
-        return match nearest(unknown, known.iter().copied()) {
-            Some(key) => format!("unknown key `{unknown}`; did you mean `{key}`?"),
-            None => format!("unknown key `{unknown}`; the keys here are {}", known.join(", ")),
-        };
-    }
-    if message.contains("escape") || message.contains("unicode value") {
-        return format!("{message}; write a Windows path in single quotes, as 'C:\\path'");
-    }
-    message
-        .replace("expected a nonzero u32", "expected a whole number above 0")
-        .replace("expected a nonzero u16", "expected a port from 1 to 65535")
-        .replace("expected u32", "expected a whole number")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::domain::Code;
 
     fn parse(text: &str) -> Result<Config> {
         Config::parse(text, Path::new("/etc/hostgate/config.toml"))
@@ -324,9 +227,17 @@ mod tests {
             ),
             ("[types.a]\nplaybook = \"C:\\Users\\x.yml\"", "single quotes"),
         ] {
-            let message = parse(text).unwrap_err().message;
-            assert!(message.contains(wanted), "{text}: {message}");
+            let problem = parse(text).unwrap_err();
+            assert!(problem.message.contains(wanted), "{text}: {problem}");
+            assert_eq!(problem.code, Code::ConfigInvalid);
         }
+    }
+
+    #[test]
+    fn a_line_that_cannot_be_parsed_is_in_neither_the_message_nor_its_causes() {
+        let problem = parse("[awx]\ntoken = hunter2").unwrap_err();
+
+        assert!(!format!("{problem:?}").contains("hunter2"), "{problem:?}");
     }
 
     #[test]

@@ -1,14 +1,16 @@
-//! The `[puppet]` table, and a type's `puppet` table.
+//! The settings for Puppet: the `[puppet]` table that names the CA, and a type's `puppet` table for the agent.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::Mistake;
+use super::sections::default_request_timeout;
 use super::values::{self, BaseUrl};
 use crate::domain::connection::Address;
 use crate::domain::puppet::{Agent, Attribute, Certname, Environment, OsType, Package};
@@ -16,11 +18,12 @@ use crate::domain::variables::{self, Variables};
 use crate::domain::{Problem, Result};
 use crate::secrets::SecretRef;
 
-const USUAL_PORT: u16 = 8140;
+const DEFAULT_CA_PORT: u16 = 8140;
 const MINUTE: Duration = Duration::from_secs(60);
-/// Anyone can read a token from its request while that waits, so none may last.
-const LONGEST_TOKEN_LIFE: Duration = Duration::from_secs(24 * 3600);
+/// Anyone can read a token from its certificate request while that waits, so a token must expire soon.
+const MAX_TOKEN_LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
+/// `[puppet]`: the CA, and the client certificate with which hostgate signs there.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Puppet {
@@ -32,7 +35,8 @@ pub struct Puppet {
     pub token_secret: Option<SecretRef>,
     #[serde(default = "default_token_lifetime", deserialize_with = "token_lifetime")]
     pub token_lifetime: Duration,
-    /// Off where the server's own policy takes the tokens, since we cannot know which it has spent.
+    /// Whether hostgate signs a request that carries a valid token. Leave it off if the server's own autosign policy
+    /// takes the tokens, because hostgate cannot know which ones the server has spent.
     #[serde(default)]
     pub sign_tokens: bool,
     #[serde(default = "default_request_timeout", deserialize_with = "values::duration")]
@@ -43,14 +47,14 @@ fn default_token_lifetime() -> Duration {
     15 * MINUTE
 }
 
-fn default_request_timeout() -> Duration {
-    MINUTE / 2
-}
-
 pub fn parse_token_lifetime(text: &str) -> Result<Duration> {
-    let allowed = Duration::from_secs(1)..=LONGEST_TOKEN_LIFE;
-    let lifetime = Some(values::parse_duration(text)?).filter(|lifetime| allowed.contains(lifetime));
-    lifetime.ok_or_else(|| Problem::invalid("a token lasts from 1s to 24h; choose a time in that range"))
+    let lifetime = values::parse_duration(text)?;
+    if !(Duration::from_secs(1)..=MAX_TOKEN_LIFETIME).contains(&lifetime) {
+        return Err(Problem::invalid(
+            "a token lasts from 1s to 24h; choose a time in that range",
+        ));
+    }
+    Ok(lifetime)
 }
 
 fn token_lifetime<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
@@ -61,21 +65,27 @@ fn ca_url<'de, D: Deserializer<'de>>(input: D) -> Result<BaseUrl, D::Error> {
     values::from_text(
         input,
         "a URL in quotes, like \"https://puppet.example.com:8140\"",
-        |text| {
-            let given: BaseUrl = text.parse().map_err(|problem: Problem| problem.about("puppet.url"))?;
-            if !given.is_tls() {
-                return Err(Problem::invalid(
-                    "the CA speaks only HTTPS; start the URL with https://",
-                ));
-            }
-            // A parsed URL no longer tells `:443` from no port.
-            let port = given
-                .url()
-                .port()
-                .unwrap_or(if text.contains(":443") { 443 } else { USUAL_PORT });
-            format!("https://{}:{port}", given.url().host_str().unwrap_or_default()).parse()
-        },
+        parse_ca_url,
     )
+}
+
+/// Keeps only the host and the port, which is 8140 unless one is given.
+fn parse_ca_url(text: &str) -> Result<BaseUrl> {
+    let given: BaseUrl = text.parse().map_err(|problem: Problem| problem.about("puppet.url"))?;
+    if !given.is_tls() {
+        return Err(Problem::invalid(
+            "the CA speaks only HTTPS; start the URL with https://",
+        ));
+    }
+
+    let port = match given.url().port() {
+        Some(port) => port,
+        // The URL parser drops `:443`, as the default port of HTTPS.
+        None if text.contains(":443") => 443,
+        None => DEFAULT_CA_PORT,
+    };
+    let host = given.url().host_str().unwrap_or_default();
+    format!("https://{host}:{port}").parse()
 }
 
 impl Puppet {
@@ -83,21 +93,20 @@ impl Puppet {
         self.url.url().host_str().unwrap_or_default()
     }
 
+    fn port(&self) -> Option<NonZeroU16> {
+        self.url.url().port_or_known_default().and_then(NonZeroU16::new)
+    }
+
     pub(super) fn check(&self) -> Result<(), Mistake> {
         if self.sign_tokens && self.token_secret.is_none() {
-            return Err(Mistake::at(
-                &["puppet", "sign_tokens"],
-                "tokens cannot be checked without `token_secret`",
-            ));
+            let message = "tokens cannot be checked without `token_secret`";
+            return Err(Mistake::at(&["puppet", "sign_tokens"], message));
         }
         Ok(())
     }
-
-    pub(super) fn secrets(&self) -> impl Iterator<Item = &SecretRef> {
-        self.token_secret.iter().chain([&self.private_key])
-    }
 }
 
+/// `[types.NAME.puppet]`: how a machine's agent is installed and enrolled.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentTable {
@@ -120,107 +129,165 @@ pub struct AgentTable {
     timeout: Option<Duration>,
 }
 
-fn attributes(given: &Variables) -> Result<BTreeMap<Attribute, String>> {
-    let read = |(name, value): (&String, &Value)| match value {
-        Value::Object(_) if name.starts_with(|c: char| c.is_ascii_digit()) => Err(Problem::invalid(
-            "write an OID in quotes, as \"1.3.6.1.4.1.34380.1.2.1\" = \"value\"",
-        )),
-        // 1.10 would reach the certificate as 1.1.
-        _ if value.is_object() || value.is_array() || value.is_f64() => {
-            Err(Problem::invalid(format!("{name} takes one text; write it in quotes")))
-        }
-        _ => Ok((name.parse()?, variables::shown(value))),
-    };
-    given.iter().map(read).collect()
+/// Makes the mistakes of one type's `puppet` table.
+struct Mistakes<'a> {
+    type_name: &'a str,
 }
 
-/// The package is run as root, so it must not be open to change on its way.
-fn is_safe_source(source: &str) -> bool {
-    let is_path = source.starts_with(['/', '\\']) || source.get(1..3) == Some(":\\");
-    is_path || source.starts_with("https://") && source.parse::<BaseUrl>().is_ok()
+impl Mistakes<'_> {
+    fn in_table(&self, message: &str) -> Mistake {
+        Mistake::at(&["types", self.type_name, "puppet"], message)
+    }
+
+    fn in_key(&self, key: &str, message: &str) -> Mistake {
+        Mistake::at(&["types", self.type_name, "puppet", key], message)
+    }
 }
 
 impl AgentTable {
-    pub(super) fn resolve(&self, name: &str, ca: Option<&Puppet>, extra_vars: &Variables) -> Result<Agent, Mistake> {
-        let wrong = |key: &str, why: &str| Mistake::at(&["types", name, "puppet", key], why);
-        let whole = |why: &str| Mistake::at(&["types", name, "puppet"], why);
-        let ca = ca.ok_or_else(|| whole("this type needs a [puppet] table that names the CA"))?;
-        let (autosign, open_source) = (self.autosign.unwrap_or(true), self.open_source.unwrap_or(true));
-        if autosign && self.challenge_password.is_some() {
-            return Err(wrong(
-                "challenge_password",
-                "the token goes in its place; set `autosign = false` beside it",
-            ));
+    /// Checks the table of the type called `type_name`, and fills in its defaults.
+    pub(super) fn resolve(
+        &self,
+        type_name: &str,
+        ca: Option<&Puppet>,
+        extra_vars: &Variables,
+    ) -> Result<Agent, Mistake> {
+        let mistakes = Mistakes { type_name };
+        let Some(ca) = ca else {
+            return Err(mistakes.in_table("this type needs a [puppet] table that names the CA"));
+        };
+
+        self.check_signing(ca, &mistakes)?;
+        self.check_package(&mistakes)?;
+        if self.timeout().as_secs() == 0 {
+            return Err(mistakes.in_key("timeout", "give it at least 1s"));
         }
-        if autosign && ca.token_secret.is_none() {
-            return Err(whole(
-                "autosigning needs `token_secret` in [puppet]; set it, or set `autosign = false` here",
-            ));
+
+        let mut agent = self.agent(ca, &mistakes)?;
+        agent
+            .adopt(extra_vars)
+            .map_err(|problem| mistakes.in_table(&problem.message))?;
+        Ok(agent)
+    }
+
+    fn autosign(&self) -> bool {
+        self.autosign.unwrap_or(true)
+    }
+
+    fn open_source(&self) -> bool {
+        self.open_source.unwrap_or(true)
+    }
+
+    fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(5 * MINUTE)
+    }
+
+    fn check_signing(&self, ca: &Puppet, mistakes: &Mistakes) -> Result<(), Mistake> {
+        if self.autosign() && self.challenge_password.is_some() {
+            let message = "the token goes in its place; set `autosign = false` beside it";
+            return Err(mistakes.in_key("challenge_password", message));
         }
-        if !open_source && (self.package.is_some() || self.package_url.is_some()) {
-            return Err(wrong(
-                "open_source",
-                "the Enterprise server picks the package; remove package and package_url",
-            ));
+        if self.autosign() && ca.token_secret.is_none() {
+            let message = "autosigning needs `token_secret` in [puppet]; set it, or set `autosign = false` here";
+            return Err(mistakes.in_table(message));
         }
-        if self
-            .package_url
-            .as_deref()
-            .is_some_and(|source| !is_safe_source(source))
+        Ok(())
+    }
+
+    fn check_package(&self, mistakes: &Mistakes) -> Result<(), Mistake> {
+        if !self.open_source() && (self.package.is_some() || self.package_url.is_some()) {
+            let message = "the Enterprise server picks the package; remove package and package_url";
+            return Err(mistakes.in_key("open_source", message));
+        }
+        if let Some(source) = &self.package_url
+            && !is_safe_package_source(source)
         {
-            return Err(wrong(
-                "package_url",
-                "give an https:// URL with no password, or a full path on the machine",
-            ));
+            let message = "give an https:// URL with no password, or a full path on the machine";
+            return Err(mistakes.in_key("package_url", message));
         }
-        let timeout = self.timeout.unwrap_or(5 * MINUTE);
-        if timeout.as_secs() == 0 {
-            return Err(wrong("timeout", "give it at least 1s"));
-        }
-        let read = |key, given| attributes(given).map_err(|problem| wrong(key, &problem.message));
-        let extension_requests = read("extension_requests", &self.extension_requests)?;
-        if let Some(oid) = extension_requests.keys().find(|oid| oid.is_foreign()) {
-            let why = format!("the CA will not sign {oid}; private extensions go under 1.3.6.1.4.1.34380.1.2");
-            return Err(wrong("extension_requests", &why));
-        }
-        let unfit = |problem: Problem| whole(&problem.message);
-        let ca_port = ca.url.url().port_or_known_default().and_then(NonZeroU16::new);
-        let mut agent = Agent {
+        Ok(())
+    }
+
+    fn agent(&self, ca: &Puppet, mistakes: &Mistakes) -> Result<Agent, Mistake> {
+        let extension_requests = extension_requests(&self.extension_requests)
+            .map_err(|problem| mistakes.in_key("extension_requests", &problem.message))?;
+        let server = given_or(&self.server, ca.host(), mistakes)?;
+        let Some(port) = self.port.or(ca.port()) else {
+            return Err(mistakes.in_table("puppet.url has no usable port; correct it"));
+        };
+        let custom_attributes = attributes(&self.custom_attributes)
+            .map_err(|problem| mistakes.in_key("custom_attributes", &problem.message))?;
+
+        Ok(Agent {
             ca_url: ca.url.to_string(),
-            server: self
-                .server
-                .clone()
-                .map_or_else(|| ca.host().parse(), Ok)
-                .map_err(unfit)?,
-            port: self
-                .port
-                .or(ca_port)
-                .ok_or_else(|| whole("puppet.url has no usable port; correct it"))?,
+            server,
+            port,
             ca_server: self.ca_server.clone(),
             os_type: self.os_type,
             use_sudo: self.use_sudo.unwrap_or(true),
-            autosign,
+            autosign: self.autosign(),
             challenge_password: self.challenge_password.as_ref().map(ToString::to_string),
-            open_source,
-            package: self
-                .package
-                .clone()
-                .map_or_else(|| "puppet-agent".parse(), Ok)
-                .map_err(unfit)?,
+            open_source: self.open_source(),
+            package: given_or(&self.package, "puppet-agent", mistakes)?,
             package_url: self.package_url.clone(),
             certname: self.certname.clone(),
             allow_certnames: self.allow_certnames.clone(),
-            environment: self
-                .environment
-                .clone()
-                .map_or_else(|| "production".parse(), Ok)
-                .map_err(unfit)?,
+            environment: given_or(&self.environment, "production", mistakes)?,
             environment_is_chosen: self.environment.is_some(),
-            custom_attributes: read("custom_attributes", &self.custom_attributes)?,
+            custom_attributes,
             extension_requests,
-            timeout,
-        };
-        agent.adopt(extra_vars).map_err(unfit)?;
-        Ok(agent)
+            timeout: self.timeout(),
+        })
     }
+}
+
+/// The value that the table gives, or else `default`, parsed.
+fn given_or<T>(given: &Option<T>, default: &str, mistakes: &Mistakes) -> Result<T, Mistake>
+where
+    T: Clone + FromStr<Err = Problem>,
+{
+    match given {
+        Some(value) => Ok(value.clone()),
+        None => T::from_str(default).map_err(|problem| mistakes.in_table(&problem.message)),
+    }
+}
+
+fn extension_requests(given: &Variables) -> Result<BTreeMap<Attribute, String>> {
+    let requests = attributes(given)?;
+    if let Some(oid) = requests.keys().find(|oid| oid.is_foreign()) {
+        return Err(Problem::invalid(format!(
+            "the CA will not sign {oid}; private extensions go under 1.3.6.1.4.1.34380.1.2"
+        )));
+    }
+    Ok(requests)
+}
+
+fn attributes(given: &Variables) -> Result<BTreeMap<Attribute, String>> {
+    let mut attributes = BTreeMap::new();
+    for (name, value) in given {
+        let text = attribute_text(name, value)?;
+        attributes.insert(name.parse()?, text);
+    }
+    Ok(attributes)
+}
+
+fn attribute_text(name: &str, value: &Value) -> Result<String> {
+    // TOML reads an OID with no quotes as tables inside each other.
+    if value.is_object() && name.starts_with(|c: char| c.is_ascii_digit()) {
+        return Err(Problem::invalid(
+            "write an OID in quotes, as \"1.3.6.1.4.1.34380.1.2.1\" = \"value\"",
+        ));
+    }
+    // A float is refused because 1.10 would reach the certificate as 1.1.
+    if value.is_object() || value.is_array() || value.is_f64() {
+        return Err(Problem::invalid(format!("{name} takes one text; write it in quotes")));
+    }
+    Ok(variables::shown(value))
+}
+
+/// The package is installed as root, so nobody must be able to change it on its way to the machine.
+fn is_safe_package_source(source: &str) -> bool {
+    let is_full_path = source.starts_with(['/', '\\']) || source.get(1..3) == Some(":\\");
+    let is_https_url = source.starts_with("https://") && source.parse::<BaseUrl>().is_ok();
+    is_full_path || is_https_url
 }

@@ -15,13 +15,14 @@ use crate::secrets::SecretRef;
 
 const HIGHSTATE: &str = "highstate";
 
+/// `[salt]`: salt-api, and the account with which hostgate logs in there.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Salt {
     pub url: BaseUrl,
     pub username: String,
     pub password: SecretRef,
-    #[serde(default = "pam")]
+    #[serde(default = "default_eauth")]
     pub eauth: String,
     pub ca_file: Option<PathBuf>,
     pub fingerprint: Option<Fingerprint>,
@@ -29,11 +30,11 @@ pub struct Salt {
     pub timeout: Duration,
 }
 
-fn pam() -> String {
+fn default_eauth() -> String {
     "pam".into()
 }
 
-/// A type's `state`: one name or several. None are left for the highstate.
+/// A type's `state`: one name or several. An empty list stands for the highstate.
 #[derive(Debug, Clone, PartialEq)]
 pub struct States(pub Vec<String>);
 
@@ -45,39 +46,53 @@ impl<'de> Deserialize<'de> for States {
             One(String),
             Several(Vec<String>),
         }
+
         let names = match Written::deserialize(input)? {
             Written::One(names) => names.split(',').map(|name| name.trim().to_owned()).collect(),
             Written::Several(names) => names,
         };
-        if names == [HIGHSTATE] {
-            return Ok(Self(Vec::new()));
-        }
-        let is_plain = |name: &str| name.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c));
-        let why = match names
-            .iter()
-            .find(|name| name.is_empty() || !is_plain(name) || name.ends_with(".sls"))
-        {
-            Some(name) => format!(
-                "{} is not a state's name; write one like web or web.nginx",
-                quoted(name)
-            ),
-            None if names.is_empty() => format!("name a state, or write \"{HIGHSTATE}\""),
-            None if names.iter().any(|name| name == HIGHSTATE) => format!("{HIGHSTATE} stands alone; remove the rest"),
-            None => return Ok(Self(names)),
-        };
-        Err(de::Error::custom(why))
+        Self::from_names(names).map_err(de::Error::custom)
     }
 }
 
-/// A minion id, or a part of one. It holds only what Salt keeps of an id when it makes a key.
+impl States {
+    fn from_names(names: Vec<String>) -> Result<Self> {
+        if names == [HIGHSTATE] {
+            return Ok(Self(Vec::new()));
+        }
+
+        if names.is_empty() {
+            return Err(Problem::invalid(format!("name a state, or write \"{HIGHSTATE}\"")));
+        }
+        if let Some(name) = names.iter().find(|name| !is_state_name(name)) {
+            let message = format!(
+                "{} is not a state's name; write one like web or web.nginx",
+                quoted(name)
+            );
+            return Err(Problem::invalid(message));
+        }
+        if names.iter().any(|name| name == HIGHSTATE) {
+            return Err(Problem::invalid(format!("{HIGHSTATE} stands alone; remove the rest")));
+        }
+        Ok(Self(names))
+    }
+}
+
+fn is_state_name(name: &str) -> bool {
+    let is_plain = name.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c));
+    is_plain && !name.is_empty() && !name.ends_with(".sls")
+}
+
+/// A minion id, or a part of one. It has only characters that Salt keeps in an id when it makes a key.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct DottedName(String);
 
 serde_as_text!(DottedName);
 
 impl DottedName {
-    const LONGEST: usize = 200;
+    const MAX_LENGTH: usize = 200;
 
+    /// `self.parent`, if that is not too long.
     pub fn within(&self, parent: &Self) -> Result<Self> {
         format!("{self}.{parent}").parse()
     }
@@ -102,14 +117,15 @@ impl FromStr for DottedName {
             let is_plain = label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
             is_plain && !label.is_empty() && !label.starts_with('-') && !label.ends_with('-')
         };
-        if text.len() <= Self::LONGEST && text.split('.').all(is_label) {
+
+        if text.len() <= Self::MAX_LENGTH && text.split('.').all(is_label) {
             return Ok(Self(text.into()));
         }
         Err(Problem::invalid(format!(
             "{} cannot be in a minion's id, since Salt would drop characters without saying so; \
              use up to {} letters, digits and inner dots and hyphens",
             quoted(text),
-            Self::LONGEST
+            Self::MAX_LENGTH
         )))
     }
 }
@@ -120,23 +136,24 @@ impl fmt::Display for DottedName {
     }
 }
 
-/// Where a minion's pair is made.
+/// Where a minion's key pair is made.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum KeygenMode {
-    /// Accepted at once, but the master shows the private key on its event bus.
+    /// On the Salt master. The key is accepted at once, but the master shows the private key on its event bus.
     #[default]
     Master,
-    /// The engine accepts the public key when it arrives.
+    /// On this machine. The engine accepts the public key when it arrives.
     Local,
 }
 
+/// `[salt_keygen]`: how `hostgate salt keygen` makes and keeps key pairs.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Keygen {
     pub domain: DottedName,
     pub mode: KeygenMode,
-    /// What the copies are encrypted under. With none, a random secret in the keyring.
+    /// The secret with which saved key pairs are encrypted. The default is a random secret in the keyring.
     pub encrypt_with: Option<SecretRef>,
     pub directory: Option<PathBuf>,
     /// Where salt_generate_key.py kept its pairs.

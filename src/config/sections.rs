@@ -1,7 +1,7 @@
-//! The tables of config.toml, as written, with their defaults.
+//! The tables of config.toml as they are written, with their defaults. Types, Salt and Puppet have files of their own.
 
 use std::net::SocketAddr;
-use std::num::{NonZeroU16, NonZeroU32};
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -10,16 +10,16 @@ use ipnet::IpNet;
 use serde::{Deserialize, Deserializer};
 
 use super::values::{self, BaseUrl, Fingerprint};
-use crate::domain::Problem;
-use crate::domain::connection::{Address, Connection, HostKey, Logins, Protocol, User};
-use crate::domain::provision::{Group, VariableName};
 use crate::domain::text::quoted;
-use crate::domain::variables::Variables;
+use crate::domain::{Problem, Result};
 use crate::secrets::SecretRef;
 
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 const DAY: Duration = Duration::from_secs(24 * 3600);
+
+/// How long a job may run if its type sets no `timeout`.
+pub const DEFAULT_JOB_TIMEOUT: Duration = HOUR;
 
 /// Where a server gets its certificate.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,6 +28,7 @@ pub enum ServerCertificate {
     Files { certificate: PathBuf, key: PathBuf },
 }
 
+/// `[listener]`: the port that machines call.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Listener {
@@ -60,7 +61,7 @@ impl Default for Listener {
     }
 }
 
-/// The operator API for remote consoles.
+/// `[api]`: the port for remote consoles and commands.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Api {
@@ -84,7 +85,7 @@ impl Default for Api {
     }
 }
 
-/// The hostgate server that this profile is a console for.
+/// `[server]`: the hostgate server that this profile is a client of.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Server {
@@ -97,6 +98,7 @@ pub struct Server {
 }
 
 impl Server {
+    /// The table with this URL and every other key at its default.
     pub fn at(url: BaseUrl) -> Self {
         Self {
             url,
@@ -108,6 +110,7 @@ impl Server {
     }
 }
 
+/// `[awx]`: the controller.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Awx {
@@ -123,7 +126,7 @@ pub struct Awx {
     #[serde(default = "default_request_timeout", deserialize_with = "values::duration")]
     pub timeout: Duration,
     /// Whether pending workflow approvals join the queue.
-    #[serde(default = "yes")]
+    #[serde(default = "approvals_by_default")]
     pub approvals: bool,
 }
 
@@ -135,11 +138,12 @@ pub(super) fn default_request_timeout() -> Duration {
     Duration::from_secs(30)
 }
 
-fn yes() -> bool {
+fn approvals_by_default() -> bool {
     true
 }
 
 impl Awx {
+    /// The table with this URL and every other key at its default.
     pub fn at(url: BaseUrl) -> Self {
         Self {
             url,
@@ -151,16 +155,17 @@ impl Awx {
             organization: None,
             inventory: default_inventory(),
             timeout: default_request_timeout(),
-            approvals: true,
+            approvals: approvals_by_default(),
         }
     }
 }
 
+/// `[jobs]`: how many jobs run at once, and what happens when they fail.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Jobs {
     pub max_running: NonZeroU32,
-    /// Zero switches the brake off.
+    /// How many failures in a row pause a type automatically. Zero turns the automatic pause off.
     pub pause_after_failures: u32,
     pub unreachable_retries: u32,
     #[serde(deserialize_with = "values::duration")]
@@ -171,21 +176,25 @@ pub struct Jobs {
 }
 
 fn max_output<'de, D: Deserializer<'de>>(input: D) -> Result<u64, D::Error> {
+    values::from_text(input, "a size in quotes, like \"100MiB\"", parse_max_output)
+}
+
+fn parse_max_output(text: &str) -> Result<u64> {
     const SMALLEST: ByteSize = ByteSize::kib(64);
-    values::from_text(input, "a size in quotes, like \"100MiB\"", |text| {
-        match text.trim().parse::<ByteSize>() {
-            Ok(size) if size >= SMALLEST => Ok(size.as_u64()),
-            _ => Err(Problem::invalid(format!(
-                "{} is not a size of 64KiB or more; write one like 100MiB",
-                quoted(text)
-            ))),
-        }
-    })
+
+    match text.trim().parse::<ByteSize>() {
+        Ok(size) if size >= SMALLEST => Ok(size.as_u64()),
+        _ => Err(Problem::invalid(format!(
+            "{} is not a size of 64KiB or more; write one like 100MiB",
+            quoted(text)
+        ))),
+    }
 }
 
 impl Default for Jobs {
     fn default() -> Self {
         const TEN: NonZeroU32 = NonZeroU32::new(10).expect("a constant above zero");
+
         Self {
             max_running: TEN,
             pause_after_failures: 5,
@@ -196,6 +205,7 @@ impl Default for Jobs {
     }
 }
 
+/// `[cleanup]`: how temporary hosts are named, and when a left-over one is removed.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Cleanup {
@@ -218,7 +228,7 @@ impl Default for Cleanup {
     }
 }
 
-/// How long history is kept. What is not set is kept for good.
+/// `[retention]`: how long history is kept. What is not set is kept forever.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
@@ -236,10 +246,11 @@ pub enum WebhookFormat {
     Slack,
 }
 
+/// `[notify]`: the webhook, and when it is called.
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Notify {
-    /// A reference, since a chat service's webhook URL is itself the credential.
+    /// A secret reference, because a chat service's webhook URL is itself the credential.
     pub webhook: Option<SecretRef>,
     pub format: WebhookFormat,
     #[serde(deserialize_with = "values::duration")]
@@ -252,105 +263,12 @@ pub struct Notify {
 
 impl Default for Notify {
     fn default() -> Self {
-        let format = WebhookFormat::Json;
         Self {
             webhook: None,
-            format,
+            format: WebhookFormat::Json,
             waiting_after: 15 * MINUTE,
             stuck_after: HOUR,
             batch: MINUTE / 2,
         }
     }
 }
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct TypeTable {
-    pub template: Option<String>,
-    pub workflow: Option<String>,
-    pub allow_failed_nodes: bool,
-    pub playbook: Option<PathBuf>,
-    pub allow_localhost: bool,
-    pub command: Option<Vec<String>>,
-    pub state: Option<super::salt::States>,
-    pub minions: Vec<String>,
-    pub puppet: Option<super::puppet::AgentTable>,
-    pub credentials: Vec<String>,
-    pub organization: Option<String>,
-    pub inventory: Option<String>,
-    pub extra_vars: Variables,
-    #[serde(deserialize_with = "values::some_duration")]
-    pub timeout: Option<Duration>,
-    #[serde(deserialize_with = "values::networks")]
-    pub auto_approve: Vec<IpNet>,
-    pub aliases: Vec<String>,
-    pub allow_vars: Vec<VariableName>,
-    pub allow_groups: Vec<Group>,
-    pub connection: ConnectionTable,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ConnectionTable {
-    #[serde(rename = "type")]
-    protocol: Option<Protocol>,
-    user: Option<User>,
-    port: Option<NonZeroU16>,
-    password: Option<SecretRef>,
-    private_key: Option<SecretRef>,
-    host_key: Option<HostKey>,
-    bastion_host: Option<Address>,
-    bastion_port: Option<NonZeroU16>,
-    bastion_user: Option<User>,
-    bastion_private_key: Option<SecretRef>,
-    bastion_host_key: Option<HostKey>,
-    #[serde(deserialize_with = "values::some_duration")]
-    timeout: Option<Duration>,
-}
-
-impl ConnectionTable {
-    pub fn secrets(&self) -> [&Option<SecretRef>; 3] {
-        [&self.password, &self.private_key, &self.bastion_private_key]
-    }
-
-    pub fn split(&self) -> (Connection, Logins<SecretRef>) {
-        let Self {
-            protocol,
-            user,
-            port,
-            host_key,
-            timeout,
-            password,
-            private_key,
-            ..
-        } = self.clone();
-        let Self {
-            bastion_host,
-            bastion_port,
-            bastion_user,
-            bastion_host_key,
-            bastion_private_key,
-            ..
-        } = self.clone();
-        (
-            Connection {
-                protocol,
-                user,
-                port,
-                host_key,
-                bastion_host,
-                bastion_port,
-                bastion_user,
-                bastion_host_key,
-                timeout,
-            },
-            Logins {
-                password,
-                private_key,
-                bastion_private_key,
-            },
-        )
-    }
-}
-
-pub const DEFAULT_JOB_TIMEOUT: Duration = HOUR;

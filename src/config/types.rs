@@ -1,7 +1,7 @@
 //! Builds the server types from the `[types.NAME]` tables.
 
 use super::job_spec::job_spec;
-use super::sections::TypeTable;
+use super::type_table::TypeTable;
 use super::{Config, Mistake};
 use crate::domain::provision::{PLAYBOOK_TYPE, Playbook};
 use crate::domain::text::is_unprintable;

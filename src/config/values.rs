@@ -1,4 +1,4 @@
-//! The small value types of the config, each with an error that shows the right form.
+//! Parses the config's single values, such as durations and URLs. Each error shows the right form.
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -13,15 +13,13 @@ use crate::domain::text::quoted;
 use crate::domain::{Problem, Result, address, serde_as_text};
 
 pub fn parse_duration(text: &str) -> Result<Duration> {
-    humantime::parse_duration(text.trim()).map_err(|_| {
-        Problem::invalid(format!(
-            "{} is not a duration; write one like 90s, 30m, 24h or 7d",
-            quoted(text)
-        ))
+    humantime::parse_duration(text.trim()).map_err(|error| {
+        let message = format!("{} is not a duration; write one like 90s, 30m, 24h or 7d", quoted(text));
+        Problem::invalid(message).caused_by(error)
     })
 }
 
-/// Reads a string with `parse`, and says what was `expected` when the value is not a string at all.
+/// Reads a string with `parse`. If the value is not a string at all, the error says what was `expected`.
 pub(super) fn from_text<'de, D: Deserializer<'de>, T>(
     input: D,
     expected: &str,
@@ -43,17 +41,22 @@ pub fn socket<'de, D: Deserializer<'de>>(input: D) -> Result<SocketAddr, D::Erro
     from_text(
         input,
         "an address and port in quotes, like \"127.0.0.1:8470\"",
-        |text| {
-            let address = text.trim().replacen("localhost:", "127.0.0.1:", 1).parse();
-            address
-                .map_err(|_| Problem::invalid(format!("{} is not an address and port like 0.0.0.0:8470", quoted(text))))
-        },
+        parse_socket,
     )
 }
 
+fn parse_socket(text: &str) -> Result<SocketAddr> {
+    let numeric = text.trim().replacen("localhost:", "127.0.0.1:", 1);
+    numeric.parse::<SocketAddr>().map_err(|error| {
+        let message = format!("{} is not an address and port like 0.0.0.0:8470", quoted(text));
+        Problem::invalid(message).caused_by(error)
+    })
+}
+
 pub fn networks<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<IpNet>, D::Error> {
-    let expected = |_| de::Error::custom("expected a list of networks, like [\"10.20.0.0/16\"]");
-    let texts = Vec::<String>::deserialize(input).map_err(expected)?;
+    let texts = Vec::<String>::deserialize(input)
+        .map_err(|_| de::Error::custom("expected a list of networks, like [\"10.20.0.0/16\"]"))?;
+
     texts
         .iter()
         .map(|text| address::network(text).map_err(de::Error::custom))
@@ -98,35 +101,42 @@ impl FromStr for BaseUrl {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self> {
-        let text = text.trim();
-        let whole = if text.contains("://") {
-            text.to_owned()
-        } else {
-            format!("https://{text}")
-        };
-        let url = Url::parse(&whole)
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"));
-        // The text is not echoed, since a URL can hold a password.
-        let mut url = url.ok_or_else(|| Problem::invalid("that is not a URL like https://aap.example.com"))?;
+        let mut url = parse_http_url(text.trim())?;
         if !url.username().is_empty() || url.password().is_some() {
             return Err(Problem::invalid(
                 "the URL holds a user name or password; leave them out of it",
             ));
         }
-        // People paste the address of the API or of a page of the web UI.
-        let path = format!("{}/", url.path().trim_end_matches('/'));
-        let prefix = path
-            .split("/api/")
-            .next()
-            .unwrap_or_default()
-            .trim_end_matches('/')
-            .to_owned();
-        url.set_path(&prefix);
+
+        // People paste the address of the API, or of a page of the web UI.
+        url.set_path(&path_before_api(url.path()));
         url.set_query(None);
         url.set_fragment(None);
         Ok(Self(url))
     }
+}
+
+/// The error does not quote the text, because a URL can hold a password.
+fn parse_http_url(text: &str) -> Result<Url> {
+    let not_a_url = || Problem::invalid("that is not a URL like https://aap.example.com");
+    let with_scheme = if text.contains("://") {
+        text.to_owned()
+    } else {
+        format!("https://{text}")
+    };
+
+    let url = Url::parse(&with_scheme).map_err(|error| not_a_url().caused_by(error))?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(not_a_url());
+    }
+    Ok(url)
+}
+
+/// `/awx/api/v2` gives `/awx`.
+fn path_before_api(path: &str) -> String {
+    let with_slash = format!("{path}/");
+    let before = with_slash.split("/api/").next().unwrap_or_default();
+    before.trim_end_matches('/').to_owned()
 }
 
 impl fmt::Display for BaseUrl {
@@ -150,15 +160,12 @@ impl Fingerprint {
 impl FromStr for Fingerprint {
     type Err = Problem;
 
-    /// Takes our own form and the one that `openssl x509 -fingerprint -sha256` prints.
+    /// Takes `sha256:HEX`, and what `openssl x509 -fingerprint -sha256` prints.
     fn from_str(text: &str) -> Result<Self> {
         let text = text.trim().to_lowercase();
-        let digits = text
-            .rsplit('=')
-            .next()
-            .unwrap_or_default()
-            .trim_start_matches("sha256:")
-            .replace(':', "");
+        let after_label = text.rsplit('=').next().unwrap_or_default();
+        let digits = after_label.trim_start_matches("sha256:").replace(':', "");
+
         if digits.len() == 64 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return Ok(Self(digits));
         }

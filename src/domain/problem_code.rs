@@ -31,6 +31,8 @@ pub enum Code {
     /// The store did not confirm a change, which may or may not have been saved; check before repeating it.
     CommitUnknown,
     // The config and its server types.
+    /// config.toml has a mistake, whose line the message names.
+    ConfigInvalid,
     /// The config has no server type of that name.
     UnknownType,
     /// A request from over the network sets a variable, group or connection setting that its type does not allow.

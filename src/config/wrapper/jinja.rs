@@ -1,4 +1,5 @@
-//! The two Jinja expressions whose value is known without running the playbook: a variable, and a key of the type.
+//! Evaluates the two Jinja expressions whose value is known without running the playbook: a variable, and a key of the
+//! type's entry in `stypes`.
 
 use std::sync::LazyLock;
 
@@ -8,10 +9,11 @@ use serde_json::Value;
 use super::Entry;
 use crate::domain::variables::Variables;
 
-/// Variables may refer to each other in a circle.
+/// How many references are followed. There must be a limit, because variables may refer to each other in a circle.
 const MAX_DEPTH: usize = 8;
 
-/// `{{ name }}`, `{{ stypes[…].Key }}` or `{{ stypes[…]['Key'] }}`, with or without `| default(omit)`. Spaces are gone.
+/// `{{ name }}`, `{{ stypes[…].Key }}` or `{{ stypes[…]['Key'] }}`, with or without `| default(omit)`.
+/// It is matched against text from which all spaces have been removed.
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?x-u)^\{\{
         (?: (?<variable>\w+) | stypes\[[\w|]+\] (?: \.(?<key>\w+) | \[['"](?<quoted>\w+)['"]\] ) )
@@ -47,7 +49,7 @@ impl Scope<'_> {
     pub fn resolve(&mut self, value: &Value) -> Value {
         let mut value = value.clone();
         for _ in 0..MAX_DEPTH {
-            match value.as_str().and_then(|text| self.referent(text)) {
+            match value.as_str().and_then(|text| self.look_up(text)) {
                 Some(next) => value = next,
                 None => break,
             }
@@ -55,7 +57,16 @@ impl Scope<'_> {
         value
     }
 
-    fn referent(&mut self, text: &str) -> Option<Value> {
+    /// Like `resolve`, but also resolves the items of a list.
+    pub fn resolve_with_items(&mut self, value: &Value) -> Value {
+        match self.resolve(value) {
+            Value::Array(items) => items.iter().map(|item| self.resolve(item)).collect(),
+            other => other,
+        }
+    }
+
+    /// The value that `text` refers to, if it is a reference.
+    fn look_up(&mut self, text: &str) -> Option<Value> {
         let text: String = text.split_whitespace().collect();
         let found = REFERENCE.captures(&text)?;
         if let Some(name) = found.name("variable") {
@@ -63,8 +74,10 @@ impl Scope<'_> {
         }
 
         let key = found.name("key").or(found.name("quoted"))?.as_str();
-        let known = self.entry.iter().find(|(known, _)| known.eq_ignore_ascii_case(key));
-        self.used_keys.extend(known.map(|(known, _)| known.clone()));
-        Some(known.map_or(Value::Null, |(_, value)| value.clone()))
+        let Some((key, value)) = self.entry.iter().find(|(known, _)| known.eq_ignore_ascii_case(key)) else {
+            return Some(Value::Null);
+        };
+        self.used_keys.push(key.clone());
+        Some(value.clone())
     }
 }
