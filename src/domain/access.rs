@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::text::joined;
-use super::{Problem, ProblemKind, Result, address};
+use super::{Code, Problem, Result, address};
 
 /// Each role may do all that the ones before it may.
 #[derive(
@@ -16,37 +16,40 @@ use super::{Problem, ProblemKind, Result, address};
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Role {
-    /// A machine: it may ask to be let in and read its own state, and nothing else.
+    /// A machine. It may only make a callback, and read the state of its own callbacks.
     Caller,
     Viewer,
     Operator,
     Admin,
 }
 
-/// Whoever is behind an operator request.
+/// The person or program that makes an operator request.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Actor {
     pub name: String,
     pub role: Role,
     pub read_only: bool,
-    /// Whether the request came over the network. Only the server that took it can say.
+    /// Whether the request came over the network. It is never sent, because only the server can know.
     #[serde(skip)]
     pub remote: bool,
 }
 
 impl Actor {
+    /// Refuses an actor who may not make a request that needs this role.
     pub fn require(&self, needed: Role) -> Result<()> {
-        let why = if self.role < needed {
-            format!(
+        if self.role < needed {
+            let message = format!(
                 "{} has the {} role, and this needs {needed}; ask an admin for such a token",
                 self.name, self.role
-            )
-        } else if self.read_only && needed > Role::Viewer {
-            "this session is read-only; start hostgate without --read-only to act".to_owned()
-        } else {
-            return Ok(());
-        };
-        Err(Problem::new(ProblemKind::Forbidden, why))
+            );
+            return Err(Problem::forbidden(message).with_code(Code::TokenWrongRole));
+        }
+
+        if self.read_only && needed > Role::Viewer {
+            let message = "this session is read-only; start hostgate without --read-only to act";
+            return Err(Problem::forbidden(message).with_code(Code::ReadOnly));
+        }
+        Ok(())
     }
 }
 
@@ -63,6 +66,7 @@ pub struct Token {
     pub expires_at: Option<Timestamp>,
     pub max_uses: Option<u32>,
     pub uses: u32,
+    /// The networks from which it works. With none, it works from anywhere.
     pub networks: Vec<IpNet>,
     pub auto_approve: bool,
     /// Its holder forwards other machines' calls, so the claimed address stands in for the observed one.
@@ -78,35 +82,43 @@ impl Token {
     }
 
     pub fn is_spent(&self) -> bool {
-        self.max_uses.is_some_and(|most| self.uses >= most)
+        self.max_uses.is_some_and(|max_uses| self.uses >= max_uses)
     }
 
-    /// A spent token stays valid here: it may still repeat its call and read its state.
+    /// Refuses a token that is revoked, has expired, or is used from outside its networks. A spent token passes, because
+    /// it may still repeat its call and read its callback's state.
     pub fn check_valid(&self, from: IpAddr, now: Timestamp) -> Result<()> {
         let name = &self.name;
+
         if self.revoked_at.is_some() {
-            Err(Problem::unauthorized(format!(
-                "token {name} was revoked; ask an operator for a new one"
-            )))
-        } else if self.is_expired(now) {
-            Err(Problem::unauthorized(format!(
-                "token {name} has expired; ask an operator for a new one"
-            )))
-        } else if !self.networks.is_empty() && !address::within(from, &self.networks) {
-            let networks = joined(&self.networks, ", ");
-            let why = format!("token {name} works only from {networks}, not from {from}; use a token for this network");
-            Err(Problem::new(ProblemKind::Forbidden, why))
-        } else {
-            Ok(())
+            let message = format!("token {name} was revoked; ask an operator for a new one");
+            return Err(Problem::unauthorized(message).with_code(Code::TokenRevoked));
         }
+
+        if self.is_expired(now) {
+            let message = format!("token {name} has expired; ask an operator for a new one");
+            return Err(Problem::unauthorized(message).with_code(Code::TokenExpired));
+        }
+
+        if !self.networks.is_empty() && !address::within(from, &self.networks) {
+            let networks = joined(&self.networks, ", ");
+            let message =
+                format!("token {name} works only from {networks}, not from {from}; use a token for this network");
+            return Err(Problem::forbidden(message).with_code(Code::TokenWrongNetwork));
+        }
+        Ok(())
     }
 
+    /// The word that `hostgate token list` shows.
     pub fn state(&self, now: Timestamp) -> &'static str {
-        match self.revoked_at {
-            Some(_) => "revoked",
-            None if self.is_expired(now) => "expired",
-            None if self.is_spent() => "spent",
-            None => "active",
+        if self.revoked_at.is_some() {
+            "revoked"
+        } else if self.is_expired(now) {
+            "expired"
+        } else if self.is_spent() {
+            "spent"
+        } else {
+            "active"
         }
     }
 }

@@ -1,14 +1,14 @@
-//! The address that a caller claims, and the one that it was seen at.
+//! Parses IP addresses and networks, and decides which of the addresses that a caller claims a job can use.
 
 use std::net::{IpAddr, SocketAddr};
 
 use ipnet::IpNet;
 
-use super::text::quoted;
+use super::text::{list_items, quoted};
 use super::{Problem, Result};
 
-/// A machine has a handful of addresses; more would only bloat its record.
-const MOST_ADDRESSES: usize = 16;
+/// A machine has a handful of addresses. The limit keeps a longer list out of its record.
+const MAX_ADDRESSES: usize = 16;
 
 /// Reads one address as tools print it: with a prefix length, zone, brackets or port.
 pub fn parse(text: &str) -> Option<IpAddr> {
@@ -17,23 +17,26 @@ pub fn parse(text: &str) -> Option<IpAddr> {
         Some((address, suffix)) if is_prefix_or_zone(suffix) => address,
         _ => text,
     };
-    let address = bare.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
-    address
-        .or_else(|_| bare.parse::<SocketAddr>().map(|socket| socket.ip()))
-        .ok()
-        .map(|ip| ip.to_canonical())
+
+    let without_brackets = bare.trim_start_matches('[').trim_end_matches(']');
+    let ip = match without_brackets.parse::<IpAddr>() {
+        Ok(ip) => ip,
+        Err(_) => bare.parse::<SocketAddr>().ok()?.ip(),
+    };
+    Some(ip.to_canonical())
 }
 
 fn is_prefix_or_zone(suffix: &str) -> bool {
     !suffix.is_empty() && suffix.chars().all(|c| c.is_ascii_alphanumeric() || "./_-]".contains(c))
 }
 
-/// Why a job must not be aimed at this address.
+/// Why a job must not connect to this address, if it must not.
 pub fn unfit_target(ip: IpAddr, caller_on_loopback: bool) -> Option<&'static str> {
     let link_local = match ip {
         IpAddr::V4(v4) => v4.is_link_local(),
         IpAddr::V6(v6) => v6.is_unicast_link_local(),
     };
+
     if ip.is_loopback() && !caller_on_loopback {
         Some("a loopback address, which would aim the job at the controller itself")
     } else if link_local {
@@ -45,49 +48,52 @@ pub fn unfit_target(ip: IpAddr, caller_on_loopback: bool) -> Option<&'static str
     }
 }
 
-/// The usable addresses in a claim. A list that holds the observed address gives that one alone.
+/// The usable addresses in a claim. If the observed address is among them, it alone is returned.
 pub fn from_claim(text: &str, observed: IpAddr) -> Result<Vec<IpAddr>> {
-    let (mut usable, mut first_unfit) = (Vec::new(), None);
-    for part in text
-        .split(|c: char| c.is_whitespace() || c == ',' || c == ';')
-        .filter(|part| !part.is_empty())
-    {
-        let ip = parse(part).ok_or_else(|| {
-            let hint = "send one like 192.0.2.10, with no host name and no leading zeros";
-            Problem::invalid(format!("ipaddress {} is not an IP address; {hint}", quoted(part)))
-        })?;
-        match unfit_target(ip, observed.is_loopback()) {
-            Some(why) => first_unfit = first_unfit.or(Some((ip, why))),
-            None if usable.contains(&ip) => {}
-            None => usable.push(ip),
+    let mut usable = Vec::new();
+    let mut first_unfit = None;
+
+    for item in list_items(text) {
+        let ip = parse(item).ok_or_else(|| not_an_address(item))?;
+        if let Some(reason) = unfit_target(ip, observed.is_loopback()) {
+            first_unfit.get_or_insert((ip, reason));
+        } else if !usable.contains(&ip) {
+            usable.push(ip);
         }
     }
+
     if usable.contains(&observed) {
         return Ok(vec![observed]);
     }
-    if let (true, Some((ip, why))) = (usable.is_empty(), first_unfit) {
-        let hint = "send the address that jobs should connect to, or leave it out to use the calling address";
-        return Err(Problem::invalid(format!("ipaddress {ip} is {why}; {hint}")));
+    if usable.is_empty()
+        && let Some((ip, reason)) = first_unfit
+    {
+        let fix = "send the address that jobs should connect to, or leave it out to use the calling address";
+        return Err(Problem::invalid(format!("ipaddress {ip} is {reason}; {fix}")));
     }
-    usable.truncate(MOST_ADDRESSES);
+
+    usable.truncate(MAX_ADDRESSES);
     Ok(usable)
+}
+
+fn not_an_address(text: &str) -> Problem {
+    let fix = "send one like 192.0.2.10, with no host name and no leading zeros";
+    Problem::invalid(format!("ipaddress {} is not an IP address; {fix}", quoted(text)))
 }
 
 pub fn within(ip: IpAddr, networks: &[IpNet]) -> bool {
     networks.iter().any(|network| network.contains(&ip))
 }
 
-/// A network, or a single address standing for itself.
+/// Parses a network. A single address counts as a network that holds only that address.
 pub fn network(text: &str) -> Result<IpNet> {
-    let parsed = text
-        .trim()
-        .parse::<IpNet>()
-        .or_else(|_| text.trim().parse::<IpAddr>().map(IpNet::from));
-    parsed.map_err(|_| {
-        Problem::invalid(format!(
-            "{} is not a network; write one like 10.20.0.0/16",
-            quoted(text)
-        ))
+    if let Ok(ip) = text.trim().parse::<IpAddr>() {
+        return Ok(ip.into());
+    }
+
+    text.trim().parse::<IpNet>().map_err(|error| {
+        let message = format!("{} is not a network; write one like 10.20.0.0/16", quoted(text));
+        Problem::invalid(message).caused_by(error)
     })
 }
 

@@ -1,4 +1,4 @@
-//! The record of who did what. The entries of one callback are its timeline.
+//! The audit trail of who did what, the listener's refusals, and the notices that the webhook sends.
 
 use std::net::IpAddr;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::callback::CallbackId;
 
-/// The actor of what the engine does by itself.
+/// The actor's name in an audit entry for something that the engine did by itself.
 pub const ENGINE: &str = "hostgate";
 /// Recorded for a decision that came without a reason.
 pub const NO_REASON: &str = "no reason given";
@@ -36,20 +36,21 @@ pub enum AuditAction {
     CreateToken,
     RevokeToken,
     ReloadConfig,
-    /// A key is to be let in when it arrives.
+    /// A key is to be approved when it arrives at its gate.
     Expect,
-    /// A key or certificate was taken back.
+    /// A Salt key or a Puppet certificate was revoked.
     Revoke,
-    /// Someone asked for an action in another system. A later entry says what came of it.
+    /// Someone asked for an action in another system. A later entry gives the result.
     Intent,
     /// An action was tried and not done, or its outcome is unknown.
     Error,
-    /// An automatic approval was taken back before its launch.
+    /// An automatic approval was withdrawn before its launch.
     Hold,
     /// The store was replaced by a backup.
     Restore,
 }
 
+/// One entry of the audit trail. The entries of one callback are its timeline.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct AuditEntry {
     pub id: String,
@@ -61,7 +62,7 @@ pub struct AuditEntry {
     pub reason: String,
 }
 
-/// Calls that the listener turned away, counted by address and cause.
+/// Calls that the listener refused, counted by address and cause.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Refusal {
     pub observed_ip: IpAddr,

@@ -1,4 +1,4 @@
-//! An unknown machine's request to be let in, and the states that it passes through.
+//! A callback is a new machine's request to be provisioned. This module has its record and its states.
 
 use std::fmt;
 use std::net::IpAddr;
@@ -17,8 +17,9 @@ use super::provision::ProvisionSpec;
 use super::text::{joined, quoted};
 use super::time::elapsed;
 use super::warning::Warning;
-use super::{Problem, Result, serde_as_text};
+use super::{Code, Problem, Result, serde_as_text};
 
+/// For how long a repeated call still counts towards a callback that is denied, or done, instead of opening a new one.
 const REPEATS_JOIN_DENIED: Duration = Duration::from_secs(24 * 3600);
 const REPEATS_JOIN_DONE: Duration = Duration::from_secs(10 * 60);
 
@@ -37,12 +38,14 @@ impl FromStr for CallbackId {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self> {
-        text.parse().map(Self).map_err(|_| {
-            Problem::invalid(format!(
+        let number = text.parse::<i64>().map_err(|error| {
+            let message = format!(
                 "{} is not a callback id; `hostgate callbacks --all --filter TEXT` finds one by name",
                 quoted(text)
-            ))
-        })
+            );
+            Problem::invalid(message).caused_by(error)
+        })?;
+        Ok(Self(number))
     }
 }
 
@@ -68,7 +71,7 @@ pub enum Source {
     AwxCallback,
     PhoneHome,
     AwxApproval,
-    /// An operator's order, and no call from the machine.
+    /// An operator ran `hostgate provision`, and the machine did not call.
     Provision,
     /// A minion's key.
     Salt,
@@ -125,13 +128,14 @@ impl State {
         matches!(self, Self::Pending | Self::Queued | Self::Running)
     }
 
+    /// The legal moves between states.
     pub fn may_become(self, next: Self) -> bool {
         use State::*;
         matches!(
             (self, next),
             (Pending, Queued | Denied | Expired)
                 | (Queued, Running | Done | Failed | Canceled)
-                // An automatic approval is taken back when its token is revoked.
+                // An automatic approval is withdrawn when its token is revoked.
                 | (Queued, Pending)
                 // Back to queued is the retry of a host that was unreachable.
                 | (Running, Done | Failed | Canceled | Queued)
@@ -142,13 +146,14 @@ impl State {
     }
 }
 
+/// An approval or a denial.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Decision {
     pub approved: bool,
     pub by: String,
     pub at: Timestamp,
     pub reason: String,
-    /// Frozen here, so that a config reload never alters what was approved.
+    /// The plan is saved here, so that a reload of the config never changes what was approved.
     pub plan: Option<Plan>,
 }
 
@@ -166,7 +171,7 @@ pub enum Cleanup {
 pub struct Callback {
     pub id: CallbackId,
     pub source: Source,
-    /// Equal for repeats of one call; for a gate, the outside system's id.
+    /// The same for each repeat of one call. At a gate, it is the outside system's id for the request.
     pub key: String,
     pub claims: Claims,
     pub evidence: Evidence,
@@ -174,14 +179,15 @@ pub struct Callback {
     pub provision_spec: Option<ProvisionSpec>,
     pub warnings: Vec<Warning>,
     pub host_name: String,
+    /// An earlier callback with the same MAC or address.
     pub previous: Option<CallbackId>,
-    /// At a gate, what approving sets going. Elsewhere the plan says that.
+    /// At a gate, what the outside system does once this is approved.
     pub consequence: Option<String>,
     pub state: State,
     /// Why it is in this state.
     pub reason: Option<String>,
     pub decision: Option<Decision>,
-    /// Saved before a gate is told, so that a crash just after loses neither who decided nor the plan.
+    /// A decision that is being sent to a gate. It is saved first, so that a crash loses neither who decided nor the plan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deciding: Option<Decision>,
     pub jobs: Vec<JobId>,
@@ -226,14 +232,13 @@ impl Callback {
         self.decision.as_ref()?.plan.as_ref()
     }
 
-    /// In words, all that an approval with this recipe sets going.
+    /// Every step that approving it with this `job_spec` would start, in words.
     pub fn steps(&self, job_spec: Option<&JobSpec>) -> Option<String> {
-        let steps = self
-            .consequence
-            .iter()
-            .cloned()
-            .chain(job_spec.map(ToString::to_string));
-        Some(joined(steps, " → ")).filter(|steps| !steps.is_empty())
+        let mut steps = Vec::new();
+        steps.extend(self.consequence.clone());
+        steps.extend(job_spec.map(ToString::to_string));
+
+        non_empty(steps.join(" → "))
     }
 
     /// The approved type, or before that the claimed one.
@@ -250,6 +255,7 @@ impl Callback {
                 self.id, self.state
             )));
         }
+
         self.state = next;
         self.reason = reason;
         self.closed_at = (!next.is_open()).then_some(now);
@@ -258,35 +264,40 @@ impl Callback {
 
     /// The reason to show for a callback that is done: its remarks, and then the state of its clean-up.
     pub fn with_remarks(&self, cleanup_note: Option<String>) -> Option<String> {
-        Some(joined(self.remarks.iter().chain(&cleanup_note), "; ")).filter(|reason| !reason.is_empty())
+        non_empty(joined(self.remarks.iter().chain(&cleanup_note), "; "))
     }
 
     /// Refuses a second decision, and says who made the first.
     pub fn require_pending(&self) -> Result<()> {
-        let id = self.id;
-        match (&self.decision, self.state) {
-            (_, State::Pending) => Ok(()),
-            (Some(Decision { approved: true, by, .. }), state) => Err(Problem::refused(format!(
-                "callback {id} was already approved by {by} and is {state}"
-            ))),
-            (Some(Decision { by, .. }), _) => {
-                let way = self.way_past_denial().map(|way| format!("; {way}")).unwrap_or_default();
-                Err(Problem::refused(format!(
-                    "callback {id} was already denied by {by}{way}"
-                )))
-            }
-            (None, state) => Err(Problem::refused(format!(
-                "callback {id} is {state}; have the machine call again"
-            ))),
+        let Self { id, state, .. } = self;
+        if *state == State::Pending {
+            return Ok(());
         }
+
+        let message = match &self.decision {
+            Some(decision) if decision.approved => {
+                format!("callback {id} was already approved by {} and is {state}", decision.by)
+            }
+            Some(decision) => {
+                let advice = self.way_past_denial().map(|advice| format!("; {advice}"));
+                format!(
+                    "callback {id} was already denied by {}{}",
+                    decision.by,
+                    advice.unwrap_or_default()
+                )
+            }
+            None => format!("callback {id} is {state}; have the machine call again"),
+        };
+        Err(Problem::refused(message).with_code(Code::CallbackNotPending))
     }
 
+    /// Advice on how to provision a machine whose call was denied by mistake.
     pub fn way_past_denial(&self) -> Option<&'static str> {
-        let way = "its calls are denied for a day, but `hostgate provision --type TYPE --host ADDRESS` onboards it";
-        (self.state == State::Denied && !self.source.is_gate()).then_some(way)
+        let advice = "its calls are denied for a day, but `hostgate provision --type TYPE --host ADDRESS` onboards it";
+        (self.state == State::Denied && !self.source.is_gate()).then_some(advice)
     }
 
-    /// For whoever is about to relaunch it.
+    /// A note for an operator who is about to relaunch a callback that is done.
     pub fn done_already(&self) -> Option<String> {
         let job = self.jobs.last().filter(|_| self.state == State::Done)?;
         Some(format!("{job} has already provisioned it"))
@@ -303,7 +314,11 @@ impl Callback {
     }
 }
 
-/// The temporary host's name. It is safe in a limit: no colon, comma or pattern character.
+fn non_empty(text: String) -> Option<String> {
+    (!text.is_empty()).then_some(text)
+}
+
+/// The temporary host's name. It is safe in a limit, because it has no colon, comma or pattern character.
 pub fn host_name(prefix: &str, mac: Option<&Mac>, address: IpAddr) -> String {
     match mac {
         Some(mac) => format!("{prefix}{}", mac.hex()),
@@ -319,7 +334,8 @@ pub mod tests {
     use crate::domain::time::later;
 
     pub fn sample(id: i64, mac: &str, ip: &str) -> Callback {
-        let (mac, ip): (Mac, IpAddr) = (mac.parse().unwrap(), ip.parse().unwrap());
+        let mac: Mac = mac.parse().unwrap();
+        let ip: IpAddr = ip.parse().unwrap();
         let name = host_name("prov_", Some(&mac), ip);
         let claims = Claims {
             server_type: Some("RHEL".into()),

@@ -1,9 +1,9 @@
-//! Text types whose every value has passed a check.
+//! Declares string types whose every value has passed a check.
 
 use super::text::quoted;
 use super::{Problem, Result};
 
-/// Declares text that can only be made by `check`, which gives its plain form.
+/// Declares a string type that can be made only by parsing. `check` refuses the text, or returns its normal form.
 macro_rules! checked_text {
     ($(#[$doc:meta])* $name:ident, $check:expr) => {
         $(#[$doc])*
@@ -37,13 +37,16 @@ macro_rules! checked_text {
 }
 pub(crate) use checked_text;
 
-/// Letters, digits, `_` and the `others`, which may not come first.
+/// Accepts letters, digits, `_` and the characters in `others`, which may not come first. `what` names it in the error.
 pub(super) fn word(text: &str, others: &str, what: &str) -> Result<String> {
-    const LONGEST: usize = 200;
+    const MAX_LENGTH: usize = 200;
     let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    if text.starts_with(is_plain) && text.len() <= LONGEST && text.chars().all(|c| is_plain(c) || others.contains(c)) {
+    let is_allowed = |c: char| is_plain(c) || others.contains(c);
+
+    if text.starts_with(is_plain) && text.len() <= MAX_LENGTH && text.chars().all(is_allowed) {
         return Ok(text.into());
     }
-    let rule = format!("start with a letter or digit, and use at most {LONGEST} letters, digits and _{others}");
+
+    let rule = format!("start with a letter or digit, and use at most {MAX_LENGTH} letters, digits and _{others}");
     Err(Problem::invalid(format!("{} is not {what}; {rule}", quoted(text))))
 }

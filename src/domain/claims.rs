@@ -1,4 +1,4 @@
-//! What is known of a machine at the gate: what it says, and what we saw.
+//! What is known about a machine that waits for approval: what it claims, and what hostgate saw for itself.
 
 use std::net::IpAddr;
 
@@ -10,21 +10,21 @@ use super::attempt::Marker;
 use super::mac::Mac;
 use super::variables::Variables;
 
-/// What the machine says of itself. Claims never change: other claims make another record.
+/// What the machine says of itself. A callback's claims never change: other claims make another callback.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Claims {
     pub server_type: Option<String>,
     pub mac: Option<Mac>,
-    /// The first is the target. Several mean that none was the observed one.
+    /// A job connects to the first. There are several only if none of them is the observed address.
     pub addresses: Vec<IpAddr>,
     pub hostname: Option<String>,
     pub instance_id: Option<String>,
     pub ssh_host_keys: Vec<String>,
     /// A workflow's variables, for the operator to read. They are never passed on.
     pub variables: Variables,
-    /// Of the key or request that waits at a gate, as the machine itself prints it.
-    // Left out when empty, since a call's key is a hash of its claims as JSON.
+    /// The fingerprint of the key or request that waits at a gate, as the machine itself prints it.
+    // Left out when empty, because a call's key is a hash of its claims as JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -38,7 +38,7 @@ pub struct Detail {
     pub value: String,
 }
 
-/// A key that has not arrived at its gate yet, and is to be let in when it does.
+/// A key that has not arrived at its gate yet, and is to be approved when it does.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ExpectedKey {
     pub fingerprint: String,
@@ -56,9 +56,10 @@ impl ExpectedKey {
     }
 }
 
-/// What we saw for ourselves.
+/// What hostgate saw for itself, and so does not rest on the machine's word.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Evidence {
+    /// The address that the call came from.
     pub observed_ip: Option<IpAddr>,
     /// The trusted proxy or relay that carried the call.
     pub via: Option<IpAddr>,
@@ -66,18 +67,19 @@ pub struct Evidence {
     pub ignored_forwarding: Option<String>,
     pub token: Option<String>,
     pub token_id: Option<TokenId>,
+    /// How often the same call was made.
     pub calls: u64,
     pub first_seen: Timestamp,
     pub last_seen: Timestamp,
     /// In words, why it was or was not approved automatically.
     pub auto_approval: String,
-    /// At a gate: what it brought that lets it in with no operator.
+    /// At a gate: the single-use token in the request, with which it is approved automatically.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub voucher: Option<String>,
-    /// The attempt whose job handed that out.
+    /// The attempt whose job gave the machine its voucher.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub vouched_by: Option<Marker>,
-    /// It brought something that its gate could not check at the time.
+    /// The request has a voucher that its gate could not check when it arrived.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub voucher_unchecked: bool,
 }

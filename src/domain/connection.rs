@@ -1,6 +1,6 @@
-//! How a playbook reaches its machine, in the words of Terraform's `connection` block.
+//! The settings with which a playbook reaches its machine, named as in Terraform's `connection` block.
 //!
-//! Each value is checked as it is parsed, since it ends up in SSH's settings and Ansible's inventory.
+//! Each value is checked as it is parsed, because it ends up in SSH's settings and Ansible's inventory.
 
 use std::net::IpAddr;
 use std::num::NonZeroU16;
@@ -17,14 +17,27 @@ use super::{Problem, Result};
 checked_text!(
     /// An IP address or a DNS name.
     Address,
-    |text: &str| match text.trim_matches(['[', ']']).parse::<IpAddr>() {
-        Ok(ip) => Ok(ip.to_canonical().to_string()),
-        // A resolver would read 10.0.1 or 010.0.0.1 as some other address.
-        Err(_) if text.chars().all(|c| c.is_ascii_digit() || c == '.') =>
-            Err(Problem::invalid(format!("{} is not an IP address or DNS name", quoted(text)))),
-        Err(_) => word(&text.to_lowercase(), ".-", "an IP address or DNS name, with no port or user"),
-    }
+    check_address
 );
+
+fn check_address(text: &str) -> Result<String> {
+    if let Ok(ip) = text.trim_matches(['[', ']']).parse::<IpAddr>() {
+        return Ok(ip.to_canonical().to_string());
+    }
+
+    // A resolver would read 10.0.1 or 010.0.0.1 as some other address.
+    if text.chars().all(|c| c.is_ascii_digit() || c == '.') {
+        return Err(Problem::invalid(format!(
+            "{} is not an IP address or DNS name",
+            quoted(text)
+        )));
+    }
+    word(
+        &text.to_lowercase(),
+        ".-",
+        "an IP address or DNS name, with no port or user",
+    )
+}
 
 impl Address {
     pub fn ip(&self) -> Option<IpAddr> {
@@ -43,19 +56,33 @@ checked_text!(User, |text| word(text, ".-@\\$", "a user name"));
 checked_text!(
     /// A public key as `TYPE BASE64`. A comment after it, or ssh-keyscan's host before it, is dropped.
     HostKey,
-    |text: &str| {
-        let names_its_type = |pair: &&[&str]| {
-            let start = [&(pair[0].len() as u32).to_be_bytes(), pair[0].as_bytes()].concat();
-            word(pair[0], ".-@", "").is_ok()
-                && BASE64_STANDARD.decode(pair[1]).is_ok_and(|blob| blob.starts_with(&start))
-        };
-        let words: Vec<&str> = text.split_whitespace().collect();
-        // The text is not echoed: it may be the private half.
-        words.windows(2).find(names_its_type).map(|pair| pair.join(" ")).ok_or_else(|| {
-            Problem::invalid("a host key is the public key itself, like \"ssh-ed25519 AAAA…\" from its .pub file")
-        })
-    }
+    check_host_key
 );
+
+fn check_host_key(text: &str) -> Result<String> {
+    let next_words = text.split_whitespace().skip(1);
+    for (key_type, encoded) in text.split_whitespace().zip(next_words) {
+        if is_public_key(key_type, encoded) {
+            return Ok(format!("{key_type} {encoded}"));
+        }
+    }
+
+    // The error does not quote the text, because it may be the private key.
+    Err(Problem::invalid(
+        "a host key is the public key itself, like \"ssh-ed25519 AAAA…\" from its .pub file",
+    ))
+}
+
+/// In SSH's format, a key starts with the length of its type's name, and then that name.
+fn is_public_key(key_type: &str, encoded: &str) -> bool {
+    if word(key_type, ".-@", "a key type").is_err() {
+        return false;
+    }
+
+    let length = (key_type.len() as u32).to_be_bytes();
+    let start = [&length, key_type.as_bytes()].concat();
+    BASE64_STANDARD.decode(encoded).is_ok_and(|key| key.starts_with(&start))
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -106,8 +133,9 @@ impl Connection {
 
     /// These settings, and `base`'s where these have none.
     pub fn over(self, base: Self) -> Self {
-        // A key that was pinned for one bastion says nothing of another.
+        // A key that was pinned for one bastion is not valid for another.
         let same_bastion = self.bastion_host.is_none() || self.bastion_host == base.bastion_host;
+
         Self {
             protocol: self.protocol.or(base.protocol),
             user: self.user.or(base.user),
@@ -138,8 +166,10 @@ impl Connection {
 #[derive(Clone, Copy)]
 pub struct Outline {
     pub is_winrm: bool,
+    /// It has a setting that only SSH uses.
     pub for_ssh: bool,
     pub has_bastion: bool,
+    /// It has a setting that only a bastion uses.
     pub for_bastion: bool,
 }
 
@@ -160,7 +190,7 @@ impl Outline {
     }
 }
 
-/// The secrets of a connection: references to them, their values, or `true` for the bare fact that there is one.
+/// The secrets of a connection. `T` is a reference to a secret, its value, or `true` to say only that there is one.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Logins<T> {
     pub password: Option<T>,
@@ -206,7 +236,7 @@ impl<T> Logins<T> {
         }
     }
 
-    /// Those that `others` has no counterpart of.
+    /// Leaves out each secret that `others` has too.
     pub fn without<U>(self, others: &Logins<U>) -> Self {
         Self {
             password: self.password.filter(|_| others.password.is_none()),

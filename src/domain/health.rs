@@ -1,4 +1,4 @@
-//! The result of checking one part of the set-up.
+//! The results of the checks that `hostgate doctor` and the Types view show.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +13,7 @@ pub enum Level {
     Error,
 }
 
+/// The result of one check.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
     pub check: String,

@@ -1,4 +1,4 @@
-//! Inventories, their hosts, and when a temporary host is stale.
+//! Inventories and their hosts, and the rules for removing a temporary host.
 
 use std::fmt;
 use std::time::Duration;
@@ -15,6 +15,7 @@ use super::variables::{self, Variables};
 
 const LOCAL_INVENTORY: &str = "local";
 
+/// An inventory, as the config names it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct InventoryRef {
     pub backend: Backend,
@@ -38,7 +39,7 @@ impl InventoryRef {
         }
     }
 
-    /// Whether both may mean the same inventory, when either leaves the organization open.
+    /// Whether both may name the same inventory. One with no organization matches any.
     pub fn may_be(&self, other: &Self) -> bool {
         let organizations = self.organization.as_ref().zip(other.organization.as_ref());
         self.backend == other.backend && self.name == other.name && organizations.is_none_or(|(a, b)| a == b)
@@ -60,6 +61,7 @@ pub struct InventorySummary {
     pub hosts: u64,
 }
 
+/// A host, as lists show it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Host {
     pub id: String,
@@ -78,7 +80,7 @@ impl Host {
             .get("ansible_host")
             .or(variables.get("ansible_ssh_host"))
             .map(variables::shown);
-        let variables = variables::redacted(variables);
+
         Self {
             id,
             name,
@@ -86,7 +88,7 @@ impl Host {
             enabled,
             address,
             groups: Vec::new(),
-            variables,
+            variables: variables::redacted(variables),
         }
     }
 }
@@ -104,21 +106,23 @@ pub struct HostRecord {
 }
 
 impl HostRecord {
+    /// Whether its description holds this attempt's marker.
     pub fn bears(&self, marker: &Marker) -> bool {
         self.description.contains(marker.as_str())
     }
 
-    /// Whether it is no longer what it was `earlier`, when it was judged fit to remove.
+    /// Whether it differs from `earlier`, the record on which the decision to remove it was based.
     pub fn has_changed_since(&self, earlier: &Self) -> bool {
         // Both times were converted from the controller's clock, by estimates that may differ a little.
-        const SLACK: Duration = Duration::from_secs(10);
+        const TOLERANCE: Duration = Duration::from_secs(10);
+
         self.name != earlier.name
             || self.description != earlier.description
-            || elapsed(earlier.last_active, self.last_active) > SLACK
+            || elapsed(earlier.last_active, self.last_active) > TOLERANCE
     }
 }
 
-/// The duty to remove one attempt's host. It outlives the attempt, and any restart.
+/// A temporary host that is still to be removed. It is saved apart from its attempt, and survives a restart.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PendingRemoval {
     pub marker: Marker,
@@ -130,6 +134,7 @@ pub struct PendingRemoval {
     pub since: Timestamp,
     pub tries: u32,
     pub next_try: Timestamp,
+    /// Whether the notice that it is stuck has been sent.
     pub reported_stuck: bool,
     /// The error that the last try ended in. Waiting for a job is not one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -154,7 +159,7 @@ impl PendingRemoval {
         })
     }
 
-    /// A playbook may rewrite the description, so the id counts too.
+    /// Whether `host` is the one to remove. A playbook may rewrite the description, so the id counts as well as the marker.
     pub fn is_for(&self, host: &HostRecord) -> bool {
         host.name == self.host_name && (host.bears(&self.marker) || self.host_id.as_ref() == Some(&host.id))
     }
@@ -174,6 +179,7 @@ pub fn staleness(
     now: Timestamp,
 ) -> Result<String, String> {
     let idle = elapsed(host.last_active, now);
+
     if prefix.is_empty() || !host.name.starts_with(prefix) {
         Err(format!("not temporary: its name does not start with {prefix}"))
     } else if let Some(who) = wanted_by {
@@ -200,8 +206,14 @@ mod tests {
         ) {
             let now = Timestamp::from_second(1000).unwrap();
             let last_active = Timestamp::from_second(1000 - idle).unwrap();
-            let (id, description) = (String::new(), String::new());
-            let host = HostRecord { id, name: name.clone(), description, enabled: true, in_groups: false, last_active };
+            let host = HostRecord {
+                id: String::new(),
+                name: name.clone(),
+                description: String::new(),
+                enabled: true,
+                in_groups: false,
+                last_active,
+            };
             let verdict = staleness(&host, "prov_", wanted.then_some("callback 1"), Duration::from_secs(after), now);
             prop_assert_eq!(verdict.is_ok(), name.starts_with('p') && !wanted && idle.max(0) >= after as i64);
         }

@@ -1,4 +1,4 @@
-//! A run of something on a backend, and the judgement of whether it provisioned its host.
+//! A job on a backend, and the verdict on whether it provisioned its host.
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,6 +11,7 @@ use super::text::{clipped, joined, quoted};
 use super::variables::Variables;
 use super::{Problem, Result, serde_as_text};
 
+/// A system that runs jobs.
 #[derive(
     Debug,
     Clone,
@@ -60,18 +61,21 @@ impl fmt::Display for JobId {
     }
 }
 
+impl JobId {
+    fn parse(text: &str) -> Option<Self> {
+        let (backend, number) = text.split_once(':')?;
+        Some(Self {
+            backend: backend.parse().ok()?,
+            number: number.parse().ok()?,
+        })
+    }
+}
+
 impl FromStr for JobId {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self> {
-        let parts = text.split_once(':');
-        let id = parts.and_then(|(name, number)| {
-            Some(Self {
-                backend: name.parse().ok()?,
-                number: number.parse().ok()?,
-            })
-        });
-        id.ok_or_else(|| {
+        Self::parse(text).ok_or_else(|| {
             Problem::invalid(format!(
                 "{} is not a job id such as awx:103 or local:7; `hostgate jobs --filter TEXT` finds one by its host",
                 quoted(text)
@@ -142,25 +146,28 @@ impl Job {
     }
 
     pub fn end(&mut self, status: JobStatus, reason: Option<String>, now: Timestamp) {
-        (self.status, self.reason, self.finished_at) = (status, reason, Some(now));
+        self.status = status;
+        self.reason = reason;
+        self.finished_at = Some(now);
     }
 
-    /// Stands for an active job that its backend no longer shows.
+    /// The row for an active job that its backend no longer shows.
     pub fn vanished(id: JobId, last_seen: Option<&Self>) -> Self {
-        let nameless = Self::starting(id.backend, String::new(), "", Timestamp::UNIX_EPOCH);
-        let blank = || Self {
-            id,
-            started_at: None,
-            ..nameless
+        let known = match last_seen {
+            Some(job) => job.clone(),
+            None => Self {
+                id,
+                started_at: None,
+                ..Self::starting(id.backend, String::new(), "", Timestamp::UNIX_EPOCH)
+            },
         };
-        let reason = Some(format!(
-            "job {id} is gone: it was deleted, or the account may no longer read it"
-        ));
+        let reason = format!("job {id} is gone: it was deleted, or the account may no longer read it");
+
         Self {
             status: JobStatus::Error,
-            reason,
+            reason: Some(reason),
             task: None,
-            ..last_seen.cloned().unwrap_or_else(blank)
+            ..known
         }
     }
 }
@@ -212,66 +219,78 @@ impl fmt::Display for TaskFailure {
 /// What a finished job did on one host.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Outcome {
-    /// A plain command has no tasks: its exit code is all there is to go by.
+    /// True for a plain command, which has no tasks to count.
     pub exit_code_decides: bool,
     pub summary: Option<HostSummary>,
     pub failure: Option<TaskFailure>,
-    /// Cut off by the end of the process that ran it.
+    /// The process that ran the job ended before the job did.
     pub interrupted: bool,
     /// What an operator should know even if the job succeeded, such as that a play was skipped.
     pub remarks: Vec<String>,
 }
 
+/// Whether a finished job provisioned its host, and if not, why.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verdict {
     Done,
     Canceled,
-    /// Says nothing about the type, so the brake does not count it.
+    /// It says nothing about the type, so it does not count towards an automatic pause.
     Interrupted(String),
     /// No task ran, so trying again later is harmless.
     Unreachable(String),
     Failed(String),
 }
 
-fn is_host_key_trouble(message: &str) -> bool {
-    let message = message.to_lowercase();
-    message.contains("host key verification failed") || message.contains("host identification has changed")
-}
-
-/// A green status is not enough: a job that matched no host, or skipped every task, is also green.
+/// Decides whether `job` provisioned `host`. A successful status is not enough, because a job that matched no host, or
+/// skipped every task, is successful too.
 pub fn judge(job: &Job, host: &str, outcome: &Outcome) -> Verdict {
-    let cause = outcome
-        .failure
-        .as_ref()
-        .map(TaskFailure::to_string)
-        .or_else(|| job.reason.clone());
-    let cause = cause.unwrap_or_else(|| format!("job {} ended as {}; see `hostgate logs {0}`", job.id, job.status));
+    if job.status == JobStatus::Canceled {
+        return Verdict::Canceled;
+    }
+
+    let cause = failure_cause(job, outcome);
+    if outcome.interrupted {
+        return Verdict::Interrupted(cause);
+    }
+
     let summary = outcome.summary.unwrap_or_default();
-    match job.status {
-        JobStatus::Canceled => Verdict::Canceled,
-        _ if outcome.interrupted => Verdict::Interrupted(cause),
-        _ if outcome
-            .failure
-            .as_ref()
-            .is_some_and(|failure| is_host_key_trouble(&failure.message))
-            && summary.unreachable > 0 =>
-        {
-            Verdict::Failed(format!(
-                "the SSH host key of {host} is not the one on record; if the machine was rebuilt, \
-                 remove the old key from known_hosts and relaunch"
-            ))
-        }
-        _ if summary.unreachable > 0 && summary.ok == 0 && summary.failed == 0 => {
-            Verdict::Unreachable(format!("unreachable: {cause}"))
-        }
-        JobStatus::Successful if summary.failed + summary.unreachable > 0 => Verdict::Failed(cause),
-        JobStatus::Successful if outcome.exit_code_decides || summary.ok > 0 => Verdict::Done,
-        JobStatus::Successful => Verdict::Failed(format!(
+    if summary.unreachable > 0 && outcome.failure.as_ref().is_some_and(is_host_key_mismatch) {
+        return Verdict::Failed(format!(
+            "the SSH host key of {host} is not the one on record; if the machine was rebuilt, \
+             remove the old key from known_hosts and relaunch"
+        ));
+    }
+    if summary.unreachable > 0 && summary.ok == 0 && summary.failed == 0 {
+        return Verdict::Unreachable(format!("unreachable: {cause}"));
+    }
+    if job.status != JobStatus::Successful || summary.failed > 0 || summary.unreachable > 0 {
+        return Verdict::Failed(cause);
+    }
+
+    if summary.ok == 0 && !outcome.exit_code_decides {
+        return Verdict::Failed(format!(
             "nothing ran: job {} succeeded without running a task on {host}; check the play's `hosts:` and conditions",
             job.id
-        )),
-        _ => Verdict::Failed(cause),
+        ));
     }
+    Verdict::Done
+}
+
+/// The most specific explanation that is known.
+fn failure_cause(job: &Job, outcome: &Outcome) -> String {
+    if let Some(failure) = &outcome.failure {
+        return failure.to_string();
+    }
+
+    let Job { id, status, .. } = job;
+    let fallback = || format!("job {id} ended as {status}; see `hostgate logs {id}`");
+    job.reason.clone().unwrap_or_else(fallback)
+}
+
+/// Ansible passes on only the text that SSH printed, so that is what is matched.
+fn is_host_key_mismatch(failure: &TaskFailure) -> bool {
+    let message = failure.message.to_lowercase();
+    message.contains("host key verification failed") || message.contains("host identification has changed")
 }
 
 #[cfg(test)]

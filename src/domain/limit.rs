@@ -1,35 +1,40 @@
-//! Whether a job's Ansible limit may reach a host. Every doubt counts as "it may".
+//! Decides whether a job's Ansible limit may select a host. In any doubt the answer is yes.
 
 use wildmatch::WildMatch;
 
 /// `groups` are all the groups that the host is in, directly or not.
 pub fn may_touch(limit: &str, host: &str, groups: &[String]) -> bool {
-    // Regular expressions, files and subscripts cannot be resolved here, and colons inside them split wrongly.
+    // Regular expressions, files, subscripts and Jinja cannot be resolved here, and colons inside them split wrongly.
     if limit.contains(['~', '@', '[', '{']) {
         return true;
     }
-    let terms = limit.split(|c: char| c == ',' || c == ':' || c.is_whitespace());
-    // With a comma in the limit Ansible splits on commas alone, so a name may hold colons or spaces.
-    let terms = terms
-        .chain(limit.split(',').map(str::trim))
-        .filter(|term| !term.is_empty());
-    // Exclusions and intersections only narrow; with nothing else they narrow "all".
-    let mut selecting = terms.filter(|term| !term.starts_with(['!', '&'])).peekable();
-    let whole_terms_select = limit
-        .split(',')
-        .map(str::trim)
-        .any(|t| !t.is_empty() && !t.starts_with(['!', '&']));
-    if selecting.peek().is_none() || (limit.contains(',') && !whole_terms_select) {
+
+    // If the limit has a comma, Ansible splits it at commas alone, so a name may hold colons or spaces. Both ways of
+    // splitting are tried.
+    let between_separators = limit.split(|c: char| c == ',' || c == ':' || c.is_whitespace());
+    let between_commas = limit.split(',').map(str::trim);
+    let patterns: Vec<&str> = between_separators
+        .chain(between_commas.clone())
+        .filter(|term| selects_hosts(term))
+        .collect();
+
+    // A limit with only exclusions and intersections starts from all hosts.
+    let only_narrows = patterns.is_empty() || (limit.contains(',') && !between_commas.clone().any(selects_hosts));
+    if only_narrows {
         return true;
     }
-    let names = || {
-        [host, "all", "ungrouped"]
-            .into_iter()
-            .chain(groups.iter().map(String::as_str))
-    };
-    selecting
+
+    let mut names = vec![host, "all", "ungrouped"];
+    names.extend(groups.iter().map(String::as_str));
+    patterns
+        .into_iter()
         .map(WildMatch::new)
-        .any(|pattern| names().any(|name| pattern.matches(name)))
+        .any(|pattern| names.iter().any(|name| pattern.matches(name)))
+}
+
+/// Whether a term adds hosts. An exclusion (`!`) or an intersection (`&`) only takes some away.
+fn selects_hosts(term: &str) -> bool {
+    !term.is_empty() && !term.starts_with(['!', '&'])
 }
 
 #[cfg(test)]

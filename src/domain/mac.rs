@@ -1,9 +1,9 @@
-//! Hardware addresses, in every spelling that tools print.
+//! Parses MAC addresses in every spelling that tools print.
 
 use std::fmt;
 use std::str::FromStr;
 
-use super::text::{joined, quoted};
+use super::text::{joined, list_items, quoted};
 use super::{Problem, Result, serde_as_text};
 
 /// An Ethernet address (6 octets) or an InfiniBand GUID (8).
@@ -19,73 +19,91 @@ impl Mac {
 
     /// Reads what a caller sent: one address, or a list in which exactly one is usable.
     pub fn from_claim(text: &str) -> Result<Self> {
-        let parts = text
-            .split(|c: char| c.is_whitespace() || c == ',' || c == ';')
-            .filter(|part| !part.is_empty());
-        let (mut usable, mut first_problem) = (Vec::new(), None);
-        for part in parts {
-            match part.parse::<Self>() {
+        let mut usable = Vec::new();
+        let mut first_problem = None;
+        for item in list_items(text) {
+            match item.parse::<Self>() {
                 Ok(mac) if usable.contains(&mac) => {}
                 Ok(mac) => usable.push(mac),
                 Err(problem) => first_problem = first_problem.or(Some(problem)),
             }
         }
-        match usable.as_slice() {
-            [mac] => Ok(mac.clone()),
-            // `ipconfig` and hex dumps separate the octets themselves with spaces.
-            [] => joined(text.split_whitespace(), ":").parse().map_err(|_| {
-                first_problem.unwrap_or_else(|| {
-                    Problem::invalid("macaddress is empty; send the MAC of the interface that reaches this listener")
-                })
-            }),
-            several => Err(Problem::invalid(format!(
+
+        if usable.len() > 1 {
+            return Err(Problem::invalid(format!(
                 "macaddress holds {} addresses; send only the one of the interface that reaches this listener",
-                several.len()
-            ))),
+                usable.len()
+            )));
         }
+        if let Some(mac) = usable.pop() {
+            return Ok(mac);
+        }
+
+        // `ipconfig` and hex dumps put spaces between the octets of one address.
+        if let Ok(mac) = joined(text.split_whitespace(), ":").parse() {
+            return Ok(mac);
+        }
+        Err(first_problem.unwrap_or_else(|| {
+            Problem::invalid("macaddress is empty; send the MAC of the interface that reaches this listener")
+        }))
     }
 }
 
-fn octets(text: &str) -> Option<Vec<u8>> {
+fn parse_octets(text: &str) -> Option<Vec<u8>> {
     let groups: Vec<&str> = text.split([':', '-', '.']).collect();
-    if groups.len() < 6 {
-        // Bare hex, or the groups of four (Cisco) or six (HP) digits that switches print.
-        let even = groups.iter().all(|group| group.len() == groups[0].len());
-        return even.then(|| hex::decode(groups.concat()).ok()).flatten();
+    if groups.len() >= 6 {
+        return groups.into_iter().map(parse_octet).collect();
     }
-    let octet = |group: &&str| {
-        let is_hex = (1..=2).contains(&group.len()) && group.bytes().all(|byte| byte.is_ascii_hexdigit());
-        is_hex.then(|| u8::from_str_radix(group, 16).ok()).flatten()
-    };
-    groups.iter().map(octet).collect()
+
+    // Bare hex, or the groups of four (Cisco) or six (HP) digits that switches print.
+    let group_length = groups.first()?.len();
+    if groups.iter().any(|group| group.len() != group_length) {
+        return None;
+    }
+    hex::decode(groups.concat()).ok()
+}
+
+/// One or two hex digits. `from_str_radix` alone would also take a sign.
+fn parse_octet(group: &str) -> Option<u8> {
+    if group.len() > 2 || !group.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        return None;
+    }
+    u8::from_str_radix(group, 16).ok()
+}
+
+/// The octets that identify the interface.
+fn identifying_part(octets: &[u8]) -> Option<&[u8]> {
+    match octets {
+        _ if matches!(octets.len(), 6 | 8) => Some(octets),
+        // PXE's BOOTIF starts with the hardware type.
+        [0 | 1, rest @ ..] if rest.len() == 6 => Some(rest),
+        // Only the port GUID at the end of an InfiniBand address is stable.
+        _ if octets.len() == 20 => Some(&octets[12..]),
+        _ => None,
+    }
 }
 
 impl FromStr for Mac {
     type Err = Problem;
 
     fn from_str(text: &str) -> Result<Self> {
-        let all = octets(text.trim()).unwrap_or_default();
-        let identity = match all.as_slice() {
-            whole if matches!(whole.len(), 6 | 8) => whole,
-            // PXE's BOOTIF starts with the hardware type.
-            [0 | 1, rest @ ..] if rest.len() == 6 => rest,
-            // Only the port GUID at the end of an InfiniBand address is stable.
-            whole if whole.len() == 20 => &whole[12..],
-            _ => {
-                let message = format!(
-                    "macaddress {} is not a MAC; send one like 52:54:00:ab:cd:ef",
-                    quoted(text)
-                );
-                return Err(Problem::invalid(message));
-            }
+        let all_octets = parse_octets(text.trim()).unwrap_or_default();
+        let Some(octets) = identifying_part(&all_octets) else {
+            return Err(Problem::invalid(format!(
+                "macaddress {} is not a MAC; send one like 52:54:00:ab:cd:ef",
+                quoted(text)
+            )));
         };
-        if identity.iter().all(|octet| *octet == 0) || identity.iter().all(|octet| *octet == 0xff) {
+
+        let is_loopback = octets.iter().all(|octet| *octet == 0);
+        let is_broadcast = octets.iter().all(|octet| *octet == 0xff);
+        if is_loopback || is_broadcast {
             return Err(Problem::invalid(format!(
                 "macaddress {} is the loopback or broadcast address; send the MAC of a real interface",
                 quoted(text)
             )));
         }
-        Ok(Self(identity.to_vec()))
+        Ok(Self(octets.to_vec()))
     }
 }
 

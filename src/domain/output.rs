@@ -1,4 +1,4 @@
-//! Reading what Ansible prints, to show it, and for the jobs that have left no events.
+//! Reads what Ansible prints: makes it safe to show, and finds the result of a job that has left no events.
 
 use serde_json::Value;
 
@@ -27,30 +27,39 @@ pub const RUN_ON_THE_CONTROLLER: [&str; 14] = [
     "validate_argument_spec",
 ];
 
-/// Text with no escape sequences, and no controls but line ends and tabs.
-pub fn plain(text: &str) -> String {
-    struct Printed(String);
+/// How an escape sequence starts. One that sets a colour goes on with numbers and an `m`.
+const SEQUENCE_START: &str = "\x1b[";
 
-    impl anstyle_parse::Perform for Printed {
-        fn print(&mut self, c: char) {
-            if !is_unprintable(c) {
-                self.0.push(c);
-            }
-        }
+/// Collects what a terminal would print, and drops escape sequences.
+struct PrintedText(String);
 
-        fn execute(&mut self, byte: u8) {
-            if byte == b'\t' {
-                self.0.push('\t');
-            }
+impl anstyle_parse::Perform for PrintedText {
+    fn print(&mut self, c: char) {
+        if !is_unprintable(c) {
+            self.0.push(c);
         }
     }
 
-    let mut printed = Printed(String::with_capacity(text.len()));
-    // Each line starts afresh, so that an unfinished sequence cannot hide the lines after it.
+    fn execute(&mut self, byte: u8) {
+        if byte == b'\t' {
+            self.0.push('\t');
+        }
+    }
+}
+
+/// The text with no escape sequences, and no control characters but line ends and tabs.
+pub fn plain(text: &str) -> String {
+    let mut printed = PrintedText(String::with_capacity(text.len()));
+
     for line in text.split_inclusive('\n') {
+        // Each line gets a new parser, so that an unfinished sequence cannot hide the lines after it.
         let mut parser = anstyle_parse::Parser::<anstyle_parse::DefaultCharAccumulator>::new();
-        line.bytes().for_each(|byte| parser.advance(&mut printed, byte));
-        printed.0.extend(line.ends_with('\n').then_some('\n'));
+        for byte in line.bytes() {
+            parser.advance(&mut printed, byte);
+        }
+        if line.ends_with('\n') {
+            printed.0.push('\n');
+        }
     }
     printed.0
 }
@@ -59,17 +68,20 @@ pub fn plain(text: &str) -> String {
 pub fn coloured(line: &str) -> String {
     let mut kept = String::with_capacity(line.len());
     let mut rest = line;
-    while let Some((before, after)) = rest.split_once("\x1b[") {
-        let codes = after
-            .find(|c: char| !c.is_ascii_digit() && c != ';')
-            .unwrap_or(after.len());
-        let end = before.len() + 2 + codes;
-        if after[codes..].starts_with('m') {
-            kept += &plain(before);
-            kept += &rest[before.len()..=end];
-            rest = &rest[end + 1..];
+
+    while let Some(start) = rest.find(SEQUENCE_START) {
+        let after_start = start + SEQUENCE_START.len();
+        let after_numbers = rest[after_start..].trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
+
+        if let Some(after_colour) = after_numbers.strip_prefix('m') {
+            kept += &plain(&rest[..start]);
+            kept += &rest[start..rest.len() - after_colour.len()];
+            rest = after_colour;
         } else {
-            let next = rest[end..].find("\x1b[").map_or(rest.len(), |at| end + at);
+            // This sequence is not a colour. `plain` drops it, and keeps the text up to the next one.
+            let next = rest[after_start..]
+                .find(SEQUENCE_START)
+                .map_or(rest.len(), |at| after_start + at);
             kept += &plain(&rest[..next]);
             rest = &rest[next..];
         }
@@ -78,10 +90,11 @@ pub fn coloured(line: &str) -> String {
 }
 
 fn task_name(line: &str) -> Option<&str> {
-    let named = line
+    let after_bracket = line
         .strip_prefix("TASK [")
         .or_else(|| line.strip_prefix("RUNNING HANDLER ["))?;
-    Some(named.rsplit_once(']')?.0)
+    let (name, _) = after_bracket.rsplit_once(']')?;
+    Some(name)
 }
 
 /// The task that plain `output` ends in.
@@ -89,12 +102,13 @@ pub fn current_task(output: &str) -> Option<String> {
     output.lines().rev().find_map(task_name).map(str::to_owned)
 }
 
-/// The host's line in the last recap. Tasks print before it, so they cannot forge it.
+/// The host's counts in the last recap. Tasks print before that, so they cannot forge it.
 pub fn recap(output: &str, host: &str) -> Option<HostSummary> {
     let start = output.rfind("\nPLAY RECAP")?;
     let counts = output[start..]
         .lines()
         .find_map(|line| line.strip_prefix(host)?.trim_start().strip_prefix(':'))?;
+
     let count = |name: &str| {
         counts
             .split_whitespace()
@@ -107,61 +121,83 @@ pub fn recap(output: &str, host: &str) -> Option<HostSummary> {
     })
 }
 
-/// Why a task failed, from its result. For a loop or a command, `msg` alone says only that it did.
+/// Why a task failed, from its result. For a loop or a command, `msg` alone says only that it failed.
 pub fn cause(result: &Value) -> Option<String> {
-    const LAST_LINES: usize = 3;
-    let mut items = result["results"].as_array().into_iter().flatten();
-    if let Some(cause) = items
-        .find(|item| item["failed"] == true || item["unreachable"] == true)
-        .and_then(cause)
-    {
-        return Some(cause);
+    if let Some(item_cause) = failed_item(result).and_then(cause) {
+        return Some(item_cause);
     }
-    let first_of = |keys: &[&str]| {
-        let given = keys.iter().map(|key| &result[key]).filter(|value| !value.is_null());
-        given.map(shown).find(|text| !text.trim().is_empty())
+
+    let printed = || first_text(result, &["stderr", "module_stderr", "stdout"]).map(|text| last_lines(&text));
+    let Some(message) = first_text(result, &["msg", "censored"]) else {
+        return printed();
     };
-    let message = first_of(&["msg", "censored"]);
-    let printed_says_more = message.is_none() || result["rc"].as_i64().is_some_and(|code| code != 0);
-    let printed = first_of(&["stderr", "module_stderr", "stdout"])
-        .filter(|_| printed_says_more)
-        .map(|text| {
-            let lines: Vec<&str> = text.trim().lines().collect();
-            lines[lines.len().saturating_sub(LAST_LINES)..].join(" ")
-        });
-    match (message, printed) {
-        (Some(message), Some(printed)) if !message.contains(&printed) => Some(format!("{message}: {printed}")),
-        (message, printed) => message.or(printed),
+
+    let is_failed_command = result["rc"].as_i64().is_some_and(|code| code != 0);
+    if is_failed_command
+        && let Some(printed) = printed()
+        && !message.contains(&printed)
+    {
+        return Some(format!("{message}: {printed}"));
     }
+    Some(message)
+}
+
+/// The first item of a loop that failed.
+fn failed_item(result: &Value) -> Option<&Value> {
+    let items = result["results"].as_array()?;
+    items
+        .iter()
+        .find(|item| item["failed"] == true || item["unreachable"] == true)
+}
+
+/// The value of the first of `keys` that is not blank.
+fn first_text(result: &Value, keys: &[&str]) -> Option<String> {
+    keys.iter()
+        .map(|key| &result[key])
+        .filter(|value| !value.is_null())
+        .map(shown)
+        .find(|text| !text.trim().is_empty())
+}
+
+fn last_lines(text: &str) -> String {
+    const COUNT: usize = 3;
+
+    let lines: Vec<&str> = text.trim().lines().collect();
+    lines[lines.len().saturating_sub(COUNT)..].join(" ")
 }
 
 /// The last failure in plain `output` that the play did not ignore.
 pub fn last_failure(output: &str) -> Option<TaskFailure> {
-    let (mut task, mut failure, mut before_it) = ("", None, None);
+    let mut task = "";
+    let mut failure = None;
+    let mut failure_before_task = None;
     let mut rest = output;
+
     while !rest.is_empty() {
         let (line, after) = rest.split_once('\n').unwrap_or((rest, ""));
+
         if let Some(name) = task_name(line) {
-            (task, before_it) = (name, failure.clone());
+            task = name;
+            failure_before_task.clone_from(&failure);
         } else if line.starts_with("...ignoring") {
-            failure.clone_from(&before_it);
+            failure.clone_from(&failure_before_task);
         } else if FAILURE_STARTS.iter().any(|start| line.starts_with(start)) {
-            // The result is JSON, which may run over several lines.
-            let result = line.find(" => {").and_then(|at| {
-                serde_json::Deserializer::from_str(&rest[at + 4..])
-                    .into_iter::<Value>()
-                    .next()?
-                    .ok()
-            });
-            let said = result.as_ref().and_then(cause);
+            let message = printed_result(line, rest).as_ref().and_then(cause);
             failure = Some(TaskFailure {
                 task: task.into(),
-                message: said.unwrap_or_else(|| line.into()),
+                message: message.unwrap_or_else(|| line.into()),
             });
         }
         rest = after;
     }
     failure
+}
+
+/// The JSON after `=>` in `line`. It may run over several lines, so it is read from `output`, which starts with `line`.
+fn printed_result(line: &str, output: &str) -> Option<Value> {
+    let start = line.find(" => {")? + " => ".len();
+    let mut values = serde_json::Deserializer::from_str(&output[start..]).into_iter::<Value>();
+    values.next()?.ok()
 }
 
 #[cfg(test)]

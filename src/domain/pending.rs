@@ -1,4 +1,5 @@
-//! An action in another system, saved before it is taken so that its result gets on record whatever crashes.
+//! An action in another system, such as a cancel. It is saved before it is taken, so that its result reaches the audit
+//! trail even after a crash.
 
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +15,7 @@ pub struct PendingActionId(pub i64);
 pub struct PendingAction {
     pub by: String,
     pub reason: String,
-    /// The process that is at work on it. With none, or a dead one, any engine may find out what came of it.
+    /// The process that is carrying it out. If there is none, or it has exited, any engine may look up the result.
     pub owner: Option<String>,
     /// The controller that its ids belong to.
     pub controller: Option<String>,
@@ -38,7 +39,7 @@ pub enum Action {
         fingerprint: String,
     },
     RemoveHosts(HostRemoval),
-    /// The work of a command that writes its own entries. Nobody else can find out its result.
+    /// The work of a command that writes its own audit entries. No other process can find out its result.
     Command {
         target: String,
         if_interrupted: AuditAction,
@@ -57,7 +58,7 @@ pub struct HostRemoval {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HostToRemove {
-    /// As it was when it was judged.
+    /// The host as it was when it was chosen for removal.
     pub record: HostRecord,
     pub why: String,
 }

@@ -1,4 +1,4 @@
-//! What approving a callback will do, resolved from its server type.
+//! The plan of a callback: what approving it will do. `planning` makes it from a server type.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -23,6 +23,7 @@ pub struct Named {
     pub organization: Option<String>,
 }
 
+/// What a job runs.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Action {
@@ -32,7 +33,7 @@ pub enum Action {
     },
     Workflow {
         workflow: Named,
-        /// The workflow recovers on purpose, so its own status decides.
+        /// Whether only the workflow's own status counts, because it recovers from failed nodes on purpose.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         allow_failed_nodes: bool,
     },
@@ -47,7 +48,7 @@ pub enum Action {
         argv: Vec<String>,
         directory: PathBuf,
     },
-    /// With no states, the highstate.
+    /// An empty list stands for the highstate.
     SaltStates {
         states: Vec<String>,
     },
@@ -72,7 +73,7 @@ impl Action {
         matches!(self, Self::Playbook { .. } | Self::Puppet { .. })
     }
 
-    /// The gate to which the job has its machine send a request, and then waits.
+    /// The gate at which the machine's request arrives while the job runs. The job waits until that is approved.
     pub fn waits_at(&self) -> Option<Source> {
         matches!(self, Self::Puppet { .. }).then_some(Source::Puppet)
     }
@@ -100,8 +101,11 @@ impl fmt::Display for Action {
             Self::SaltStates { states } if states.is_empty() => f.write_str("highstate"),
             Self::SaltStates { states } => write!(f, "state {}", states.join(", ")),
             Self::Puppet { agent, .. } => write!(f, "puppet {} [{}]", agent.server, agent.environment),
-            // Arguments are left out: they are where people put secrets.
-            Self::Command { argv, .. } => write!(f, "command {}", file_name(Path::new(argv.first().map_or("", |p| p)))),
+            // The arguments are left out, because people put secrets in them.
+            Self::Command { argv, .. } => {
+                let program = argv.first().map_or("", String::as_str);
+                write!(f, "command {}", file_name(Path::new(program)))
+            }
         }
     }
 }
@@ -137,19 +141,23 @@ impl fmt::Display for JobSpec {
     }
 }
 
-/// What a recipe does, in order. With no inventory there is no temporary host.
+/// The steps of a `JobSpec` in words. With no inventory there is no temporary host.
 pub fn steps(inventory: Option<impl fmt::Display>, action: impl fmt::Display) -> String {
-    inventory.map_or_else(
-        || action.to_string(),
-        |inventory| format!("add to {inventory} → {action} → remove"),
-    )
+    match inventory {
+        Some(inventory) => format!("add to {inventory} → {action} → remove"),
+        None => action.to_string(),
+    }
 }
 
+/// A `JobSpec` with the machine that it runs on.
+///
+/// Keep the order of the fields: an approval names the plan that the operator saw by a hash of its JSON.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub server_type: String,
     #[serde(rename = "recipe")]
     pub job_spec: JobSpec,
+    /// The name of the temporary host, or of the minion.
     pub host_name: String,
     /// None for a machine that its backend reaches by name.
     pub address: Option<Address>,
@@ -160,7 +168,7 @@ pub struct Plan {
     pub ssh_host_keys: Vec<String>,
     #[serde(rename = "order", default, skip_serializing_if = "Option::is_none")]
     pub provision_spec: Option<ProvisionSpec>,
-    /// The only process that may run it.
+    /// The only process that may run it, because only that process has the supplied secrets.
     #[serde(rename = "keeper", default, skip_serializing_if = "Option::is_none")]
     pub pinned_process: Option<String>,
 }
@@ -176,18 +184,17 @@ impl Plan {
             .ok_or_else(|| Problem::refused("this request has no address to provision"))
     }
 
-    /// What a local job calls its machine.
+    /// The name by which a local job knows its machine.
     pub fn name_in_job(&self) -> &str {
-        self.provision_spec
-            .as_ref()
-            .and_then(|provision_spec| provision_spec.name.as_deref())
-            .unwrap_or(&self.host_name)
+        let chosen = self.provision_spec.as_ref().and_then(|spec| spec.name.as_deref());
+        chosen.unwrap_or(&self.host_name)
     }
 
+    /// Whether it needs keys or a password that `hostgate provision` supplied, and that only its process has.
     pub fn needs_brought_keys(&self) -> bool {
         self.provision_spec
             .as_ref()
-            .is_some_and(|provision_spec| !provision_spec.supplied_secrets.is_empty())
+            .is_some_and(|spec| !spec.supplied_secrets.is_empty())
     }
 
     /// Whether hostgate sets up the connection. Otherwise the playbook and Ansible's own settings do.
@@ -199,14 +206,14 @@ impl Plan {
     /// caller's text.
     pub fn variables(&self) -> Variables {
         let mut all = self.job_spec.extra_vars.clone();
-        // A backend that reaches its machine by name knows it already, and ours could overwrite what it knows.
+
+        // A backend that reaches its machine by name has its own facts about it, which these could overwrite.
         let Some(address) = &self.address else { return all };
+        let mac = self.mac.as_ref().map(Mac::to_string).unwrap_or_default();
+
         all.insert(variables::SERVER_TYPE.into(), self.server_type.clone().into());
         all.insert(variables::IP_ADDRESS.into(), address.to_string().into());
-        all.insert(
-            variables::MAC_ADDRESS.into(),
-            self.mac.as_ref().map(Mac::to_string).unwrap_or_default().into(),
-        );
+        all.insert(variables::MAC_ADDRESS.into(), mac.into());
         all
     }
 }

@@ -41,14 +41,30 @@ pub enum Code {
     // Tokens and roles.
     /// The token is not one that this hostgate issued, or it has been deleted.
     TokenUnknown,
+    /// The request has no token, or none in a form that can be read.
+    TokenMissing,
+    /// The token's lifetime is over.
+    TokenExpired,
+    /// An admin has revoked the token.
+    TokenRevoked,
+    /// The token is limited to networks that the request did not come from.
+    TokenWrongNetwork,
+    /// The token's role does not allow the request, or a person's token was sent to the listener.
+    TokenWrongRole,
+    /// The console or command was started with `--read-only`.
+    ReadOnly,
+    /// The address has had too many failed logins; wait a minute, and check the token.
+    LoginThrottled,
     /// The token has been used as often as it may be.
     TokenSpent,
     /// The token is limited to another server type than the call names.
     TokenWrongType,
     /// The token has as many open callbacks as `max_open_per_token` allows.
     TooManyOpenCallbacks,
-    // Callbacks and jobs.
 
+    // Callbacks and jobs.
+    /// The callback has already been approved or denied, or it has expired.
+    CallbackNotPending,
     // Requests to the listener and the operator API.
 
     // AWX, Salt, Puppet and webhooks.

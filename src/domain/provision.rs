@@ -1,4 +1,4 @@
-//! An operator's order to provision a machine that they vouch for.
+//! The request that `hostgate provision` makes, in which an operator names a machine that has not called in.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -12,12 +12,14 @@ use super::connection::{Address, Connection, Logins};
 use super::text::quoted;
 use super::{Problem, Result, variables};
 
+/// Why an attempt with supplied secrets cannot run once the command that supplied them has exited.
 pub const KEYS_GONE: &str = "its keys are gone: they were only in the memory of the command that brought them; \
                              run `hostgate provision` again";
 
-/// The type that is on record for an order that names a playbook instead of a type.
+/// The type that is on record for a request that names a playbook instead of a type.
 pub const PLAYBOOK_TYPE: &str = "(playbook)";
 
+/// Checks the name of a host or a group.
 fn inventory_name(text: &str, others: &str, what: &str) -> Result<String> {
     if ["all", "ungrouped", "localhost", "127.0.0.1"].contains(&text) {
         return Err(Problem::invalid(format!(
@@ -28,27 +30,36 @@ fn inventory_name(text: &str, others: &str, what: &str) -> Result<String> {
 }
 
 checked_text!(
-    /// Safe in a limit and as a file's name.
+    /// A host's name that is safe in a limit and as a file name.
     HostName,
     |text| inventory_name(text, ".-", "a host name")
 );
 
 checked_text!(Group, |text| inventory_name(text, "-", "a group name"));
 
-checked_text!(VariableName, |text: &str| {
-    let why = if variables::RESERVED.contains(&text) {
-        "is set by hostgate for each machine; leave it out"
-    } else if ["ansible_host", "ansible_ssh_host"].contains(&text) {
-        "would send the job to another machine than the one on record; give the address as --host"
-    } else if text.starts_with("ansible_") && variables::looks_secret(text) {
-        "would be kept on record in clear; use --password or --private-key"
-    } else if text.starts_with(|c: char| c.is_ascii_digit()) {
-        "is not a variable's name; start it with a letter"
-    } else {
-        return word(text, "", "a variable's name");
-    };
-    Err(Problem::invalid(format!("{} {why}", quoted(text))))
-});
+checked_text!(
+    /// The name of a variable that an operator may set.
+    VariableName,
+    check_variable_name
+);
+
+fn check_variable_name(text: &str) -> Result<String> {
+    let refuse = |reason: &str| Err(Problem::invalid(format!("{} {reason}", quoted(text))));
+
+    if variables::RESERVED.contains(&text) {
+        return refuse("is set by hostgate for each machine; leave it out");
+    }
+    if ["ansible_host", "ansible_ssh_host"].contains(&text) {
+        return refuse("would send the job to another machine than the one on record; give the address as --host");
+    }
+    if text.starts_with("ansible_") && variables::looks_secret(text) {
+        return refuse("would be kept on record in clear; use --password or --private-key");
+    }
+    if text.starts_with(|c: char| c.is_ascii_digit()) {
+        return refuse("is not a variable's name; start it with a letter");
+    }
+    word(text, "", "a variable's name")
+}
 
 /// A playbook on this machine that no type names. Both paths are absolute.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -59,11 +70,12 @@ pub struct Playbook {
     pub directory: PathBuf,
 }
 
+/// The machine to provision, and the settings that the operator gave for it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ProvisionSpec {
     pub server_type: String,
-    /// Runs instead of a type. The engine takes it out before it stores the order, so no relaunch can run it again.
+    /// Runs instead of a type. The engine removes it before it stores the request, so that a relaunch cannot run it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub playbook: Option<Playbook>,
     pub host: Address,
@@ -76,7 +88,7 @@ pub struct ProvisionSpec {
     pub variables: BTreeMap<VariableName, Value>,
     #[serde(default)]
     pub connection: Connection,
-    /// Which secrets came with it. The engine sets this, and the next.
+    /// Which secrets the command supplied. The engine sets this and `remote`, whatever the client sent.
     #[serde(rename = "brought", default)]
     pub supplied_secrets: Logins<bool>,
     /// Whether it came over the network, from someone who may not run code on this machine.
@@ -99,12 +111,16 @@ impl ProvisionSpec {
         }
     }
 
-    /// The temporary host always bears the prefix, so that no name can make hostgate replace or remove a lasting one.
+    /// The temporary host's name. It always has the prefix, so that hostgate never replaces or removes a lasting host.
     pub fn temporary_name(&self, prefix: &str) -> String {
-        match (&self.name, self.host.ip()) {
-            (Some(name), _) => format!("{prefix}{}", name.strip_prefix(prefix).unwrap_or(name)),
-            (None, Some(ip)) => host_name(prefix, None, ip),
-            (None, None) => format!("{prefix}{}", self.host),
+        if let Some(name) = &self.name {
+            let without_prefix = name.strip_prefix(prefix).unwrap_or(name);
+            return format!("{prefix}{without_prefix}");
+        }
+
+        match self.host.ip() {
+            Some(ip) => host_name(prefix, None, ip),
+            None => format!("{prefix}{}", self.host),
         }
     }
 

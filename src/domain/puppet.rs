@@ -12,13 +12,16 @@ use super::text::{nearest, quoted};
 use super::variables::{self, Variables};
 use super::{Problem, Result};
 
+/// The OID of a certificate request's challenge password.
 pub const CHALLENGE_PASSWORD: &str = "1.2.840.113549.1.9.7";
+/// How the OID of each of Puppet's extensions starts.
 const PUPPET_ARC: &str = "1.3.6.1.4.1.34380.1.";
 /// Puppet's registered extensions, which are numbered from 1 in this order.
 const REGISTERED: &str = "pp_uuid pp_instance_id pp_image_name pp_preshared_key pp_cost_center pp_product pp_project \
     pp_application pp_service pp_employee pp_created_by pp_environment pp_role pp_software_version pp_department \
     pp_cluster pp_provisioner pp_region pp_datacenter pp_zone pp_network pp_securitypolicy pp_cloudplatform \
     pp_apptier pp_hostname pp_owner";
+/// The extensions that grant access to the server, each with the rest of its OID.
 const AUTHORIZING: [(&str, &str); 3] = [
     ("pp_authorization", "3.1"),
     ("pp_auth_role", "3.13"),
@@ -71,39 +74,51 @@ checked_text!(Environment, |text| word(text, "", "an environment's name"));
 checked_text!(Package, |text| word(text, ".+-=:~", "a package's name"));
 
 fn is_oid(text: &str) -> bool {
-    text.contains('.')
-        && text
-            .split('.')
-            .all(|arc| !arc.is_empty() && arc.bytes().all(|byte| byte.is_ascii_digit()))
+    let is_number = |arc: &str| !arc.is_empty() && arc.bytes().all(|byte| byte.is_ascii_digit());
+    text.contains('.') && text.split('.').all(is_number)
+}
+
+fn is_short_name(text: &str) -> bool {
+    short_names().any(|(name, _)| name == text)
 }
 
 checked_text!(
     /// A key of csr_attributes.yaml: an OID, or a short name for one.
     Attribute,
-    |text: &str| {
-        let names = || short_names().map(|(name, _)| name);
-        let why = if text == CHALLENGE_PASSWORD || text.to_lowercase().replace('_', "") == "challengepassword" {
-            "is a secret, so it is not written here; hostgate sets it from `autosign` or `challenge_password`".into()
-        } else if extension_name(text) == "pp_preshared_key" {
-            "is a secret, and would be kept on record and in the certificate; use `challenge_password`".into()
-        } else if text.starts_with("pp_") && names().all(|name| name != text) {
-            format!("is not one of Puppet's extensions; did you mean {}?", nearest(text, names()).unwrap_or("pp_role"))
-        } else if is_oid(text) || text.starts_with(|c: char| c.is_ascii_alphabetic()) {
-            return word(text, ".", "an OID or its short name");
-        } else {
-            "is not an OID or a short name like pp_role; write an OID in quotes".into()
-        };
-        Err(Problem::invalid(format!("{} {why}", quoted(text))))
-    }
+    check_attribute
 );
+
+fn check_attribute(text: &str) -> Result<String> {
+    let refuse = |reason: &str| Err(Problem::invalid(format!("{} {reason}", quoted(text))));
+
+    if text == CHALLENGE_PASSWORD || text.to_lowercase().replace('_', "") == "challengepassword" {
+        return refuse(
+            "is a secret, so it is not written here; hostgate sets it from `autosign` or `challenge_password`",
+        );
+    }
+    if extension_name(text) == "pp_preshared_key" {
+        return refuse("is a secret, and would be kept on record and in the certificate; use `challenge_password`");
+    }
+    if text.starts_with("pp_") && !is_short_name(text) {
+        let suggestion = nearest(text, short_names().map(|(name, _)| name)).unwrap_or("pp_role");
+        return refuse(&format!(
+            "is not one of Puppet's extensions; did you mean {suggestion}?"
+        ));
+    }
+    if !is_oid(text) && !text.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        return refuse("is not an OID or a short name like pp_role; write an OID in quotes");
+    }
+    word(text, ".", "an OID or its short name")
+}
 
 impl Attribute {
     /// Whether it can be found in a certificate without the agent's own mapping of short names.
     pub fn has_known_oid(&self) -> bool {
-        is_oid(self) || short_names().any(|(name, _)| name == &**self)
+        is_oid(self) || is_short_name(self)
     }
 
-    /// An unknown short name may stand for a private extension in the agent's own mapping.
+    /// Whether it is an OID outside Puppet's own. An unknown short name is not foreign, because the agent's own mapping
+    /// may turn it into a private extension.
     pub fn is_foreign(&self) -> bool {
         is_oid(self) && extension_kind(self) == ExtensionKind::Foreign
     }
@@ -118,6 +133,7 @@ pub enum OsType {
     Windows,
 }
 
+/// How a machine's Puppet agent is installed and enrolled.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Agent {
     /// The CA that this was approved for.
@@ -134,12 +150,12 @@ pub struct Agent {
     pub open_source: bool,
     pub package: Package,
     pub package_url: Option<String>,
-    /// Without one, it is the agent's own.
+    /// Without one, the agent chooses its own.
     pub certname: Option<Certname>,
     /// Patterns, one of which the certname must fit if there are any.
     pub allow_certnames: Vec<String>,
     pub environment: Environment,
-    /// Whether someone chose it. Otherwise the server may put the machine in another.
+    /// Whether someone chose the environment. Otherwise the server may put the machine in another.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub environment_is_chosen: bool,
     pub custom_attributes: BTreeMap<Attribute, String>,
@@ -149,28 +165,39 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// Takes the settings that differ from machine to machine out of a job's variables.
+    /// Reads the settings that differ from machine to machine from a job's variables.
     pub fn adopt(&mut self, given: &Variables) -> Result<()> {
         for (name, value) in given {
-            let (text, about) = (variables::shown(value), |problem: Problem| problem.about(name));
-            match name.as_str() {
-                "puppet_certname" => self.certname = Some(text.parse().map_err(about)?),
-                "puppet_environment" => {
-                    self.environment = text.parse().map_err(about)?;
-                    self.environment_is_chosen = true;
-                }
-                _ if name.starts_with("pp_") => drop(self.extension_requests.insert(name.parse()?, text)),
-                _ => {}
-            }
+            self.adopt_variable(name, variables::shown(value))?;
         }
-        self.certname.as_ref().map_or(Ok(()), |name| self.allow(name))
+
+        match &self.certname {
+            Some(certname) => self.allow(certname),
+            None => Ok(()),
+        }
     }
 
+    fn adopt_variable(&mut self, name: &str, text: String) -> Result<()> {
+        let about_variable = |problem: Problem| problem.about(name);
+
+        if name == "puppet_certname" {
+            self.certname = Some(text.parse().map_err(about_variable)?);
+        } else if name == "puppet_environment" {
+            self.environment = text.parse().map_err(about_variable)?;
+            self.environment_is_chosen = true;
+        } else if name.starts_with("pp_") {
+            self.extension_requests.insert(name.parse()?, text);
+        }
+        Ok(())
+    }
+
+    /// Refuses a certname that the type's `allow_certnames` does not match.
     pub fn allow(&self, name: &Certname) -> Result<()> {
         let fits = |pattern: &String| wildmatch::WildMatch::new(&pattern.to_lowercase()).matches(name);
         if self.allow_certnames.is_empty() || self.allow_certnames.iter().any(fits) {
             return Ok(());
         }
+
         let patterns = self.allow_certnames.join(", ");
         Err(Problem::invalid(format!(
             "the certname {name} fits none of the type's `allow_certnames` ({patterns})"

@@ -1,18 +1,20 @@
-//! Making outside text safe to show, and small helpers for wording.
+//! Makes text from outside safe to show, and helps to word messages.
 
 use std::borrow::Cow;
 use std::fmt::Display;
 
-/// Control characters, and the invisible ones that reorder or split what a reader sees.
+/// Whether it is a control character, or an invisible one that reorders or splits what a reader sees.
 pub fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// One line that cannot steer a terminal: white space becomes a space, other controls a visible mark.
+/// The text as one line that cannot control a terminal. Tabs and line ends become spaces, and other control characters
+/// a visible mark.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_unprintable) {
         return Cow::Borrowed(text);
     }
+
     let shown = |c: char| match c {
         '\t' | '\n' | '\r' => ' ',
         c if is_unprintable(c) => char::REPLACEMENT_CHARACTER,
@@ -21,9 +23,9 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(text.chars().map(shown).collect())
 }
 
-/// At most `most` characters, with an ellipsis where text was cut.
-pub fn clipped(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
+/// At most `max_chars` characters, with an ellipsis where text was cut.
+pub fn clipped(text: &str, max_chars: usize) -> String {
+    match text.char_indices().nth(max_chars) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
@@ -34,28 +36,34 @@ pub fn quoted(text: &str) -> String {
     format!("`{}`", printable(&clipped(text, 80)))
 }
 
-/// The candidate that `word` is most likely a slip for.
+/// The candidate of which `word` is most likely a misspelling, if any is close enough.
 pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    const MIN_SIMILARITY: f64 = 0.6;
     let word = word.to_lowercase();
-    let likeness = |candidate: &str| {
-        let candidate = candidate.to_lowercase();
-        let holds_it = if word.contains(&candidate) { 0.8 } else { 0.0 };
-        strsim::jaro_winkler(&word, &candidate).max(holds_it)
-    };
-    let best = candidates
+
+    candidates
         .into_iter()
-        .map(|c| (likeness(c), c))
-        .max_by(|a, b| a.0.total_cmp(&b.0));
-    best.filter(|(likeness, _)| *likeness >= 0.6)
-        .map(|(_, candidate)| candidate)
+        .map(|candidate| (candidate, similarity(&word, &candidate.to_lowercase())))
+        .filter(|(_, score)| *score >= MIN_SIMILARITY)
+        .max_by(|(_, a), (_, b)| a.total_cmp(b))
+        .map(|(candidate, _)| candidate)
+}
+
+/// From 0 to 1. A word that contains the candidate, as with stray quotes around it, scores high.
+fn similarity(word: &str, candidate: &str) -> f64 {
+    let containment = if word.contains(candidate) { 0.8 } else { 0.0 };
+    strsim::jaro_winkler(word, candidate).max(containment)
 }
 
 pub fn joined<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    items
-        .into_iter()
-        .map(|item| item.to_string())
-        .collect::<Vec<_>>()
-        .join(separator)
+    let texts: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    texts.join(separator)
+}
+
+/// The items of a list that a caller has separated by white space, commas or semicolons.
+pub(super) fn list_items(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| c.is_whitespace() || c == ',' || c == ';')
+        .filter(|item| !item.is_empty())
 }
 
 /// "1 host", "2 hosts".
@@ -75,7 +83,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_finds_its_word_and_nonsense_finds_none() {
+    fn a_misspelling_finds_its_word_and_nonsense_finds_none() {
         let types = ["RHEL", "Debian", "Windows"];
         assert_eq!(nearest("debain", types), Some("Debian"));
         assert_eq!(nearest("\"RHEL\"", types), Some("RHEL"));

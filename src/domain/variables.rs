@@ -1,33 +1,39 @@
-//! Ansible variables, and hiding the ones that look like secrets.
+//! Names the Ansible variables that hostgate sets, and hides the values of variables that look like secrets.
 
 use serde_json::Value;
 
 pub type Variables = serde_json::Map<String, Value>;
 
+/// What is shown in place of a secret.
 pub const HIDDEN: &str = "<hidden>";
 
-/// The variables that hostgate itself gives every job.
 pub const SERVER_TYPE: &str = "server_type";
 pub const MAC_ADDRESS: &str = "macaddress";
 pub const IP_ADDRESS: &str = "ipaddress";
 pub const MARKER: &str = "hostgate_marker";
+
+/// The variables that hostgate itself gives every job.
 pub const RESERVED: [&str; 4] = [SERVER_TYPE, MAC_ADDRESS, IP_ADDRESS, MARKER];
+
+/// A variable whose name contains one of these is taken for a secret.
+const SECRET_WORDS: [&str; 7] = [
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "token",
+    "credential",
+    "apikey",
+];
+
+/// These count only as the last word of a name, because they are part of many others, such as `keyboard`.
+const SECRET_LAST_WORDS: [&str; 5] = ["pass", "pwd", "pw", "key", "psk"];
 
 pub fn looks_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
-    [
-        "password",
-        "passwd",
-        "passphrase",
-        "secret",
-        "token",
-        "credential",
-        "apikey",
-    ]
-    .iter()
-    .any(|w| name.contains(w))
-        || ["pass", "pwd", "pw", "key", "psk"].contains(&last_word)
+
+    SECRET_WORDS.iter().any(|word| name.contains(word)) || SECRET_LAST_WORDS.contains(&last_word)
 }
 
 fn hide_within(value: &mut Value) {
@@ -38,7 +44,8 @@ fn hide_within(value: &mut Value) {
     }
 }
 
-/// Sites do keep passwords in host and job variables, and a console is often shared or recorded.
+/// Hides the values that look like secrets, at any depth. Sites do keep passwords in host and job variables, and a
+/// console is often shared or recorded.
 pub fn redacted(mut variables: Variables) -> Variables {
     for (name, value) in &mut variables {
         if looks_secret(name) && !value.is_boolean() && !value.is_null() {

@@ -1,5 +1,6 @@
-//! What clients and the engine say to each other: requests, their replies, and the rows of `--json`.
+//! The messages between clients and the engine: requests, their replies, and the rows of `--json`.
 
+mod callback_text;
 pub mod filter;
 mod requests;
 mod rows;

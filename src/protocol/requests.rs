@@ -27,7 +27,8 @@ pub trait Ask: Into<Request> + Send + 'static {
     fn extract(reply: Reply) -> Option<Self::Reply>;
 }
 
-/// A request is sent under its name in snake case, or under the name after `as`.
+/// Declares each request as a struct, with its variants of `Request` and `Reply` and its `Ask`. A request is sent under
+/// its name in snake case, or under the name after `as`.
 macro_rules! requests {
     ($(
         $(#[$doc:meta])*
@@ -66,7 +67,7 @@ macro_rules! requests {
 }
 
 requests! {
-    /// With `seen`, waits a while for something to differ from it.
+    /// With `seen`, the engine waits a few seconds for a revision to change before it answers.
     GetStatus { seen: Option<Revisions> } -> Status;
     ListCallbacks { window: Window } -> Page<CallbackRow>;
     ShowCallback { id: CallbackId } -> CallbackDetail;
@@ -88,7 +89,7 @@ requests! {
     Expect { source: Source, name: String, fingerprint: Option<String> } -> ();
     /// The fingerprint of the key or certificate that holds this name.
     FindAdmitted { source: Source, name: String } -> Option<String>;
-    /// Takes it back, unless it is no longer the one with `fingerprint`. Gives the fingerprint of what went.
+    /// Revokes that key or certificate, unless it no longer has `fingerprint`. The reply is the fingerprint revoked.
     Revoke { source: Source, name: String, fingerprint: Option<String>, reason: Option<String> } -> Option<String>;
     Relaunch {
         subject: Subject,
@@ -150,7 +151,7 @@ impl Request {
     }
 }
 
-/// A place in a long list. Only the engine knows what it means.
+/// A position in a long list. Only the engine knows what it means.
 pub type Cursor = u128;
 pub const FROM_THE_TOP: Cursor = u64::MAX as Cursor;
 
@@ -162,7 +163,7 @@ pub enum Window {
     Newest { limit: usize },
     /// Open callbacks, or active jobs.
     Open,
-    /// Goes on from a page's `next`.
+    /// The rows after a page's `next`.
     Older { cursor: Cursor, limit: usize },
     /// What changed since a page's `revision`.
     Changed { since: u64, limit: usize },
@@ -188,6 +189,7 @@ impl<T> FromIterator<Result<Vec<T>>> for Listing<T> {
             rows: Vec::new(),
             problems: Vec::new(),
         };
+
         for part in parts {
             match part {
                 Ok(rows) => listing.rows.extend(rows),
@@ -209,7 +211,7 @@ pub enum Subject {
 serde_as_text!(Subject);
 
 impl Subject {
-    /// For a number that is no callback's. People copy a job's bare number from AWX.
+    /// Adds a hint to the error for a number that is no callback's id, because people copy a job's number from AWX.
     pub fn or_a_job(id: CallbackId, mut problem: Problem) -> Problem {
         if problem.kind == ProblemKind::NotFound {
             problem.message += &format!(", or write a job's id as awx:{id}");
@@ -237,7 +239,7 @@ impl fmt::Display for Subject {
     }
 }
 
-/// Stands for what a preview showed.
+/// What a preview showed, so that the engine can refuse to act if that has changed since.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Seen {
     /// A hash of the whole plan.
@@ -245,6 +247,7 @@ pub struct Seen {
     pub warnings: Vec<WarningCode>,
 }
 
+/// Which part of a job's output to read. The numbers are byte offsets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LogPlace {
@@ -260,7 +263,7 @@ pub enum LogQuery {
     FailedTask,
 }
 
-/// The terms of a new token.
+/// The role and the limits of a new token.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Grant {
     pub name: String,
@@ -274,6 +277,7 @@ pub struct Grant {
 }
 
 impl Grant {
+    /// A token for machines, with no limits.
     pub fn caller(name: &str) -> Self {
         Self {
             name: name.into(),

@@ -14,11 +14,10 @@ use crate::domain::health::{Finding, Level};
 use crate::domain::host::InventorySummary;
 use crate::domain::job::{Backend, Job, JobId, JobInputs};
 use crate::domain::mac::Mac;
-use crate::domain::text::{clipped, counted, joined};
-use crate::domain::time::age;
-use crate::domain::variables::{self, Variables};
+use crate::domain::variables::Variables;
 use crate::domain::warning::Warning;
 
+/// A callback, as lists show it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CallbackRow {
     pub id: CallbackId,
@@ -36,7 +35,7 @@ pub struct CallbackRow {
     pub host_name: String,
     /// The name that the machine gave for itself.
     pub reported_name: Option<String>,
-    /// Of the key or request that waits at a gate.
+    /// The fingerprint of the key or request that waits at a gate.
     #[serde(default)]
     pub fingerprint: Option<String>,
     #[serde(default)]
@@ -55,59 +54,7 @@ pub struct CallbackRow {
     pub cleanup: Option<Cleanup>,
 }
 
-impl CallbackRow {
-    /// Where it stands and why, as a command reports it.
-    pub fn sentence(&self) -> String {
-        let reason = self
-            .reason
-            .as_ref()
-            .map(|reason| format!(": {reason}"))
-            .unwrap_or_default();
-        format!("{} {} {}{reason}", self.id, self.host_name, self.state)
-    }
-
-    /// What most needs saying about it, in a few words.
-    pub fn note(&self) -> String {
-        match &self.reason {
-            _ if self.state == State::Pending && !self.warnings.is_empty() => {
-                format!(
-                    "! {}",
-                    joined(self.warnings.iter().map(|warning| warning.code.label()), ", ")
-                )
-            }
-            Some(reason) => reason.clone(),
-            None => String::new(),
-        }
-    }
-
-    /// Each of its `details` on a line.
-    pub fn asks_for(&self) -> impl Iterator<Item = String> {
-        self.details
-            .iter()
-            .map(|Detail { label, value }| format!("{label}: {value}"))
-    }
-
-    /// What it claims beside what we saw, as one labelled line.
-    pub fn evidence(&self) -> (&'static str, String) {
-        if let Some(fingerprint) = &self.fingerprint {
-            return ("Fingerprint", fingerprint.clone());
-        }
-        let address = match (self.ip, self.observed_ip) {
-            (Some(claimed), Some(seen)) if self.ip_claimed => format!("claims {claimed}, seen from {seen}"),
-            (_, Some(seen)) => format!("claims no address, so {seen}, where it called from"),
-            (Some(claimed), None) => format!("claims {claimed}"),
-            (None, None) => "claims no address".to_owned(),
-        };
-        let via = self.via.map(|via| format!(" via {via}")).unwrap_or_default();
-        let token = self.token.iter().map(|name| format!("token {name}"));
-        let calls = counted(usize::try_from(self.calls).unwrap_or(usize::MAX), "call");
-        (
-            "Evidence",
-            joined([address + &via].into_iter().chain(token).chain([calls]), " · "),
-        )
-    }
-}
-
+/// A callback, as `hostgate show` and the detail pane show it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CallbackDetail {
     #[serde(flatten)]
@@ -120,59 +67,6 @@ pub struct CallbackDetail {
     pub timeline: Vec<AuditEntry>,
 }
 
-impl CallbackDetail {
-    /// All that is known of it, as labelled lines for a person.
-    pub fn facts(&self, now: Timestamp) -> Vec<(&'static str, String)> {
-        let row = &self.row;
-        let ago = |time: Timestamp| format!("{time:.0} ({} ago)", age(time, now));
-        let state = joined([row.state.to_string()].into_iter().chain(row.reason.clone()), ": ");
-        let mut facts = vec![
-            ("Callback", format!("{} (source: {})", row.id, row.source)),
-            ("State", state),
-            ("Host", row.host_name.clone()),
-        ];
-        facts.extend(row.server_type.clone().map(|name| ("Type", name)));
-        facts.extend(row.mac.as_ref().map(|mac| ("MAC", mac.to_string())));
-        facts.extend([
-            row.evidence(),
-            ("First seen", ago(row.first_seen)),
-            ("Last seen", ago(row.last_seen)),
-        ]);
-        facts.extend(row.asks_for().map(|detail| ("Asks for", detail)));
-        facts.extend(row.reported_name.clone().map(|name| ("Own name", name)));
-        facts.extend(self.instance_id.clone().map(|id| ("Instance", id)));
-        facts.extend(self.ssh_host_keys.iter().map(|key| ("Host key", clipped(key, 100))));
-        facts.extend(
-            self.variables
-                .iter()
-                .map(|(name, value)| ("Variable", format!("{name} = {}", variables::shown(value)))),
-        );
-        facts.extend(
-            row.warnings
-                .iter()
-                .map(|warning| ("Warning", format!("{}: {}", warning.code.label(), warning.message))),
-        );
-        facts.push(("Approval", row.auto_approval.clone()));
-        facts.extend(row.plan.clone().map(|plan| ("Plan", plan)));
-        facts.extend((!row.jobs.is_empty()).then(|| ("Jobs", joined(&row.jobs, ", "))));
-        facts.extend(row.cleanup.map(|cleanup| ("Cleanup", cleanup.to_string())));
-        facts.extend(self.related.iter().map(|other| {
-            let place = other.ip.map(|ip| format!(" at {ip}")).unwrap_or_default();
-            (
-                "Related",
-                format!(
-                    "callback {}: {}{place}, {}, {} ago",
-                    other.id,
-                    other.host_name,
-                    other.state,
-                    age(other.first_seen, now)
-                ),
-            )
-        }));
-        facts
-    }
-}
-
 /// What an approval or a relaunch would do.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DecisionPreview {
@@ -182,7 +76,7 @@ pub struct DecisionPreview {
     pub plan: String,
     pub inputs: JobInputs,
     pub warnings: Vec<Warning>,
-    /// Things that are no reason to hold back, but that the operator should know.
+    /// What the operator should know, but need not accept as a warning must be.
     pub notes: Vec<String>,
     pub seen: Seen,
 }
@@ -218,6 +112,7 @@ pub struct JobRow {
 }
 
 impl JobRow {
+    /// The STATE column.
     pub fn state(&self) -> String {
         match self.job.status {
             status if status.is_active() && self.cancelling => "cancelling".into(),
@@ -226,6 +121,7 @@ impl JobRow {
         }
     }
 
+    /// The NOTE column: why it failed, or the task that it is on.
     pub fn note(&self) -> &str {
         self.job
             .reason
@@ -244,24 +140,25 @@ pub struct LogLine {
     pub ends: bool,
 }
 
-/// A stretch of a job's output. Offsets count bytes of the whole output.
+impl LogLine {
+    pub fn ending(&self) -> &'static str {
+        if self.ends { "\n" } else { "" }
+    }
+}
+
+/// A part of a job's output. Offsets count bytes of the whole output.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LogChunk {
     /// The last may be one that the job has not finished.
     pub lines: Vec<LogLine>,
-    /// Where the last whole line ends, and so where to read on.
+    /// Where the last whole line ends, which is where the next read starts.
     pub next: u64,
+    /// The length of the output so far.
     pub size: u64,
     /// The backend has more that is still being fetched.
     pub loading: bool,
     /// No more will come.
     pub complete: bool,
-}
-
-impl LogLine {
-    pub fn ending(&self) -> &'static str {
-        if self.ends { "\n" } else { "" }
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -293,17 +190,17 @@ pub struct TypeRow {
 }
 
 impl TypeRow {
+    /// The NOTE column: why it is paused, or else its worst finding.
     pub fn note(&self) -> String {
-        let trouble = self
-            .findings
-            .iter()
-            .find(|finding| finding.status == self.health && self.health != Level::Ok);
-        let trouble = trouble.map(|finding| finding.message.clone());
-        self.paused
-            .as_ref()
-            .map(Pause::to_string)
-            .or(trouble)
-            .unwrap_or_default()
+        if let Some(pause) = &self.paused {
+            return pause.to_string();
+        }
+        if self.health == Level::Ok {
+            return String::new();
+        }
+
+        let worst = self.findings.iter().find(|finding| finding.status == self.health);
+        worst.map(|finding| finding.message.clone()).unwrap_or_default()
     }
 }
 
@@ -319,7 +216,7 @@ pub enum PurgeAction {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PurgeRow {
-    /// Names this very host: another one made later under the same name has another id.
+    /// Identifies this very host. One that is made later under the same name has another id.
     pub id: String,
     pub name: String,
     pub inventory: String,

@@ -1,4 +1,4 @@
-//! The fields of each kind of row, as filters see them.
+//! Lists the fields that a filter can search in each kind of row.
 
 use super::filter::Searchable;
 use super::rows::*;
@@ -7,7 +7,7 @@ use crate::domain::host::Host;
 use crate::domain::text::joined;
 use crate::domain::variables;
 
-fn text(value: &Option<impl ToString>) -> String {
+fn text_or_empty(value: &Option<impl ToString>) -> String {
     value.as_ref().map(ToString::to_string).unwrap_or_default()
 }
 
@@ -27,19 +27,19 @@ impl Searchable for CallbackRow {
     ];
 
     fn values(&self) -> Vec<String> {
-        let seen_elsewhere = self.observed_ip.filter(|seen| Some(*seen) != self.ip);
+        let other_observed_ip = self.observed_ip.filter(|seen| Some(*seen) != self.ip);
         vec![
             self.state.to_string(),
-            text(&self.server_type),
+            text_or_empty(&self.server_type),
             joined([&self.host_name].into_iter().chain(&self.reported_name), " "),
-            joined(self.ip.iter().chain(&seen_elsewhere), " "),
-            text(&self.mac),
+            joined(self.ip.iter().chain(&other_observed_ip), " "),
+            text_or_empty(&self.mac),
             self.id.to_string(),
             self.source.to_string(),
-            text(&self.token),
+            text_or_empty(&self.token),
             joined(&self.jobs, " "),
             self.note(),
-            text(&self.fingerprint),
+            text_or_empty(&self.fingerprint),
         ]
     }
 }
@@ -49,15 +49,14 @@ impl Searchable for JobRow {
 
     fn values(&self) -> Vec<String> {
         let job = &self.job;
-        let (inventory, by) = (text(&job.inventory), text(&job.started_by));
         vec![
             self.state(),
             job.name.clone(),
-            text(&self.server_type),
+            text_or_empty(&self.server_type),
             job.limit.clone(),
             job.id.to_string(),
-            inventory,
-            by,
+            text_or_empty(&job.inventory),
+            text_or_empty(&job.started_by),
             self.note().into(),
         ]
     }
@@ -70,7 +69,7 @@ impl Searchable for InventoryRow {
         let inventory = &self.summary.inventory;
         vec![
             inventory.name.clone(),
-            text(&inventory.organization),
+            text_or_empty(&inventory.organization),
             self.summary.id.clone(),
             self.purpose().into(),
         ]
@@ -82,19 +81,18 @@ impl Searchable for Host {
 
     fn values(&self) -> Vec<String> {
         let state = if self.enabled { "enabled" } else { "disabled" };
-        let vars = joined(
-            self.variables
-                .iter()
-                .map(|(name, value)| format!("{name}={}", variables::shown(value))),
-            " ",
-        );
+        let assignments = self
+            .variables
+            .iter()
+            .map(|(name, value)| format!("{name}={}", variables::shown(value)));
+
         vec![
             self.name.clone(),
-            text(&self.address),
+            text_or_empty(&self.address),
             state.into(),
             self.inventory.clone(),
             self.groups.join(" "),
-            vars,
+            joined(assignments, " "),
         ]
     }
 }
@@ -112,15 +110,18 @@ impl Searchable for TypeRow {
 
     fn values(&self) -> Vec<String> {
         let names = joined([&self.name].into_iter().chain(&self.aliases), " ");
-        let state = format!("{}{}", self.health, if self.paused.is_some() { " paused" } else { "" });
-        let (inventory, networks) = (self.inventory.clone(), self.auto_approve.join(" "));
+        let state = match self.paused {
+            Some(_) => format!("{} paused", self.health),
+            None => self.health.to_string(),
+        };
+
         vec![
             names,
             state,
             self.backend.to_string(),
             self.action.clone(),
-            inventory,
-            networks,
+            self.inventory.clone(),
+            self.auto_approve.join(" "),
             self.note(),
         ]
     }
@@ -147,7 +148,7 @@ impl Searchable for AuditEntry {
             self.actor.clone(),
             self.action.to_string(),
             self.target.clone(),
-            text(&self.callback),
+            text_or_empty(&self.callback),
             self.reason.clone(),
         ]
     }

@@ -1,5 +1,6 @@
 //! The engine's summary of itself, which also tells clients what to fetch again.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use jiff::Timestamp;
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::access::Actor;
 use crate::domain::attempt::Pause;
+use crate::domain::callback::Source;
 
 /// A number for each topic, which changes when that topic's rows do.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,14 +18,14 @@ pub struct Revisions {
     pub callbacks: u64,
     pub audit: u64,
     pub jobs: u64,
-    /// Changes when the saved jobs give way to live ones.
+    /// Changes when the jobs that an earlier run saved are replaced by the backend's own list.
     pub jobs_epoch: u64,
     pub hosts: u64,
     /// Anything else in the status.
     pub status: u64,
 }
 
-/// How the link to the controller is doing.
+/// The state of the connection to the controller.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Feed {
     pub name: String,
@@ -31,7 +33,7 @@ pub struct Feed {
     pub problem: Option<String>,
 }
 
-/// Where machines call in.
+/// The address of the listener or of the operator API.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Endpoint {
     pub bound: SocketAddr,
@@ -82,6 +84,6 @@ pub struct Status {
     pub types: Vec<String>,
     /// The types that are only for the machines of one gate.
     #[serde(default)]
-    pub type_gates: std::collections::BTreeMap<String, crate::domain::callback::Source>,
+    pub type_gates: BTreeMap<String, Source>,
     pub activity: Activity,
 }

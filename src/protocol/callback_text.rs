@@ -1,0 +1,171 @@
+//! Describes a callback in words, in the same way for the console and the commands.
+
+use jiff::Timestamp;
+
+use super::{CallbackDetail, CallbackRow};
+use crate::domain::callback::State;
+use crate::domain::text::{clipped, counted, joined};
+use crate::domain::time::age;
+use crate::domain::variables;
+
+/// A label and its text.
+type Fact = (&'static str, String);
+
+const MAX_HOST_KEY_CHARS: usize = 100;
+
+impl CallbackRow {
+    /// Its id, its host name, its state and the reason for that, as a command reports them.
+    pub fn sentence(&self) -> String {
+        format!("{} {} {}", self.id, self.host_name, self.state_with_reason())
+    }
+
+    fn state_with_reason(&self) -> String {
+        match &self.reason {
+            Some(reason) => format!("{}: {reason}", self.state),
+            None => self.state.to_string(),
+        }
+    }
+
+    /// The NOTE column: its warnings while it is pending, and otherwise the reason for its state.
+    pub fn note(&self) -> String {
+        if self.state == State::Pending && !self.warnings.is_empty() {
+            let labels = self.warnings.iter().map(|warning| warning.code.label());
+            return format!("! {}", joined(labels, ", "));
+        }
+        self.reason.clone().unwrap_or_default()
+    }
+
+    /// One line for each of its `details`.
+    pub fn asks_for(&self) -> impl Iterator<Item = String> {
+        self.details
+            .iter()
+            .map(|detail| format!("{}: {}", detail.label, detail.value))
+    }
+
+    /// What it claims beside what hostgate saw, as one labelled line.
+    pub fn evidence(&self) -> Fact {
+        if let Some(fingerprint) = &self.fingerprint {
+            return ("Fingerprint", fingerprint.clone());
+        }
+
+        let mut address = self.address_evidence();
+        if let Some(via) = self.via {
+            address += &format!(" via {via}");
+        }
+
+        let mut parts = vec![address];
+        if let Some(token) = &self.token {
+            parts.push(format!("token {token}"));
+        }
+        parts.push(counted(usize::try_from(self.calls).unwrap_or(usize::MAX), "call"));
+        ("Evidence", parts.join(" · "))
+    }
+
+    fn address_evidence(&self) -> String {
+        let Some(observed) = self.observed_ip else {
+            return match self.ip {
+                Some(claimed) => format!("claims {claimed}"),
+                None => "claims no address".to_owned(),
+            };
+        };
+
+        match self.ip {
+            Some(claimed) if self.ip_claimed => format!("claims {claimed}, seen from {observed}"),
+            _ => format!("claims no address, so {observed}, where it called from"),
+        }
+    }
+
+    /// The line for this callback in the details of another one with its MAC or address.
+    fn as_related(&self, now: Timestamp) -> String {
+        let Self {
+            id, host_name, state, ..
+        } = self;
+        let place = self.ip.map(|ip| format!(" at {ip}")).unwrap_or_default();
+
+        format!(
+            "callback {id}: {host_name}{place}, {state}, {} ago",
+            age(self.first_seen, now)
+        )
+    }
+}
+
+impl CallbackDetail {
+    /// Everything that is known about it, as labelled lines.
+    pub fn facts(&self, now: Timestamp) -> Vec<Fact> {
+        let mut facts = self.call_facts(now);
+        facts.extend(self.machine_facts());
+        facts.extend(self.decision_facts());
+
+        for other in &self.related {
+            facts.push(("Related", other.as_related(now)));
+        }
+        facts
+    }
+
+    /// Who called, and when.
+    fn call_facts(&self, now: Timestamp) -> Vec<Fact> {
+        let row = &self.row;
+        let with_age = |time: Timestamp| format!("{time:.0} ({} ago)", age(time, now));
+
+        let mut facts = vec![
+            ("Callback", format!("{} (source: {})", row.id, row.source)),
+            ("State", row.state_with_reason()),
+            ("Host", row.host_name.clone()),
+        ];
+        if let Some(server_type) = &row.server_type {
+            facts.push(("Type", server_type.clone()));
+        }
+        if let Some(mac) = &row.mac {
+            facts.push(("MAC", mac.to_string()));
+        }
+
+        facts.push(row.evidence());
+        facts.push(("First seen", with_age(row.first_seen)));
+        facts.push(("Last seen", with_age(row.last_seen)));
+        facts
+    }
+
+    /// What else the machine says about itself.
+    fn machine_facts(&self) -> Vec<Fact> {
+        let mut facts = Vec::new();
+
+        for detail in self.row.asks_for() {
+            facts.push(("Asks for", detail));
+        }
+        if let Some(name) = &self.row.reported_name {
+            facts.push(("Own name", name.clone()));
+        }
+        if let Some(id) = &self.instance_id {
+            facts.push(("Instance", id.clone()));
+        }
+        for key in &self.ssh_host_keys {
+            facts.push(("Host key", clipped(key, MAX_HOST_KEY_CHARS)));
+        }
+        for (name, value) in &self.variables {
+            facts.push(("Variable", format!("{name} = {}", variables::shown(value))));
+        }
+        facts
+    }
+
+    /// What bears on the decision, and what has followed from it.
+    fn decision_facts(&self) -> Vec<Fact> {
+        let row = &self.row;
+        let mut facts = Vec::new();
+
+        for warning in &row.warnings {
+            facts.push(("Warning", format!("{}: {}", warning.code.label(), warning.message)));
+        }
+        facts.push(("Approval", row.auto_approval.clone()));
+
+        if let Some(plan) = &row.plan {
+            facts.push(("Plan", plan.clone()));
+        }
+        if !row.jobs.is_empty() {
+            facts.push(("Jobs", joined(&row.jobs, ", ")));
+        }
+        if let Some(cleanup) = row.cleanup {
+            facts.push(("Cleanup", cleanup.to_string()));
+        }
+        facts
+    }
+}
