@@ -1,4 +1,4 @@
-//! Reading a job's whole output, a stretch at a time.
+//! Reads a job's whole output, one part at a time.
 
 use std::time::Duration;
 
@@ -7,45 +7,52 @@ use crate::domain::Result;
 use crate::domain::job::JobId;
 use crate::protocol::{LogLine, LogPlace, ReadLog};
 
-const WHILE_LOADING: Duration = Duration::from_millis(100);
+/// How long to wait while the engine is still fetching output from the backend.
+const LOADING_DELAY: Duration = Duration::from_millis(100);
 
 pub struct LogReader {
     job: JobId,
-    from: u64,
+    /// Where the next read starts.
+    offset: u64,
 }
 
+/// The result of one read.
 pub struct Stretch {
-    /// None of these has been given before.
+    /// The lines that no earlier read has returned.
     pub lines: Vec<LogLine>,
-    /// There is nothing more for now.
+    /// Whether there is nothing more for now.
     pub caught_up: bool,
-    /// The job has ended, and all its output is there.
+    /// Whether the job has ended, and the engine has all its output.
     pub complete: bool,
 }
 
 impl LogReader {
     pub fn of(job: JobId) -> Self {
-        Self { job, from: 0 }
+        Self { job, offset: 0 }
     }
 
-    /// An unfinished line comes again, so it is held back while the job may finish it and the caller `will_wait`.
+    /// Reads on. A line that the job has not finished is left for a later read if the caller `will_wait` for the job.
     pub async fn next(&mut self, client: &Client, will_wait: bool) -> Result<Stretch> {
-        let mut chunk = client
-            .ask(ReadLog {
-                job: self.job,
-                place: LogPlace::From(self.from),
-            })
-            .await?;
-        let has_moved = std::mem::replace(&mut self.from, chunk.next) != chunk.next;
-        let caught_up = !chunk.loading && (!has_moved || chunk.next == chunk.size);
-        if !has_moved && !caught_up {
-            tokio::time::sleep(WHILE_LOADING).await;
+        let request = ReadLog {
+            job: self.job,
+            place: LogPlace::From(self.offset),
+        };
+        let mut chunk = client.ask(request).await?;
+
+        let has_advanced = chunk.next != self.offset;
+        let caught_up = !chunk.loading && (!has_advanced || chunk.next == chunk.size);
+        if !has_advanced && !caught_up {
+            tokio::time::sleep(LOADING_DELAY).await;
         }
-        let is_last = caught_up && (chunk.complete || !will_wait);
-        if is_last {
-            self.from = chunk.size;
+
+        let is_last_read = caught_up && (chunk.complete || !will_wait);
+        if is_last_read {
+            self.offset = chunk.size;
+        } else {
+            self.offset = chunk.next;
+            chunk.lines.retain(|line| line.offset < chunk.next);
         }
-        chunk.lines.retain(|line| line.offset < chunk.next || is_last);
+
         Ok(Stretch {
             lines: chunk.lines,
             caught_up,

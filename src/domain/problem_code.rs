@@ -66,7 +66,28 @@ pub enum Code {
     /// The callback has already been approved or denied, or it has expired.
     CallbackNotPending,
     // Requests to the listener and the operator API.
-
+    /// The listener has no such route.
+    UnknownRoute,
+    /// The route takes another HTTP method.
+    WrongMethod,
+    /// The body is over the port's limit, or was cut short.
+    BodyTooLarge,
+    /// The body took too long to arrive; send the request again.
+    BodyTooSlow,
+    /// The body cannot be read as JSON, as a form or as multipart.
+    BodyMalformed,
+    /// The call has none of `server_type`, `ipaddress` and `macaddress`.
+    FieldMissing,
+    /// A field of the call has a value that cannot be used; the message names the field.
+    FieldInvalid,
+    /// A trusted proxy passed the call on without the caller's address, and the call has no `ipaddress`.
+    CallerAddressMissing,
+    /// The client and the engine do not understand each other's requests; use the same version for both.
+    VersionMismatch,
+    /// The hostgate server could not be reached, did not answer in time, or has a certificate that is not trusted.
+    ServerUnreachable,
+    /// What answered at the server's address is not hostgate's operator API, or its reply was too large.
+    ServerUnexpectedReply,
     // AWX, Salt, Puppet and webhooks.
 
     // Commands.

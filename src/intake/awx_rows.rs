@@ -1,4 +1,4 @@
-//! What the listener shows to AWX's clients, in AWX's shapes. Only a job stands for something real: its callback.
+//! Builds the JSON that the listener shows to AWX's clients. Only a job stands for something real, which is a callback.
 
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
@@ -6,38 +6,79 @@ use serde_json::{Map, Value, json};
 use crate::domain::callback::{Callback, State};
 use crate::domain::time::elapsed;
 
-/// The lists in which clients look up an id before they launch, with the `type` of their rows.
-pub const LOOKUPS: [(&str, &str); 6] = [
-    ("organizations", "organization"),
-    ("inventories", "inventory"),
-    ("credentials", "credential"),
-    ("labels", "label"),
-    ("instance_groups", "instance_group"),
-    ("execution_environments", "execution_environment"),
+/// A list in which clients look up an id before they launch.
+#[derive(Clone, Copy)]
+pub struct Lookup {
+    list: &'static str,
+    /// The `type` of its rows.
+    row_type: &'static str,
+}
+
+const LOOKUPS: [Lookup; 6] = [
+    Lookup::new("organizations", "organization"),
+    Lookup::new("inventories", "inventory"),
+    Lookup::new("credentials", "credential"),
+    Lookup::new("labels", "label"),
+    Lookup::new("instance_groups", "instance_group"),
+    Lookup::new("execution_environments", "execution_environment"),
 ];
 
-/// Each field of a launch, with its type and the word in its `ask_…_on_launch` flag.
-/// Clients refuse to send a field that a template does not prompt for, so ours prompts for all.
-const PROMPTS: [(&str, &str, &str); 16] = [
-    ("extra_vars", "json", "variables"),
-    ("inventory", "id", "inventory"),
-    ("credentials", "list_of_ids", "credential"),
-    ("limit", "string", "limit"),
-    ("job_tags", "string", "tags"),
-    ("skip_tags", "string", "skip_tags"),
-    ("job_type", "string", "job_type"),
-    ("verbosity", "integer", "verbosity"),
-    ("diff_mode", "boolean", "diff_mode"),
-    ("scm_branch", "string", "scm_branch"),
-    ("execution_environment", "id", "execution_environment"),
-    ("labels", "list_of_ids", "labels"),
-    ("forks", "integer", "forks"),
-    ("job_slice_count", "integer", "job_slice_count"),
-    ("timeout", "integer", "timeout"),
-    ("instance_groups", "list_of_ids", "instance_groups"),
+impl Lookup {
+    const fn new(list: &'static str, row_type: &'static str) -> Self {
+        Self { list, row_type }
+    }
+
+    pub fn of(list: &str) -> Option<Self> {
+        LOOKUPS.into_iter().find(|lookup| lookup.list == list)
+    }
+
+    /// A row with the id or the name that the client wants.
+    pub fn row(self, api: &str, wanted: &Wanted) -> Value {
+        let id = wanted.number();
+        let name = wanted.name.unwrap_or("Default");
+        json!({"id": id, "type": self.row_type, "name": name, "url": format!("{api}{}/{id}/", self.list)})
+    }
+}
+
+/// A field of a launch that a template can prompt for.
+struct Prompt {
+    field: &'static str,
+    field_type: &'static str,
+    /// The word in the template's `ask_…_on_launch` flag.
+    flag: &'static str,
+}
+
+impl Prompt {
+    const fn new(field: &'static str, field_type: &'static str, flag: &'static str) -> Self {
+        Self {
+            field,
+            field_type,
+            flag,
+        }
+    }
+}
+
+/// Clients refuse to send a field that a template does not prompt for, so the listener's template prompts for all.
+const PROMPTS: [Prompt; 16] = [
+    Prompt::new("extra_vars", "json", "variables"),
+    Prompt::new("inventory", "id", "inventory"),
+    Prompt::new("credentials", "list_of_ids", "credential"),
+    Prompt::new("limit", "string", "limit"),
+    Prompt::new("job_tags", "string", "tags"),
+    Prompt::new("skip_tags", "string", "skip_tags"),
+    Prompt::new("job_type", "string", "job_type"),
+    Prompt::new("verbosity", "integer", "verbosity"),
+    Prompt::new("diff_mode", "boolean", "diff_mode"),
+    Prompt::new("scm_branch", "string", "scm_branch"),
+    Prompt::new("execution_environment", "id", "execution_environment"),
+    Prompt::new("labels", "list_of_ids", "labels"),
+    Prompt::new("forks", "integer", "forks"),
+    Prompt::new("job_slice_count", "integer", "job_slice_count"),
+    Prompt::new("timeout", "integer", "timeout"),
+    Prompt::new("instance_groups", "list_of_ids", "instance_groups"),
 ];
 
-/// Which of AWX's two kinds of template, and of job, a client speaks of. Here they mean the same.
+/// Which of AWX's two kinds of template, and of job, a client asks about. Both stand for a callback.
 #[derive(Clone, Copy)]
 pub enum Kind {
     Job,
@@ -62,14 +103,13 @@ impl Kind {
     }
 }
 
-/// What a client asked for. Every name and id exists.
-#[derive(Default)]
-pub struct Sought<'a> {
+/// The id or the name that a client looks for. The listener pretends that every one exists.
+pub struct Wanted<'a> {
     pub id: Option<&'a str>,
     pub name: Option<&'a str>,
 }
 
-impl<'a> Sought<'a> {
+impl<'a> Wanted<'a> {
     /// From a path, which may also hold one of AWX's named URLs.
     pub fn by_id(id: &'a str) -> Self {
         Self {
@@ -99,41 +139,38 @@ pub fn index(api: &str) -> Map<String, Value> {
         "workflow_jobs",
         "bulk",
     ];
-    let lists = launching.into_iter().chain(LOOKUPS.map(|(list, _)| list));
-    // AWX names this one link in the singular.
-    let key = |list: &str| {
-        if list == "inventories" {
-            "inventory".to_owned()
-        } else {
-            list.to_owned()
-        }
-    };
-    lists.map(|list| (key(list), format!("{api}{list}/").into())).collect()
+    let lists = launching.into_iter().chain(LOOKUPS.map(|lookup| lookup.list));
+
+    let mut links = Map::new();
+    for list in lists {
+        // AWX names this one link in the singular.
+        let key = if list == "inventories" { "inventory" } else { list };
+        links.insert(key.into(), format!("{api}{list}/").into());
+    }
+    links
 }
 
 /// The answer to OPTIONS on a launch route, from which the `awx` command builds its flags.
 pub fn launch_options() -> Value {
-    let prompts = PROMPTS.into_iter().map(|(field, field_type, _)| (field, field_type));
-    let fields = prompts.chain([("credential_passwords", "json"), ("jobs", "json"), ("name", "string")]);
-    let fields: Map<_, _> = fields
-        .map(|(field, field_type)| (field.to_owned(), json!({"type": field_type})))
-        .collect();
+    let prompted = PROMPTS.map(|prompt| (prompt.field, prompt.field_type));
+    let others = [("credential_passwords", "json"), ("jobs", "json"), ("name", "string")];
+
+    let mut fields = Map::new();
+    for (field, field_type) in prompted.into_iter().chain(others) {
+        fields.insert(field.into(), json!({"type": field_type}));
+    }
     json!({"actions": {"POST": fields}})
 }
 
-pub fn lookup(api: &str, (list, row_type): (&str, &str), sought: &Sought) -> Value {
-    let id = sought.number();
-    json!({"id": id, "type": row_type, "name": sought.name.unwrap_or("Default"), "url": format!("{api}{list}/{id}/")})
-}
-
-pub fn template(api: &str, kind: Kind, sought: &Sought) -> Value {
-    let id = sought.number();
+pub fn template(api: &str, kind: Kind, wanted: &Wanted) -> Value {
+    let id = wanted.number();
     let job_type = kind.job_type();
     let url = format!("{api}{job_type}_templates/{id}/");
+
     let mut row = json!({
         "id": id,
         "type": format!("{job_type}_template"),
-        "name": sought.name.unwrap_or("Provision Servers"),
+        "name": wanted.name.unwrap_or("Provision Servers"),
         "url": url,
         "related": {
             "launch": format!("{url}launch/"),
@@ -147,35 +184,41 @@ pub fn template(api: &str, kind: Kind, sought: &Sought) -> Value {
         "passwords_needed_to_start": [],
         "variables_needed_to_start": [],
     });
-    for (_, _, word) in PROMPTS {
-        row[format!("ask_{word}_on_launch")] = true.into();
+
+    for prompt in PROMPTS {
+        row[format!("ask_{}_on_launch", prompt.flag)] = true.into();
     }
     row
 }
 
-/// All that a caller is told: reasons can quote an operator or a job's output.
+/// A caller is told only the state, because a reason can quote an operator or a job's output.
 pub fn explanation(callback: &Callback) -> String {
     format!("hostgate: the callback is {}", callback.state)
 }
 
-/// With AWX's six decimals, which is all that Python's `strptime` reads.
+/// A time with six decimals, as AWX writes it. Python's `strptime` reads no more than that.
 fn time(time: Timestamp) -> String {
     format!("{time:.6}")
 }
 
-pub fn job(api: &str, kind: Kind, callback: &Callback) -> Value {
-    let status = match callback.state {
+/// The status that a job would have if it were in its callback's state.
+fn job_status(state: State) -> &'static str {
+    match state {
         State::Pending | State::Queued => "pending",
         State::Running => "running",
         State::Done => "successful",
         State::Canceled => "canceled",
         State::Failed | State::Denied | State::Expired => "failed",
-    };
+    }
+}
+
+pub fn job(api: &str, kind: Kind, callback: &Callback) -> Value {
     let id = callback.id.0;
     let job_type = kind.job_type();
     let url = format!("{api}{job_type}s/{id}/");
     let started = callback.evidence.first_seen;
     let has_ended = !callback.state.is_open();
+
     json!({
         "id": id,
         job_type: id,
@@ -183,7 +226,7 @@ pub fn job(api: &str, kind: Kind, callback: &Callback) -> Value {
         "name": format!("callback {id}"),
         "url": url,
         "related": {"job_events": format!("{url}job_events/")},
-        "status": status,
+        "status": job_status(callback.state),
         "failed": has_ended && callback.state != State::Done,
         "job_explanation": explanation(callback),
         "created": time(started),

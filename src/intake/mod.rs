@@ -1,84 +1,111 @@
-//! The listener for machines. Each dialect is a file, and all give the engine the same `Call`.
+//! The listener, which machines call. Each dialect has a file of its own, and all of them give the engine a `Call`.
 
 mod awx_callback;
 mod awx_launch;
 mod awx_login;
 mod awx_rows;
 mod body;
+mod call_log;
 mod claims;
 mod exchange;
+mod extra_vars;
+mod fields;
+mod login;
 mod native;
 mod origin;
 mod phone_home;
-mod refusals;
+mod refusal;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::extract::{Request, State};
-use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Router};
-use exchange::{Exchange, Refused};
-use refusals::Refusals;
+use call_log::{RefusalLog, RequestLine};
+use exchange::Exchange;
 
-use crate::domain::Result;
+use crate::domain::{Code, Problem, Result};
 use crate::engine::{Engine, Surface};
 use crate::net::server::{Bound, NOT_A_LISTENER_ROUTE, Peer};
 
 /// A rack of a thousand machines may call at the same moment.
-const MOST_CONNECTIONS: usize = 2048;
+const MAX_CONNECTIONS: usize = 2048;
 
-/// Starts listening, until the engine closes.
+/// Starts the listener, which runs until the engine closes.
 pub fn start(engine: &Arc<Engine>) -> Result<()> {
-    let (config, state_dir) = (&engine.setup().config, engine.home().state_dir());
-    let settings = &config.listener;
+    let config = &engine.setup().config;
     let bound = Bound::new(
         "listener",
-        settings.bind,
+        config.listener.bind,
         config.listener_certificate(),
-        settings.public_url.as_ref(),
-        &state_dir,
+        config.listener.public_url.as_ref(),
+        &engine.home().state_dir(),
     )?;
-    tracing::info!(url = bound.endpoint.url, bound = %bound.endpoint.bound, fingerprint = bound.endpoint.fingerprint, "listening for machines");
-    engine.set_endpoint(Surface::Listener, bound.endpoint.clone());
+
+    let endpoint = &bound.endpoint;
+    tracing::info!(
+        url = endpoint.url,
+        bound = %endpoint.bound,
+        fingerprint = endpoint.fingerprint,
+        "listening for machines"
+    );
+    engine.set_endpoint(Surface::Listener, endpoint.clone());
+
     let router = Router::new().fallback(serve).with_state(engine.clone());
-    let limit = crate::platform::connection_allowance(MOST_CONNECTIONS);
-    tokio::spawn(bound.serve(router, limit, Refusals(engine.clone()), engine.closing()));
+    let limit = crate::platform::connection_allowance(MAX_CONNECTIONS);
+    tokio::spawn(bound.serve(router, limit, RefusalLog(engine.clone()), engine.closing()));
     Ok(())
 }
 
+/// Answers one request, and logs it.
 async fn serve(State(engine): State<Arc<Engine>>, Extension(peer): Extension<Peer>, request: Request) -> Response {
-    let (method, path) = (request.method().clone(), request.uri().path().to_owned());
-    // Matching on segments makes a final slash, or a doubled one, mean nothing.
-    let segments: Vec<&str> = path.split('/').filter(|segment| !segment.is_empty()).collect();
-    if let ("GET" | "HEAD", ["healthz"]) = (method.as_str(), segments.as_slice()) {
-        return "ok\n".into_response();
+    let started = Instant::now();
+    let method = request.method().clone();
+    let uri = request.uri().clone();
+    let line = RequestLine::new(method.as_str(), uri.path());
+
+    if matches!(line.method, "GET" | "HEAD") && line.segments == ["healthz"] {
+        let response = "ok\n".into_response();
+        line.log(peer.0, response.status(), None, started);
+        return response;
     }
+
     let exchange = Exchange::receive(engine.clone(), peer, request).await;
     let from = exchange.origin.observed;
-    route(exchange, method.as_str(), &segments)
-        .await
-        .unwrap_or_else(|refused| {
-            Refusals(engine).note(from, method.as_str(), &segments, &refused);
-            refused.into_response()
-        })
+    match route(exchange, line.method, &line.segments).await {
+        Ok(response) => {
+            line.log(from, response.status(), None, started);
+            response
+        }
+        Err(problem) => {
+            let response = refusal::response(&problem);
+            line.log(from, response.status(), Some(problem.code), started);
+            RefusalLog(engine).note(from, &line, response.status(), &problem);
+            response
+        }
+    }
 }
 
-async fn route(exchange: Exchange, method: &str, segments: &[&str]) -> Result<Response, Refused> {
+/// Hands a request to its dialect.
+async fn route(exchange: Exchange, method: &str, segments: &[&str]) -> Result<Response> {
     match (method, segments) {
-        ("GET" | "HEAD", ["readyz"]) => Ok(exchange.engine.check_ready().await.map(|()| "ready\n")?.into_response()),
+        ("GET" | "HEAD", ["readyz"]) => {
+            exchange.engine.check_ready().await?;
+            Ok("ready\n".into_response())
+        }
         ("POST", ["v1", "callbacks"]) => native::call(exchange).await,
         ("GET", ["v1", "callbacks", id]) => native::state(exchange, id).await,
         // With `post: []`, cloud-init sends a GET.
         ("POST" | "GET", ["v1", "phone-home", ..]) => phone_home::call(exchange).await,
-        (_, ["v1", "callbacks"]) => Err(Refused::new(
-            StatusCode::METHOD_NOT_ALLOWED,
-            "this route takes only POST",
-        )),
+        (_, ["v1", "callbacks"]) => Err(Problem::invalid("this route takes only POST").with_code(Code::WrongMethod)),
         ("POST", [.., "job_templates", _, "callback"]) => awx_callback::call(exchange).await,
-        _ => match awx_launch::route_start(segments).map(|start| segments.split_at(start)) {
-            Some((prefix, route)) => awx_launch::route(exchange, method, prefix, route).await,
-            None => Err(Refused::new(StatusCode::NOT_FOUND, NOT_A_LISTENER_ROUTE)),
-        },
+        _ => {
+            let Some(start) = awx_launch::route_start(segments) else {
+                return Err(Problem::not_found(NOT_A_LISTENER_ROUTE).with_code(Code::UnknownRoute));
+            };
+            let (prefix, route) = segments.split_at(start);
+            awx_launch::route(exchange, method, prefix, route).await
+        }
     }
 }

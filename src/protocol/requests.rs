@@ -36,9 +36,10 @@ macro_rules! requests {
             $($(#[$field_doc:meta])* $field:ident: $type:ty),* $(,)?
         } -> $reply:ty;
     )*) => {
-        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
         #[serde(rename_all = "snake_case")]
-        pub enum Request { $($(#[serde(rename = $wire_name)])? $name($name)),* }
+        #[strum(serialize_all = "snake_case")]
+        pub enum Request { $($(#[serde(rename = $wire_name)] #[strum(serialize = $wire_name)])? $name($name)),* }
 
         #[derive(Debug, Serialize, Deserialize)]
         #[serde(rename_all = "snake_case")]
@@ -135,6 +136,11 @@ requests! {
 }
 
 impl Request {
+    /// The name under which it is sent, such as `list_jobs`.
+    pub fn kind(&self) -> &'static str {
+        self.into()
+    }
+
     /// The least role that may make this request.
     pub fn needs(&self) -> Role {
         use Request::*;

@@ -3,6 +3,7 @@
 mod awx_clients;
 mod bodies;
 mod call;
+mod codes;
 mod dialects;
 mod editors;
 mod evidence;

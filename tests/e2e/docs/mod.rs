@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 mod links;
-mod tables;
+pub mod tables;
 mod tutorial;
 
 /// A file or folder of this repository.

@@ -12,7 +12,7 @@ fn snake_case(name: &str) -> String {
 }
 
 /// The variants of an enum, as JSON spells them.
-fn codes_in_source(path: &str, name: &str) -> BTreeSet<String> {
+pub fn codes_in_source(path: &str, name: &str) -> BTreeSet<String> {
     let text = read(path);
     let (_, rest) = text
         .split_once(&format!("pub enum {name} {{"))

@@ -1,5 +1,6 @@
 //! What a release promises to keep: the lists in tests/fixtures/surface, and the homes in tests/fixtures/homes.
 
+mod codes;
 mod commands;
 mod config;
 mod homes;

@@ -168,7 +168,9 @@ fn a_client_that_stalls_at_any_stage_loses_its_connection() {
     );
 
     assert_contains(&hear(in_headers), "the headers took over 10s");
-    assert_contains(&hear(in_body), "the body took over 10s");
+    let answer = hear(in_body);
+    assert_contains(&answer, "the body took over 10s");
+    assert_contains(&answer, r#""code":"body_too_slow""#);
     assert!(hear(idle).ends_with("ok\n"));
     assert_eq!(hear(in_handshake), "");
 }

@@ -59,7 +59,8 @@ pub fn requests() -> Value {
 
 #[test]
 fn the_table_of_roles_names_every_kind_of_request() {
-    let declared = regex::Regex::new(r"(?m)^    ([A-Z]\w+) \{").unwrap();
+    // A request is declared as `Name {`, or as `Name as "wire_name" {`.
+    let declared = regex::Regex::new(r#"(?m)^    (?:\w+ as ")?(\w+)"? \{"#).unwrap();
     let list = include_str!("../../../src/protocol/requests.rs")
         .split("\nrequests! {")
         .nth(1)
@@ -67,7 +68,7 @@ fn the_table_of_roles_names_every_kind_of_request() {
     let list = list.split("\n}").next().unwrap();
     let kinds: BTreeSet<String> = declared
         .captures_iter(list)
-        .map(|found| found[1].to_lowercase())
+        .map(|found| found[1].to_lowercase().replace('_', ""))
         .collect();
     let table = requests();
     let names = table
