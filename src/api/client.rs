@@ -73,7 +73,8 @@ impl Client {
         let reply = self.send(request.into()).await?;
 
         A::extract(reply).ok_or_else(|| {
-            let message = "the engine answered another question; use the same version of hostgate";
+            let message =
+                "the engine sent a reply to another kind of request; use the same version of hostgate for both";
             Problem::unavailable(message).with_code(Code::VersionMismatch)
         })
     }

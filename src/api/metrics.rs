@@ -49,7 +49,7 @@ fn write_counts(page: &mut Page, status: &Status) {
 }
 
 fn write_health(page: &mut Page, status: &Status) {
-    let mut paused = page.gauge("type_paused", "1 while launches of this type are held.");
+    let mut paused = page.gauge("type_paused", "1 while launches of this type are paused.");
     for name in &status.types {
         let is_paused = status.pauses.iter().any(|pause| pause.covers(name));
         paused.labelled("type", name, is_paused.into());

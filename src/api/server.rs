@@ -162,7 +162,8 @@ async fn read_envelope(body: Body) -> Result<Envelope> {
 
     // The parser's error is not kept, because it can quote a value from the request.
     serde_json::from_slice(&bytes).map_err(|_| {
-        let message = format!("the engine, hostgate {VERSION}, does not know this request; use the same version");
+        let message =
+            format!("the engine, hostgate {VERSION}, does not know this request; use the same version for the client");
         Problem::invalid(message).with_code(Code::VersionMismatch)
     })
 }

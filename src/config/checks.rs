@@ -37,7 +37,7 @@ fn check_prefix(prefix: &str) -> Result<(), Mistake> {
         return Ok(());
     }
 
-    let message = "start it with a letter and use only letters, digits, _ and -; it is what marks a host as removable";
+    let message = "the prefix marks a host as temporary, so it must start with a letter or digit and hold only letters, digits, _ and -";
     Err(Mistake::at(&["cleanup", "prefix"], message))
 }
 
@@ -76,7 +76,7 @@ fn check_api(api: &Api, config: &Config) -> Result<(), Mistake> {
     if api.bind.port() != 0 && api.bind.port() == config.listener.bind.port() {
         return Err(Mistake::at(
             &keys,
-            "operators and machines never share a port; pick another",
+            "the operator API cannot use the same port as listener.bind; pick another port",
         ));
     }
     Ok(())

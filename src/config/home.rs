@@ -59,7 +59,7 @@ impl Home {
     pub fn with_profile(&self, name: &str) -> Result<Self> {
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_') {
             return Err(Problem::invalid(format!(
-                "profile {} must be letters, digits, - and _",
+                "{} is not a profile name; use only letters, digits, - and _",
                 quoted(name)
             )));
         }

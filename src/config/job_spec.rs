@@ -129,21 +129,27 @@ impl Builder<'_> {
         let table = self.table;
 
         if !table.minions.is_empty() && table.state.is_none() {
-            return Err(self.mistake_in("minions", "only a `state` type is for minions; remove it"));
+            return Err(self.mistake_in("minions", "only a `state` type runs on Salt minions; remove this key"));
         }
         if !table.auto_approve.is_empty() && table.state.is_some() {
-            let message = "Salt does not say where a key came from; use `hostgate salt keygen`";
+            let message = "Salt does not say where a key came from, so no network can match; remove this key, and use `hostgate salt keygen`";
             return Err(self.mistake_in("auto_approve", message));
         }
         if table.allow_failed_nodes && table.workflow.is_none() {
-            return Err(self.mistake_in("allow_failed_nodes", "only a `workflow` type has nodes; remove it"));
+            return Err(self.mistake_in(
+                "allow_failed_nodes",
+                "only a `workflow` type has nodes; remove this key",
+            ));
         }
         if table.allow_localhost && table.playbook.is_none() {
-            let message = "only a `playbook` type runs plays on this machine; remove it";
+            let message = "only a `playbook` type runs plays on this machine; remove this key";
             return Err(self.mistake_in("allow_localhost", message));
         }
         if !table.credentials.is_empty() && table.template.is_none() {
-            return Err(self.mistake_in("credentials", "only a `template` type takes credentials; remove them"));
+            return Err(self.mistake_in(
+                "credentials",
+                "only a `template` type takes credentials; remove this key",
+            ));
         }
         Ok(())
     }

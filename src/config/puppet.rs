@@ -99,7 +99,7 @@ impl Puppet {
 
     pub(super) fn check(&self) -> Result<(), Mistake> {
         if self.sign_tokens && self.token_secret.is_none() {
-            let message = "tokens cannot be checked without `token_secret`";
+            let message = "tokens cannot be checked without `token_secret`; set that too, or remove this key";
             return Err(Mistake::at(&["puppet", "sign_tokens"], message));
         }
         Ok(())
@@ -160,7 +160,7 @@ impl AgentTable {
         self.check_signing(ca, &mistakes)?;
         self.check_package(&mistakes)?;
         if self.timeout().as_secs() == 0 {
-            return Err(mistakes.in_key("timeout", "give it at least 1s"));
+            return Err(mistakes.in_key("timeout", "the timeout is too short; give it at least 1s"));
         }
 
         let mut agent = self.agent(ca, &mistakes)?;
@@ -184,7 +184,8 @@ impl AgentTable {
 
     fn check_signing(&self, ca: &Puppet, mistakes: &Mistakes) -> Result<(), Mistake> {
         if self.autosign() && self.challenge_password.is_some() {
-            let message = "the token goes in its place; set `autosign = false` beside it";
+            let message =
+                "autosigning sends its own token as the challenge password; set `autosign = false`, or remove this key";
             return Err(mistakes.in_key("challenge_password", message));
         }
         if self.autosign() && ca.token_secret.is_none() {
@@ -280,7 +281,9 @@ fn attribute_text(name: &str, value: &Value) -> Result<String> {
     }
     // A float is refused because 1.10 would reach the certificate as 1.1.
     if value.is_object() || value.is_array() || value.is_f64() {
-        return Err(Problem::invalid(format!("{name} takes one text; write it in quotes")));
+        return Err(Problem::invalid(format!(
+            "{name} must be a single string; write it in quotes"
+        )));
     }
     Ok(variables::shown(value))
 }

@@ -72,7 +72,9 @@ impl States {
             return Err(Problem::invalid(message));
         }
         if names.iter().any(|name| name == HIGHSTATE) {
-            return Err(Problem::invalid(format!("{HIGHSTATE} stands alone; remove the rest")));
+            return Err(Problem::invalid(format!(
+                "{HIGHSTATE} cannot be combined with other states; remove it or them"
+            )));
         }
         Ok(Self(names))
     }

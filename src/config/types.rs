@@ -50,11 +50,14 @@ fn check_names(server_type: &ServerType, earlier: &Types) -> Result<(), Mistake>
 
     for name in server_type.names() {
         if name.trim().is_empty() || name.contains(['{', '}']) || name.contains(is_unprintable) {
-            return Err(Mistake::at(&keys, "a name needs plain text, with no braces"));
+            return Err(Mistake::at(
+                &keys,
+                "a type's name or alias must be plain text, with no braces",
+            ));
         }
         if let Some(other) = earlier.find(name) {
             let message = format!(
-                "{name} already means {}, as letter case is ignored; rename one",
+                "{name} already names the type {}, because letter case is ignored; rename one",
                 other.name
             );
             return Err(Mistake::at(&keys, message));

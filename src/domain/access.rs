@@ -39,7 +39,7 @@ impl Actor {
     pub fn require(&self, needed: Role) -> Result<()> {
         if self.role < needed {
             let message = format!(
-                "{} has the {} role, and this needs {needed}; ask an admin for such a token",
+                "{} has the {} role, and this needs {needed}; ask an admin for a token with that role",
                 self.name, self.role
             );
             return Err(Problem::forbidden(message).with_code(Code::TokenWrongRole));

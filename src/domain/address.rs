@@ -38,9 +38,9 @@ pub fn unfit_target(ip: IpAddr, caller_on_loopback: bool) -> Option<&'static str
     };
 
     if ip.is_loopback() && !caller_on_loopback {
-        Some("a loopback address, which would aim the job at the controller itself")
+        Some("a loopback address, so the job would run on the controller itself")
     } else if link_local {
-        Some("link-local, as when the machine has no lease yet")
+        Some("link-local, which usually means that the machine has no DHCP lease yet")
     } else if ip.is_unspecified() || ip.is_multicast() || ip == IpAddr::from([255; 4]) {
         Some("not the address of one machine")
     } else {

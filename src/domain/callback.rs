@@ -293,7 +293,7 @@ impl Callback {
 
     /// Advice on how to provision a machine whose call was denied by mistake.
     pub fn way_past_denial(&self) -> Option<&'static str> {
-        let advice = "its calls are denied for a day, but `hostgate provision --type TYPE --host ADDRESS` onboards it";
+        let advice = "the machine's calls are denied for a day; to provision it now, run `hostgate provision --type TYPE --host ADDRESS`";
         (self.state == State::Denied && !self.source.is_gate()).then_some(advice)
     }
 

@@ -69,7 +69,7 @@ fn check_host_key(text: &str) -> Result<String> {
 
     // The error does not quote the text, because it may be the private key.
     Err(Problem::invalid(
-        "a host key is the public key itself, like \"ssh-ed25519 AAAA…\" from its .pub file",
+        "that is not a host key; give the public key itself, like \"ssh-ed25519 AAAA…\" from its .pub file",
     ))
 }
 

@@ -13,7 +13,7 @@ use super::text::quoted;
 use super::{Problem, Result, variables};
 
 /// Why an attempt with supplied secrets cannot run once the command that supplied them has exited.
-pub const KEYS_GONE: &str = "its keys are gone: they were only in the memory of the command that brought them; \
+pub const KEYS_GONE: &str = "its keys are gone: they were only in the memory of the command that supplied them, which has exited; \
                              run `hostgate provision` again";
 
 /// The type that is on record for a request that names a playbook instead of a type.
@@ -53,7 +53,7 @@ fn check_variable_name(text: &str) -> Result<String> {
         return refuse("would send the job to another machine than the one on record; give the address as --host");
     }
     if text.starts_with("ansible_") && variables::looks_secret(text) {
-        return refuse("would be kept on record in clear; use --password or --private-key");
+        return refuse("looks like a secret, and would be stored unencrypted; use --password or --private-key");
     }
     if text.starts_with(|c: char| c.is_ascii_digit()) {
         return refuse("is not a variable's name; start it with a letter");

@@ -93,11 +93,13 @@ fn check_attribute(text: &str) -> Result<String> {
 
     if text == CHALLENGE_PASSWORD || text.to_lowercase().replace('_', "") == "challengepassword" {
         return refuse(
-            "is a secret, so it is not written here; hostgate sets it from `autosign` or `challenge_password`",
+            "is a secret, so it cannot be set here; hostgate sets it from `autosign` or `challenge_password`",
         );
     }
     if extension_name(text) == "pp_preshared_key" {
-        return refuse("is a secret, and would be kept on record and in the certificate; use `challenge_password`");
+        return refuse(
+            "is a secret, and would be stored unencrypted and put in the certificate; use `challenge_password`",
+        );
     }
     if text.starts_with("pp_") && !is_short_name(text) {
         let suggestion = nearest(text, short_names().map(|(name, _)| name)).unwrap_or("pp_role");

@@ -117,7 +117,7 @@ impl Exchange {
         let observed = self.origin.observed;
         if self.origin.is_proxy && claims.addresses.is_empty() {
             let message = format!(
-                "{observed} is a trusted proxy and did not say who called, so the job would aim at the proxy; \
+                "{observed} is a trusted proxy and did not say who called, so the job would run on the proxy; \
                  have it set X-Forwarded-For, or send ipaddress"
             );
             return Err(Problem::invalid(message).with_code(Code::CallerAddressMissing));

@@ -53,7 +53,7 @@ fn refuse_lost_quotes(fields: &Fields) -> Result<()> {
             && let Some(name) = CLAIM_FIELDS.iter().find(|name| is_same_name(sent, name))
         {
             return Err(invalid_field(format!(
-                "{name} is missing from extra_vars, as if a shell ate its quotes; send it like {EXAMPLE}"
+                "{name} is missing from extra_vars, probably because a shell removed the quotes; send it like {EXAMPLE}"
             )));
         }
     }

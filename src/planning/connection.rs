@@ -45,7 +45,10 @@ impl Setting {
 
             let text = variables::shown(&given);
             let Ok(parsed) = text.parse() else {
-                let message = format!("{name} {} does not suit a connection; remove it", quoted(&text));
+                let message = format!(
+                    "{name} {} is not a value that hostgate's connection supports; correct or remove it",
+                    quoted(&text)
+                );
                 return Err(Problem::invalid(message));
             };
             *value = Some(parsed);
@@ -59,7 +62,10 @@ impl Setting {
             return Ok(());
         };
 
-        let message = format!("the connection already sets what {name} would; use {}", self.flag);
+        let message = format!(
+            "the variable {name} conflicts with a setting of the connection; use {} instead",
+            self.flag
+        );
         Err(Problem::invalid(message))
     }
 }
@@ -91,7 +97,7 @@ pub fn settle_connection(job_spec: &mut JobSpec, supplied_secrets: Logins<bool>)
 
     if extra_vars.contains_key("ansible_ssh_args") {
         return Err(Problem::invalid(
-            "ansible_ssh_args would replace the connection's keys and pins; use ansible_ssh_common_args instead",
+            "ansible_ssh_args would replace the connection's private keys and pinned host keys; use ansible_ssh_common_args instead",
         ));
     }
 

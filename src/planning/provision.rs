@@ -88,8 +88,8 @@ fn check_allowed_remotely(server_type: &ServerType, spec: &ProvisionSpec) -> Res
 
     if spec.connection != allowed_part(&spec.connection, &server_type.job_spec.connection) {
         return not_allowed(format!(
-            "a server takes only a timeout, and a port or host key where its type sets none; \
-             put the rest in [types.{name}.connection] there"
+            "over the network, a request may set only a timeout, and a port or host key if its type sets none; \
+             put the rest in [types.{name}.connection] on the server"
         ));
     }
     Ok(())

@@ -80,7 +80,7 @@ impl ServerType {
         let name = &self.name;
         let message = match self.gate() {
             Some(gate) => format!("{name} runs only on machines that come in by {gate}; choose another type"),
-            None => format!("{name} does not suit a {source} request; leave the type out"),
+            None => format!("{name} cannot run for a {source} request; leave the type out"),
         };
         Err(Problem::refused(message))
     }

@@ -71,7 +71,7 @@ impl CallbackRow {
 
         match self.ip {
             Some(claimed) if self.ip_claimed => format!("claims {claimed}, seen from {observed}"),
-            _ => format!("claims no address, so {observed}, where it called from"),
+            _ => format!("{observed} (the address it called from)"),
         }
     }
 

@@ -130,7 +130,7 @@ impl Builder<'_> {
         if names_in(key, &entry_value).ok() != names_in(key, value).ok() {
             let name = &self.mapping.name;
             self.warn(format!(
-                "{entry_key} of type {name} is left out, since {label} launches with another"
+                "{entry_key} of type {name} is left out, since {label} launches with another value"
             ));
         }
     }

@@ -177,7 +177,7 @@ impl Builder<'_> {
 fn missing_template(unknown_keys: &[String]) -> Problem {
     let misspelt = unknown_keys.iter().find(|key| nearest(key, KEYS) == Some("Template"));
     let hint = match misspelt {
-        Some(key) => format!("is {} meant to be it?", quoted(key)),
+        Some(key) => format!("is {} a misspelling of it?", quoted(key)),
         None => "name its job template".into(),
     };
     Problem::invalid(format!("it has no Template; {hint}"))

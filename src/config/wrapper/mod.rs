@@ -146,7 +146,7 @@ fn check_name_is_new(name: &str, earlier: &[Mapping]) -> Result<()> {
     };
 
     Err(Problem::invalid(format!(
-        "{} and {} are one type, as case is ignored; keep one",
+        "{} and {} name the same type, because letter case is ignored; keep one",
         quoted(&same.name),
         quoted(name)
     )))

@@ -68,7 +68,7 @@ fn a_proxy_that_names_no_caller_never_becomes_the_target() {
             .request_from(PROXY)
             .header("x-forwarded-for", header)
             .body("server_type=RHEL");
-        assert_refused(send(call), 400, "would aim at the proxy");
+        assert_refused(send(call), 400, "would run on the proxy");
     }
 }
 

@@ -105,7 +105,7 @@ fn an_address_as_any_tool_prints_it_is_the_same_address() {
 fn an_address_that_no_job_can_use_is_refused_with_its_cause() {
     let cases = [
         (json!("fe80::1%11"), "link-local"),
-        (json!("169.254.1.2"), "no lease"),
+        (json!("169.254.1.2"), "no DHCP lease"),
         (json!("0.0.0.0"), "not the address of one machine"),
         (json!("224.0.0.1"), "not the address of one machine"),
         (json!("192.000.002.010"), "leading zeros"),
@@ -138,7 +138,7 @@ fn with_no_address_the_observed_one_is_used_and_the_record_says_so() {
     }
     gate.site
         .run(&["show", &id])
-        .expect(0, "claims no address, so 127.1.0.1, where it called from");
+        .expect(0, "127.1.0.1 (the address it called from)");
 }
 
 #[test]

@@ -120,8 +120,11 @@ fn a_playbook_that_cannot_be_understood_changes_nothing_and_says_why() {
             PLAYBOOK.replace("Template: Provision Linux", "Template: \"{{ linux }}\""),
             "is Jinja",
         ),
-        (PLAYBOOK.replace("Template:", "Tempalte:"), "is `Tempalte` meant"),
-        (PLAYBOOK.replace("8.10", "rhel"), "are one type"),
+        (
+            PLAYBOOK.replace("Template:", "Tempalte:"),
+            "is `Tempalte` a misspelling",
+        ),
+        (PLAYBOOK.replace("8.10", "rhel"), "name the same type"),
         (PLAYBOOK.replace("8.10", "RHEL"), "line 12"),
         (PLAYBOOK.replace("      no:", "\tno:"), "line 14"),
         (PLAYBOOK.replace("8.10", "'a{b}'"), "nothing was imported"),

@@ -31,17 +31,17 @@ fn bad_input_is_refused_with_its_cause() {
         (
             "--user me --var ansible_ssh_args=-C",
             2,
-            "would replace the connection's keys",
+            "would replace the connection's private keys",
         ),
         (
             "--user me --var ansible_port=ssh",
             2,
-            "ansible_port `ssh` does not suit",
+            "ansible_port `ssh` is not a value that hostgate's connection supports",
         ),
         (
             "--user me --var ansible_ssh_user=you",
             2,
-            "already sets what ansible_ssh_user would; use --user",
+            "ansible_ssh_user conflicts with a setting of the connection; use --user",
         ),
         ("--var ansible_host=127.0.0.2", 2, "give the address as --host"),
         ("--timeout 1s --var ansible_connection=winrm", 2, "WinRM takes only"),
@@ -52,7 +52,11 @@ fn bad_input_is_refused_with_its_cause() {
         ("--bastion-host 127.0.1", 2, "not an IP address"),
         ("--bastion-user jump", 2, "no bastion host"),
         ("--connection winrm --bastion-host 127.0.0.1", 2, "WinRM takes only"),
-        ("--host-key planted", 2, "--host-key: a host key is the public key"),
+        (
+            "--host-key planted",
+            2,
+            "--host-key: that is not a host key; give the public key",
+        ),
         ("--password planted", 2, "give a reference"),
         ("--private-key -----BEGINplanted", 2, "give a reference"),
         ("--private-key env:UNSET", 1, "UNSET is not set"),
@@ -99,7 +103,7 @@ fn a_connection_that_would_be_ignored_is_a_mistake_in_the_config() {
         ("connection = { bastion_port = 22 }", "no bastion host"),
         (
             "connection = { port = 22 }\nextra_vars = { ansible_connection = \"local\" }",
-            "does not suit",
+            "is not a value that hostgate's connection supports",
         ),
         (
             "connection = { privat_key = \"env:KEY\" }",

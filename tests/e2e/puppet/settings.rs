@@ -64,7 +64,10 @@ fn mistakes_in_the_tables_name_the_fix() {
         ("certname = \"web*\"", "is not a certname"),
         ("certname = \"db.test\"\nallow_certnames = [\"web*\"]", "fits none of"),
         ("extension_requests = { pp_rol = \"web\" }", "did you mean pp_role?"),
-        ("extension_requests = { pp_role = [\"web\"] }", "takes one text"),
+        (
+            "extension_requests = { pp_role = [\"web\"] }",
+            "must be a single string",
+        ),
         (
             "extension_requests = { pp_software_version = 1.10 }",
             "write it in quotes",

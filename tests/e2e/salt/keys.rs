@@ -179,7 +179,7 @@ fn the_console_shows_the_whole_fingerprint_and_offers_only_types_that_suit_a_min
     let id = arrive(&salt, &site, "db1\x1b[2J");
     let fingerprint = site.callback(&id)["fingerprint"].as_str().unwrap().to_owned();
     site.run(&["approve", &id, "--type", "a-script"])
-        .expect(1, "does not suit a salt request");
+        .expect(1, "cannot run for a salt request");
 
     let mut console = Terminal::open(&site, &[]);
     console

@@ -124,7 +124,7 @@ fn mistakes_in_the_salt_settings_name_the_fix() {
         (format!("{salt}[types.a]\nstate = \"web.sls\""), "like web or web.nginx"),
         (
             format!("{salt}[types.a]\nstate = [\"highstate\", \"web\"]"),
-            "stands alone",
+            "cannot be combined with other states",
         ),
         (
             format!("{salt}[types.a]\nstate = true"),
