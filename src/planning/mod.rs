@@ -3,6 +3,8 @@
 mod connection;
 mod provision;
 mod server_type;
+#[cfg(test)]
+mod tests;
 mod types;
 
 pub use connection::settle_connection;
