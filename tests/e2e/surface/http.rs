@@ -12,13 +12,15 @@ use crate::support::site::{Site, client_at, send};
 use crate::team::roles::requests;
 use crate::team::shared::{API, APPROVE_ALL, Api, BROKEN, NOTE, Webhook, claims, files_under, text};
 
+fn source_without_tests(file: &Path) -> String {
+    let source = std::fs::read_to_string(file).unwrap();
+    source.split("#[cfg(test)]").next().unwrap().to_owned()
+}
+
 /// Paths worth trying on a port. A server cannot be asked for its routes, so new ones are guessed from its source.
 fn candidates(port: &str, folder: &str) -> BTreeSet<String> {
     let files = files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(folder));
-    let source: String = files
-        .iter()
-        .map(|file| std::fs::read_to_string(file).unwrap())
-        .collect();
+    let source: String = files.iter().map(|file| source_without_tests(file)).collect();
     let whole = Regex::new(r#""(/[a-z][a-z0-9/_-]*)""#).unwrap();
     let mut paths: BTreeSet<String> = whole.captures_iter(&source).map(|found| found[1].to_owned()).collect();
     let segments = Regex::new(r#"\[((?:\.\., )?"[a-z0-9_-]+"[a-z0-9_", .-]*)\]"#).unwrap();
