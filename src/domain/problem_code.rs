@@ -89,7 +89,46 @@ pub enum Code {
     /// What answered at the server's address is not hostgate's operator API, or its reply was too large.
     ServerUnexpectedReply,
     // AWX, Salt, Puppet and webhooks.
-
+    /// No connection to the backend could be made, or it broke.
+    BackendUnreachable,
+    /// The backend did not answer in time.
+    BackendTimeout,
+    /// The backend's TLS certificate is not trusted.
+    BackendTls,
+    /// The config has no credential for the controller, so `hostgate login` must be run.
+    BackendNotLoggedIn,
+    /// The backend refused hostgate's token, password or client certificate.
+    BackendCredentialRefused,
+    /// hostgate's account on the backend lacks a role or a permission.
+    BackendPermissionMissing,
+    /// The backend understood the request and refused it.
+    BackendRefused,
+    /// The backend, or a proxy in front of it, reported an error of its own, such as a 502.
+    BackendServerError,
+    /// The backend asked hostgate to send fewer requests.
+    BackendRateLimited,
+    /// The reply is not one that the backend gives, so the URL may be wrong or a proxy may have answered.
+    BackendUnexpectedReply,
+    /// A reply or a list from the backend is over hostgate's limit.
+    BackendReplyTooLarge,
+    /// The controller shows no template, inventory or credential with the configured name.
+    ControllerObjectNotFound,
+    /// Several templates, inventories or credentials on the controller have the configured name.
+    ControllerNameAmbiguous,
+    /// The template's settings would let a job run on other hosts, or without what hostgate sends.
+    TemplateUnsafe,
+    /// The playbook or the program of a local job was not found.
+    JobProgramNotFound,
+    /// The Salt master holds another key for the minion than the one that was approved.
+    MinionKeyChanged,
+    /// A certificate, CA bundle or private key cannot be used for TLS.
+    CertificateUnusable,
+    /// hostgate cannot listen on the configured address.
+    CannotListen,
+    /// The port has as many connections as it allows; try again shortly.
+    TooManyConnections,
+    /// The request's headers did not arrive in time; send it again.
+    HeadersTooSlow,
     // Commands.
 }
 

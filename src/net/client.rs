@@ -1,15 +1,17 @@
-//! Building HTTP clients that trust the right certificates, and wording their failures.
+//! Builds HTTP clients that trust the right certificates, and describes their failures.
 
 use std::error::Error;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use hyper_util::client::proxy::matcher::Matcher;
+use reqwest::{Certificate, ClientBuilder};
 use tokio::sync::OnceCell;
 
 use crate::config::values::{BaseUrl, Fingerprint};
-use crate::domain::{Problem, Result};
+use crate::domain::{Code, Problem, Result};
 use crate::secrets::{ExposeSecret, Secret};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -17,14 +19,14 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Which certificate a server must show.
 #[derive(Debug, Clone, Default)]
 pub struct Trust {
-    /// Roots to accept beside the system's.
+    /// Root certificates to accept in addition to the system's.
     pub ca_file: Option<PathBuf>,
-    /// This certificate and no other, whatever its names, dates and issuer.
+    /// Accept only this certificate, whatever its names, dates and issuer.
     pub fingerprint: Option<Fingerprint>,
 }
 
 impl Trust {
-    /// As a table of the config gives it, with its CA file named from the config's folder.
+    /// Takes the settings of a config table. A relative `ca_file` starts at the config's folder.
     pub fn configured(config_dir: &Path, ca_file: Option<&Path>, fingerprint: Option<Fingerprint>) -> Self {
         Self {
             ca_file: ca_file.map(|path| config_dir.join(path)),
@@ -33,38 +35,57 @@ impl Trust {
     }
 }
 
-/// A client that loads no roots, for plain HTTP. Redirects are never followed: they would turn a POST into a GET.
-pub fn bare_builder() -> reqwest::ClientBuilder {
+/// Starts a client for plain HTTP, which loads no root certificates.
+pub fn bare_builder() -> ClientBuilder {
     common_builder().tls_certs_only([])
 }
 
-fn common_builder() -> reqwest::ClientBuilder {
+fn common_builder() -> ClientBuilder {
     reqwest::Client::builder()
         .user_agent(concat!("hostgate/", env!("CARGO_PKG_VERSION")))
+        // Following a redirect would turn a POST into a GET.
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT)
 }
 
-pub fn builder(url: &BaseUrl, trust: &Trust) -> Result<reqwest::ClientBuilder> {
-    let builder = match (&trust.fingerprint, &trust.ca_file) {
-        _ if !url.is_tls() => bare_builder(),
-        (Some(fingerprint), _) => {
-            common_builder().tls_backend_preconfigured(super::pinned::client_config(fingerprint)?)
-        }
-        (None, Some(path)) => {
-            let unusable = |why: String| Problem::invalid(format!("the CA file {} {why}", path.display()));
-            let pem = crate::files::read(path).map_err(|problem| unusable(format!("cannot be read: {problem}")))?;
-            let roots = reqwest::Certificate::from_pem_bundle(pem.as_bytes())
-                .ok()
-                .filter(|roots| !roots.is_empty());
-            common_builder().tls_certs_merge(roots.ok_or_else(|| unusable("holds no PEM certificate".into()))?)
-        }
-        (None, None) => common_builder(),
-    };
-    Ok(if url.is_loopback() { builder.no_proxy() } else { builder })
+fn without_proxy_on_loopback(builder: ClientBuilder, url: &BaseUrl) -> ClientBuilder {
+    if url.is_loopback() { builder.no_proxy() } else { builder }
 }
 
-/// A backend's client, which is built when first needed.
+pub fn builder(url: &BaseUrl, trust: &Trust) -> Result<ClientBuilder> {
+    let builder = if !url.is_tls() {
+        bare_builder()
+    } else if let Some(fingerprint) = &trust.fingerprint {
+        common_builder().tls_backend_preconfigured(super::pinned::client_config(fingerprint)?)
+    } else if let Some(path) = &trust.ca_file {
+        common_builder().tls_certs_merge(read_roots(path)?)
+    } else {
+        common_builder()
+    };
+
+    Ok(without_proxy_on_loopback(builder, url))
+}
+
+fn read_roots(path: &Path) -> Result<Vec<Certificate>> {
+    let pem = crate::files::read(path).map_err(|problem| {
+        Problem::invalid(format!("the CA file {} cannot be read: {problem}", path.display()))
+            .with_code(Code::FileError)
+            .caused_by(problem)
+    })?;
+
+    let no_certificate = || unusable_certificate(format!("the CA file {} holds no PEM certificate", path.display()));
+    let roots = Certificate::from_pem_bundle(pem.as_bytes()).map_err(|error| no_certificate().caused_by(error))?;
+    if roots.is_empty() {
+        return Err(no_certificate());
+    }
+    Ok(roots)
+}
+
+pub(super) fn unusable_certificate(message: impl Into<String>) -> Problem {
+    Problem::invalid(message).with_code(Code::CertificateUnusable)
+}
+
+/// A backend's client, which is built when it is first needed.
 pub struct Lazy {
     url: BaseUrl,
     trust: Trust,
@@ -80,53 +101,76 @@ impl Lazy {
         }
     }
 
-    /// A missing CA file holds work back, as an outage does; it does not fail it.
+    /// Every error is retryable, so that a missing CA file makes work wait instead of failing it.
     pub async fn get(&self) -> Result<&reqwest::Client> {
         let build = async || builder(&self.url, &self.trust).and_then(finish);
-        self.built
-            .get_or_try_init(build)
-            .await
-            .map_err(|problem| Problem::unavailable(problem.message))
+
+        self.built.get_or_try_init(build).await.map_err(|problem| {
+            Problem::unavailable(&problem.message)
+                .with_code(problem.code)
+                .caused_by(problem)
+        })
     }
 }
 
-/// A client that shows a certificate of its own, to a server that `roots` alone may vouch for. All three are PEM.
-pub fn mutual_builder(url: &BaseUrl, roots: &str, certificate: &str, key: &Secret) -> Result<reqwest::ClientBuilder> {
-    let roots = reqwest::Certificate::from_pem_bundle(roots.as_bytes());
-    let roots = roots.map_err(|_| Problem::invalid("the CA's certificate is not in PEM form"))?;
-    let identity = reqwest::Identity::from_pem(format!("{certificate}\n{}\n", key.expose_secret()).as_bytes());
-    let identity = identity.map_err(|_| Problem::invalid("the key is not an unencrypted private key in PEM form"))?;
+/// Starts a client that shows its own certificate and trusts only `roots`. The certificates and the key are in PEM.
+pub fn mutual_builder(url: &BaseUrl, roots: &str, certificate: &str, key: &Secret) -> Result<ClientBuilder> {
+    let roots = Certificate::from_pem_bundle(roots.as_bytes())
+        .map_err(|error| unusable_certificate("the CA's certificate is not in PEM form").caused_by(error))?;
+
+    // The parser's error is dropped, because it may quote a line of the key.
+    let bundle = format!("{certificate}\n{}\n", key.expose_secret());
+    let identity = reqwest::Identity::from_pem(bundle.as_bytes())
+        .map_err(|_| unusable_certificate("the key is not an unencrypted private key in PEM form"))?;
+
     let builder = common_builder().tls_certs_only(roots).identity(identity);
-    Ok(if url.is_loopback() { builder.no_proxy() } else { builder })
+    Ok(without_proxy_on_loopback(builder, url))
 }
 
-/// The TLS alert with which a server turned down our own certificate.
-pub fn refused_our_certificate(error: &reqwest::Error) -> Option<String> {
-    let cause = root_cause(error);
-    let alert = cause.split_once("received fatal alert: ")?.1;
-    ["Certificate", "UnknownCA", "DecryptError"]
-        .iter()
-        .any(|word| alert.contains(word))
-        .then(|| alert.into())
-}
-
-pub fn finish(builder: reqwest::ClientBuilder) -> Result<reqwest::Client> {
+pub fn finish(builder: ClientBuilder) -> Result<reqwest::Client> {
     builder
         .build()
-        .map_err(|error| Problem::invalid(format!("cannot set up HTTPS: {}", root_cause(&error))))
+        .map_err(|error| unusable_certificate(format!("cannot set up HTTPS: {}", root_cause(&error))).caused_by(error))
+}
+
+/// The errors below `error`, nearest first. `error` itself is left out: it prints the URL, and a webhook's is a secret.
+fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    std::iter::successors(error.source(), |&cause| match cause.downcast_ref::<io::Error>() {
+        // `io::Error::source` would skip the error that it wraps.
+        Some(wrapper) => wrapper.get_ref().map(|inner| inner as &(dyn Error + 'static)),
+        None => cause.source(),
+    })
 }
 
 fn root_cause(error: &reqwest::Error) -> String {
-    let causes = std::iter::successors(Some(error as &dyn Error), |cause| (*cause).source());
-    // The outermost message holds the URL, which for a webhook is a secret.
-    causes
-        .skip(1)
-        .last()
-        .map_or_else(|| "the request failed".into(), ToString::to_string)
+    match causes(error).last() {
+        Some(cause) => cause.to_string(),
+        None => "the request failed".into(),
+    }
 }
 
+/// Whether we rejected the server's certificate.
 pub fn is_certificate_fault(error: &reqwest::Error) -> bool {
-    error.is_connect() && root_cause(error).contains("certificate")
+    use rustls::Error::{General, InvalidCertificate, NoCertificatesPresented};
+
+    // Certificate verifiers, such as the one for a pinned fingerprint, report their own errors as `General`.
+    let tls_error = causes(error).find_map(|cause| cause.downcast_ref::<rustls::Error>());
+    error.is_connect()
+        && matches!(
+            tls_error,
+            Some(InvalidCertificate(_) | NoCertificatesPresented | General(_))
+        )
+}
+
+/// The name of the TLS alert with which the server rejected our certificate, if it did.
+pub fn refused_our_certificate(error: &reqwest::Error) -> Option<String> {
+    let cause = root_cause(error);
+    let (_, alert) = cause.split_once("received fatal alert: ")?;
+
+    let is_about_certificate = ["Certificate", "UnknownCA", "DecryptError"]
+        .iter()
+        .any(|word| alert.contains(word));
+    is_about_certificate.then(|| alert.into())
 }
 
 /// The host and port of the proxy that requests for `url` go through, as the environment or the system sets it.
@@ -134,26 +178,23 @@ pub fn proxy_for(url: &url::Url) -> Option<String> {
     static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_system);
 
     let proxy = PROXIES.intercept(&url.as_str().parse().ok()?)?;
-    let is_loopback = url
-        .origin()
-        .ascii_serialization()
-        .parse()
-        .is_ok_and(|base: BaseUrl| base.is_loopback());
-    proxy
-        .uri()
-        .authority()
-        .filter(|_| !is_loopback)
-        .map(ToString::to_string)
+
+    let origin = url.origin().ascii_serialization();
+    if origin.parse().is_ok_and(|base: BaseUrl| base.is_loopback()) {
+        return None;
+    }
+    proxy.uri().authority().map(ToString::to_string)
 }
 
-/// Why a request to `server` failed. `trust_hint` names the settings that would make its certificate trusted.
+/// Says why a request to `server` failed. `trust_hint` names the settings that would make its certificate trusted.
 pub fn describe(error: &reqwest::Error, server: &str, trust_hint: &str) -> Problem {
     let cause = root_cause(error);
-    let proxy = error.url().and_then(proxy_for);
-    let server = proxy.map_or(server.into(), |proxy| {
-        format!("{server} (through the proxy {proxy}; see NO_PROXY)")
-    });
-    Problem::unavailable(if cause.contains("UnsupportedCertVersion") {
+    let server = match error.url().and_then(proxy_for) {
+        Some(proxy) => format!("{server} (through the proxy {proxy}; see NO_PROXY)"),
+        None => server.to_owned(),
+    };
+
+    let message = if cause.contains("UnsupportedCertVersion") {
         format!(
             "the TLS certificate of {server} is of version 1, which cannot be checked against a CA; pin its \
              fingerprint, or issue one with a subjectAltName"
@@ -168,24 +209,21 @@ pub fn describe(error: &reqwest::Error, server: &str, trust_hint: &str) -> Probl
         format!("{server} does not speak plain HTTP; try https://")
     } else {
         format!("the connection to {server} broke ({cause})")
-    })
+    };
+    Problem::unavailable(message)
 }
 
-/// The fingerprint of whatever certificate the server shows, for a person to compare. No credential is sent.
+/// Fetches the fingerprint of whatever certificate the server shows, for a person to compare. Sends no credential.
 pub async fn shown_fingerprint(url: &BaseUrl) -> Option<Fingerprint> {
     let builder = bare_builder()
         .tls_danger_accept_invalid_certs(true)
         .tls_info(true)
         .timeout(CONNECT_TIMEOUT);
-    let client = if url.is_loopback() { builder.no_proxy() } else { builder }
-        .build()
-        .ok()?;
+    let client = without_proxy_on_loopback(builder, url).build().ok()?;
+
     let response = client.head(url.url().clone()).send().await.ok()?;
-    response
-        .extensions()
-        .get::<reqwest::tls::TlsInfo>()?
-        .peer_certificate()
-        .map(Fingerprint::of)
+    let tls = response.extensions().get::<reqwest::tls::TlsInfo>()?;
+    tls.peer_certificate().map(Fingerprint::of)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! A port's open connections, and which one is closed to make room when it has its limit.
+//! Tracks a port's open connections, and chooses which one to close when the port is at its limit.
 //!
 //! One address may use them all while nobody else needs one, so that a rack behind NAT can call at once.
 
@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::throttle::source;
 
-/// A real caller sends its request sooner than this, so a connection that has not may be closed for any newcomer.
+/// A real caller sends its request sooner than this. A connection that has not may be closed to admit any other.
 const IDLE_AFTER: Duration = Duration::from_secs(2);
 
 struct Entry {
@@ -41,7 +41,7 @@ impl Table {
             .max_by_key(|(_, count)| *count)
     }
 
-    /// Of the entries that pass `test`, the one that has waited longest for a request, or else any.
+    /// Of the entries that pass `test`, the one that has waited longest for a request. If none is waiting, any of them.
     fn most_idle(&self, test: impl Fn(&Entry) -> bool) -> Option<u64> {
         let candidates = self.entries.iter().filter(|(_, entry)| test(entry));
         candidates
@@ -49,7 +49,7 @@ impl Table {
             .map(|(id, _)| *id)
     }
 
-    /// The connection to close for `newcomer`: one of an address that holds more than its own, or else an idle one.
+    /// The connection to close for `newcomer`: one from an address that has more connections, or else an idle one.
     fn choose_eviction(&self, newcomer: IpAddr) -> Option<u64> {
         let (busiest, count) = self.busiest_source()?;
         if count > self.count(newcomer) + 1 {
@@ -62,10 +62,13 @@ impl Table {
 
     fn remove(&mut self, id: u64) -> Option<Entry> {
         let entry = self.entries.remove(&id)?;
-        match self.count(entry.peer) {
-            1 => self.count_by_source.remove(&source(entry.peer)),
-            count => self.count_by_source.insert(source(entry.peer), count - 1),
-        };
+
+        let remaining = self.count(entry.peer).saturating_sub(1);
+        if remaining == 0 {
+            self.count_by_source.remove(&source(entry.peer));
+        } else {
+            self.count_by_source.insert(source(entry.peer), remaining);
+        }
         Some(entry)
     }
 }
@@ -113,6 +116,7 @@ impl Connections {
         table.last_id += 1;
         let id = table.last_id;
         let evicted = CancellationToken::new();
+
         table.entries.insert(
             id,
             Entry {
@@ -122,6 +126,7 @@ impl Connections {
             },
         );
         *table.count_by_source.entry(source(peer)).or_default() += 1;
+
         Slot {
             table: self.table.clone(),
             id,
@@ -129,7 +134,7 @@ impl Connections {
         }
     }
 
-    /// For an alert about a port that is full.
+    /// Names the limit and the busiest address, for the alert that the port is full.
     pub fn describe(&self) -> String {
         let busiest = self.table.lock().busiest_source();
         let holder = busiest

@@ -1,16 +1,15 @@
-//! Holding back a credential that a server has refused. Trying it at every poll would lock the account.
+//! Stops sending a credential that a server has refused, because trying it at every poll would lock the account.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use crate::domain::time::backoff;
+use crate::domain::backoff::Backoff;
 use crate::secrets::hashing::sha256;
 use crate::secrets::{ExposeSecret, Secret};
 
 /// Directories often lock an account after five wrong passwords in half an hour.
-const FIRST_PASSWORD_PAUSE: u32 = 60;
-const LONGEST_PASSWORD_PAUSE: Duration = Duration::from_secs(30 * 60);
+const PASSWORD_BACKOFF: Backoff = Backoff::seconds(60, 30 * 60);
 /// A wrong token locks nothing, and a gateway that is starting may refuse a good one.
-const LONGEST_TOKEN_PAUSE: Duration = Duration::from_secs(120);
+const TOKEN_BACKOFF: Backoff = Backoff::seconds(1, 120);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum CredentialKind {
@@ -20,7 +19,8 @@ pub enum CredentialKind {
 
 struct Refusal {
     secret_hash: String,
-    count: u32,
+    /// How often the same secret was refused before this time.
+    earlier_refusals: u32,
     until: Instant,
 }
 
@@ -37,6 +37,7 @@ impl RefusedLogin {
         self.0.is_some()
     }
 
+    /// Whether `secret` was refused, and it is too early to try it again.
     pub fn holds_back(&self, secret: &Secret) -> bool {
         self.0
             .as_ref()
@@ -50,21 +51,19 @@ impl RefusedLogin {
         }
 
         let secret_hash = hash(secret);
-        let count = self
-            .0
-            .take()
-            .filter(|last| last.secret_hash == secret_hash)
-            .map_or(0, |last| last.count + 1);
-        let pause = match kind {
-            CredentialKind::Token => backoff(count, LONGEST_TOKEN_PAUSE),
-            CredentialKind::Password => {
-                LONGEST_PASSWORD_PAUSE.min(backoff(count, Duration::MAX) * FIRST_PASSWORD_PAUSE)
-            }
+        let earlier_refusals = match &self.0 {
+            Some(last) if last.secret_hash == secret_hash => last.earlier_refusals + 1,
+            _ => 0,
         };
+        let backoff = match kind {
+            CredentialKind::Token => TOKEN_BACKOFF,
+            CredentialKind::Password => PASSWORD_BACKOFF,
+        };
+
         self.0 = Some(Refusal {
             secret_hash,
-            count,
-            until: Instant::now() + pause,
+            earlier_refusals,
+            until: Instant::now() + backoff.delay(earlier_refusals),
         });
     }
 

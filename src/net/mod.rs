@@ -1,10 +1,13 @@
-//! HTTP and TLS plumbing shared by the clients and the servers.
+//! HTTP and TLS code that hostgate's clients and servers share.
 
 mod certificate;
 pub mod client;
 mod connections;
+mod conversation;
 pub mod logins;
 mod pinned;
+mod reply;
+mod request_log;
 pub mod server;
 pub mod throttle;
 pub mod tls;

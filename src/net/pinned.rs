@@ -1,4 +1,4 @@
-//! Trusting a server by the fingerprint of its certificate alone.
+//! Trusts a server by the fingerprint of its certificate alone.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use rustls::{CertificateError, DigitallySignedStruct, SignatureScheme};
 
 use super::certificate::Outline;
 use crate::config::values::Fingerprint;
-use crate::domain::{Problem, Result};
+use crate::domain::Result;
 
 pub fn client_config(fingerprint: &Fingerprint) -> Result<rustls::ClientConfig> {
     let provider = Arc::new(crypto::aws_lc_rs::default_provider());
@@ -18,9 +18,10 @@ pub fn client_config(fingerprint: &Fingerprint) -> Result<rustls::ClientConfig> 
         algorithms: provider.signature_verification_algorithms,
     };
 
-    let versions = rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let versions = versions.map_err(|error| Problem::invalid(format!("cannot set up TLS: {error}")))?;
-    Ok(versions
+    let builder = rustls::ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(super::tls::setup_failed)?;
+    Ok(builder
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier))
         .with_no_client_auth())

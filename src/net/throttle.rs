@@ -1,4 +1,4 @@
-//! A limit on failed logins from one source, which keeps guessing slow and its cost to us small.
+//! Limits failed logins from one address, so that guessing a token is slow and costs the server little.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -11,11 +11,23 @@ const MOST_SOURCES: usize = 10_000;
 
 pub const THROTTLED: &str = "too many failed logins from this address; check the token, and try again in a minute";
 
-/// Each source's last failure, and how many it has had without a quiet minute.
+/// Blocks an address after `MOST_FAILURES` failed logins, until it has had none for a minute.
 #[derive(Default)]
-pub struct Throttle<const MOST_FAILURES: u32>(Mutex<HashMap<IpAddr, (Instant, u32)>>);
+pub struct Throttle<const MOST_FAILURES: u32>(Mutex<HashMap<IpAddr, Failures>>);
 
-/// One IPv6 machine can use a whole /64.
+/// The failed logins of one source since it last had none for a minute.
+struct Failures {
+    latest: Instant,
+    count: u32,
+}
+
+impl Failures {
+    fn recent_count(&self) -> u32 {
+        if self.latest.elapsed() < WINDOW { self.count } else { 0 }
+    }
+}
+
+/// The address under which `ip` is counted. An IPv6 address counts as its /64, because one machine can use all of it.
 pub(super) fn source(ip: IpAddr) -> IpAddr {
     match ip {
         IpAddr::V4(_) => ip,
@@ -25,22 +37,28 @@ pub(super) fn source(ip: IpAddr) -> IpAddr {
 
 impl<const MOST_FAILURES: u32> Throttle<MOST_FAILURES> {
     pub fn is_blocked(&self, ip: IpAddr) -> bool {
-        self.0
-            .lock()
+        let sources = self.0.lock();
+        sources
             .get(&source(ip))
-            .is_some_and(|(last, failures)| last.elapsed() < WINDOW && *failures >= MOST_FAILURES)
+            .is_some_and(|failures| failures.recent_count() >= MOST_FAILURES)
     }
 
     pub fn count_failure(&self, ip: IpAddr) {
         let mut sources = self.0.lock();
+
+        // A full table keeps only the blocked sources, and not even those if they would soon fill it again.
         if sources.len() >= MOST_SOURCES {
-            sources.retain(|_, (last, failures)| last.elapsed() < WINDOW && *failures >= MOST_FAILURES);
+            sources.retain(|_, failures| failures.recent_count() >= MOST_FAILURES);
             if sources.len() >= MOST_SOURCES / 2 {
                 sources.clear();
             }
         }
-        let (last, failures) = sources.entry(source(ip)).or_insert((Instant::now(), 0));
-        let before = if last.elapsed() < WINDOW { *failures } else { 0 };
-        (*last, *failures) = (Instant::now(), before.saturating_add(1));
+
+        let earlier = sources.get(&source(ip)).map_or(0, Failures::recent_count);
+        let failures = Failures {
+            latest: Instant::now(),
+            count: earlier.saturating_add(1),
+        };
+        sources.insert(source(ip), failures);
     }
 }

@@ -1,160 +1,129 @@
-//! The one way to ask AWX, Salt, Puppet or a webhook for something: within limits, and with pauses when it asks for them.
+//! Sends every request to AWX, Salt, Puppet and the webhook: within limits, logged, and paused when the server asks.
 
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use jiff::fmt::rfc2822::DateTimeParser;
 use parking_lot::Mutex;
-use reqwest::header::{self, HeaderMap};
-use reqwest::{RequestBuilder, StatusCode};
-use serde::de::DeserializeOwned;
+use reqwest::{Client, Request, RequestBuilder, StatusCode};
 
 use super::client;
-use crate::domain::text::{clipped, joined, printable};
-use crate::domain::time::{backoff, brief, elapsed};
-use crate::domain::{Problem, ProblemKind, Result};
-use crate::secrets::masking::mask;
+pub use super::reply::{NoReply, Reply, quotation, server_error, unexpected_reply};
+use super::request_log::RequestLog;
+use crate::domain::backoff::Backoff;
+use crate::domain::time::{brief, later};
+use crate::domain::{Code, Problem, Result};
 
 pub const MIB: usize = 1024 * 1024;
 pub const LARGEST_REPLY: usize = 32 * MIB;
-/// A longer `Retry-After` is more likely a mistake than a plan.
+/// A longer `Retry-After` is probably a mistake.
 const LONGEST_PAUSE: Duration = Duration::from_secs(15 * 60);
 /// For a 429 that does not say how long to wait.
-const LONGEST_GUESSED_PAUSE: Duration = Duration::from_secs(60);
+const RATE_LIMIT_BACKOFF: Backoff = Backoff::seconds(1, 60);
 /// A request waits for a pause this short to end. During a longer one, it fails at once.
 const SHORT_PAUSE: Duration = Duration::from_secs(2);
-const PAUSES_BETWEEN_READS: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
-const LONGEST_QUOTATION: usize = 400;
+const READ_RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
 
-/// Outside text, made safe to put in a message.
-pub fn quotation(text: &str) -> String {
-    printable(&clipped(&joined(mask(text).split_whitespace(), " "), LONGEST_QUOTATION)).into_owned()
-}
-
-/// A request that got no usable reply.
-pub struct NoReply {
-    pub problem: Problem,
-    /// Whether the server may have acted on it all the same.
-    pub maybe_sent: bool,
-    /// False where another try would only take as long, and fail in the same way.
-    worth_repeating: bool,
-    /// The TLS alert with which the server turned down our own certificate.
-    pub refused_certificate: Option<String>,
-}
-
-/// For a fault that came before anything was sent.
-impl From<Problem> for NoReply {
-    fn from(problem: Problem) -> Self {
-        let worth_repeating = problem.kind == ProblemKind::Unavailable;
-        Self {
-            problem,
-            maybe_sent: false,
-            worth_repeating,
-            refused_certificate: None,
-        }
-    }
-}
-
-impl From<NoReply> for Problem {
-    fn from(no_reply: NoReply) -> Self {
-        no_reply.problem
-    }
-}
-
-pub struct Reply {
-    pub status: StatusCode,
-    pub headers: HeaderMap,
-    pub body: Vec<u8>,
-    /// The proxy that we sent the request through.
-    proxy: Option<String>,
-}
-
-impl Reply {
-    /// None if the body has another shape. The parser's message is dropped, since it can quote a secret in the body.
-    pub fn json<T: DeserializeOwned>(&self) -> Option<T> {
-        serde_json::from_slice(&self.body).ok()
-    }
-
-    /// Proxies and login portals answer with web pages, under any status.
-    pub fn is_web_page(&self) -> bool {
-        self.body.trim_ascii_start().starts_with(b"<")
-    }
-
-    /// For a reply that `product` would not give to `request`. It proves nothing, so work waits as in an outage.
-    pub fn unexpected(&self, request: &str, product: &str, setting: &str) -> Problem {
-        let proxy = self
-            .proxy
-            .as_ref()
-            .map_or("any proxy".into(), |proxy| format!("the proxy {proxy}"));
-        // The cause comes first, since a table has room for only the start of a message.
-        let answered = format!("unexpected {}: {request} did not answer as {product} does", self.status);
-        Problem::unavailable(format!("{answered}; check {setting} and {proxy}"))
-    }
-
-    fn retry_after(&self) -> Option<Duration> {
-        let given = self.headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
-        if let Ok(seconds) = given.parse() {
-            return Some(Duration::from_secs(seconds));
-        }
-        let until = DateTimeParser::new().parse_timestamp(given).ok()?;
-        Some(elapsed(self.date().unwrap_or_else(Timestamp::now), until))
-    }
-
-    /// The time by the server's clock.
-    pub fn date(&self) -> Option<Timestamp> {
-        DateTimeParser::new()
-            .parse_timestamp(self.headers.get(header::DATE)?)
-            .ok()
-    }
-}
-
+/// The pause in requests that a server has asked for.
 #[derive(Default)]
 struct Pause {
     until: Option<Instant>,
     /// How many replies in a row were 429.
-    refusals: u32,
+    rate_limited_replies: u32,
 }
 
-/// One outside server. All requests to it share this value, so that all of them wait when it asks one to.
+impl Pause {
+    fn update(&mut self, reply: &Reply) {
+        let is_rate_limited = reply.status == StatusCode::TOO_MANY_REQUESTS;
+        let length = match reply.retry_after() {
+            Some(asked) => asked,
+            None if is_rate_limited => RATE_LIMIT_BACKOFF.delay(self.rate_limited_replies),
+            None => {
+                self.rate_limited_replies = 0;
+                return;
+            }
+        };
+
+        // Requests that were sent together are refused together, and count as one refusal.
+        let now = Instant::now();
+        let was_paused = self.until.is_some_and(|until| until > now);
+        if is_rate_limited && !was_paused {
+            self.rate_limited_replies += 1;
+        }
+
+        self.until = self.until.max(Some(now + length.min(LONGEST_PAUSE)));
+    }
+
+    fn remaining(&self) -> Option<Duration> {
+        self.until?.checked_duration_since(Instant::now())
+    }
+}
+
+/// One outside server. All requests to it share this value, so that all of them wait when it asks for a pause.
 pub struct Upstream {
-    /// What messages call it.
+    /// What messages call the server.
     name: String,
     /// The settings that would make its certificate trusted.
     trust_hint: &'static str,
+    /// What the debug log calls the server, if the log may show its paths.
+    log_name: Option<&'static str>,
     pause: Mutex<Pause>,
 }
 
 impl Upstream {
+    /// The debug log hides this server's paths, because a path can be a credential, as a webhook's is.
     pub fn new(name: impl Into<String>, trust_hint: &'static str) -> Self {
         Self {
             name: name.into(),
             trust_hint,
+            log_name: None,
             pause: Mutex::default(),
+        }
+    }
+
+    /// Lets the debug log show the path of each request, under a short name such as `awx`.
+    pub fn logging_paths_as(self, system: &'static str) -> Self {
+        Self {
+            log_name: Some(system),
+            ..self
         }
     }
 
     /// Sends the request once. `timeout` covers the reply's body too, and `largest` is the most bytes that it may have.
     pub async fn send(&self, request: RequestBuilder, timeout: Duration, largest: usize) -> Result<Reply, NoReply> {
+        let (client, request) = request.timeout(timeout).build_split();
+        let request = request.map_err(|error| self.transport_failure(error))?;
+
+        let system = self.log_name.unwrap_or(&self.name);
+        let log = RequestLog::start(system, &request, self.log_name.is_some());
+
+        let result = self.exchange(&client, request, largest).await;
+        if let Some(log) = log {
+            log.finish(&result);
+        }
+        result
+    }
+
+    async fn exchange(&self, client: &Client, request: Request, largest: usize) -> Result<Reply, NoReply> {
         self.wait_out_pause().await?;
 
-        let mut response = request
-            .timeout(timeout)
-            .send()
+        let mut response = client
+            .execute(request)
             .await
-            .map_err(|error| self.broken(&error))?;
-        let proxy = client::proxy_for(response.url());
-        let headers = std::mem::take(response.headers_mut());
+            .map_err(|error| self.transport_failure(error))?;
         let mut reply = Reply {
             status: response.status(),
-            headers,
+            headers: std::mem::take(response.headers_mut()),
             body: Vec::new(),
-            proxy,
+            proxy: client::proxy_for(response.url()),
         };
-        self.note_wish_for_pause(&reply);
+        self.pause.lock().update(&reply);
 
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.broken(&error))? {
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.transport_failure(error))? {
             if reply.body.len() + chunk.len() > largest {
-                return Err(self.too_large(largest));
+                return Err(NoReply::TooLarge {
+                    server: self.name.clone(),
+                    limit_mib: largest / MIB,
+                });
             }
             reply.body.extend_from_slice(&chunk);
         }
@@ -162,89 +131,57 @@ impl Upstream {
     }
 
     async fn wait_out_pause(&self) -> Result<(), NoReply> {
-        let until = self.pause.lock().until;
-        let Some(left) = until.and_then(|until| until.checked_duration_since(Instant::now())) else {
+        let Some(remaining) = self.pause.lock().remaining() else {
             return Ok(());
         };
-        if left <= SHORT_PAUSE {
-            tokio::time::sleep(left).await;
-            return Ok(());
+        if remaining > SHORT_PAUSE {
+            return Err(NoReply::Paused {
+                server: self.name.clone(),
+                until: later(Timestamp::now(), remaining),
+            });
         }
 
-        // A time and not a duration, so that the message stays the same while the pause lasts.
-        let end = crate::domain::time::later(Timestamp::now(), left).strftime("%H:%M UTC");
-        let why = format!(
-            "{} asked for a pause in requests (Retry-After); they go on at about {end}",
-            self.name
-        );
-        Err(NoReply {
-            worth_repeating: false,
-            ..Problem::unavailable(why).into()
-        })
+        tokio::time::sleep(remaining).await;
+        Ok(())
     }
 
-    fn note_wish_for_pause(&self, reply: &Reply) {
-        let mut pause = self.pause.lock();
-        let is_too_many = reply.status == StatusCode::TOO_MANY_REQUESTS;
-        let asked = reply
-            .retry_after()
-            .filter(|_| reply.status.is_client_error() || reply.status.is_server_error());
-        let guessed = is_too_many.then(|| backoff(pause.refusals, LONGEST_GUESSED_PAUSE));
-
-        let now = Instant::now();
-        if let Some(length) = asked.or(guessed) {
-            // Requests that were sent together are refused together, and count as one refusal.
-            pause.refusals += u32::from(is_too_many && pause.until.is_none_or(|until| until <= now));
-            pause.until = pause.until.max(Some(now + length.min(LONGEST_PAUSE)));
-        } else {
-            pause.refusals = 0;
-        }
-    }
-
-    fn broken(&self, error: &reqwest::Error) -> NoReply {
-        NoReply {
-            problem: client::describe(error, &self.name, self.trust_hint),
-            maybe_sent: !error.is_connect() && !error.is_builder(),
-            worth_repeating: !error.is_timeout(),
-            refused_certificate: client::refused_our_certificate(error),
-        }
-    }
-
-    fn too_large(&self, largest: usize) -> NoReply {
-        let why = format!(
-            "{} sent a reply over the limit of {} MiB; check it and any proxy",
-            self.name,
-            largest / MIB
-        );
-        NoReply {
-            maybe_sent: true,
-            worth_repeating: false,
-            ..Problem::unavailable(why).into()
+    fn transport_failure(&self, error: reqwest::Error) -> NoReply {
+        NoReply::Transport {
+            message: client::describe(&error, &self.name, self.trust_hint).message,
+            source: error.without_url(),
         }
     }
 }
 
-/// Makes a request that changes nothing, and repeats it after a fault that may pass at once.
+/// Makes a request that changes nothing, and repeats it after a failure that may be brief.
 pub async fn read_with_retries<T: AsRef<Reply>, F>(send: impl Fn() -> F) -> Result<T>
 where
     F: Future<Output = Result<T, NoReply>>,
 {
-    let mut pauses = PAUSES_BETWEEN_READS.into_iter();
-    loop {
+    for delay in READ_RETRY_DELAYS {
         let result = send().await;
-        let may_pass = match result.as_ref().map(|reply| reply.as_ref().status) {
-            Ok(status) => status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS,
-            Err(no_reply) => no_reply.worth_repeating,
-        };
-
-        match pauses.next().filter(|_| may_pass) {
-            Some(pause) => tokio::time::sleep(pause.mul_f64(0.75 + fastrand::f64() / 2.0)).await,
-            None => return Ok(result?),
+        if !may_be_brief_failure(&result) {
+            return Ok(result?);
         }
+
+        // Requests that failed together should not all come back together.
+        let jitter = 0.75 + fastrand::f64() / 2.0;
+        tokio::time::sleep(delay.mul_f64(jitter)).await;
+    }
+    Ok(send().await?)
+}
+
+fn may_be_brief_failure(result: &Result<impl AsRef<Reply>, NoReply>) -> bool {
+    match result {
+        Ok(reply) => {
+            let status = reply.as_ref().status;
+            status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS
+        }
+        Err(no_reply) => no_reply.is_worth_repeating(),
     }
 }
 
-/// How much of one list may still be read. A server decides when its list ends, so we must be able to as well.
+/// Limits how much of one paged list is read, so that a server cannot keep us reading forever.
 pub struct ListLimit {
     started: Instant,
     pages: usize,
@@ -265,7 +202,7 @@ impl ListLimit {
         }
     }
 
-    /// Counts a page after which there is more to read.
+    /// Counts a page that is not the last one, and fails if the list has passed a limit.
     pub fn count(&mut self, page: &Reply, rows_so_far: usize, list: &str) -> Result<()> {
         self.pages += 1;
         self.bytes += page.body.len();
@@ -281,8 +218,69 @@ impl ListLimit {
         } else {
             return Ok(());
         };
-        Err(Problem::unavailable(format!(
-            "{list} goes on past the limit of {limit}; check the server and any proxy"
-        )))
+
+        let message = format!("{list} goes on past the limit of {limit}; check the server and any proxy");
+        Err(Problem::unavailable(message).with_code(Code::BackendReplyTooLarge))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    const TIMEOUT: Duration = Duration::from_secs(30);
+
+    /// Starts a server that gives one request this response, and returns a request for it with a secret in its URL.
+    async fn request_answered_with(response: &'static str) -> RequestBuilder {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/hooks/s3cret?key=s3cret", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            let (mut stream, _) = listener.accept().await.unwrap();
+            let _ = stream.read(&mut [0; 4096]).await;
+            let _ = stream.write_all(response.as_bytes()).await;
+        });
+
+        client::finish(client::bare_builder().no_proxy()).unwrap().get(url)
+    }
+
+    async fn failure(upstream: &Upstream, response: &'static str) -> NoReply {
+        let request = request_answered_with(response).await;
+        upstream.send(request, TIMEOUT, 4).await.err().unwrap()
+    }
+
+    #[tokio::test]
+    async fn a_broken_connection_keeps_its_cause_without_the_url() {
+        let no_reply = failure(&Upstream::new("the webhook", ""), "").await;
+        assert!(no_reply.maybe_sent());
+
+        let problem = Problem::from(no_reply);
+        assert_eq!(problem.code, Code::BackendUnreachable);
+        assert!(problem.causes().any(|cause| cause.is::<reqwest::Error>()));
+        assert!(!format!("{problem:?}").contains("s3cret"), "{problem:?}");
+    }
+
+    #[tokio::test]
+    async fn a_reply_over_the_limit_has_its_own_code() {
+        let response = "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\n12345";
+
+        let no_reply = failure(&Upstream::new("the server", ""), response).await;
+
+        assert_eq!(Problem::from(no_reply).code, Code::BackendReplyTooLarge);
+    }
+
+    #[tokio::test]
+    async fn no_request_is_sent_during_a_long_pause() {
+        let upstream = Upstream::new("the server", "");
+        let response = "HTTP/1.1 429 Too Many Requests\r\nRetry-After: 600\r\nContent-Length: 0\r\n\r\n";
+        let first = upstream.send(request_answered_with(response).await, TIMEOUT, 4).await;
+        assert!(first.is_ok());
+
+        let no_reply = failure(&upstream, response).await;
+
+        assert!(!no_reply.maybe_sent());
+        assert_eq!(Problem::from(no_reply).code, Code::BackendRateLimited);
     }
 }

@@ -1,37 +1,37 @@
-//! What an answer from the controller proves. Anything that is not in the controller's own form proves nothing.
+//! Decides what an answer from the controller proves. One that is not in the controller's own form proves nothing.
 
 use reqwest::StatusCode;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
 use super::wire::{self, Page};
-use crate::domain::{Problem, Result};
-use crate::net::upstream::{Reply, quotation};
+use crate::domain::{Code, Problem, Result};
+use crate::net::upstream::{Reply, quotation, server_error, unexpected_reply};
 
-/// The controller says this when a role is missing, and also to a token that may only read.
-const NO_PERMISSION: &str = "You do not have permission to perform this action";
+/// The controller says one of these when a role is missing, and also to a token that may only read.
+const NO_PERMISSION: [&str; 2] = ["You do not have permission to perform this action", "Lack permissions"];
 
-/// Five times what we ever ask for. A row takes far more memory than its shortest JSON does.
+/// Five times the largest page that we ask for. A parsed row takes far more memory than its shortest JSON does.
 const MOST_ROWS_PER_PAGE: usize = 1000;
 
 /// AWX sets this header on every answer of its API, and a proxy that answers in its place does not.
 pub const NODE_HEADER: &str = "x-api-node";
 
-/// Follows any advice about a role, since a token that may only read has the same effect as a missing one.
+/// Follows any advice about a role, because a token that may only read has the same effect as a missing role.
 pub const WRITE_SCOPE: &str = "and use a token with the write scope";
 
 pub fn refused_credential() -> Problem {
-    Problem::unauthorized(
-        "the controller refused our credential: it is wrong, expired or revoked; run `hostgate login URL` again",
-    )
+    let message =
+        "the controller refused our credential: it is wrong, expired or revoked; run `hostgate login URL` again";
+    Problem::unauthorized(message).with_code(Code::BackendCredentialRefused)
 }
 
 pub struct Answer {
     pub reply: Reply,
     /// Such as `GET aap.example.com/api/v2/me/`.
     pub request: String,
-    /// Whether this controller is known to name its node in every answer of its own.
-    pub must_name_node: bool,
+    /// Whether this controller is known to set [`NODE_HEADER`] on every answer of its own.
+    pub expects_node_header: bool,
 }
 
 impl AsRef<Reply> for Answer {
@@ -41,7 +41,7 @@ impl AsRef<Reply> for Answer {
 }
 
 impl Answer {
-    /// The status, if the controller itself refused the request and so did nothing.
+    /// The status, if the controller itself refused the request and therefore did nothing.
     ///
     /// A proxy can answer with any status after it has passed the request on, and some do that in JSON.
     pub fn refusal(&self) -> Option<StatusCode> {
@@ -49,100 +49,127 @@ impl Answer {
         if !matches!(status.as_u16(), 400..=405 | 409 | 415) {
             return None;
         }
-
         let body: Value = self.reply.json()?;
+
         // The gateway of AAP 2.5 refuses some requests itself, under the key `details`.
-        let is_certain = self.reply.headers.contains_key(NODE_HEADER) || body["details"].is_string();
-        // Where the header never arrives, the body is all that there is to go by. A 400 or 409 names a field.
-        let is_likely = body.get("detail").or(body.get("details")).is_some() || matches!(status.as_u16(), 400 | 409);
-        (is_certain || (is_likely && !self.must_name_node)).then_some(status)
+        if self.reply.headers.contains_key(NODE_HEADER) || body["details"].is_string() {
+            return Some(status);
+        }
+        if self.expects_node_header {
+            return None;
+        }
+
+        // This site strips the header, so only the body can tell. That of a 400 or 409 may have any field as its key.
+        let has_detail = body.get("detail").is_some() || body.get("details").is_some();
+        let may_have_any_key = matches!(status.as_u16(), 400 | 409);
+        (has_detail || may_have_any_key).then_some(status)
     }
 
-    /// An unknown route is an HTML 404; an unknown id is a JSON one.
+    /// An unknown route gets a 404 in HTML, and an unknown id gets one in JSON.
     pub fn is_unknown_route(&self) -> bool {
         self.reply.status == StatusCode::NOT_FOUND && self.refusal().is_none()
     }
 
     /// What the controller said was wrong.
-    pub fn complaint(&self) -> String {
-        quotation(
-            &self
-                .reply
-                .json()
-                .map_or_else(|| self.reply.status.to_string(), |body| wire::error_text(&body)),
-        )
+    pub fn error_text(&self) -> String {
+        let text = match self.reply.json() {
+            Some(body) => wire::error_text(&body),
+            None => self.reply.status.to_string(),
+        };
+        quotation(&text)
     }
 
-    /// For a 403. Where the controller names no cause, the likely one is `missing_role`.
+    fn says_no_permission(&self) -> bool {
+        let said = self.error_text();
+        NO_PERMISSION.iter().any(|phrase| said.contains(phrase))
+    }
+
+    /// The problem for a 403. If the controller only says that a permission is missing, `missing_role` says which.
     pub fn forbidden(&self, missing_role: &str) -> Problem {
-        let complaint = self.complaint();
-        if complaint.contains(NO_PERMISSION) || complaint.contains("Lack permissions") {
-            return Problem::refused(format!("{missing_role}, {WRITE_SCOPE} (it said: {complaint})"));
+        if !self.says_no_permission() {
+            return self.problem();
         }
-        self.problem()
+
+        let message = format!("{missing_role}, {WRITE_SCOPE} (it said: {})", self.error_text());
+        Problem::refused(message).with_code(Code::BackendPermissionMissing)
+    }
+
+    /// The problem for an answer that is not the one that was wanted.
+    pub fn problem(&self) -> Problem {
+        let request = &self.request;
+        let status = self.reply.status;
+        if status == StatusCode::UNAUTHORIZED {
+            return refused_credential();
+        }
+        if self.refusal().is_some() {
+            return self.refusal_problem();
+        }
+
+        match status.as_u16() {
+            404 => unexpected_reply(format!(
+                "{request} is not a route of the controller's API; check awx.url"
+            )),
+            300..=399 => unexpected_reply(format!("{request} was redirected; set awx.url to the final address")),
+            408 | 429 | 500.. => server_error(status, format!("{request} answered {status}; check the controller")),
+            _ => self.unexpected(),
+        }
+    }
+
+    fn refusal_problem(&self) -> Problem {
+        let request = &self.request;
+        let said = self.error_text();
+
+        match self.reply.status {
+            StatusCode::NOT_FOUND => Problem::not_found(format!("the controller has nothing at {request}")),
+            StatusCode::FORBIDDEN => {
+                // A host limit or an expired subscription is a 403 too.
+                let code = if self.says_no_permission() {
+                    Code::BackendPermissionMissing
+                } else {
+                    Code::BackendRefused
+                };
+                Problem::refused(format!("the controller's account may not {request}: {said}")).with_code(code)
+            }
+            _ => Problem::refused(format!("the controller refused {request}: {said}")).with_code(Code::BackendRefused),
+        }
     }
 
     fn unexpected(&self) -> Problem {
         self.reply.unexpected(&self.request, "AWX", "awx.url")
     }
 
-    pub fn problem(&self) -> Problem {
-        let request = &self.request;
-        let status = self.reply.status;
-        match (self.refusal().is_some(), status.as_u16()) {
-            (_, 401) => refused_credential(),
-            (true, 403) => Problem::refused(format!(
-                "the controller's account may not {request}: {}",
-                self.complaint()
-            )),
-            (true, 404) => Problem::not_found(format!("the controller has nothing at {request}")),
-            (true, _) => Problem::refused(format!("the controller refused {request}: {}", self.complaint())),
-            (_, 404) => Problem::unavailable(format!(
-                "{request} is not a route of the controller's API; check awx.url"
-            )),
-            (_, 300..=399) => {
-                Problem::unavailable(format!("{request} was redirected; set awx.url to the final address"))
-            }
-            (_, 408 | 429 | 500..) => {
-                Problem::unavailable(format!("{request} answered {status}; check the controller"))
-            }
-            _ => self.unexpected(),
-        }
-    }
-
-    /// The body, whatever the status.
+    /// Parses the body, whatever the status.
     pub fn body<T: DeserializeOwned>(&self) -> Result<T> {
         self.reply.json().ok_or_else(|| self.unexpected())
     }
 
-    /// The body of an answer that must have this status.
+    /// Parses the body of an answer that must have the `expected` status.
     pub fn json<T: DeserializeOwned>(&self, expected: StatusCode) -> Result<T> {
-        if self.reply.status == expected {
-            self.body()
-        } else {
-            Err(self.problem())
-        }
-    }
-
-    pub fn page<T: DeserializeOwned>(&self) -> Result<Page<T>> {
-        if self.json::<Page<IgnoredAny>>(StatusCode::OK)?.results.len() > MOST_ROWS_PER_PAGE {
-            let why = format!(
-                "{} gave a page over the limit of {MOST_ROWS_PER_PAGE} rows",
-                self.request
-            );
-            return Err(Problem::unavailable(format!(
-                "{why}; check the controller and any proxy"
-            )));
+        if self.reply.status != expected {
+            return Err(self.problem());
         }
         self.body()
     }
 
-    /// For an answer that must have this status and no body.
-    pub fn empty(&self, expected: StatusCode) -> Result<()> {
-        if self.reply.status == expected && self.reply.body.is_empty() {
-            Ok(())
-        } else {
-            Err(self.problem())
+    /// Parses one page of a list. The rows are counted first, so that too many of them cannot fill the memory.
+    pub fn page<T: DeserializeOwned>(&self) -> Result<Page<T>> {
+        let unparsed: Page<IgnoredAny> = self.json(StatusCode::OK)?;
+        if unparsed.results.len() > MOST_ROWS_PER_PAGE {
+            let message = format!(
+                "{} gave a page over the limit of {MOST_ROWS_PER_PAGE} rows; check the controller and any proxy",
+                self.request
+            );
+            return Err(Problem::unavailable(message).with_code(Code::BackendReplyTooLarge));
         }
+
+        self.body()
+    }
+
+    /// Checks that the answer has the `expected` status and no body.
+    pub fn empty(&self, expected: StatusCode) -> Result<()> {
+        if self.reply.status != expected || !self.reply.body.is_empty() {
+            return Err(self.problem());
+        }
+        Ok(())
     }
 }

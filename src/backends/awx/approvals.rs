@@ -1,4 +1,4 @@
-//! Workflow approvals, for sites that hold new machines inside AWX.
+//! Shows AWX's workflow approvals as a gate, for sites that hold new machines inside AWX.
 
 use std::time::Duration;
 
@@ -7,14 +7,28 @@ use reqwest::StatusCode;
 use serde_json::json;
 
 use super::Awx;
-use super::wire::{JobRow, WORKFLOW_JOB};
+use super::wire::{JobRow, WORKFLOW_JOB, job_id};
 use crate::backends::{Gate, GatePace, GateState, Voucher, Waiting};
 use crate::domain::callback::{Claims, Source};
 use crate::domain::health::Finding;
-use crate::domain::job::{Backend, JobId, JobStatus};
+use crate::domain::job::JobStatus;
 use crate::domain::mac::Mac;
 use crate::domain::warning::Warning;
 use crate::domain::{Problem, ProblemKind, Result, address, variables};
+
+/// An approval has no variables of its own. What the machine claimed is in those of its workflow.
+fn claims_of(workflow: &JobRow) -> Claims {
+    let given = workflow.variables();
+    let text = |name: &str| given.get(name).and_then(|value| value.as_str());
+
+    Claims {
+        server_type: text(variables::SERVER_TYPE).map(str::to_owned),
+        mac: text(variables::MAC_ADDRESS).and_then(|mac| Mac::from_claim(mac).ok()),
+        addresses: Vec::from_iter(text(variables::IP_ADDRESS).and_then(address::parse)),
+        variables: variables::redacted(given.clone()),
+        ..Claims::default()
+    }
+}
 
 impl Awx {
     /// Ids belong to one controller, so the key names it too.
@@ -23,13 +37,15 @@ impl Awx {
     }
 
     fn approval_route(&self, key: &str) -> Result<String> {
-        let id = key
-            .rsplit(' ')
-            .next()
-            .and_then(|id| id.parse().ok())
-            .filter(|id| self.approval_key(*id) == key);
-        id.map(|id| format!("workflow_approvals/{id}/"))
-            .ok_or_else(|| Problem::not_found("it waits on another controller"))
+        let last_word = key.rsplit(' ').next().unwrap_or_default();
+        match last_word.parse() {
+            Ok(id) if self.approval_key(id) == key => Ok(format!("workflow_approvals/{id}/")),
+            _ => Err(Problem::not_found("it waits on another controller")),
+        }
+    }
+
+    async fn approval(&self, key: &str) -> Result<JobRow> {
+        self.http.get(&self.approval_route(key)?, &[]).await
     }
 }
 
@@ -46,7 +62,7 @@ impl Gate for Awx {
         }
     }
 
-    /// Approvals use the controller's own link, which has its checks.
+    /// Approvals use the controller's connection, which `diagnose_link` checks.
     async fn diagnose(&self) -> Vec<Finding> {
         Vec::new()
     }
@@ -57,44 +73,31 @@ impl Gate for Awx {
     }
 
     async fn describe(&self, key: &str) -> Result<Waiting> {
-        let approval: JobRow = self.http.get(&self.approval_route(key)?, &[]).await?;
-        // The approval has no variables; the caller's are on its workflow.
+        let approval = self.approval(key).await?;
         let source = approval.summary_fields.source_workflow_job;
-        let workflow = match self.detail(WORKFLOW_JOB, source.id.unwrap_or_default()).await {
+        let workflow_id = source.id.unwrap_or_default();
+        let workflow_name = source.name.unwrap_or_default();
+
+        // An approval is still shown if the account may not read its workflow.
+        let workflow = match self.detail(WORKFLOW_JOB, workflow_id).await {
             Err(problem) if problem.is_retryable() => return Err(problem),
             result => result.unwrap_or_default(),
         };
-        let given = workflow.variables();
-        let text = |name: &str| given.get(name).and_then(|value| value.as_str());
-        let claims = Claims {
-            server_type: text(variables::SERVER_TYPE).map(str::to_owned),
-            mac: text(variables::MAC_ADDRESS).and_then(|mac| Mac::from_claim(mac).ok()),
-            addresses: text(variables::IP_ADDRESS)
-                .and_then(address::parse)
-                .into_iter()
-                .collect(),
-            variables: variables::redacted(given.clone()),
-            ..Claims::default()
+        let limit = match workflow.limit() {
+            "" => "no limit".into(),
+            limit => format!("limit {limit}"),
         };
-        let limit = if workflow.limit().is_empty() {
-            "no limit".into()
-        } else {
-            format!("limit {}", workflow.limit())
-        };
-        let (name, id) = (source.name.unwrap_or_default(), source.id.unwrap_or_default());
-        let consequence = format!("pass \"{}\" in workflow {name} (awx:{id}, {limit})", approval.name);
-        let job = source.id.map(|number| JobId {
-            backend: Backend::Awx,
-            number,
-        });
-        let voucher = Voucher::None("only a person passes this gate".into());
+
         Ok(Waiting {
+            consequence: format!(
+                "pass \"{}\" in workflow {workflow_name} (awx:{workflow_id}, {limit})",
+                approval.name
+            ),
             name: approval.name,
-            claims,
-            consequence,
-            job,
+            claims: claims_of(&workflow),
+            job: source.id.map(job_id),
             warnings: Vec::new(),
-            voucher,
+            voucher: Voucher::None("only a person passes this gate".into()),
         })
     }
 
@@ -103,13 +106,13 @@ impl Gate for Awx {
     }
 
     async fn state(&self, key: &str) -> Result<GateState> {
-        let read = async { self.http.get::<JobRow>(&self.approval_route(key)?, &[]).await };
-        let row = match read.await {
+        let row = match self.approval(key).await {
             Err(problem) if problem.kind == ProblemKind::NotFound => return Ok(GateState::Gone(problem.message)),
             result => result?,
         };
-        let decider = row.summary_fields.approved_or_denied_by.username.clone();
-        let by = format!("{} (in AWX)", decider.as_deref().unwrap_or("someone"));
+
+        let decider = row.summary_fields.approved_or_denied_by.username.as_deref();
+        let by = format!("{} (in AWX)", decider.unwrap_or("someone"));
         Ok(match row.status() {
             JobStatus::Waiting | JobStatus::Running => GateState::Waiting,
             JobStatus::Successful => GateState::Approved { by },
@@ -120,13 +123,12 @@ impl Gate for Awx {
     }
 
     async fn decide(&self, key: &str, approve: bool) -> Result<bool> {
-        let route = format!(
-            "{}{}/",
-            self.approval_route(key)?,
-            if approve { "approve" } else { "deny" }
-        );
+        let action = if approve { "approve/" } else { "deny/" };
+        let route = self.approval_route(key)? + action;
+
         let answer = self.http.post(&route, &json!({})).await?;
         match answer.refusal() {
+            // The approval has already been decided.
             Some(StatusCode::BAD_REQUEST) => Ok(false),
             Some(StatusCode::FORBIDDEN) => {
                 Err(answer.forbidden("the controller's account needs the Approve role on this workflow"))

@@ -1,4 +1,6 @@
-//! The check before each launch. AWX drops a field whose prompt is off and starts the job anyway, on every host.
+//! Checks a template before each launch.
+//!
+//! AWX drops a field whose prompt is switched off and starts the job anyway. Without its limit, it runs on every host.
 
 use futures_util::future::{BoxFuture, try_join_all};
 use reqwest::StatusCode;
@@ -6,55 +8,73 @@ use reqwest::StatusCode;
 use super::Awx;
 use super::answer::WRITE_SCOPE;
 use super::names::Kind;
-use super::wire::{CredentialUse, Node, Object, Prompts, Survey, WORKFLOW_JOB};
-use crate::domain::health::{Finding, Level};
+use super::wire::{LaunchCredential, Node, Object, PLAYBOOK_JOB, Prompts, Survey, WORKFLOW_JOB};
 use crate::domain::plan::{Action, JobSpec, Named};
 use crate::domain::text::{joined, quoted};
 use crate::domain::variables::{self, RESERVED};
-use crate::domain::{Problem, Result};
+use crate::domain::{Code, Problem, Result};
 
 const DEEPEST_WORKFLOW: usize = 5;
 
-/// A template that will do as it is told, and how to tell it.
-pub struct Cleared {
+/// The job template or workflow template that a job spec names.
+pub struct Target<'a> {
+    pub kind: Kind,
+    pub name: &'a Named,
+    pub credentials: &'a [Named],
+}
+
+impl<'a> Target<'a> {
+    pub fn of(job_spec: &'a JobSpec) -> Result<Self> {
+        match &job_spec.action {
+            Action::Template { template, credentials } => Ok(Self {
+                kind: Kind::Template,
+                name: template,
+                credentials,
+            }),
+            Action::Workflow { workflow, .. } => Ok(Self {
+                kind: Kind::Workflow,
+                name: workflow,
+                credentials: &[],
+            }),
+            other => Err(Problem::invalid(format!("the controller cannot run {other}"))),
+        }
+    }
+}
+
+/// A template that will use all that a launch sends, and what the launch must send.
+pub struct CheckedTemplate {
     pub route: String,
     pub template: Object,
     pub prompts: Prompts,
-    /// None when the template already uses ours and does not prompt.
+    /// The inventory to send. `None` if the template does not prompt for one, and already uses ours.
     pub inventory: Option<u64>,
-    /// The type's merged with the template's.
-    pub credentials: Vec<CredentialUse>,
+    /// The server type's credentials, merged with the template's.
+    pub credentials: Vec<LaunchCredential>,
     pub sends_credentials: bool,
-    /// The variables that may be sent, when a survey stands in for the prompt.
-    pub survey: Option<Vec<String>>,
+    /// The only variables that may be sent, if the template takes them by survey and not by prompt.
+    pub survey_variables: Option<Vec<String>>,
 }
 
-pub fn launchable(job_spec: &JobSpec) -> Result<(Kind, &Named, &[Named])> {
-    match &job_spec.action {
-        Action::Template { template, credentials } => Ok((Kind::Template, template, credentials)),
-        Action::Workflow { workflow, .. } => Ok((Kind::Workflow, workflow, &[])),
-        other => Err(Problem::invalid(format!("the controller cannot run {other}"))),
-    }
+fn template_route(kind: Kind, id: u64) -> String {
+    format!("{}{id}/", kind.route())
 }
 
-fn unticked(field: &str, setting: &str) -> String {
+fn tick_prompt(field: &str, setting: &str) -> String {
     format!("tick \"Prompt on launch\" beside {field} ({setting})")
 }
 
-/// What would make a job of this template run anywhere but on our host, or pretend to run.
-fn aim_faults(prompts: &Prompts, inventory: u64) -> Vec<String> {
-    let (mut faults, defaults) = (Vec::new(), &prompts.defaults);
+/// The settings that would make a job run anywhere but on our host, or only pretend to run.
+fn targeting_faults(prompts: &Prompts, inventory: u64) -> Vec<String> {
+    let defaults = &prompts.defaults;
+    let mut faults = Vec::new();
+
     if !prompts.ask_limit_on_launch {
-        faults.push(format!(
-            "it would run on every host: {}",
-            unticked("Limit", "ask_limit_on_launch")
-        ));
+        let fix = tick_prompt("Limit", "ask_limit_on_launch");
+        faults.push(format!("it would run on every host: {fix}"));
     }
     if !prompts.ask_inventory_on_launch && defaults.inventory.id != Some(inventory) {
-        faults.push(format!(
-            "it would use another inventory: {}",
-            unticked("Inventory", "ask_inventory_on_launch")
-        ));
+        let fix = tick_prompt("Inventory", "ask_inventory_on_launch");
+        faults.push(format!("it would use another inventory: {fix}"));
     }
     if defaults.job_type.as_deref() == Some("check") {
         faults.push("it is in check mode, which changes nothing: set Job Type to Run".into());
@@ -65,270 +85,265 @@ fn aim_faults(prompts: &Prompts, inventory: u64) -> Vec<String> {
     faults
 }
 
-/// A job holds one credential of each kind. Vault ones are told apart by vault id.
-fn slot(used: &CredentialUse) -> (u64, &str) {
-    (used.credential_type, used.vault_id.as_deref().unwrap_or_default())
+/// The id of a template may come from the cache, so the template may have another name by now.
+fn rename_fault(prompts: &Prompts, configured: &Named) -> Option<String> {
+    let current = prompts.job_template_data.name.as_ref()?;
+    (*current != configured.name).then(|| "it was renamed: put its new name in the config".into())
 }
 
-/// A launch must keep or replace each of the template's credentials.
-fn merge(defaults: &[CredentialUse], named: Vec<CredentialUse>) -> Vec<CredentialUse> {
+/// The roles that the account lacks on the template and on the server type's credentials.
+fn role_faults(kind: Kind, template: &Object, prompts: &Prompts, credentials: &[Object]) -> Vec<String> {
+    let give_role = |kind: Kind, object: &Object| {
+        format!(
+            "give the account the {} role on {kind} {}, {WRITE_SCOPE}",
+            kind.role(),
+            object.name
+        )
+    };
+    let mut faults = Vec::new();
+
+    if template.summary_fields.user_capabilities.start == Some(false) {
+        faults.push(give_role(kind, template));
+    }
+    for credential in credentials {
+        // Sending one of the template's own credentials needs no role.
+        let is_templates_own = prompts.defaults.credentials.iter().any(|own| own.id == credential.id);
+        if !is_templates_own && credential.summary_fields.user_capabilities.use_it == Some(false) {
+            faults.push(give_role(Kind::Credential, credential));
+        }
+    }
+    faults
+}
+
+/// A job takes one credential of each type, but one vault credential for each vault id.
+fn slot(credential: &LaunchCredential) -> (u64, &str) {
+    (
+        credential.credential_type,
+        credential.vault_id.as_deref().unwrap_or_default(),
+    )
+}
+
+/// Adds the template's credentials that `named` does not replace. A launch must keep or replace each of them.
+fn merge(defaults: &[LaunchCredential], named: Vec<LaunchCredential>) -> Vec<LaunchCredential> {
+    let is_replaced = |default: &LaunchCredential| named.iter().any(|credential| slot(credential) == slot(default));
     let kept = defaults
         .iter()
-        .filter(|default| named.iter().all(|used| slot(used) != slot(default)));
-    let kept: Vec<_> = kept.cloned().collect();
+        .filter(|default| !is_replaced(default))
+        .cloned()
+        .collect();
     [named, kept].concat()
 }
 
-fn credential_use(object: Object) -> CredentialUse {
-    let asks = object
-        .inputs
-        .iter()
-        .filter(|(_, value)| *value == "ASK")
-        .map(|(name, _)| name.clone());
-    CredentialUse {
+fn launch_credential(object: Object) -> LaunchCredential {
+    let vault_id = object.inputs.get("vault_id").and_then(|id| id.as_str());
+    let prompted_inputs = object.inputs.iter().filter(|(_, value)| *value == "ASK");
+
+    LaunchCredential {
         id: object.id,
         credential_type: object.credential_type,
-        vault_id: object
-            .inputs
-            .get("vault_id")
-            .and_then(|id| id.as_str())
-            .map(str::to_owned),
-        passwords_needed: asks.collect(),
+        vault_id: vault_id.map(str::to_owned),
+        passwords_needed: prompted_inputs.map(|(name, _)| name.clone()).collect(),
         name: object.name,
     }
 }
 
+fn credential_faults(prompts: &Prompts, credentials: &[LaunchCredential], sends_credentials: bool) -> Vec<String> {
+    let mut faults = Vec::new();
+    if sends_credentials && !prompts.ask_credential_on_launch {
+        let fix = tick_prompt("Credentials", "ask_credential_on_launch");
+        faults.push(format!("it would ignore the type's credentials: {fix}"));
+    }
+
+    for (position, credential) in credentials.iter().enumerate() {
+        let earlier = &credentials[..position];
+        if let Some(other) = earlier.iter().find(|other| slot(other) == slot(credential)) {
+            faults.push(format!(
+                "credentials {} and {} are of one kind: name only one",
+                other.name, credential.name
+            ));
+        }
+    }
+
+    for credential in credentials {
+        if !credential.passwords_needed.is_empty() {
+            let name = &credential.name;
+            faults.push(format!(
+                "credential {name} asks for a password at launch: store the password in it"
+            ));
+        }
+    }
+    faults
+}
+
+/// Whether a launch has a value for the survey question about this variable.
+fn can_answer(job_spec: &JobSpec, variable: &str) -> bool {
+    variable != variables::MARKER && (RESERVED.contains(&variable) || job_spec.extra_vars.contains_key(variable))
+}
+
+fn variable_faults(prompts: &Prompts, job_spec: &JobSpec, survey_variables: Option<&[String]>) -> Vec<String> {
+    let mut faults = Vec::new();
+
+    let required = prompts.variables_needed_to_start.iter();
+    let unanswered: Vec<_> = required.filter(|variable| !can_answer(job_spec, variable)).collect();
+    if !unanswered.is_empty() {
+        let unanswered = joined(unanswered, ", ");
+        faults.push(format!(
+            "its survey requires {unanswered}: answer in the type's extra_vars"
+        ));
+    }
+
+    if survey_variables.is_some_and(<[_]>::is_empty) {
+        let fix = tick_prompt("Variables", "ask_variables_on_launch");
+        faults.push(format!(
+            "it would drop our variables: {fix}, or add a survey that asks for server_type"
+        ));
+    }
+    faults
+}
+
 impl Awx {
-    pub(super) async fn clear(&self, job_spec: &JobSpec) -> Result<Cleared> {
-        match self.clear_once(job_spec).await {
+    pub(super) async fn check_template(&self, job_spec: &JobSpec) -> Result<CheckedTemplate> {
+        match self.check_template_once(job_spec).await {
+            // The cause may be an id from the cache that is out of date.
             Err(problem) if !problem.is_retryable() => {
                 self.names.forget();
-                self.clear_once(job_spec).await
+                self.check_template_once(job_spec).await
             }
             result => result,
         }
     }
 
-    async fn clear_once(&self, job_spec: &JobSpec) -> Result<Cleared> {
-        let (kind, name, credential_names) = launchable(job_spec)?;
+    async fn check_template_once(&self, job_spec: &JobSpec) -> Result<CheckedTemplate> {
+        let target = Target::of(job_spec)?;
         let inventory_name = job_spec.require_inventory()?.named();
-        let read_prompts = async {
-            let template = self.names.find(&self.http, kind, name).await?;
-            let route = format!("{}{}/", kind.route(), template.id);
-            let prompts: Prompts = self.http.get(&format!("{route}launch/"), &[]).await?;
-            Ok((template, route, prompts))
-        };
-        // The prompts show whether the template still has its name. Nothing shows that for the others.
-        let ((template, route, prompts), inventory, named) = tokio::try_join!(
-            read_prompts,
-            self.names.find_afresh(&self.http, Kind::Inventory, &inventory_name),
-            try_join_all(credential_names.iter().map(|name| self.names.find_afresh(
-                &self.http,
-                Kind::Credential,
-                name
-            ))),
-        )?;
 
-        let mut faults = aim_faults(&prompts, inventory.id);
-        if prompts
-            .job_template_data
-            .name
-            .as_ref()
-            .is_some_and(|now| *now != name.name)
-        {
-            faults.push("it was renamed: put its new name in the config".into());
-        }
-        let lacks = |object: &Object, allowed: Option<bool>, kind: Kind| {
-            (allowed == Some(false)).then(|| {
-                format!(
-                    "give the account the {} role on {kind} {}, {WRITE_SCOPE}",
-                    kind.role(),
-                    object.name
-                )
-            })
-        };
-        faults.extend(lacks(&template, template.summary_fields.user_capabilities.start, kind));
-        // Repeating one of the template's own credentials needs no role.
-        let substitutes = named
-            .iter()
-            .filter(|object| prompts.defaults.credentials.iter().all(|own| own.id != object.id));
-        faults
-            .extend(substitutes.filter_map(|c| lacks(c, c.summary_fields.user_capabilities.use_it, Kind::Credential)));
-        let sends_credentials = !named.is_empty();
-        if sends_credentials && !prompts.ask_credential_on_launch {
-            faults.push(format!(
-                "it would ignore the type's credentials: {}",
-                unticked("Credentials", "ask_credential_on_launch")
-            ));
-        }
-        let credentials = merge(
-            &prompts.defaults.credentials,
-            named.into_iter().map(credential_use).collect(),
-        );
-        for (place, used) in credentials.iter().enumerate() {
-            if let Some(rival) = credentials[..place].iter().find(|rival| slot(rival) == slot(used)) {
-                faults.push(format!(
-                    "credentials {} and {} are of one kind: name only one",
-                    rival.name, used.name
-                ));
-            }
-        }
-        for asking in credentials.iter().filter(|used| !used.passwords_needed.is_empty()) {
-            faults.push(format!(
-                "credential {} asks for a password at launch: store the password in it",
-                asking.name
-            ));
-        }
-        let survey = self.check_variables(&route, &prompts, job_spec, &mut faults).await?;
-        if kind == Kind::Workflow {
-            faults.extend(self.node_faults(template.id, inventory.id, 0).await?);
+        // Only the template may come from the cache, because only its prompts show whether it still has its name.
+        let find_credential = |name| self.names.find_afresh(&self.http, Kind::Credential, name);
+        let ((template, prompts), inventory, type_credentials) = tokio::try_join!(
+            self.template_with_prompts(&target),
+            self.names.find_afresh(&self.http, Kind::Inventory, &inventory_name),
+            try_join_all(target.credentials.iter().map(find_credential)),
+        )?;
+        let route = template_route(target.kind, template.id);
+
+        let mut faults = targeting_faults(&prompts, inventory.id);
+        faults.extend(rename_fault(&prompts, target.name));
+        faults.extend(role_faults(target.kind, &template, &prompts, &type_credentials));
+
+        let sends_credentials = !type_credentials.is_empty();
+        let type_credentials = type_credentials.into_iter().map(launch_credential).collect();
+        let credentials = merge(&prompts.defaults.credentials, type_credentials);
+        faults.extend(credential_faults(&prompts, &credentials, sends_credentials));
+
+        let survey_variables = self.survey_variables(&route, &prompts, job_spec).await?;
+        faults.extend(variable_faults(&prompts, job_spec, survey_variables.as_deref()));
+
+        if target.kind == Kind::Workflow {
+            faults.extend(self.workflow_faults(template.id, inventory.id, 0).await?);
         }
         if !faults.is_empty() {
-            return Err(Problem::refused(format!(
-                "{kind} {} is not safe to launch; {}",
-                quoted(&name.name),
-                faults.join("; ")
-            )));
+            let name = quoted(&target.name.name);
+            let message = format!("{} {name} is not safe to launch; {}", target.kind, faults.join("; "));
+            return Err(Problem::refused(message).with_code(Code::TemplateUnsafe));
         }
-        let inventory = prompts.ask_inventory_on_launch.then_some(inventory.id);
-        Ok(Cleared {
+
+        Ok(CheckedTemplate {
             route,
             template,
+            inventory: prompts.ask_inventory_on_launch.then_some(inventory.id),
             prompts,
-            inventory,
             credentials,
             sends_credentials,
-            survey,
+            survey_variables,
         })
     }
 
-    /// Returns the survey's variables if they are all that the template takes.
-    async fn check_variables(
+    async fn template_with_prompts(&self, target: &Target<'_>) -> Result<(Object, Prompts)> {
+        let template = self.names.find(&self.http, target.kind, target.name).await?;
+        let launch_route = template_route(target.kind, template.id) + "launch/";
+
+        let prompts = self.http.get(&launch_route, &[]).await?;
+        Ok((template, prompts))
+    }
+
+    /// Those of our variables that the template's survey asks for. `None` if the template takes any variable.
+    async fn survey_variables(
         &self,
         route: &str,
         prompts: &Prompts,
         job_spec: &JobSpec,
-        faults: &mut Vec<String>,
     ) -> Result<Option<Vec<String>>> {
-        let is_ours = |name: &String| {
-            name != variables::MARKER && (RESERVED.contains(&name.as_str()) || job_spec.extra_vars.contains_key(name))
-        };
-        let unanswered: Vec<_> = prompts
-            .variables_needed_to_start
-            .iter()
-            .filter(|name| !is_ours(name))
-            .collect();
-        if !unanswered.is_empty() {
-            faults.push(format!(
-                "its survey requires {}: answer in the type's extra_vars",
-                joined(unanswered, ", ")
-            ));
-        }
         if prompts.ask_variables_on_launch {
             return Ok(None);
         }
-        let survey: Survey = if prompts.survey_enabled {
-            self.http.get(&format!("{route}survey_spec/"), &[]).await?
-        } else {
-            Survey::default()
-        };
-        let asked: Vec<String> = survey
-            .spec
-            .into_iter()
-            .map(|question| question.variable)
-            .filter(is_ours)
-            .collect();
-        if asked.is_empty() {
-            let prompt = unticked("Variables", "ask_variables_on_launch");
-            faults.push(format!(
-                "it would drop our variables: {prompt}, or add a survey that asks for server_type"
-            ));
+        if !prompts.survey_enabled {
+            return Ok(Some(Vec::new()));
         }
-        Ok(Some(asked))
+
+        let survey: Survey = self.http.get(&format!("{route}survey_spec/"), &[]).await?;
+        let asked = survey.spec.into_iter().map(|question| question.variable);
+        Ok(Some(asked.filter(|variable| can_answer(job_spec, variable)).collect()))
     }
 
-    /// A workflow hands its limit and inventory only to nodes that prompt for them.
-    fn node_faults(&self, workflow: u64, inventory: u64, depth: usize) -> BoxFuture<'_, Result<Vec<String>>> {
+    /// Checks every node, because a workflow passes its limit and inventory only to nodes that prompt for them.
+    fn workflow_faults(&self, workflow: u64, inventory: u64, depth: usize) -> BoxFuture<'_, Result<Vec<String>>> {
         Box::pin(async move {
             if depth > DEEPEST_WORKFLOW {
                 return Ok(vec![format!(
                     "its workflows nest over {DEEPEST_WORKFLOW} deep: flatten them"
                 )]);
             }
-            let nodes: Vec<Node> = self
-                .http
-                .all(&format!("workflow_job_templates/{workflow}/workflow_nodes/"), &[])
-                .await?;
+            let route = template_route(Kind::Workflow, workflow) + "workflow_nodes/";
+            let nodes: Vec<Node> = self.http.all(&route, &[]).await?;
+
             let mut faults = Vec::new();
-            for node in nodes {
-                let template = node.summary_fields.unified_job_template;
-                let (kind, id) = match (template.unified_job_type.as_deref(), template.id) {
-                    (Some("job"), Some(id)) => (Kind::Template, id),
-                    (Some(WORKFLOW_JOB), Some(id)) => (Kind::Workflow, id),
-                    // Approvals, syncs and management jobs run on no host.
-                    _ => continue,
-                };
-                let answer = self.http.read(&format!("{}{id}/launch/", kind.route()), &[]).await?;
-                let mut found = if answer.refusal() == Some(StatusCode::FORBIDDEN) {
-                    vec!["it cannot be checked: give the account the Read role on its template".to_owned()]
-                } else {
-                    let mut prompts: Prompts = answer.json(StatusCode::OK)?;
-                    prompts.defaults.job_type = node.job_type.or(prompts.defaults.job_type);
-                    prompts.defaults.job_slice_count = node.job_slice_count.or(prompts.defaults.job_slice_count);
-                    if node.inventory.is_some_and(|own| own != inventory) {
-                        faults.push(format!(
-                            "node {}: it names another inventory: clear that",
-                            quoted(template.name.as_deref().unwrap_or_default())
-                        ));
-                    }
-                    aim_faults(&prompts, inventory)
-                };
+            for node in &nodes {
+                let Some((kind, id)) = template_of(node) else { continue };
+
+                let mut found = self.node_faults(node, &template_route(kind, id), inventory).await?;
                 if kind == Kind::Workflow {
-                    found.extend(self.node_faults(id, inventory, depth + 1).await?);
+                    found.extend(self.workflow_faults(id, inventory, depth + 1).await?);
                 }
-                let name = quoted(&template.name.unwrap_or_default());
+
+                let name = node.summary_fields.unified_job_template.name.as_deref();
+                let name = quoted(name.unwrap_or_default());
                 faults.extend(found.into_iter().map(|fault| format!("node {name}: {fault}")));
             }
             Ok(faults)
         })
     }
 
-    pub(super) async fn diagnose_recipe(&self, job_spec: &JobSpec) -> Result<Vec<Finding>> {
-        let (kind, name, _) = launchable(job_spec)?;
-        self.names.find_afresh(&self.http, kind, name).await?;
-        let cleared = self.clear(job_spec).await?;
-        let how = if cleared.survey.is_some() {
-            "takes its variables by survey"
-        } else {
-            "prompts for all that hostgate sends"
-        };
-        let mut findings = vec![Finding::new(Level::Ok, "template", format!("{} {how}", name.name))];
-        if !cleared.credentials.is_empty() {
-            findings.push(Finding::new(
-                Level::Ok,
-                "credentials",
-                joined(cleared.credentials.iter().map(|c| &c.name), ", "),
-            ));
+    async fn node_faults(&self, node: &Node, template_route: &str, inventory: u64) -> Result<Vec<String>> {
+        let answer = self.http.read(&format!("{template_route}launch/"), &[]).await?;
+        if answer.refusal() == Some(StatusCode::FORBIDDEN) {
+            return Ok(vec![
+                "it cannot be checked: give the account the Read role on its template".into(),
+            ]);
         }
-        if !cleared.template.allow_simultaneous {
-            let why = format!(
-                "{} runs one machine at a time; tick \"Concurrent Jobs\" (allow_simultaneous)",
-                name.name
-            );
-            findings.push(Finding::new(Level::Warning, "concurrency", why));
+
+        // A node's own settings override those of its template.
+        let mut prompts: Prompts = answer.json(StatusCode::OK)?;
+        prompts.defaults.job_type = node.job_type.clone().or(prompts.defaults.job_type);
+        prompts.defaults.job_slice_count = node.job_slice_count.or(prompts.defaults.job_slice_count);
+
+        let mut faults = Vec::new();
+        if node.inventory.is_some_and(|own| own != inventory) {
+            faults.push("it names another inventory: clear that".into());
         }
-        if cleared
-            .prompts
-            .defaults
-            .limit
-            .is_none_or(|limit| limit.trim().is_empty())
-        {
-            let tip = "the default limit is empty; one that matches nothing, such as no_such_host, \
-                       keeps a launch harmless if the prompt is ever switched off";
-            findings.push(Finding::new(Level::Ok, "default limit", tip));
-        }
-        Ok(findings)
+        faults.extend(targeting_faults(&prompts, inventory));
+        Ok(faults)
     }
+}
+
+/// The kind and the id of a node's template. `None` for approvals, syncs and management jobs, which run on no host.
+fn template_of(node: &Node) -> Option<(Kind, u64)> {
+    let template = &node.summary_fields.unified_job_template;
+    let kind = match template.unified_job_type.as_deref()? {
+        PLAYBOOK_JOB => Kind::Template,
+        WORKFLOW_JOB => Kind::Workflow,
+        _ => return None,
+    };
+    Some((kind, template.id?))
 }
 
 #[cfg(test)]
@@ -337,11 +352,11 @@ mod tests {
 
     #[test]
     fn a_named_credential_replaces_only_the_default_in_its_slot() {
-        let used = |id, credential_type, vault_id: Option<&str>| CredentialUse {
+        let used = |id, credential_type, vault_id: Option<&str>| LaunchCredential {
             id,
             credential_type,
             vault_id: vault_id.map(str::to_owned),
-            ..CredentialUse::default()
+            ..LaunchCredential::default()
         };
         let defaults = [used(3, 1, None), used(4, 3, None), used(5, 3, Some("prod"))];
         let merged = merge(&defaults, vec![used(9, 1, None), used(8, 3, Some("prod"))]);

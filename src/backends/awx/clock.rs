@@ -1,4 +1,4 @@
-//! The controller's clock, which stamps its rows and may be far from ours.
+//! Estimates the controller's clock, which dates its jobs and hosts and may differ a lot from ours.
 
 use std::time::Duration;
 
@@ -10,17 +10,17 @@ use super::Awx;
 use crate::domain::Result;
 use crate::domain::time::elapsed;
 
-/// A controller's nodes report in every minute.
+/// A controller's nodes send a heartbeat every minute.
 const OLDEST_HEARTBEAT: Duration = Duration::from_secs(300);
 /// A `Date` header has whole seconds, and a server may reuse one for a moment.
 const TOLERANCE: SignedDuration = SignedDuration::from_secs(3);
 
 /// How far the controller's clock is ahead of ours.
 #[derive(Default)]
-pub struct Clock(Mutex<SignedDuration>);
+pub struct ControllerClock(Mutex<SignedDuration>);
 
-impl Clock {
-    /// Takes a reply's `date`, which was stamped between our times `sent` and `received`.
+impl ControllerClock {
+    /// Updates the estimate from a reply's `date`, which the server set between our times `sent` and `received`.
     ///
     /// The estimate changes only when it has become impossible, so that the times made from it do not flicker.
     pub fn observe(&self, date: Timestamp, sent: Timestamp, received: Timestamp) {
@@ -29,13 +29,14 @@ impl Clock {
         let is_possible = |skew: SignedDuration| (least - TOLERANCE..=most + TOLERANCE).contains(&skew);
 
         let mut skew = self.0.lock();
-        if !is_possible(*skew) {
-            *skew = if is_possible(SignedDuration::ZERO) {
-                SignedDuration::ZERO
-            } else {
-                (least + most) / 2
-            };
+        if is_possible(*skew) {
+            return;
         }
+        *skew = if is_possible(SignedDuration::ZERO) {
+            SignedDuration::ZERO
+        } else {
+            (least + most) / 2
+        };
     }
 
     pub fn skew(&self) -> SignedDuration {
@@ -69,19 +70,18 @@ struct Instance {
 }
 
 impl Awx {
-    /// How much further behind the controller's clock may be than its `Date` says, since a proxy may set that header.
+    /// How much further behind the controller's clock may be than its `Date` says, because a proxy may set that header.
     ///
-    /// The controller stamps its nodes' heartbeats itself. If they have only stopped, hosts look younger than they are,
-    /// which removes nothing by mistake.
+    /// The controller dates its nodes' heartbeats itself. If the heartbeats have merely stopped, hosts look younger
+    /// than they are, so none is removed by mistake.
     pub(super) async fn hidden_clock_lag(&self) -> Result<Duration> {
         let ping: Ping = self.http.get("ping/", &[]).await?;
-        let newest = ping
-            .instances
-            .into_iter()
-            .filter_map(|instance| instance.heartbeat)
-            .max();
-        let age = newest.map(|heartbeat| elapsed(heartbeat, self.http.clock.now()));
-        Ok(age.filter(|age| *age > OLDEST_HEARTBEAT).unwrap_or_default())
+        let Some(newest) = ping.instances.iter().filter_map(|instance| instance.heartbeat).max() else {
+            return Ok(Duration::ZERO);
+        };
+
+        let age = elapsed(newest, self.http.clock.now());
+        Ok(if age > OLDEST_HEARTBEAT { age } else { Duration::ZERO })
     }
 }
 
@@ -92,7 +92,7 @@ mod tests {
     #[test]
     fn a_slow_reply_is_not_taken_for_skew() {
         let at = |second| Timestamp::from_second(second).unwrap();
-        let clock = Clock::default();
+        let clock = ControllerClock::default();
         clock.observe(at(1000), at(1000), at(1600));
         assert_eq!(clock.skew().as_secs(), 0);
 

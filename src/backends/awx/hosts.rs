@@ -1,19 +1,19 @@
-//! The controller's inventories and hosts.
+//! Implements [`Inventory`] for the controller: lists, searches, adds and changes hosts.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use reqwest::{Method, StatusCode};
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Awx;
 use super::answer::{Answer, WRITE_SCOPE};
 use super::http::PAGE_SIZE;
+use super::inventory_script::Script;
 use super::names::Kind;
-use super::wire::{HostRow, Object, parse_variables};
+use super::wire::{HostRow, Object, job_id, parse_variables};
 use crate::backends::{Added, IfLocked, Inventory, Removal, Selection};
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
@@ -21,54 +21,14 @@ use crate::domain::host::{self, Host, HostRecord, InventoryRef, InventorySummary
 use crate::domain::job::{Backend, JobId};
 use crate::domain::plan::Plan;
 use crate::domain::time::later;
-use crate::domain::variables::Variables;
-use crate::domain::{Problem, ProblemKind, Result};
+use crate::domain::{Code, Problem, ProblemKind, Result};
 
 const MOST_SEARCH_RESULTS: usize = 100;
 const REQUESTS_AT_ONCE: usize = 8;
-/// Keeps a request line under the 4 KiB that the controller's servers take by default.
+/// Keeps a request line under the 4 KiB that the controller's servers accept by default.
 const NAMES_PER_REQUEST: usize = 80;
 
-/// An inventory in the form that Ansible reads.
-#[derive(Deserialize)]
-struct Script {
-    #[serde(rename = "_meta")]
-    meta: Meta,
-    #[serde(flatten)]
-    groups: BTreeMap<String, Group>,
-}
-
-#[derive(Deserialize)]
-struct Meta {
-    hostvars: BTreeMap<String, Variables>,
-}
-
-#[derive(Deserialize)]
-struct Group {
-    #[serde(default)]
-    hosts: Vec<String>,
-    #[serde(default)]
-    children: Vec<String>,
-}
-
-/// Each host's groups, with the groups that those are in.
-fn groups_by_host(groups: &BTreeMap<String, Group>) -> BTreeMap<&str, BTreeSet<&str>> {
-    let mut by_host: BTreeMap<&str, BTreeSet<&str>> = BTreeMap::new();
-    for top in groups.keys().filter(|name| *name != "all") {
-        let mut seen = BTreeSet::from([top]);
-        let mut to_visit = vec![top];
-        while let Some(name) = to_visit.pop() {
-            let Some(group) = groups.get(name) else { continue };
-            to_visit.extend(group.children.iter().filter(|child| seen.insert(child)));
-            for host in &group.hosts {
-                by_host.entry(host).or_default().insert(top);
-            }
-        }
-    }
-    by_host
-}
-
-/// Variables go as a string of JSON: YAML would read some values as numbers.
+/// The fields of a temporary host. Its variables go as a string of JSON, because YAML would read some as numbers.
 fn host_body(plan: &Plan, marker: &Marker) -> Value {
     let variables = json!({"ansible_host": plan.address}).to_string();
     json!({"name": plan.host_name, "description": host::description(marker), "enabled": true, "variables": variables})
@@ -78,29 +38,69 @@ fn needs_admin(inventory: &InventoryRef) -> String {
     format!("the controller's account may not change hosts in {inventory}; give it the Admin role on that inventory")
 }
 
-/// For a 403 to a change of hosts. A host cap and a licence fault come that way too.
+/// The problem for a 403 to a change of hosts.
 pub fn change_forbidden(answer: &Answer, inventory: &InventoryRef) -> Problem {
     answer.forbidden(&needs_admin(inventory))
 }
 
+fn inventory_summary(row: Object) -> InventorySummary {
+    InventorySummary {
+        id: format!("awx:{}", row.id),
+        inventory: InventoryRef {
+            backend: Backend::Awx,
+            name: row.name,
+            organization: row.summary_fields.organization.name,
+        },
+        hosts: row.total_hosts,
+    }
+}
+
 impl Awx {
-    /// Runs `work` on the inventory's id, looking the name up again if the remembered id has gone.
-    pub(super) async fn in_inventory<T, F>(&self, inventory: &InventoryRef, work: impl Fn(u64) -> F) -> Result<T>
+    /// Looks an inventory up by its name, without using the cache.
+    async fn current_inventory(&self, inventory: &InventoryRef) -> Result<Object> {
+        self.names
+            .find_afresh(&self.http, Kind::Inventory, &inventory.named())
+            .await
+    }
+
+    /// The inventory's id, which may come from the cache.
+    pub(super) async fn inventory_id(&self, inventory: &InventoryRef) -> Result<u64> {
+        let found = self.names.find(&self.http, Kind::Inventory, &inventory.named()).await?;
+        Ok(found.id)
+    }
+
+    /// Runs `work` on the inventory's id. If a cached id is out of date, runs it again on the current one.
+    async fn in_inventory<T, F>(&self, inventory: &InventoryRef, work: impl Fn(u64) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
-        let named = inventory.named();
-        match work(self.names.find(&self.http, Kind::Inventory, &named).await?.id).await {
+        match work(self.inventory_id(inventory).await?).await {
             Err(problem) if problem.kind == ProblemKind::NotFound => {
-                work(self.names.find_afresh(&self.http, Kind::Inventory, &named).await?.id).await
+                work(self.current_inventory(inventory).await?.id).await
             }
             result => result,
         }
     }
 
+    async fn check_takes_hosts(&self, inventory: &InventoryRef) -> Result<String> {
+        let found = self.current_inventory(inventory).await?;
+
+        if let Some(kind @ ("smart" | "constructed")) = found.kind.as_deref() {
+            return Err(Problem::refused(format!(
+                "{inventory} is a {kind} inventory, which takes no hosts; name a regular one"
+            )));
+        }
+        if found.summary_fields.user_capabilities.edit == Some(false) {
+            let message = format!("{}, {WRITE_SCOPE}", needs_admin(inventory));
+            return Err(Problem::refused(message).with_code(Code::BackendPermissionMissing));
+        }
+        Ok(format!("hosts can be added to {inventory} and removed"))
+    }
+
     fn to_record(&self, row: HostRow, clock_lag: Duration) -> HostRecord {
         let changes = [row.modified, row.summary_fields.last_job.finished];
         let last_active = changes.into_iter().flatten().fold(row.created, Ord::max);
+
         HostRecord {
             id: row.id.to_string(),
             name: row.name,
@@ -114,6 +114,7 @@ impl Awx {
     async fn host_rows(&self, inventory: &InventoryRef, filter: (&str, &str)) -> Result<Vec<HostRow>> {
         let list = |id| async move {
             let rows: Vec<HostRow> = self.http.all(&format!("inventories/{id}/hosts/"), &[filter]).await?;
+
             let mut names = rows.iter().filter_map(|row| row.summary_fields.inventory.name.as_ref());
             if names.any(|name| *name != inventory.name) {
                 return Err(Problem::not_found(format!(
@@ -125,56 +126,94 @@ impl Awx {
         self.in_inventory(inventory, list).await
     }
 
-    /// None only if the controller says that there is no such host. A list that leaves one out proves nothing.
+    /// Returns `None` only if the controller says that there is no such host.
     async fn host_row(&self, id: &str) -> Result<Option<HostRow>> {
-        let id: u64 = id
-            .parse()
-            .map_err(|_| Problem::invalid("a host's id on the controller is a number"))?;
+        let id = id
+            .parse::<u64>()
+            .map_err(|error| Problem::invalid("a host's id on the controller is a number").caused_by(error))?;
+
         match self.http.get(&format!("hosts/{id}/"), &[]).await {
             Err(problem) if problem.kind == ProblemKind::NotFound => Ok(None),
             found => found.map(Some),
         }
     }
 
-    /// The names of the host's groups, with the groups that those are in.
+    async fn host_rows_by_name(&self, inventory: &InventoryRef, names: &[String]) -> Result<Vec<HostRow>> {
+        let mut rows = Vec::new();
+        for batch in names.chunks(NAMES_PER_REQUEST) {
+            rows.extend(self.host_rows(inventory, ("name__in", &batch.join(","))).await?);
+        }
+        Ok(rows)
+    }
+
+    async fn host_rows_by_id(&self, ids: &[String]) -> Result<Vec<HostRow>> {
+        let mut rows: Vec<HostRow> = Vec::new();
+        for batch in ids.chunks(PAGE_SIZE) {
+            rows.extend(self.http.all("hosts/", &[("id__in", &batch.join(","))]).await?);
+        }
+
+        // A list that leaves a host out does not prove that it is gone, so each of those is asked for by its id.
+        let listed: BTreeSet<String> = rows.iter().map(|row| row.id.to_string()).collect();
+        let left_out = ids.iter().filter(|id| !listed.contains(*id));
+        let requests: Vec<_> = left_out.map(|id| self.host_row(id)).collect();
+        let found: Vec<_> = stream::iter(requests).buffered(REQUESTS_AT_ONCE).try_collect().await?;
+
+        rows.extend(found.into_iter().flatten());
+        Ok(rows)
+    }
+
+    /// The sorted names of the host's groups, including the parents of those groups.
     pub(super) async fn groups_of(&self, host_id: &str) -> Result<Vec<String>> {
-        let found = match self
-            .http
-            .all::<Object>(&format!("hosts/{host_id}/all_groups/"), &[])
-            .await
-        {
+        let route = format!("hosts/{host_id}/all_groups/");
+        let groups: Vec<Object> = match self.http.all(&route, &[]).await {
             Err(problem) if problem.kind == ProblemKind::NotFound => Vec::new(),
             found => found?,
         };
-        Ok(found
-            .into_iter()
-            .map(|group| group.name)
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect())
+
+        let names: BTreeSet<String> = groups.into_iter().map(|group| group.name).collect();
+        Ok(Vec::from_iter(names))
     }
 
-    async fn with_groups(&self, row: HostRow) -> Result<Host> {
-        let is_in_groups = row.summary_fields.groups.count > 0;
-        let groups = if is_in_groups {
-            self.groups_of(&row.id.to_string()).await?
-        } else {
-            Vec::new()
-        };
-
+    async fn host_with_groups(&self, row: HostRow) -> Result<Host> {
         let inventory = row.summary_fields.inventory.name.unwrap_or_default();
         let variables = parse_variables(&row.variables);
-        Ok(Host {
-            groups,
-            ..Host::new(format!("awx:{}", row.id), row.name, &inventory, row.enabled, variables)
-        })
+        let mut host = Host::new(format!("awx:{}", row.id), row.name, &inventory, row.enabled, variables);
+
+        if row.summary_fields.groups.count > 0 {
+            host.groups = self.groups_of(&row.id.to_string()).await?;
+        }
+        Ok(host)
+    }
+
+    async fn add_host(
+        &self,
+        inventory: &InventoryRef,
+        inventory_id: u64,
+        plan: &Plan,
+        marker: &Marker,
+    ) -> Result<Added> {
+        let route = format!("inventories/{inventory_id}/hosts/");
+        let answer = self.http.post(&route, &host_body(plan, marker)).await?;
+
+        match answer.refusal() {
+            Some(StatusCode::FORBIDDEN) => Err(change_forbidden(&answer, inventory)),
+            // A name that is taken gets an ordinary 400, so look for the host instead of relying on the wording.
+            Some(StatusCode::BAD_REQUEST) => {
+                let same_name = Selection::Names(std::slice::from_ref(&plan.host_name));
+                let existing = self.records(inventory, same_name).await?.pop();
+                existing.map(Added::Taken).ok_or_else(|| answer.problem())
+            }
+            _ => {
+                let created: HostRow = answer.json(StatusCode::CREATED)?;
+                Ok(Added::New(created.id.to_string()))
+            }
+        }
     }
 
     pub(super) async fn change_host(&self, inventory: &InventoryRef, host: &HostRecord, fields: &Value) -> Result<()> {
-        let answer = self
-            .http
-            .send(Method::PATCH, &format!("hosts/{}/", host.id), &[], Some(fields))
-            .await?;
+        let route = format!("hosts/{}/", host.id);
+        let answer = self.http.send(Method::PATCH, &route, &[], Some(fields)).await?;
+
         if answer.refusal() == Some(StatusCode::FORBIDDEN) {
             return Err(change_forbidden(&answer, inventory));
         }
@@ -185,164 +224,80 @@ impl Awx {
 #[async_trait]
 impl Inventory for Awx {
     async fn inventories(&self) -> Result<Vec<InventorySummary>> {
-        let summary = |row: Object| InventorySummary {
-            id: format!("awx:{}", row.id),
-            inventory: InventoryRef {
-                backend: Backend::Awx,
-                name: row.name,
-                organization: row.summary_fields.organization.name,
-            },
-            hosts: row.total_hosts,
-        };
-        Ok(self
-            .http
-            .all(Kind::Inventory.route(), &[])
-            .await?
-            .into_iter()
-            .map(summary)
-            .collect())
+        let rows = self.http.all(Kind::Inventory.route(), &[]).await?;
+        Ok(rows.into_iter().map(inventory_summary).collect())
     }
 
     async fn diagnose(&self, inventory: &InventoryRef) -> Finding {
-        let found = self
-            .names
-            .find_afresh(&self.http, Kind::Inventory, &inventory.named())
-            .await;
-        let verdict = found.and_then(|found| match found.kind.as_deref() {
-            Some(kind @ ("smart" | "constructed")) => Err(Problem::refused(format!(
-                "{inventory} is a {kind} inventory, which takes no hosts; name a regular one"
-            ))),
-            _ if found.summary_fields.user_capabilities.edit == Some(false) => {
-                Err(Problem::refused(format!("{}, {WRITE_SCOPE}", needs_admin(inventory))))
-            }
-            _ => Ok(format!("hosts can be added to {inventory} and removed")),
-        });
-        Finding::from_result("inventory", verdict)
+        Finding::from_result("inventory", self.check_takes_hosts(inventory).await)
     }
 
-    /// One request for the whole inventory. Pages of host rows take the controller a hundred times as long.
+    /// Reads the whole inventory in one request. Pages of host rows take the controller a hundred times as long.
     async fn hosts(&self, inventory: &InventoryRef) -> Result<Vec<Host>> {
-        let query = &[("hostvars", "1"), ("towervars", "1"), ("all", "1")];
-        let id = self
-            .names
-            .find_afresh(&self.http, Kind::Inventory, &inventory.named())
-            .await?
-            .id;
-        let script: Script = self.http.get(&format!("inventories/{id}/script/"), query).await?;
-        let mut groups = groups_by_host(&script.groups);
-        let host = |(name, mut variables): (String, Variables)| {
-            let id = variables
-                .get("remote_tower_id")
-                .map(Value::to_string)
-                .unwrap_or_default();
-            let enabled = variables
-                .get("remote_tower_enabled")
-                .is_none_or(|enabled| enabled != "false");
-            variables.retain(|name, _| !name.starts_with("remote_tower_") && !name.starts_with("remote_host_"));
-            Host {
-                groups: groups
-                    .remove(name.as_str())
-                    .into_iter()
-                    .flatten()
-                    .map(str::to_owned)
-                    .collect(),
-                ..Host::new(format!("awx:{id}"), name, &inventory.name, enabled, variables)
-            }
-        };
-        Ok(script.meta.hostvars.into_iter().map(host).collect())
+        let id = self.current_inventory(inventory).await?.id;
+        let route = format!("inventories/{id}/script/");
+
+        let script: Script = self.http.get(&route, &Script::QUERY).await?;
+        Ok(script.into_hosts(&inventory.name))
     }
 
     async fn search(&self, spellings: &[String]) -> Result<Vec<Host>> {
-        let fields = ["or__name__icontains", "or__variables__icontains"];
-        let query: Vec<_> = spellings
-            .iter()
-            .flat_map(|text| fields.map(|field| (field, text.as_str())))
-            .collect();
+        let mut query = Vec::new();
+        for text in spellings {
+            query.push(("or__name__icontains", text.as_str()));
+            query.push(("or__variables__icontains", text.as_str()));
+        }
+
         let rows: Vec<HostRow> = self.http.first("hosts/", &query, MOST_SEARCH_RESULTS).await?;
         stream::iter(rows)
-            .map(|row| self.with_groups(row))
+            .map(|row| self.host_with_groups(row))
             .buffered(REQUESTS_AT_ONCE)
             .try_collect()
             .await
     }
 
     async fn last_job(&self, host_id: &str) -> Result<Option<JobId>> {
-        let number = self
-            .host_row(host_id)
-            .await?
-            .and_then(|row| row.summary_fields.last_job.id);
-        Ok(number.map(|number| JobId {
-            backend: Backend::Awx,
-            number,
-        }))
+        let row = self.host_row(host_id).await?;
+        Ok(row.and_then(|row| row.summary_fields.last_job.id).map(job_id))
     }
 
     async fn records(&self, inventory: &InventoryRef, selection: Selection<'_>) -> Result<Vec<HostRecord>> {
-        let mut rows = Vec::new();
-        let mut lag = Duration::ZERO;
-        match selection {
+        let mut clock_lag = Duration::ZERO;
+        let rows = match selection {
+            Selection::Ids(ids) => self.host_rows_by_id(ids).await?,
+            Selection::Names(names) => self.host_rows_by_name(inventory, names).await?,
+            // A purge selects by prefix and then judges by age, so it needs the current inventory and the true time.
             Selection::Prefix(prefix) => {
-                let named = inventory.named();
-                (_, lag) = tokio::try_join!(
-                    self.names.find_afresh(&self.http, Kind::Inventory, &named),
-                    self.hidden_clock_lag()
-                )?;
-                rows = self.host_rows(inventory, ("name__startswith", prefix)).await?;
+                let (_, lag) = tokio::try_join!(self.current_inventory(inventory), self.hidden_clock_lag())?;
+                clock_lag = lag;
+                self.host_rows(inventory, ("name__startswith", prefix)).await?
             }
-            Selection::Ids(ids) => {
-                for some in ids.chunks(PAGE_SIZE) {
-                    rows.extend(self.http.all("hosts/", &[("id__in", &some.join(","))]).await?);
-                }
-                let listed: BTreeSet<String> = rows.iter().map(|row: &HostRow| row.id.to_string()).collect();
-                let left_out: Vec<_> = ids
-                    .iter()
-                    .filter(|id| !listed.contains(*id))
-                    .map(|id| self.host_row(id))
-                    .collect();
-                let found: Vec<_> = stream::iter(left_out).buffered(REQUESTS_AT_ONCE).try_collect().await?;
-                rows.extend(found.into_iter().flatten());
-            }
-            Selection::Names(names) => {
-                for some in names.chunks(NAMES_PER_REQUEST) {
-                    rows.extend(self.host_rows(inventory, ("name__in", &some.join(","))).await?);
-                }
-            }
-        }
-        // A controller that ignored the filter must not get other hosts removed.
-        Ok(rows
-            .into_iter()
-            .map(|row| self.to_record(row, lag))
-            .filter(|record| selection.includes(record))
-            .collect())
+        };
+
+        // The filter is applied again, so that a controller that ignored it cannot get other hosts removed.
+        let records = rows.into_iter().map(|row| self.to_record(row, clock_lag));
+        Ok(records.filter(|record| selection.includes(record)).collect())
     }
 
     async fn add(&self, plan: &Plan, marker: &Marker) -> Result<Added> {
-        let (inventory, body) = (plan.job_spec.require_inventory()?, &host_body(plan, marker));
-        let add = |id| async move {
-            let answer = self.http.post(&format!("inventories/{id}/hosts/"), body).await?;
-            match answer.refusal() {
-                Some(StatusCode::FORBIDDEN) => Err(change_forbidden(&answer, inventory)),
-                // A name that is taken is a plain 400, so look instead of trusting its wording.
-                Some(StatusCode::BAD_REQUEST) => {
-                    let taken = self
-                        .records(inventory, Selection::Names(std::slice::from_ref(&plan.host_name)))
-                        .await?
-                        .pop();
-                    taken.map(Added::Taken).ok_or_else(|| answer.problem())
-                }
-                _ => Ok(Added::New(answer.json::<HostRow>(StatusCode::CREATED)?.id.to_string())),
-            }
-        };
-        self.in_inventory(inventory, add).await
-    }
-
-    async fn reclaim(&self, host: &HostRecord, plan: &Plan, marker: &Marker) -> Result<()> {
-        self.change_host(plan.job_spec.require_inventory()?, host, &host_body(plan, marker))
+        let inventory = plan.job_spec.require_inventory()?;
+        self.in_inventory(inventory, |id| self.add_host(inventory, id, plan, marker))
             .await
     }
 
+    async fn reclaim(&self, host: &HostRecord, plan: &Plan, marker: &Marker) -> Result<()> {
+        let inventory = plan.job_spec.require_inventory()?;
+        self.change_host(inventory, host, &host_body(plan, marker)).await
+    }
+
     async fn in_use(&self, inventory: &InventoryRef, hosts: &[HostRecord]) -> Result<Vec<Option<String>>> {
-        self.obstacles(&self.visible_threats(inventory).await?, hosts).await
+        let jobs = self.visible_active_jobs(inventory).await?;
+
+        let mut reasons = Vec::new();
+        for host in hosts {
+            reasons.push(self.why_in_use(&jobs, host).await?);
+        }
+        Ok(reasons)
     }
 
     async fn remove(
@@ -351,6 +306,6 @@ impl Inventory for Awx {
         hosts: &[HostRecord],
         if_locked: IfLocked,
     ) -> Result<Vec<Removal>> {
-        self.remove_guarded(inventory, hosts, if_locked).await
+        Ok(self.remove_unused(inventory, hosts, if_locked).await)
     }
 }

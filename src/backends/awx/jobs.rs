@@ -1,42 +1,68 @@
-//! Reading jobs, and why they failed.
+//! Reads the controller's jobs, and finds out why one failed.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::Awx;
-use super::wire::{Event, JobRow, Node, WORKFLOW_JOB};
+use super::wire::{AD_HOC_COMMAND, Event, JobRow, Node, PLAYBOOK_JOB, WORKFLOW_JOB};
 use crate::domain::job::{Job, JobStatus, TaskFailure};
 use crate::domain::text::joined;
 use crate::domain::time::elapsed;
 use crate::domain::{Problem, ProblemKind, Result, output};
+use crate::net::upstream::unexpected_reply;
 
-/// AWX can leave a job's events unfinished for good. After this long, what is there is all there will be.
-const EVENTS_SETTLE_WITHIN: std::time::Duration = std::time::Duration::from_secs(300);
+/// AWX sometimes never finishes saving a job's events. After this long, no more are expected.
+const EVENTS_SETTLE_WITHIN: Duration = Duration::from_secs(300);
 const MOST_REMEMBERED_KINDS: usize = 5000;
+/// How many of a job's last failures are searched for one that the play did not ignore.
+const FAILURES_SEARCHED: usize = 20;
+/// How many of a job's last events are searched for an error that belongs to no task.
+const EVENTS_SEARCHED: usize = 30;
 
-/// Jobs of all kinds share one run of ids, but each kind has its own route.
+/// The kind of each recent job, by id. Jobs of all kinds share one sequence of ids, but each kind has its own route.
 #[derive(Default)]
-pub struct Routes(Mutex<BTreeMap<u64, String>>);
+pub struct JobKinds(Mutex<BTreeMap<u64, String>>);
+
+impl JobKinds {
+    fn get(&self, id: u64) -> Option<String> {
+        self.0.lock().get(&id).cloned()
+    }
+
+    fn remember(&self, row: &JobRow) {
+        let mut kinds = self.0.lock();
+        if kinds.len() >= MOST_REMEMBERED_KINDS {
+            kinds.pop_first();
+        }
+        kinds.insert(row.id, row.kind.clone());
+    }
+}
 
 pub fn route(kind: &str, id: u64) -> String {
     format!("{kind}s/{id}/")
 }
 
 pub fn events_route(kind: &str, id: u64) -> String {
-    format!(
-        "{}{}",
-        route(kind, id),
-        if kind == "job" { "job_events/" } else { "events/" }
-    )
+    let events = if kind == PLAYBOOK_JOB { "job_events/" } else { "events/" };
+    route(kind, id) + events
 }
 
-/// Whether a job has ended and all of its events and summaries that will ever be saved are.
+/// Whether a job has ended, and the controller will save no more of its events and summaries.
 pub fn is_settled(row: &JobRow, now: Timestamp) -> bool {
-    let long_over = row.finished.is_some_and(|at| elapsed(at, now) > EVENTS_SETTLE_WITHIN);
     let status = row.status();
-    !status.is_active() && (row.event_processing_finished != Some(false) || status == JobStatus::Error || long_over)
+    if status.is_active() {
+        return false;
+    }
+
+    let is_saving_events = row.event_processing_finished == Some(false);
+    let ended_long_ago = row.finished.is_some_and(|at| elapsed(at, now) > EVENTS_SETTLE_WITHIN);
+    !is_saving_events || status == JobStatus::Error || ended_long_ago
+}
+
+fn printed_text(event: &Event) -> String {
+    output::plain(event.stdout.as_deref().unwrap_or_default())
 }
 
 impl Awx {
@@ -44,48 +70,43 @@ impl Awx {
         rows.iter().map(|row| self.to_job(row)).collect()
     }
 
+    /// Converts a row, and remembers the job's kind.
     pub(super) fn to_job(&self, row: &JobRow) -> Job {
-        let mut kinds = self.routes.0.lock();
-        if kinds.len() >= MOST_REMEMBERED_KINDS {
-            kinds.pop_first();
-        }
-        kinds.insert(row.id, row.kind.clone());
+        self.job_kinds.remember(row);
         row.to_job(&self.http.clock)
     }
 
-    /// The job's row in the list of all kinds.
-    pub(super) async fn listed(&self, id: u64) -> Result<JobRow> {
-        let listed = self
-            .http
-            .first::<JobRow>("unified_jobs/", &[("id", &id.to_string())], 1)
-            .await?
-            .pop();
-        let found = match listed.filter(|row| row.id == id) {
-            Some(row) => Some(row),
-            None => self
-                .look_up(id)
-                .await
-                .or_else(|problem| if problem.is_retryable() { Err(problem) } else { Ok(None) })?,
-        };
-        found.ok_or_else(|| {
-            Problem::not_found(format!(
-                "the controller shows no job {id}; it was deleted, or the account may not read it"
-            ))
-        })
-    }
+    /// Reads a job of any kind.
+    pub(super) async fn job_row(&self, id: u64) -> Result<JobRow> {
+        let mut listed: Vec<JobRow> = self.http.first("unified_jobs/", &[("id", &id.to_string())], 1).await?;
+        if let Some(row) = listed.pop().filter(|row| row.id == id) {
+            return Ok(row);
+        }
 
-    pub(super) async fn kind_of(&self, id: u64) -> Result<String> {
-        let known = self.routes.0.lock().get(&id).cloned();
-        match known {
-            Some(kind) => Ok(kind),
-            None => Ok(self.to_job(&self.listed(id).await?).kind),
+        match self.look_up(id).await {
+            Ok(Some(row)) => Ok(row),
+            Err(problem) if problem.is_retryable() => Err(problem),
+            Ok(None) | Err(_) => Err(Problem::not_found(format!(
+                "the controller shows no job {id}; it was deleted, or the account may not read it"
+            ))),
         }
     }
 
+    pub(super) async fn kind_of(&self, id: u64) -> Result<String> {
+        if let Some(kind) = self.job_kinds.get(id) {
+            return Ok(kind);
+        }
+
+        let row = self.job_row(id).await?;
+        self.job_kinds.remember(&row);
+        Ok(row.kind)
+    }
+
+    /// Reads a job at the route of its kind, which gives more fields than a list does.
     pub(super) async fn detail(&self, kind: &str, id: u64) -> Result<JobRow> {
         let row: JobRow = self.http.get(&route(kind, id), &[]).await?;
         if row.id != id {
-            return Err(Problem::unavailable(format!(
+            return Err(unexpected_reply(format!(
                 "the controller gave job {} for job {id}; check any proxy",
                 row.id
             )));
@@ -93,11 +114,15 @@ impl Awx {
         Ok(row)
     }
 
-    /// Asks for the job at its own route, since a list may leave out one that exists. None if it was deleted.
+    /// Asks for the job at its own route, because a list may leave out one that exists. `None` means it was deleted.
     pub(super) async fn look_up(&self, id: u64) -> Result<Option<JobRow>> {
-        let known = self.routes.0.lock().get(&id).cloned();
-        // The jobs that hostgate launches are of these two kinds.
-        for kind in known.map_or_else(|| vec!["job".into(), WORKFLOW_JOB.into()], |kind| vec![kind]) {
+        let kinds = match self.job_kinds.get(id) {
+            Some(kind) => vec![kind],
+            // hostgate launches jobs of only these two kinds.
+            None => vec![PLAYBOOK_JOB.into(), WORKFLOW_JOB.into()],
+        };
+
+        for kind in kinds {
             match self.detail(&kind, id).await {
                 Err(problem) if problem.kind == ProblemKind::NotFound => {}
                 found => return found.map(Some),
@@ -106,38 +131,41 @@ impl Awx {
         Ok(None)
     }
 
+    /// The nodes of a workflow job, in the order in which their jobs started. Nodes with no job come first.
     pub(super) async fn nodes(&self, workflow_job: u64) -> Result<Vec<Node>> {
-        self.http
-            .all(&format!("{}workflow_nodes/", route(WORKFLOW_JOB, workflow_job)), &[])
-            .await
+        let route = route(WORKFLOW_JOB, workflow_job) + "workflow_nodes/";
+        let mut nodes: Vec<Node> = self.http.all(&route, &[]).await?;
+
+        nodes.sort_by_key(|node| node.job);
+        Ok(nodes)
     }
 
     /// The last failure that the play did not ignore.
     pub(super) async fn last_failure(&self, kind: &str, id: u64) -> Result<Option<TaskFailure>> {
-        if !matches!(kind, "job" | "ad_hoc_command") {
+        if !matches!(kind, PLAYBOOK_JOB | AD_HOC_COMMAND) {
             return Ok(None);
         }
+        let route = events_route(kind, id);
+        let newest_first = ("order_by", "-counter");
+
         let query = [
             ("event__in", "runner_on_failed,runner_on_unreachable,error"),
-            ("order_by", "-counter"),
+            newest_first,
         ];
-        let events: Vec<Event> = self.http.first(&events_route(kind, id), &query, 20).await?;
-        let printed = |event: &Event| output::plain(event.stdout.as_deref().unwrap_or_default());
-        if let Some(event) = events
+        let failures: Vec<Event> = self.http.first(&route, &query, FAILURES_SEARCHED).await?;
+        if let Some(event) = failures
             .into_iter()
             .find(|event| event.event_data["ignore_errors"] != true)
         {
-            let message = output::cause(&event.event_data["res"]).unwrap_or_else(|| printed(&event));
             return Ok(Some(TaskFailure {
-                message,
+                message: output::cause(&event.event_data["res"]).unwrap_or_else(|| printed_text(&event)),
                 task: event.task.unwrap_or_default(),
             }));
         }
+
         // A playbook that does not parse, or a limit that matches nothing, fails with no task and only prints why.
-        let last: Vec<Event> = self
-            .http
-            .first(&events_route(kind, id), &[("order_by", "-counter")], 30)
-            .await?;
-        Ok(output::last_failure(&joined(last.iter().rev().map(printed), "\n")))
+        let last_events: Vec<Event> = self.http.first(&route, &[newest_first], EVENTS_SEARCHED).await?;
+        let printed = joined(last_events.iter().rev().map(printed_text), "\n");
+        Ok(output::last_failure(&printed))
     }
 }

@@ -1,4 +1,4 @@
-//! Our credential for the controller: reading it, reading it again when it is refused, and not locking its account.
+//! Reads hostgate's credential for the controller, reads it again after a refusal, and avoids locking its account.
 
 use std::path::PathBuf;
 
@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 
 use super::answer::{Answer, refused_credential};
 use crate::config::sections;
-use crate::domain::{Problem, Result};
+use crate::domain::{Code, Problem, Result};
 use crate::net::logins::{CredentialKind, RefusedLogin};
 use crate::net::upstream::NoReply;
 use crate::secrets::{ExposeSecret, Secret, masking};
@@ -41,7 +41,7 @@ impl Credential {
         }
     }
 
-    /// A proxy's error page may quote the header that carried it.
+    /// Has the credential masked in all messages, because a proxy's error page may quote the header that carried it.
     fn mask_from_now_on(&self) {
         masking::remember(self.secret().expose_secret());
         if let Self::Password { username, password } = self {
@@ -58,28 +58,34 @@ struct State {
 }
 
 impl State {
-    fn note(&mut self, credential: &Credential, answer: &Answer) {
-        if answer.reply.status == StatusCode::UNAUTHORIZED {
-            self.has_worked = false;
-            // A proxy that asks for no password has checked none, so no account is at risk.
-            let was_checked = answer.refusal().is_some() || answer.reply.headers.contains_key(WWW_AUTHENTICATE);
-            let kind = if was_checked {
-                credential.kind()
-            } else {
-                CredentialKind::Token
-            };
-            self.refused.note_refusal(credential.secret(), kind);
-        } else if answer.reply.status.is_success() {
+    /// Records whether the controller accepted the credential.
+    fn record(&mut self, credential: &Credential, answer: &Answer) {
+        if answer.reply.status.is_success() {
             self.has_worked = true;
             self.refused.note_success();
+            return;
         }
+        if answer.reply.status != StatusCode::UNAUTHORIZED {
+            return;
+        }
+
+        // A proxy that asks for no password has checked none. No account is at risk, so the short delays will do.
+        let was_checked = answer.refusal().is_some() || answer.reply.headers.contains_key(WWW_AUTHENTICATE);
+        let kind = if was_checked {
+            credential.kind()
+        } else {
+            CredentialKind::Token
+        };
+
+        self.has_worked = false;
+        self.refused.note_refusal(credential.secret(), kind);
     }
 }
 
 pub struct Login {
     settings: sections::Awx,
     config_dir: PathBuf,
-    /// Stands in for the config's credential.
+    /// Used in place of the config's credential.
     given: Option<Credential>,
     state: Mutex<State>,
 }
@@ -95,25 +101,31 @@ impl Login {
     }
 
     async fn read(&self) -> Result<Credential> {
-        let settings = &self.settings;
-        let password = settings.username.clone().zip(settings.password.as_ref());
-        let credential = match (&self.given, &settings.token, password) {
-            (Some(given), ..) => given.clone(),
-            (None, Some(token), _) => Credential::Token(token.resolve_line(&self.config_dir).await?),
-            (None, None, Some((username, password))) => Credential::Password {
-                username,
-                password: password.resolve_line(&self.config_dir).await?,
-            },
-            (None, None, None) => {
-                return Err(Problem::unauthorized(format!(
-                    "not logged in; run `hostgate login {}`",
-                    settings.url
-                )));
-            }
+        let credential = match &self.given {
+            Some(given) => given.clone(),
+            None => self.read_configured().await?,
         };
 
         credential.mask_from_now_on();
         Ok(credential)
+    }
+
+    async fn read_configured(&self) -> Result<Credential> {
+        let settings = &self.settings;
+        if let Some(token) = &settings.token {
+            return Ok(Credential::Token(token.resolve_line(&self.config_dir).await?));
+        }
+        if let Some(username) = &settings.username
+            && let Some(password) = &settings.password
+        {
+            return Ok(Credential::Password {
+                username: username.clone(),
+                password: password.resolve_line(&self.config_dir).await?,
+            });
+        }
+
+        let message = format!("not logged in; run `hostgate login {}`", settings.url);
+        Err(Problem::unauthorized(message).with_code(Code::BackendNotLoggedIn))
     }
 
     /// Sends a request with the credential. If that is refused and has been replaced meanwhile, the new one is tried.
@@ -133,21 +145,24 @@ impl Login {
         F: Future<Output = Result<Answer, NoReply>>,
     {
         let mut state = self.state.lock().await;
+
         // After a refusal, someone may have logged in again, or a secret manager may have rotated the token.
-        let credential = match state.credential.clone().filter(|_| !state.refused.is_some()) {
-            Some(known) => known,
-            None => state.credential.insert(self.read().await?).clone(),
+        let credential = match &state.credential {
+            Some(known) if !state.refused.is_some() => known.clone(),
+            _ => state.credential.insert(self.read().await?).clone(),
         };
         if state.refused.holds_back(credential.secret()) {
             return Err(refused_credential().into());
         }
 
         // Until a password has worked, requests go one at a time, so that a wrong one is tried only once.
-        let alone = (credential.kind() == CredentialKind::Password && !state.has_worked).then_some(state);
+        let must_go_alone = credential.kind() == CredentialKind::Password && !state.has_worked;
+        let held_lock = must_go_alone.then_some(state);
+
         let answer = exchange(credential.clone()).await?;
-        match alone {
-            Some(mut state) => state.note(&credential, &answer),
-            None => self.state.lock().await.note(&credential, &answer),
+        match held_lock {
+            Some(mut state) => state.record(&credential, &answer),
+            None => self.state.lock().await.record(&credential, &answer),
         }
         Ok(answer)
     }

@@ -1,12 +1,16 @@
-//! AWX and the Ansible Automation Platform controller.
+//! The backend for AWX and for the controller of Ansible Automation Platform (AAP).
 
 mod account;
 mod answer;
 mod approvals;
+mod cancel;
 mod check;
 mod clock;
+mod doctor;
 mod hosts;
 mod http;
+mod inventory_script;
+mod job_usage;
 mod jobs;
 mod launch;
 mod login;
@@ -27,8 +31,8 @@ use crate::config::sections;
 pub struct Awx {
     http: Arc<http::Http>,
     names: Arc<names::Names>,
-    routes: jobs::Routes,
-    spools: output::Spools,
+    job_kinds: jobs::JobKinds,
+    outputs: output::OutputCache,
 }
 
 /// Where the backend may keep files.
@@ -44,27 +48,23 @@ pub struct Folders {
 impl Awx {
     /// Makes no request and reads no secret until one is needed.
     pub fn new(settings: sections::Awx, folders: Folders) -> Self {
-        let memo = folders.state.join("controller-api");
-        Self::over(
-            http::Http::new(settings, folders.config, Some(memo), None),
-            folders.scratch,
-        )
+        let api_path_file = folders.state.join("controller-api");
+        let http = http::Http::new(settings, folders.config, Some(api_path_file), None);
+        Self::with_http(http, folders.scratch)
     }
 
-    /// For trying a credential that is not stored yet.
+    /// Makes a backend for trying a credential that is not stored yet.
     pub fn with_credential(settings: sections::Awx, config_dir: &Path, credential: Option<Credential>) -> Self {
-        Self::over(
-            http::Http::new(settings, config_dir.into(), None, credential),
-            std::env::temp_dir(),
-        )
+        let http = http::Http::new(settings, config_dir.into(), None, credential);
+        Self::with_http(http, std::env::temp_dir())
     }
 
-    fn over(http: http::Http, scratch: PathBuf) -> Self {
+    fn with_http(http: http::Http, scratch: PathBuf) -> Self {
         Self {
             http: Arc::new(http),
             names: Arc::default(),
-            routes: Default::default(),
-            spools: output::Spools::new(scratch),
+            job_kinds: jobs::JobKinds::default(),
+            outputs: output::OutputCache::new(scratch),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! From the names in the config to the controller's objects.
+//! Looks up the controller's inventories, credentials and templates by the names that the config gives them.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -9,9 +9,9 @@ use super::http::Http;
 use super::wire::Object;
 use crate::domain::plan::Named;
 use crate::domain::text::{joined, quoted};
-use crate::domain::{Problem, Result};
+use crate::domain::{Code, Problem, Result};
 
-/// Spares the later steps of a launch or a removal from looking a name up again.
+/// Long enough that the later steps of a launch or a removal need not look a name up again.
 const REMEMBERED_FOR: Duration = Duration::from_secs(600);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::Display)]
@@ -43,76 +43,101 @@ impl Kind {
     }
 }
 
+struct Remembered {
+    found_at: Instant,
+    object: Object,
+}
+
+/// A cache of the objects that were looked up.
 #[derive(Default)]
-pub struct Names(Mutex<HashMap<(Kind, Named), (Instant, Object)>>);
+pub struct Names(Mutex<HashMap<(Kind, Named), Remembered>>);
 
 impl Names {
     pub async fn find(&self, http: &Http, kind: Kind, named: &Named) -> Result<Object> {
-        let known = self
-            .0
-            .lock()
-            .get(&(kind, named.clone()))
-            .filter(|(at, _)| at.elapsed() < REMEMBERED_FOR)
-            .cloned();
-        match known {
-            Some((_, object)) => Ok(object),
+        match self.remembered(kind, named) {
+            Some(object) => Ok(object),
             None => self.find_afresh(http, kind, named).await,
         }
     }
 
+    fn remembered(&self, kind: Kind, named: &Named) -> Option<Object> {
+        let cache = self.0.lock();
+        let entry = cache.get(&(kind, named.clone()))?;
+        (entry.found_at.elapsed() < REMEMBERED_FOR).then(|| entry.object.clone())
+    }
+
+    /// Asks the controller, whatever the cache holds.
     pub async fn find_afresh(&self, http: &Http, kind: Kind, named: &Named) -> Result<Object> {
-        let found = pick(kind, named, http.all(kind.route(), &[("name", &named.name)]).await?);
-        let mut known = self.0.lock();
-        known.remove(&(kind, named.clone()));
-        known.extend(
-            found
-                .iter()
-                .map(|object| ((kind, named.clone()), (Instant::now(), object.clone()))),
-        );
+        let matches = http.all(kind.route(), &[("name", &named.name)]).await?;
+        let found = pick(kind, named, matches);
+
+        let key = (kind, named.clone());
+        let mut cache = self.0.lock();
+        match &found {
+            Ok(object) => cache.insert(
+                key,
+                Remembered {
+                    found_at: Instant::now(),
+                    object: object.clone(),
+                },
+            ),
+            Err(_) => cache.remove(&key),
+        };
         found
     }
 
-    /// After a refusal: an object may have been deleted and made again under its old name.
+    /// Empties the cache. A refusal may mean that an object was deleted and created again under its old name.
     pub fn forget(&self) {
         self.0.lock().clear();
     }
 }
 
+fn organization_of(object: &Object) -> Option<&str> {
+    object.summary_fields.organization.name.as_deref()
+}
+
+/// Picks the one object that `named` means, among those that have its name.
 fn pick(kind: Kind, named: &Named, mut matches: Vec<Object>) -> Result<Object> {
-    let organization = |object: &Object| object.summary_fields.organization.name.clone();
-    if named.organization.is_some() {
-        // A personal credential belongs to no organization.
-        let wanted = named
-            .organization
-            .clone()
-            .filter(|_| matches.iter().any(|m| organization(m) == named.organization));
-        matches.retain(|object| organization(object) == wanted);
+    if let Some(wanted) = named.organization.as_deref() {
+        // If the organization has no such object, one in no organization will do, such as a personal credential.
+        let is_in_wanted = matches.iter().any(|object| organization_of(object) == Some(wanted));
+        let organization = is_in_wanted.then_some(wanted);
+        matches.retain(|object| organization_of(object) == organization);
     }
-    let name = quoted(&named.name);
+
     match matches.as_slice() {
         [only] => Ok(only.clone()),
-        // A list that the account may not read is simply empty.
-        [] => Err(Problem::not_found(format!(
-            "the controller shows no {kind} named {name}{}; check the name, or give the account the {} role on it",
-            named
-                .organization
-                .as_ref()
-                .map(|name| format!(" in organization {name}"))
-                .unwrap_or_default(),
-            kind.role(),
-        ))),
-        several => {
-            let place = |m: &Object| {
-                format!(
-                    "id {} in {}",
-                    m.id,
-                    organization(m).as_deref().unwrap_or("no organization")
-                )
-            };
-            let places = joined(several.iter().map(place), ", ");
-            Err(Problem::refused(format!(
-                "more than one {kind} is named {name} ({places}); set `organization` in the config"
-            )))
-        }
+        [] => Err(not_found(kind, named)),
+        several => Err(ambiguous(kind, named, several)),
     }
+}
+
+/// The controller leaves out what the account may not read, so the cause may be a missing role.
+fn not_found(kind: Kind, named: &Named) -> Problem {
+    let name = quoted(&named.name);
+    let role = kind.role();
+    let place = match &named.organization {
+        Some(organization) => format!(" in organization {organization}"),
+        None => String::new(),
+    };
+
+    let message = format!(
+        "the controller shows no {kind} named {name}{place}; check the name, or give the account the {role} role on it"
+    );
+    Problem::not_found(message).with_code(Code::ControllerObjectNotFound)
+}
+
+fn ambiguous(kind: Kind, named: &Named, matches: &[Object]) -> Problem {
+    let name = quoted(&named.name);
+    let place = |object: &Object| {
+        format!(
+            "id {} in {}",
+            object.id,
+            organization_of(object).unwrap_or("no organization")
+        )
+    };
+    let places = joined(matches.iter().map(place), ", ");
+
+    let message = format!("more than one {kind} is named {name} ({places}); set `organization` in the config");
+    Problem::refused(message).with_code(Code::ControllerNameAmbiguous)
 }

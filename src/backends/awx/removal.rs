@@ -1,4 +1,4 @@
-//! Removing hosts without pulling one from under a job.
+//! Removes hosts, but never one that an active job may be using.
 //!
 //! AWX refuses a single delete while any job is active on the inventory, and its 409 lists them all, even those that
 //! our account cannot read. `bulk/host_delete/` skips that lock, so it is used only for hosts that each listed job is
@@ -9,282 +9,265 @@ use serde_json::{Value, json};
 
 use super::Awx;
 use super::hosts::change_forbidden;
-use super::names::Kind;
-use super::wire::{ACTIVE_STATUSES, Deleted, JobRow, Lock, WORKFLOW_JOB};
+use super::job_usage::ActiveJob;
+use super::wire::{Deleted, Lock};
 use crate::backends::{IfLocked, Inventory, Removal, Selection};
+use crate::domain::Result;
 use crate::domain::host::{HostRecord, InventoryRef};
-use crate::domain::text::quoted;
-use crate::domain::{Problem, Result, limit};
+use crate::domain::text::{joined, quoted};
 
-/// The controller's default for the size of a bulk delete is 250.
+/// The controller's default limit on the size of a bulk delete is 250.
 const HOSTS_PER_BULK: usize = 200;
 const SAVING_EVENTS: &str = "the controller is still saving the events of a job that just ended";
 
-/// An active job that may be using hosts of the inventory.
-pub struct Threat {
-    job: u64,
-    /// None if the job cannot be read.
-    limit: Option<String>,
-}
-
-enum Single {
+enum SingleDelete {
     Removed,
     WasGone,
     Locked(Lock),
     SavingEvents,
 }
 
-impl Awx {
-    /// The active jobs that we can see. Among them are waiting workflows, which the lock leaves out.
-    pub(super) async fn visible_threats(&self, inventory: &InventoryRef) -> Result<Vec<Threat>> {
-        let id = self
-            .names
-            .find(&self.http, Kind::Inventory, &inventory.named())
-            .await?
-            .id;
-        let active: Vec<JobRow> = self
-            .http
-            .all("unified_jobs/", &[("status__in", ACTIVE_STATUSES)])
-            .await?;
-        // A workflow with no inventory of its own leaves that to its nodes; its limit still shows what it is after.
-        let aimed_here = |row: &&JobRow| {
-            row.inventory == Some(id)
-                || (row.kind == WORKFLOW_JOB && row.inventory.is_none() && !row.limit().is_empty())
-        };
-        Ok(active
-            .iter()
-            .filter(aimed_here)
-            .map(|row| Threat {
-                job: row.id,
-                limit: Some(row.limit().into()),
-            })
-            .collect())
+enum BulkDelete {
+    Removed,
+    /// The controller is too old to have the route.
+    Unsupported,
+}
+
+/// Says why a host must not be deleted now, if it differs from the one that was chosen for removal.
+fn change_since(chosen: &HostRecord, current: &HostRecord) -> Option<String> {
+    if current.name != chosen.name {
+        return Some(format!("it has just been renamed to {}", quoted(&current.name)));
+    }
+    current
+        .has_changed_since(chosen)
+        .then(|| "it has just been changed".into())
+}
+
+fn why_locked(lock: &Lock, if_locked: IfLocked) -> String {
+    let jobs = joined(lock.active_jobs.iter().map(|job| format!("awx:{}", job.id)), ", ");
+    let meanwhile = match if_locked {
+        IfLocked::Disable => "disabled",
+        IfLocked::Leave => "locked",
+    };
+    format!("{meanwhile} until the inventory is free of job {jobs}")
+}
+
+/// The removal of as many hosts as one bulk delete takes.
+struct Batch<'a> {
+    awx: &'a Awx,
+    inventory: &'a InventoryRef,
+    if_locked: IfLocked,
+    hosts: &'a [HostRecord],
+    /// One for each host, which is `None` until that host's removal is decided.
+    results: Vec<Option<Removal>>,
+}
+
+impl Batch<'_> {
+    /// The indexes of the hosts that have no result yet.
+    fn undecided(&self) -> Vec<usize> {
+        (0..self.hosts.len())
+            .filter(|index| self.results[*index].is_none())
+            .collect()
     }
 
-    async fn add_lock_holders(&self, threats: &mut Vec<Threat>, lock: Lock) -> Result<()> {
-        for holder in lock.active_jobs {
-            if threats.iter().any(|threat| threat.job == holder.id) {
+    async fn run(mut self) -> Vec<Removal> {
+        let fallback = match self.remove_hosts().await {
+            Ok(()) => Removal::Held(SAVING_EVENTS.into()),
+            Err(problem) => {
+                if problem.is_retryable() {
+                    self.record_hosts_that_are_gone().await;
+                }
+                Removal::Failed(problem)
+            }
+        };
+
+        // A host that was removed before a failure is still reported as removed.
+        self.results
+            .into_iter()
+            .map(|result| result.unwrap_or_else(|| fallback.clone()))
+            .collect()
+    }
+
+    /// If this succeeds and leaves hosts undecided, they must wait until the controller has saved a job's events.
+    async fn remove_hosts(&mut self) -> Result<()> {
+        let mut jobs = self.awx.visible_active_jobs(self.inventory).await?;
+        self.hold_hosts_in_use(&jobs).await?;
+
+        // One single delete comes first: it either shows that the inventory is idle, or lists what is active on it.
+        for index in self.undecided() {
+            self.read_again(&[index]).await?;
+            if self.results[index].is_some() {
                 continue;
             }
-            let limit = match self.detail(&holder.kind, holder.id).await {
-                Ok(row) if !row.status().is_active() => continue,
-                Ok(row) => Some(row.limit().into()),
-                Err(problem) if problem.is_retryable() => return Err(problem),
-                Err(_) => None,
-            };
-            threats.push(Threat { job: holder.id, limit });
+
+            match self.awx.delete_one(self.inventory, &self.hosts[index]).await? {
+                // This shows nothing about the inventory, so the next host is tried.
+                SingleDelete::WasGone => self.results[index] = Some(Removal::Removed),
+                SingleDelete::SavingEvents => return Ok(()),
+                SingleDelete::Removed => {
+                    self.results[index] = Some(Removal::Removed);
+                    break;
+                }
+                SingleDelete::Locked(lock) => {
+                    self.awx.add_lock_holders(&mut jobs, lock).await?;
+                    self.hold_hosts_in_use(&jobs).await?;
+                    break;
+                }
+            }
+        }
+
+        self.remove_the_rest().await
+    }
+
+    async fn hold_hosts_in_use(&mut self, jobs: &[ActiveJob]) -> Result<()> {
+        for index in self.undecided() {
+            let reason = self.awx.why_in_use(jobs, &self.hosts[index]).await?;
+            self.results[index] = reason.map(Removal::Held);
         }
         Ok(())
     }
 
-    async fn obstacle(&self, threats: &[Threat], host: &HostRecord) -> Result<Option<String>> {
-        let groups = if host.in_groups && !threats.is_empty() {
-            self.groups_of(&host.id).await?
-        } else {
-            Vec::new()
-        };
-        Ok(threats.iter().find_map(|Threat { job, limit }| match limit {
-            None => Some(format!(
-                "job awx:{job} is active on the inventory, and our account cannot read its limit"
-            )),
-            Some(limit) if limit.trim().is_empty() => Some(format!("job awx:{job} is active on the whole inventory")),
-            Some(limit) => {
-                limit::may_touch(limit, &host.name, &groups).then(|| format!("job awx:{job} may be using it"))
+    /// Removes the undecided hosts, which no active job is using.
+    async fn remove_the_rest(&mut self) -> Result<()> {
+        self.read_again(&self.undecided()).await?;
+
+        let unused = self.undecided();
+        let ids = unused
+            .iter()
+            .filter_map(|index| self.hosts[*index].id.parse().ok())
+            .collect();
+        let bulk = self.awx.delete_many(self.inventory, ids).await?;
+
+        for index in unused {
+            match bulk {
+                BulkDelete::Removed => self.results[index] = Some(Removal::Removed),
+                BulkDelete::Unsupported => self.remove_singly(index).await?,
             }
-        }))
-    }
-
-    pub(super) async fn obstacles(&self, threats: &[Threat], hosts: &[HostRecord]) -> Result<Vec<Option<String>>> {
-        let mut found = Vec::new();
-        for host in hosts {
-            found.push(self.obstacle(threats, host).await?);
         }
-        Ok(found)
+        Ok(())
     }
 
-    async fn delete_one(&self, inventory: &InventoryRef, host: &HostRecord) -> Result<Single> {
-        let answer = self
-            .http
-            .send(Method::DELETE, &format!("hosts/{}/", host.id), &[], None)
-            .await?;
-        match answer.refusal() {
-            Some(StatusCode::CONFLICT) => Ok(Single::Locked(answer.body()?)),
-            Some(StatusCode::FORBIDDEN) if answer.complaint().contains("processing events") => Ok(Single::SavingEvents),
-            Some(StatusCode::FORBIDDEN) => Err(change_forbidden(&answer, inventory)),
-            Some(StatusCode::NOT_FOUND) => Ok(Single::WasGone),
-            _ => answer.empty(StatusCode::NO_CONTENT).map(|()| Single::Removed),
+    /// Removes a host without the bulk route, or holds it while the inventory is locked.
+    async fn remove_singly(&mut self, index: usize) -> Result<()> {
+        self.read_again(&[index]).await?;
+        if self.results[index].is_some() {
+            return Ok(());
+        }
+
+        let host = &self.hosts[index];
+        let why_held = match self.awx.delete_one(self.inventory, host).await? {
+            SingleDelete::Removed | SingleDelete::WasGone => {
+                self.results[index] = Some(Removal::Removed);
+                return Ok(());
+            }
+            SingleDelete::SavingEvents => SAVING_EVENTS.to_owned(),
+            SingleDelete::Locked(lock) => why_locked(&lock, self.if_locked),
+        };
+
+        if host.enabled && self.if_locked == IfLocked::Disable {
+            self.awx
+                .change_host(self.inventory, host, &json!({"enabled": false}))
+                .await?;
+        }
+        self.results[index] = Some(Removal::Held(why_held));
+        Ok(())
+    }
+
+    /// Reads these hosts again, and decides those that have gone or changed.
+    ///
+    /// A delete goes by id, so it would also take a host that was given its lasting name after it was chosen.
+    async fn read_again(&mut self, indexes: &[usize]) -> Result<()> {
+        let ids: Vec<String> = indexes.iter().map(|index| self.hosts[*index].id.clone()).collect();
+        let current = self.awx.records(self.inventory, Selection::Ids(&ids)).await?;
+
+        for &index in indexes {
+            let chosen = &self.hosts[index];
+            self.results[index] = match current.iter().find(|host| host.id == chosen.id) {
+                Some(host) => change_since(chosen, host).map(Removal::Held),
+                None => Some(Removal::Removed),
+            };
+        }
+        Ok(())
+    }
+
+    /// The controller may have acted on a delete whose answer was lost.
+    async fn record_hosts_that_are_gone(&mut self) {
+        let ids: Vec<String> = self.hosts.iter().map(|host| host.id.clone()).collect();
+        let Ok(remaining) = self.awx.records(self.inventory, Selection::Ids(&ids)).await else {
+            return;
+        };
+
+        for index in self.undecided() {
+            if remaining.iter().all(|host| host.id != self.hosts[index].id) {
+                self.results[index] = Some(Removal::Removed);
+            }
         }
     }
+}
 
-    /// Reads the hosts at `places` again, and decides those that have gone or changed. A delete goes by id, and would
-    /// take a host that has been given its lasting name since it was judged.
-    async fn read_again(
+impl Awx {
+    /// Returns one result for each host, in the same order.
+    pub(super) async fn remove_unused(
         &self,
         inventory: &InventoryRef,
         hosts: &[HostRecord],
-        places: &[usize],
-        decided: &mut [Option<Removal>],
-    ) -> Result<()> {
-        let ids: Vec<String> = places.iter().map(|at| hosts[*at].id.clone()).collect();
-        let current = self.records(inventory, Selection::Ids(&ids)).await?;
-
-        for at in places {
-            let judged = &hosts[*at];
-            decided[*at] = match current.iter().find(|host| host.id == judged.id) {
-                None => Some(Removal::Removed),
-                Some(host) if host.name != judged.name => Some(Removal::Held(format!(
-                    "it has just been renamed to {}",
-                    quoted(&host.name)
-                ))),
-                Some(host) if host.has_changed_since(judged) => Some(Removal::Held("it has just been changed".into())),
-                Some(_) => None,
+        if_locked: IfLocked,
+    ) -> Vec<Removal> {
+        let mut results = Vec::new();
+        for hosts in hosts.chunks(HOSTS_PER_BULK) {
+            let batch = Batch {
+                awx: self,
+                inventory,
+                if_locked,
+                hosts,
+                results: vec![None; hosts.len()],
             };
+            results.extend(batch.run().await);
         }
-        Ok(())
+        results
     }
 
-    /// Returns false if the controller is too old to have the route.
-    async fn delete_many(&self, inventory: &InventoryRef, hosts: &[&HostRecord]) -> Result<bool> {
-        let mut ids: Vec<u64> = hosts.iter().filter_map(|host| host.id.parse().ok()).collect();
+    async fn delete_one(&self, inventory: &InventoryRef, host: &HostRecord) -> Result<SingleDelete> {
+        let route = format!("hosts/{}/", host.id);
+        let answer = self.http.send(Method::DELETE, &route, &[], None).await?;
+
+        match answer.refusal() {
+            Some(StatusCode::CONFLICT) => Ok(SingleDelete::Locked(answer.body()?)),
+            Some(StatusCode::FORBIDDEN) if answer.error_text().contains("processing events") => {
+                Ok(SingleDelete::SavingEvents)
+            }
+            Some(StatusCode::FORBIDDEN) => Err(change_forbidden(&answer, inventory)),
+            Some(StatusCode::NOT_FOUND) => Ok(SingleDelete::WasGone),
+            _ => answer.empty(StatusCode::NO_CONTENT).map(|()| SingleDelete::Removed),
+        }
+    }
+
+    async fn delete_many(&self, inventory: &InventoryRef, mut ids: Vec<u64>) -> Result<BulkDelete> {
         while !ids.is_empty() {
             let answer = self.http.post("bulk/host_delete/", &json!({"hosts": ids})).await?;
+
             match answer.refusal() {
-                None if answer.is_unknown_route() => return Ok(false),
-                Some(StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED) => return Ok(false),
+                None if answer.is_unknown_route() => return Ok(BulkDelete::Unsupported),
+                Some(StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED) => return Ok(BulkDelete::Unsupported),
                 Some(StatusCode::FORBIDDEN) => return Err(change_forbidden(&answer, inventory)),
-                // One id that is already gone fails the whole request, and is named in the answer.
+                // One host that is already gone fails the whole request. The answer names it, so try again without it.
                 Some(StatusCode::BAD_REQUEST) => {
-                    let (body, before): (Value, _) = (answer.body()?, ids.len());
-                    ids.retain(|id| body["hosts"].get(id.to_string()).is_none());
-                    if ids.len() == before {
+                    let errors: Value = answer.body()?;
+                    let count_before = ids.len();
+                    ids.retain(|id| errors["hosts"].get(id.to_string()).is_none());
+                    if ids.len() == count_before {
                         return Err(answer.problem());
                     }
                 }
                 _ => {
                     let deleted: Deleted = answer.json(StatusCode::CREATED)?;
-                    let has_all = ids.iter().all(|id| deleted.hosts.contains_key(&id.to_string()));
-                    return if has_all { Ok(true) } else { Err(answer.problem()) };
-                }
-            }
-        }
-        Ok(true)
-    }
-
-    /// The way for controllers with no bulk route.
-    async fn delete_or_wait(
-        &self,
-        inventory: &InventoryRef,
-        host: &HostRecord,
-        if_locked: IfLocked,
-    ) -> Result<Removal> {
-        let why = match self.delete_one(inventory, host).await? {
-            Single::Removed | Single::WasGone => return Ok(Removal::Removed),
-            Single::SavingEvents => SAVING_EVENTS.to_owned(),
-            Single::Locked(lock) => {
-                let jobs =
-                    crate::domain::text::joined(lock.active_jobs.iter().map(|job| format!("awx:{}", job.id)), ", ");
-                let meanwhile = if if_locked == IfLocked::Disable {
-                    "disabled"
-                } else {
-                    "locked"
-                };
-                format!("{meanwhile} until the inventory is free of job {jobs}")
-            }
-        };
-        if host.enabled && if_locked == IfLocked::Disable {
-            self.change_host(inventory, host, &json!({"enabled": false})).await?;
-        }
-        Ok(Removal::Held(why))
-    }
-
-    pub(super) async fn remove_guarded(
-        &self,
-        inventory: &InventoryRef,
-        hosts: &[HostRecord],
-        if_locked: IfLocked,
-    ) -> Result<Vec<Removal>> {
-        let mut results = Vec::new();
-        for some in hosts.chunks(HOSTS_PER_BULK) {
-            let mut decided = vec![None; some.len()];
-            // What was removed before a fault is still reported as removed.
-            let fault = self.remove_some(inventory, some, if_locked, &mut decided).await.err();
-            if fault.as_ref().is_some_and(Problem::is_retryable) {
-                self.mark_gone(inventory, some, &mut decided).await;
-            }
-            let undecided = fault.map_or(Removal::Held(SAVING_EVENTS.into()), Removal::Failed);
-            results.extend(
-                decided
-                    .into_iter()
-                    .map(|removal| removal.unwrap_or_else(|| undecided.clone())),
-            );
-        }
-        Ok(results)
-    }
-
-    /// A delete may have been acted on even though its reply was lost.
-    async fn mark_gone(&self, inventory: &InventoryRef, hosts: &[HostRecord], decided: &mut [Option<Removal>]) {
-        let ids: Vec<String> = hosts.iter().map(|host| host.id.clone()).collect();
-        let Ok(remaining) = self.records(inventory, Selection::Ids(&ids)).await else {
-            return;
-        };
-        for (host, slot) in hosts.iter().zip(decided) {
-            if slot.is_none() && remaining.iter().all(|other| other.id != host.id) {
-                *slot = Some(Removal::Removed);
-            }
-        }
-    }
-
-    /// Fills in `decided`. What it leaves open without an error must wait for events to be saved.
-    async fn remove_some(
-        &self,
-        inventory: &InventoryRef,
-        hosts: &[HostRecord],
-        if_locked: IfLocked,
-        decided: &mut [Option<Removal>],
-    ) -> Result<()> {
-        let open =
-            |decided: &[Option<Removal>]| (0..hosts.len()).filter(|at| decided[*at].is_none()).collect::<Vec<_>>();
-        let mut threats = self.visible_threats(inventory).await?;
-        for (slot, obstacle) in decided.iter_mut().zip(self.obstacles(&threats, hosts).await?) {
-            *slot = obstacle.map(Removal::Held);
-        }
-        // A single delete either shows that the inventory is idle or says what is active on it.
-        for at in open(decided) {
-            self.read_again(inventory, hosts, &[at], decided).await?;
-            if decided[at].is_some() {
-                continue;
-            }
-            match self.delete_one(inventory, &hosts[at]).await? {
-                Single::WasGone => decided[at] = Some(Removal::Removed),
-                Single::SavingEvents => return Ok(()),
-                Single::Removed => {
-                    decided[at] = Some(Removal::Removed);
-                    break;
-                }
-                Single::Locked(lock) => {
-                    self.add_lock_holders(&mut threats, lock).await?;
-                    for at in open(decided) {
-                        decided[at] = self.obstacle(&threats, &hosts[at]).await?.map(Removal::Held);
+                    if !ids.iter().all(|id| deleted.hosts.contains_key(&id.to_string())) {
+                        return Err(answer.problem());
                     }
                     break;
                 }
             }
         }
-        self.read_again(inventory, hosts, &open(decided), decided).await?;
-        let free = open(decided);
-        let bulk_worked = self
-            .delete_many(inventory, &free.iter().map(|at| &hosts[*at]).collect::<Vec<_>>())
-            .await?;
-        for at in free {
-            if bulk_worked {
-                decided[at] = Some(Removal::Removed);
-                continue;
-            }
-            self.read_again(inventory, hosts, &[at], decided).await?;
-            if decided[at].is_none() {
-                decided[at] = Some(self.delete_or_wait(inventory, &hosts[at], if_locked).await?);
-            }
-        }
-        Ok(())
+        Ok(BulkDelete::Removed)
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::clock::Clock;
+use super::clock::ControllerClock;
 use crate::domain::job::{Backend, Job, JobId, JobStatus};
 use crate::domain::variables::Variables;
 use crate::secrets::masking::mask;
@@ -20,7 +20,7 @@ pub struct Page<T> {
 /// A related object, as `summary_fields` and launch defaults show it.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
-pub struct Brief {
+pub struct Related {
     pub id: Option<u64>,
     pub name: Option<String>,
     pub username: Option<String>,
@@ -44,20 +44,20 @@ pub struct Capabilities {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct Summary {
-    pub organization: Brief,
-    pub inventory: Brief,
-    pub created_by: Brief,
-    pub last_job: Brief,
-    pub groups: Brief,
-    pub job: Brief,
-    pub unified_job_template: Brief,
-    pub source_workflow_job: Brief,
-    pub approved_or_denied_by: Brief,
-    pub credentials: Vec<Brief>,
+    pub organization: Related,
+    pub inventory: Related,
+    pub created_by: Related,
+    pub last_job: Related,
+    pub groups: Related,
+    pub job: Related,
+    pub unified_job_template: Related,
+    pub source_workflow_job: Related,
+    pub approved_or_denied_by: Related,
+    pub credentials: Vec<Related>,
     pub user_capabilities: Capabilities,
 }
 
-/// An inventory, credential, template or group in a list.
+/// An inventory, credential, template or group, as a list shows it.
 #[derive(Debug, Clone, Default, Deserialize)]
 pub struct Object {
     pub id: u64,
@@ -118,8 +118,18 @@ pub struct JobRow {
     pub summary_fields: Summary,
 }
 
+/// The `type` of a job that runs a job template.
+pub const PLAYBOOK_JOB: &str = "job";
 pub const WORKFLOW_JOB: &str = "workflow_job";
+pub const AD_HOC_COMMAND: &str = "ad_hoc_command";
 pub const ACTIVE_STATUSES: &str = "new,pending,waiting,running";
+
+pub fn job_id(number: u64) -> JobId {
+    JobId {
+        backend: Backend::Awx,
+        number,
+    }
+}
 
 impl JobRow {
     pub fn status(&self) -> JobStatus {
@@ -142,35 +152,36 @@ impl JobRow {
         parse_variables(self.extra_vars.as_deref().unwrap_or_default())
     }
 
-    /// Its times are given by our clock, so that ages and time-outs are right however the controller's is set.
-    pub fn to_job(&self, clock: &Clock) -> Job {
-        let status = self.status();
+    /// Converts the times to our clock, so that ages and timeouts are right however the controller's clock is set.
+    pub fn to_job(&self, clock: &ControllerClock) -> Job {
         Job {
-            id: JobId {
-                backend: Backend::Awx,
-                number: self.id,
-            },
+            id: job_id(self.id),
             name: self.name.clone(),
             kind: self.kind.clone(),
-            status,
+            status: self.status(),
             limit: self.limit().into(),
             inventory: self.summary_fields.inventory.name.clone(),
             started_by: self.summary_fields.created_by.username.clone(),
             created_at: clock.to_ours(self.created),
             started_at: self.started.map(|at| clock.to_ours(at)),
             finished_at: self.finished.map(|at| clock.to_ours(at)),
-            // A canceled job's explanation is a misleading parse error.
-            reason: self
-                .job_explanation
-                .as_deref()
-                .filter(|why| !why.is_empty() && status.is_failure())
-                .map(|why| mask(why).into()),
+            reason: self.failure_reason(),
             task: None,
         }
     }
+
+    fn failure_reason(&self) -> Option<String> {
+        let explanation = self.job_explanation.as_deref()?;
+
+        // A canceled job's explanation is a misleading parse error.
+        if explanation.is_empty() || !self.status().is_failure() {
+            return None;
+        }
+        Some(mask(explanation).into())
+    }
 }
 
-/// AWX keeps variables as a string of JSON or YAML. What does not parse has none that we can show.
+/// AWX keeps variables as a string of JSON or YAML. A string that does not parse counts as no variables.
 pub fn parse_variables(text: &str) -> Variables {
     serde_json::from_str(text)
         .ok()
@@ -205,7 +216,7 @@ pub struct HostSummaryRow {
 #[derive(Debug, Default, Deserialize)]
 pub struct Node {
     pub id: u64,
-    /// In a workflow job, whether the path to it was not taken.
+    /// In a workflow job, true if the workflow took a path that leaves this node out.
     pub do_not_run: Option<bool>,
     pub job: Option<u64>,
     pub inventory: Option<u64>,
@@ -232,23 +243,23 @@ pub struct Prompts {
     pub variables_needed_to_start: Vec<String>,
     #[serde(alias = "workflow_job_template_data")]
     #[serde(default)]
-    pub job_template_data: Brief,
+    pub job_template_data: Related,
     pub defaults: Defaults,
 }
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Defaults {
-    pub inventory: Brief,
+    pub inventory: Related,
     pub limit: Option<String>,
     pub job_type: Option<String>,
     pub job_slice_count: Option<u32>,
-    pub credentials: Vec<CredentialUse>,
+    pub credentials: Vec<LaunchCredential>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub struct CredentialUse {
+pub struct LaunchCredential {
     pub id: u64,
     pub name: String,
     pub credential_type: u64,
@@ -275,7 +286,7 @@ pub struct Deleted {
     pub hosts: Variables,
 }
 
-/// The body of a 409 from a delete.
+/// The body of a 409 from a delete, which lists the jobs that lock the inventory.
 #[derive(Debug, Deserialize)]
 pub struct Lock {
     pub active_jobs: Vec<LockHolder>,

@@ -1,4 +1,4 @@
-//! Which job numbers are in use, so that finding the newest does not take a listing of every job's folder.
+//! Records which job numbers are in use, so that the newest can be found without listing every job's folder.
 //!
 //! The index is a file beside the jobs' folder, and only a cache. It notes when that folder last changed, and is made
 //! again from a listing if anything else has changed the folder since, or if it cannot be read.
@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::domain::{Problem, Result};
 use crate::files::state::job_numbers;
 
-/// A process that was stopped while it held the index must not stop the others.
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+/// After this long, the index is done without. A process that was suspended while it held it must not block the others.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A set of numbers, as ascending runs. Jobs are numbered in order and dropped in order, so there are few runs.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -26,7 +26,7 @@ impl Numbers {
         self.0.last().map_or(0, |run| *run.end())
     }
 
-    /// Those in `range`, lowest first.
+    /// The numbers that are in `range`, lowest first.
     pub fn within(&self, range: RangeInclusive<u64>) -> impl DoubleEndedIterator<Item = u64> {
         self.0
             .iter()
@@ -45,6 +45,7 @@ impl Numbers {
         let Some(at) = self.0.iter().position(|run| run.contains(&number)) else {
             return;
         };
+
         let run = &self.0[at];
         let below = (*run.start() < number).then(|| *run.start()..=number - 1);
         let above = (*run.end() > number).then(|| number + 1..=*run.end());
@@ -58,6 +59,18 @@ struct Index {
     numbers: Numbers,
 }
 
+impl Index {
+    fn read(file: &File) -> Option<Self> {
+        serde_json::from_reader(BufReader::new(file)).ok()
+    }
+
+    fn is_current(&self, folder: &Path, folder_modified: SystemTime) -> bool {
+        // A folder's time is coarse, so it can miss a job that was added in the same instant as the one before.
+        let next_job = folder.join(self.numbers.highest().saturating_add(1).to_string());
+        self.folder_modified == folder_modified && next_job.try_exists().is_ok_and(|exists| !exists)
+    }
+}
+
 fn open_locked(path: &Path) -> Option<File> {
     let file = File::options()
         .create(true)
@@ -66,11 +79,12 @@ fn open_locked(path: &Path) -> Option<File> {
         .write(true)
         .open(path)
         .ok()?;
+
     let started = Instant::now();
     loop {
         match file.try_lock() {
             Ok(()) => return Some(file),
-            Err(TryLockError::WouldBlock) if started.elapsed() < LOCK_PATIENCE => {
+            Err(TryLockError::WouldBlock) if started.elapsed() < LOCK_TIMEOUT => {
                 std::thread::sleep(Duration::from_millis(1));
             }
             Err(_) => return None,
@@ -78,7 +92,7 @@ fn open_locked(path: &Path) -> Option<File> {
     }
 }
 
-/// In place and with no sync, since a torn index is only made again.
+/// Writes in place and without a sync, because a damaged index is simply rebuilt.
 fn save(mut file: &File, index: &Index) -> io::Result<()> {
     let json = serde_json::to_vec(index)?;
     file.rewind()?;
@@ -90,9 +104,11 @@ fn modified(folder: &Path) -> io::Result<SystemTime> {
     folder.metadata()?.modified()
 }
 
-fn listed(folder: &Path) -> Result<Numbers> {
+fn list_numbers(folder: &Path) -> Result<Numbers> {
     let mut numbers = Numbers::default();
-    job_numbers(folder)?.into_iter().for_each(|number| numbers.push(number));
+    for number in job_numbers(folder)? {
+        numbers.push(number);
+    }
     Ok(numbers)
 }
 
@@ -101,7 +117,7 @@ pub fn numbers(folder: &Path) -> Result<Numbers> {
     with_index(folder, |index| Ok(index.numbers.clone()))
 }
 
-/// Lets `work` change `folder`, while other processes wait. It must note each job that it adds or removes.
+/// Lets `work` change `folder` while other processes wait. It must update the numbers for each job it adds or removes.
 pub fn change<T>(folder: &Path, work: impl FnOnce(&mut Numbers) -> Result<T>) -> Result<T> {
     with_index(folder, |index| {
         let value = work(&mut index.numbers)?;
@@ -111,34 +127,31 @@ pub fn change<T>(folder: &Path, work: impl FnOnce(&mut Numbers) -> Result<T>) ->
 }
 
 fn with_index<T>(folder: &Path, work: impl FnOnce(&mut Index) -> Result<T>) -> Result<T> {
-    let file = folder
-        .is_dir()
-        .then(|| open_locked(&folder.with_extension("index")))
-        .flatten();
+    let file = if folder.is_dir() {
+        open_locked(&folder.with_extension("index"))
+    } else {
+        None
+    };
     let folder_modified = match modified(folder) {
         Ok(time) => time,
         Err(error) if error.kind() == io::ErrorKind::NotFound => SystemTime::UNIX_EPOCH,
         Err(error) => return Err(Problem::io("list", folder, error)),
     };
 
-    let saved: Option<Index> = file
-        .as_ref()
-        .and_then(|file| serde_json::from_reader(BufReader::new(file)).ok());
-    // A folder's time is coarse, so it can miss a job that was added in the same instant as the last.
-    let is_current = |index: &Index| {
-        let next = folder.join(index.numbers.highest().saturating_add(1).to_string());
-        index.folder_modified == folder_modified && next.try_exists().is_ok_and(|exists| !exists)
-    };
-    let mut index = match saved.clone().filter(is_current) {
-        Some(index) => index,
-        None => Index {
+    let saved = file.as_ref().and_then(Index::read);
+    let mut index = match &saved {
+        Some(index) if index.is_current(folder, folder_modified) => index.clone(),
+        _ => Index {
             folder_modified,
-            numbers: listed(folder)?,
+            numbers: list_numbers(folder)?,
         },
     };
 
     let value = work(&mut index)?;
-    if let Some(file) = file.filter(|_| saved.as_ref() != Some(&index)) {
+
+    if let Some(file) = file
+        && saved.as_ref() != Some(&index)
+    {
         let _ = save(&file, &index);
     }
     Ok(value)

@@ -1,10 +1,11 @@
-//! Jobs that are recorded on this machine: a numbered folder for each, with its record, its output and a lock.
+//! Stores local and Salt jobs on this machine: each has a numbered folder with its record, its output and a lock.
 //!
-//! A folder with no record is no job. It only keeps its number, and all lower ones, from being given again.
+//! A folder with no record is not a job. It only keeps its number, and all lower ones, from being used again.
 
 mod index;
 
 use std::fs::File;
+use std::io;
 use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -27,7 +28,7 @@ pub const RECENT_JOBS: usize = 50;
 const CLOCK_SLACK: Duration = Duration::from_secs(3600);
 
 /// A backend's record of one job.
-pub trait Entry: Serialize + DeserializeOwned {
+pub trait JobRecord: Serialize + DeserializeOwned {
     const BACKEND: Backend;
 
     fn job(&self) -> &Job;
@@ -36,28 +37,39 @@ pub trait Entry: Serialize + DeserializeOwned {
 }
 
 #[derive(Clone)]
-pub struct JobFolders<R>(PathBuf, PhantomData<R>);
+pub struct JobFolders<R> {
+    root: PathBuf,
+    record_type: PhantomData<R>,
+}
 
-impl<R: Entry> JobFolders<R> {
-    pub fn at(folder: PathBuf) -> Self {
-        Self(folder, PhantomData)
+impl<R: JobRecord> JobFolders<R> {
+    pub fn at(root: PathBuf) -> Self {
+        Self {
+            root,
+            record_type: PhantomData,
+        }
+    }
+
+    fn folder(&self, number: u64) -> PathBuf {
+        self.root.join(number.to_string())
     }
 
     pub fn file(&self, number: u64, name: &str) -> PathBuf {
-        self.0.join(number.to_string()).join(name)
+        self.folder(number).join(name)
     }
 
-    /// If that cannot be told, it is taken to have one, so that reading it reports the fault.
+    /// If that cannot be checked, the answer is yes, so that reading the record reports the error.
     fn has_record(&self, number: u64) -> bool {
         self.file(number, JOB_RECORD).try_exists().unwrap_or(true)
     }
 
     /// Up to `limit` numbers below `before`, newest first.
     pub fn numbers_before(&self, before: Option<u64>, limit: usize) -> Result<Vec<u64>> {
-        let numbers = index::numbers(&self.0)?;
-        let older = numbers.within(1..=before.map_or(u64::MAX, |before| before.saturating_sub(1)));
-        Ok(older
-            .rev()
+        let highest = before.map_or(u64::MAX, |before| before.saturating_sub(1));
+        let numbers = index::numbers(&self.root)?;
+
+        let newest_first = numbers.within(1..=highest).rev();
+        Ok(newest_first
             .filter(|number| self.has_record(*number))
             .take(limit)
             .collect())
@@ -65,48 +77,54 @@ impl<R: Entry> JobFolders<R> {
 
     /// The numbers above `newest`, and those among `also`.
     pub fn numbers_after(&self, newest: u64, also: &[u64]) -> Vec<u64> {
+        let mut wanted: Vec<u64> = also.iter().copied().filter(|number| *number <= newest).collect();
+
         let next = newest.saturating_add(1);
-        let newer = match index::numbers(&self.0) {
-            Ok(numbers) => numbers.within(next..=u64::MAX).collect(),
-            // Reading this one meets the same fault, and reports it.
-            Err(_) => vec![next],
-        };
-        also.iter()
-            .copied()
-            .filter(|number| *number <= newest)
-            .chain(newer)
-            .collect()
+        match index::numbers(&self.root) {
+            Ok(numbers) => wanted.extend(numbers.within(next..=u64::MAX)),
+            // Reading this job meets the same error, and reports it.
+            Err(_) => wanted.push(next),
+        }
+        wanted
     }
 
-    /// Gives the job its number, and returns its lock. The folder appears whole and locked, or not at all.
+    /// Gives the job its number, and returns its lock. The folder appears complete and locked, or not at all.
     pub fn create(&self, record: &mut R) -> Result<File> {
-        let failed = |error| Problem::io("write in", &self.0, error);
-        std::fs::create_dir_all(&self.0).map_err(failed)?;
-        let draft = index::change(&self.0, |_| DraftFolder::new_in(&self.0).map_err(failed))?;
+        let failed = |error| self.cannot_write(error);
+        std::fs::create_dir_all(&self.root).map_err(failed)?;
+
+        let draft = index::change(&self.root, |_| DraftFolder::new_in(&self.root).map_err(failed))?;
         File::create(draft.path().join(OUTPUT)).map_err(failed)?;
         write_json(&draft.path().join(JOB_RECORD), record)?;
 
-        let number = index::change(&self.0, |numbers| {
-            loop {
-                let number = numbers.highest().checked_add(1).ok_or_else(|| {
-                    Problem::refused(format!(
-                        "{} has run out of job numbers; remove its highest",
-                        self.0.display()
-                    ))
-                })?;
-                numbers.push(number);
-                match std::fs::rename(draft.path(), self.0.join(number.to_string())) {
-                    Ok(()) => return Ok(number),
-                    // A process that could not use the index took it.
-                    Err(_) if self.file(number, JOB_RECORD).exists() => {}
-                    Err(error) => return Err(failed(error)),
-                }
-            }
-        })?;
+        let number = index::change(&self.root, |numbers| self.rename_to_next_number(&draft, numbers))?;
+        files::sync_folder(&self.root);
 
-        files::sync_folder(&self.0);
         record.set_number(number);
         Ok(draft.into_lock())
+    }
+
+    fn rename_to_next_number(&self, draft: &DraftFolder, numbers: &mut index::Numbers) -> Result<u64> {
+        loop {
+            let Some(number) = numbers.highest().checked_add(1) else {
+                let root = self.root.display();
+                return Err(Problem::refused(format!(
+                    "{root} has run out of job numbers; remove its highest"
+                )));
+            };
+            numbers.push(number);
+
+            match std::fs::rename(draft.path(), self.folder(number)) {
+                Ok(()) => return Ok(number),
+                // A process that could not use the index has taken this number.
+                Err(_) if self.file(number, JOB_RECORD).exists() => {}
+                Err(error) => return Err(self.cannot_write(error)),
+            }
+        }
+    }
+
+    fn cannot_write(&self, error: io::Error) -> Problem {
+        Problem::io("write in", &self.root, error)
     }
 
     pub fn save(&self, record: &R) -> Result<()> {
@@ -114,25 +132,26 @@ impl<R: Entry> JobFolders<R> {
     }
 
     pub fn read(&self, number: u64) -> Result<Option<R>> {
-        let mut record: Option<R> = read_json(&self.file(number, JOB_RECORD))?;
-        // It was first saved before it had a number.
-        record.iter_mut().for_each(|record| record.set_number(number));
-        Ok(record)
+        let Some(mut record) = read_json::<R>(&self.file(number, JOB_RECORD))? else {
+            return Ok(None);
+        };
+
+        // A record is first saved before it has a number.
+        record.set_number(number);
+        Ok(Some(record))
     }
 
     pub fn missing(number: u64) -> Problem {
-        Problem::not_found(format!(
-            "there is no job {}; see `hostgate jobs`",
-            JobId {
-                backend: R::BACKEND,
-                number
-            }
-        ))
+        let id = JobId {
+            backend: R::BACKEND,
+            number,
+        };
+        Problem::not_found(format!("there is no job {id}; see `hostgate jobs`"))
     }
 
-    /// The number of the job that this attempt launched at `since`.
+    /// The number of the job that the attempt with this marker launched at `since`.
     pub fn find(&self, marker: &Marker, since: Timestamp) -> Result<Option<u64>> {
-        for number in index::numbers(&self.0)?.within(1..=u64::MAX).rev() {
+        for number in index::numbers(&self.root)?.within(1..=u64::MAX).rev() {
             let Some(record) = self.read(number)? else { continue };
             if record.was_launched_by(marker) {
                 return Ok(Some(number));
@@ -145,34 +164,46 @@ impl<R: Entry> JobFolders<R> {
     }
 
     fn remove(&self, number: u64) -> Result<()> {
-        let folder = self.0.join(number.to_string());
-        index::change(&self.0, |numbers| {
+        let folder = self.folder(number);
+        index::change(&self.root, |numbers| {
             numbers.remove(number);
             match std::fs::remove_dir_all(&folder) {
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
                 removed => removed.map_err(|error| Problem::io("remove", &folder, error)),
             }
         })
     }
 
-    /// The newest job always stays, so that its number is not given again. One that cannot be read spares no other.
+    /// Deletes the jobs that ended before `cutoff`, and returns how many.
+    ///
+    /// The newest job always stays, so that its number is not used again. An error with one job does not stop the rest.
     pub fn drop_before(&self, cutoff: Timestamp) -> Result<usize> {
-        let numbers = index::numbers(&self.0)?;
+        let numbers = index::numbers(&self.root)?;
         let mut dropped = 0;
-        let mut first_fault = None;
+        let mut first_problem = None;
+
         for number in numbers.within(1..=numbers.highest().saturating_sub(1)) {
-            let removed = match self.read(number).as_ref().map(|record| record.as_ref().map(R::job)) {
-                // The rest began later still. A job that is dated in the future says nothing about them.
-                Ok(Some(job)) if (cutoff..=Timestamp::now()).contains(&job.created_at) => break,
-                Ok(Some(job)) if job.finished_at.is_none_or(|ended| ended >= cutoff) => continue,
-                Ok(_) => self.remove(number),
-                Err(problem) => Err(problem.clone()),
-            };
-            match removed {
+            let record = self.read(number);
+            if let Ok(Some(record)) = &record {
+                let job = record.job();
+                // The remaining jobs began later still. A job that is dated in the future proves nothing about them.
+                if (cutoff..=Timestamp::now()).contains(&job.created_at) {
+                    break;
+                }
+                if job.finished_at.is_none_or(|ended| ended >= cutoff) {
+                    continue;
+                }
+            }
+
+            match record.and_then(|_| self.remove(number)) {
                 Ok(()) => dropped += 1,
-                Err(problem) => first_fault = first_fault.or(Some(problem)),
+                Err(problem) => first_problem = first_problem.or(Some(problem)),
             }
         }
-        first_fault.map_or(Ok(dropped), Err)
+
+        match first_problem {
+            Some(problem) => Err(problem),
+            None => Ok(dropped),
+        }
     }
 }

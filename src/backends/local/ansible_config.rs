@@ -1,14 +1,18 @@
-//! The site's own Ansible settings. `ansible-config` is asked, since only Ansible knows which ansible.cfg counts.
+//! Reads the site's own Ansible settings from `ansible-config`, because only Ansible knows which ansible.cfg applies.
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::io::AsyncReadExt;
+use tokio::process::Command;
 
 use super::Local;
+use super::command::Program;
+use super::program_log::ProgramLog;
 use crate::domain::time::brief;
 use crate::domain::{Problem, Result};
 use crate::{files, platform};
@@ -35,7 +39,7 @@ pub struct AnsibleConfig {
 }
 
 impl AnsibleConfig {
-    /// What holds when there is no ansible.cfg.
+    /// The settings that apply when there is no ansible.cfg.
     pub fn from_environment() -> Self {
         let callback_folders = match std::env::var_os("ANSIBLE_CALLBACK_PLUGINS") {
             Some(folders) => std::env::split_paths(&folders).collect(),
@@ -58,9 +62,9 @@ impl AnsibleConfig {
         })
     }
 
-    /// Warns of variables for these groups or this host that lie beside the site's inventory, which a job does not use.
+    /// Warns of variables for these groups or this host that are beside the site's inventory, which a job does not use.
     ///
-    /// They are not loaded, since they describe lasting hosts: one `ansible_host` there would send the job elsewhere.
+    /// They are not loaded because they describe lasting hosts: one `ansible_host` there would send the job elsewhere.
     pub fn unloaded_variables(&self, playbook: &Path, groups: &[&str], host: Option<&str>) -> Vec<String> {
         let beside_playbook = playbook.parent().unwrap_or(playbook);
         let groups = if groups.is_empty() {
@@ -68,34 +72,42 @@ impl AnsibleConfig {
         } else {
             [&["all"], groups].concat()
         };
-        let mut unloaded = Vec::new();
+
+        let mut warnings = Vec::new();
         for inventory in &self.inventories {
             let beside_inventory = if inventory.is_dir() {
                 inventory
             } else {
                 inventory.parent().unwrap_or(inventory)
             };
+
             for (kind, names) in [("group_vars", groups.as_slice()), ("host_vars", host.as_slice())] {
-                let folder = beside_inventory.join(kind);
-                let is_loaded = |entry: &String| {
-                    folder.join(entry).canonicalize().ok() == beside_playbook.join(kind).join(entry).canonicalize().ok()
-                };
-                let entries = files::entries(&folder).unwrap_or_default();
-                if entries
-                    .iter()
-                    .any(|entry| names.contains(&without_extension(entry)) && !is_loaded(entry))
-                {
-                    unloaded.push(format!(
+                let unloaded = beside_inventory.join(kind);
+                let loaded = beside_playbook.join(kind);
+                if has_unloaded_variables(&unloaded, &loaded, names) {
+                    warnings.push(format!(
                         "{} is not loaded, since a job has an inventory of its own; link or move its files into {}",
-                        folder.display(),
-                        beside_playbook.join(kind).display()
+                        unloaded.display(),
+                        loaded.display()
                     ));
                 }
             }
         }
-        unloaded.dedup();
-        unloaded
+
+        warnings.dedup();
+        warnings
     }
+}
+
+/// Whether `folder` has variables for one of these groups or hosts that are not the same files in `loaded_folder`.
+fn has_unloaded_variables(folder: &Path, loaded_folder: &Path, names: &[&str]) -> bool {
+    let is_loaded =
+        |entry: &str| folder.join(entry).canonicalize().ok() == loaded_folder.join(entry).canonicalize().ok();
+
+    let entries = files::entries(folder).unwrap_or_default();
+    entries
+        .iter()
+        .any(|entry| names.contains(&without_extension(entry)) && !is_loaded(entry))
 }
 
 /// The group or host that a file or folder of variables is for.
@@ -106,50 +118,69 @@ fn without_extension(entry: &str) -> &str {
         .unwrap_or(entry)
 }
 
-/// The one that was installed together with `ansible_playbook`, which may be a link or a wrapper.
-fn locate(ansible_playbook: &Path, directory: &Path) -> Option<PathBuf> {
-    let installed = ansible_playbook.canonicalize().ok()?;
+/// Finds the `ansible-config` that was installed together with `ansible_playbook`, which may be a link or a wrapper.
+fn locate(ansible_playbook: &Program<'_>) -> Option<PathBuf> {
+    let installed = ansible_playbook.path.canonicalize().ok()?;
     let candidates = [installed.with_file_name(PROGRAM), PathBuf::from(PROGRAM)];
+
     candidates
         .iter()
-        .find_map(|candidate| platform::find_program(candidate, directory))
+        .find_map(|candidate| platform::find_program(candidate, ansible_playbook.directory))
+}
+
+fn settings_unknown(why: &str) -> Problem {
+    Problem::refused(format!(
+        "{PROGRAM} {why}, so the `callback_plugins` of an ansible.cfg are not loaded"
+    ))
+}
+
+/// Runs the command, and returns its exit status and as much of its output as is allowed.
+async fn capture(mut command: Command) -> io::Result<(ExitStatus, Vec<u8>)> {
+    let mut child = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()?;
+
+    let mut output = Vec::new();
+    if let Some(stdout) = child.stdout.take() {
+        stdout.take(LARGEST_ANSWER).read_to_end(&mut output).await?;
+    }
+    Ok((child.wait().await?, output))
 }
 
 impl Local {
-    /// The settings that `ansible_playbook` has when it starts in `directory`.
-    pub(super) async fn ansible_config(&self, ansible_playbook: &Path, directory: &Path) -> Result<AnsibleConfig> {
-        let unknown = |why: String| {
-            Problem::refused(format!(
-                "{PROGRAM} {why}, so the `callback_plugins` of an ansible.cfg are not loaded"
-            ))
-        };
-        let program = locate(ansible_playbook, directory).ok_or_else(|| unknown("was not found".into()))?;
-        let mut command = self.command_in(&program, directory);
-        command
-            .args(["dump", "--format", "json"])
-            .envs([("ANSIBLE_FORCE_COLOR", "0"), ("ANSIBLE_VERBOSITY", "0")]);
-        command
-            .env("ANSIBLE_DEBUG", "0")
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .kill_on_drop(true);
+    /// The settings that `ansible_playbook` will have.
+    pub(super) async fn ansible_config(&self, ansible_playbook: &Program<'_>) -> Result<AnsibleConfig> {
+        let program = locate(ansible_playbook).ok_or_else(|| settings_unknown("was not found"))?;
+        let mut command = self.command_in(&program, ansible_playbook.directory);
+        command.args(["dump", "--format", "json"]);
+        // Each of these would add other text to the JSON.
+        command.envs([
+            ("ANSIBLE_FORCE_COLOR", "0"),
+            ("ANSIBLE_VERBOSITY", "0"),
+            ("ANSIBLE_DEBUG", "0"),
+        ]);
 
-        let ask = async {
-            let mut child = command.spawn()?;
-            let mut answer = Vec::new();
-            if let Some(stdout) = child.stdout.take() {
-                stdout.take(LARGEST_ANSWER).read_to_end(&mut answer).await?;
+        let log = ProgramLog::start(&command);
+        let (status, output) = match tokio::time::timeout(LONGEST_WAIT, capture(command)).await {
+            Ok(Ok(captured)) => captured,
+            Ok(Err(error)) => {
+                log.finish(&error);
+                return Err(settings_unknown(&format!("could not be run ({error})")).caused_by(error));
             }
-            child.wait().await.map(|status| (status, answer))
+            Err(_) => {
+                return Err(settings_unknown(&format!(
+                    "gave no answer within {}",
+                    brief(LONGEST_WAIT)
+                )));
+            }
         };
-        let (status, answer) = tokio::time::timeout(LONGEST_WAIT, ask)
-            .await
-            .map_err(|_| unknown(format!("gave no answer within {}", brief(LONGEST_WAIT))))?
-            .map_err(|error| unknown(format!("could not be run ({error})")))?;
+        log.finish(status);
 
-        let settings: Vec<Setting> = serde_json::from_slice(&answer).unwrap_or_default();
+        let settings: Vec<Setting> = serde_json::from_slice(&output).unwrap_or_default();
         AnsibleConfig::from_settings(&settings).ok_or_else(|| {
-            unknown(format!(
+            settings_unknown(&format!(
                 "did not answer `dump --format json` with Ansible's settings ({status})"
             ))
         })

@@ -1,4 +1,4 @@
-//! What a playbook did, as our Ansible callback plugin reports it. Nothing that a task prints can change that.
+//! Reads what a playbook did from hostgate's Ansible callback plugin, which no task's output can mislead.
 
 use std::fs::File;
 use std::io::{BufReader, ErrorKind, Read};
@@ -17,7 +17,7 @@ const PLUGIN: &str = include_str!("../../../assets/hostgate_events.py");
 /// The plugin clips every text and list, so that it stays well below this.
 const LARGEST_FILE: u64 = 256 * 1024;
 
-/// Where the plugin of the job with this private folder writes.
+/// The file that the plugin writes, in a job's private folder.
 pub fn file_in(private: &Path) -> PathBuf {
     private.join("events.json")
 }
@@ -27,19 +27,20 @@ pub fn install_plugin(command: &mut Command, private: &Path, site_folders: &[Pat
     let folder = private.join("plugins");
     files::replace(&folder.join("hostgate_events.py"), PLUGIN.as_bytes())?;
 
-    let folders = std::env::join_paths(site_folders.iter().chain([&folder]))
-        .map_err(|error| Problem::refused(format!("Ansible cannot be given its plugin folders: {error}")))?;
+    let folders = std::env::join_paths(site_folders.iter().chain([&folder])).map_err(|error| {
+        Problem::refused(format!("Ansible cannot be given its plugin folders: {error}")).caused_by(error)
+    })?;
     command
         .env("ANSIBLE_CALLBACK_PLUGINS", folders)
-        .env("HOSTGATE_EVENTS", file_in(private));
-    command.env("HOSTGATE_CONTROLLER_MODULES", output::RUN_ON_THE_CONTROLLER.join(" "));
+        .env("HOSTGATE_EVENTS", file_in(private))
+        .env("HOSTGATE_CONTROLLER_MODULES", output::RUN_ON_THE_CONTROLLER.join(" "));
     Ok(())
 }
 
 /// The numbers of Ansible's recap for the job's machine.
 #[derive(Clone, Copy, Deserialize)]
 struct Counts {
-    /// Unlike the recap's, it leaves out the unreachable tasks that the playbook ignores.
+    /// Unlike the recap's count, this leaves out the unreachable tasks that the playbook ignores.
     ok: u32,
     changed: u32,
     failures: u32,
@@ -59,6 +60,14 @@ struct SkippedPlay {
     on_localhost: bool,
 }
 
+fn list_plays(plays: &[&SkippedPlay]) -> String {
+    let described = plays
+        .iter()
+        .map(|play| format!("{} (hosts: {})", quoted(&play.name), output::plain(&play.hosts)));
+    joined(described, ", ")
+}
+
+/// The contents of the plugin's file.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Events {
@@ -68,7 +77,7 @@ pub struct Events {
     pub report: Option<String>,
     /// None until the playbook has run to its end.
     counts: Option<Counts>,
-    /// The last one that the playbook did not ignore.
+    /// The last failure that the playbook did not ignore.
     failure: Option<FailedTask>,
     /// Whether any task got an answer over the connection to the machine.
     reached: bool,
@@ -78,20 +87,22 @@ pub struct Events {
 }
 
 impl Events {
-    /// None if Ansible has not loaded the plugin, as when the playbook has a syntax error.
+    /// Returns `None` if Ansible has not loaded the plugin, as when the playbook has a syntax error.
     pub fn read(path: &Path) -> Result<Option<Self>> {
         let file = match File::open(path) {
+            Ok(file) => file,
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            opened => opened.map_err(|error| Problem::io("read", path, error))?,
+            Err(error) => return Err(Problem::io("read", path, error)),
         };
-        serde_json::from_reader(BufReader::new(file.take(LARGEST_FILE)))
-            .map(Some)
-            .map_err(|error| {
-                let limit = bytesize::ByteSize(LARGEST_FILE);
-                Problem::refused(format!(
-                    "the playbook's events are damaged, or larger than {limit}: {error}"
-                ))
-            })
+
+        let events = serde_json::from_reader(BufReader::new(file.take(LARGEST_FILE))).map_err(|error| {
+            let limit = bytesize::ByteSize(LARGEST_FILE);
+            Problem::refused(format!(
+                "the playbook's events are damaged, or larger than {limit}: {error}"
+            ))
+            .caused_by(error)
+        })?;
+        Ok(Some(events))
     }
 
     pub fn task(&self) -> Option<String> {
@@ -106,38 +117,34 @@ impl Events {
         is_clean && self.ignored_unreachable > 0 && !self.reached
     }
 
-    /// None if the playbook was cut short.
+    /// Returns `None` if the playbook was cut short.
     pub fn summary(&self) -> Option<HostSummary> {
-        let Counts {
-            ok,
-            changed,
-            failures,
-            unreachable,
-        } = self.counts?;
+        let counts = self.counts?;
+
         if self.never_reached() {
-            // A task that changed something elsewhere counts as work, so that it is not repeated unasked.
+            // A task that changed something elsewhere counts as work, so that it is not repeated automatically.
             return Some(HostSummary {
-                ok: changed,
+                ok: counts.changed,
                 failed: 0,
                 unreachable: 1,
             });
         }
         Some(HostSummary {
-            ok,
-            failed: failures,
-            unreachable,
+            ok: counts.ok,
+            failed: counts.failures,
+            unreachable: counts.unreachable,
         })
     }
 
-    /// None if the playbook was cut short, since a task's failure is then not what ended it.
+    /// Returns `None` if the playbook was cut short, because a task's failure is then not what ended it.
     pub fn failure(&self) -> Option<TaskFailure> {
         self.counts?;
         let failed = if self.never_reached() {
-            &self.last_ignored_unreachable
+            self.last_ignored_unreachable.as_ref()?
         } else {
-            &self.failure
-        }
-        .as_ref()?;
+            self.failure.as_ref()?
+        };
+
         let message = output::cause(&failed.result).unwrap_or_else(|| "it failed, and gave no message".into());
         Some(TaskFailure {
             task: output::plain(&failed.task),
@@ -147,32 +154,20 @@ impl Events {
 
     /// What the playbook left undone without failing.
     pub fn remarks(&self) -> Vec<String> {
-        let skipped = |on_localhost: bool| {
-            let plays = self
-                .skipped_plays
-                .iter()
-                .filter(|play| play.on_localhost == on_localhost);
-            joined(
-                plays.map(|play| format!("{} (hosts: {})", quoted(&play.name), output::plain(&play.hosts))),
-                ", ",
-            )
-        };
+        let (for_localhost, for_others): (Vec<_>, Vec<_>) =
+            self.skipped_plays.iter().partition(|play| play.on_localhost);
         let mut remarks = Vec::new();
 
-        let for_localhost = skipped(true);
         if !for_localhost.is_empty() {
+            let plays = list_plays(&for_localhost);
             remarks.push(format!(
-                "skipped the play {for_localhost}; to run it, set the type's `allow_localhost = true`"
+                "skipped the play {plays}; to run it, set the type's `allow_localhost = true`"
             ));
         }
-
-        let for_others = skipped(false);
         if !for_others.is_empty() {
-            remarks.push(format!(
-                "skipped the play {for_others}, which does not match this machine"
-            ));
+            let plays = list_plays(&for_others);
+            remarks.push(format!("skipped the play {plays}, which does not match this machine"));
         }
-
         if self.ignored_unreachable > 0 && self.reached {
             let tasks = counted(self.ignored_unreachable, "task");
             remarks.push(format!(

@@ -1,4 +1,4 @@
-//! The local inventory of temporary hosts: one file for each.
+//! Implements [`Inventory`] for the local backend, which keeps one file for each temporary host.
 
 use std::path::{Path, PathBuf};
 
@@ -27,32 +27,20 @@ pub(super) struct StoredHost {
 }
 
 impl StoredHost {
-    fn record(self) -> HostRecord {
-        let Self {
-            id,
-            name,
-            description,
-            last_active,
-            ..
-        } = self;
+    fn into_record(self) -> HostRecord {
         HostRecord {
-            id,
-            name,
-            description,
+            id: self.id,
+            name: self.name,
+            description: self.description,
             enabled: true,
             in_groups: false,
-            last_active,
+            last_active: self.last_active,
         }
     }
 
-    fn host(self) -> Host {
-        Host::new(
-            format!("local:{}", self.name),
-            self.name,
-            &InventoryRef::local().name,
-            true,
-            self.variables,
-        )
+    fn into_host(self) -> Host {
+        let id = format!("local:{}", self.name);
+        Host::new(id, self.name, &InventoryRef::local().name, true, self.variables)
     }
 }
 
@@ -75,37 +63,32 @@ impl HostFiles {
     fn all(&self) -> Result<Vec<StoredHost>> {
         let mut files = entries(&self.0)?;
         files.sort();
-        files
-            .iter()
-            .filter_map(|file| self.get(file.strip_suffix(".json")?).transpose())
-            .collect()
+
+        self.named(files.iter().filter_map(|file| file.strip_suffix(".json")))
+    }
+
+    /// The hosts with these names. A name that has no host is skipped.
+    fn named<'a>(&self, names: impl Iterator<Item = &'a str>) -> Result<Vec<StoredHost>> {
+        names.filter_map(|name| self.get(name).transpose()).collect()
     }
 
     pub fn put(&self, name: &str, address: &Address, marker: &Marker, last_active: Timestamp) -> Result<()> {
-        let variables = Variables::from_iter([("ansible_host".into(), address.to_string().into())]);
-        let (id, description) = (marker.to_string(), host::description(marker));
-        write_json(
-            &self.path(name),
-            &StoredHost {
-                id,
-                name: name.into(),
-                description,
-                variables,
-                last_active,
-            },
-        )
+        let host = StoredHost {
+            id: marker.to_string(),
+            name: name.into(),
+            description: host::description(marker),
+            variables: Variables::from_iter([("ansible_host".into(), address.to_string().into())]),
+            last_active,
+        };
+        write_json(&self.path(name), &host)
     }
 
-    /// Notes that a job on the host has just ended.
+    /// Records that a job on the host has just ended.
     pub(super) fn touch(&self, name: &str) -> Result<()> {
-        let Some(host) = self.get(name)? else { return Ok(()) };
-        write_json(
-            &self.path(name),
-            &StoredHost {
-                last_active: Timestamp::now(),
-                ..host
-            },
-        )
+        let Some(mut host) = self.get(name)? else { return Ok(()) };
+
+        host.last_active = Timestamp::now();
+        write_json(&self.path(name), &host)
     }
 
     fn delete(&self, name: &str) -> Result<()> {
@@ -113,10 +96,29 @@ impl HostFiles {
     }
 }
 
+impl Local {
+    async fn stored_hosts(&self) -> Result<Vec<StoredHost>> {
+        self.on_disk(|local| local.hosts.all()).await
+    }
+
+    fn forget_host_key(&self, name: &str) {
+        let _ = std::fs::remove_file(self.known_hosts.join(name));
+    }
+
+    fn remove_host(&self, name: &str) -> Removal {
+        self.forget_host_key(name);
+
+        match self.hosts.delete(name) {
+            Ok(()) => Removal::Removed,
+            Err(problem) => Removal::Failed(problem),
+        }
+    }
+}
+
 #[async_trait]
 impl Inventory for Local {
     async fn inventories(&self) -> Result<Vec<InventorySummary>> {
-        let hosts = self.on_disk(|local| local.hosts.all()).await?.len() as u64;
+        let hosts = self.stored_hosts().await?.len() as u64;
         let inventory = InventoryRef::local();
         Ok(vec![InventorySummary {
             id: inventory.name.clone(),
@@ -126,19 +128,15 @@ impl Inventory for Local {
     }
 
     async fn diagnose(&self, _: &InventoryRef) -> Finding {
-        match self.on_disk(|local| local.hosts.all()).await {
+        match self.stored_hosts().await {
             Ok(_) => Finding::new(Level::Ok, "inventory", "the local inventory is readable"),
             Err(problem) => Finding::from_result("inventory", Err(problem)),
         }
     }
 
     async fn hosts(&self, _: &InventoryRef) -> Result<Vec<Host>> {
-        Ok(self
-            .on_disk(|local| local.hosts.all())
-            .await?
-            .into_iter()
-            .map(StoredHost::host)
-            .collect())
+        let stored = self.stored_hosts().await?;
+        Ok(stored.into_iter().map(StoredHost::into_host).collect())
     }
 
     async fn search(&self, spellings: &[String]) -> Result<Vec<Host>> {
@@ -151,65 +149,54 @@ impl Inventory for Local {
     }
 
     async fn records(&self, _: &InventoryRef, selection: Selection<'_>) -> Result<Vec<HostRecord>> {
-        let hosts = match selection {
-            Selection::Prefix(_) | Selection::Ids(_) => self.on_disk(|local| local.hosts.all()).await?,
+        let stored = match selection {
+            Selection::Prefix(_) | Selection::Ids(_) => self.stored_hosts().await?,
             Selection::Names(names) => {
                 let names = names.to_vec();
-                self.on_disk(move |local| {
-                    names
-                        .iter()
-                        .filter_map(|name| local.hosts.get(name).transpose())
-                        .collect()
-                })
-                .await?
+                self.on_disk(move |local| local.hosts.named(names.iter().map(String::as_str)))
+                    .await?
             }
         };
-        Ok(hosts
-            .into_iter()
-            .map(StoredHost::record)
-            .filter(|record| selection.includes(record))
-            .collect())
+
+        let records = stored.into_iter().map(StoredHost::into_record);
+        Ok(records.filter(|record| selection.includes(record)).collect())
     }
 
     async fn add(&self, plan: &Plan, marker: &Marker) -> Result<Added> {
-        let (name, address, marker) = (plan.host_name.clone(), plan.require_address()?.clone(), marker.clone());
-        self.on_disk(move |local| match local.hosts.get(&name)? {
-            Some(taken) => Ok(Added::Taken(taken.record())),
-            None => {
-                // This may be a rebuilt machine, whose key is rightly not the one recorded for the last of its name.
-                let _ = std::fs::remove_file(local.known_hosts.join(&name));
-                local
-                    .hosts
-                    .put(&name, &address, &marker, Timestamp::now())
-                    .map(|()| Added::New(marker.to_string()))
+        let name = plan.host_name.clone();
+        let address = plan.require_address()?.clone();
+        let marker = marker.clone();
+
+        self.on_disk(move |local| {
+            if let Some(existing) = local.hosts.get(&name)? {
+                return Ok(Added::Taken(existing.into_record()));
             }
+
+            // This may be a rebuilt machine, which rightly has another key than the last host of this name.
+            local.forget_host_key(&name);
+            local.hosts.put(&name, &address, &marker, Timestamp::now())?;
+            Ok(Added::New(marker.to_string()))
         })
         .await
     }
 
     async fn reclaim(&self, _: &HostRecord, plan: &Plan, marker: &Marker) -> Result<()> {
-        let (name, address, marker) = (plan.host_name.clone(), plan.require_address()?.clone(), marker.clone());
+        let name = plan.host_name.clone();
+        let address = plan.require_address()?.clone();
+        let marker = marker.clone();
+
         self.on_disk(move |local| local.hosts.put(&name, &address, &marker, Timestamp::now()))
             .await
     }
 
-    /// Every local job belongs to an attempt, and the engine keeps those hosts from us.
+    /// Every local job belongs to an attempt, and the engine itself never asks to remove an attempt's host.
     async fn in_use(&self, _: &InventoryRef, hosts: &[HostRecord]) -> Result<Vec<Option<String>>> {
         Ok(vec![None; hosts.len()])
     }
 
     async fn remove(&self, _: &InventoryRef, hosts: &[HostRecord], _: IfLocked) -> Result<Vec<Removal>> {
         let names: Vec<String> = hosts.iter().map(|host| host.name.clone()).collect();
-        self.on_disk(move |local| {
-            let remove = |name: &String| {
-                let _ = std::fs::remove_file(local.known_hosts.join(name));
-                local
-                    .hosts
-                    .delete(name)
-                    .map_or_else(Removal::Failed, |()| Removal::Removed)
-            };
-            Ok(names.iter().map(remove).collect())
-        })
-        .await
+        self.on_disk(move |local| Ok(names.iter().map(|name| local.remove_host(name)).collect()))
+            .await
     }
 }

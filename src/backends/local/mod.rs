@@ -1,20 +1,22 @@
-//! The embedded backend: playbooks and commands run on this machine, against an inventory kept in files.
+//! The local backend, which runs playbooks and commands on this machine against an inventory that is kept in files.
 //!
 //! It keeps its own records, as a controller does, so the engine treats both alike and any process can read them.
 
 mod ansible_config;
 mod capped_log;
+mod command;
 mod events;
 mod inventory;
 mod jobs;
 mod own_job;
 mod playbook;
 mod process;
+mod program_log;
 mod runner;
 mod supervised;
 pub mod supervisor;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use inventory::HostFiles;
@@ -32,16 +34,16 @@ use crate::{files, platform};
 pub struct Local {
     hosts: HostFiles,
     jobs: jobs::JobFiles,
-    known_hosts: std::path::PathBuf,
+    known_hosts: PathBuf,
     /// Environment variables that jobs must not inherit.
     hidden_variables: Vec<String>,
     /// How many bytes of a job's output are saved.
     max_output: u64,
-    /// The secrets that came with this process's order.
+    /// The secrets that were given to this process's `provision` command.
     keys: Keys,
     /// The CA that `puppet` types enrol with.
     puppet: Option<Arc<Puppet>>,
-    /// Told when a job of this process ends.
+    /// Notified when a job of this process ends.
     job_ended: Arc<Notify>,
     /// Interrupts this process's jobs.
     stop: CancellationToken,
@@ -58,10 +60,9 @@ impl Local {
     ) -> Self {
         platform::sweep_private_dirs();
 
-        let (hosts, jobs) = (HostFiles::new(state_dir), jobs::JobFiles::in_state(state_dir));
         Self {
-            hosts,
-            jobs,
+            hosts: HostFiles::new(state_dir),
+            jobs: jobs::JobFiles::in_state(state_dir),
             known_hosts: state_dir.join("known_hosts"),
             hidden_variables,
             max_output,
@@ -76,12 +77,17 @@ impl Local {
         Self { puppet, ..self }
     }
 
-    /// Keeps an order's secrets for its jobs, which do not inherit the environment variables that they came in.
+    /// Keeps the secrets of a `provision` command for its jobs, and hides the environment variables that hold them.
     pub fn hold(&mut self, keys: Keys) {
         let is_secret = |value: &str| keys.iter().any(|key| key.expose_secret().trim() == value.trim());
-        let holders = std::env::vars_os().filter(|(_, value)| value.to_str().is_some_and(is_secret));
-        self.hidden_variables
-            .extend(holders.filter_map(|(name, _)| name.into_string().ok()));
+
+        for (name, value) in std::env::vars_os() {
+            if value.to_str().is_some_and(is_secret)
+                && let Ok(name) = name.into_string()
+            {
+                self.hidden_variables.push(name);
+            }
+        }
         self.keys = keys;
     }
 

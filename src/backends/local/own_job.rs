@@ -16,19 +16,19 @@ pub struct OwnJob {
 
 impl OwnJob {
     pub fn start_stack(state_dir: &Path, name: String, by: String) -> Result<Self> {
-        let (files, job) = (
-            JobFiles::in_state(state_dir),
-            Job {
-                started_by: Some(by),
-                ..Job::starting(Backend::Local, name, STACK_KIND, jiff::Timestamp::now())
-            },
-        );
+        let job = Job {
+            started_by: Some(by),
+            ..Job::starting(Backend::Local, name, STACK_KIND, jiff::Timestamp::now())
+        };
         let marker = Marker::from_random(fastrand::u64(..));
         let mut record = Record::new(job, marker, JobInputs::default());
+
+        let files = JobFiles::in_state(state_dir);
+        let lock = files.folders.create(&mut record)?;
         Ok(Self {
-            _lock: files.ledger.create(&mut record)?,
             files,
             record,
+            _lock: lock,
         })
     }
 
@@ -46,6 +46,6 @@ impl OwnJob {
 
     pub fn end(mut self, status: JobStatus, reason: Option<String>) -> Result<()> {
         self.record.end(status, reason);
-        self.files.ledger.save(&self.record)
+        self.files.folders.save(&self.record)
     }
 }

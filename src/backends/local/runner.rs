@@ -1,13 +1,14 @@
-//! Local jobs as the engine sees them.
+//! Implements [`Runner`] for the local backend.
 
+use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 
 use super::Local;
-use super::jobs::{OUTPUT, Record, TaskResults};
-use super::process::{COMMAND_KIND, TAIL_BYTES, locate};
+use super::command::{Launch, Program};
+use super::jobs::{COMMAND_KIND, OUTPUT, Record, STACK_KIND, TAIL_BYTES, TaskResults};
 use crate::backends::job_folders::RECENT_JOBS;
 use crate::backends::puppet::Enrolment;
 use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launched, Output, Runner};
@@ -23,30 +24,54 @@ impl Local {
         let Action::Puppet { agent, .. } = &job_spec.action else {
             return Ok(None);
         };
-        Enrolment::prepare(self.puppet.as_ref(), agent, job_spec.connection.is_winrm())
+
+        let over_winrm = job_spec.connection.is_winrm();
+        Enrolment::prepare(self.puppet.as_ref(), agent, over_winrm)
             .await
             .map(Some)
     }
 
     fn task_results(&self, record: &Record) -> TaskResults {
-        record.tasks.clone().unwrap_or_else(|| {
-            // Our plugin never ran: an older hostgate started the job, or a wrapper kept it from Ansible.
-            let tail = self.jobs.tail(record.job.id.number, TAIL_BYTES);
-            let summary = output::recap(&tail, &record.inputs.limit);
-            // With no recap the run was cut short, and the job's own reason says why.
-            TaskResults {
-                summary,
-                failure: summary.and_then(|_| output::last_failure(&tail)),
-            }
-        })
+        if let Some(tasks) = &record.tasks {
+            return tasks.clone();
+        }
+
+        // Our plugin never ran: an older hostgate started the job, or a wrapper kept the plugin from Ansible.
+        let tail = self.jobs.tail(record.job.id.number, TAIL_BYTES);
+        match output::recap(&tail, &record.inputs.limit) {
+            Some(summary) => TaskResults {
+                summary: Some(summary),
+                failure: output::last_failure(&tail),
+            },
+            // The run was cut short, and the job's own reason says why.
+            None => TaskResults::default(),
+        }
     }
 
-    /// What a playbook's jobs would miss of the site's own Ansible settings.
-    async fn diagnose_ansible(&self, job_spec: &JobSpec) -> Vec<Finding> {
-        let (Action::Playbook { path, .. }, Ok((program, directory))) = (&job_spec.action, locate(job_spec)) else {
+    fn outcome_of(&self, record: Record) -> Outcome {
+        let exit_code_decides = record.job.kind == COMMAND_KIND;
+        let tasks = if exit_code_decides {
+            TaskResults::default()
+        } else {
+            self.task_results(&record)
+        };
+
+        Outcome {
+            exit_code_decides,
+            summary: tasks.summary,
+            failure: tasks.failure,
+            interrupted: record.interrupted,
+            remarks: record.remarks,
+        }
+    }
+
+    /// Warns of the site's own Ansible settings that a playbook's jobs would not get.
+    async fn diagnose_ansible(&self, job_spec: &JobSpec, program: &Program<'_>) -> Vec<Finding> {
+        let Action::Playbook { path, .. } = &job_spec.action else {
             return Vec::new();
         };
-        let warnings = match self.ansible_config(&program, directory).await {
+
+        let warnings = match self.ansible_config(program).await {
             Ok(config) => config.unloaded_variables(path, &[], None),
             Err(problem) => vec![problem.message],
         };
@@ -55,6 +80,12 @@ impl Local {
             .map(|warning| Finding::new(Level::Warning, "ansible", warning))
             .collect()
     }
+}
+
+async fn diagnose_secrets(job_spec: &JobSpec, directory: &Path) -> Result<String> {
+    let keys = secrets::resolve_logins(&job_spec.logins, directory).await?;
+    ssh::normalised(&keys)?;
+    Ok("its secrets can be read".into())
 }
 
 #[async_trait]
@@ -67,38 +98,33 @@ impl Runner for Local {
     }
 
     async fn diagnose(&self, job_spec: &JobSpec) -> Vec<Finding> {
-        let located = locate(job_spec);
-        let runs = located
-            .clone()
-            .map(|(program, _)| format!("runs {}", program.display()));
-        let mut findings = vec![Finding::from_result("program", runs)];
-        if let (Ok((_, directory)), false) = (located, job_spec.logins.is_empty()) {
-            let usable = secrets::resolve_logins(&job_spec.logins, directory)
-                .await
-                .and_then(|keys| ssh::normalised(&keys));
-            findings.push(Finding::from_result(
-                "connection",
-                usable.map(|_| "its secrets can be read".to_owned()),
-            ));
+        let program = Program::of(job_spec);
+        let mut findings = vec![match &program {
+            Ok(program) => Finding::new(Level::Ok, "program", format!("runs {}", program.path.display())),
+            Err(problem) => Finding::new(Level::Error, "program", &problem.message),
+        }];
+
+        if let Ok(program) = &program
+            && !job_spec.logins.is_empty()
+        {
+            let secrets = diagnose_secrets(job_spec, program.directory).await;
+            findings.push(Finding::from_result("connection", secrets));
         }
-        findings.extend(
-            self.enrolment(job_spec)
-                .await
-                .err()
-                .map(|why| Finding::from_result("puppet", Err(why))),
-        );
-        findings.extend(self.diagnose_ansible(job_spec).await);
+        if let Err(problem) = self.enrolment(job_spec).await {
+            findings.push(Finding::from_result("puppet", Err(problem)));
+        }
+        if let Ok(program) = &program {
+            findings.extend(self.diagnose_ansible(job_spec, program).await);
+        }
         findings
     }
 
     async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch> {
-        let (_, directory) = locate(&plan.job_spec)?;
-        let of_type = secrets::resolve_logins(&plan.job_spec.logins, directory).await?;
-        let keys = ssh::normalised(&self.keys.clone().over(of_type))?;
-        let enrolment = self
-            .enrolment(&plan.job_spec)
-            .await?
-            .map(|enrolment| enrolment.for_plan(plan));
+        let program = Program::of(&plan.job_spec)?;
+        let type_keys = secrets::resolve_logins(&plan.job_spec.logins, program.directory).await?;
+        let keys = ssh::normalised(&self.keys.clone().over(type_keys))?;
+        let enrolment = self.enrolment(&plan.job_spec).await?;
+
         let mut variables = plan.variables();
         variables.insert(variables::MARKER.into(), marker.as_str().into());
         let inputs = JobInputs {
@@ -106,13 +132,18 @@ impl Runner for Local {
             credentials: Vec::new(),
             variables,
         };
-        let (local, plan, marker, given) = (self.clone(), plan.clone(), marker.clone(), inputs.clone());
+
+        let launch = Launch {
+            plan: plan.clone(),
+            marker: marker.clone(),
+            inputs: inputs.clone(),
+            keys,
+            enrolment: enrolment.map(|enrolment| enrolment.for_plan(plan)),
+        };
+        let local = self.clone();
         let send = Box::pin(async move {
-            let job = local
-                .on_disk(move |local| local.start(plan, marker, given, &keys, enrolment))
-                .await
-                .map_err(LaunchFailure::NotLaunched)?;
-            Ok(job.into())
+            let started = local.on_disk(move |local| local.start(launch)).await;
+            started.map(Launched::from).map_err(LaunchFailure::NotLaunched)
         });
         Ok(CheckedLaunch { inputs, send })
     }
@@ -120,11 +151,8 @@ impl Runner for Local {
     async fn find(&self, _: &Plan, marker: &Marker, since: Timestamp) -> Result<Option<Launched>> {
         let marker = marker.clone();
         self.on_disk(move |local| {
-            Ok(local
-                .jobs
-                .jobs(local.jobs.ledger.find(&marker, since)?)?
-                .pop()
-                .map(Launched::from))
+            let number = local.jobs.folders.find(&marker, since)?;
+            Ok(local.jobs.jobs(number)?.pop().map(Launched::from))
         })
         .await
     }
@@ -136,12 +164,12 @@ impl Runner for Local {
 
     async fn poll(&self, newest: u64, also: &[u64]) -> Result<Vec<Job>> {
         let also = also.to_vec();
-        self.on_disk(move |local| local.jobs.jobs(local.jobs.ledger.numbers_after(newest, &also)))
+        self.on_disk(move |local| local.jobs.jobs(local.jobs.folders.numbers_after(newest, &also)))
             .await
     }
 
     async fn older(&self, before: Option<u64>, limit: usize) -> Result<Vec<Job>> {
-        self.on_disk(move |local| local.jobs.jobs(local.jobs.ledger.numbers_before(before, limit)?))
+        self.on_disk(move |local| local.jobs.jobs(local.jobs.folders.numbers_before(before, limit)?))
             .await
     }
 
@@ -162,22 +190,7 @@ impl Runner for Local {
         let number = job.id.number;
         self.on_disk(move |local| {
             let record = local.jobs.require(number)?;
-            let exit_code_decides = record.job.kind == COMMAND_KIND;
-            let TaskResults { summary, failure } = if exit_code_decides {
-                TaskResults::default()
-            } else {
-                local.task_results(&record)
-            };
-            let Record {
-                interrupted, remarks, ..
-            } = record;
-            Ok(Some(Outcome {
-                exit_code_decides,
-                summary,
-                failure,
-                interrupted,
-                remarks,
-            }))
+            Ok(Some(local.outcome_of(record)))
         })
         .await
     }
@@ -206,11 +219,11 @@ impl Runner for Local {
     }
 
     async fn drop_before(&self, cutoff: Timestamp) -> Result<usize> {
-        self.on_disk(move |local| local.jobs.ledger.drop_before(cutoff)).await
+        self.on_disk(move |local| local.jobs.folders.drop_before(cutoff)).await
     }
 
     async fn relaunch(&self, number: u64, _: bool) -> Result<Job> {
-        if self.job(number).await?.kind == super::jobs::STACK_KIND {
+        if self.job(number).await?.kind == STACK_KIND {
             return Err(Problem::refused(format!(
                 "job local:{number} ran a stack; run `hostgate stack` again"
             )));

@@ -1,4 +1,4 @@
-//! hostgate's side of a job's supervisor process.
+//! Starts a job's program under a supervisor process, and talks to that process.
 
 use std::ffi::OsStr;
 use std::io;
@@ -18,28 +18,34 @@ pub struct Supervised {
     reports: Lines<BufReader<ChildStdout>>,
 }
 
+/// The supervisor gets the folder and the environment of `command`, and passes them on to the program.
+fn spawn_supervisor(command: &std::process::Command) -> io::Result<Child> {
+    let mut supervisor = platform::own_program()?;
+    supervisor
+        .arg(COMMAND)
+        .current_dir(command.get_current_dir().unwrap_or(Path::new(".")));
+
+    for (name, value) in command.get_envs() {
+        match value {
+            Some(value) => supervisor.env(name, value),
+            None => supervisor.env_remove(name),
+        };
+    }
+
+    supervisor
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+}
+
 impl Supervised {
-    /// Starts what `command` describes. Its output is added to the file `output`.
+    /// Starts what `command` describes. Its output is appended to the file `output`.
     pub async fn start(command: &Command, output: &Path, max_output: u64, private: &Path) -> io::Result<Self> {
         let command = command.as_std();
-        let mut supervisor = platform::own_program()?;
-        supervisor
-            .arg(COMMAND)
-            .current_dir(command.get_current_dir().unwrap_or(Path::new(".")));
-        for (name, value) in command.get_envs() {
-            match value {
-                Some(value) => supervisor.env(name, value),
-                None => supervisor.env_remove(name),
-            };
-        }
-
-        let mut supervisor = supervisor
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()?;
+        let mut supervisor = spawn_supervisor(command)?;
         let mut instructions = supervisor.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
-        let reports = BufReader::new(supervisor.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?).lines();
+        let reports = supervisor.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
 
         let request = Request {
             program: command.get_program().into(),
@@ -48,23 +54,21 @@ impl Supervised {
             max_output,
             private: private.into(),
         };
-        instructions
-            .write_all(format!("{}\n", serde_json::to_string(&request)?).as_bytes())
-            .await?;
+        let line = serde_json::to_string(&request)? + "\n";
+        instructions.write_all(line.as_bytes()).await?;
+
         Ok(Self {
             supervisor,
             instructions,
-            reports,
+            reports: BufReader::new(reports).lines(),
         })
     }
 
-    /// Waits for the program to end. It may be dropped at any point.
+    /// Waits for the program to end. The future may be dropped at any point.
     pub async fn wait(&mut self) -> io::Result<Report> {
-        let line = self
-            .reports
-            .next_line()
-            .await?
-            .ok_or_else(|| io::Error::other("its supervisor was killed"))?;
+        let Some(line) = self.reports.next_line().await? else {
+            return Err(io::Error::other("its supervisor was killed"));
+        };
         Ok(serde_json::from_str(&line)?)
     }
 
@@ -76,7 +80,7 @@ impl Supervised {
         serde_json::from_str(&line.ok()??).ok()
     }
 
-    /// Leaves alone any daemon that a program which has ended meant to start.
+    /// Tells the supervisor of a program that has ended to leave any daemon that it started running.
     pub async fn release(mut self) {
         // The only failure is that the supervisor has already gone.
         let _ = self.instructions.write_all(b"\n").await;

@@ -1,12 +1,13 @@
-//! The process between hostgate and a job's program: hostgate's own binary, started again.
+//! The supervisor process, which stands between hostgate and a job's program. It is hostgate's own binary.
 //!
 //! It saves the program's output within the limits, and ends all that the program started when it is told to, or when
-//! hostgate dies. Only a process of its own can do that, since the system hands it every orphan of this one job.
+//! hostgate dies. That needs a separate process, because the system then hands it the orphans of this one job.
 //!
 //! Its standard input brings one line with a [`Request`], and it prints one line with a [`Report`]. A second line of
-//! input lets it go. If its input closes before that, it ends the job.
+//! input releases it. If its input closes before that, it ends the job.
 
 use std::ffi::OsString;
+use std::fmt;
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
@@ -26,7 +27,7 @@ use crate::platform::{self, ProcessTree};
 pub const COMMAND: &str = "supervise-job";
 /// How long a job may take to end by itself once it is asked to.
 const GRACE: Duration = Duration::from_secs(3);
-/// How long the output may stay open after the program has ended. A daemon that it started keeps it open for good.
+/// How long the output may stay open after the program has ended. A daemon that it started never closes it.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
 
 /// The program gets the supervisor's own environment and folder.
@@ -43,9 +44,19 @@ pub struct Request {
 #[derive(Serialize, Deserialize)]
 pub enum Exit {
     Code(i32),
-    /// In the system's words.
+    /// The signal that ended the program, in the system's words.
     Signal(String),
     NotStarted(String),
+}
+
+impl fmt::Display for Exit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Code(code) => write!(f, "exit {code}"),
+            Self::Signal(signal) => f.write_str(signal),
+            Self::NotStarted(error) => write!(f, "not started: {error}"),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,6 +78,7 @@ impl Copier {
             log: Arc::new(Mutex::new(log)),
             finished: CancellationToken::new(),
         };
+
         let log = copier.log.clone();
         let finished = copier.finished.clone();
         std::thread::spawn(move || {
@@ -92,10 +104,13 @@ impl Copier {
 fn start(request: &Request) -> io::Result<(ProcessTree, Copier)> {
     let log = CappedLog::open(request.output.as_ref(), request.max_output)?;
     let (reader, writer) = io::pipe()?;
+
     let mut command = Command::new(&request.program);
     command.args(&request.arguments);
     command.stdin(Stdio::null()).stderr(writer.try_clone()?).stdout(writer);
-    Ok((ProcessTree::spawn(&mut command)?, Copier::start(reader, log)))
+    let tree = ProcessTree::spawn(&mut command)?;
+
+    Ok((tree, Copier::start(reader, log)))
 }
 
 /// Fails if hostgate has died.
@@ -103,11 +118,15 @@ fn send(report: &Report) -> io::Result<()> {
     writeln!(io::stdout(), "{}", serde_json::to_string(report)?)
 }
 
-/// Resolves to whether hostgate lets the job go, as opposed to wanting it ended.
+/// Resolves to true if hostgate releases the job, and to false if the job must be ended.
 fn next_instruction() -> io::Result<impl Future<Output = bool>> {
     let terminated = platform::termination()?;
     let (sender, receiver) = oneshot::channel();
-    std::thread::spawn(move || sender.send(io::stdin().read_line(&mut String::new()).is_ok_and(|count| count > 0)));
+    std::thread::spawn(move || {
+        let read = io::stdin().read_line(&mut String::new());
+        sender.send(read.is_ok_and(|count| count > 0))
+    });
+
     Ok(async move {
         tokio::select! {
             is_released = receiver => is_released.unwrap_or(false),
@@ -139,7 +158,7 @@ async fn supervise(request: Request) -> io::Result<()> {
                 output_cut: copier.flush().await,
             });
             if instruction.await {
-                // A daemon that the job meant to start lives on, and could not print if we left.
+                // A daemon that the job meant to start lives on. It could not print if this process exited.
                 tree.release(copier.finished.cancelled()).await;
                 return Ok(());
             }
@@ -160,20 +179,19 @@ async fn supervise(request: Request) -> io::Result<()> {
     reported
 }
 
-/// The whole life of a supervisor process.
+/// The `main` of a supervisor process.
 pub fn run() -> ExitCode {
-    let supervised = || {
-        let mut line = String::new();
-        io::stdin().read_line(&mut line)?;
-        let request = serde_json::from_str(&line)?;
-        tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?
-            .block_on(supervise(request))
-    };
-    if supervised().is_ok() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
+    match read_request_and_supervise() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) => ExitCode::FAILURE,
     }
+}
+
+fn read_request_and_supervise() -> io::Result<()> {
+    let mut line = String::new();
+    io::stdin().read_line(&mut line)?;
+    let request = serde_json::from_str(&line)?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(supervise(request))
 }

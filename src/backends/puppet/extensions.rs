@@ -1,53 +1,51 @@
-//! Whether the certificate or request that a machine already has holds the extensions that its job asks for.
+//! Compares the extensions that a job asks for with those of the certificate or request that a machine already has.
 
 use std::collections::BTreeMap;
 
 use yasna::{ASN1Result, BERReader, Tag};
 
+use super::x509::extension_text;
 use crate::domain::puppet::{Attribute, extension_name};
 use crate::domain::text::quoted;
 
 /// An extension's OID, and its value as text.
-type Extension = (String, String);
+pub type Extension = (String, String);
 
-fn extension(reader: BERReader) -> ASN1Result<Extension> {
-    reader.read_sequence(|parts| {
-        let oid = parts.next().read_oid()?.to_string();
-        parts.read_optional(|is_critical| is_critical.read_bool())?;
-        let value = parts.next().read_bytes()?;
-        // Old agents leave out the string's own header.
-        let string = yasna::parse_ber(&value, |string| string.read_tagged_der());
-        Ok((
-            oid,
-            String::from_utf8_lossy(string.as_ref().map_or(&value, |string| string.value())).into_owned(),
-        ))
+fn read_extension(reader: BERReader) -> ASN1Result<Extension> {
+    reader.read_sequence(|fields| {
+        let oid = fields.next().read_oid()?.to_string();
+        let _is_critical = fields.read_optional(|flag| flag.read_bool())?;
+        let value = fields.next().read_bytes()?;
+
+        Ok((oid, extension_text(&value)))
     })
 }
 
-/// None if the text is no certificate.
+/// Returns `None` if the text is not a certificate.
 pub fn of_certificate(pem: &str) -> Option<Vec<Extension>> {
-    let parts = yasna::parse_ber(pem::parse(pem).ok()?.contents(), |all| {
-        all.collect_sequence_of(|one| one.read_der())
-    });
-    let signed = parts.ok()?.into_iter().next()?;
-    let fields = yasna::parse_ber(&signed, |all| all.collect_sequence_of(|one| one.read_tagged_der())).ok()?;
-    match fields.iter().find(|field| field.tag() == Tag::context(3)) {
-        Some(list) => yasna::parse_ber(list.value(), |list| list.collect_sequence_of(extension)).ok(),
-        None => Some(Vec::new()),
-    }
+    let der = pem::parse(pem).ok()?.into_contents();
+    let parts = yasna::parse_ber(&der, |all| all.collect_sequence_of(|part| part.read_der())).ok()?;
+    let fields = yasna::parse_ber(parts.first()?, |all| {
+        all.collect_sequence_of(|field| field.read_tagged_der())
+    })
+    .ok()?;
+
+    let Some(list) = fields.iter().find(|field| field.tag() == Tag::context(3)) else {
+        return Some(Vec::new());
+    };
+    yasna::parse_ber(list.value(), |list| list.collect_sequence_of(read_extension)).ok()
 }
 
-/// The first of the `wanted` that `held` lacks or has with another value, as in "has pp_role `web`, not `db`".
-pub fn difference(wanted: &BTreeMap<Attribute, String>, held: &[Extension]) -> Option<String> {
-    wanted
-        .iter()
-        .filter(|(name, _)| name.has_known_oid())
-        .find_map(|(name, value)| {
-            let name = extension_name(name);
-            match held.iter().find(|(oid, _)| extension_name(oid) == name) {
-                Some((_, held)) if held == value => None,
-                Some((_, held)) => Some(format!("has {name} {}, not {}", quoted(held), quoted(value))),
-                None => Some(format!("has no {name}, which should be {}", quoted(value))),
-            }
-        })
+/// Describes the first of `wanted` that is missing or different in `existing`, as in "has pp_role `web`, not `db`".
+pub fn difference(wanted: &BTreeMap<Attribute, String>, existing: &[Extension]) -> Option<String> {
+    for (attribute, value) in wanted.iter().filter(|(attribute, _)| attribute.has_known_oid()) {
+        let name = extension_name(attribute);
+
+        match existing.iter().find(|(oid, _)| extension_name(oid) == name) {
+            Some((_, found)) if found == value => {}
+            Some((_, found)) => return Some(format!("has {name} {}, not {}", quoted(found), quoted(value))),
+            None => return Some(format!("has no {name}, which should be {}", quoted(value))),
+        }
+    }
+    None
 }

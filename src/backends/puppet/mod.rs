@@ -1,10 +1,12 @@
-//! Puppet and OpenVox: the CA's queue of certificate requests, autosign tokens, and enrolling an agent.
+//! The backend for Puppet and OpenVox: the CA's certificate requests, autosign tokens, and enrolling an agent.
 
 mod ca;
 mod doctor;
 mod enrolment;
 mod extensions;
 mod gate;
+mod playbook_settings;
+mod request_review;
 mod token;
 mod x509;
 
@@ -22,33 +24,31 @@ use crate::secrets::Secret;
 
 pub struct Puppet {
     ca: ca::Ca,
-    /// The key of each request that waits, by the fingerprint that the CA lists, so that each is fetched once.
+    /// The gate key of each waiting request, by its fingerprint, so that each request is fetched only once.
     keys: parking_lot::Mutex<HashMap<String, String>>,
 }
 
-/// What to do about a name that a rebuilt machine cannot have.
+/// The advice for a name that an earlier machine's certificate still holds.
 fn clean_hint(name: &str) -> String {
     format!("if the machine was rebuilt, run `hostgate puppet clean {name}`")
 }
 
-/// Why a new request for that name would not get in.
-fn obstacle(
-    ca::Status {
+/// Why the CA would not take a new request for a name that has this status.
+fn obstacle(status: &ca::Status) -> String {
+    let ca::Status {
         name,
         state,
         fingerprint,
         ..
-    }: &ca::Status,
-) -> String {
-    match state {
-        ca::State::Requested => {
-            format!("a request for {name} already waits ({fingerprint}); if it is stale, deny it in the queue")
-        }
-        _ => format!(
-            "{name} already has a {state} certificate ({fingerprint}); {}",
-            clean_hint(name)
-        ),
+    } = status;
+
+    if *state == ca::State::Requested {
+        return format!("a request for {name} already waits ({fingerprint}); if it is stale, deny it in the queue");
     }
+    format!(
+        "{name} already has a {state} certificate ({fingerprint}); {}",
+        clean_hint(name)
+    )
 }
 
 impl Puppet {
@@ -65,29 +65,21 @@ impl Puppet {
     }
 
     async fn token_secret(&self) -> Result<Secret> {
-        let unset = || Problem::invalid("tokens need a secret; set `token_secret` in [puppet]");
-        let secret = self
-            .settings()
-            .token_secret
-            .as_ref()
-            .ok_or_else(unset)?
-            .resolve(&self.ca.config_dir)
-            .await;
+        let Some(reference) = &self.settings().token_secret else {
+            return Err(Problem::invalid("tokens need a secret; set `token_secret` in [puppet]"));
+        };
+
+        let secret = reference.resolve(&self.ca.config_dir).await;
         secret.map_err(|problem| problem.about("puppet.token_secret"))
     }
 
     pub async fn mint(&self, name: &Certname, requester: &str, lifetime: Option<Duration>) -> Result<Token> {
         let lifetime = lifetime.unwrap_or(self.settings().token_lifetime);
-        token::mint(
-            &self.token_secret().await?,
-            name,
-            requester,
-            lifetime,
-            jiff::Timestamp::now(),
-        )
+        let secret = self.token_secret().await?;
+        token::mint(&secret, name, requester, lifetime, jiff::Timestamp::now())
     }
 
-    /// Why a new request for this name would not get in, if it would not.
+    /// Why the CA would not take a new request for this name, if it would not.
     pub async fn obstacle(&self, name: &str) -> Result<Option<String>> {
         Ok(self.ca.status(name).await?.as_ref().map(obstacle))
     }

@@ -1,4 +1,4 @@
-//! Tokens in the form of the `autosign` gem: a JWT, signed with HS512, whose claims are a string of JSON.
+//! Makes and checks tokens in the form of the `autosign` gem: a JWT, signed with HS512, whose data is a string of JSON.
 //!
 //! Its `exp` is a string too, which the JWT crates refuse as a claim, so the one HMAC is made and checked here.
 
@@ -18,7 +18,29 @@ use crate::secrets::hashing::random_bytes;
 use crate::secrets::{ExposeSecret, Secret};
 
 const HEADER: &str = r#"{"typ":"JWT","alg":"HS512"}"#;
+/// `{"` in base64, with which every JWT starts.
+const JWT_START: &str = "eyJ";
 
+/// Why a challenge password does not get a request signed. No message quotes the password.
+#[derive(Debug, thiserror::Error)]
+pub enum Rejection {
+    #[error("its challenge password is not a token")]
+    NotAToken,
+    #[error("its token was not made with puppet.token_secret")]
+    WrongSignature,
+    #[error("its token is not in the autosign gem's form")]
+    WrongForm,
+    #[error("its token is for a pattern, and hostgate takes only tokens for one name")]
+    ForPattern,
+    #[error("its token is for {}", quoted(.0))]
+    ForAnotherName(String),
+    #[error("its token is reusable, and hostgate takes only single-use tokens")]
+    Reusable,
+    #[error("its token expired at {0}")]
+    Expired(Timestamp),
+}
+
+/// The data in a token.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Grant {
     certname: String,
@@ -40,66 +62,72 @@ fn key(secret: &Secret) -> hmac::Key {
 fn sign(secret: &Secret, grant: &Grant, expires_at: Timestamp) -> Secret {
     let claims = json!({"data": json!(grant).to_string(), "exp": expires_at.as_second().to_string()});
     let signed = format!("{}.{}", BASE64.encode(HEADER), BASE64.encode(claims.to_string()));
-    format!(
-        "{signed}.{}",
-        BASE64.encode(hmac::sign(&key(secret), signed.as_bytes()))
-    )
-    .into()
+
+    let signature = BASE64.encode(hmac::sign(&key(secret), signed.as_bytes()));
+    format!("{signed}.{signature}").into()
 }
 
 pub fn mint(secret: &Secret, name: &Certname, requester: &str, lifetime: Duration, now: Timestamp) -> Result<Token> {
-    let uuid = uuid::Builder::from_random_bytes(random_bytes()?)
-        .into_uuid()
-        .to_string();
-    let (certname, validfor) = (name.to_string(), lifetime.as_secs().into());
+    let uuid = uuid::Builder::from_random_bytes(random_bytes()?).into_uuid();
     let grant = Grant {
-        certname,
+        certname: name.to_string(),
         requester: requester.into(),
         reusable: false,
-        validfor,
-        uuid,
+        validfor: lifetime.as_secs().into(),
+        uuid: uuid.to_string(),
     };
-    let expires_at = Timestamp::from_second(later(now, lifetime).as_second());
-    let expires_at = expires_at.map_err(|_| Problem::invalid("the token's lifetime is too long"))?;
+
+    // A token's expiry has whole seconds.
+    let expires_at = Timestamp::from_second(later(now, lifetime).as_second())
+        .map_err(|error| Problem::invalid("the token's lifetime is too long").caused_by(error))?;
+
     Ok(Token {
         text: sign(secret, &grant, expires_at),
         expires_at,
     })
 }
 
-/// What a challenge password grants to `name`, or why it grants nothing. No answer quotes the password.
-pub fn check(secret: &Secret, password: &Secret, name: &str, now: Timestamp) -> Result<Grant, String> {
-    let no_token = || "its challenge password is not a token".to_owned();
-    let (signed, signature) = password.expose_secret().trim().rsplit_once('.').ok_or_else(no_token)?;
-    let claims = signed
-        .strip_prefix("eyJ")
-        .and_then(|rest| rest.split_once('.'))
-        .ok_or_else(no_token)?
-        .1;
-    // The header is never asked which algorithm to use.
+/// Checks the token's signature, and returns its claims, which are still encoded.
+fn verified_claims<'a>(secret: &Secret, token: &'a str) -> Result<&'a str, Rejection> {
+    let (signed, signature) = token.rsplit_once('.').ok_or(Rejection::NotAToken)?;
+    let (header, claims) = signed.split_once('.').ok_or(Rejection::NotAToken)?;
+    if !header.starts_with(JWT_START) {
+        return Err(Rejection::NotAToken);
+    }
+
+    // The algorithm is always ours, whatever the header says.
     let signature = BASE64.decode(signature).unwrap_or_default();
-    hmac::verify(&key(secret), signed.as_bytes(), &signature)
-        .map_err(|_| "its token was not made with puppet.token_secret")?;
-    let read = || {
-        let claims: Value = serde_json::from_slice(&BASE64.decode(claims).ok()?).ok()?;
-        let expires_at = Timestamp::from_second(variables::shown(&claims["exp"]).parse().ok()?).ok()?;
-        Some((
-            serde_json::from_str::<Grant>(claims["data"].as_str()?).ok()?,
-            expires_at,
-        ))
-    };
-    let (grant, expires_at) = read().ok_or("its token is not in the autosign gem's form")?;
-    Err(if grant.certname.contains('/') {
-        "its token is for a pattern, and hostgate takes only tokens for one name".into()
-    } else if grant.certname != name {
-        format!("its token is for {}", quoted(&grant.certname))
-    } else if grant.reusable {
-        "its token is reusable, and hostgate takes only single-use tokens".into()
-    } else if expires_at <= now {
-        format!("its token expired at {expires_at}")
-    } else {
-        return Ok(grant);
-    })
+    hmac::verify(&key(secret), signed.as_bytes(), &signature).map_err(|_| Rejection::WrongSignature)?;
+    Ok(claims)
+}
+
+/// Returns the grant and when it expires.
+fn decode_claims(encoded: &str) -> Option<(Grant, Timestamp)> {
+    let claims: Value = serde_json::from_slice(&BASE64.decode(encoded).ok()?).ok()?;
+    let grant = serde_json::from_str(claims["data"].as_str()?).ok()?;
+
+    let expiry_second = variables::shown(&claims["exp"]).parse().ok()?;
+    Some((grant, Timestamp::from_second(expiry_second).ok()?))
+}
+
+/// Checks that a challenge password is a valid single-use token for `name`.
+pub fn check(secret: &Secret, password: &Secret, name: &str, now: Timestamp) -> Result<Grant, Rejection> {
+    let claims = verified_claims(secret, password.expose_secret().trim())?;
+    let (grant, expires_at) = decode_claims(claims).ok_or(Rejection::WrongForm)?;
+
+    if grant.certname.contains('/') {
+        return Err(Rejection::ForPattern);
+    }
+    if grant.certname != name {
+        return Err(Rejection::ForAnotherName(grant.certname));
+    }
+    if grant.reusable {
+        return Err(Rejection::Reusable);
+    }
+    if expires_at <= now {
+        return Err(Rejection::Expired(expires_at));
+    }
+    Ok(grant)
 }
 
 #[cfg(test)]
@@ -110,7 +138,10 @@ mod tests {
     const THEN: Timestamp = Timestamp::constant(1_800_000_000, 0);
 
     fn verdict(token: &Secret, name: &str, now: Timestamp) -> Result<String, String> {
-        check(&"secret".into(), token, name, now).map(|grant| grant.requester)
+        let checked = check(&"secret".into(), token, name, now);
+        checked
+            .map(|grant| grant.requester)
+            .map_err(|rejection| rejection.to_string())
     }
 
     fn minted(secret: &str) -> Secret {
@@ -192,13 +223,12 @@ mod tests {
     #[test]
     fn reusable_and_pattern_tokens_are_left_to_a_person() {
         for (certname, reusable, why) in [("web1.test", true, "reusable"), ("/web/", false, "pattern")] {
-            let (requester, uuid) = ("ada".into(), uuid::Uuid::nil().to_string());
             let grant = Grant {
                 certname: certname.into(),
-                requester,
+                requester: "ada".into(),
                 reusable,
                 validfor: 60.into(),
-                uuid,
+                uuid: uuid::Uuid::nil().to_string(),
             };
             let token = sign(&"secret".into(), &grant, later(THEN, MINUTE));
             assert!(verdict(&token, "web1.test", THEN).unwrap_err().contains(why));

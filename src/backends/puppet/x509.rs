@@ -1,4 +1,4 @@
-//! The few parts of a certificate request and of a certificate that we read.
+//! Parses the few parts of a certificate request and of a certificate that hostgate needs.
 //!
 //! Agents put `_` in a PrintableString, which that type forbids, so strings are taken as bytes.
 
@@ -13,10 +13,10 @@ use crate::secrets::hashing::{sha256, sha256_in_pairs};
 
 const COMMON_NAME: &str = "2.5.4.3";
 const ALTERNATIVE_NAMES: &str = "2.5.29.17";
-/// PKCS #9's, and Microsoft's older one.
+/// The attribute that holds a request's extensions: the one from PKCS #9, and Microsoft's older one.
 const EXTENSION_REQUESTS: [&str; 2] = ["1.2.840.113549.1.9.14", "1.3.6.1.4.1.311.2.1.14"];
 
-/// The SHA-256 of the whole, as Puppet prints it.
+/// The SHA-256 of a whole certificate or request, as Puppet prints it.
 fn fingerprint(der: &[u8]) -> String {
     sha256_in_pairs(der).to_uppercase()
 }
@@ -54,33 +54,48 @@ fn text(value: &TaggedDerValue) -> String {
     String::from_utf8_lossy(value.value()).into_owned()
 }
 
+/// An extension's value as text.
+pub fn extension_text(value: &[u8]) -> String {
+    match yasna::parse_ber(value, |reader| reader.read_tagged_der()) {
+        Ok(string) => text(&string),
+        // Old agents leave out the string's own header.
+        Err(_) => String::from_utf8_lossy(value).into_owned(),
+    }
+}
+
 /// The fields of the signed part, each still encoded.
 fn signed_fields(der: &[u8]) -> ASN1Result<Vec<Vec<u8>>> {
     let fields = |der: &[u8]| yasna::parse_ber(der, |reader| reader.collect_sequence_of(|field| field.read_der()));
     fields(fields(der)?.first().map_or(&[], Vec::as_slice))
 }
 
+fn ip_address(bytes: &[u8]) -> Option<IpAddr> {
+    if let Ok(v4) = <[u8; 4]>::try_from(bytes) {
+        return Some(v4.into());
+    }
+    <[u8; 16]>::try_from(bytes).ok().map(IpAddr::from)
+}
+
+/// Formats a name as OpenSSL does. The tag numbers are those of X.509's GeneralName.
 fn alternative_name(name: &TaggedDerValue) -> String {
-    let bytes = name.value();
-    let address = <[u8; 4]>::try_from(bytes)
-        .map(IpAddr::from)
-        .or(<[u8; 16]>::try_from(bytes).map(IpAddr::from));
-    match (name.tag().tag_number, address) {
-        (1, _) => format!("email:{}", text(name)),
-        (2, _) => format!("DNS:{}", text(name)),
-        (6, _) => format!("URI:{}", text(name)),
-        (7, Ok(address)) => format!("IP:{address}"),
-        (kind, _) => format!("a name of kind {kind}"),
+    match name.tag().tag_number {
+        1 => format!("email:{}", text(name)),
+        2 => format!("DNS:{}", text(name)),
+        6 => format!("URI:{}", text(name)),
+        7 if let Some(address) = ip_address(name.value()) => format!("IP:{address}"),
+        kind => format!("a name of kind {kind}"),
     }
 }
 
 impl Contents {
     fn read(der: &[u8]) -> Option<Self> {
+        // The fields are the version, the subject, the public key and the attributes.
         let fields = signed_fields(der).ok()?;
         let mut contents = Self {
             key: sha256(fields.get(2)?),
             ..Self::default()
         };
+
         if let Some(attributes) = fields.get(3) {
             let each = |set: BERReader| set.read_set_of(|attribute| contents.read_attribute(attribute));
             yasna::parse_ber(attributes, |reader| reader.read_tagged_implicit(Tag::context(0), each)).ok()?;
@@ -91,14 +106,24 @@ impl Contents {
     fn read_attribute(&mut self, attribute: BERReader) -> ASN1Result<()> {
         attribute.read_sequence(|fields| {
             let oid = oid(fields.next())?;
-            fields.next().read_set_of(|value| match oid.as_str() {
-                CHALLENGE_PASSWORD => value
-                    .read_tagged_der()
-                    .map(|value| self.password = Some(text(&value).into())),
-                oid if EXTENSION_REQUESTS.contains(&oid) => value.read_sequence_of(|one| self.read_extension(one)),
-                _ => value.read_der().map(|_| self.attributes.push(oid.clone())),
-            })
+            fields
+                .next()
+                .read_set_of(|value| self.read_attribute_value(&oid, value))
         })
+    }
+
+    fn read_attribute_value(&mut self, oid: &str, value: BERReader) -> ASN1Result<()> {
+        if EXTENSION_REQUESTS.contains(&oid) {
+            return value.read_sequence_of(|extension| self.read_extension(extension));
+        }
+
+        if oid == CHALLENGE_PASSWORD {
+            self.password = Some(text(&value.read_tagged_der()?).into());
+        } else {
+            value.read_der()?;
+            self.attributes.push(oid.into());
+        }
+        Ok(())
     }
 
     fn read_extension(&mut self, extension: BERReader) -> ASN1Result<()> {
@@ -106,14 +131,12 @@ impl Contents {
             let oid = oid(fields.next())?;
             let _is_critical = fields.read_optional(|flag| flag.read_bool())?;
             let value = fields.next().read_bytes()?;
+
             if oid == ALTERNATIVE_NAMES {
                 let names = yasna::parse_ber(&value, |all| all.collect_sequence_of(|name| name.read_tagged_der()))?;
                 self.alternative_names.extend(names.iter().map(alternative_name));
             } else {
-                // Old agents leave out the string's own header.
-                let inner = yasna::parse_ber(&value, |reader| reader.read_tagged_der());
-                let shown = inner.map_or_else(|_| String::from_utf8_lossy(&value).into_owned(), |inner| text(&inner));
-                self.extensions.push((oid, shown));
+                self.extensions.push((oid, extension_text(&value)));
             }
             Ok(())
         })
@@ -131,32 +154,32 @@ impl Request {
 }
 
 fn common_name(subject: &[u8]) -> Option<String> {
-    let pair = |pair: BERReader| pair.read_sequence(|two| Ok((oid(two.next())?, two.next().read_tagged_der()?)));
+    let read_pair = |pair: BERReader| pair.read_sequence(|two| Ok((oid(two.next())?, two.next().read_tagged_der()?)));
     let parts = yasna::parse_ber(subject, |reader| {
-        reader.collect_sequence_of(|part| part.collect_set_of(pair))
-    });
-    parts
-        .ok()?
-        .iter()
-        .flatten()
-        .find(|(oid, _)| oid == COMMON_NAME)
-        .map(|(_, name)| text(name))
+        reader.collect_sequence_of(|part| part.collect_set_of(read_pair))
+    })
+    .ok()?;
+
+    let (_, name) = parts.iter().flatten().find(|(oid, _)| oid == COMMON_NAME)?;
+    Some(text(name))
 }
 
 impl Certificate {
-    /// The first in the text.
+    /// Parses the first certificate in the text.
     pub fn from_pem(pem: &str) -> Option<Self> {
         const VERSION_TAG: u8 = 0xa0;
-        let der = pem::parse(pem)
-            .ok()
-            .filter(|pem| pem.tag() == "CERTIFICATE")?
-            .into_contents();
-        let fields = signed_fields(&der).ok()?;
+        /// The serial number, the algorithm, the issuer and the dates.
+        const FIELDS_BEFORE_SUBJECT: usize = 4;
+
+        let block = pem::parse(pem).ok().filter(|block| block.tag() == "CERTIFICATE")?;
+        let fields = signed_fields(block.contents()).ok()?;
+
         let mut fields = fields.iter().skip_while(|field| field.first() == Some(&VERSION_TAG));
-        // After the serial number, the algorithm, the issuer and the dates.
-        let (subject, key) = (fields.nth(4)?, fields.next()?);
+        let subject = fields.nth(FIELDS_BEFORE_SUBJECT)?;
+        let key = fields.next()?;
+
         Some(Self {
-            fingerprint: fingerprint(&der),
+            fingerprint: fingerprint(block.contents()),
             name: common_name(subject).unwrap_or_default(),
             key: sha256(key),
         })

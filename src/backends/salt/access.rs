@@ -1,11 +1,11 @@
-//! Whether the account and the master's settings allow all that hostgate does.
+//! Checks that the account and the master's settings allow all that hostgate does.
 
 use regex::bytes::Regex;
 use serde_json::{Value, json};
 
 use super::Salt;
 use crate::domain::health::{Finding, Level};
-use crate::domain::{Problem, Result};
+use crate::domain::{Code, Problem, Result};
 
 const KEY_FUNCTIONS: [&str; 5] = [
     "key.list_all",
@@ -15,9 +15,10 @@ const KEY_FUNCTIONS: [&str; 5] = [
     "key.delete_dict",
 ];
 const MINION_FUNCTIONS: [&str; 4] = ["test.ping", "state.apply", "saltutil.find_job", "saltutil.kill_job"];
-/// Aimed at this, a call shows that its client is switched on and reaches no machine.
+/// A call to this minion shows that its client is switched on, and reaches no machine.
 const NO_MINION: &str = "hostgate-doctor.invalid";
 
+/// Where a function runs.
 #[derive(Clone, Copy)]
 enum Scope {
     Wheel,
@@ -25,102 +26,122 @@ enum Scope {
     Minions,
 }
 
-/// Salt takes each name as a regular expression that is anchored at its start.
-fn names(rule: &Value, function: &str) -> bool {
+/// Salt reads each name as a regular expression that is anchored at its start.
+fn pattern_matches(pattern: &str, function: &str) -> bool {
+    Regex::new(&format!("(?-u)^(?:{pattern})")).is_ok_and(|regex| regex.is_match(function.as_bytes()))
+}
+
+fn rule_matches(rule: &Value, function: &str) -> bool {
     match rule {
-        Value::String(pattern) => {
-            Regex::new(&format!("(?-u)^(?:{pattern})")).is_ok_and(|regex| regex.is_match(function.as_bytes()))
-        }
-        Value::Array(rules) => rules.iter().any(|rule| names(rule, function)),
-        // Conditions on its arguments, which are not judged here.
-        Value::Object(rules) => rules.keys().any(|pattern| names(&pattern.as_str().into(), function)),
+        Value::String(pattern) => pattern_matches(pattern, function),
+        Value::Array(rules) => rules.iter().any(|rule| rule_matches(rule, function)),
+        // The values are conditions on the function's arguments, which are not checked here.
+        Value::Object(rules) => rules.keys().any(|pattern| pattern_matches(pattern, function)),
         _ => false,
     }
 }
 
-/// Trying the functions would be surer, but rejecting or deleting even nothing makes every minion log in again.
-fn allows(permissions: &Value, scope: Scope, function: &str) -> bool {
-    let (module, short) = function.split_once('.').unwrap_or_default();
-    let grants = |subject: &str, rules: Option<&Value>| {
-        let named = |name| rules.is_none_or(|rules| names(rules, name));
-        match (scope, subject.strip_prefix('@')) {
-            (Scope::Wheel, Some("wheel" | "wheels")) | (Scope::Runner, Some("runner" | "runners")) => named(function),
-            (Scope::Wheel | Scope::Runner, Some(name)) => name == module && named(short),
-            (Scope::Minions, None) => names(rules.unwrap_or(&subject.into()), function),
-            _ => false,
+/// Whether one entry of `external_auth`, which is `subject` alone or `subject: rules`, allows the function.
+fn entry_allows(subject: &str, rules: Option<&Value>, scope: Scope, function: &str) -> bool {
+    let rules_allow = |name| rules.is_none_or(|rules| rule_matches(rules, name));
+
+    match (scope, subject.strip_prefix('@')) {
+        (Scope::Wheel, Some("wheel" | "wheels")) | (Scope::Runner, Some("runner" | "runners")) => rules_allow(function),
+        (Scope::Wheel | Scope::Runner, Some(allowed_module)) => {
+            let (module, short_name) = function.split_once('.').unwrap_or_default();
+            allowed_module == module && rules_allow(short_name)
         }
-    };
+        // With rules, the subject names minions. Alone, it names functions.
+        (Scope::Minions, None) => match rules {
+            Some(rules) => rule_matches(rules, function),
+            None => pattern_matches(subject, function),
+        },
+        _ => false,
+    }
+}
+
+/// Trying the functions would be surer, but rejecting or deleting even no key makes every minion log in again.
+fn allows(permissions: &Value, scope: Scope, function: &str) -> bool {
     permissions.as_array().into_iter().flatten().any(|entry| match entry {
-        Value::String(subject) => grants(subject, None),
-        entry => entry
-            .as_object()
-            .into_iter()
-            .flatten()
-            .any(|(subject, rules)| grants(subject, Some(rules))),
+        Value::String(subject) => entry_allows(subject, None, scope, function),
+        Value::Object(subjects) => subjects
+            .iter()
+            .any(|(subject, rules)| entry_allows(subject, Some(rules), scope, function)),
+        _ => false,
     })
+}
+
+/// An account that is limited to some minions is rightly refused a call to [`NO_MINION`].
+fn ignoring_missing_permission<T>(probe: Result<T>) -> Result<()> {
+    match probe {
+        Err(problem) if problem.code != Code::BackendPermissionMissing => Err(problem),
+        _ => Ok(()),
+    }
 }
 
 impl Salt {
     fn require(&self, permissions: &Value, scope: Scope, functions: &[&str]) -> Result<()> {
-        let missing: Vec<_> = functions
-            .iter()
-            .copied()
-            .filter(|name| !allows(permissions, scope, name))
-            .collect();
+        let mut missing = functions.to_vec();
+        missing.retain(|function| !allows(permissions, scope, function));
         if missing.is_empty() {
             return Ok(());
         }
+
+        let username = &self.http.settings.username;
+        let missing = missing.join(", ");
         let subject = match scope {
             Scope::Wheel => "@wheel",
             Scope::Runner => "@runner",
             Scope::Minions => "*",
         };
-        let (username, missing) = (&self.http.settings.username, missing.join(", "));
-        Err(Problem::refused(format!(
-            "{username} lacks '{subject}': [{missing}] in the master's external_auth; add it"
-        )))
+        let message = format!("{username} lacks '{subject}': [{missing}] in the master's external_auth; add it");
+        Err(Problem::refused(message).with_code(Code::BackendPermissionMissing))
     }
 
     pub(super) async fn check_key_access(&self) -> Vec<Finding> {
-        let settings = &self.http.settings;
         let permissions = match self.http.permissions().await {
             Ok(permissions) => permissions,
-            Err(problem) => return vec![Finding::new(Level::Error, "salt login", problem.message)],
+            Err(problem) => return vec![Finding::from_result("salt login", Err(problem))],
         };
-        let keys = async {
-            self.require(&permissions, Scope::Wheel, &KEY_FUNCTIONS)?;
-            self.undecided().await?;
-            Ok(if allows(&permissions, Scope::Wheel, "key.gen_accept") {
-                "they can be listed, decided and made".to_owned()
-            } else {
-                "they can be listed and decided; without key.gen_accept, `salt keygen` needs its local mode".to_owned()
-            })
-        };
+
+        let settings = &self.http.settings;
         vec![
             Finding::new(
                 Level::Ok,
                 "salt login",
                 format!("{} at {}", settings.username, settings.url),
             ),
-            Finding::from_result("salt keys", keys.await),
+            Finding::from_result("salt keys", self.check_key_functions(&permissions).await),
         ]
+    }
+
+    /// Says what the account can do with keys.
+    async fn check_key_functions(&self, permissions: &Value) -> Result<String> {
+        self.require(permissions, Scope::Wheel, &KEY_FUNCTIONS)?;
+        self.undecided().await?;
+
+        let abilities = if allows(permissions, Scope::Wheel, "key.gen_accept") {
+            "they can be listed, decided and made"
+        } else {
+            "they can be listed and decided; without key.gen_accept, `salt keygen` needs its local mode"
+        };
+        Ok(abilities.into())
     }
 
     pub(super) async fn check_job_access(&self) -> Result<()> {
         let permissions = self.http.permissions().await?;
         self.require(&permissions, Scope::Minions, &MINION_FUNCTIONS)?;
         self.require(&permissions, Scope::Runner, &["jobs.list_job"])?;
-        let probes = tokio::join!(
+
+        // One call through each of the three clients that a job needs shows whether the master has them switched on.
+        let (looked_up, asked, published) = tokio::join!(
             self.http.runner("jobs.list_job", json!({"jid": "0".repeat(20)})),
             self.http.ask(NO_MINION, "test.ping", &[]),
             self.http.publish(NO_MINION, "test.ping", json!({})),
         );
-        // An account that is kept to some minions is rightly refused this one.
-        let problems = [probes.0.err(), probes.1.err(), probes.2.err()].into_iter().flatten();
-        problems
-            .into_iter()
-            .find(|problem| !problem.message.contains("may not call test.ping"))
-            .map_or(Ok(()), Err)
+        looked_up?;
+        ignoring_missing_permission(asked)?;
+        ignoring_missing_permission(published)
     }
 }
 

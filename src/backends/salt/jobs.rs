@@ -1,49 +1,40 @@
-//! Our records of state runs, and bringing one up to date from the master.
+//! Stores hostgate's record of each state run, and changes it safely when several processes follow the same run.
 
 use std::fs::File;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::{Duration, Instant};
 
-use futures_util::future::join_all;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
 
-use super::launch::LAUNCHER_LOCK;
-use super::{Salt, report};
-use crate::backends::job_folders::{Entry, JobFolders, LOCK, OUTPUT};
+use super::Salt;
+use crate::backends::job_folders::{JobFolders, JobRecord, LOCK, OUTPUT};
 use crate::domain::attempt::Marker;
 use crate::domain::job::{Backend, HostSummary, Job, JobInputs, JobStatus};
 use crate::domain::text::printable;
-use crate::domain::time::{brief, later};
 use crate::domain::{Problem, Result};
 use crate::files::{self, blocking};
 
-/// The master's cache shows a killed job as still running, so the minion itself is asked this often.
-const ASK_MINION_EVERY: Duration = Duration::from_secs(10);
-const FRESH_FOR: Duration = Duration::from_secs(5);
-/// A result that is found after a longer pause than this may have come at any time in it.
-const LONGEST_GAP_IN_WATCH: Duration = Duration::from_secs(30);
-/// Long enough for a state to restart the machine.
-const LONGEST_SILENCE: Duration = Duration::from_secs(10 * 60);
+/// A file in the job's folder, which the process that launched the job keeps locked.
+const LAUNCHER_LOCK: &str = "launcher.lock";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Record {
     pub job: Job,
     pub marker: Marker,
     pub inputs: JobInputs,
+    /// The URL of the salt-api that the job went through.
     pub master: String,
-    /// Chosen by us and saved before it is published, so that a lost reply loses nothing.
+    /// hostgate chooses the jid and saves it before publishing, so that the job can be followed if the reply is lost.
     pub jid: String,
     pub summary: Option<HostSummary>,
-    /// Salt certainly never got it.
+    /// Salt certainly never received the job.
     pub unsent: bool,
     /// The jid of another state run on the minion. While this is set, ours is not published.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waits_for: Option<String>,
 }
 
-impl Entry for Record {
+impl JobRecord for Record {
     const BACKEND: Backend = Backend::Salt;
 
     fn job(&self) -> &Job {
@@ -60,6 +51,10 @@ impl Entry for Record {
 }
 
 impl Record {
+    pub fn number(&self) -> u64 {
+        self.job.id.number
+    }
+
     pub fn minion(&self) -> &str {
         &self.job.limit
     }
@@ -68,6 +63,7 @@ impl Record {
         self.job.status == other.job.status && self.jid == other.jid && self.waits_for == other.waits_for
     }
 
+    /// The first line of the job's output.
     fn heading(&self) -> String {
         format!(
             "{} on {} (Salt job {})\n",
@@ -78,284 +74,111 @@ impl Record {
     }
 }
 
-/// What this process has heard from the minion of a job that has no result yet.
-#[derive(Clone, Copy)]
-pub struct Vigil {
-    /// When the master was last asked for the result.
-    looked_at: Instant,
-    asked_at: Instant,
-    heard_at: Instant,
-    /// It did not have the job. Once may be a result that is on its way.
-    missed: bool,
-}
-
-/// The time in Salt's own form, and never the same twice.
+/// Makes a jid, which is the time in Salt's own form. It is never the same twice.
 pub fn new_jid() -> String {
-    static LATEST: AtomicI64 = AtomicI64::new(0);
-    LATEST.fetch_max(Timestamp::now().as_microsecond(), Ordering::Relaxed);
-    let time = Timestamp::from_microsecond(LATEST.fetch_add(1, Ordering::Relaxed)).unwrap_or_default();
+    static NEXT_MICROSECOND: AtomicI64 = AtomicI64::new(0);
+
+    NEXT_MICROSECOND.fetch_max(Timestamp::now().as_microsecond(), Ordering::Relaxed);
+    let microsecond = NEXT_MICROSECOND.fetch_add(1, Ordering::Relaxed);
+
+    let time = Timestamp::from_microsecond(microsecond).unwrap_or_default();
     time.strftime("%Y%m%d%H%M%S%6f").to_string()
 }
 
-/// Waits for the turn to change a job's record.
-pub fn lock_record(ledger: &JobFolders<Record>, number: u64) -> Result<File> {
-    let path = ledger.file(number, LOCK);
-    File::open(&path)
-        .and_then(|lock| lock.lock().map(|()| lock))
-        .map_err(|error| Problem::io("lock", &path, error))
+/// Waits until no other process is changing the job's record, and locks it.
+fn lock_record(job_folders: &JobFolders<Record>, number: u64) -> Result<File> {
+    let path = job_folders.file(number, LOCK);
+    let failed = |error| Problem::io("lock", &path, error);
+
+    let file = File::open(&path).map_err(failed)?;
+    file.lock().map_err(failed)?;
+    Ok(file)
+}
+
+fn take_launcher_lock(job_folders: &JobFolders<Record>, number: u64) -> Result<File> {
+    let path = job_folders.file(number, LAUNCHER_LOCK);
+    let failed = |error| Problem::io("lock", &path, error);
+
+    let file = File::create(&path).map_err(failed)?;
+    file.lock().map_err(failed)?;
+    Ok(file)
 }
 
 impl Salt {
-    pub(super) async fn in_ledger<T: Send + 'static>(
+    /// Runs file work off the async threads.
+    pub(super) async fn on_disk<T: Send + 'static>(
         &self,
         work: impl FnOnce(&JobFolders<Record>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let ledger = self.ledger.clone();
-        blocking(move || work(&ledger)).await
+        let job_folders = self.job_folders.clone();
+        blocking(move || work(&job_folders)).await
     }
 
     pub(super) async fn require_job(&self, number: u64) -> Result<Record> {
-        self.in_ledger(move |ledger| {
-            ledger
-                .read(number)?
-                .ok_or_else(|| JobFolders::<Record>::missing(number))
+        let record = self.on_disk(move |job_folders| job_folders.read(number)).await?;
+        record.ok_or_else(|| JobFolders::<Record>::missing(number))
+    }
+
+    /// Gives the record its number. The lock that comes with it shows other processes that this one is still alive.
+    pub(super) async fn create_job(&self, mut record: Record) -> Result<(Record, File)> {
+        self.on_disk(move |job_folders| {
+            let _record_lock = job_folders.create(&mut record)?;
+            files::replace(&job_folders.file(record.number(), OUTPUT), record.heading().as_bytes())?;
+
+            let launcher_lock = take_launcher_lock(job_folders, record.number())?;
+            Ok((record, launcher_lock))
         })
         .await
     }
 
-    /// As they are now. One whose result is slow to read holds up no other, so only a fault of all is an error.
-    pub(super) async fn jobs(
-        &self,
-        pick: impl FnOnce(&JobFolders<Record>) -> Result<Vec<u64>> + Send + 'static,
-    ) -> Result<Vec<Job>> {
-        let read = |ledger: &JobFolders<Record>| {
-            pick(ledger)?
-                .into_iter()
-                .filter_map(|number| ledger.read(number).transpose())
-                .collect()
-        };
-        let stored: Vec<Record> = self.in_ledger(read).await?;
-        let active = stored.iter().filter(|record| record.job.status.is_active()).count();
-        let advance = async |record: Record| self.publish_if_free(self.refresh(record).await?).await;
-        let refreshed = join_all(stored.iter().cloned().map(&advance)).await;
-        let faults: Vec<&Problem> = refreshed.iter().filter_map(|result| result.as_ref().err()).collect();
-        if let (Some(fault), true) = (faults.first(), faults.len() == active) {
-            return Err((*fault).clone());
-        }
-
-        let job = |(now, before): (Result<Record>, Record)| match now {
-            Ok(record) => record.job,
-            Err(problem) => Job {
-                task: Some(format!("no news: {problem}")),
-                ..before.job
-            },
-        };
-        Ok(refreshed.into_iter().zip(stored).map(job).collect())
-    }
-
-    /// Gives the record its number. The lock shows other processes that this one still attends to the job.
-    pub(super) async fn open(&self, mut record: Record) -> Result<(Record, File)> {
-        self.in_ledger(move |ledger| {
-            let _record_lock = ledger.create(&mut record)?;
-            files::replace(&ledger.file(record.job.id.number, OUTPUT), record.heading().as_bytes())?;
-
-            let path = ledger.file(record.job.id.number, LAUNCHER_LOCK);
-            let lock = File::create(&path).and_then(|lock| lock.lock().map(|()| lock));
-            Ok((record, lock.map_err(|error| Problem::io("lock", &path, error))?))
+    pub(super) async fn is_launcher_alive(&self, number: u64) -> Result<bool> {
+        self.on_disk(move |job_folders| {
+            // The launcher takes its own lock before it releases this one.
+            let _record_lock = lock_record(job_folders, number)?;
+            files::is_locked(&job_folders.file(number, LAUNCHER_LOCK))
         })
         .await
     }
 
-    /// Saves `new`, unless the record has moved on since `seen` was read, and returns the one that is saved.
-    /// `text` follows the heading in its output.
-    pub(super) async fn replace(&self, seen: &Record, new: Record, text: String) -> Result<Record> {
-        let number = seen.job.id.number;
+    /// Saves `new` and its `output`, unless the record has changed since `seen` was read. Returns the record on disk.
+    pub(super) async fn save_if_unchanged(&self, seen: &Record, new: Record, output: String) -> Result<Record> {
+        let number = seen.number();
         let seen = seen.clone();
-        self.vigils.lock().remove(&number);
-        self.in_ledger(move |ledger| {
-            let _record_lock = lock_record(ledger, number)?;
-            if let Some(saved) = ledger.read(number)?.filter(|saved| !saved.is_at_same_step_as(&seen)) {
+        self.watches.lock().remove(&number);
+
+        self.on_disk(move |job_folders| {
+            let _record_lock = lock_record(job_folders, number)?;
+            if let Some(saved) = job_folders.read(number)?
+                && !saved.is_at_same_step_as(&seen)
+            {
                 return Ok(saved);
             }
 
-            files::replace(
-                &ledger.file(number, OUTPUT),
-                format!("{}{text}", new.heading()).as_bytes(),
-            )?;
-            ledger.save(&new).map(|()| new)
+            let output = new.heading() + &output;
+            files::replace(&job_folders.file(number, OUTPUT), output.as_bytes())?;
+            job_folders.save(&new)?;
+            Ok(new)
         })
         .await
     }
 
-    pub(super) async fn close_as(&self, record: Record, status: JobStatus, why: String) -> Result<Record> {
-        let text = format!("{why}\n");
+    /// Ends a job that has no result from the minion. `why` is both its reason and its output.
+    pub(super) async fn end_job(&self, record: Record, status: JobStatus, why: String) -> Result<Record> {
+        let output = format!("{why}\n");
         let mut ended = record.clone();
         ended.job.task = None;
         ended.job.end(status, Some(why), Timestamp::now());
-        self.replace(&record, ended, text)
-            .await
-            .inspect(|saved| self.forget_if_ended(saved))
+
+        let saved = self.save_if_unchanged(&record, ended, output).await?;
+        self.forget_if_ended(&saved);
+        Ok(saved)
     }
 
-    /// `was_watched` says that the result was not there a moment ago.
-    async fn close_with_report(&self, record: Record, report: report::Report, was_watched: bool) -> Result<Record> {
-        let status = if report.failure.is_none() {
-            JobStatus::Successful
-        } else {
-            JobStatus::Failed
-        };
-        let now = Timestamp::now();
-        // The master keeps no time of return. For a result that has lain there, the minion's own timings are closest.
-        let by_minion = record
-            .job
-            .started_at
-            .zip(report.duration)
-            .map(|(start, duration)| later(start, duration));
-        let ended_at = by_minion.filter(|_| !was_watched).map_or(now, |time| time.min(now));
-
-        let mut ended = Record {
-            summary: Some(report.summary),
-            ..record.clone()
-        };
-        ended
-            .job
-            .end(status, report.failure.map(|failure| failure.to_string()), ended_at);
-        self.replace(&record, ended, report.text)
-            .await
-            .inspect(|saved| self.forget_if_ended(saved))
-    }
-
+    /// Drops what this process keeps in memory about a job that has ended.
     pub(super) fn forget_if_ended(&self, record: &Record) {
         if !record.job.status.is_active() {
-            self.vigils.lock().remove(&record.job.id.number);
-            self.own_runs.lock().remove(&record.job.id.number);
+            self.watches.lock().remove(&record.number());
+            self.own_runs.lock().remove(&record.number());
         }
-    }
-
-    /// For readers that ask often. The master takes about a second over each question.
-    pub(super) async fn refresh_if_due(&self, record: Record) -> Result<Record> {
-        let looked_at = self
-            .vigils
-            .lock()
-            .get(&record.job.id.number)
-            .map(|vigil| vigil.looked_at);
-        if looked_at.is_some_and(|at| at.elapsed() < FRESH_FOR) {
-            Ok(record)
-        } else {
-            self.refresh(record).await
-        }
-    }
-
-    /// Reads what has become of a run. It publishes nothing.
-    pub(super) async fn refresh(&self, record: Record) -> Result<Record> {
-        let number = record.job.id.number;
-        if !record.job.status.is_active() {
-            // Another process may have ended it.
-            self.forget_if_ended(&record);
-            return Ok(record);
-        }
-        if record.master != self.http.settings.url.to_string() {
-            let why = format!("it ran through {}, which salt.url no longer names", record.master);
-            return self.close_as(record, JobStatus::Error, why).await;
-        }
-        if record.waits_for.is_some() {
-            return Ok(record);
-        }
-
-        let now = Instant::now();
-        let earlier = self.vigils.lock().get(&number).copied();
-        let first = Vigil {
-            looked_at: now,
-            asked_at: now,
-            heard_at: now,
-            missed: false,
-        };
-        let vigil = *self
-            .vigils
-            .lock()
-            .entry(number)
-            .and_modify(|vigil| vigil.looked_at = now)
-            .or_insert(first);
-
-        let results = match self.results_of(&record.jid).await {
-            Ok(results) => results,
-            Err(problem) if problem.is_retryable() => {
-                // The minion's silence counts only while the master could have heard it.
-                self.vigils.lock().remove(&number);
-                return Err(problem);
-            }
-            Err(problem) => {
-                let why = format!(
-                    "its result cannot be read ({problem}); see `salt-run jobs.lookup_jid {}`",
-                    record.jid
-                );
-                return self.close_as(record, JobStatus::Error, why).await;
-            }
-        };
-
-        let Some(returned) = results.get(record.minion()) else {
-            return match self.why_lost(&record, vigil).await? {
-                Some(why) => self.close_as(record, JobStatus::Error, why).await,
-                None => Ok(record),
-            };
-        };
-        if let Some(other) = report::run_in_the_way(returned) {
-            return self.wait_for(record, other).await;
-        }
-        let was_watched = earlier.is_some_and(|vigil| vigil.looked_at.elapsed() < LONGEST_GAP_IN_WATCH);
-        self.close_with_report(record, report::read(returned), was_watched)
-            .await
-    }
-
-    /// By minion. A runner that fails answers with a text in their place, which must not pass for "no result".
-    async fn results_of(&self, jid: &str) -> Result<Map<String, Value>> {
-        let mut cached = self.http.runner("jobs.list_job", json!({"jid": jid})).await?;
-        match cached.get_mut("Result").map(Value::take) {
-            Some(Value::Object(results)) => Ok(results),
-            _ => Err(Problem::unavailable(
-                "the Salt master cannot read its job cache; see its log",
-            )),
-        }
-    }
-
-    /// Why no result will come, once that is clear.
-    async fn why_lost(&self, record: &Record, mut vigil: Vigil) -> Result<Option<String>> {
-        if vigil.asked_at.elapsed() < ASK_MINION_EVERY {
-            return Ok(None);
-        }
-
-        let now = Instant::now();
-        match self.is_running(record.minion(), &record.jid).await {
-            Err(problem) if problem.is_retryable() => return Err(problem),
-            Ok(Some(true)) => (vigil.heard_at, vigil.missed) = (now, false),
-            Ok(Some(false)) if vigil.missed => {
-                let fix = "check the minion and that the master's job_cache is on, then relaunch";
-                return Ok(Some(format!(
-                    "the minion is not running it, and the master has no result; {fix}"
-                )));
-            }
-            Ok(Some(false)) => (vigil.heard_at, vigil.missed) = (now, true),
-            _ if vigil.heard_at.elapsed() <= LONGEST_SILENCE => {}
-            Ok(None) => {
-                let silence = brief(LONGEST_SILENCE);
-                return Ok(Some(format!(
-                    "the minion has been silent for {silence}; check it, then relaunch"
-                )));
-            }
-            Err(problem) => {
-                let silence = brief(LONGEST_SILENCE);
-                return Ok(Some(format!(
-                    "no result has come in {silence}, and the minion cannot be asked: {problem}"
-                )));
-            }
-        }
-        self.vigils.lock().insert(
-            record.job.id.number,
-            Vigil {
-                asked_at: Instant::now(),
-                ..vigil
-            },
-        );
-        Ok(None)
     }
 }

@@ -1,4 +1,4 @@
-//! Reading and changing the master's minion keys, always by exact id.
+//! Reads and changes the master's minion keys, always by exact id.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ pub enum List {
     Accepted,
     Pending,
     Rejected,
-    /// Keys that came under an id that was taken.
+    /// Keys that were sent under an id that another key already had.
     Denied,
 }
 
@@ -42,45 +42,57 @@ impl List {
 pub struct Key {
     pub list: List,
     pub fingerprint: String,
-    /// Otherwise the fingerprint only tells this text from others, and is like no key's.
+    /// False if the minion sent something other than a public key. `fingerprint` then only identifies that text.
     pub is_key: bool,
 }
 
-/// By id, each in the order of the lists.
+/// The keys of each minion id, in the order of [`List::ALL`].
 pub type Keys = BTreeMap<String, Vec<Key>>;
 
 pub fn to_pem(key: &pem::Pem) -> String {
     pem::encode_config(key, pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF))
 }
 
-/// As `salt-call key.finger` prints it on the minion; the master's own form differs between versions.
+/// The fingerprint as `salt-call key.finger` prints it on the minion. The master's own form differs between versions.
 ///
-/// Anyone can send the master any text, and its parser might find another key in it than ours would. So this takes only
-/// one plain block, whatever its line ends.
+/// Anyone can send the master any text, and its parser might find another key in that text than ours does. So this
+/// accepts only one plain PEM block, with either kind of line ending.
 pub fn fingerprint(text: &str) -> Option<String> {
-    let (text, block) = (text.trim().replace("\r\n", "\n"), pem::parse(text).ok()?);
+    let block = pem::parse(text).ok()?;
+    if !matches!(block.tag(), "PUBLIC KEY" | "RSA PUBLIC KEY") {
+        return None;
+    }
+
     let plain = to_pem(&pem::Pem::new(block.tag(), block.contents()));
+    if plain.trim_end() != text.trim().replace("\r\n", "\n") {
+        return None;
+    }
+
     let body: String = plain
         .split_inclusive('\n')
         .filter(|line| !line.starts_with("-----"))
         .collect();
-    let is_one_key = matches!(block.tag(), "PUBLIC KEY" | "RSA PUBLIC KEY") && plain.trim_end() == text;
-    is_one_key.then(|| sha256_in_pairs(body.as_bytes()))
+    Some(sha256_in_pairs(body.as_bytes()))
 }
 
 impl Key {
     fn read(list: List, text: &str) -> Self {
-        let found = fingerprint(text);
-        let stand_in = || format!("not-a-key-{}", &sha256(text.as_bytes())[..16]);
-        Self {
-            list,
-            is_key: found.is_some(),
-            fingerprint: found.unwrap_or_else(stand_in),
+        match fingerprint(text) {
+            Some(fingerprint) => Self {
+                list,
+                fingerprint,
+                is_key: true,
+            },
+            None => Self {
+                list,
+                fingerprint: format!("not-a-key-{}", &sha256(text.as_bytes())[..16]),
+                is_key: false,
+            },
         }
     }
 }
 
-fn listed(lists: &Value, list: List) -> impl Iterator<Item = &str> {
+fn ids_in(lists: &Value, list: List) -> impl Iterator<Item = &str> {
     lists[list.name()]
         .as_array()
         .into_iter()
@@ -88,61 +100,75 @@ fn listed(lists: &Value, list: List) -> impl Iterator<Item = &str> {
         .filter_map(Value::as_str)
 }
 
-/// The glob that matches this id alone.
-fn literal(id: &str) -> String {
+/// The glob that matches only this id.
+fn escape_glob(id: &str) -> String {
     id.chars()
         .map(|c| if "*?[".contains(c) { format!("[{c}]") } else { c.into() })
         .collect()
 }
 
+fn patterns_for(ids: &[&str]) -> Vec<String> {
+    if ids.len() > MOST_PATTERNS {
+        return vec!["*".into()];
+    }
+    ids.iter().map(|id| escape_glob(id)).collect()
+}
+
+/// Reads one id's keys from the result of `key.print`.
+fn printed_keys(printed: &Value, id: &str) -> Vec<Key> {
+    let mut keys = Vec::new();
+    for list in List::ALL {
+        let texts = match &printed[list.name()][id] {
+            // Several denied keys come as an array.
+            Value::Array(several) => several.as_slice(),
+            one => std::slice::from_ref(one),
+        };
+        keys.extend(texts.iter().filter_map(Value::as_str).map(|text| Key::read(list, text)));
+    }
+    keys
+}
+
+fn too_many_unprintable(example_id: &str) -> Problem {
+    Problem::refused(format!(
+        "the Salt master cannot print the keys of more than {MOST_UNPRINTABLE} minions, such as {}; \
+         see its log, and delete those that are not text with `salt-key -d`",
+        quoted(example_id)
+    ))
+}
+
 impl Salt {
+    /// The master fails a whole call if one key is not UTF-8, so a batch that fails is halved until that key is alone.
     async fn keys_of(&self, ids: &[&str]) -> Result<Keys> {
-        let (mut keys, mut batches) = (Keys::new(), vec![ids]);
+        let mut keys = Keys::new();
+        let mut batches = vec![ids];
         let mut unprintable = 0;
-        while let Some(ids) = batches.pop() {
-            let patterns: Vec<String> = if ids.len() > MOST_PATTERNS {
-                vec!["*".into()]
-            } else {
-                ids.iter().map(|id| literal(id)).collect()
-            };
-            // The master cannot print a key that is not UTF-8. That must not hide the others, nor the culprit.
-            let Ok(printed) = self.http.try_wheel("key.print", json!({"match": patterns})).await? else {
-                match ids {
-                    [id] if unprintable == MOST_UNPRINTABLE => {
-                        return Err(Problem::refused(format!(
-                            "the Salt master cannot print the keys of more than {MOST_UNPRINTABLE} minions, such as {}; \
-                             see its log, and delete those that are not text with `salt-key -d`",
-                            quoted(id)
-                        )));
-                    }
-                    [id] => {
-                        unprintable += 1;
-                        keys.insert((*id).into(), self.unprintable_keys(id).await?);
-                    }
-                    _ => batches.extend(ids.chunks(ids.len().div_ceil(2))),
-                }
+
+        while let Some(batch) = batches.pop() {
+            let arguments = json!({"match": patterns_for(batch)});
+            if let Ok(printed) = self.http.try_wheel("key.print", arguments).await? {
+                keys.extend(batch.iter().map(|&id| (id.into(), printed_keys(&printed, id))));
+                continue;
+            }
+
+            let &[id] = batch else {
+                batches.extend(batch.chunks(batch.len().div_ceil(2)));
                 continue;
             };
-            for (list, id) in List::ALL
-                .into_iter()
-                .flat_map(|list| ids.iter().map(move |id| (list, *id)))
-            {
-                // Several denied keys come as a list.
-                let found = &printed[list.name()][id];
-                let texts = found.as_array().map_or(std::slice::from_ref(found), Vec::as_slice);
-                keys.entry(id.into())
-                    .or_default()
-                    .extend(texts.iter().filter_map(|text| Some(Key::read(list, text.as_str()?))));
+            if unprintable == MOST_UNPRINTABLE {
+                return Err(too_many_unprintable(id));
             }
+            unprintable += 1;
+            keys.insert(id.into(), self.unprintable_keys(id).await?);
         }
         Ok(keys)
     }
 
+    /// Makes a placeholder key for each list that has the id, so that an operator can see it and deny it.
     async fn unprintable_keys(&self, id: &str) -> Result<Vec<Key>> {
         let lists = self.http.wheel("key.list_all", json!({})).await?;
         let holding = List::ALL
             .into_iter()
-            .filter(|list| listed(&lists, *list).any(|other| other == id));
+            .filter(|list| ids_in(&lists, *list).any(|other| other == id));
         Ok(holding.map(|list| Key::read(list, list.name())).collect())
     }
 
@@ -150,31 +176,31 @@ impl Salt {
         Ok(self.keys_of(&[id]).await?.remove(id).unwrap_or_default())
     }
 
-    /// All keys under the ids that have a pending or a denied one.
+    /// All keys of the ids that have a pending or a denied key.
     pub(super) async fn undecided(&self) -> Result<Keys> {
         let lists = self.http.wheel("key.list_all", json!({})).await?;
-        let mut ids: Vec<&str> = listed(&lists, List::Pending)
-            .chain(listed(&lists, List::Denied))
+        let mut ids: Vec<&str> = ids_in(&lists, List::Pending)
+            .chain(ids_in(&lists, List::Denied))
             .collect();
         ids.sort_unstable();
         ids.dedup();
+
         if ids.is_empty() {
-            Ok(Keys::new())
-        } else {
-            self.keys_of(&ids).await
+            return Ok(Keys::new());
         }
+        self.keys_of(&ids).await
     }
 
-    /// Only the `_dict` functions take an id literally. They do not check that it is in `list`.
+    /// Accepts, rejects or deletes a key. Only the `_dict` functions take an id literally. They do not check its list.
     pub(super) async fn change(&self, verb: &str, list: List, id: &str) -> Result<()> {
         let mut arguments = json!({"match": {list.name(): [id]}});
-        if (verb, list) == ("accept", List::Denied) {
+        if verb == "accept" && list == List::Denied {
             arguments["include_denied"] = true.into();
         }
         self.http.wheel(&format!("key.{verb}_dict"), arguments).await.map(drop)
     }
 
-    /// Has the master make a pair and accept it. `id` must be free, and one that the master leaves as it is.
+    /// Has the master generate a key pair and accept it. `id` must be free, and one that the master does not rewrite.
     pub async fn generate(&self, id: &str) -> Result<Pair> {
         let made = self.http.wheel("key.gen_accept", json!({"id_": id})).await?;
         let (Some(private), Some(public)) = (made["priv"].as_str(), made["pub"].as_str()) else {

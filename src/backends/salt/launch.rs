@@ -1,4 +1,4 @@
-//! Publishing a state run, and holding it back while the minion is busy with another.
+//! Publishes a state run, and holds it back while the minion is busy with another.
 //!
 //! Salt's own `queue` argument is not used. With it, older minions overlook the run that `startup_states` begins and
 //! start ours beside it, and newer ones keep ours in a file, where a cancel has no process to kill.
@@ -11,40 +11,41 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Salt;
-use super::jobs::{Record, lock_record, new_jid};
-use super::keys::List;
-use crate::domain::job::{HostSummary, Job, JobStatus};
+use super::jobs::{Record, new_jid};
+use super::keys::{Key, List};
+use crate::domain::attempt::Marker;
+use crate::domain::job::{Backend, HostSummary, Job, JobInputs, JobStatus};
 use crate::domain::time::brief;
-use crate::domain::{Problem, ProblemKind, Result};
-use crate::files;
+use crate::domain::{Code, Problem, ProblemKind, Result};
 
-/// A file in the job's folder, which the process that launched the job keeps locked.
-pub const LAUNCHER_LOCK: &str = "launcher.lock";
+const JOB_KIND: &str = "state";
 /// The jid under which a minion runs its `startup_states`.
 const STARTUP_JID: &str = "req";
 const ASK_BUSY_MINION_EVERY: Duration = Duration::from_secs(3);
 const APPLY: &str = "state.apply";
 
-/// What it takes to publish a run.
+/// What is needed to publish a run.
 pub struct StateRun {
+    /// The name of its job.
+    pub name: String,
     pub arguments: Value,
-    /// Of the key that was approved.
+    /// The fingerprint of the key that was approved.
     pub fingerprint: Option<String>,
     pub longest_wait: Duration,
 }
 
-/// A run that this process launched. No other publishes it, so a command that only lists jobs never starts one.
+/// A run that this process launched. No other process publishes it, so a command that only lists jobs never starts one.
 pub struct OwnRun {
     run: StateRun,
     launched_at: Instant,
-    asked_at: Instant,
-    _lock: File,
+    minion_asked_at: Instant,
+    _launcher_lock: File,
 }
 
 /// Locked while the run is being published.
 pub type SharedRun = Arc<tokio::sync::Mutex<OwnRun>>;
 
-fn other_run(jid: &str) -> String {
+fn describe_run(jid: &str) -> String {
     if jid == STARTUP_JID {
         "its startup_states".into()
     } else {
@@ -54,19 +55,16 @@ fn other_run(jid: &str) -> String {
 
 impl Salt {
     pub(super) async fn require_approved_key(&self, minion: &str, approved: Option<&String>) -> Result<()> {
-        let keys = self.keys_under(minion).await?;
-        if keys
-            .iter()
-            .any(|key| key.list == List::Accepted && Some(&key.fingerprint) == approved)
-        {
+        let is_approved = |key: &Key| key.list == List::Accepted && Some(&key.fingerprint) == approved;
+        if self.keys_under(minion).await?.iter().any(is_approved) {
             return Ok(());
         }
-        Err(Problem::refused(
-            "the key that was approved is no longer the accepted one; approve the minion again when it comes",
-        ))
+
+        let message = "the key that was approved is no longer the accepted one; approve the minion again when it comes";
+        Err(Problem::refused(message).with_code(Code::MinionKeyChanged))
     }
 
-    /// Whether the minion has this job, or none if it stays silent.
+    /// Whether the minion is running this job. `None` if the minion does not answer.
     pub(super) async fn is_running(&self, minion: &str, jid: &str) -> Result<Option<bool>> {
         let answer = self.http.ask(minion, "saltutil.find_job", &[jid]).await?;
         Ok(answer.map(|found| found.get("jid").is_some_and(Value::is_string)))
@@ -76,148 +74,174 @@ impl Salt {
         self.own_runs.lock().get(&number).cloned()
     }
 
-    /// An error means that nothing was published, and that nothing will be.
-    pub(super) async fn launch(&self, record: Record, run: StateRun) -> Result<Job> {
-        let (record, lock) = self
-            .open(Record {
-                jid: new_jid(),
-                waits_for: Some(STARTUP_JID.into()),
-                ..record
-            })
-            .await?;
-        let number = record.job.id.number;
+    /// A new run counts as waiting for the minion's `startup_states` until it is published.
+    fn new_record(&self, run: &StateRun, marker: Marker, inputs: JobInputs) -> Record {
+        let settings = &self.http.settings;
+        let job = Job {
+            limit: inputs.limit.clone(),
+            started_by: Some(settings.username.clone()),
+            ..Job::starting(Backend::Salt, run.name.clone(), JOB_KIND, Timestamp::now())
+        };
+
+        Record {
+            job,
+            marker,
+            inputs,
+            master: settings.url.to_string(),
+            jid: new_jid(),
+            summary: None,
+            unsent: false,
+            waits_for: Some(STARTUP_JID.into()),
+        }
+    }
+
+    /// Launches a run on the minion that `inputs.limit` names. An error means that nothing was or will be published.
+    pub(super) async fn launch(&self, run: StateRun, marker: Marker, inputs: JobInputs) -> Result<Job> {
+        let (record, launcher_lock) = self.create_job(self.new_record(&run, marker, inputs)).await?;
         let now = Instant::now();
         let own = OwnRun {
             run,
             launched_at: now,
-            asked_at: now,
-            _lock: lock,
+            minion_asked_at: now,
+            _launcher_lock: launcher_lock,
         };
 
-        // If the question fails, a busy minion still refuses the run itself.
-        let launched = if self.is_running(record.minion(), STARTUP_JID).await == Ok(Some(true)) {
+        // An error is ignored here, because a busy minion also refuses the run itself.
+        let is_starting_up = self.is_running(record.minion(), STARTUP_JID).await == Ok(Some(true));
+        let launched = if is_starting_up {
             self.wait_for(record, STARTUP_JID.into()).await?
         } else {
             self.publish(record, &own.run).await?
         };
 
-        self.own_runs.lock().insert(number, Arc::new(own.into()));
+        self.own_runs.lock().insert(launched.number(), Arc::new(own.into()));
         Ok(launched.job)
     }
 
-    /// Holds back a run that has not started until the minion's job `other` has ended.
-    pub(super) async fn wait_for(&self, record: Record, other: String) -> Result<Record> {
+    /// Holds back a run that has not started, until the minion's job `other_jid` has ended.
+    pub(super) async fn wait_for(&self, record: Record, other_jid: String) -> Result<Record> {
         let mut waiting = record.clone();
         if record.waits_for.is_none() {
-            // The minion's refusal stands as the result of the old one.
+            // The run was published, so its jid already has a result, which is the minion's refusal.
             waiting.jid = new_jid();
         }
-        waiting.job.task = Some(format!("waiting for the minion to finish {}", other_run(&other)));
-        waiting.waits_for = Some(other);
-        self.replace(&record, waiting, String::new()).await
+        waiting.job.task = Some(format!("waiting for the minion to finish {}", describe_run(&other_jid)));
+        waiting.waits_for = Some(other_jid);
+
+        self.save_if_unchanged(&record, waiting, String::new()).await
     }
 
     async fn publish(&self, waiting: Record, run: &StateRun) -> Result<Record> {
-        let mut record = Record {
-            waits_for: None,
-            ..waiting.clone()
-        };
-        record.job.task = None;
-        record.job.started_at = Some(Timestamp::now());
-        let record = self.replace(&waiting, record, String::new()).await?;
+        let mut started = waiting.clone();
+        started.waits_for = None;
+        started.job.task = None;
+        started.job.started_at = Some(Timestamp::now());
+
+        let mut record = self.save_if_unchanged(&waiting, started, String::new()).await?;
         // Another process may just have canceled it.
         if !record.job.status.is_active() {
             return Ok(record);
         }
+        let Err(refusal) = self.send_run(&record, run).await else {
+            return Ok(record);
+        };
 
+        record.unsent = true;
+        self.end_job(record, JobStatus::Error, refusal.message.clone()).await?;
+        Err(refusal)
+    }
+
+    /// Returns an error only if the master certainly did not publish the run.
+    async fn send_run(&self, record: &Record, run: &StateRun) -> Result<()> {
         let mut arguments = run.arguments.clone();
         arguments["jid"] = record.jid.as_str().into();
+
         let refusal = match self.http.publish(record.minion(), APPLY, arguments).await {
-            Ok(published) if published["jid"] == record.jid.as_str() => return Ok(record),
-            // It may have been published, and following it by its jid will tell.
-            Err(problem) if problem.kind == ProblemKind::Unavailable => return Ok(record),
-            Ok(_) => Problem::refused("the Salt master published nothing; check that the minion's key is accepted"),
+            Ok(published) if published["jid"] == record.jid.as_str() => return Ok(()),
+            // It may have been published. Following it by its jid will tell.
+            Err(problem) if problem.kind == ProblemKind::Unavailable => return Ok(()),
+            Ok(_) => Problem::refused("the Salt master published nothing; check that the minion's key is accepted")
+                .with_code(Code::BackendRefused),
             Err(problem) => problem,
         };
 
         // The refusal may be a proxy's, sent after the master had acted.
         let cached = self.http.runner("jobs.list_job", json!({"jid": record.jid})).await;
         if cached.is_ok_and(|cached| cached["Function"] == APPLY) {
-            return Ok(record);
+            return Ok(());
         }
-        self.close_as(
-            Record { unsent: true, ..record },
-            JobStatus::Error,
-            refusal.message.clone(),
-        )
-        .await?;
         Err(refusal)
     }
 
     /// Publishes a waiting run once its minion is free, and fails it once it has waited for its type's timeout.
     pub(super) async fn publish_if_free(&self, record: Record) -> Result<Record> {
-        let Some(other) = record.waits_for.clone().filter(|_| record.job.status.is_active()) else {
+        let Some(other_jid) = record.waits_for.clone().filter(|_| record.job.status.is_active()) else {
             return Ok(record);
         };
-        let number = record.job.id.number;
+        let number = record.number();
         let Some(shared) = self.own_run(number) else {
             return self.end_if_abandoned(record).await;
         };
+
+        // Another poll may be publishing the run right now, or may have done so since `record` was read.
         let Ok(mut own) = shared.try_lock() else {
             return Ok(record);
         };
-        if own.asked_at.elapsed() < ASK_BUSY_MINION_EVERY {
+        if own.minion_asked_at.elapsed() < ASK_BUSY_MINION_EVERY {
             return Ok(record);
         }
-        // The record may have been read before another poll published it.
         if !self.require_job(number).await?.is_at_same_step_as(&record) {
             return Ok(record);
         }
 
-        let is_free = async {
-            let is_free = self.is_running(record.minion(), &other).await? == Some(false);
-            if is_free {
-                self.require_approved_key(record.minion(), own.run.fingerprint.as_ref())
-                    .await?;
-            }
-            Ok::<_, Problem>(is_free)
-        };
-        let is_free = is_free.await;
-        own.asked_at = Instant::now();
-
-        match is_free {
-            Err(problem) if problem.is_retryable() => Err(problem),
+        let is_ready = self.is_ready_for(&own.run, record.minion(), &other_jid).await;
+        own.minion_asked_at = Instant::now();
+        let is_ready = match is_ready {
+            Ok(is_ready) => is_ready,
+            Err(problem) if problem.is_retryable() => return Err(problem),
             Err(problem) => {
-                self.close_as(record, JobStatus::Failed, format!("nothing ran: {problem}"))
-                    .await
+                return self
+                    .end_job(record, JobStatus::Failed, format!("nothing ran: {problem}"))
+                    .await;
             }
-            Ok(_) if own.launched_at.elapsed() > own.run.longest_wait => {
-                let why = format!(
-                    "nothing ran: the minion did not finish {} within {}; check it, or raise the type's `timeout`, \
-                     then relaunch",
-                    other_run(&other),
-                    brief(own.run.longest_wait)
-                );
-                self.close_as(record, JobStatus::Failed, why).await
-            }
-            Ok(false) => Ok(record),
-            Ok(true) => match self.publish(record, &own.run).await {
-                // A refusal is on the record by now.
-                Err(_) => self.require_job(number).await,
-                published => published,
-            },
+        };
+
+        if own.launched_at.elapsed() > own.run.longest_wait {
+            return self.end_after_waiting(record, &other_jid, own.run.longest_wait).await;
+        }
+        if !is_ready {
+            return Ok(record);
+        }
+        match self.publish(record, &own.run).await {
+            Ok(published) => Ok(published),
+            // The refusal has been saved in the record.
+            Err(_) => self.require_job(number).await,
         }
     }
 
-    /// Ends a waiting run whose process has gone. It counts as unreachable, so that the engine tries it again.
+    /// Whether the minion has finished its job `other_jid`. If it has, it must still have the key that was approved.
+    async fn is_ready_for(&self, run: &StateRun, minion: &str, other_jid: &str) -> Result<bool> {
+        if self.is_running(minion, other_jid).await? != Some(false) {
+            return Ok(false);
+        }
+
+        self.require_approved_key(minion, run.fingerprint.as_ref()).await?;
+        Ok(true)
+    }
+
+    async fn end_after_waiting(&self, record: Record, other_jid: &str, waited: Duration) -> Result<Record> {
+        let why = format!(
+            "nothing ran: the minion did not finish {} within {}; check it, or raise the type's `timeout`, \
+             then relaunch",
+            describe_run(other_jid),
+            brief(waited)
+        );
+        self.end_job(record, JobStatus::Failed, why).await
+    }
+
+    /// Ends a waiting run whose process has exited. It counts as unreachable, so that the engine tries it again.
     async fn end_if_abandoned(&self, mut record: Record) -> Result<Record> {
-        let number = record.job.id.number;
-        let is_attended = self.in_ledger(move |ledger| {
-            // The launcher takes its lock before it lets go of this one.
-            let _record_lock = lock_record(ledger, number)?;
-            files::is_locked(&ledger.file(number, LAUNCHER_LOCK))
-        });
-        if is_attended.await? {
+        if self.is_launcher_alive(record.number()).await? {
             return Ok(record);
         }
 
@@ -226,6 +250,6 @@ impl Salt {
             ..HostSummary::default()
         });
         let why = "nothing ran: hostgate stopped while the minion was busy with another state run";
-        self.close_as(record, JobStatus::Failed, why.into()).await
+        self.end_job(record, JobStatus::Failed, why.into()).await
     }
 }

@@ -1,6 +1,7 @@
-//! Salt, over salt-api: minion keys as a gate, and state runs as jobs.
+//! The backend for Salt, through salt-api. Minion keys are its gate, and state runs are its jobs.
 
 mod access;
+mod follow;
 mod gate;
 mod http;
 mod jobs;
@@ -21,11 +22,13 @@ use crate::config::salt::Salt as Settings;
 
 pub struct Salt {
     http: http::Http,
-    /// Salt's job ids are too long to say aloud, and its cache forgets them in a day, so we number and keep our own.
-    ledger: JobFolders<jobs::Record>,
-    /// The last listing, so that describing each of a rack of new minions costs no request.
+    /// hostgate numbers and stores Salt jobs itself, because jids are long and the master forgets them in a day.
+    job_folders: JobFolders<jobs::Record>,
+    /// The last listing of keys, so that describing each of many new minions needs no request.
     listed: Mutex<keys::Keys>,
-    vigils: Mutex<HashMap<u64, jobs::Vigil>>,
+    /// The jobs whose result this process is waiting for, by number.
+    watches: Mutex<HashMap<u64, follow::Watch>>,
+    /// The jobs that this process launched and that have not ended, by number.
     own_runs: Mutex<HashMap<u64, launch::SharedRun>>,
 }
 
@@ -33,9 +36,9 @@ impl Salt {
     pub fn new(settings: Settings, config_dir: &Path, state_dir: &Path) -> Self {
         Self {
             http: http::Http::new(settings, config_dir),
-            ledger: JobFolders::at(state_dir.join("salt-jobs")),
+            job_folders: JobFolders::at(state_dir.join("salt-jobs")),
             listed: Mutex::default(),
-            vigils: Mutex::default(),
+            watches: Mutex::default(),
             own_runs: Mutex::default(),
         }
     }

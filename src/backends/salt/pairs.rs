@@ -1,15 +1,16 @@
-//! Minions' key pairs: making one here, and keeping encrypted copies, since Terraform asks for each at every plan.
+//! Generates minions' key pairs, and keeps an encrypted copy of each because Terraform asks for it at every plan.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use aws_lc_rs::encoding::{AsDer, Pkcs8V1Der, PublicKeyX509Der};
+use aws_lc_rs::error::Unspecified;
 use aws_lc_rs::rsa::{KeySize, PrivateDecryptingKey};
 use serde::{Deserialize, Serialize};
 
 use super::keys::{fingerprint, to_pem};
-use crate::config::salt::{DottedName, Keygen};
+use crate::config::salt::DottedName;
 use crate::config::{Config, Home};
 use crate::domain::{Problem, Result};
 use crate::files::{self, blocking, read_json, write_json};
@@ -17,22 +18,20 @@ use crate::platform;
 use crate::secrets::hashing::{random_hex, sha256, stretch};
 use crate::secrets::{ExposeSecret, Secret, SecretRef, keyring};
 
-/// In PEM.
+/// A minion's keys, in PEM.
 pub struct Pair {
     pub private: Secret,
     pub public: String,
 }
 
 impl Pair {
-    /// Of the size that a minion would make for itself.
+    /// Generates a key of the size that a minion would generate for itself.
     pub fn generate() -> Result<Self> {
-        let encoded = PrivateDecryptingKey::generate(KeySize::Rsa2048).and_then(|key| {
-            Ok((
-                AsDer::<Pkcs8V1Der>::as_der(&key)?,
-                AsDer::<PublicKeyX509Der>::as_der(&key.public_key())?,
-            ))
-        });
-        let (private, public) = encoded.map_err(|_| Problem::unavailable("no RSA key could be made; try again"))?;
+        let failed = |error: Unspecified| Problem::unavailable("no RSA key could be made; try again").caused_by(error);
+        let key = PrivateDecryptingKey::generate(KeySize::Rsa2048).map_err(failed)?;
+        let private = AsDer::<Pkcs8V1Der>::as_der(&key).map_err(failed)?;
+        let public = AsDer::<PublicKeyX509Der>::as_der(&key.public_key()).map_err(failed)?;
+
         let encode = |tag, der: &[u8]| to_pem(&pem::Pem::new(tag, der));
         Ok(Self {
             private: encode("PRIVATE KEY", private.as_ref()).into(),
@@ -40,10 +39,12 @@ impl Pair {
         })
     }
 
-    /// From a folder as salt_generate_key.py left it.
+    /// Reads a pair from a folder that salt_generate_key.py wrote.
     pub fn read_from(folder: &Path) -> Result<Option<Self>> {
-        let [private, public] = ["private", "pub"].map(|name| files::read_if_present(&folder.join(name)));
-        Ok(private?.zip(public?).map(|(private, public)| Self {
+        let private = files::read_if_present(&folder.join("private"))?;
+        let public = files::read_if_present(&folder.join("pub"))?;
+
+        Ok(private.zip(public).map(|(private, public)| Self {
             private: private.into(),
             public,
         }))
@@ -64,53 +65,66 @@ struct Sealed {
 }
 
 impl Sealed {
-    /// Each copy has its own salt and so its own key, which is used once. That makes a fixed nonce safe.
-    fn cipher(&self, id: &DottedName, secret: &Secret) -> Option<(LessSafeKey, Nonce, Aad<String>)> {
-        let key = UnboundKey::new(&AES_256_GCM, &stretch(secret, &self.salt)).ok()?;
-        let bound = Aad::from(format!("{id}\n{}", self.public));
-        Some((
-            LessSafeKey::new(key),
-            Nonce::assume_unique_for_key([0; NONCE_LEN]),
-            bound,
-        ))
-    }
-
     fn seal(pair: &Pair, id: &DottedName, secret: &Secret, salt: String) -> Option<Self> {
-        let sealed = Self {
+        let key = encryption_key(secret, &salt)?;
+        let mut bytes = Vec::from(pair.private.expose_secret());
+        key.seal_in_place_append_tag(fixed_nonce(), associated_data(id, &pair.public), &mut bytes)
+            .ok()?;
+
+        Some(Self {
             public: pair.public.clone(),
             salt,
-            private: String::new(),
-        };
-        let ((key, nonce, bound), mut bytes) = (sealed.cipher(id, secret)?, Vec::from(pair.private.expose_secret()));
-        key.seal_in_place_append_tag(nonce, bound, &mut bytes).ok()?;
-        Some(Self {
             private: hex::encode(bytes),
-            ..sealed
         })
     }
 
     fn open(self, id: &DottedName, secret: &Secret) -> Option<Pair> {
-        let ((key, nonce, bound), mut bytes) = (self.cipher(id, secret)?, hex::decode(&self.private).ok()?);
-        let private = str::from_utf8(key.open_in_place(nonce, bound, &mut bytes).ok()?).ok()?;
+        let key = encryption_key(secret, &self.salt)?;
+        let mut bytes = hex::decode(&self.private).ok()?;
+        let private = key
+            .open_in_place(fixed_nonce(), associated_data(id, &self.public), &mut bytes)
+            .ok()?;
+
         Some(Pair {
-            private: private.into(),
+            private: str::from_utf8(private).ok()?.into(),
             public: self.public,
         })
     }
 }
 
-/// Waits for its turn.
+fn encryption_key(secret: &Secret, salt: &str) -> Option<LessSafeKey> {
+    let key = UnboundKey::new(&AES_256_GCM, &stretch(secret, salt)).ok()?;
+    Some(LessSafeKey::new(key))
+}
+
+/// A fixed nonce is safe here. Each copy has its own salt, and therefore its own key, which encrypts only once.
+fn fixed_nonce() -> Nonce {
+    Nonce::assume_unique_for_key([0; NONCE_LEN])
+}
+
+fn associated_data(id: &DottedName, public_key: &str) -> Aad<String> {
+    Aad::from(format!("{id}\n{public_key}"))
+}
+
+/// Waits until no other process holds the lock of this name, and takes it.
 async fn lock(folder: &Path, name: &str) -> Result<File> {
-    let (folder, path) = (folder.to_owned(), folder.join(format!(".lock-{name}")));
+    let folder = folder.to_owned();
+    let path = folder.join(format!(".lock-{name}"));
+
     blocking(move || {
-        let opened = platform::create_private_dir(&folder).and_then(|()| File::create(path));
-        let unusable = |error| Problem::io("write in", &folder, format!("{error}; set salt_keygen.directory"));
-        opened.and_then(|file| file.lock().map(|()| file)).map_err(unusable)
+        let unusable = |error: std::io::Error| {
+            Problem::io("write in", &folder, format!("{error}; set salt_keygen.directory")).caused_by(error)
+        };
+        platform::create_private_dir(&folder).map_err(unusable)?;
+
+        let file = File::create(path).map_err(unusable)?;
+        file.lock().map_err(unusable)?;
+        Ok(file)
     })
     .await
 }
 
-/// The place of one minion's copy, locked against other runs for as long as this lasts.
+/// The file for the encrypted copy of one minion's pair. Other processes cannot use it until this is dropped.
 pub struct KeptCopy {
     id: DottedName,
     folder: PathBuf,
@@ -122,25 +136,23 @@ pub struct KeptCopy {
 
 impl KeptCopy {
     pub async fn lock(id: DottedName, home: &Home, config: &Config) -> Result<Self> {
-        let Keygen {
-            directory,
-            encrypt_with,
-            ..
-        } = config.salt_keygen.clone();
-        let folder = directory.map_or_else(
-            || home.state_dir().join("salt-keys"),
-            |path| config.directory.join(path),
-        );
-        let (config_dir, keyring_name) = (config.directory.clone(), home.keyring_name("salt-keygen"));
-        // Ids share sixteen locks, so that most runs go side by side and no file is left for each id.
-        let _lock = lock(&folder, &sha256(id.as_str().as_bytes())[..1]).await?;
+        let settings = &config.salt_keygen;
+        let folder = match &settings.directory {
+            Some(path) => config.directory.join(path),
+            None => home.state_dir().join("salt-keys"),
+        };
+
+        // All ids share sixteen locks, so that most runs go side by side and no file is left behind for each id.
+        let id_hash = sha256(id.as_str().as_bytes());
+        let lock = lock(&folder, &id_hash[..1]).await?;
+
         Ok(Self {
             id,
             folder,
-            config_dir,
-            encrypt_with,
-            keyring_name,
-            _lock,
+            config_dir: config.directory.clone(),
+            encrypt_with: settings.encrypt_with.clone(),
+            keyring_name: home.keyring_name("salt-keygen"),
+            _lock: lock,
         })
     }
 
@@ -152,43 +164,51 @@ impl KeptCopy {
         self.path().exists()
     }
 
-    /// What the copies are encrypted under. The keyring's is made when it is first needed.
+    /// The secret that the copies are encrypted with.
     pub async fn secret(&self) -> Result<Secret> {
         if let Some(reference) = &self.encrypt_with {
             return reference.resolve(&self.config_dir).await;
         }
-        let _one_maker = lock(&self.folder, "keyring").await?;
-        let from_keyring = async {
-            if keyring::find(&self.keyring_name).await?.is_none() {
-                keyring::set(&self.keyring_name, random_hex::<32>()?.into()).await?;
-            }
-            keyring::get(&self.keyring_name).await
-        };
-        from_keyring
-            .await
-            .map_err(|problem| problem.about("salt_keygen.encrypt_with is not set"))
+
+        // Without this lock, two processes could each create a secret, and one would be lost.
+        let _keyring_lock = lock(&self.folder, "keyring").await?;
+        let secret = self.keyring_secret().await;
+        secret.map_err(|problem| problem.about("salt_keygen.encrypt_with is not set"))
+    }
+
+    /// Reads the secret in the keyring, and creates it if it is missing.
+    async fn keyring_secret(&self) -> Result<Secret> {
+        if keyring::find(&self.keyring_name).await?.is_none() {
+            keyring::set(&self.keyring_name, random_hex::<32>()?.into()).await?;
+        }
+        keyring::get(&self.keyring_name).await
     }
 
     pub fn get(&self, secret: &Secret) -> Result<Option<Pair>> {
         let path = self.path();
-        let unreadable = || {
-            let fix = "bring back the secret that it was encrypted under (salt_keygen.encrypt_with, or the keyring's)";
-            Problem::refused(format!("{} cannot be decrypted; {fix}", path.display()))
+        let Some(sealed) = read_json::<Sealed>(&path)? else {
+            return Ok(None);
         };
-        read_json::<Sealed>(&path)?
-            .map(|sealed| sealed.open(&self.id, secret).ok_or_else(unreadable))
-            .transpose()
+
+        let Some(pair) = sealed.open(&self.id, secret) else {
+            let fix = "bring back the secret that it was encrypted under (salt_keygen.encrypt_with, or the keyring's)";
+            return Err(Problem::refused(format!(
+                "{} cannot be decrypted; {fix}",
+                path.display()
+            )));
+        };
+        Ok(Some(pair))
     }
 
     pub fn put(&self, pair: &Pair, secret: &Secret) -> Result<()> {
-        let sealed = Sealed::seal(pair, &self.id, secret, random_hex::<16>()?);
-        write_json(
-            &self.path(),
-            &sealed.ok_or_else(|| Problem::unavailable("the pair could not be encrypted"))?,
-        )
+        let salt = random_hex::<16>()?;
+        let sealed = Sealed::seal(pair, &self.id, secret, salt)
+            .ok_or_else(|| Problem::unavailable("the pair could not be encrypted"))?;
+
+        write_json(&self.path(), &sealed)
     }
 
-    /// Returns whether there was one.
+    /// Returns whether there was a copy.
     pub fn remove(&self) -> Result<bool> {
         files::remove_if_present(&self.path())
     }

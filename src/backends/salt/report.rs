@@ -1,35 +1,88 @@
-//! What a state run returned: its judgement, and its output for a person.
+//! Reads what a state run returned: decides whether it succeeded, and formats its output.
 
 use std::fmt::Write;
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::domain::job::{HostSummary, TaskFailure};
 use crate::domain::text::joined;
 use crate::domain::variables::shown;
 
-/// Of one run's output, in MiB. The verdict is drawn from all of its states, shown or not.
+/// The limit on one run's output. The verdict takes all of its states into account, shown or not.
 const MOST_OUTPUT_MIB: usize = 8;
 const MOST_OUTPUT: usize = MOST_OUTPUT_MIB << 20;
 const LONGEST_JID: usize = 64;
 
+const RED: &str = "\x1b[31m";
+const GREEN: &str = "\x1b[32m";
+const YELLOW: &str = "\x1b[33m";
+const RESET: &str = "\x1b[0m";
+
 pub struct Report {
     pub summary: HostSummary,
-    /// None if the run did all that it should.
+    /// `None` if the run did all that it should.
     pub failure: Option<TaskFailure>,
     pub text: String,
     /// How long its states took, as the minion timed them.
     pub duration: Option<Duration>,
 }
 
-fn lines_of(value: &Value) -> String {
-    value
-        .as_array()
-        .map_or_else(|| shown(value), |lines| joined(lines.iter().map(shown), "\n"))
+/// The result of one state.
+struct StateResult<'a> {
+    title: String,
+    comment: String,
+    /// `None` if the state changed nothing.
+    changes: Option<&'a Map<String, Value>>,
+    /// Why the state failed, if it did.
+    error: Option<String>,
 }
 
-/// Such as `[nginx] pkg.installed`, from a key such as `pkg_|-nginx_|-nginx-light_|-installed`.
+impl<'a> StateResult<'a> {
+    fn read(key: &str, state: &'a Value) -> Self {
+        let comment = lines_of(&state["comment"]);
+        let error = match state["result"].as_bool() {
+            Some(true) => None,
+            Some(false) => {
+                let stderr = state["changes"]["stderr"].as_str().unwrap_or_default();
+                Some(format!("{comment} {stderr}"))
+            }
+            None => Some("it was only tried out; switch `test` off on the minion".into()),
+        };
+
+        Self {
+            title: title(key),
+            comment,
+            changes: state["changes"].as_object().filter(|changes| !changes.is_empty()),
+            error,
+        }
+    }
+
+    fn write_to(&self, text: &mut String) {
+        let (colour, word) = if self.error.is_some() {
+            (RED, "failed")
+        } else if self.changes.is_some() {
+            (YELLOW, "changed")
+        } else {
+            (GREEN, "ok")
+        };
+        let _ = writeln!(text, "{colour}{word}: {}{RESET}", self.title);
+
+        write_indented(text, "", &self.comment);
+        for (name, change) in self.changes.into_iter().flatten() {
+            write_indented(text, &format!("{name}: "), &shown(change));
+        }
+    }
+}
+
+fn lines_of(value: &Value) -> String {
+    match value {
+        Value::Array(lines) => joined(lines.iter().map(shown), "\n"),
+        other => shown(other),
+    }
+}
+
+/// Makes `[nginx] pkg.installed` from a key such as `pkg_|-nginx_|-nginx-light_|-installed`.
 fn title(key: &str) -> String {
     match key.split("_|-").collect::<Vec<_>>()[..] {
         [module, id, .., function] => format!("[{id}] {module}.{function}"),
@@ -38,15 +91,12 @@ fn title(key: &str) -> String {
 }
 
 fn write_indented(text: &mut String, label: &str, value: &str) {
-    for (at, line) in value.lines().enumerate() {
+    for (index, line) in value.lines().enumerate() {
         if text.len() > MOST_OUTPUT {
             return;
         }
-        let _ = writeln!(
-            text,
-            "    {}{line}",
-            if at == 0 || label.is_empty() { label } else { "  " }
-        );
+        let prefix = if index == 0 || label.is_empty() { label } else { "  " };
+        let _ = writeln!(text, "    {prefix}{line}");
     }
 }
 
@@ -55,33 +105,36 @@ fn cut_to_limit(text: &mut String) {
         text.truncate(text.floor_char_boundary(MOST_OUTPUT));
         let _ = writeln!(
             text,
-            "\x1b[0m\nhostgate: the rest is left out, past the limit of {MOST_OUTPUT_MIB} MiB"
+            "{RESET}\nhostgate: the rest is left out, past the limit of {MOST_OUTPUT_MIB} MiB"
         );
     }
 }
 
-/// Whether this is the minion's refusal to start a state run beside another.
-fn says_busy(message: &str) -> bool {
-    message.starts_with("The function \"state.") && message.contains("\" is running as PID ")
+/// Whether this is the minion's refusal to start a state run while another is running.
+fn says_busy(minion_text: &str) -> bool {
+    minion_text.starts_with("The function \"state.") && minion_text.contains("\" is running as PID ")
 }
 
 /// The jid of the state run that kept ours from starting, if the minion names one.
-pub fn run_in_the_way(returned: &Value) -> Option<String> {
-    let message = returned["return"][0].as_str().filter(|message| says_busy(message))?;
-    let (_, jid) = message.rsplit_once(" with jid ")?;
+pub fn blocking_run(returned: &Value) -> Option<String> {
+    let refusal = returned["return"][0].as_str().filter(|text| says_busy(text))?;
+    let (_, jid) = refusal.rsplit_once(" with jid ")?;
+
     let is_jid = (1..=LONGEST_JID).contains(&jid.len()) && jid.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     is_jid.then(|| jid.into())
 }
 
-/// For a run that gave errors in place of states.
+/// The report of a run that returned errors in place of states.
 fn nothing_ran(message: String) -> Report {
-    // Another run is in the way, and there is no jid to wait for. As with a silent host, a later try is harmless.
+    // A busy minion that names no jid to wait for counts as unreachable, because a later try is just as harmless.
     let summary = HostSummary {
         unreachable: says_busy(&message).into(),
         ..HostSummary::default()
     };
-    let mut text = format!("\x1b[31mERROR! {message}\x1b[0m\n");
+
+    let mut text = format!("{RED}ERROR! {message}{RESET}\n");
     cut_to_limit(&mut text);
+
     Report {
         summary,
         failure: Some(TaskFailure {
@@ -93,76 +146,63 @@ fn nothing_ran(message: String) -> Report {
     }
 }
 
+fn total_duration(states: &Map<String, Value>) -> Option<Duration> {
+    let durations = states.values().filter_map(|state| state["duration"].as_f64());
+    let milliseconds = durations.reduce(|sum, each| sum + each)?;
+    Duration::try_from_secs_f64(milliseconds / 1000.0).ok()
+}
+
+fn exit_code_failure(returned: &Value) -> Option<TaskFailure> {
+    let code = returned["retcode"].as_i64().filter(|code| *code != 0)?;
+    Some(TaskFailure {
+        task: String::new(),
+        message: format!("no state failed, but the minion ended the run with the code {code}; see its log"),
+    })
+}
+
 /// `returned` is one minion's part of a job's results.
 pub fn read(returned: &Value) -> Report {
-    let results = &returned["return"];
-    let Some(states) = results
-        .as_object()
-        .filter(|states| states.values().all(Value::is_object))
-    else {
-        return nothing_ran(lines_of(results));
+    let states = match &returned["return"] {
+        Value::Object(states) if states.values().all(Value::is_object) => states,
+        errors => return nothing_ran(lines_of(errors)),
     };
     if states.is_empty() {
         return nothing_ran("nothing ran: no state applies to this minion; check the state and its conditions".into());
     }
-    let milliseconds = states
-        .values()
-        .filter_map(|state| state["duration"].as_f64())
-        .reduce(|sum, each| sum + each);
-    let duration = milliseconds.and_then(|milliseconds| Duration::try_from_secs_f64(milliseconds / 1000.0).ok());
-    let mut states: Vec<_> = states.iter().collect();
-    states.sort_by_key(|(_, state)| state["__run_num__"].as_u64());
-    let (mut summary, mut failure, mut text, mut changed) = (HostSummary::default(), None, String::new(), 0);
-    for (key, state) in states {
-        let (task, comment) = (title(key), lines_of(&state["comment"]));
-        let changes = state["changes"].as_object().filter(|changes| !changes.is_empty());
-        let (colour, word, fault) = match state["result"].as_bool() {
-            Some(true) if changes.is_some() => (33, "changed", None),
-            Some(true) => (32, "ok", None),
-            Some(false) => (
-                31,
-                "failed",
-                Some(format!(
-                    "{comment} {}",
-                    state["changes"]["stderr"].as_str().unwrap_or_default()
-                )),
-            ),
-            None => (
-                31,
-                "failed",
-                Some("it was only tried out; switch `test` off on the minion".into()),
-            ),
-        };
-        let _ = writeln!(text, "\x1b[{colour}m{word}: {task}\x1b[0m");
-        write_indented(&mut text, "", &comment);
-        for (name, change) in changes.into_iter().flatten() {
-            write_indented(&mut text, &format!("{name}: "), &shown(change));
+
+    let mut in_running_order: Vec<_> = states.iter().collect();
+    in_running_order.sort_by_key(|(_, state)| state["__run_num__"].as_u64());
+
+    let mut summary = HostSummary::default();
+    let mut changed = 0;
+    let mut first_failure = None;
+    let mut text = String::new();
+    for (key, state) in in_running_order {
+        let result = StateResult::read(key, state);
+        result.write_to(&mut text);
+
+        if result.changes.is_some() {
+            changed += 1;
         }
-        changed += usize::from(changes.is_some());
-        *(if fault.is_some() {
-            &mut summary.failed
+        if let Some(message) = result.error {
+            summary.failed += 1;
+            first_failure.get_or_insert(TaskFailure {
+                task: result.title,
+                message,
+            });
         } else {
-            &mut summary.ok
-        }) += 1;
-        failure = failure.or(fault.map(|message| TaskFailure { task, message }));
+            summary.ok += 1;
+        }
     }
-    if let Some(code) = returned["retcode"]
-        .as_i64()
-        .filter(|code| *code != 0 && failure.is_none())
-    {
-        let message = format!("no state failed, but the minion ended the run with the code {code}; see its log");
-        failure = Some(TaskFailure {
-            task: String::new(),
-            message,
-        });
-    }
+
     cut_to_limit(&mut text);
     let _ = writeln!(text, "\nok={} changed={changed} failed={}", summary.ok, summary.failed);
+
     Report {
         summary,
-        failure,
+        failure: first_failure.or_else(|| exit_code_failure(returned)),
         text,
-        duration,
+        duration: total_duration(states),
     }
 }
 

@@ -1,4 +1,4 @@
-//! State runs as the engine sees them.
+//! Implements [`Runner`] for Salt, whose jobs are state runs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,6 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::OptionFuture;
 use jiff::Timestamp;
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::Salt;
@@ -15,43 +16,51 @@ use crate::backends::job_folders::{OUTPUT, RECENT_JOBS};
 use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launched, Output, Runner};
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
-use crate::domain::job::{Backend, Job, JobInputs, JobStatus, Outcome, TaskFailure};
+use crate::domain::job::{Job, JobInputs, JobStatus, Outcome, TaskFailure};
 use crate::domain::plan::{Action, JobSpec, Plan};
+use crate::domain::variables::Variables;
 use crate::domain::{Problem, Result};
 
-const KIND: &str = "state";
+/// The arguments of `state.apply`. With no states, it runs the highstate.
+fn apply_arguments(states: &[impl Serialize], pillar: &Variables) -> Value {
+    let mut kwarg = json!({});
+    if !states.is_empty() {
+        kwarg["mods"] = json!(states);
+    }
+    if !pillar.is_empty() {
+        kwarg["pillar"] = json!(pillar);
+    }
+    json!({"kwarg": kwarg})
+}
 
 impl Salt {
     async fn stop(&self, record: Record) -> Result<Record> {
         if record.waits_for.is_some() {
             let why = "canceled while the minion was busy with another state run, so nothing ran";
-            return self.close_as(record, JobStatus::Canceled, why.into()).await;
+            return self.end_job(record, JobStatus::Canceled, why.into()).await;
         }
 
         let answer = self
             .http
             .ask(record.minion(), "saltutil.kill_job", &[&record.jid])
             .await?;
-        if answer
-            .as_ref()
-            .and_then(Value::as_str)
-            .is_some_and(|said| said.starts_with("Signal"))
-        {
+        let said = answer.as_ref().and_then(Value::as_str).unwrap_or_default();
+        if said.starts_with("Signal") {
             let why = "the minion killed the run, of which Salt keeps no results";
-            return self.close_as(record, JobStatus::Canceled, why.into()).await;
+            return self.end_job(record, JobStatus::Canceled, why.into()).await;
         }
 
-        // It may just have ended. If not, a minion must not be able to keep its slot for good.
+        // The run may just have ended. If not, it is given up, so that a minion cannot keep its slot forever.
         let latest = self.refresh(record.clone()).await?;
         if !latest.is_at_same_step_as(&record) {
             return Ok(latest);
         }
         let why = "given up: the minion did not confirm the kill, so it may still be running";
-        self.close_as(record, JobStatus::Canceled, why.into()).await
+        self.end_job(record, JobStatus::Canceled, why.into()).await
     }
 }
 
-/// A launch is sent after its check has returned, so it needs a share in the connection.
+/// This is for `Arc<Salt>` because a launch is sent after its check has returned, so it must own the backend.
 #[async_trait]
 impl Runner for Arc<Salt> {
     fn pace(&self) -> JobPace {
@@ -70,77 +79,59 @@ impl Runner for Arc<Salt> {
     }
 
     async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch> {
-        let Action::SaltStates { states } = &plan.job_spec.action else {
-            return Err(Problem::invalid(format!("{} is not for Salt", plan.job_spec.action)));
+        let action = &plan.job_spec.action;
+        let Action::SaltStates { states } = action else {
+            return Err(Problem::invalid(format!("{action} is not for Salt")));
         };
-        let (minion, pillar) = (plan.host_name.clone(), plan.variables());
-        // Each minion looks for its own id between commas in a list of targets, too.
+
+        // Each minion also looks for its own id between commas, so `,web1,` would match `web1`.
+        let minion = &plan.host_name;
         if minion.starts_with(',') && minion.ends_with(',') {
             return Err(Problem::refused(
                 "Salt would also run this on the minion whose id stands between its commas",
             ));
         }
-        let mut arguments = json!({"kwarg": {}});
-        if !states.is_empty() {
-            arguments["kwarg"]["mods"] = json!(states);
-        }
-        if !pillar.is_empty() {
-            arguments["kwarg"]["pillar"] = json!(pillar);
-        }
-        let run = StateRun {
-            arguments,
-            fingerprint: plan.fingerprint.clone(),
-            longest_wait: plan.job_spec.timeout,
-        };
+
         let inputs = JobInputs {
             limit: minion.clone(),
             credentials: Vec::new(),
-            variables: pillar,
+            variables: plan.variables(),
         };
-        let (salt, name, marker, given) = (
-            self.clone(),
-            plan.job_spec.action.to_string(),
-            marker.clone(),
-            inputs.clone(),
-        );
-        let send = Box::pin(async move {
-            let started_by = Some(salt.http.settings.username.clone());
-            let job = Job {
-                limit: minion,
-                started_by,
-                ..Job::starting(Backend::Salt, name, KIND, Timestamp::now())
-            };
-            let master = salt.http.settings.url.to_string();
-            let record = Record {
-                job,
-                marker,
-                inputs: given,
-                master,
-                jid: String::new(),
-                summary: None,
-                unsent: false,
-                waits_for: None,
-            };
-            let job = salt.launch(record, run).await.map_err(LaunchFailure::NotLaunched)?;
-            Ok(job.into())
-        });
-        Ok(CheckedLaunch { inputs, send })
+        let run = StateRun {
+            name: action.to_string(),
+            arguments: apply_arguments(states, &inputs.variables),
+            fingerprint: plan.fingerprint.clone(),
+            longest_wait: plan.job_spec.timeout,
+        };
+
+        let salt = self.clone();
+        let marker = marker.clone();
+        Ok(CheckedLaunch {
+            inputs: inputs.clone(),
+            send: Box::pin(async move {
+                let launched = salt.launch(run, marker, inputs).await;
+                launched.map(Launched::from).map_err(LaunchFailure::NotLaunched)
+            }),
+        })
     }
 
     async fn silence(&self, plan: &Plan) -> Result<Option<String>> {
         self.require_approved_key(&plan.host_name, plan.fingerprint.as_ref())
             .await?;
+
         let answer = self.http.ask(&plan.host_name, "test.ping", &[]).await?;
-        Ok((answer != Some(true.into())).then(|| "the minion does not answer; check that salt-minion runs".into()))
+        if answer == Some(Value::Bool(true)) {
+            return Ok(None);
+        }
+        Ok(Some("the minion does not answer; check that salt-minion runs".into()))
     }
 
     async fn find(&self, _: &Plan, marker: &Marker, since: Timestamp) -> Result<Option<Launched>> {
         let marker = marker.clone();
-        Ok(self
-            .jobs(move |ledger| ledger.find(&marker, since).map(Vec::from_iter))
-            .await?
-            .pop()
-            .map(Launched::from))
+        let mut found = self
+            .current_jobs(move |job_folders| job_folders.find(&marker, since).map(Vec::from_iter))
+            .await?;
+        Ok(found.pop().map(Launched::from))
     }
 
     async fn recent(&self) -> Result<Vec<Job>> {
@@ -149,15 +140,18 @@ impl Runner for Arc<Salt> {
 
     async fn poll(&self, newest: u64, also: &[u64]) -> Result<Vec<Job>> {
         let also = also.to_vec();
-        self.jobs(move |ledger| Ok(ledger.numbers_after(newest, &also))).await
+        self.current_jobs(move |job_folders| Ok(job_folders.numbers_after(newest, &also)))
+            .await
     }
 
     async fn older(&self, before: Option<u64>, limit: usize) -> Result<Vec<Job>> {
-        self.jobs(move |ledger| ledger.numbers_before(before, limit)).await
+        self.current_jobs(move |job_folders| job_folders.numbers_before(before, limit))
+            .await
     }
 
     async fn job(&self, number: u64) -> Result<Job> {
-        Ok(self.refresh_if_due(self.require_job(number).await?).await?.job)
+        let record = self.require_job(number).await?;
+        Ok(self.refresh_if_due(record).await?.job)
     }
 
     async fn inputs(&self, number: u64) -> Result<JobInputs> {
@@ -173,13 +167,11 @@ impl Runner for Arc<Salt> {
     }
 
     async fn outcome(&self, job: &Job, _: &Plan) -> Result<Option<Outcome>> {
-        let summary = self
-            .require_job(job.id.number)
-            .await
-            .inspect(|record| self.forget_if_ended(record))?
-            .summary;
+        let record = self.require_job(job.id.number).await?;
+        self.forget_if_ended(&record);
+
         Ok(Some(Outcome {
-            summary,
+            summary: record.summary,
             interrupted: job.status == JobStatus::Error,
             ..Outcome::default()
         }))
@@ -188,18 +180,18 @@ impl Runner for Arc<Salt> {
     async fn output(&self, number: u64) -> Result<Output> {
         let complete = !self.job(number).await?.status.is_active();
         Ok(Output {
-            path: self.ledger.file(number, OUTPUT),
+            path: self.job_folders.file(number, OUTPUT),
             loading: false,
             complete,
         })
     }
 
     async fn cancel(&self, number: u64) -> Result<Cancellation> {
-        // A run that is just being published could be neither held back nor killed.
+        // Wait for any publishing to finish, because until then the run can be neither held back nor killed.
         let own = self.own_run(number);
         let _not_publishing = OptionFuture::from(own.as_ref().map(|own| own.lock())).await;
 
-        // It goes round again if the record moved on in between.
+        // The loop repeats if another process changed the record in between.
         loop {
             let record = self.refresh(self.require_job(number).await?).await?;
             if !record.job.status.is_active() {
@@ -226,6 +218,6 @@ impl Runner for Arc<Salt> {
     }
 
     async fn drop_before(&self, cutoff: Timestamp) -> Result<usize> {
-        self.in_ledger(move |ledger| ledger.drop_before(cutoff)).await
+        self.on_disk(move |job_folders| job_folders.drop_before(cutoff)).await
     }
 }
