@@ -208,7 +208,7 @@ pub fn describe(error: &reqwest::Error, server: &str, trust_hint: &str) -> Probl
     } else if cause.contains("invalid HTTP version") {
         format!("{server} does not speak plain HTTP; try https://")
     } else {
-        format!("the connection to {server} broke ({cause})")
+        format!("the connection to {server} broke ({cause}); check the server and any proxy")
     };
     Problem::unavailable(message)
 }

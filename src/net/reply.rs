@@ -101,7 +101,7 @@ pub enum NoReply {
 
     // A time and not a duration, so that the message stays the same while the pause lasts.
     #[error(
-        "{server} asked for a pause in requests (Retry-After); they go on at about {}",
+        "{server} asked for a pause in requests (Retry-After); they resume at about {}",
         until.strftime("%H:%M UTC")
     )]
     Paused { server: String, until: Timestamp },

@@ -27,7 +27,7 @@ impl Awx {
         let mut accounts: Vec<Account> = self.http.first("me/", &[], 1).await?;
 
         accounts.pop().ok_or_else(|| {
-            Problem::unauthorized("the controller knows no account for this credential")
+            Problem::unauthorized("the controller has no account for this credential; run `hostgate login URL` again")
                 .with_code(Code::BackendCredentialRefused)
         })
     }

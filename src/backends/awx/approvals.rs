@@ -40,7 +40,9 @@ impl Awx {
         let last_word = key.rsplit(' ').next().unwrap_or_default();
         match last_word.parse() {
             Ok(id) if self.approval_key(id) == key => Ok(format!("workflow_approvals/{id}/")),
-            _ => Err(Problem::not_found("it waits on another controller")),
+            _ => Err(Problem::not_found(
+                "the approval is on another controller than awx.url now names",
+            )),
         }
     }
 
@@ -97,7 +99,7 @@ impl Gate for Awx {
             claims: claims_of(&workflow),
             job: source.id.map(job_id),
             warnings: Vec::new(),
-            voucher: Voucher::None("only a person passes this gate".into()),
+            voucher: Voucher::None("an AWX approval always needs a person".into()),
         })
     }
 

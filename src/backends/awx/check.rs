@@ -158,7 +158,7 @@ fn credential_faults(prompts: &Prompts, credentials: &[LaunchCredential], sends_
         let earlier = &credentials[..position];
         if let Some(other) = earlier.iter().find(|other| slot(other) == slot(credential)) {
             faults.push(format!(
-                "credentials {} and {} are of one kind: name only one",
+                "credentials {} and {} are of the same type: name only one",
                 other.name, credential.name
             ));
         }

@@ -126,7 +126,7 @@ impl Awx {
         let tokens: Vec<Token> = match self.http.all(&self.tokens_route(api_path), &query).await {
             Ok(tokens) => tokens,
             Err(problem) if is_gateway => {
-                let why = format!("the gateway's tokens end after a year, and ours could not be checked: {problem}");
+                let why = format!("gateway tokens expire after a year, and hostgate's could not be checked: {problem}");
                 return Some(Finding::new(Level::Warning, "token", why));
             }
             Err(_) => return None,
@@ -141,7 +141,7 @@ impl Awx {
             .min_by_key(|token| token.expires)?;
 
         let expiry = format!(
-            "the account's token {} ends on {}",
+            "the account's token {} expires on {}",
             quoted(&first.description),
             first.expires.strftime("%F")
         );

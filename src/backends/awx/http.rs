@@ -271,7 +271,10 @@ impl Http {
         loop {
             let page: Page<T> = match answer.page() {
                 Err(problem) if problem.kind == ProblemKind::NotFound && current_link.is_some() => {
-                    return Err(Problem::unavailable("a list shrank while it was read; try again").caused_by(problem));
+                    return Err(Problem::unavailable(
+                        "a list on the controller got shorter while hostgate was reading it; try again",
+                    )
+                    .caused_by(problem));
                 }
                 page => page?,
             };
@@ -284,7 +287,8 @@ impl Http {
             limit.count(&answer.reply, rows.len(), &answer.request)?;
             if current_link.as_ref() == Some(&next_link) {
                 return Err(unexpected_reply(format!(
-                    "{} names itself as its next page, so it would pass any limit; check the controller and any proxy",
+                    "{} names itself as its next page, so no page limit would end it; \
+                     check the controller and any proxy",
                     answer.request
                 )));
             }

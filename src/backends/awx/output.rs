@@ -179,7 +179,7 @@ fn make_room(entries: &mut LruCache<u64, CacheEntry>) -> Result<()> {
     let is_complete = |entry: &CacheEntry| entry.output.try_lock().is_ok_and(|output| output.complete);
     let Some((&oldest_complete, _)) = entries.iter().rev().find(|(_, entry)| is_complete(entry)) else {
         return Err(Problem::unavailable(format!(
-            "the limit of {MOST_OUTPUTS} followed outputs is reached; close some"
+            "the limit of {MOST_OUTPUTS} followed outputs is reached; close some of them and try again"
         )));
     };
     entries.pop(&oldest_complete);

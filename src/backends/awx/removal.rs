@@ -175,7 +175,7 @@ impl Batch<'_> {
 
     /// Reads these hosts again, and decides those that have gone or changed.
     ///
-    /// A delete goes by id, so it would also take a host that was given its lasting name after it was chosen.
+    /// A delete goes by id, so it would also take a host that was given its permanent name after it was chosen.
     async fn read_again(&mut self, indexes: &[usize]) -> Result<()> {
         let ids: Vec<String> = indexes.iter().map(|index| self.hosts[*index].id.clone()).collect();
         let current = self.awx.records(self.inventory, Selection::Ids(&ids)).await?;

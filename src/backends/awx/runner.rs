@@ -180,7 +180,7 @@ impl Runner for Awx {
         if !is_possible {
             let kind = kind.replace('_', " ");
             return Err(Problem::refused(format!(
-                "the controller cannot relaunch a {kind} that way"
+                "the controller cannot relaunch a {kind} that way; launch it from its template"
             )));
         }
 

@@ -109,7 +109,7 @@ impl<R: JobRecord> JobFolders<R> {
             let Some(number) = numbers.highest().checked_add(1) else {
                 let root = self.root.display();
                 return Err(Problem::refused(format!(
-                    "{root} has run out of job numbers; remove its highest"
+                    "{root} has run out of job numbers; remove the folder with the highest number"
                 )));
             };
             numbers.push(number);

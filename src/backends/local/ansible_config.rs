@@ -64,7 +64,7 @@ impl AnsibleConfig {
 
     /// Warns of variables for these groups or this host that are beside the site's inventory, which a job does not use.
     ///
-    /// They are not loaded because they describe lasting hosts: one `ansible_host` there would send the job elsewhere.
+    /// They are not loaded because they describe permanent hosts: an `ansible_host` there would send the job elsewhere.
     pub fn unloaded_variables(&self, playbook: &Path, groups: &[&str], host: Option<&str>) -> Vec<String> {
         let beside_playbook = playbook.parent().unwrap_or(playbook);
         let groups = if groups.is_empty() {

@@ -100,7 +100,7 @@ impl Local {
         let plan = &launch.plan;
         let Some(host) = self.hosts.get(&plan.host_name)? else {
             return Err(Problem::refused(format!(
-                "{} is no longer in the local inventory",
+                "{} is no longer in the local inventory; relaunch to add it again",
                 plan.host_name
             )));
         };

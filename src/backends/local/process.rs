@@ -56,7 +56,7 @@ impl Ending {
 
     fn not_started(error: impl Display) -> Self {
         Self::error(format!(
-            "it could not be started ({error}); check its first line and mode"
+            "the program could not be started ({error}); check its #! line and its permissions"
         ))
     }
 }
@@ -227,7 +227,9 @@ impl Local {
             }
             Err(error) => {
                 log.finish(&error);
-                Ending::error(format!("its end was not seen: {error}"))
+                Ending::error(format!(
+                    "hostgate lost track of the program ({error}); check the machine"
+                ))
             }
         }
     }

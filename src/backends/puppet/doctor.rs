@@ -80,7 +80,11 @@ impl Puppet {
         const CHECK: &str = "puppet: tokens";
 
         if self.settings().token_secret.is_none() {
-            return Finding::new(Level::Ok, CHECK, "there is no token_secret, so a person signs");
+            return Finding::new(
+                Level::Ok,
+                CHECK,
+                "there is no token_secret, so each request needs an approval",
+            );
         }
         let secret = match self.token_secret().await {
             Ok(secret) => secret,
@@ -94,7 +98,7 @@ impl Puppet {
         let who_signs = if self.settings().sign_tokens {
             "hostgate signs a request that has a valid token"
         } else {
-            "the server's autosign policy must take them; if it has none, set puppet.sign_tokens"
+            "the server's autosign policy must accept tokens; if it has none, set puppet.sign_tokens"
         };
         Finding::new(Level::Ok, CHECK, who_signs)
     }

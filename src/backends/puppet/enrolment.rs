@@ -36,14 +36,14 @@ struct Report {
 
 impl Report {
     fn parse(json: Option<&str>) -> Result<Self> {
-        let missing = || Problem::refused("the agent did not report its certname");
+        let missing = || Problem::refused("the agent did not report its certname; see the job's output");
         serde_json::from_str(json.ok_or_else(missing)?).map_err(|error| missing().caused_by(error))
     }
 
     fn certname(&self) -> Result<Certname> {
         self.certname.parse().map_err(|problem: Problem| {
             Problem::refused(format!(
-                "the machine's own name will not do: {problem}, or set `certname`"
+                "the machine's own name cannot be its certname: {problem}, or set `certname`"
             ))
             .caused_by(problem)
         })
@@ -105,7 +105,7 @@ impl Enrolment {
         let ca_url = &agent.ca_url;
         let Some(puppet) = puppet.filter(|puppet| puppet.settings().url.to_string() == *ca_url) else {
             return Err(Problem::refused(format!(
-                "it was approved for {ca_url}, which puppet.url no longer is"
+                "the job was approved for the CA at {ca_url}, but puppet.url now names another"
             )));
         };
         let os_type = os_type_of(agent, over_winrm)?;

@@ -58,7 +58,9 @@ impl Puppet {
     fn parse_key<'a>(&self, text: &'a str) -> Result<RequestKey<'a>> {
         match RequestKey::parse(text) {
             Some(key) if key.url == self.settings().url.to_string() => Ok(key),
-            _ => Err(Problem::not_found("it waits on another Puppet CA")),
+            _ => Err(Problem::not_found(
+                "the request is on another Puppet CA than puppet.url now names",
+            )),
         }
     }
 

@@ -121,9 +121,10 @@ impl Salt {
         self.undecided().await?;
 
         let abilities = if allows(permissions, Scope::Wheel, "key.gen_accept") {
-            "they can be listed, decided and made"
+            "the account can list, accept, reject and generate keys"
         } else {
-            "they can be listed and decided; without key.gen_accept, `salt keygen` needs its local mode"
+            "the account can list, accept and reject keys; \
+             without key.gen_accept, `salt keygen` needs its local mode"
         };
         Ok(abilities.into())
     }

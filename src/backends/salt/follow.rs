@@ -65,7 +65,7 @@ impl Salt {
         let jobs = stored.into_iter().zip(results).map(|(before, result)| match result {
             Ok(current) => current.job,
             Err(problem) => Job {
-                task: Some(format!("no news: {problem}")),
+                task: Some(format!("its status cannot be read: {problem}")),
                 ..before.job
             },
         });

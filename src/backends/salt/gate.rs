@@ -54,7 +54,10 @@ fn warnings(id: &str, keys: &[Key], key: &Key) -> Vec<Warning> {
         warnings.push(Warning::new(WarningCode::CannotPass, NOT_A_KEY));
     }
     if id.starts_with(',') || !id.bytes().all(|byte| byte.is_ascii_graphic()) {
-        let message = format!("its id is \"{}\", which may pass for another", id.escape_default());
+        let message = format!(
+            "its id is \"{}\", which can be mistaken for another",
+            id.escape_default()
+        );
         warnings.push(Warning::new(WarningCode::OddName, message));
     }
     warnings
@@ -208,12 +211,14 @@ impl Gate for Salt {
 
     async fn state(&self, key: &str) -> Result<GateState> {
         let Some(request) = self.parse_request(key) else {
-            return Ok(GateState::Gone("it waits on another Salt master".into()));
+            return Ok(GateState::Gone(
+                "the key is on another Salt master than salt.url now names".into(),
+            ));
         };
         let keys = self.keys_under(request.id).await?;
         let Some(key) = request.find_in(&keys) else {
             return Ok(GateState::Gone(
-                "its key no longer waits as it did on the Salt master".into(),
+                "its key was deleted or moved to another list on the Salt master".into(),
             ));
         };
 

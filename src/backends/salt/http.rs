@@ -112,9 +112,10 @@ impl Http {
         let problem = match status {
             // A job is published again after a 401, so that 401 must be salt-api's own and not a proxy's.
             StatusCode::UNAUTHORIZED if *salt_client != PUBLISH_CLIENT || is_salt_api_page => return Ok(None),
-            StatusCode::OK if text.starts_with("{\"return\"") => {
-                Problem::refused(format!("{name} sent JSON that is unsound")).with_code(Code::BackendUnexpectedReply)
-            }
+            StatusCode::OK if text.starts_with("{\"return\"") => Problem::refused(format!(
+                "{name} sent a reply that is not valid JSON or has no result; see its log"
+            ))
+            .with_code(Code::BackendUnexpectedReply),
             StatusCode::BAD_REQUEST if why.starts_with("Client disabled") => Problem::refused(format!(
                 "{name} has the client {salt_client} switched off; add it to netapi_enable_clients on the master"
             ))

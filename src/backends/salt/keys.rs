@@ -205,7 +205,7 @@ impl Salt {
         let made = self.http.wheel("key.gen_accept", json!({"id_": id})).await?;
         let (Some(private), Some(public)) = (made["priv"].as_str(), made["pub"].as_str()) else {
             return Err(Problem::refused(format!(
-                "the Salt master made no pair, since another key has just taken {id}"
+                "the Salt master made no key pair, because another key has just taken the id {id}"
             )));
         };
         Ok(Pair {

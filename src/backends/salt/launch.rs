@@ -60,7 +60,7 @@ impl Salt {
             return Ok(());
         }
 
-        let message = "the key that was approved is no longer the accepted one; approve the minion again when it comes";
+        let message = "the key that was approved is no longer the accepted one; approve the minion's new key";
         Err(Problem::refused(message).with_code(Code::MinionKeyChanged))
     }
 

@@ -191,7 +191,7 @@ impl KeptCopy {
         };
 
         let Some(pair) = sealed.open(&self.id, secret) else {
-            let fix = "bring back the secret that it was encrypted under (salt_keygen.encrypt_with, or the keyring's)";
+            let fix = "restore the secret that it was encrypted with (salt_keygen.encrypt_with, or the keyring's)";
             return Err(Problem::refused(format!(
                 "{} cannot be decrypted; {fix}",
                 path.display()
@@ -203,7 +203,7 @@ impl KeptCopy {
     pub fn put(&self, pair: &Pair, secret: &Secret) -> Result<()> {
         let salt = random_hex::<16>()?;
         let sealed = Sealed::seal(pair, &self.id, secret, salt)
-            .ok_or_else(|| Problem::unavailable("the pair could not be encrypted"))?;
+            .ok_or_else(|| Problem::unavailable("the key pair could not be encrypted; try again"))?;
 
         write_json(&self.path(), &sealed)
     }

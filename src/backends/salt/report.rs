@@ -47,7 +47,7 @@ impl<'a> StateResult<'a> {
                 let stderr = state["changes"]["stderr"].as_str().unwrap_or_default();
                 Some(format!("{comment} {stderr}"))
             }
-            None => Some("it was only tried out; switch `test` off on the minion".into()),
+            None => Some("the state ran in test mode and changed nothing; switch `test` off on the minion".into()),
         };
 
         Self {

@@ -55,7 +55,7 @@ impl Salt {
         if !latest.is_at_same_step_as(&record) {
             return Ok(latest);
         }
-        let why = "given up: the minion did not confirm the kill, so it may still be running";
+        let why = "the minion did not confirm the kill, so the run may still be running there; check the minion";
         self.end_job(record, JobStatus::Canceled, why.into()).await
     }
 }
@@ -88,7 +88,8 @@ impl Runner for Arc<Salt> {
         let minion = &plan.host_name;
         if minion.starts_with(',') && minion.ends_with(',') {
             return Err(Problem::refused(
-                "Salt would also run this on the minion whose id stands between its commas",
+                "this minion's id starts and ends with a comma, so Salt would also run the job on the minion \
+                 whose id is between the commas; give the minion another id",
             ));
         }
 

@@ -96,7 +96,7 @@ fn objects_that_cannot_serve_are_named() {
     names("type RHEL: template", "asks for a password", |awx, _| {
         awx.edit_credential(LINUX_ROOT, |credential| credential.asks_password = true);
     });
-    names("type RHEL: template", "of one kind", |awx, site| {
+    names("type RHEL: template", "of the same type", |awx, site| {
         awx.add_credential(Credential::machine("Other Root"));
         site.edit_config("credentials = [", "credentials = [\"Other Root\", ");
     });

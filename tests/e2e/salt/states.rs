@@ -74,7 +74,7 @@ fn an_id_that_salt_would_also_match_to_another_minion_is_flagged_and_gets_no_run
     let id = arrive(&salt, &site, ",db1,");
     site.run(&["approve", &id, "--type", "web"]).expect(1, "odd_name");
     site.run(&["approve", &id, "--type", "web", "--force", "--wait"])
-        .expect(1, "between its commas");
+        .expect(1, "starts and ends with a comma");
     assert!(salt.master().calls.iter().all(|call| call["tgt"].is_null()));
 }
 

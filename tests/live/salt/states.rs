@@ -32,7 +32,7 @@ fn a_minion_waits_is_approved_and_gets_its_state_and_one_named_like_a_glob_takes
     let _server = site.serve();
     site.run(&["doctor"])
         .expect(0, "the account may run state web")
-        .expect(0, "listed, decided and made");
+        .expect(0, "list, accept, reject and generate keys");
 
     let ((glob, _), (plain, row)) = (master.queued("web*"), master.queued("web1"));
     assert_eq!(row["fingerprint"], master.fingerprint("plain"));
