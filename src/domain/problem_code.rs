@@ -88,6 +88,13 @@ pub enum Code {
     ServerUnreachable,
     /// What answered at the server's address is not hostgate's operator API, or its reply was too large.
     ServerUnexpectedReply,
+    /// hostgate cannot listen on the configured address.
+    CannotListen,
+    /// The port has as many connections as it allows; try again shortly.
+    TooManyConnections,
+    /// The request's headers did not arrive in time; send it again.
+    HeadersTooSlow,
+
     // AWX, Salt, Puppet and webhooks.
     /// No connection to the backend could be made, or it broke.
     BackendUnreachable,
@@ -123,12 +130,6 @@ pub enum Code {
     MinionKeyChanged,
     /// A certificate, CA bundle or private key cannot be used for TLS.
     CertificateUnusable,
-    /// hostgate cannot listen on the configured address.
-    CannotListen,
-    /// The port has as many connections as it allows; try again shortly.
-    TooManyConnections,
-    /// The request's headers did not arrive in time; send it again.
-    HeadersTooSlow,
     // Commands.
 }
 
