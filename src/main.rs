@@ -3,6 +3,7 @@
 #![cfg_attr(not(test), warn(clippy::unwrap_used, clippy::panic))]
 
 mod api;
+mod app;
 mod backends;
 mod caller;
 mod cli;
@@ -31,10 +32,9 @@ fn main() -> std::process::ExitCode {
     #[cfg(debug_assertions)]
     panics::panic_when_a_test_asks();
 
-    if std::env::args_os()
-        .nth(1)
-        .is_some_and(|command| command == supervisor::COMMAND)
-    {
+    // The supervisor of a local job is this same binary. It needs neither the argument parser nor a runtime.
+    let first_argument = std::env::args_os().nth(1);
+    if first_argument.is_some_and(|argument| argument == supervisor::COMMAND) {
         return supervisor::run();
     }
     cli::main()

@@ -131,6 +131,8 @@ pub enum Code {
     /// A certificate, CA bundle or private key cannot be used for TLS.
     CertificateUnusable,
     // Commands.
+    /// A signal such as Ctrl-C, or a cancel, stopped the command before it had done this.
+    Interrupted,
 }
 
 impl From<ProblemKind> for Code {

@@ -1,4 +1,4 @@
-//! The queue between those who log and the one thread that writes, so that a log that is stuck holds up no work.
+//! The queue between the code that logs and the one thread that writes, so that a stuck log delays no work.
 
 use std::collections::VecDeque;
 use std::io;
@@ -7,13 +7,13 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 /// About 8,000 lines. Past this, new lines are dropped.
-const MOST_QUEUED_BYTES: usize = 1024 * 1024;
+const MAX_QUEUED_BYTES: usize = 1024 * 1024;
 
 struct State {
     lines: VecDeque<String>,
-    /// Of those lines, and of the one that is being written.
+    /// The size of `lines`, plus the line that is being written.
     bytes: usize,
-    /// Since the log last caught up.
+    /// How many lines were dropped since the log last caught up.
     dropped: u64,
 }
 
@@ -37,7 +37,7 @@ impl Queue {
     /// Never waits for the writer.
     pub fn push(&self, line: String) {
         let mut state = self.state.lock();
-        if state.bytes >= MOST_QUEUED_BYTES {
+        if state.bytes >= MAX_QUEUED_BYTES {
             state.dropped += 1;
             return;
         }
@@ -52,13 +52,13 @@ impl Queue {
         self.state.lock().dropped
     }
 
-    /// Waits until all that is queued has been written, but no longer than `patience`.
-    pub fn flush(&self, patience: Duration) {
+    /// Waits until all that is queued has been written, but no longer than `timeout`.
+    pub fn flush(&self, timeout: Duration) {
         self.changed
-            .wait_while_for(&mut self.state.lock(), |state| state.bytes > 0, patience);
+            .wait_while_for(&mut self.state.lock(), |state| state.bytes > 0, timeout);
     }
 
-    /// The writing thread's work. A line that cannot be written counts as dropped.
+    /// Writes each line as it comes, for ever. A line that cannot be written counts as dropped.
     pub fn drain(&self, mut write: impl FnMut(&str) -> io::Result<()>) -> ! {
         loop {
             let line = self.next_line();
@@ -66,18 +66,28 @@ impl Queue {
 
             let mut state = self.state.lock();
             state.dropped += u64::from(!is_written);
-            if is_written && state.lines.is_empty() && state.dropped > 0 {
+
+            let has_caught_up = is_written && state.lines.is_empty();
+            if has_caught_up && state.dropped > 0 {
                 let dropped = std::mem::take(&mut state.dropped);
+                // Logging takes the same lock.
                 parking_lot::MutexGuard::unlocked(&mut state, || {
                     tracing::warn!(dropped, "log lines were dropped while the log could not be written");
                 });
             }
+
             state.bytes -= line.len();
             self.changed.notify_all();
         }
     }
 
-    fn next_line(&self) -> String {
+    #[cfg(test)]
+    pub fn has_lines(&self) -> bool {
+        !self.state.lock().lines.is_empty()
+    }
+
+    /// Waits for a line, and takes it.
+    pub fn next_line(&self) -> String {
         let mut state = self.state.lock();
         loop {
             match state.lines.pop_front() {

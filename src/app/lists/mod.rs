@@ -1,0 +1,131 @@
+//! Reads the lists of callbacks, jobs and audit entries, which come from the engine in pages.
+
+mod paging;
+
+use std::cmp::Reverse;
+
+use paging::PAGE_SIZE;
+pub use paging::{LongList, Paged};
+
+use super::Session;
+use crate::domain::Result;
+use crate::domain::audit::AuditEntry;
+use crate::protocol::filter::{Filter, Searchable};
+use crate::protocol::{CallbackRow, FROM_THE_TOP, JobRow, ListCallbacks, ListJobs, Listing, Window};
+
+const RECENT_JOBS: usize = 50;
+/// With more open callbacks than this, they are read in pages and not in one request.
+const MAX_OPEN_AT_ONCE: u64 = 10_000;
+
+/// Keeps the rows that match `filter`, which is in the same language as the console's.
+pub fn matching<T: Searchable>(mut rows: Vec<T>, filter: Option<&str>) -> Vec<T> {
+    let filter = Filter::parse(filter.unwrap_or_default(), T::FIELDS);
+    if !filter.is_empty() {
+        rows.retain(|row| filter.matches(&row.haystack()));
+    }
+    rows
+}
+
+/// The callbacks that match, oldest first. `measure` sees every row before this returns.
+pub async fn callbacks<'a>(
+    session: &'a Session,
+    include_ended: bool,
+    filter: Option<&'a str>,
+    mut measure: impl FnMut(&[CallbackRow]),
+) -> Result<LongList<'a, CallbackRow>> {
+    if include_ended || count_open(session).await? > MAX_OPEN_AT_ONCE {
+        let select = move |mut rows: Vec<CallbackRow>| {
+            rows.retain(|row| include_ended || row.state.is_open());
+            matching(rows, filter)
+        };
+        return LongList::scan(session, select, usize::MAX, measure).await;
+    }
+
+    let open = session.ask(ListCallbacks { window: Window::Open }).await?;
+    let mut rows = matching(open.rows, filter);
+    rows.sort_by_key(|row| row.id);
+    measure(&rows);
+    Ok(LongList::of(session, rows))
+}
+
+async fn count_open(session: &Session) -> Result<u64> {
+    let counts = session.status().await?.counts;
+    let waiting = counts.pending.saturating_add(counts.queued);
+    Ok(waiting.saturating_add(counts.running))
+}
+
+/// The `last` audit entries that match, oldest first. `measure` sees every entry before this returns.
+pub async fn audit<'a>(
+    session: &'a Session,
+    last: Option<usize>,
+    filter: Option<&'a str>,
+    measure: impl FnMut(&[AuditEntry]),
+) -> Result<LongList<'a, AuditEntry>> {
+    let select = move |rows| matching(rows, filter);
+    LongList::scan(session, select, last.unwrap_or(usize::MAX), measure).await
+}
+
+/// The `last` jobs that match, newest first. With no `last`, the active and recent ones that match.
+pub async fn jobs(session: &Session, last: Option<usize>, filter: Option<&str>) -> Result<Listing<JobRow>> {
+    let mut listing = match last {
+        Some(count) => Listing {
+            rows: page_back_through_jobs(session, count, filter).await?,
+            problems: Vec::new(),
+        },
+        None => recent_jobs(session, filter).await?,
+    };
+
+    listing
+        .rows
+        .sort_by_key(|row| Reverse((row.job.created_at, row.job.id)));
+    listing.rows.truncate(last.unwrap_or(usize::MAX));
+    Ok(listing)
+}
+
+/// While a backend is down, this returns the jobs that the engine already knows, with the backend's problem.
+async fn recent_jobs(session: &Session, filter: Option<&str>) -> Result<Listing<JobRow>> {
+    let window = Window::Newest { limit: RECENT_JOBS };
+    let mut problems = Vec::new();
+
+    let page = match session.ask(ListJobs { window, fresh: true }).await {
+        Ok(page) => page,
+        Err(problem) => {
+            let known = session.ask(ListJobs { window, fresh: false }).await;
+            let Some(page) = known.ok().filter(|page| !page.rows.is_empty()) else {
+                return Err(problem);
+            };
+            problems.push(problem);
+            page
+        }
+    };
+
+    Ok(Listing {
+        rows: matching(page.rows, filter),
+        problems,
+    })
+}
+
+/// Reads pages from the newest back, until at least `count` jobs have matched or there are no more.
+async fn page_back_through_jobs(session: &Session, count: usize, filter: Option<&str>) -> Result<Vec<JobRow>> {
+    let _step = session.context.slow_step("reading");
+    let mut rows = Vec::new();
+    let mut next = Some(FROM_THE_TOP);
+
+    while let Some(cursor) = next
+        && rows.len() < count
+    {
+        let limit = match filter {
+            Some(_) => PAGE_SIZE,
+            None => PAGE_SIZE.min(count - rows.len()),
+        };
+        let window = Window::Older { cursor, limit };
+        let page = session.ask(ListJobs { window, fresh: false }).await?;
+        if page.next == next {
+            return Err(paging::endless_pages());
+        }
+
+        rows.extend(matching(page.rows, filter));
+        next = page.next;
+    }
+    Ok(rows)
+}

@@ -1,0 +1,30 @@
+//! The use cases that the commands and the console share.
+//!
+//! A use case takes plain input, reports its progress through a callback, and returns a value. Nothing here parses
+//! arguments, prints or reads the terminal.
+
+pub mod backup;
+pub mod call;
+mod context;
+pub mod doctor;
+pub mod import_types;
+pub mod job_output;
+pub mod keyring;
+pub mod lists;
+pub mod login;
+pub mod logout;
+pub mod provision;
+pub mod puppet;
+pub mod purge;
+pub mod remote;
+pub mod salt_keygen;
+pub mod serve;
+pub mod session;
+pub mod signals;
+pub mod snippet;
+pub mod stack;
+pub mod token;
+pub mod wait;
+
+pub use context::{Context, Progress};
+pub use session::Session;

@@ -1,0 +1,57 @@
+//! `hostgate approve` approves callbacks, and can wait for their jobs.
+
+use clap::Args;
+
+use crate::app::Session;
+use crate::cli::batch::Batch;
+use crate::cli::{EngineCommand, Exit, Options, progress};
+use crate::domain::Result;
+use crate::domain::callback::CallbackId;
+use crate::protocol;
+
+/// Approve callbacks
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate approve 12 13 --reason \"rack 7\" --wait")]
+pub struct Approve {
+    /// As `hostgate callbacks` lists them
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<CallbackId>,
+    /// Provision as this type instead of the one asked for
+    #[arg(long = "type", value_name = "TYPE")]
+    server_type: Option<String>,
+    /// Why, for the audit trail
+    #[arg(long)]
+    reason: Option<String>,
+    /// Accept their warnings
+    #[arg(long)]
+    force: bool,
+    /// Wait for the end, and exit 0 only if every one is done
+    #[arg(long)]
+    wait: bool,
+}
+
+impl EngineCommand for Approve {
+    async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
+        let request_for = |id| protocol::Approve {
+            id,
+            server_type: self.server_type.clone(),
+            reason: self.reason.clone(),
+            force: self.force,
+            seen: None,
+        };
+        let mut batch = Batch::new(options);
+        let approved = batch.ask_each(session, "approve", &self.ids, request_for).await;
+
+        if self.wait {
+            let ids = approved.iter().map(|row| row.id).collect();
+            for row in progress::wait_for_callbacks(session, ids).await? {
+                batch.report_ended_callback(&row)?;
+            }
+        } else {
+            for row in &approved {
+                batch.report_callback(row)?;
+            }
+        }
+        batch.finish()
+    }
+}

@@ -1,0 +1,44 @@
+//! `hostgate audit` lists the audit trail.
+
+use clap::Args;
+
+use crate::app::{Session, lists};
+use crate::cli::filter::FilterArg;
+use crate::cli::table::{Table, or_dash};
+use crate::cli::{EngineCommand, Exit, Options};
+use crate::domain::Result;
+use crate::domain::audit::AuditEntry;
+
+/// Show who did what, oldest first
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate audit --filter action:approve")]
+pub struct Audit {
+    /// Only this many of the newest entries
+    #[arg(long, value_name = "COUNT")]
+    last: Option<usize>,
+    #[command(flatten)]
+    filter: FilterArg,
+}
+
+impl EngineCommand for Audit {
+    async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
+        let header = ["TIME", "WHO", "ACTION", "TARGET", "CALLBACK", "REASON"];
+        let mut table = Table::new(options, header, cells);
+        let list = lists::audit(session, self.last, self.filter.text(), |rows| table.measure(rows)).await?;
+
+        let if_empty = self.filter.if_empty::<AuditEntry>("nothing has happened yet");
+        table.print_long(list, &if_empty).await?;
+        Ok(Exit::Success)
+    }
+}
+
+fn cells(entry: &AuditEntry) -> [String; 6] {
+    [
+        format!("{:.0}", entry.at),
+        entry.actor.clone(),
+        entry.action.to_string(),
+        entry.target.clone(),
+        or_dash(entry.callback),
+        entry.reason.clone(),
+    ]
+}

@@ -1,0 +1,74 @@
+//! `hostgate call` runs on a new machine, and asks for it to be provisioned.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use crate::app::call;
+use crate::cli::{Command, Exit, Options, print};
+use crate::config::values::{Fingerprint, parse_duration};
+use crate::domain::Result;
+
+/// On a new machine: ask the listener named in provision.ini to provision it
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  hostgate call --wait --remove-ini\n\nThe file:\n  [provision]\n  \
+    hostname=https://hostgate.example.com:8470\n  token=hg_...\n  server_type=RHEL"
+)]
+pub struct Call {
+    /// The file with hostname, server_type, and either token or username and password
+    #[arg(long, value_name = "PATH", default_value = "/etc/ansible/provision.ini")]
+    ini: PathBuf,
+    /// Accept only the certificate with this SHA-256
+    #[arg(long, value_name = "SHA256")]
+    fingerprint: Option<Fingerprint>,
+    /// Also trust the certificates in this PEM file
+    #[arg(long, value_name = "PATH", conflicts_with = "fingerprint")]
+    ca_file: Option<PathBuf>,
+    /// Accept any certificate, so that anyone on the path can read the token
+    #[arg(long, conflicts_with_all = ["fingerprint", "ca_file"])]
+    insecure: bool,
+    /// Try again this many times while the listener is down or busy
+    #[arg(long, value_name = "COUNT", default_value_t = 15)]
+    retries: u32,
+    /// Wait for the outcome, and exit 0 only if it is done
+    #[arg(long)]
+    wait: bool,
+    /// Give up after this long in all, such as 30m
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    timeout: Option<Duration>,
+    /// Delete the INI file on success: once the call is taken, or with --wait once it is done
+    #[arg(long)]
+    remove_ini: bool,
+}
+
+impl Command for Call {
+    async fn run(self, options: &Options) -> Result<Exit> {
+        options.context().require_writable()?;
+        let call = call::Call {
+            ini_file: self.ini,
+            fingerprint: self.fingerprint,
+            ca_file: self.ca_file,
+            insecure: self.insecure,
+            retries: self.retries,
+            wait: self.wait,
+            timeout: self.timeout,
+        };
+
+        let receipt = call.send(print::warning).await?;
+        print::outcome(
+            options,
+            &receipt,
+            &format!("callback {} is {}", receipt.id, receipt.state),
+        )?;
+        if !call::has_succeeded(&receipt) {
+            return Ok(Exit::Failure);
+        }
+
+        if self.remove_ini {
+            call.remove_ini_file()?;
+        }
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,36 @@
+//! `hostgate cancel` cancels jobs and queued callbacks.
+
+use clap::Args;
+
+use crate::app::Session;
+use crate::cli::batch::Batch;
+use crate::cli::{EngineCommand, Exit, Options};
+use crate::domain::Result;
+use crate::protocol::{self, Subject};
+
+/// Cancel jobs, or callbacks that are still queued
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate cancel awx:103 local:7")]
+pub struct Cancel {
+    /// A job such as awx:103, or a callback's id
+    #[arg(required = true, value_name = "JOB")]
+    subjects: Vec<Subject>,
+    /// Why, for the audit trail
+    #[arg(long)]
+    reason: Option<String>,
+}
+
+impl EngineCommand for Cancel {
+    async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
+        let request_for = |subject| protocol::Cancel {
+            subject,
+            reason: self.reason.clone(),
+        };
+
+        let mut batch = Batch::new(options);
+        for effect in batch.ask_each(session, "cancel", &self.subjects, request_for).await {
+            batch.report_effect(&effect)?;
+        }
+        batch.finish()
+    }
+}

@@ -1,0 +1,72 @@
+//! `hostgate relaunch` runs jobs again, and can wait for them.
+
+use clap::Args;
+
+use crate::app::{Session, wait};
+use crate::cli::batch::Batch;
+use crate::cli::{EngineCommand, Exit, Options, print, progress};
+use crate::domain::Result;
+use crate::protocol::{self, Effect, Subject};
+
+/// Run jobs again; a callback's host is put back if it is gone
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate relaunch awx:103 --wait")]
+pub struct Relaunch {
+    /// A job such as awx:103, or a callback's id
+    #[arg(required = true, value_name = "JOB")]
+    subjects: Vec<Subject>,
+    /// For a callback: provision as this type instead
+    #[arg(long = "type", value_name = "TYPE")]
+    server_type: Option<String>,
+    /// For a job that hostgate did not start: only the hosts that failed
+    #[arg(long)]
+    failed_hosts: bool,
+    /// Why, for the audit trail
+    #[arg(long)]
+    reason: Option<String>,
+    /// Wait for the end, and exit 0 only if every one succeeds
+    #[arg(long)]
+    wait: bool,
+}
+
+impl EngineCommand for Relaunch {
+    async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
+        let request_for = |subject| protocol::Relaunch {
+            subject,
+            server_type: self.server_type.clone(),
+            reason: self.reason.clone(),
+            failed_hosts: self.failed_hosts,
+            seen: None,
+        };
+        let mut batch = Batch::new(options);
+        let effects = batch.ask_each(session, "relaunch", &self.subjects, request_for).await;
+
+        if self.wait {
+            wait_and_report(session, &effects, &mut batch).await?;
+            return batch.finish();
+        }
+
+        for effect in &effects {
+            batch.report_effect(effect)?;
+        }
+        let has_queued = effects.iter().any(|effect| effect.callback.is_some());
+        if has_queued && session.is_standalone() {
+            print::note("no engine is running, so it waits; start `hostgate` or `hostgate serve`, or use --wait");
+        }
+        batch.finish()
+    }
+}
+
+/// Waits for the callbacks first, and then for the jobs that belong to no callback.
+async fn wait_and_report(session: &Session, effects: &[Effect], batch: &mut Batch) -> Result<()> {
+    let callbacks = effects.iter().filter_map(|effect| effect.callback).collect();
+    for row in progress::wait_for_callbacks(session, callbacks).await? {
+        batch.report_ended_callback(&row)?;
+    }
+
+    let others = effects.iter().filter(|effect| effect.callback.is_none());
+    for job in others.filter_map(|effect| effect.job) {
+        batch.report_ended_job(&wait::for_job(session, job).await?)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,34 @@
+//! `hostgate resume` ends a pause.
+
+use clap::Args;
+
+use crate::app::Session;
+use crate::cli::{EngineCommand, Exit, Options, print};
+use crate::domain::Result;
+use crate::protocol::SetPause;
+
+/// Let held launches go
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate resume RHEL")]
+pub struct Resume {
+    /// One server type; without it, all
+    #[arg(value_name = "TYPE")]
+    server_type: Option<String>,
+    /// Why, for the audit trail
+    #[arg(long)]
+    reason: Option<String>,
+}
+
+impl EngineCommand for Resume {
+    async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
+        let request = SetPause {
+            server_type: self.server_type,
+            paused: false,
+            reason: self.reason,
+        };
+        let change = session.ask(request).await?;
+
+        print::outcome(options, &change, &change.message)?;
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,33 @@
+//! `hostgate serve` runs the engine as a service, until a signal stops it.
+
+use clap::Args;
+
+use crate::app::serve::Service;
+use crate::app::signals;
+use crate::cli::{Command, Exit, Options, logging};
+use crate::domain::Result;
+
+/// Run the engine with no screen; --json makes its log JSON lines
+///
+/// Consoles on this machine attach by themselves. For others, add an [api] table to the config, give each person a token
+/// with `token create NAME --role operator`, and have them `login` at the address that `status` shows.
+#[derive(Args)]
+#[command(after_help = "Example:\n  HOSTGATE_HOME=/srv/hostgate hostgate serve")]
+pub struct Serve {}
+
+impl Command for Serve {
+    async fn run(self, options: &Options) -> Result<Exit> {
+        let context = options.context();
+        let signal = signals::termination()?;
+        let service = Service::prepare(&context)?;
+
+        logging::to_stderr(options.json);
+        let session = service.start(&context).await?;
+        logging::alert_on_dropped_lines(&session);
+
+        signal.await;
+        tracing::info!("stopping, once launches in flight have finished");
+        session.close().await;
+        Ok(Exit::Success)
+    }
+}

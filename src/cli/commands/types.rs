@@ -1,0 +1,94 @@
+//! `hostgate types` lists the server types, or imports them from a playbook.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+
+use crate::app::Session;
+use crate::app::import_types::{self, Imported, Outcome};
+use crate::cli::filter::FilterArg;
+use crate::cli::table::Table;
+use crate::cli::{EngineCommand, Exit, Options};
+use crate::domain::Result;
+use crate::protocol::{ListTypes, TypeRow};
+
+/// List the server types, each with the health of its mapping
+#[derive(Args)]
+#[command(after_help = "Examples:\n  hostgate types\n  hostgate types import provision.yml")]
+pub struct Types {
+    #[command(flatten)]
+    filter: FilterArg,
+    #[command(subcommand)]
+    change: Option<Change>,
+}
+
+#[derive(Subcommand)]
+enum Change {
+    Import(Import),
+}
+
+/// Add the `stypes` of a wrapper playbook to the config
+#[derive(Args)]
+#[command(after_help = "Example:\n  hostgate types import provision.yml")]
+struct Import {
+    /// The playbook, or a variables file that sets stypes
+    file: PathBuf,
+    /// Give types that exist the playbook's template, credentials, inventory and variables
+    #[arg(long)]
+    replace: bool,
+}
+
+impl EngineCommand for Types {
+    async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
+        match &self.change {
+            Some(Change::Import(import)) => import.run(session, options).await,
+            None => self.list(session, options).await,
+        }
+    }
+}
+
+impl Types {
+    async fn list(&self, session: &Session, options: &Options) -> Result<Exit> {
+        let types = session.ask_slow("checking", ListTypes { fresh: true }).await?;
+        let rows = self.filter.apply(types);
+
+        let config = if session.is_remote() {
+            "the server's config".to_owned()
+        } else {
+            session.home.config_file().display().to_string()
+        };
+        let if_empty = format!("no types yet; add a [types.NAME] table to {config}");
+
+        let header = ["TYPE", "HEALTH", "BACKEND", "RUNS", "NOTE"];
+        let table = Table::new(options, header, |row: &TypeRow| {
+            [
+                row.name.clone(),
+                row.health.to_string(),
+                row.backend.to_string(),
+                row.action.clone(),
+                row.note(),
+            ]
+        });
+        table.print(&rows, &self.filter.if_empty::<TypeRow>(&if_empty))?;
+        Ok(Exit::Success)
+    }
+}
+
+impl Import {
+    async fn run(&self, session: &Session, options: &Options) -> Result<Exit> {
+        let rows = import_types::import(session, &self.file, self.replace).await?;
+
+        let header = ["TYPE", "ACTION", "TEMPLATE", "CREDENTIALS", "NOTE"];
+        let table = Table::new(options, header, |row: &Imported| {
+            [
+                row.name.clone(),
+                row.action.to_string(),
+                row.template.clone(),
+                row.credentials.join(", "),
+                row.reason.clone(),
+            ]
+        });
+        table.print(&rows, "")?;
+        Ok(Exit::success_if(rows.iter().all(|row| row.action != Outcome::Kept)))
+    }
+}
