@@ -61,6 +61,34 @@ fn holding(folder: &str, text: &str) -> BTreeSet<String> {
 }
 
 #[test]
+fn use_cases_neither_parse_arguments_nor_use_the_terminal() {
+    let parsing = ["clap", "env::args"];
+    let printing = [
+        "print!",
+        "println!",
+        "stdout",
+        "stderr",
+        "indicatif",
+        "crossterm",
+        "ratatui",
+        "ExitCode",
+        "::exit",
+    ];
+    let reading = ["stdin()", "IsTerminal", "rpassword"];
+
+    for text in parsing.iter().chain(&printing).chain(&reading) {
+        assert_eq!(holding("app", text), BTreeSet::new(), "these use {text}");
+    }
+}
+
+#[test]
+fn commands_leave_the_store_and_the_backends_to_the_use_cases() {
+    for text in ["crate::store", "Store::", "rusqlite", "crate::backends"] {
+        assert_eq!(holding("cli", text), BTreeSet::new(), "these use {text}");
+    }
+}
+
+#[test]
 fn the_console_asks_only_in_its_runner_and_only_the_local_backend_uses_another() {
     assert_eq!(
         holding("console", "crate::api"),

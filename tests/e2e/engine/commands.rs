@@ -77,6 +77,19 @@ fn every_command_prints_the_json_that_the_contract_promises() {
 }
 
 #[test]
+fn a_failed_item_has_a_code_beside_its_error() {
+    let site = Site::new(NOTE);
+    for action in ["approve", "deny", "cancel", "relaunch"] {
+        let missing = site.run(&[action, "99", "--json"]).expect(1, "99").json();
+        assert!(missing[0]["error"].is_string(), "{action}");
+        assert_eq!(missing[0]["code"], "not_found", "{action}");
+
+        let refused = site.run(&[action, "99", "--json", "--read-only"]).expect(1, "").json();
+        assert_eq!(refused[0]["code"], "read_only", "{action}");
+    }
+}
+
+#[test]
 fn a_failed_action_exits_1_and_bad_usage_or_config_exits_2() {
     let rig = Rig::new(Site::new(NOTE));
     let id = rig.call("note", 1);
@@ -86,6 +99,7 @@ fn a_failed_action_exits_1_and_bad_usage_or_config_exits_2() {
         .json();
     assert_eq!(row(&mixed, "id", &id)["state"], "done");
     assert!(row(&mixed, "id", "99")["error"].is_string());
+    assert!(row(&mixed, "id", &id).get("code").is_none());
     for command in [
         "show 99",
         "deny 99",

@@ -100,6 +100,10 @@ fn outputs_that_do_not_describe_a_machine_are_named() {
         machines(&site, entry);
         site.run(&APPLY).expect(1, words);
     }
+    let report = site.run(&[&APPLY[..], &["--json"]].concat()).expect(1, "").json();
+    assert_eq!(report["hosts"][0]["reason"], "its address is empty");
+    assert_eq!(report["hosts"][0]["code"], "invalid");
+
     machines(&site, json!({"address": null}));
     site.run(&APPLY).expect(0, "entry 1 of hosts has a null address");
     assert!(noted(&site).is_empty());

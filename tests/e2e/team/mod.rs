@@ -9,6 +9,7 @@ mod full_disk;
 #[cfg(target_os = "linux")]
 mod job_folders;
 mod limits;
+mod log_level;
 mod logging;
 #[cfg(target_os = "linux")]
 mod long_lists;
