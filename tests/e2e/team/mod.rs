@@ -4,6 +4,7 @@ mod backup;
 #[cfg(target_os = "linux")]
 mod bulk;
 mod crashes;
+mod debug_log;
 #[cfg(target_os = "linux")]
 mod full_disk;
 #[cfg(target_os = "linux")]
