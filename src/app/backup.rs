@@ -14,7 +14,7 @@ fn local_home(context: &Context) -> Result<Home> {
     let home = context.home()?;
     if let Some(server) = remote::intended_server(&home, &Config::load(&home))? {
         return Err(Problem::invalid(format!(
-            "the store is on {}; run this there",
+            "the store is on the server {}; run this command on that machine",
             server.url
         )));
     }
@@ -54,14 +54,16 @@ pub fn restore(context: &Context, file: &Path) -> Result<Option<PathBuf>> {
 
     if restored.set_aside > 0 {
         context.note(&format!(
-            "what differed from the backup in the state folder is kept, with {} added to each name ({} in all)",
+            "files and jobs in the state folder that differed from the backup were kept, \
+             with {} added to each name ({} in all)",
             restored.suffix, restored.set_aside
         ));
     }
     match &restored.config {
         ConfigOutcome::Unchanged => {}
         ConfigOutcome::Restored => context.note(&format!(
-            "the backup's config is at {}; bring the secrets and playbooks that it names",
+            "the backup's config is at {}; copy over the secrets and playbooks that it names, \
+             which a backup does not contain",
             config_file.display()
         )),
         ConfigOutcome::SavedAs(copy) => context.note(&format!(

@@ -27,7 +27,9 @@ impl Call {
         let timeout = self.timeout.unwrap_or(Duration::MAX);
         match tokio::time::timeout(timeout, self.send_without_timeout(on_warning)).await {
             Ok(result) => result,
-            Err(elapsed) => Err(Problem::unavailable("--timeout has passed; call again to go on").caused_by(elapsed)),
+            Err(elapsed) => Err(
+                Problem::unavailable("--timeout has passed; run `hostgate call` again to continue").caused_by(elapsed),
+            ),
         }
     }
 
@@ -60,7 +62,7 @@ impl Call {
         let names_certificate = trust.fingerprint.is_some() || trust.ca_file.is_some();
         if names_certificate && !settings.url.is_tls() {
             return Err(Problem::invalid(
-                "plain HTTP has no certificate to check; start hostname with https://",
+                "plain HTTP has no certificate to check; in the INI file, start hostname with https://",
             ));
         }
         Ok(Verification::By(trust))

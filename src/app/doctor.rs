@@ -48,12 +48,15 @@ pub async fn diagnose(context: &Context) -> Result<Diagnosis> {
 fn describe_config(home: &Home, config: &Config, is_remote: bool) -> Finding {
     let path = home.config_file();
     let message = if is_remote {
-        "this profile is a console for a server, whose checks follow".to_owned()
+        "this profile is a console for a server; the checks of that server follow".to_owned()
     } else if path.exists() {
         let types = counted(config.types.iter().count(), "type");
         format!("{} is valid, with {types}", path.display())
     } else {
-        format!("there is none yet at {}; `hostgate` writes a starter", path.display())
+        format!(
+            "there is no config at {} yet; run `hostgate` to write a starter config",
+            path.display()
+        )
     };
     Finding::new(Level::Ok, "config", message)
 }
@@ -76,18 +79,22 @@ async fn check_keyring(config: &Config) -> Finding {
         } else {
             Level::Warning
         };
-        let message = "there is none here, so `salt keygen` needs salt_keygen.encrypt_with";
+        let message = "this machine has no keyring, so `salt keygen` needs salt_keygen.encrypt_with";
         return Finding::new(level, "keyring", message);
     }
 
-    Finding::new(Level::Ok, "keyring", "there is none here, and the config needs none")
+    Finding::new(
+        Level::Ok,
+        "keyring",
+        "this machine has no keyring, and the config needs none",
+    )
 }
 
 /// No engine ever reads this secret, so the engine's own checks do not cover it.
 async fn check_keygen_secret(config: &Config) -> Option<Finding> {
     let reference = config.salt_keygen.encrypt_with.as_ref()?;
     let result = match reference.resolve(&config.directory).await {
-        Ok(_) => Ok(format!("its copies are encrypted under {}", reference.label())),
+        Ok(_) => Ok(format!("saved key pairs are encrypted under {}", reference.label())),
         Err(problem) => Err(problem.about("salt_keygen.encrypt_with")),
     };
     Some(Finding::from_result("salt keygen", result))
@@ -134,7 +141,7 @@ async fn ask_engine(session: &Session, config: &Config) -> Result<Vec<Finding>> 
 fn check_listener(status: &Status, config: &Config) -> Finding {
     let is_on_network = !config.listener.bind.ip().is_loopback();
     if is_on_network && config.listener_certificate().is_none() {
-        let message = "it is plain HTTP off loopback, so tokens travel in clear; set listener.tls = true";
+        let message = "it uses plain HTTP on a network address, so tokens travel in clear; set listener.tls = true";
         return Finding::new(Level::Warning, "listener", message);
     }
 

@@ -19,7 +19,8 @@ impl Item {
             Ok(SecretRef::Keyring(name)) => name,
             Ok(_) => {
                 return Err(Problem::invalid(
-                    "this command is only for keyring:NAME; give such a name",
+                    "this command is only for keyring:NAME; give a name such as web-key, and not an env:, \
+                     file: or command: reference",
                 ));
             }
             Err(_) => text.trim_start_matches("keyring:").trim().to_owned(),
@@ -27,7 +28,7 @@ impl Item {
 
         if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains(is_unprintable) {
             return Err(Problem::invalid(format!(
-                "a secret's name is plain text of 1 to {MAX_NAME_BYTES} bytes"
+                "a secret's name must be plain text of 1 to {MAX_NAME_BYTES} bytes"
             )));
         }
         Ok(Self { name })

@@ -243,9 +243,15 @@ impl Login {
         let url = &self.url;
         let message = match &self.username {
             Some(name) => {
-                format!("{url} refused the password of {name}; check both, or use a token if it takes no passwords")
+                format!(
+                    "{url} refused the password of {name}; check the name and the password, \
+                     or use a token if the controller takes no passwords"
+                )
             }
-            None => format!("{url} refused the token; check that it is whole and current, or log in with --username"),
+            None => format!(
+                "{url} refused the token; check that it was copied in full and has not expired, \
+                 or log in with --username"
+            ),
         };
         problem.with_message(message)
     }

@@ -132,7 +132,7 @@ impl<F: FnMut(&str)> Follower<'_, F> {
                 Err(problem) => {
                     let is_outage = problem.kind == ProblemKind::Unavailable;
                     if !is_outage || last_answer.elapsed() >= OUTAGE_TIMEOUT {
-                        return Err(problem.about(format!("lost sight of callback {}", self.id)));
+                        return Err(problem.about(format!("cannot follow callback {} any further", self.id)));
                     }
                 }
             }

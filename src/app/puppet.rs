@@ -53,7 +53,7 @@ async fn check_name_is_free(puppet: &Puppet, name: &Certname) -> Option<String> 
     match answer {
         Ok(None) => None,
         Ok(Some(obstacle)) => Some(format!("the CA will refuse a new request: {obstacle}")),
-        Err(problem) => Some(format!("whether {name} is free was not checked: {problem}")),
+        Err(problem) => Some(format!("the CA could not be asked whether {name} is free: {problem}")),
     }
 }
 

@@ -150,7 +150,7 @@ impl Minion<'_> {
         let found = Pair::read_from(&import_from.join(self.short_name.as_str()))?;
         let Some(pair) = found.filter(|pair| pair.fingerprint().as_deref() == Some(fingerprint)) else {
             return Err(Problem::refused(format!(
-                "the Salt master already has a key for {} ({fingerprint}), whose private half is not kept here; \
+                "the Salt master already has a key for {} ({fingerprint}), whose private key is not kept here; \
                  if no machine needs it, run `hostgate salt keygen -d {}`",
                 self.id, self.short_name
             )));
@@ -236,10 +236,9 @@ impl Minion<'_> {
             return Err(self.roll_back(salt, problem).await);
         }
 
-        let listed = salt
-            .admitted(id)
-            .await
-            .map_err(|problem| problem.about("the pair is made, but not read back"))?;
+        let listed = salt.admitted(id).await.map_err(|problem| {
+            problem.about("the pair was made, but the master could not be asked whether it has the key")
+        })?;
         let Some(fingerprint) = listed.filter(|listed| pair.fingerprint().as_ref() == Some(listed)) else {
             self.copy.remove()?;
             return Err(Problem::refused(format!(

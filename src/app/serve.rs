@@ -20,8 +20,8 @@ impl Service {
         let home = context.home()?;
         if let Some(server) = remote::server_settings(&Config::load(&home))? {
             return Err(Problem::invalid(format!(
-                "this profile is a console for {}, so it runs no queue of its own; \
-                 use another --profile, or drop [server] and HOSTGATE_SERVER",
+                "this profile is a console for {}, so it runs no queue of its own; use another --profile, \
+                 or remove [server] from the config and unset HOSTGATE_SERVER",
                 server.url
             )));
         }
@@ -31,7 +31,7 @@ impl Service {
 
         let Some(lock) = HomeLock::take(&home)? else {
             return Err(Problem::refused(
-                "another hostgate already runs this home's engine; end it first, or use another --profile",
+                "another hostgate already runs this home's engine; stop it first, or use another --profile",
             ));
         };
         Ok(Self { home, config, lock })

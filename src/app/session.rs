@@ -298,7 +298,8 @@ async fn attach(home: &Home, read_only: bool) -> Result<Option<Client>> {
             }
         } else if started.elapsed() > ATTACH_TIMEOUT {
             return Err(Problem::unavailable(
-                "another hostgate holds this home but does not answer, as during a restore; wait for it, or end it",
+                "another hostgate holds this home but does not answer, which is normal during a restore; \
+                 wait for it, or stop it",
             ));
         }
 

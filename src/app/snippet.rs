@@ -31,7 +31,7 @@ pub struct Request {
     pub server_type: Option<String>,
     /// Without one, the machine has to supply the token.
     pub token: Option<Secret>,
-    /// The listener as machines reach it. `None` takes it from the running listener or the config.
+    /// The URL at which machines reach the listener. `None` takes it from the running listener or the config.
     pub url: Option<BaseUrl>,
 }
 
@@ -138,8 +138,10 @@ fn compare_with_config(session: &Session, running: &Endpoint, config: &Config) -
     let bind = config.listener.bind;
     let same_port = bind.port() == 0 || bind.port() == running.bound.port();
     if wants_tls != has_tls || bind.ip() != running.bound.ip() || !same_port {
-        let warning = "this is for the listener as it runs now, not as the config has it; restart hostgate first";
-        session.context.warn(warning);
+        session.context.warn(
+            "the config's listener settings have changed, and this snippet still uses the old ones; \
+             restart hostgate first",
+        );
     }
     Ok(())
 }
@@ -152,7 +154,7 @@ fn configured_url(config: &Config) -> Result<BaseUrl> {
     let bind = config.listener.bind;
     if bind.port() == 0 {
         return Err(Problem::refused(
-            "the listener's port is chosen when it starts; start it, or give --url",
+            "the listener's port is chosen when it starts; run `hostgate serve`, or give --url",
         ));
     }
     guess_url(bind, config.listener_certificate().is_some()).parse()

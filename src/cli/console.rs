@@ -17,7 +17,7 @@ pub fn require_terminal() -> Result<()> {
         return Ok(());
     }
     Err(Problem::invalid(
-        "the console needs a terminal; for scripts there are commands, listed by `hostgate --help`",
+        "the console needs a terminal; in a script, use the commands that `hostgate --help` lists",
     ))
 }
 
@@ -34,7 +34,7 @@ pub fn new_app(home: &Home, is_demo: bool) -> App {
 /// Gives the terminal back, and waits for an engine in this process to stop.
 pub async fn close(console: Console, session: Session) {
     drop(console);
-    let _spinner = progress::spinner("finishing what is in flight");
+    let _spinner = progress::spinner("waiting for work in progress to finish");
     session.close().await;
 }
 

@@ -7,7 +7,7 @@ use crate::protocol::filter::Searchable;
 
 #[derive(Args)]
 pub struct FilterArg {
-    /// Keep only matching rows: words, FIELD:TEXT for one column, and ! to negate
+    /// Show only matching rows: a word matches any column, FIELD:TEXT matches one, and ! in front negates
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     filter: Option<String>,
 }

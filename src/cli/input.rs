@@ -87,7 +87,7 @@ fn first_of_several_lines(given: &str) -> Option<&str> {
 }
 
 fn unusable_secret(why: impl std::fmt::Display) -> Problem {
-    Problem::invalid(format!("cannot take the secret from standard input: {why}"))
+    Problem::invalid(format!("cannot use the secret on standard input: {why}"))
 }
 
 /// Reads up to a line end that follows some text, along with whatever came with it. The writer may keep the pipe open.

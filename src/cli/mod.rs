@@ -25,17 +25,17 @@ use crate::domain::{Problem, Result};
 const HELP_FOOTER: &str =
     "Try it on sample machines:\n  hostgate demo\n\nExit codes: 0 success, 1 a failed action, 2 bad usage or config.";
 const ENVIRONMENT: &str = "Environment:
-  HOSTGATE_HOME              One folder for config.toml and state/
-  HOSTGATE_SERVER            The URL of a hostgate server to work on
+  HOSTGATE_HOME              A folder to hold both config.toml and state/
+  HOSTGATE_SERVER            The URL of a remote hostgate server to use
   HOSTGATE_TOKEN             An operator's token for that server
   HOSTGATE_FINGERPRINT       The SHA-256 of that server's certificate
-  HOSTGATE_ALLOW_PLAIN_HTTP  1 allows that server on http:// off loopback
-  HOSTGATE_TERRAFORM         The program that runs stacks
+  HOSTGATE_ALLOW_PLAIN_HTTP  Set to 1 to reach that server over plain HTTP
+  HOSTGATE_TERRAFORM         The OpenTofu or Terraform program for stacks
   HOSTGATE_LOG               How much to log: error, warn, info or debug";
 
 /// Holds new machines at a gate, and provisions the ones that you approve.
 ///
-/// With no command, opens the console.
+/// With no command, hostgate opens the console.
 #[derive(Parser)]
 #[command(version, after_help = HELP_FOOTER, after_long_help = format!("{ENVIRONMENT}\n\n{HELP_FOOTER}"))]
 struct Cli {
@@ -51,10 +51,10 @@ struct Options {
     /// Use this profile's config and state
     #[arg(long, global = true, env = "HOSTGATE_PROFILE", value_name = "NAME")]
     profile: Option<String>,
-    /// Print JSON
+    /// Print JSON instead of text
     #[arg(long, global = true)]
     json: bool,
-    /// Refuse every action
+    /// Refuse every action that would change something
     #[arg(long, global = true)]
     read_only: bool,
 }

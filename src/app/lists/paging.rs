@@ -73,7 +73,7 @@ pub struct LongList<'a, T> {
 
 /// The problem of a server whose pages would never end.
 pub fn endless_pages() -> Problem {
-    Problem::unavailable("the engine's pages of this list do not move on; check the server's address and version")
+    Problem::unavailable("the engine keeps sending the same page of this list; check the server's address and version")
 }
 
 impl<'a, T: Paged> LongList<'a, T> {

@@ -288,7 +288,7 @@ impl Job<'_> {
 
     /// The question goes into the job's output, so that someone who follows the job elsewhere sees why it waits.
     async fn ask(&self, read_answer: impl AsyncFn() -> Result<String>) -> Result<bool> {
-        let question = "Type yes and press Enter, where this job was started, to go ahead.";
+        let question = "Type yes and press Enter to go ahead, in the terminal that started this job.";
         self.run.log.say(question)?;
 
         match self.run.stop.run_until_cancelled(read_answer()).await {
@@ -318,7 +318,7 @@ impl Job<'_> {
         }
 
         Err(Problem::refused(format!(
-            "{} gave no output for `hosts`, so no machine was onboarded; take any -target out of TF_CLI_ARGS",
+            "{} gave no output for `hosts`, so no machine was onboarded; remove any -target from TF_CLI_ARGS",
             self.run.tool.name()
         )))
     }
@@ -333,7 +333,7 @@ impl Job<'_> {
         let _ = self
             .run
             .log
-            .say(&format!("cancelling; {tool} is given the time to save its state"));
+            .say(&format!("cancelling; waiting for {tool} to save its state"));
         std::future::pending().await
     }
 

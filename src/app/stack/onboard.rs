@@ -126,7 +126,7 @@ impl Onboarding<'_> {
         for (entry, number) in entries.zip(1..) {
             if entry["address"].is_null() {
                 self.context.note(&format!(
-                    "entry {number} of hosts has a null address, so it stands for no machine"
+                    "entry {number} of hosts has a null address, so it was skipped"
                 ));
             }
         }
@@ -149,7 +149,10 @@ impl Onboarding<'_> {
     async fn provision(&self, machine: &Machine, name: &str) -> Result<CallbackRow> {
         let entry = self.file.stack.hosts.get(machine.entry);
         let Some(entry) = entry.filter(|_| !self.stop.is_cancelled()) else {
-            return Err(Problem::refused("it was not started").with_code(Code::Interrupted));
+            return Err(
+                Problem::refused("provisioning was not started, because the job was canceled")
+                    .with_code(Code::Interrupted),
+            );
         };
 
         let request = provision::Request {

@@ -9,23 +9,23 @@ use crate::domain::Result;
 use crate::domain::callback::CallbackId;
 use crate::protocol;
 
-/// Approve callbacks
+/// Approve callbacks, so that their machines are provisioned
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate approve 12 13 --reason \"rack 7\" --wait")]
 pub struct Approve {
-    /// As `hostgate callbacks` lists them
+    /// Callback ids, from `hostgate callbacks`
     #[arg(required = true, value_name = "ID")]
     ids: Vec<CallbackId>,
-    /// Provision as this type instead of the one asked for
+    /// Provision as this server type instead of the one that the machine asked for
     #[arg(long = "type", value_name = "TYPE")]
     server_type: Option<String>,
-    /// Why, for the audit trail
+    /// A reason to record in the audit trail
     #[arg(long)]
     reason: Option<String>,
-    /// Accept their warnings
+    /// Approve callbacks even if they have warnings
     #[arg(long)]
     force: bool,
-    /// Wait for the end, and exit 0 only if every one is done
+    /// Wait until the callbacks have ended, and exit 0 only if all are done
     #[arg(long)]
     wait: bool,
 }

@@ -9,11 +9,11 @@ use crate::cli::{EngineCommand, Exit, Options};
 use crate::domain::Result;
 use crate::domain::audit::AuditEntry;
 
-/// Show who did what, oldest first
+/// Show the audit trail: who did what and why, oldest first
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate audit --filter action:approve")]
 pub struct Audit {
-    /// Only this many of the newest entries
+    /// Show only this many of the newest entries
     #[arg(long, value_name = "COUNT")]
     last: Option<usize>,
     #[command(flatten)]

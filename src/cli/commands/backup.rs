@@ -16,7 +16,7 @@ use crate::domain::Result;
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate backup /var/backups/hostgate-$(date +%F).db")]
 pub struct Backup {
-    /// A file that does not exist yet
+    /// The file to write; it must not exist yet
     file: PathBuf,
 }
 

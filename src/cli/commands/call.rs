@@ -17,7 +17,7 @@ use crate::domain::Result;
     hostname=https://hostgate.example.com:8470\n  token=hg_...\n  server_type=RHEL"
 )]
 pub struct Call {
-    /// The file with hostname, server_type, and either token or username and password
+    /// The INI file with hostname, server_type, and either token or username and password
     #[arg(long, value_name = "PATH", default_value = "/etc/ansible/provision.ini")]
     ini: PathBuf,
     /// Accept only the certificate with this SHA-256
@@ -26,19 +26,19 @@ pub struct Call {
     /// Also trust the certificates in this PEM file
     #[arg(long, value_name = "PATH", conflicts_with = "fingerprint")]
     ca_file: Option<PathBuf>,
-    /// Accept any certificate, so that anyone on the path can read the token
+    /// Accept any certificate; anyone who intercepts the call can then read the token
     #[arg(long, conflicts_with_all = ["fingerprint", "ca_file"])]
     insecure: bool,
     /// Try again this many times while the listener is down or busy
     #[arg(long, value_name = "COUNT", default_value_t = 15)]
     retries: u32,
-    /// Wait for the outcome, and exit 0 only if it is done
+    /// Wait until provisioning has ended, and exit 0 only if it succeeded
     #[arg(long)]
     wait: bool,
-    /// Give up after this long in all, such as 30m
+    /// Give up after this total time, such as 30m
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     timeout: Option<Duration>,
-    /// Delete the INI file on success: once the call is taken, or with --wait once it is done
+    /// Delete the INI file once the call is accepted or, with --wait, once provisioning has succeeded
     #[arg(long)]
     remove_ini: bool,
 }

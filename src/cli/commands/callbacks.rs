@@ -16,10 +16,10 @@ use crate::protocol::{CallbackRow, ListRefusals};
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate callbacks --all --filter state:failed")]
 pub struct Callbacks {
-    /// Include the ones that have ended
+    /// Include callbacks that have ended
     #[arg(long)]
     all: bool,
-    /// List the calls that the listener turned away instead
+    /// List the calls that the listener refused, instead of callbacks
     #[arg(long, conflicts_with = "all")]
     refused: bool,
     #[command(flatten)]
@@ -58,7 +58,7 @@ impl Callbacks {
         self.print_what_the_list_omits(session, options).await?;
 
         let if_empty = self.filter.if_empty::<CallbackRow>(
-            "no callbacks to show; --all includes ended ones, and --refused shows calls that were turned away",
+            "no callbacks to show; --all includes ended ones, and --refused shows calls that the listener refused",
         );
         table.print_long(list, &if_empty).await
     }

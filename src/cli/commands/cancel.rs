@@ -15,7 +15,7 @@ pub struct Cancel {
     /// A job such as awx:103, or a callback's id
     #[arg(required = true, value_name = "JOB")]
     subjects: Vec<Subject>,
-    /// Why, for the audit trail
+    /// A reason to record in the audit trail
     #[arg(long)]
     reason: Option<String>,
 }

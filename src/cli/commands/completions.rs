@@ -14,7 +14,7 @@ const PROGRAM: &str = env!("CARGO_PKG_NAME");
 #[command(after_help = "Examples:\n  source <(hostgate completions bash)\n  \
     hostgate completions fish > ~/.config/fish/completions/hostgate.fish")]
 pub struct Completions {
-    /// The shell that will read it
+    /// The shell to print the script for
     shell: Shell,
 }
 

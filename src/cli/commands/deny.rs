@@ -9,14 +9,14 @@ use crate::domain::Result;
 use crate::domain::callback::CallbackId;
 use crate::protocol;
 
-/// Deny callbacks; a machine's repeated call is denied too, for a day
+/// Deny callbacks; the same call is then denied for 24 hours
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate deny 14 --reason \"not one of ours\"")]
 pub struct Deny {
-    /// As `hostgate callbacks` lists them
+    /// Callback ids, from `hostgate callbacks`
     #[arg(required = true, value_name = "ID")]
     ids: Vec<CallbackId>,
-    /// Why, for the audit trail
+    /// A reason to record in the audit trail
     #[arg(long)]
     reason: Option<String>,
 }

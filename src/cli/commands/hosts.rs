@@ -14,7 +14,7 @@ use crate::protocol::ListHosts;
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate hosts \"Provisioning Servers\"")]
 pub struct Hosts {
-    /// Its name, or its id from `hostgate inventories`
+    /// The inventory's name, or its id from `hostgate inventories`
     inventory: String,
     #[command(flatten)]
     filter: FilterArg,

@@ -15,7 +15,7 @@ use crate::protocol::JobRow;
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate jobs --last 200 --filter state:failed")]
 pub struct Jobs {
-    /// List this many of the newest, paging back as far as that takes
+    /// List this many of the newest jobs, however old they are
     #[arg(long, value_name = "COUNT")]
     last: Option<usize>,
     #[command(flatten)]

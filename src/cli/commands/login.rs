@@ -22,13 +22,13 @@ pub struct Login {
     /// Read the token from standard input instead of asking
     #[arg(long, conflicts_with_all = ["username", "secret"])]
     token_stdin: bool,
-    /// Log in to AWX with this user's password, which is traded for a token where AWX allows that
+    /// Log in to AWX with this user's password; if AWX allows it, a token is created and saved instead
     #[arg(long, value_name = "NAME")]
     username: Option<String>,
     /// Read the password from standard input instead of asking
     #[arg(long, requires = "username", conflicts_with = "secret")]
     password_stdin: bool,
-    /// Use no keyring: the secret is at env:NAME, file:PATH or command:…
+    /// Read the secret from env:NAME, file:PATH or command:… each time, instead of keeping it in the keyring
     #[arg(long, value_name = "REFERENCE")]
     secret: Option<String>,
     /// Trust this CA bundle as well as the system's roots
@@ -37,7 +37,7 @@ pub struct Login {
     /// Trust exactly the certificate with this SHA-256
     #[arg(long, value_name = "SHA256", env = "HOSTGATE_FINGERPRINT")]
     fingerprint: Option<Fingerprint>,
-    /// Allow a hostgate server on plain HTTP off loopback
+    /// Allow plain HTTP to a hostgate server on another machine
     #[arg(long)]
     allow_plain_http: bool,
 }

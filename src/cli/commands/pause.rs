@@ -7,14 +7,14 @@ use crate::cli::{EngineCommand, Exit, Options, print};
 use crate::domain::Result;
 use crate::protocol::SetPause;
 
-/// Hold launches, while callbacks are still taken
+/// Stop launching jobs; callbacks are still received and queued
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate pause RHEL --reason \"mirror is down\"")]
 pub struct Pause {
-    /// One server type; without it, all
+    /// Only this server type [default: all types]
     #[arg(value_name = "TYPE")]
     server_type: Option<String>,
-    /// Why, for the audit trail
+    /// A reason to record in the audit trail
     #[arg(long)]
     reason: Option<String>,
 }

@@ -16,7 +16,7 @@ use crate::domain::provision::{Group, HostName, PLAYBOOK_TYPE, ProvisionSpec};
 use crate::domain::{Code, Problem, Result};
 use crate::secrets;
 
-/// Provision a machine that you vouch for, and exit 0 only if it is done
+/// Provision a machine by its address, without waiting for it to call; exit 0 only if that succeeds
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  hostgate provision --type web --host 192.0.2.10 --user admin --private-key env:KEY\n  \
@@ -27,22 +27,22 @@ pub struct Provision {
     /// The server type to provision it as
     #[arg(long = "type", value_name = "TYPE", required_unless_present = "playbook")]
     server_type: Option<String>,
-    /// Run this playbook instead of a type, on this machine and never on a server; it needs no config
+    /// Run this playbook instead of a server type; it needs no config, and always runs from this machine
     #[arg(long, value_name = "FILE", conflicts_with = "server_type")]
     playbook: Option<PathBuf>,
-    /// Its IP address or DNS name
+    /// The machine's IP address or DNS name
     #[arg(long, value_name = "ADDRESS")]
     host: Address,
-    /// What the playbook calls it
+    /// The machine's name in the playbook's inventory
     #[arg(long)]
     name: Option<HostName>,
-    /// An inventory group to put it in; may be repeated
+    /// An inventory group to put the machine in; may be repeated
     #[arg(long = "group", value_name = "GROUP")]
     groups: Vec<Group>,
-    /// A variable, passed as text and kept on record; may be repeated
+    /// A variable for the job, passed as text and saved with the callback; may be repeated
     #[arg(long = "var", value_name = "NAME=VALUE")]
     variables: Vec<String>,
-    /// Why, for the audit trail
+    /// A reason to record in the audit trail
     #[arg(long)]
     reason: Option<String>,
     #[command(flatten)]
@@ -56,34 +56,34 @@ struct ConnectionArgs {
     /// ssh or winrm [default: ssh]
     #[arg(long, value_name = "KIND")]
     connection: Option<Protocol>,
-    /// Whom to log in as [default with an SSH key or password: root]
+    /// The user to log in as [default with an SSH key or password: root]
     #[arg(long)]
     user: Option<User>,
-    /// [default for SSH: 22]
+    /// The port to connect to [default for SSH: 22]
     #[arg(long)]
     port: Option<NonZeroU16>,
     /// The user's password
     #[arg(long, value_name = "SECRET", allow_hyphen_values = true)]
     password: Option<String>,
-    /// The user's key, which is never written to disk
+    /// The user's private key, which is never written to disk
     #[arg(long, value_name = "SECRET", allow_hyphen_values = true)]
     private_key: Option<String>,
-    /// The machine's public key [default: trust the first one seen]
+    /// The machine's public SSH host key [default: trust the first one seen]
     #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
     host_key: Option<String>,
-    /// A machine to connect through
+    /// A bastion (jump host) to connect through
     #[arg(long, value_name = "ADDRESS")]
     bastion_host: Option<Address>,
-    /// [default: as --port]
+    /// The bastion's SSH port [default: as --port]
     #[arg(long, value_name = "PORT")]
     bastion_port: Option<NonZeroU16>,
-    /// [default: as --user]
+    /// The user on the bastion [default: as --user]
     #[arg(long, value_name = "USER")]
     bastion_user: Option<User>,
-    /// [default: as --private-key]
+    /// The private key for the bastion [default: as --private-key]
     #[arg(long, value_name = "SECRET", allow_hyphen_values = true)]
     bastion_private_key: Option<String>,
-    /// The bastion's public key [default: trust the first one seen]
+    /// The bastion's public SSH host key [default: trust the first one seen]
     #[arg(long, value_name = "KEY", allow_hyphen_values = true)]
     bastion_host_key: Option<String>,
     /// How long to wait for SSH to come up [default: 5m]
@@ -116,7 +116,7 @@ async fn handle_signals(first_signal: impl Future<Output = ()>, stop: &Cancellat
 
     second_signal.await;
     Err(
-        Problem::refused("interrupted before the job was seen to end; see `hostgate jobs`")
+        Problem::refused("interrupted before the job had ended, so it may still be running; see `hostgate jobs`")
             .with_code(Code::Interrupted),
     )
 }

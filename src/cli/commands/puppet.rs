@@ -13,7 +13,7 @@ use crate::domain::puppet::Certname;
 use crate::domain::{Problem, Result};
 use crate::secrets::ExposeSecret;
 
-/// Mint autosign tokens, and clean certificates
+/// Create Puppet autosign tokens, and clean certificates from the Puppet CA
 #[derive(Subcommand)]
 #[command(after_help = "Example:\n  hostgate puppet token web1.example.com")]
 pub enum Puppet {
@@ -21,13 +21,13 @@ pub enum Puppet {
     Clean(Clean),
 }
 
-/// Print a single-use token that gets one name's request signed
+/// Print a single-use token that gets one certname's certificate request signed
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate puppet token web1.example.com --valid-for 1h")]
 pub struct Token {
-    /// The name that the agent will ask for
+    /// The certname that the agent will request
     certname: Certname,
-    /// How long it lasts, instead of puppet.token_lifetime
+    /// How long the token is valid [default: puppet.token_lifetime]
     #[arg(long, value_name = "DURATION", value_parser = parse_token_lifetime)]
     valid_for: Option<Duration>,
 }
@@ -36,7 +36,7 @@ pub struct Token {
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate puppet clean web1.example.com --reason rebuilt")]
 pub struct Clean {
-    /// The exact name; never a pattern
+    /// The exact certname; patterns are not accepted
     certname: Certname,
     /// Clean without asking
     #[arg(long, short)]
@@ -44,7 +44,7 @@ pub struct Clean {
     /// Exit 0 if the name has no certificate
     #[arg(long)]
     missing_ok: bool,
-    /// Why, for the audit trail
+    /// A reason to record in the audit trail
     #[arg(long)]
     reason: Option<String>,
 }

@@ -16,10 +16,10 @@ use crate::protocol::{Listing, PurgeRow, confirmation_count};
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate purge --older-than 7d --yes")]
 pub struct Purge {
-    /// How long a host must have been idle, instead of cleanup.stale_after
+    /// How long a host must have been idle to count as stale [default: cleanup.stale_after]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     older_than: Option<Duration>,
-    /// Why, for the audit trail
+    /// A reason to record in the audit trail
     #[arg(long)]
     reason: Option<String>,
     /// Remove without asking

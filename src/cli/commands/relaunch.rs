@@ -8,23 +8,23 @@ use crate::cli::{EngineCommand, Exit, Options, print, progress};
 use crate::domain::Result;
 use crate::protocol::{self, Effect, Subject};
 
-/// Run jobs again; a callback's host is put back if it is gone
+/// Run jobs again; a callback's temporary host is added again if it was removed
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate relaunch awx:103 --wait")]
 pub struct Relaunch {
     /// A job such as awx:103, or a callback's id
     #[arg(required = true, value_name = "JOB")]
     subjects: Vec<Subject>,
-    /// For a callback: provision as this type instead
+    /// For a callback: provision as this server type instead
     #[arg(long = "type", value_name = "TYPE")]
     server_type: Option<String>,
-    /// For a job that hostgate did not start: only the hosts that failed
+    /// For a job that hostgate did not start: run it only on the hosts that failed
     #[arg(long)]
     failed_hosts: bool,
-    /// Why, for the audit trail
+    /// A reason to record in the audit trail
     #[arg(long)]
     reason: Option<String>,
-    /// Wait for the end, and exit 0 only if every one succeeds
+    /// Wait until the jobs have ended, and exit 0 only if all succeeded
     #[arg(long)]
     wait: bool,
 }
@@ -51,7 +51,10 @@ impl EngineCommand for Relaunch {
         }
         let has_queued = effects.iter().any(|effect| effect.callback.is_some());
         if has_queued && session.is_standalone() {
-            print::note("no engine is running, so it waits; start `hostgate` or `hostgate serve`, or use --wait");
+            print::note(
+                "no engine is running, so the relaunch stays queued; \
+                 start `hostgate` or `hostgate serve`, or use --wait",
+            );
         }
         batch.finish()
     }

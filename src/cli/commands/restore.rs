@@ -9,9 +9,9 @@ use crate::app::backup;
 use crate::cli::{Command, Exit, Options, print};
 use crate::domain::Result;
 
-/// Put a backup in the store's place; the old store is kept beside it
+/// Replace the store with a backup; the old store is kept under another name
 ///
-/// Jobs, hosts and certificates come back too. The config does only if this home has none.
+/// Jobs, hosts and certificates are restored too. The config is restored only if this home has none.
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate restore /var/backups/hostgate-2026-01-31.db")]
 pub struct Restore {
@@ -29,7 +29,7 @@ impl Command for Restore {
         if let Some(path) = &old_store {
             sentence += &format!("; the old store is at {path}");
         }
-        sentence += ". Launches are paused: check what is queued, then `hostgate resume`";
+        sentence += ". Launches are paused: check what is queued, then run `hostgate resume`";
 
         print::outcome(options, &json!({"file": file, "old_store": old_store}), &sentence)?;
         Ok(Exit::Success)

@@ -7,14 +7,14 @@ use crate::cli::{EngineCommand, Exit, Options, print};
 use crate::domain::Result;
 use crate::protocol::SetPause;
 
-/// Let held launches go
+/// End a pause, so that queued jobs are launched
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate resume RHEL")]
 pub struct Resume {
-    /// One server type; without it, all
+    /// Only this server type [default: all types]
     #[arg(value_name = "TYPE")]
     server_type: Option<String>,
-    /// Why, for the audit trail
+    /// A reason to record in the audit trail
     #[arg(long)]
     reason: Option<String>,
 }

@@ -19,7 +19,7 @@ pub enum Salt {
     Keygen(Keygen),
 }
 
-/// Print the key pair of HOST.SITE.DOMAIN, making it at the first call
+/// Print the key pair of the minion HOST.SITE.DOMAIN; the first call creates it
 ///
 /// Reads `host` and `site` as JSON on standard input, as Terraform's `external` data source sends them.
 #[derive(Args)]
@@ -28,7 +28,7 @@ pub enum Salt {
     hostgate salt keygen -d web1.dc1"
 )]
 pub struct Keygen {
-    /// Remove this minion's key from the master, and our copy of its pair; the full minion id works too
+    /// Delete this minion's key from the master, and hostgate's copy of its pair; the full minion id works too
     #[arg(short, long, value_name = "HOST.SITE")]
     delete: Option<DottedName>,
     /// The last part of the minion's id [default: salt_keygen.domain, or internal]
@@ -58,7 +58,7 @@ impl Command for Salt {
 /// Reads Terraform's query from standard input, and returns `HOST.SITE`.
 async fn read_query() -> Result<DottedName> {
     if input::is_terminal() {
-        return Err(bad_query("there is no query"));
+        return Err(bad_query("no query was piped in"));
     }
 
     let text = files::decode(&input::document().await?)?;

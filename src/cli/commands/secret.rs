@@ -11,7 +11,7 @@ use crate::domain::{Problem, Result};
 #[derive(Subcommand)]
 #[command(after_help = "Example:\n  hostgate secret set web-key < ~/.ssh/id_ed25519")]
 pub enum Secret {
-    /// Store what is typed at the prompt, or all of standard input, in this user's keyring
+    /// Store a secret in this user's keyring; type it at the prompt, or pipe it in
     #[command(after_help = "Examples:\n  hostgate secret set salt-password\n  \
         hostgate secret set web-key < ~/.ssh/id_ed25519")]
     Set(Name),

@@ -7,10 +7,11 @@ use crate::app::signals;
 use crate::cli::{Command, Exit, Options, logging};
 use crate::domain::Result;
 
-/// Run the engine with no screen; --json makes its log JSON lines
+/// Run the engine as a service; with --json, its log is JSON lines
 ///
-/// Consoles on this machine attach by themselves. For others, add an [api] table to the config, give each person a token
-/// with `token create NAME --role operator`, and have them `login` at the address that `status` shows.
+/// Consoles on this machine attach to it automatically. For operators on other machines, add an [api] table to the
+/// config and run `hostgate token create NAME --role operator` for each. They then run `hostgate login` with the
+/// address that `hostgate status` shows.
 #[derive(Args)]
 #[command(after_help = "Example:\n  HOSTGATE_HOME=/srv/hostgate hostgate serve")]
 pub struct Serve {}
@@ -26,7 +27,7 @@ impl Command for Serve {
         logging::alert_on_dropped_lines(&session);
 
         signal.await;
-        tracing::info!("stopping, once launches in flight have finished");
+        tracing::info!("stopping as soon as the launches in progress have finished");
         session.close().await;
         Ok(Exit::Success)
     }

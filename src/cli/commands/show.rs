@@ -14,7 +14,7 @@ use crate::protocol::{Preview, ShowCallback, Subject};
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate show 12")]
 pub struct Show {
-    /// As `hostgate callbacks` lists it
+    /// A callback id, from `hostgate callbacks`
     id: CallbackId,
 }
 

@@ -25,7 +25,7 @@ enum Kind {
     Salt,
 }
 
-/// Print a script with which a new machine calls this site
+/// Print a script that makes a new machine call this hostgate
 #[derive(Args)]
 #[command(after_help = "Examples:\n  hostgate snippet curl --type RHEL > call.sh\n  \
     hostgate token create web42 --uses 1 | hostgate snippet cloud-init --type RHEL --token-stdin\n  \
@@ -33,16 +33,16 @@ enum Kind {
 pub struct Snippet {
     /// What the machine will run
     kind: Kind,
-    /// The type to ask for; without it, the token's type or an operator decides
+    /// The server type to ask for; without it, the token's type applies or an operator picks one
     #[arg(long = "type", value_name = "TYPE")]
     server_type: Option<String>,
-    /// Build in the token on standard input, instead of reading HOSTGATE_TOKEN on the machine
+    /// Read a token from standard input and put it in the script, which otherwise reads HOSTGATE_TOKEN
     #[arg(long)]
     token_stdin: bool,
-    /// The listener as machines reach it
+    /// The URL at which machines reach the listener
     #[arg(long)]
     url: Option<BaseUrl>,
-    /// For salt: the master as minions reach it [default: the host in salt.url]
+    /// For salt: the address at which minions reach the master [default: the host in salt.url]
     #[arg(long, value_name = "ADDRESS")]
     master: Option<Address>,
     /// For salt: add this host's overrides, which for web12 are in ./cloud-config-web.tpl

@@ -26,7 +26,7 @@ pub enum Stack {
     /// Show the plan, apply it once you confirm, and onboard new machines
     #[command(after_help = "Example:\n  hostgate stack apply site.yml --yes --json")]
     Apply(Change),
-    /// Show all that the stack has made, and remove it once you confirm
+    /// Show everything that the stack has created, and destroy it once you confirm
     #[command(after_help = "Example:\n  hostgate stack destroy site.yml")]
     Destroy(Change),
     /// Print the outputs of the last apply, with sensitive ones hidden
@@ -41,10 +41,10 @@ pub enum Stack {
 pub struct Target {
     /// The stack file, or - for standard input
     file: PathBuf,
-    /// The working folder, instead of the file's project_path or else NAME.stack beside it
+    /// The working folder [default: the file's project_path, or NAME.stack beside the file]
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// What to run, instead of tofu or else terraform
+    /// The program to run [default: tofu if it is installed, or else terraform]
     #[arg(long, env = "HOSTGATE_TERRAFORM", value_name = "PATH")]
     program: Option<PathBuf>,
     /// Refuse a file that has warnings, such as text that looks like a reference

@@ -18,52 +18,52 @@ use crate::domain::{Result, address};
 use crate::protocol::{Grant, ListTokens, RevokeToken, TokenRow};
 use crate::secrets::ExposeSecret;
 
-/// Make, list and revoke tokens
+/// Create, list and revoke tokens for machines and operators
 #[derive(Subcommand)]
 #[command(after_help = "Example:\n  hostgate token create rack-7")]
 pub enum Token {
     Create(Create),
-    /// List tokens; their secrets are not kept
+    /// List tokens; their secrets cannot be shown again
     #[command(after_help = "Example:\n  hostgate token list")]
     List,
     /// Stop a token from working, at once
     #[command(after_help = "Example:\n  hostgate token revoke rack-7")]
     Revoke {
-        /// As `hostgate token list` shows it
+        /// The token's name, from `hostgate token list`
         name: String,
     },
 }
 
-/// Make a token and print it, once
+/// Create a token and print its secret, which is shown only this once
 #[derive(Args)]
 #[command(after_help = "Examples:\n  hostgate token create rack-7\n  \
     hostgate token create web42 --type RHEL --uses 1 --expires 2h --auto-approve\n  \
     hostgate token create on-call --role operator")]
 pub struct Create {
-    /// Who or what will hold it; the audit trail shows this
+    /// Who or what will use the token; this name appears in the audit trail
     name: String,
-    /// Adopt the secret on standard input, such as a password that images already hold
+    /// Read the secret from standard input, such as a password that your images already contain
     #[arg(long)]
     from_stdin: bool,
     /// Allow only this server type, which is then also the default
     #[arg(long = "type", value_name = "TYPE")]
     server_type: Option<String>,
-    /// Stop working after this long, such as 2h or 30d
+    /// Let the token expire after this long, such as 2h or 30d
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     expires: Option<Duration>,
-    /// Allow this many different calls; a repeat is free
+    /// Allow only this many different calls; a repeated call does not count
     #[arg(long, value_name = "COUNT")]
     uses: Option<NonZeroU32>,
-    /// Work only from these networks
+    /// Accept the token only from these networks
     #[arg(long = "network", value_name = "CIDR", value_delimiter = ',', value_parser = address::network)]
     networks: Vec<IpNet>,
-    /// Approve its calls without an operator, unless they have warnings
+    /// Approve the token's calls without an operator, unless they have warnings
     #[arg(long)]
     auto_approve: bool,
-    /// For the relay playbook: believe the address that each call claims
+    /// For the relay playbook: trust the address that each call claims, wherever it comes from
     #[arg(long)]
     relay: bool,
-    /// Make a token for a person instead of a machine
+    /// Create a token for a person with this role, instead of for a machine
     #[arg(long, value_parser = role_parser())]
     role: Option<Role>,
 }
@@ -129,7 +129,9 @@ impl Create {
             return Ok(());
         }
         let Some(api) = session.status().await?.api else {
-            print::note("no operator port is open; add an [api] table to the config, and (re)start `hostgate serve`");
+            print::note(
+                "the operator API is not running; add an [api] table to the config, and (re)start `hostgate serve`",
+            );
             return Ok(());
         };
 
@@ -137,7 +139,7 @@ impl Create {
         if let Some(fingerprint) = api.fingerprint {
             command += &format!(" --fingerprint {fingerprint}");
         }
-        print::note(&format!("its holder logs in with `{command}`"));
+        print::note(&format!("to use this token, run `{command}`"));
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use crate::cli::{EngineCommand, Exit, Options};
 use crate::domain::Result;
 use crate::protocol::{ListTypes, TypeRow};
 
-/// List the server types, each with the health of its mapping
+/// List the server types, and check that each one can run
 #[derive(Args)]
 #[command(after_help = "Examples:\n  hostgate types\n  hostgate types import provision.yml")]
 pub struct Types {
@@ -33,7 +33,7 @@ enum Change {
 struct Import {
     /// The playbook, or a variables file that sets stypes
     file: PathBuf,
-    /// Give types that exist the playbook's template, credentials, inventory and variables
+    /// Overwrite the template, credentials, inventory and variables of types that already exist
     #[arg(long)]
     replace: bool,
 }

@@ -128,7 +128,7 @@ async fn watch_dropped_lines(engine: Arc<Engine>) {
 
         let alert = format!(
             "the log cannot be written, and has lost {}; check what reads standard error, or the disk that \
-             holds the log. The audit trail is whole",
+             holds the log. The audit trail has lost nothing",
             counted(dropped as usize, "line")
         );
         engine.report("log", (dropped > 0).then_some(alert));

@@ -191,7 +191,7 @@ fn secret_commands_take_no_value_as_an_argument_and_change_nothing_when_read_onl
     site.run(&["secret", "set", "env:WEB_KEY"])
         .expect(2, "only for keyring:NAME");
     site.run(&["secret", "check", "keyring:"])
-        .expect(2, "name is plain text");
+        .expect(2, "name must be plain text");
 
     for action in ["set", "delete"] {
         site.run(&["secret", action, "web-key", "--read-only"])

@@ -155,7 +155,7 @@ fn minting_warns_of_a_name_that_is_taken_and_works_with_the_ca_down() {
     assert!(ran.out.starts_with(TOKEN_START) && ran.out.lines().count() == 1);
     ca.state().refusals.push(("", 503));
     site.run(&["puppet", "token", "web2.test"])
-        .expect(0, "was not checked")
+        .expect(0, "could not be asked whether web2.test is free")
         .expect(0, TOKEN_START);
 }
 

@@ -80,8 +80,10 @@ fn with_the_server_down_no_local_queue_takes_its_place() {
         jump.run(command).expect(1, "cannot reach the hostgate server");
     }
     jump.run(&["serve"]).expect(2, "runs no queue of its own");
-    jump.run(&["backup", "copy.db"]).expect(2, "run this there");
-    jump.run(&["restore", "copy.db"]).expect(2, "run this there");
+    jump.run(&["backup", "copy.db"])
+        .expect(2, "run this command on that machine");
+    jump.run(&["restore", "copy.db"])
+        .expect(2, "run this command on that machine");
     assert_eq!(std::fs::read_dir(jump.root()).unwrap().count(), 0);
 }
 
