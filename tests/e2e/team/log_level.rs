@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::shared::NOTE;
+use crate::support::awx::FakeAwx;
 use crate::support::site::Site;
 use crate::support::terminal::Terminal;
 use crate::support::{assert_contains, wait_until};
@@ -41,6 +42,21 @@ fn a_commands_debug_log_goes_to_standard_error_as_text_or_json() {
         lines
             .iter()
             .any(|line| line["level"] == "DEBUG" && line["message"] == CONNECTED)
+    );
+}
+
+#[test]
+fn a_command_logs_its_requests_to_the_controller_and_no_debug_event_of_a_library() {
+    let awx = FakeAwx::start();
+    let mut site = Site::on_awx(&awx, "");
+    site.env.insert("HOSTGATE_LOG".into(), "debug".into());
+
+    let ran = site.run(&["inventories"]).expect(0, "outside request");
+    assert_contains(&ran.err, "status=200");
+    assert!(!ran.err.contains(&site.read("awx-token")));
+    assert!(
+        !ran.err.contains("connecting to"),
+        "hyper's events are logged: {ran:#?}"
     );
 }
 
