@@ -7,7 +7,7 @@ mod records;
 pub mod state;
 
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use disk::DiskSpace;
 pub use drafts::{DraftFolder, draft_file, is_draft, sweep};
@@ -71,6 +71,13 @@ pub fn folder_of(path: &Path) -> &Path {
     path.parent()
         .filter(|folder| !folder.as_os_str().is_empty())
         .unwrap_or(Path::new("."))
+}
+
+/// The path with `suffix` added to the end of its name.
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
 }
 
 /// A new file is private to its owner; an old one keeps its permissions, and a link keeps pointing at it.

@@ -1,121 +1,80 @@
-//! The audit trail, and the tally of refused calls.
+//! The audit trail: who did what, when and why.
 
-use jiff::Timestamp;
-
-use super::{Db, sql_int, to_json};
-use crate::domain::audit::{AuditAction, AuditEntry, Refusal};
+use super::Db;
+use super::error::StoreError;
+use super::value::Row;
+use crate::domain::Result;
+use crate::domain::audit::{AuditAction, AuditEntry};
 use crate::domain::callback::{Callback, CallbackId};
-use crate::domain::{Problem, Result};
 
-/// Anyone who can reach the listener can add refusals, so only the latest are kept.
-const MOST_REFUSALS: i64 = 1000;
+/// Reads the columns `id, at, actor, action, target, callback, reason`.
+fn read_entry(row: &dyn Row) -> Result<AuditEntry> {
+    Ok(AuditEntry {
+        id: row.integer(0)?.to_string(),
+        at: row.timestamp(1)?,
+        actor: row.text(2)?.to_owned(),
+        action: row.text(3)?.parse::<AuditAction>().map_err(StoreError::unreadable)?,
+        target: row.text(4)?.to_owned(),
+        callback: row.optional_integer(5)?.map(CallbackId),
+        reason: row.text(6)?.to_owned(),
+    })
+}
 
 impl Db<'_> {
-    fn append(
+    pub fn audit(&self, actor: &str, action: AuditAction, target: &str, reason: &str) -> Result<()> {
+        self.add_entry(actor, action, target, None, reason)
+    }
+
+    /// Adds an audit entry that is also part of a callback's timeline.
+    pub fn audit_callback(&self, actor: &str, action: AuditAction, callback: &Callback, reason: &str) -> Result<()> {
+        self.add_entry(actor, action, &callback.host_name, Some(callback.id), reason)
+    }
+
+    fn add_entry(
         &self,
         actor: &str,
-        deed: AuditAction,
+        action: AuditAction,
         target: &str,
         callback: Option<CallbackId>,
         reason: &str,
     ) -> Result<()> {
-        let sql = "INSERT INTO audit (at, actor, action, target, callback, reason) VALUES (?, ?, ?, ?, ?, ?)";
-        let at = self.now().as_millisecond();
-        self.run(
+        let sql = "INSERT INTO audit (at, actor, action, target, callback, reason) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+        self.execute(
             sql,
-            (at, actor, deed.to_string(), target, callback.map(|id| id.0), reason),
-        )
-        .map(drop)
-    }
-
-    /// The entries after `id` that belong in the log too. Calls are too many for it.
-    pub(super) fn worth_logging_after(&self, id: u64) -> Result<Vec<AuditEntry>> {
-        self.entries(
-            "WHERE id > ? AND action != ? ORDER BY id",
-            (sql_int(id), AuditAction::Call.to_string()),
+            &[&self.now(), &actor, &action.to_string(), &target, &callback, &reason],
         )
     }
 
-    pub fn audit(&self, actor: &str, deed: AuditAction, target: &str, reason: &str) -> Result<()> {
-        self.append(actor, deed, target, None, reason)
-    }
-
-    /// An audit entry that is also part of a callback's timeline.
-    pub fn audit_callback(&self, actor: &str, deed: AuditAction, callback: &Callback, reason: &str) -> Result<()> {
-        self.append(actor, deed, &callback.host_name, Some(callback.id), reason)
-    }
-
-    fn entries(&self, tail: &str, params: impl rusqlite::Params) -> Result<Vec<AuditEntry>> {
-        let unreadable = || Problem::unavailable("an audit entry is unreadable; bring back a backup");
-        self.rows(
-            &format!("SELECT id, at, actor, action, target, callback, reason FROM audit {tail}"),
-            params,
-            |row| {
-                Ok(AuditEntry {
-                    id: row.get::<_, i64>(0)?.to_string(),
-                    at: Timestamp::from_millisecond(row.get(1)?).map_err(|_| unreadable())?,
-                    actor: row.get(2)?,
-                    action: row.get::<_, String>(3)?.parse().map_err(|_| unreadable())?,
-                    target: row.get(4)?,
-                    callback: row.get::<_, Option<i64>>(5)?.map(CallbackId),
-                    reason: row.get(6)?,
-                })
-            },
-        )
-    }
-
+    /// 0 if the trail is empty.
     pub fn last_audit_id(&self) -> Result<u64> {
-        self.count("SELECT max(id) FROM audit", [])
+        self.count("SELECT max(id) FROM audit", &[])
     }
 
-    /// Newest first.
+    /// One page of entries, newest first. The cursor is the last id of the page before.
     pub fn audit_before(&self, cursor: Option<u64>, limit: usize) -> Result<Vec<AuditEntry>> {
-        self.entries(
-            "WHERE id < ? ORDER BY id DESC LIMIT ?",
-            (cursor.map_or(i64::MAX, sql_int), sql_int(limit)),
-        )
+        let sql = "SELECT id, at, actor, action, target, callback, reason FROM audit
+                   WHERE id < ?1 ORDER BY id DESC LIMIT ?2";
+        self.rows(sql, &[&cursor.unwrap_or(u64::MAX), &limit], read_entry)
     }
 
     /// Oldest first.
     pub fn audit_after(&self, id: u64, limit: usize) -> Result<Vec<AuditEntry>> {
-        self.entries("WHERE id > ? ORDER BY id LIMIT ?", (sql_int(id), sql_int(limit)))
+        let sql = "SELECT id, at, actor, action, target, callback, reason FROM audit
+                   WHERE id > ?1 ORDER BY id LIMIT ?2";
+        self.rows(sql, &[&id, &limit], read_entry)
     }
 
+    /// The entries of one callback, oldest first.
     pub fn timeline(&self, callback: CallbackId) -> Result<Vec<AuditEntry>> {
-        self.entries("WHERE callback = ? ORDER BY id", [callback.0])
+        let sql = "SELECT id, at, actor, action, target, callback, reason FROM audit
+                   WHERE callback = ?1 ORDER BY id";
+        self.rows(sql, &[&callback], read_entry)
     }
 
-    pub fn add_refusals(&self, refusals: Vec<Refusal>) -> Result<()> {
-        for mut refusal in refusals {
-            let address = refusal.observed_ip.to_string();
-            let sql = "SELECT data FROM refusals WHERE address = ? AND reason = ?";
-            if let Some(known) = self.records::<Refusal>(sql, (&address, &refusal.reason))?.pop() {
-                refusal.count += known.count;
-                refusal.first_seen = known.first_seen;
-            }
-            let params = (
-                &address,
-                &refusal.reason,
-                refusal.last_seen.as_millisecond(),
-                to_json(&refusal)?,
-            );
-            self.run("INSERT OR REPLACE INTO refusals VALUES (?, ?, ?, ?)", params)?;
-        }
-        let sql = "DELETE FROM refusals WHERE (address, reason) IN
-                   (SELECT address, reason FROM refusals ORDER BY last_seen DESC LIMIT -1 OFFSET ?)";
-        self.run(sql, [MOST_REFUSALS]).map(drop)
-    }
-
-    /// Newest first.
-    pub fn refusals(&self) -> Result<Vec<Refusal>> {
-        self.records("SELECT data FROM refusals ORDER BY last_seen DESC", [])
-    }
-
-    /// How many calls were refused from the addresses, and for the causes, that were last seen after `time`.
-    pub fn refused_since(&self, time: Timestamp) -> Result<u64> {
-        self.count(
-            "SELECT sum(data ->> 'count') FROM refusals WHERE last_seen >= ?",
-            [time.as_millisecond()],
-        )
+    /// The entries after `id` that belong in the log too. Calls are left out, since there are too many of them.
+    pub(super) fn entries_to_log_after(&self, id: u64) -> Result<Vec<AuditEntry>> {
+        let sql = "SELECT id, at, actor, action, target, callback, reason FROM audit
+                   WHERE id > ?1 AND action != ?2 ORDER BY id";
+        self.rows(sql, &[&id, &AuditAction::Call.to_string()], read_entry)
     }
 }

@@ -1,218 +1,217 @@
 //! Callback records and their totals.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use jiff::Timestamp;
 
-use super::{Db, from_json, sql_int, to_json};
+use super::Db;
+use super::value::{Row, from_json, to_json};
 use crate::domain::access::TokenId;
 use crate::domain::callback::{Callback, CallbackId, Source, State};
 use crate::domain::{Problem, Result};
 
-const QUARTER_MILLIS: i64 = 15 * 60 * 1000;
+const QUARTER_HOUR_MILLIS: i64 = 15 * 60 * 1000;
 
-/// How many records of one MAC or address are looked at. A thousand clones must not cost a million reads.
-const MOST_NEIGHBOURS: i64 = 8;
+/// How many callbacks with one MAC or address are looked at. A thousand clones must not cost a million reads.
+const MOST_RELATED: usize = 8;
 
-fn since(callback: &Callback) -> i64 {
-    callback
-        .closed_at
-        .unwrap_or(callback.evidence.first_seen)
-        .as_millisecond()
+/// The `token` column of a callback that came with no token, as at a gate.
+const NO_TOKEN: TokenId = TokenId(0);
+
+/// The `quarter` column of the table `activity`: quarters of an hour since 1970.
+pub(super) fn quarter_of(time: Timestamp) -> i64 {
+    time.as_millisecond() / QUARTER_HOUR_MILLIS
+}
+
+/// The `since` column: when the callback arrived, or once it is closed, when it closed.
+fn since(callback: &Callback) -> Timestamp {
+    callback.closed_at.unwrap_or(callback.evidence.first_seen)
+}
+
+fn mac_column(callback: &Callback) -> Option<String> {
+    callback.claims.mac.as_ref().map(ToString::to_string)
+}
+
+fn address_column(callback: &Callback) -> Option<String> {
+    callback.address().map(|address| address.to_string())
+}
+
+/// Reads the columns `id, data`. The id in the JSON is stale, since a callback is serialised before it gets its id.
+fn read_callback(row: &dyn Row) -> Result<Callback> {
+    let mut callback: Callback = from_json(row.text(1)?)?;
+    callback.id = CallbackId(row.integer(0)?);
+    Ok(callback)
 }
 
 impl Db<'_> {
-    /// `tail` follows `FROM callbacks`.
-    fn callbacks(&self, tail: &str, params: impl rusqlite::Params) -> Result<Vec<Callback>> {
-        self.rows(&format!("SELECT id, data FROM callbacks {tail}"), params, |row| {
-            Ok(Callback {
-                id: CallbackId(row.get(0)?),
-                ..from_json(&row.get::<_, String>(1)?)?
-            })
-        })
-    }
-
     /// Rises with every change to any callback.
     pub fn revision(&self) -> Result<u64> {
-        self.count("SELECT value FROM meta WHERE key = 'revision'", [])
+        self.count(self.dialect().revision, &[])
     }
 
-    fn next_revision(&self) -> Result<i64> {
-        self.run("UPDATE meta SET value = value + 1 WHERE key = 'revision'", [])?;
-        self.revision().map(sql_int)
+    fn next_revision(&self) -> Result<u64> {
+        self.execute(self.dialect().raise_revision, &[])?;
+        self.revision()
     }
 
+    /// Saves a new callback, and sets its id.
     pub fn insert_callback(&self, callback: &mut Callback) -> Result<()> {
-        self.run(
+        let id = self.insert(
             "INSERT INTO callbacks (revision, source, key, state, since, token, mac, address, data)
-             VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                self.next_revision()?,
-                callback.source.to_string(),
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+            &[
+                &self.next_revision()?,
+                &callback.source.to_string(),
                 &callback.key,
-                callback.state.to_string(),
-                since(callback),
-                callback.evidence.token_id.map_or(0, |token| token.0),
-                callback.claims.mac.as_ref().map(ToString::to_string),
-                callback.address().map(|address| address.to_string()),
-                to_json(callback)?,
-            ),
+                &callback.state.to_string(),
+                &since(callback),
+                &callback.evidence.token_id.unwrap_or(NO_TOKEN),
+                &mac_column(callback),
+                &address_column(callback),
+                &to_json(callback)?,
+            ],
         )?;
-        callback.id = CallbackId(self.0.last_insert_rowid());
+
+        callback.id = CallbackId(id);
         Ok(())
     }
 
     pub fn save_callback(&self, callback: &Callback) -> Result<()> {
-        let sql = "UPDATE callbacks SET revision = ?, state = ?, since = ?, data = ? WHERE id = ?";
-        let state = callback.state.to_string();
-        self.run(
-            sql,
-            (
-                self.next_revision()?,
-                state,
-                since(callback),
-                to_json(callback)?,
-                callback.id.0,
-            ),
+        self.execute(
+            "UPDATE callbacks SET revision = ?1, state = ?2, since = ?3, data = ?4 WHERE id = ?5",
+            &[
+                &self.next_revision()?,
+                &callback.state.to_string(),
+                &since(callback),
+                &to_json(callback)?,
+                &callback.id,
+            ],
         )
-        .map(drop)
     }
 
+    /// Setting the same reason again leaves the revision as it is.
     pub fn set_reason(&self, id: CallbackId, reason: String) -> Result<()> {
-        let callback = self.callback(id)?;
+        let mut callback = self.callback(id)?;
         if callback.reason.as_ref() == Some(&reason) {
             return Ok(());
         }
-        self.save_callback(&Callback {
-            reason: Some(reason),
-            ..callback
-        })
+
+        callback.reason = Some(reason);
+        self.save_callback(&callback)
     }
 
     pub fn callback(&self, id: CallbackId) -> Result<Callback> {
-        let found = self.callbacks("WHERE id = ?", [id.0])?.pop();
+        let found = self.row("SELECT id, data FROM callbacks WHERE id = ?1", &[&id], read_callback)?;
         found.ok_or_else(|| Problem::not_found(format!("there is no callback {id}; see `hostgate callbacks --all`")))
     }
 
     pub fn latest_with_key(&self, key: &str) -> Result<Option<Callback>> {
-        Ok(self.callbacks("WHERE key = ? ORDER BY id DESC LIMIT 1", [key])?.pop())
+        let sql = "SELECT id, data FROM callbacks WHERE key = ?1 ORDER BY id DESC LIMIT 1";
+        self.row(sql, &[&key], read_callback)
     }
 
-    /// The newest other records with this one's MAC or address.
+    /// The newest other callbacks with this one's MAC or address, newest first.
     pub fn related_callbacks(&self, of: &Callback) -> Result<Vec<Callback>> {
-        let (mac, address) = (
-            of.claims.mac.as_ref().map(ToString::to_string),
-            of.address().map(|ip| ip.to_string()),
-        );
-        let mut all = self.callbacks("WHERE mac = ? ORDER BY id DESC LIMIT ?", (mac, MOST_NEIGHBOURS))?;
-        all.extend(self.callbacks("WHERE address = ? ORDER BY id DESC LIMIT ?", (address, MOST_NEIGHBOURS))?);
-        all.sort_by_key(|callback| std::cmp::Reverse(callback.id));
-        all.dedup_by_key(|callback| callback.id);
-        all.retain(|callback| callback.id != of.id);
-        Ok(all)
+        let by_mac = "SELECT id, data FROM callbacks WHERE mac = ?1 ORDER BY id DESC LIMIT ?2";
+        let by_address = "SELECT id, data FROM callbacks WHERE address = ?1 ORDER BY id DESC LIMIT ?2";
+
+        let mut related = self.rows(by_mac, &[&mac_column(of), &MOST_RELATED], read_callback)?;
+        related.extend(self.rows(by_address, &[&address_column(of), &MOST_RELATED], read_callback)?);
+
+        related.sort_by_key(|callback| Reverse(callback.id));
+        related.dedup_by_key(|callback| callback.id);
+        related.retain(|callback| callback.id != of.id);
+        Ok(related)
     }
 
-    /// Newest first.
+    /// One page of callbacks, newest first. The cursor is the last id of the page before.
     pub fn callbacks_before(&self, cursor: Option<u64>, limit: usize) -> Result<Vec<Callback>> {
-        self.callbacks(
-            "WHERE id < ? ORDER BY id DESC LIMIT ?",
-            (cursor.map_or(i64::MAX, sql_int), sql_int(limit)),
-        )
+        let sql = "SELECT id, data FROM callbacks WHERE id < ?1 ORDER BY id DESC LIMIT ?2";
+        self.rows(sql, &[&cursor.unwrap_or(u64::MAX), &limit], read_callback)
     }
 
     /// The oldest changes after `revision`, and the revision that they reach.
     pub fn callbacks_changed_after(&self, revision: u64, limit: usize) -> Result<(Vec<Callback>, u64)> {
-        let rows = self.callbacks(
-            "WHERE revision > ? ORDER BY revision LIMIT ?",
-            (sql_int(revision), sql_int(limit)),
-        )?;
-        let reached = match rows.last() {
-            Some(last) if rows.len() == limit => {
-                self.count("SELECT revision FROM callbacks WHERE id = ?", [last.id.0])?
+        let sql = "SELECT id, data FROM callbacks WHERE revision > ?1 ORDER BY revision LIMIT ?2";
+        let changed = self.rows(sql, &[&revision, &limit], read_callback)?;
+
+        let reached = match changed.last() {
+            Some(last) if changed.len() == limit => {
+                self.count("SELECT revision FROM callbacks WHERE id = ?1", &[&last.id])?
             }
             _ => self.revision()?,
         };
-        Ok((rows, reached))
+        Ok((changed, reached))
     }
 
-    /// Those that arrived, or for a closed state closed, in the period. Oldest first.
-    pub fn callbacks_in(
-        &self,
-        state: State,
-        period: std::ops::Range<Timestamp>,
-        limit: usize,
-    ) -> Result<Vec<Callback>> {
-        let params = (
-            state.to_string(),
-            period.start.as_millisecond(),
-            period.end.as_millisecond(),
-            sql_int(limit),
-        );
-        self.callbacks(
-            "WHERE state = ? AND since >= ? AND since < ? ORDER BY since LIMIT ?",
-            params,
+    /// The callbacks in `state` that arrived in the period, or for a closed state, that closed in it. Oldest first.
+    pub fn callbacks_in(&self, state: State, period: Range<Timestamp>, limit: usize) -> Result<Vec<Callback>> {
+        let sql = "SELECT id, data FROM callbacks
+                   WHERE state = ?1 AND since >= ?2 AND since < ?3 ORDER BY since LIMIT ?4";
+        self.rows(
+            sql,
+            &[&state.to_string(), &period.start, &period.end, &limit],
+            read_callback,
         )
     }
 
-    /// The oldest that have waited since before `cutoff`, but for those from `other_than`.
+    /// The oldest callbacks that have been pending since before `cutoff`, except those from the sources in `other_than`.
     pub fn pending_before(&self, cutoff: Timestamp, other_than: &[Source], limit: usize) -> Result<Vec<Callback>> {
-        let tail = "WHERE state = 'pending' AND since < ? AND source NOT IN (SELECT value FROM json_each(?))
-                    ORDER BY since LIMIT ?";
-        self.callbacks(tail, (cutoff.as_millisecond(), to_json(&other_than)?, sql_int(limit)))
+        let sql = self.dialect().pending_callbacks_before;
+        self.rows(sql, &[&cutoff, &to_json(&other_than)?, &limit], read_callback)
     }
 
     pub fn pending_at_gate(&self, source: Source) -> Result<Vec<Callback>> {
-        self.callbacks(
-            "WHERE token = 0 AND state = 'pending' AND source = ?",
-            [source.to_string()],
-        )
+        let sql = "SELECT id, data FROM callbacks WHERE token = 0 AND state = 'pending' AND source = ?1";
+        self.rows(sql, &[&source.to_string()], read_callback)
     }
 
     pub fn unlaunched_calls_of(&self, token: TokenId) -> Result<Vec<Callback>> {
-        self.callbacks("WHERE state IN ('pending', 'queued') AND token = ?", [token.0])
+        let sql = "SELECT id, data FROM callbacks WHERE state IN ('pending', 'queued') AND token = ?1";
+        self.rows(sql, &[&token], read_callback)
     }
 
+    /// When the callback that has been pending for longest arrived.
     pub fn oldest_pending(&self) -> Result<Option<Timestamp>> {
-        let oldest = self.value("SELECT min(since) FROM callbacks WHERE state = 'pending'", [])?;
+        let oldest = self.integer("SELECT min(since) FROM callbacks WHERE state = 'pending'", &[])?;
         Ok(oldest.and_then(|millis| Timestamp::from_millisecond(millis).ok()))
     }
 
+    /// How many callbacks are in each state.
     pub fn totals(&self) -> Result<BTreeMap<State, u64>> {
-        let read = |row: &rusqlite::Row| Ok((row.get::<_, String>(0)?, row.get::<_, i64>(1)?.unsigned_abs()));
-        let totals = self.rows("SELECT state, sum(count) FROM totals GROUP BY state", [], read)?;
-        Ok(totals
-            .into_iter()
-            .filter_map(|(state, count)| Some((state.parse().ok()?, count)))
-            .collect())
+        let sql = "SELECT state, CAST(sum(count) AS BIGINT) FROM totals GROUP BY state";
+        let totals = self.rows(sql, &[], |row| {
+            let state = row.text(0)?.parse::<State>().ok();
+            let count = row.integer(1)?.unsigned_abs();
+            Ok(state.map(|state| (state, count)))
+        })?;
+        Ok(totals.into_iter().flatten().collect())
     }
 
     pub fn failed_since(&self, time: Timestamp) -> Result<u64> {
-        self.count(
-            "SELECT count(*) FROM callbacks WHERE state = 'failed' AND since >= ?",
-            [time.as_millisecond()],
-        )
+        let sql = "SELECT count(*) FROM callbacks WHERE state = 'failed' AND since >= ?1";
+        self.count(sql, &[&time])
     }
 
     pub fn open_for_token(&self, token: TokenId) -> Result<u64> {
-        self.count(
-            "SELECT sum(count) FROM totals WHERE token = ? AND state IN ('pending', 'queued', 'running')",
-            [token.0],
-        )
+        let sql = "SELECT CAST(sum(count) AS BIGINT) FROM totals
+                   WHERE token = ?1 AND state IN ('pending', 'queued', 'running')";
+        self.count(sql, &[&token])
     }
 
-    /// How often `event` (`arrived`, `done` or `failed`) happened in each of the last quarters of an hour.
+    /// How often `event` (`arrived`, `done` or `failed`) happened in each of the last quarters of an hour, oldest first.
     pub fn activity(&self, event: &str, now: Timestamp, quarters: usize) -> Result<Vec<u64>> {
-        let first = now.as_millisecond() / QUARTER_MILLIS - sql_int(quarters) + 1;
-        let read = |row: &rusqlite::Row| Ok((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?.unsigned_abs()));
-        let found = self.rows(
-            "SELECT quarter, count FROM activity WHERE quarter >= ? AND event = ?",
-            (first, event),
-            read,
-        )?;
-        let found: BTreeMap<i64, u64> = found.into_iter().collect();
-        Ok((first..)
-            .take(quarters)
-            .map(|quarter| found.get(&quarter).copied().unwrap_or_default())
-            .collect())
+        let first = quarter_of(now) - i64::try_from(quarters).unwrap_or(i64::MAX) + 1;
+
+        let sql = "SELECT quarter, count FROM activity WHERE quarter >= ?1 AND event = ?2";
+        let rows = self.rows(sql, &[&first, &event], |row| {
+            Ok((row.integer(0)?, row.integer(1)?.unsigned_abs()))
+        })?;
+        let by_quarter = BTreeMap::from_iter(rows);
+
+        let count_in = |quarter| by_quarter.get(&quarter).copied().unwrap_or_default();
+        Ok((first..).take(quarters).map(count_in).collect())
     }
 }

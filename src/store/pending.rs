@@ -1,47 +1,41 @@
-//! Actions whose result is not on record yet.
+//! Actions in other systems that were begun, and whose result is not on record yet.
 
-use super::{Db, from_json, to_json};
+use super::Db;
+use super::value::{Row, from_json, to_json};
 use crate::domain::Result;
 use crate::domain::pending::{PendingAction, PendingActionId};
 
+/// Reads the columns `id, data`.
+fn read_action(row: &dyn Row) -> Result<(PendingActionId, PendingAction)> {
+    Ok((PendingActionId(row.integer(0)?), from_json(row.text(1)?)?))
+}
+
 impl Db<'_> {
     pub fn add_pending_action(&self, action: &PendingAction) -> Result<PendingActionId> {
-        self.run("INSERT INTO pending_actions (data) VALUES (?)", [to_json(action)?])?;
-        Ok(PendingActionId(self.0.last_insert_rowid()))
+        let id = self.insert("INSERT INTO pending_actions (data) VALUES (?1)", &[&to_json(action)?])?;
+        Ok(PendingActionId(id))
     }
 
     pub fn save_pending_action(&self, id: PendingActionId, action: &PendingAction) -> Result<()> {
-        self.run(
-            "UPDATE pending_actions SET data = ? WHERE id = ?",
-            (to_json(action)?, id.0),
-        )
-        .map(drop)
+        let sql = "UPDATE pending_actions SET data = ?1 WHERE id = ?2";
+        self.execute(sql, &[&to_json(action)?, &id.0])
     }
 
     pub fn pending_action(&self, id: PendingActionId) -> Result<Option<PendingAction>> {
-        Ok(self
-            .records("SELECT data FROM pending_actions WHERE id = ?", [id.0])?
-            .pop())
-    }
-
-    fn pending_actions_where(&self, condition: &str) -> Result<Vec<(PendingActionId, PendingAction)>> {
-        self.rows(
-            &format!("SELECT id, data FROM pending_actions WHERE {condition} ORDER BY id"),
-            [],
-            |row| Ok((PendingActionId(row.get(0)?), from_json(&row.get::<_, String>(1)?)?)),
-        )
+        self.record("SELECT data FROM pending_actions WHERE id = ?1", &[&id.0])
     }
 
     /// Oldest first.
     pub fn pending_actions(&self) -> Result<Vec<(PendingActionId, PendingAction)>> {
-        self.pending_actions_where("TRUE")
+        self.rows("SELECT id, data FROM pending_actions ORDER BY id", &[], read_action)
     }
 
+    /// Oldest first.
     pub fn ownerless_pending_actions(&self) -> Result<Vec<(PendingActionId, PendingAction)>> {
-        self.pending_actions_where("data ->> 'owner' IS NULL")
+        self.rows(self.dialect().ownerless_pending_actions, &[], read_action)
     }
 
     pub fn drop_pending_action(&self, id: PendingActionId) -> Result<()> {
-        self.run("DELETE FROM pending_actions WHERE id = ?", [id.0]).map(drop)
+        self.execute("DELETE FROM pending_actions WHERE id = ?1", &[&id.0])
     }
 }

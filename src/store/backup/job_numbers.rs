@@ -1,5 +1,6 @@
-//! Keeping the jobs that a store names apart from other jobs, when the store comes without their folders.
+//! Keeps a job number that the store names from being given to another job, when the store comes without its folders.
 
+use std::ops::ControlFlow;
 use std::path::Path;
 
 use super::unpack::Unpacker;
@@ -9,32 +10,42 @@ use crate::domain::{Problem, Result};
 use crate::files::state::JOB_FOLDERS;
 use crate::store::Db;
 
-/// The range of text that holds every id of the backend's jobs, in a form that can use an index.
-fn id_range(backend: Backend) -> [String; 2] {
-    [format!("{backend}:"), format!("{backend};")]
-}
-
 impl Db<'_> {
-    fn highest_job_of_attempts(&self, backend: Backend) -> Result<u64> {
-        let sql = "SELECT max(CAST(substr(job, length(?1) + 1) AS INTEGER)) FROM attempts WHERE job > ?1 AND job < ?2";
-        self.count(sql, id_range(backend))
+    pub(in crate::store) fn highest_job_of_attempts(&self, backend: Backend) -> Result<u64> {
+        self.count(self.dialect().highest_job_of_attempts, &[&backend.to_string()])
     }
 
     /// A stack's job belongs to no attempt, so only the audit trail names it.
-    fn highest_job_in_audit(&self, backend: Backend) -> Result<u64> {
-        let sql = "SELECT max(CAST(substr(target, length(?1) + 1) AS INTEGER)) FROM audit
-                   WHERE action = 'launch' AND target > ?1 AND target < ?2";
-        self.count(sql, id_range(backend))
+    pub(in crate::store) fn highest_job_in_audit(&self, backend: Backend) -> Result<u64> {
+        self.count(self.dialect().highest_job_in_audit, &[&backend.to_string()])
+    }
+
+    /// Version 0.1.0 could give a job number twice. The job is then visited with the later attempt's marker.
+    pub(in crate::store) fn for_each_job(
+        &self,
+        backend: Backend,
+        mut visit: impl FnMut(JobId, Marker) -> Result<()>,
+    ) -> Result<()> {
+        let sql = self.dialect().latest_attempt_of_each_job;
+        self.for_each_row(sql, &[&backend.to_string()], |row| {
+            let job = row.text(0)?.parse()?;
+            if let Some(marker) = Marker::parse(row.text(1)?) {
+                visit(job, marker)?;
+            }
+            Ok(ControlFlow::Continue(()))
+        })
     }
 }
 
 /// A new job gets the number above the highest folder's, so an empty folder is enough.
-fn reserve(jobs: &Path, highest: u64) -> Result<()> {
-    if highest > 0 {
-        let folder = jobs.join(highest.to_string());
-        std::fs::create_dir_all(&folder).map_err(|error| Problem::io("create", &folder, error))?;
-        crate::files::sync_folder(jobs);
+fn reserve_up_to(jobs: &Path, highest: u64) -> Result<()> {
+    if highest == 0 {
+        return Ok(());
     }
+
+    let folder = jobs.join(highest.to_string());
+    std::fs::create_dir_all(&folder).map_err(|error| Problem::io("create", &folder, error))?;
+    crate::files::sync_folder(jobs);
     Ok(())
 }
 
@@ -43,32 +54,23 @@ pub fn reserve_lost_job_numbers(db: &Db, state_dir: &Path) -> Result<()> {
     for (backend, name) in JOB_FOLDERS {
         let jobs = state_dir.join(name);
         if !jobs.exists() {
-            reserve(&jobs, db.highest_job_of_attempts(backend)?)?;
+            reserve_up_to(&jobs, db.highest_job_of_attempts(backend)?)?;
         }
     }
     Ok(())
 }
 
-/// Makes sure that no job id in the store stands for another job, now or later.
+/// Makes sure that no job id in a restored store stands for another job, now or later.
 pub fn claim_job_numbers(db: &Db, unpacker: &mut Unpacker) -> Result<()> {
     for (backend, name) in JOB_FOLDERS {
         let jobs = unpacker.state_dir.join(name);
-        // Version 0.1.0 could give a number twice. The folder is then the later attempt's.
-        let mut query =
-            db.0.prepare("SELECT job, marker, max(id) FROM attempts WHERE job > ? AND job < ? GROUP BY job")?;
-        let mut attempts = query.query(id_range(backend))?;
-        while let Some(attempt) = attempts.next()? {
-            let job: JobId = attempt.get::<_, String>(0)?.parse()?;
-            if let Some(marker) = Marker::parse(&attempt.get::<_, String>(1)?) {
-                unpacker.make_way_for_job(&jobs.join(job.number.to_string()), &marker)?;
-            }
-        }
+        db.for_each_job(backend, |job, marker| {
+            unpacker.set_aside_other_job(&jobs.join(job.number.to_string()), &marker)
+        })?;
 
-        reserve(
-            &jobs,
-            db.highest_job_of_attempts(backend)?
-                .max(db.highest_job_in_audit(backend)?),
-        )?;
+        let of_attempts = db.highest_job_of_attempts(backend)?;
+        let in_audit = db.highest_job_in_audit(backend)?;
+        reserve_up_to(&jobs, of_attempts.max(in_audit))?;
     }
     Ok(())
 }

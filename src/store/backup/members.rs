@@ -1,0 +1,116 @@
+//! Which files a backup carries beside the store, and the names that they have in it.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use crate::domain::text::quoted;
+use crate::domain::{Problem, Result};
+use crate::files::entries;
+use crate::files::state::{HOST_FOLDERS, JOB_FOLDERS, job_numbers};
+use crate::store::sqlite::{Archive, ArchiveWriter};
+
+/// The config's name in a backup. Every other name is a path from the state folder, with `/` between its parts.
+pub const CONFIG: &str = "config.toml";
+/// Part of the name of whatever a restore has replaced and kept.
+pub const SET_ASIDE: &str = ".before-";
+
+/// What a name in a backup stands for.
+#[derive(PartialEq)]
+pub enum Member<'a> {
+    Config,
+    /// A file of the job in this folder.
+    OfJob(&'a str),
+    /// A generated certificate, a host, a host's SSH key or a minion's key pair.
+    Single,
+}
+
+impl<'a> Member<'a> {
+    /// `None` for a name that no backup holds, which includes every name that leads out of the state folder.
+    pub fn named(name: &'a str) -> Option<Self> {
+        let (folder, file) = name.rsplit_once('/').unwrap_or(("", name));
+        let is_plain_name = Path::new(file).file_name().is_some_and(|plain| plain == file);
+        if !is_plain_name || name.starts_with('/') || file.starts_with('.') || file.contains(SET_ASIDE) {
+            return None;
+        }
+
+        match folder {
+            "" if file == CONFIG => Some(Self::Config),
+            "" if file.ends_with(".pem") => Some(Self::Single),
+            _ if HOST_FOLDERS.contains(&folder) => Some(Self::Single),
+            _ if is_job_folder(folder) => Some(Self::OfJob(folder)),
+            _ => None,
+        }
+    }
+}
+
+fn is_job_folder(folder: &str) -> bool {
+    let Some((parent, number)) = folder.split_once('/') else {
+        return false;
+    };
+    JOB_FOLDERS.iter().any(|(_, jobs)| *jobs == parent) && number.parse::<u64>().is_ok()
+}
+
+/// Refuses a backup that holds a file that hostgate would not have put there.
+pub fn require_known_names(archive: &Archive) -> Result<()> {
+    archive.for_each_name("", |name| match Member::named(name) {
+        Some(_) => Ok(()),
+        None => Err(Problem::refused(format!(
+            "it holds a file {}; use another backup",
+            quoted(name)
+        ))),
+    })
+}
+
+/// Adds the config and the state folder's files to the archive.
+pub fn pack(archive: &ArchiveWriter, state_dir: &Path, config_file: &Path) -> Result<()> {
+    add_file(archive, CONFIG, config_file)?;
+    add_folder(archive, state_dir, "")?;
+
+    for folder in HOST_FOLDERS {
+        add_folder(archive, state_dir, &format!("{folder}/"))?;
+    }
+    for (_, folder) in JOB_FOLDERS {
+        for number in job_numbers(&state_dir.join(folder))? {
+            add_folder(archive, state_dir, &format!("{folder}/{number}/"))?;
+        }
+    }
+    Ok(())
+}
+
+/// `prefix` is empty, or a folder's path from the state folder with a `/` at its end.
+fn add_folder(archive: &ArchiveWriter, state_dir: &Path, prefix: &str) -> Result<()> {
+    let mut files = entries(&state_dir.join(prefix))?;
+    // A job's record sorts before its output, so a job that has ended is never saved with only half of its output.
+    files.sort();
+
+    for file in files {
+        let name = format!("{prefix}{file}");
+        if Member::named(&name).is_some_and(|member| member != Member::Config) {
+            add_file(archive, &name, &state_dir.join(&name))?;
+        }
+    }
+    Ok(())
+}
+
+/// Adds a file as far as it has been written. One that has gone meanwhile, as by retention, is left out.
+fn add_file(archive: &ArchiveWriter, name: &str, path: &Path) -> Result<()> {
+    let failed = |error| Problem::io("read", path, error);
+
+    let file = match open_if_regular(path) {
+        Ok(Some(file)) => file,
+        Ok(None) => return Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        Err(error) => return Err(failed(error)),
+    };
+
+    let size = file.metadata().map_err(failed)?.len();
+    archive.add(name, file.take(size), path)
+}
+
+fn open_if_regular(path: &Path) -> io::Result<Option<File>> {
+    if !path.metadata()?.is_file() {
+        return Ok(None);
+    }
+    File::open(path).map(Some)
+}
