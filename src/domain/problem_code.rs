@@ -20,6 +20,10 @@ pub enum Code {
     // Files and secrets.
     /// A file or folder could not be read or written.
     FileError,
+    /// A secret could not be read from the variable, file, command or keyring entry that its reference names.
+    SecretUnreadable,
+    /// The OS keyring is locked, is not running or did not answer.
+    KeyringUnusable,
 
     // The store.
     /// The store cannot be written, most often because its disk is full.
@@ -63,6 +67,10 @@ pub enum Code {
     TooManyOpenCallbacks,
 
     // Callbacks and jobs.
+    /// SSH to the machine, or through its bastion, did not work within the connection's time-out.
+    SshUnreachable,
+    /// The machine or its bastion showed another SSH host key than the one that was pinned or first seen.
+    SshHostKeyMismatch,
     /// The callback has already been approved or denied, or it has expired.
     CallbackNotPending,
     // Requests to the listener and the operator API.
@@ -133,6 +141,10 @@ pub enum Code {
     // Commands.
     /// A signal such as Ctrl-C, or a cancel, stopped the command before it had done this.
     Interrupted,
+    /// Another run is using the stack's working folder.
+    StackBusy,
+    /// OpenTofu or Terraform failed; the message has its first error, and the job's output has the rest.
+    StackToolFailed,
 }
 
 impl From<ProblemKind> for Code {

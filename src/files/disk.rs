@@ -1,4 +1,4 @@
-//! The room on the state folder's disk that jobs' output leaves for the store.
+//! Measures free disk space, so that jobs' output leaves room for the store.
 
 use std::path::Path;
 
@@ -12,7 +12,7 @@ pub struct DiskSpace {
 }
 
 impl DiskSpace {
-    /// Of the disk that holds `path`. None if the system will not tell.
+    /// The space on the disk that holds `path`, or `None` if the system does not report it.
     pub fn at(path: &Path) -> Option<Self> {
         let disk = fs4::statvfs(path).ok().filter(|disk| disk.total_space() > 0)?;
         Some(Self {

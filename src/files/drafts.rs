@@ -1,6 +1,6 @@
-//! Files and folders that are written under a temporary name and then renamed, and removing those that a kill left.
+//! Drafts are files and folders that are written under a temporary name and then renamed.
 //!
-//! A writer keeps its draft locked, so a draft whose lock is free has been abandoned.
+//! A writer keeps its draft locked, so a draft whose lock is free was left by a killed process. A sweep removes those.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -16,7 +16,7 @@ const PREFIX: &str = ".tmp-hostgate-";
 /// A draft can be swept between being made and being locked, so its writer tries again.
 const MOST_TRIES: usize = 10;
 
-fn until_not_swept<T>(make: impl Fn() -> io::Result<T>) -> io::Result<T> {
+fn retry_if_swept<T>(make: impl Fn() -> io::Result<T>) -> io::Result<T> {
     for _ in 1..MOST_TRIES {
         match make() {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -34,7 +34,7 @@ fn lock_new(file: &File, path: &Path) -> io::Result<()> {
 
 /// A private file in `folder`, which is removed when it is dropped.
 pub fn draft_file(folder: &Path) -> io::Result<NamedTempFile> {
-    until_not_swept(|| {
+    retry_if_swept(|| {
         let draft = Builder::new().prefix(PREFIX).tempfile_in(folder)?;
         match lock_new(draft.as_file(), draft.path()) {
             Err(error) if error.kind() == ErrorKind::NotFound => Err(error),
@@ -52,7 +52,7 @@ pub struct DraftFolder {
 
 impl DraftFolder {
     pub fn new_in(parent: &Path) -> io::Result<Self> {
-        until_not_swept(|| {
+        retry_if_swept(|| {
             let folder = Builder::new().prefix(PREFIX).tempdir_in(parent)?;
             let lock_path = folder.path().join(FOLDER_LOCK);
             let lock = File::create(&lock_path)?;
@@ -76,14 +76,15 @@ pub fn is_draft(name: &str) -> bool {
     name.starts_with(PREFIX)
 }
 
-/// Holds the lock while it removes, so that a writer that has only just made the draft finds it gone.
+/// Holds the lock while it removes, so that a writer that has only just made the draft finds it gone and tries again.
 fn remove_if_unlocked(lock_path: &Path, remove: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     let lock = File::options().read(true).write(true).open(lock_path)?;
     if lock.try_lock().is_ok() { remove() } else { Ok(()) }
 }
 
 fn remove_folder_if_abandoned(path: &Path) -> io::Result<()> {
-    // The lock is made first. So an empty folder may be about to get it, and one that is full without it never will.
+    // A writer makes the lock file first. So an empty folder may be about to get one, and `remove_dir` fails if it has.
+    // A folder that holds other files and no lock file has no writer.
     if fs::read_dir(path)?.next().is_none() {
         return fs::remove_dir(path);
     }
@@ -96,22 +97,29 @@ fn remove_folder_if_abandoned(path: &Path) -> io::Result<()> {
     }
 }
 
+fn remove_if_abandoned(path: &Path) -> io::Result<()> {
+    let file_type = path.symlink_metadata()?.file_type();
+    if file_type.is_dir() {
+        return remove_folder_if_abandoned(path);
+    }
+    if file_type.is_file() {
+        return remove_if_unlocked(path, || fs::remove_file(path));
+    }
+    Ok(())
+}
+
 /// Removes the files and folders in `folder` that have a name that `is_candidate` accepts, and that nobody has locked.
+///
+/// It goes on after a failure, and returns the first one.
 pub fn sweep(folder: &Path, is_candidate: impl Fn(&str) -> bool) -> Result<()> {
     let mut outcome = Ok(());
     for name in super::entries(folder)?.into_iter().filter(|name| is_candidate(name)) {
         let path = folder.join(name);
-        let removed = path.symlink_metadata().and_then(|found| match found.file_type() {
-            kind if kind.is_dir() => remove_folder_if_abandoned(&path),
-            kind if kind.is_file() => remove_if_unlocked(&path, || fs::remove_file(&path)),
-            _ => Ok(()),
-        });
-
-        match removed {
+        match remove_if_abandoned(&path) {
+            Ok(()) => {}
             // Its writer has finished with it, or has only just begun.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty) => {}
             Err(error) => outcome = outcome.and(Err(Problem::io("remove", &path, error))),
-            Ok(()) => {}
         }
     }
     outcome

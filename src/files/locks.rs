@@ -1,4 +1,4 @@
-//! Telling whether a process holds a file lock. The operating system frees one when its process ends in any way.
+//! Tells whether a process holds a file lock. The operating system frees a lock however its process ends.
 
 use std::fs::{File, TryLockError};
 use std::io::ErrorKind;

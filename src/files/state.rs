@@ -1,4 +1,4 @@
-//! The parts of the state folder that lie beside the store, and sweeping the drafts that kills left among them.
+//! The layout of the state folder apart from the store, and the sweep of the drafts that killed processes left there.
 
 use std::path::{Path, PathBuf};
 
@@ -35,6 +35,7 @@ pub fn has_live_process(state_dir: &Path) -> Result<bool> {
 /// The numbers of the job folders in `folder`, lowest first.
 pub fn job_numbers(folder: &Path) -> Result<Vec<u64>> {
     let names = entries(folder)?;
+    // `07` and `+7` would parse, but they are not the name of job 7.
     let mut numbers: Vec<u64> = names
         .iter()
         .filter(|name| !name.starts_with(['0', '+']))
@@ -51,27 +52,27 @@ fn is_draft_of_any_version(name: &str) -> bool {
     is_draft(name) || is_old_draft || name.starts_with("hostgate.db.restoring")
 }
 
-/// Removes the drafts that no live process holds. A fault in one folder does not spare the others.
-pub fn sweep_drafts(state_dir: &Path) -> Result<()> {
-    let mut outcome = sweep(&process_folders(state_dir), |name| name.starts_with('.'));
+/// The folders in which a draft may have been left.
+fn folders_with_drafts(state_dir: &Path) -> Vec<PathBuf> {
     let mut folders = vec![state_dir.to_owned()];
     folders.extend(HOST_FOLDERS.map(|name| state_dir.join(name)));
 
     for (_, name) in JOB_FOLDERS {
         let jobs = state_dir.join(name);
-        // If it cannot be listed, the sweep of the folder itself says so.
+        // If the folder cannot be listed, its own sweep reports that.
         let numbers = job_numbers(&jobs).unwrap_or_default();
-        folders.extend(
-            numbers
-                .iter()
-                .rev()
-                .take(JOBS_SWEPT)
-                .map(|number| jobs.join(number.to_string())),
-        );
+        for number in numbers.iter().rev().take(JOBS_SWEPT) {
+            folders.push(jobs.join(number.to_string()));
+        }
         folders.push(jobs);
     }
+    folders
+}
 
-    for folder in folders {
+/// Removes the drafts that no live process holds. It goes on after a failure in one folder, and returns the first one.
+pub fn sweep_drafts(state_dir: &Path) -> Result<()> {
+    let mut outcome = sweep(&process_folders(state_dir), |name| name.starts_with('.'));
+    for folder in folders_with_drafts(state_dir) {
         outcome = outcome.and(sweep(&folder, is_draft_of_any_version));
     }
     outcome

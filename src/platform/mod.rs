@@ -3,13 +3,17 @@
 use std::path::{Path, PathBuf};
 
 #[cfg(unix)]
+mod local_socket;
+#[cfg(unix)]
 mod private_dir;
+#[cfg(unix)]
+mod process_group;
 #[cfg(unix)]
 mod process_tree;
 #[cfg(unix)]
 mod unix;
 #[cfg(unix)]
-pub use {private_dir::*, process_tree::ProcessTree, unix::*};
+pub use {local_socket::*, private_dir::*, process_group::*, process_tree::ProcessTree, unix::*};
 
 #[cfg(windows)]
 mod windows;

@@ -1,4 +1,4 @@
-//! Private temporary folders. Each is locked while its process lives, so those of a killed one can be told and removed.
+//! Private temporary folders. Each is locked while its process lives, so a sweep can find those of a killed process.
 
 use std::fs::{File, Permissions};
 use std::io;
@@ -7,10 +7,12 @@ use std::path::{Path, PathBuf};
 
 const PREFIX: &str = "hostgate-";
 const RANDOM_LETTERS: usize = 6;
-/// The folders of older versions lack it. They have no lock either, and may be in use.
+/// The folders of older versions lack this suffix. They have no lock either and may be in use, so a sweep leaves them.
 const SUFFIX: &str = ".tmp";
+/// Under a longer path, the path of a socket in the folder could pass the system's limit.
+const LONGEST_PARENT: usize = 40;
 
-/// It is removed when this is dropped.
+/// A temporary folder that is removed when it is dropped.
 pub struct PrivateDir {
     folder: tempfile::TempDir,
     _lock: File,
@@ -24,7 +26,7 @@ impl PrivateDir {
 
 fn parent() -> PathBuf {
     let usual = std::env::temp_dir();
-    if usual.as_os_str().len() > 40 {
+    if usual.as_os_str().len() > LONGEST_PARENT {
         PathBuf::from("/tmp")
     } else {
         usual
@@ -39,11 +41,13 @@ pub fn private_temp_dir() -> io::Result<PrivateDir> {
         .rand_bytes(RANDOM_LETTERS)
         .suffix(SUFFIX)
         .permissions(Permissions::from_mode(0o700));
+
     loop {
         let folder = builder.tempdir_in(parent())?;
         let opened = File::open(folder.path());
         // Where folders cannot be locked, a sweep cannot lock this one either, and so leaves it.
         let _ = opened.as_ref().map(File::lock);
+
         // A sweep may have taken it for abandoned just before it was locked.
         if folder.path().exists() {
             return Ok(PrivateDir { folder, _lock: opened? });
@@ -51,12 +55,16 @@ pub fn private_temp_dir() -> io::Result<PrivateDir> {
     }
 }
 
+fn is_own_private_dir(path: &Path) -> bool {
+    let Ok(found) = path.symlink_metadata() else {
+        return false;
+    };
+    found.is_dir() && found.uid() == rustix::process::geteuid().as_raw() && found.mode() & 0o077 == 0
+}
+
 /// Removes a folder that `private_temp_dir` made for this user, unless its process still lives.
 pub fn remove_if_abandoned(path: &Path) {
-    let is_ours = path.symlink_metadata().is_ok_and(|found| {
-        found.is_dir() && found.uid() == rustix::process::geteuid().as_raw() && found.mode() & 0o077 == 0
-    });
-    if is_ours
+    if is_own_private_dir(path)
         && let Ok(lock) = File::open(path)
         && lock.try_lock().is_ok()
     {
@@ -65,14 +73,19 @@ pub fn remove_if_abandoned(path: &Path) {
     }
 }
 
+fn is_private_dir_name(name: &str) -> bool {
+    let random = name.strip_prefix(PREFIX).and_then(|rest| rest.strip_suffix(SUFFIX));
+    random.is_some_and(|random| random.len() == RANDOM_LETTERS)
+}
+
 /// Removes the private folders of processes that were killed, with the sockets and job variables in them.
 pub fn sweep_private_dirs() {
-    for entry in std::fs::read_dir(parent()).into_iter().flatten().flatten() {
-        let name = entry.file_name();
-        let random = name
-            .to_str()
-            .and_then(|name| name.strip_prefix(PREFIX)?.strip_suffix(SUFFIX));
-        if random.is_some_and(|random| random.len() == RANDOM_LETTERS) {
+    let Ok(entries) = std::fs::read_dir(parent()) else {
+        return;
+    };
+
+    for entry in entries.flatten() {
+        if entry.file_name().to_str().is_some_and(is_private_dir_name) {
             remove_if_abandoned(&entry.path());
         }
     }

@@ -1,17 +1,13 @@
-//! Linux, the BSDs and macOS.
+//! The small things that Linux, the BSDs and macOS do differently from Windows.
 
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::path::Path;
 use std::sync::Arc;
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process_group, setrlimit};
-use tokio::net::{UnixListener, UnixStream};
-use tokio::process::{Child, Command};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
-
-use super::{PrivateDir, private_temp_dir};
 
 pub const DEFAULT_EDITOR: &str = "vi";
 /// So that a restart need not wait for the old connections to time out.
@@ -31,25 +27,36 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 pub fn own_program() -> io::Result<Command> {
     // Linux's name for it still works after an upgrade has replaced the file.
     let running = Path::new("/proc/self/exe");
-    let mut command = Command::new(if running.exists() {
+    let program = if running.exists() {
         running.into()
     } else {
         std::env::current_exe()?
-    });
+    };
+
+    let mut command = Command::new(program);
     command.arg0("hostgate").process_group(0);
     Ok(command)
 }
 
-/// How many of the `wanted` connections may be open. The rest of the process keeps descriptors of its own.
+/// How many of the `wanted` connections may be open. The rest of the process keeps file descriptors of its own.
 pub fn connection_allowance(wanted: usize) -> usize {
     const FOR_THE_REST: u64 = 512;
-    let (limit, needed) = (getrlimit(Resource::Nofile), wanted as u64 + FOR_THE_REST);
-    if limit.current.is_some_and(|current| current < needed) {
-        let current = Some(limit.maximum.map_or(needed, |maximum| maximum.min(needed)));
-        let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
-    }
+    let needed = wanted as u64 + FOR_THE_REST;
+    raise_open_file_limit(needed);
+
     let allowed = getrlimit(Resource::Nofile).current.unwrap_or(needed).min(needed);
     allowed.saturating_sub(FOR_THE_REST).max(allowed / 2) as usize
+}
+
+/// Raises the soft limit to `needed`, or as far as the hard limit allows.
+fn raise_open_file_limit(needed: u64) {
+    let limit = getrlimit(Resource::Nofile);
+    if limit.current.is_none_or(|current| current >= needed) {
+        return;
+    }
+
+    let current = Some(limit.maximum.map_or(needed, |maximum| maximum.min(needed)));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
 }
 
 pub fn is_readable_by_anyone(metadata: &std::fs::Metadata) -> bool {
@@ -71,85 +78,14 @@ pub fn termination() -> io::Result<impl Future<Output = ()>> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hangup = signal(SignalKind::hangup())?;
+
     Ok(async move {
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hangup.recv() => {} }
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+        }
     })
-}
-
-/// A program, and those of its descendants that stay in its process group.
-///
-/// The group's leader is a shell that waits on a pipe from us. If hostgate dies, even by `kill -9`, the pipe closes
-/// and the leader ends the group, so that a job recorded as interrupted is not still changing a machine.
-pub struct ProcessGroup {
-    pub(super) leader: Child,
-    pub(super) id: Pid,
-}
-
-impl ProcessGroup {
-    pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
-        let leader = Command::new("/bin/sh")
-            .args([
-                "-c",
-                "trap '' TERM INT HUP; read _; kill -TERM 0; sleep 2; kill -KILL 0",
-            ])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()?;
-        let id = leader
-            .id()
-            .and_then(|id| Pid::from_raw(id.try_into().ok()?))
-            .ok_or(io::ErrorKind::NotFound)?;
-        let child = command.process_group(id.as_raw_nonzero().get()).spawn()?;
-        Ok((Self { leader, id }, child))
-    }
-
-    pub(super) fn ask_to_end(&self) {
-        // The only failure is that the group has already gone.
-        let _ = kill_process_group(self.id, Signal::TERM);
-    }
-
-    pub fn kill(&self) {
-        let _ = kill_process_group(self.id, Signal::KILL);
-    }
-
-    /// Lets go of the group, leaving alone any daemon that a finished job meant to start.
-    pub async fn release(mut self) {
-        let _ = self.leader.kill().await;
-    }
-}
-
-/// A program that may be interrupted once, and must never be killed.
-///
-/// It has a process group of its own, so Ctrl-C does not reach it. The one interrupt comes from a shell that waits on
-/// a pipe from us, and so is also sent if hostgate dies.
-pub struct Interrupter(Child);
-
-impl Interrupter {
-    pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
-        let child = command.process_group(0).spawn()?;
-        let id = child.id().ok_or(io::ErrorKind::NotFound)?;
-        let mut shell = Command::new("/bin/sh");
-        shell
-            .arg("-c")
-            .arg(format!("trap '' TERM INT HUP; read _; kill -INT {id}"));
-        let shell = shell
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()?;
-        Ok((Self(shell), child))
-    }
-
-    pub fn interrupt(&mut self) {
-        self.0.stdin.take();
-    }
-
-    pub async fn release(mut self) {
-        let _ = self.0.kill().await;
-    }
 }
 
 pub fn is_private_dir(path: &Path) -> bool {
@@ -157,44 +93,7 @@ pub fn is_private_dir(path: &Path) -> bool {
         .is_ok_and(|found| found.permissions().mode() & 0o077 == 0)
 }
 
-/// A name under which a program reads its own standard input.
+/// Makes a name under which any program reads its own standard input.
 pub fn link_to_stdin(link: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink("/dev/stdin", link)
-}
-
-/// The socket on which the engine serves its owner's other processes.
-pub struct LocalListener {
-    listener: UnixListener,
-    path: PathBuf,
-    _short_folder: Option<PrivateDir>,
-}
-
-impl LocalListener {
-    /// `private_dir` must be one that only its owner can enter: that is the socket's whole access control.
-    pub fn bind(private_dir: &Path) -> io::Result<Self> {
-        const LONGEST_SOCKET_PATH: usize = 100;
-        let mut path = private_dir.join("engine.sock");
-        let mut short_folder = None;
-        if path.as_os_str().len() > LONGEST_SOCKET_PATH {
-            path = short_folder.insert(private_temp_dir()?).path().join("engine.sock");
-        }
-        let _ = std::fs::remove_file(&path);
-        Ok(Self {
-            listener: UnixListener::bind(&path)?,
-            path,
-            _short_folder: short_folder,
-        })
-    }
-
-    pub fn address(&self) -> String {
-        self.path.display().to_string()
-    }
-
-    pub async fn accept(&mut self) -> io::Result<UnixStream> {
-        Ok(self.listener.accept().await?.0)
-    }
-}
-
-pub fn connect_locally(builder: reqwest::ClientBuilder, address: &str) -> reqwest::ClientBuilder {
-    builder.unix_socket(address)
 }

@@ -1,4 +1,4 @@
-//! Windows.
+//! The Windows versions of the items that the other files of this folder give on Unix.
 
 use std::io;
 use std::path::Path;
@@ -55,7 +55,10 @@ pub fn termination() -> io::Result<impl Future<Output = ()>> {
     let mut interrupt = tokio::signal::windows::ctrl_c()?;
     let mut close = tokio::signal::windows::ctrl_close()?;
     Ok(async move {
-        tokio::select! { _ = interrupt.recv() => {}, _ = close.recv() => {} }
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = close.recv() => {}
+        }
     })
 }
 
@@ -67,12 +70,8 @@ pub struct ProcessGroup {
 impl ProcessGroup {
     pub fn spawn(command: &mut Command) -> io::Result<(Self, Child)> {
         let child = command.kill_on_drop(true).spawn()?;
-        Ok((
-            Self {
-                id: child.id().ok_or(io::ErrorKind::NotFound)?,
-            },
-            child,
-        ))
+        let id = child.id().ok_or(io::ErrorKind::NotFound)?;
+        Ok((Self { id }, child))
     }
 
     pub fn kill(&self) {
@@ -87,21 +86,25 @@ impl ProcessGroup {
 }
 
 /// A program and the descendants that still have their parent.
-pub struct ProcessTree(ProcessGroup, Child);
+pub struct ProcessTree {
+    group: ProcessGroup,
+    program: Child,
+}
 
 impl ProcessTree {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
-        ProcessGroup::spawn(command).map(|(group, program)| Self(group, program))
+        let (group, program) = ProcessGroup::spawn(command)?;
+        Ok(Self { group, program })
     }
 
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
-        self.1.wait().await
+        self.program.wait().await
     }
 
-    /// A console program has no polite way to be asked, so there is no grace.
+    /// There is no way to ask a console program to end, so it is killed at once.
     pub async fn end(mut self, _grace: Duration) -> io::Result<ExitStatus> {
-        self.0.kill();
-        self.1.wait().await
+        self.group.kill();
+        self.program.wait().await
     }
 
     pub async fn release(self, done: impl Future<Output = ()>) {
@@ -141,10 +144,8 @@ pub struct LocalListener {
 impl LocalListener {
     pub fn bind(_private_dir: &Path) -> io::Result<Self> {
         let name = format!(r"\\.\pipe\hostgate-{:032x}", fastrand::u128(..));
-        Ok(Self {
-            next: ServerOptions::new().first_pipe_instance(true).create(&name)?,
-            name,
-        })
+        let next = ServerOptions::new().first_pipe_instance(true).create(&name)?;
+        Ok(Self { name, next })
     }
 
     pub fn address(&self) -> String {
@@ -153,10 +154,9 @@ impl LocalListener {
 
     pub async fn accept(&mut self) -> io::Result<NamedPipeServer> {
         self.next.connect().await?;
-        Ok(std::mem::replace(
-            &mut self.next,
-            ServerOptions::new().create(&self.name)?,
-        ))
+
+        let waiting = ServerOptions::new().create(&self.name)?;
+        Ok(std::mem::replace(&mut self.next, waiting))
     }
 }
 

@@ -1,11 +1,11 @@
-//! The OS keyring: Secret Service, Keychain or Windows Credential Manager.
+//! Reads and writes secrets in the OS keyring: Secret Service, Keychain or Windows Credential Manager.
 
 use std::time::Duration;
 
 use keyring_core::{Entry, Error};
 
 use super::{ExposeSecret, Secret};
-use crate::domain::{Problem, Result};
+use crate::domain::{Code, Problem, Result};
 use crate::platform;
 
 const SERVICE: &str = "hostgate";
@@ -13,43 +13,57 @@ const SERVICE: &str = "hostgate";
 /// Long enough for someone to answer an unlock dialog.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
-fn unusable(cause: impl std::fmt::Display) -> Problem {
-    Problem::unauthorized(format!(
-        "the OS keyring is not usable here ({cause}). Unlock or start it, or name the secret in the config as \
+fn unusable(why: impl std::fmt::Display) -> Problem {
+    let message = format!(
+        "the OS keyring is not usable here ({why}). Unlock or start it, or name the secret in the config as \
          env:NAME, file:PATH or command:…"
-    ))
+    );
+    Problem::unauthorized(message).with_code(Code::KeyringUnusable)
 }
 
-/// The stores' own words, such as "prompt dismissed", do not say what is wrong.
-fn explain(error: Error) -> String {
+/// Adds an explanation, since the keyrings' own words, such as "prompt dismissed", do not say what is wrong.
+fn to_problem(error: Error) -> Problem {
     match error {
-        Error::NoStorageAccess(cause) => format!("it is locked, or was never set up: {cause}"),
-        Error::PlatformFailure(cause) if platform::USES_SECRET_SERVICE => {
-            format!("no Secret Service answers on the session bus: {cause}")
+        Error::NoStorageAccess(cause) => {
+            unusable(format!("it is locked, or was never set up: {cause}")).caused_by(cause)
         }
-        other => other.to_string(),
+        Error::PlatformFailure(cause) if platform::USES_SECRET_SERVICE => {
+            unusable(format!("no Secret Service answers on the session bus: {cause}")).caused_by(cause)
+        }
+        Error::PlatformFailure(_) => unusable(&error).caused_by(error),
+        // These are not kept as the cause, since some of them, such as `BadEncoding`, hold the secret's bytes.
+        other => unusable(other),
     }
 }
 
-/// The store is opened for each use, so that a keyring unlocked later works without a restart.
+/// Gives `None` if there is no such entry. The keyring is opened for each use, so that one that is unlocked later works
+/// without a restart.
 async fn with_entry<T: Send + 'static>(
     name: &str,
     work: impl FnOnce(Entry) -> keyring_core::Result<T> + Send + 'static,
 ) -> Result<Option<T>> {
     let name = name.to_owned();
     // The Secret Service client blocks on a runtime of its own, which panics on an async thread.
-    let task = tokio::task::spawn_blocking(move || work(platform::keyring_store()?.build(SERVICE, &name, None)?));
-    match tokio::time::timeout(TIMEOUT, task).await {
-        Ok(Ok(Ok(value))) => Ok(Some(value)),
-        Ok(Ok(Err(Error::NoEntry))) => Ok(None),
-        Ok(Ok(Err(error))) => Err(unusable(explain(error))),
-        Ok(Err(error)) => Err(unusable(error)),
-        Err(_) => Err(unusable("it did not answer")),
+    let task = tokio::task::spawn_blocking(move || {
+        let entry = platform::keyring_store()?.build(SERVICE, &name, None)?;
+        work(entry)
+    });
+
+    let Ok(joined) = tokio::time::timeout(TIMEOUT, task).await else {
+        return Err(unusable("it did not answer"));
+    };
+    let answer = joined.map_err(|error| unusable(&error).caused_by(error))?;
+
+    match answer {
+        Ok(value) => Ok(Some(value)),
+        Err(Error::NoEntry) => Ok(None),
+        Err(error) => Err(to_problem(error)),
     }
 }
 
 pub async fn find(name: &str) -> Result<Option<Secret>> {
-    Ok(with_entry(name, |entry| entry.get_password()).await?.map(Secret::from))
+    let password = with_entry(name, |entry| entry.get_password()).await?;
+    Ok(password.map(Secret::from))
 }
 
 pub async fn get(name: &str) -> Result<Secret> {
@@ -57,11 +71,12 @@ pub async fn get(name: &str) -> Result<Secret> {
 }
 
 pub fn missing(name: &str) -> Problem {
-    Problem::unauthorized(format!(
+    let message = format!(
         "the keyring holds nothing under {name}; store it with `hostgate secret set {}`, or if it is a login's, with \
          `hostgate login URL`",
         shell_words::quote(name)
-    ))
+    );
+    Problem::unauthorized(message).with_code(Code::SecretUnreadable)
 }
 
 pub async fn set(name: &str, secret: Secret) -> Result<()> {
@@ -77,6 +92,7 @@ pub async fn delete(name: &str) -> Result<()> {
 pub async fn probe() -> Result<()> {
     let name = format!("probe-{:08x}", fastrand::u32(..));
     set(&name, "probe".into()).await?;
+
     let read = get(&name).await;
     delete(&name).await?;
     read.map(drop)

@@ -1,4 +1,4 @@
-//! Hiding our own secrets in text that came from outside, such as a proxy's error page or a job's last line.
+//! Hides our own secrets in text that came from outside, such as a proxy's error page or a job's last line.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -15,7 +15,7 @@ use crate::domain::variables::HIDDEN;
 const SHORTEST: usize = 6;
 /// A secret manager may give a new secret at each read. Past this many spellings, the oldest are forgotten.
 const MOST_SPELLINGS: usize = 1000;
-/// ASCII's own character for one that has been taken out.
+/// ASCII's substitute character, which stands in for each byte of a secret.
 const BLANK: char = '\x1a';
 const OWN_TOKEN_LENGTH: usize = 51;
 
@@ -27,18 +27,26 @@ static OWN_TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new("hg_[0-9a-f]{48}
 
 /// The ways in which a server or a job is likely to repeat a secret.
 fn spellings(secret: &str) -> Vec<String> {
-    let lines = secret
+    // The BEGIN and END lines of a PEM key are no secret.
+    let lines: Vec<&str> = secret
         .lines()
         .map(str::trim)
-        .filter(|line| line.len() >= SHORTEST && !line.starts_with("-----"));
-    let mut all: Vec<String> = lines.map(str::to_owned).collect();
+        .filter(|line| line.len() >= SHORTEST && !line.starts_with("-----"))
+        .collect();
 
-    if let [line] = &all.clone()[..] {
-        let as_json = serde_json::Value::from(line.as_str()).to_string();
-        all.push(as_json[1..as_json.len() - 1].to_owned());
-        all.push(form_urlencoded::byte_serialize(line.as_bytes()).collect());
+    match lines[..] {
+        [line] => vec![line.to_owned(), json_escaped(line), url_encoded(line)],
+        _ => lines.into_iter().map(str::to_owned).collect(),
     }
-    all
+}
+
+fn json_escaped(text: &str) -> String {
+    let in_quotes = serde_json::Value::from(text).to_string();
+    in_quotes[1..in_quotes.len() - 1].to_owned()
+}
+
+fn url_encoded(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
 /// From now on, `mask` hides this secret.
@@ -53,16 +61,17 @@ pub fn remember(secret: &str) {
     known.drain(..excess);
 }
 
-/// The byte ranges of `text` that hold `secret`, or its start where the text was cut short with an ellipsis.
+/// The byte ranges of `text` that hold `secret`, or that hold its start and then an ellipsis.
 fn places<'a>(text: &'a [u8], secret: &'a [u8]) -> impl Iterator<Item = Range<usize>> {
     let whole = memmem::find_iter(text, secret).map(|start| start..start + secret.len());
-    let cut_short = memmem::find_iter(text, "…").filter_map(|end| {
-        let length = (SHORTEST..secret.len())
-            .rev()
-            .find(|length| text[..end].ends_with(&secret[..*length]))?;
-        Some(end - length..end)
-    });
+    let cut_short = memmem::find_iter(text, "…").filter_map(|end| start_of_secret_at_end(&text[..end], secret));
     whole.chain(cut_short)
+}
+
+/// The range of the longest start of `secret` that `text` ends with.
+fn start_of_secret_at_end(text: &[u8], secret: &[u8]) -> Option<Range<usize>> {
+    let length = (SHORTEST..secret.len()).rfind(|length| text.ends_with(&secret[..*length]))?;
+    Some(text.len() - length..text.len())
 }
 
 /// Overwrites each byte of every secret with `BLANK`, so that offsets in the text stay as they are.

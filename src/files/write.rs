@@ -1,0 +1,44 @@
+//! Replacing a file without ever leaving half of one, and removing a file.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use super::{draft_file, folder_of};
+use crate::domain::{Problem, Result};
+
+/// A new file is private to its owner. An old one keeps its permissions, and a link keeps pointing at it.
+pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
+    let target = path.canonicalize().unwrap_or_else(|_| path.into());
+    write_and_rename(&target, contents).map_err(|error| Problem::io("write", path, error))
+}
+
+fn write_and_rename(target: &Path, contents: &[u8]) -> io::Result<()> {
+    let folder = folder_of(target);
+    fs::create_dir_all(folder)?;
+
+    let mut draft = draft_file(folder)?;
+    draft.write_all(contents)?;
+    if let Ok(old) = target.metadata() {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    draft.as_file().sync_all()?;
+
+    draft.persist(target)?;
+    sync_folder(folder);
+    Ok(())
+}
+
+/// Makes a rename in the folder outlast a power cut. Not every system can, and the rename has happened either way.
+pub fn sync_folder(folder: &Path) {
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+}
+
+/// Returns whether there was a file to remove.
+pub fn remove_if_present(path: &Path) -> Result<bool> {
+    match fs::remove_file(path) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
+        Err(error) => Err(Problem::io("remove", path, error)),
+    }
+}
