@@ -1,6 +1,8 @@
-//! Which of this machine's interfaces reaches the listener. The kernel is asked by connecting, so no default route
-//! is needed.
+//! Finds which of this machine's interfaces reaches the listener.
+//!
+//! It asks the kernel by connecting, so the machine needs no default route.
 
+use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
@@ -17,66 +19,82 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Route {
     /// The one of the listener's addresses that answered.
     pub listener: SocketAddr,
+    /// This machine's address on the way there.
     pub ip: IpAddr,
     /// Loopback and tunnels have none.
     pub mac: Option<Mac>,
 }
 
+#[derive(Debug, thiserror::Error)]
+enum RouteError {
+    #[error("its name has no address")]
+    NoAddress,
+
+    #[error("this machine's address {ip} is {why}")]
+    UnfitAddress { ip: IpAddr, why: &'static str },
+
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
 fn mac_of(ip: IpAddr) -> Option<Mac> {
-    let interfaces = NetworkInterface::show().ok().filter(|_| !ip.is_loopback())?;
-    let holder = interfaces
-        .iter()
-        .find(|interface| interface.addr.iter().any(|address| address.ip() == ip))?;
+    if ip.is_loopback() {
+        return None;
+    }
+
+    let interfaces = NetworkInterface::show().ok()?;
+    let has_ip = |interface: &&NetworkInterface| interface.addr.iter().any(|address| address.ip() == ip);
+    let holder = interfaces.iter().find(has_ip)?;
+
     // An alias such as eth0:1 has the MAC of eth0.
     let device = holder.name.split(':').next()?;
-    let named = interfaces.iter().filter(|interface| interface.name == device);
+    let of_device = interfaces.iter().filter(|interface| interface.name == device);
     let listed = std::iter::once(holder)
-        .chain(named)
+        .chain(of_device)
         .find_map(|interface| interface.mac_addr.as_deref())?;
-    // That list stops at six octets, which are the same on many InfiniBand ports. Linux has all twenty in a file.
-    let whole = std::fs::read_to_string(format!("/sys/class/net/{device}/address")).ok();
-    whole
-        .as_deref()
-        .filter(|whole| whole.starts_with(listed))
-        .unwrap_or(listed)
-        .parse()
-        .ok()
-}
 
-async fn source_for(listener: SocketAddr) -> std::io::Result<IpAddr> {
-    let stream = timeout(CONNECT_TIMEOUT, TcpStream::connect(listener)).await??;
-    Ok(stream.local_addr()?.ip().to_canonical())
-}
-
-/// Every failure here may pass: at boot, names, leases and routes come up in any order.
-pub async fn find(url: &BaseUrl) -> Result<Route> {
-    let unreachable = |why: String| {
-        Problem::unavailable(format!(
-            "cannot reach {url} ({why}); check its address and that it is up"
-        ))
-    };
-    let (host, port) = (
-        url.url().host_str().unwrap_or_default(),
-        url.url().port_or_known_default().unwrap_or(443),
-    );
-    let mut why = "its name has no address".to_owned();
-    for listener in lookup_host(format!("{host}:{port}"))
-        .await
-        .map_err(|error| unreachable(error.to_string()))?
-    {
-        why = match source_for(listener).await {
-            Ok(ip) => match address::unfit_target(ip, true) {
-                None => {
-                    return Ok(Route {
-                        listener,
-                        ip,
-                        mac: mac_of(ip),
-                    });
-                }
-                Some(unfit) => format!("this machine's address {ip} is {unfit}"),
-            },
-            Err(error) => error.to_string(),
-        };
+    // The listed MAC stops at six octets, which are the same on many InfiniBand ports. Linux has all twenty in a file.
+    match std::fs::read_to_string(format!("/sys/class/net/{device}/address")) {
+        Ok(whole) if whole.starts_with(listed) => whole.parse().ok(),
+        _ => listed.parse().ok(),
     }
-    Err(unreachable(why))
+}
+
+async fn route_to(listener: SocketAddr) -> Result<Route, RouteError> {
+    let connected = timeout(CONNECT_TIMEOUT, TcpStream::connect(listener)).await;
+    let stream = connected.map_err(io::Error::from)??;
+    let ip = stream.local_addr()?.ip().to_canonical();
+    drop(stream);
+
+    if let Some(why) = address::unfit_target(ip, true) {
+        return Err(RouteError::UnfitAddress { ip, why });
+    }
+    Ok(Route {
+        listener,
+        ip,
+        mac: mac_of(ip),
+    })
+}
+
+/// Tries the listener's addresses in turn. If none works, the error is that of the last one.
+async fn first_route(url: &BaseUrl) -> Result<Route, RouteError> {
+    let host = url.url().host_str().unwrap_or_default();
+    let port = url.url().port_or_known_default().unwrap_or(443);
+
+    let mut last_error = RouteError::NoAddress;
+    for listener in lookup_host(format!("{host}:{port}")).await? {
+        match route_to(listener).await {
+            Ok(route) => return Ok(route),
+            Err(error) => last_error = error,
+        }
+    }
+    Err(last_error)
+}
+
+/// Every failure here is worth a retry, since names, leases and routes come up in any order at boot.
+pub async fn find(url: &BaseUrl) -> Result<Route> {
+    first_route(url).await.map_err(|error| {
+        let message = format!("cannot reach {url} ({error}); check its address and that it is up");
+        Problem::unavailable(message).caused_by(error)
+    })
 }

@@ -1,7 +1,8 @@
-//! Ready-made callers, from the templates in assets/snippets. Each value is escaped for the language that holds it.
+//! Makes ready-to-run callers from the templates in assets/snippets. Each value is escaped for the language that holds it.
 
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::server::ParsedCertificate;
 
 use crate::config::Config;
 use crate::config::values::{BaseUrl, Fingerprint};
@@ -22,6 +23,7 @@ const SALT_MINION: &str = include_str!("../../assets/snippets/salt-minion.tpl");
 /// so the user data must hold nothing else that they take for a variable.
 pub const TOKEN_PLACEHOLDER: &str = "${HOSTGATE_TOKEN}";
 
+/// What a snippet needs to know of the listener that it calls.
 pub struct Site {
     pub url: BaseUrl,
     pub server_type: Option<String>,
@@ -34,20 +36,22 @@ pub struct Site {
 fn fill(template: &str, values: &[(&str, String)]) -> String {
     // A checkout on Windows may have changed the line ends.
     let template = template.replace("\r\n", "\n");
-    let value_of = |part| {
-        values
-            .iter()
-            .find(|(name, _)| *name == part)
-            .map(|(_, value)| value.as_str())
-    };
-    let (mut text, mut after_text) = (String::new(), false);
+
+    let mut text = String::new();
+    let mut follows_text = false;
     for part in template.split('@') {
-        let value = value_of(part);
-        if value.is_none() && after_text {
+        if let Some((_, value)) = values.iter().find(|(name, _)| *name == part) {
+            text.push_str(value);
+            follows_text = false;
+            continue;
+        }
+
+        // An `@` between two pieces of plain text belongs to no placeholder.
+        if follows_text {
             text.push('@');
         }
-        text += value.unwrap_or(part);
-        after_text = value.is_none();
+        text.push_str(part);
+        follows_text = true;
     }
     text
 }
@@ -82,32 +86,46 @@ fn in_powershell_quotes(text: &str) -> String {
 }
 
 fn in_url(text: &str) -> String {
-    form_urlencoded::byte_serialize(text.as_bytes())
-        .collect::<String>()
-        .replace('+', "%20")
+    let encoded: String = form_urlencoded::byte_serialize(text.as_bytes()).collect();
+    encoded.replace('+', "%20")
+}
+
+/// systemd reads `\` as an escape and `%` as a specifier.
+fn in_unit_file(text: &str) -> String {
+    text.replace('\\', r"\x5c").replace('%', "%%")
+}
+
+fn is_valid_for(certificate: &CertificateDer, host: &str) -> bool {
+    let Ok(parsed) = ParsedCertificate::try_from(certificate) else {
+        return false;
+    };
+    ServerName::try_from(host).is_ok_and(|name| rustls::client::verify_server_name(&parsed, &name).is_ok())
 }
 
 impl Site {
-    fn script(&self, template: &str, escape: fn(&str) -> String, trust: (&str, Option<String>)) -> String {
+    /// Fills in a script. Its placeholder `trust_name` gets `trust`, by which the script recognises the listener.
+    fn script(&self, template: &str, escape: fn(&str) -> String, trust_name: &str, trust: Option<String>) -> String {
+        let server_type = self.server_type.as_deref().unwrap_or_default();
+        let token = self.token.as_ref().map_or("", ExposeSecret::expose_secret);
+
         let values = [
             ("URL", escape(&self.url.to_string())),
-            ("TYPE", escape(self.server_type.as_deref().unwrap_or_default())),
-            (
-                "TOKEN",
-                escape(self.token.as_ref().map_or("", ExposeSecret::expose_secret)),
-            ),
-            (trust.0, escape(&trust.1.unwrap_or_default())),
+            ("TYPE", escape(server_type)),
+            ("TOKEN", escape(token)),
+            (trust_name, escape(&trust.unwrap_or_default())),
         ];
         fill(template, &values)
     }
 
     fn certificate_der(&self) -> Result<Option<CertificateDer<'static>>> {
-        let der = self
-            .certificate
-            .as_ref()
-            .map(|pem| CertificateDer::from_pem_slice(pem.as_bytes()))
-            .transpose();
-        der.map_err(|error| Problem::invalid(format!("the listener's certificate is unreadable: {error}")))
+        let Some(pem) = &self.certificate else {
+            return Ok(None);
+        };
+
+        let der = CertificateDer::from_pem_slice(pem.as_bytes()).map_err(|error| {
+            Problem::invalid(format!("the listener's certificate is unreadable: {error}")).caused_by(error)
+        })?;
+        Ok(Some(der))
     }
 
     /// The certificate for a caller that takes it as an authority, and so also checks the name in the URL.
@@ -115,11 +133,9 @@ impl Site {
         let Some(der) = self.certificate_der()? else {
             return Ok(None);
         };
+
         let host = self.url.url().host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let pair = rustls::server::ParsedCertificate::try_from(&der)
-            .ok()
-            .zip(ServerName::try_from(host).ok());
-        if pair.is_none_or(|(parsed, name)| rustls::client::verify_server_name(&parsed, &name).is_err()) {
+        if !is_valid_for(&der, host) {
             return Err(Problem::invalid(format!(
                 "the generated certificate was not made for {host}, so this caller would refuse it; set \
                  listener.public_url, delete listener-tls.pem from the state folder and restart, which makes a new one"
@@ -129,57 +145,57 @@ impl Site {
     }
 
     pub fn curl(&self) -> Result<String> {
-        Ok(self.script(SHELL, in_shell_quotes, ("CERTIFICATE", self.authority()?)))
+        Ok(self.script(SHELL, in_shell_quotes, "CERTIFICATE", self.authority()?))
     }
 
     pub fn powershell(&self) -> Result<String> {
         let fingerprint = self.certificate_der()?.map(|der| Fingerprint::of(&der).to_string());
-        Ok(self.script(POWERSHELL, in_powershell_quotes, ("FINGERPRINT", fingerprint)))
+        Ok(self.script(POWERSHELL, in_powershell_quotes, "FINGERPRINT", fingerprint))
+    }
+
+    /// cloud-init cannot send a header, so the token and the type are in the URL.
+    fn phone_home_url(&self) -> String {
+        let token = match &self.token {
+            Some(token) => in_url(token.expose_secret()),
+            None => TOKEN_PLACEHOLDER.to_owned(),
+        };
+        let query = match &self.server_type {
+            Some(name) => format!("?type={}", in_url(name)),
+            None => String::new(),
+        };
+
+        // cloud-init expands `$NAME` in the URL.
+        let base = self.url.to_string().replace('$', "%24");
+        let base = base.replacen("://", &format!("://token:{token}@"), 1);
+        format!("{base}/v1/phone-home{query}")
     }
 
     pub fn cloud_init(&self) -> Result<String> {
-        let token = self
-            .token
-            .as_ref()
-            .map_or(TOKEN_PLACEHOLDER.into(), |token| in_url(token.expose_secret()));
-        // cloud-init expands `$NAME` in the URL.
-        let base = self
-            .url
-            .to_string()
-            .replace('$', "%24")
-            .replacen("://", &format!("://token:{token}@"), 1);
-        let query = self
-            .server_type
-            .as_ref()
-            .map(|name| format!("?type={}", in_url(name)))
-            .unwrap_or_default();
-        let url = ("URL", format!("{base}/v1/phone-home{query}"));
-
+        let url = ("URL", self.phone_home_url());
         let call = match self.authority()? {
             None => fill(PHONE_HOME, &[url]),
-            // Adding it with `ca_certs` would not do: the RHEL family's trust bundle takes only CAs.
+            // Adding the certificate with `ca_certs` would not do, since the RHEL family's trust bundle takes only CAs.
             Some(certificate) => {
                 let script = fill(PHONE_HOME_SCRIPT, &[url, ("CERTIFICATE", certificate)]);
-                fill(
-                    PHONE_HOME_TLS,
-                    &[("SCRIPT", textwrap::indent(&script, "      ").trim().to_owned())],
-                )
+                let indented = textwrap::indent(&script, "      ");
+                fill(PHONE_HOME_TLS, &[("SCRIPT", indented.trim().to_owned())])
             }
         };
-        // The marker is added here because yamllint takes it for a malformed comment.
+
+        // The first line is added here because yamllint takes it for a malformed comment.
         Ok(format!("#cloud-config\n{call}"))
     }
 
     /// A unit that feeds the curl script to a shell.
     pub fn systemd(&self) -> Result<String> {
         let script = self.curl()?;
-        // An empty setting would drop the lines before it. systemd reads `\` as an escape and `%` as a specifier.
-        let lines = script
+
+        // Blank lines are left out, since an empty setting would drop the lines before it.
+        let settings = script
             .lines()
             .map(str::trim)
-            .filter(|line| !line.is_empty() && !line.starts_with('#'));
-        let settings =
-            lines.map(|line| format!("StandardInputText={}", line.replace('\\', r"\x5c").replace('%', "%%")));
+            .filter(|line| !line.is_empty() && !line.starts_with('#'))
+            .map(|line| format!("StandardInputText={}", in_unit_file(line)));
         Ok(fill(UNIT, &[("SCRIPT", joined(settings, "\n"))]))
     }
 }

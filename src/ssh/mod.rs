@@ -1,6 +1,8 @@
 //! Reaching a machine over SSH, maybe through a bastion, with private keys that are never in a file.
 
 mod agent;
+mod diagnosis;
+mod hop;
 mod key;
 mod probe;
 mod route;
@@ -9,13 +11,15 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 pub use agent::Agent;
+pub use hop::{bastion_of, bastion_record, known_hosts_options};
 pub use key::normalised;
-pub use route::{Route, bastion_of, bastion_record, known_hosts_options};
+pub use route::Route;
 use tokio::process::Command;
 
 use crate::domain::{Problem, Result};
 use crate::platform;
 
+/// The path of one of OpenSSH's programs.
 fn locate(program: &str) -> Result<PathBuf> {
     platform::find_program(Path::new(program), Path::new(".")).ok_or_else(|| {
         Problem::refused(format!(
@@ -32,6 +36,7 @@ fn command(program: &str, hidden_variables: &[String]) -> Result<Command> {
         .stdout(Stdio::null())
         .stderr(Stdio::null())
         .kill_on_drop(true);
+
     for name in hidden_variables {
         command.env_remove(name);
     }

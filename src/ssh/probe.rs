@@ -1,64 +1,112 @@
-//! Waiting for SSH to come up, and telling which hop fails and why.
+//! Waits for SSH to come up on a job's machine, by trying to log in.
 
+use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use tokio::process::Command;
+
 use super::command;
-use super::route::{Hop, Route};
-use crate::domain::text::clipped;
+use super::diagnosis::{LoginError, diagnose};
+use super::hop::Hop;
+use super::route::Route;
+use crate::domain::backoff::Backoff;
 use crate::domain::time::brief;
-use crate::domain::{Problem, Result};
+use crate::domain::{Code, Problem, Result};
 use crate::files;
 use crate::platform::ProcessGroup;
 
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+const BETWEEN_TRIES: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(8));
 /// For a server that answers, and then says nothing more.
 const LONGEST_TRY: Duration = Duration::from_secs(45);
-/// ssh's own failures. Any other exit code is the remote command's.
+/// The exit code of ssh's own failures. Any other exit code is the remote command's.
 const SSH_FAILED: i32 = 255;
-const DENIED: &str = "Permission denied (";
 
-enum PrepareError {
-    /// A machine that is still booting looks like this. So does one whose keys cloud-init has yet to install.
-    Passing(String),
-    Final(String),
+impl Route {
+    /// Returns once the target can be logged in to.
+    ///
+    /// `say` is told each new reason for waiting, and then the host keys that were trusted on first use.
+    pub async fn wait_until_up(&self, mut say: impl FnMut(&str)) -> Result<()> {
+        let started = Instant::now();
+        let timeout = brief(self.timeout);
+        let mut last_reason = String::new();
+        let mut earlier_failures = 0;
+
+        while let Some(error) = self.try_login().await? {
+            let reason = reason_to_wait(error)?;
+            let time_left = self.timeout.saturating_sub(started.elapsed());
+            if time_left.is_zero() {
+                let message = format!("no SSH within {timeout}: {reason}");
+                return Err(Problem::refused(message).with_code(Code::SshUnreachable));
+            }
+
+            if reason != last_reason {
+                say(&format!("waiting up to {timeout} for SSH: {reason}"));
+                last_reason = reason;
+            }
+            tokio::time::sleep(BETWEEN_TRIES.delay(earlier_failures).min(time_left)).await;
+            earlier_failures += 1;
+        }
+
+        for hop in self.hops() {
+            if let Some(key) = key_trusted_on_first_use(hop) {
+                say(&format!("{hop} has the host key {key}, trusted on first use"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives `None` if the route works.
+    async fn try_login(&self) -> Result<Option<LoginError>> {
+        let target_log = self.folder.join("target.log");
+        let bastion_log = self.folder.join("bastion.log");
+
+        let ssh = self.login_command(&target_log, &bastion_log)?;
+        let exit_code = run(ssh)
+            .await
+            .map_err(|error| Problem::refused(format!("ssh could not be run: {error}")).caused_by(error))?;
+
+        let target_log = take_log(&target_log);
+        let bastion_log = take_log(&bastion_log);
+        if exit_code.is_some_and(|code| code != SSH_FAILED) {
+            return Ok(None);
+        }
+        Ok(diagnose(self, &target_log, &bastion_log))
+    }
+
+    fn login_command(&self, target_log: &Path, bastion_log: &Path) -> Result<Command> {
+        let mut ssh = command("ssh", &self.hidden_variables)?;
+        ssh.envs(self.environment());
+        ssh.args(self.arguments(Some(bastion_log))?);
+        ssh.arg("-E").arg(target_log);
+        // This time-out is longer than the bastion's, so that a bastion that is silent is the hop that gets named.
+        ssh.args(["-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15"]);
+        ssh.args(self.target.login_arguments());
+        ssh.args([&self.target.address, "exit"]);
+        Ok(ssh)
+    }
 }
 
-/// The lines of ssh's log that may tell of a failure.
-fn complaints(log: &str) -> impl DoubleEndedIterator<Item = &str> {
-    let noise = [
-        "Warning: Permanently added",
-        "Killed by signal",
-        "stdio forwarding failed",
-    ];
-    log.lines()
-        .map(str::trim)
-        .filter(move |line| !line.is_empty() && !noise.iter().any(|n| line.starts_with(n)))
+/// Fails if waiting cannot mend the error.
+fn reason_to_wait(error: LoginError) -> Result<String> {
+    match error {
+        LoginError::NotUpYet(reason) => Ok(reason),
+        LoginError::WrongHostKey(message) => Err(Problem::refused(message).with_code(Code::SshHostKeyMismatch)),
+        LoginError::ForwardingRefused(message) => Err(Problem::refused(message).with_code(Code::SshUnreachable)),
+    }
 }
 
-fn setback_at(hop: &Hop, log: &str) -> Option<PrepareError> {
-    let last = complaints(log).next_back()?;
-    Some(if log.contains("Host key verification failed") {
-        PrepareError::Final(if hop.pinned.is_empty() {
-            let record = hop.known_hosts.display();
-            format!(
-                "{hop}: its host key is not the one first seen; if it was rebuilt, pin the new one or remove {record}"
-            )
-        } else {
-            format!("{hop}: its host key is not the one that was pinned; check the address and the key")
-        })
-    } else if last.contains(DENIED) {
-        PrepareError::Passing(format!(
-            "{hop} refused the login ({}); check the user and the key",
-            clipped(last, 200)
-        ))
-    } else {
-        let cause = last
-            .strip_prefix("ssh: connect to host ")
-            .and_then(|rest| rest.rsplit(": ").next());
-        PrepareError::Passing(format!("{hop}: {}", clipped(cause.unwrap_or(last), 200)))
-    })
+/// Gives ssh's exit code, or `None` if it took too long or was ended by a signal. Nothing that it started is left running.
+async fn run(mut ssh: Command) -> io::Result<Option<i32>> {
+    let (group, mut child) = ProcessGroup::spawn(&mut ssh)?;
+    let exit_code = match tokio::time::timeout(LONGEST_TRY, child.wait()).await {
+        Ok(status) => status?.code(),
+        Err(_) => None,
+    };
+
+    group.kill();
+    group.release().await;
+    Ok(exit_code)
 }
 
 /// Reads a log and clears it for the next try.
@@ -68,96 +116,12 @@ fn take_log(path: &Path) -> String {
     String::from_utf8_lossy(&log).into_owned()
 }
 
-impl Route {
-    fn setback(&self, target_log: &str, bastion_log: &str) -> Option<PrepareError> {
-        let target = &self.target;
-        // The target answered, and a password or a key that only Ansible knows of is for Ansible to try.
-        if !self.key_decides && target_log.contains(DENIED) {
-            return None;
-        }
-        let forwarding = complaints(bastion_log).find_map(|line| line.split_once("open failed: "));
-        let at_bastion = self.bastion.as_ref().and_then(|bastion| match forwarding {
-            Some((_, why)) if why.starts_with("administratively prohibited") => Some(PrepareError::Final(format!(
-                "{bastion} does not forward to {target}; check its AllowTcpForwarding and PermitOpen"
-            ))),
-            Some((_, why)) => Some(PrepareError::Passing(format!(
-                "{target}, from the bastion: {}",
-                clipped(why, 200)
-            ))),
-            None => setback_at(bastion, bastion_log),
-        });
-        let silence = || PrepareError::Passing(format!("{target}: ssh got no answer"));
-        Some(
-            at_bastion
-                .or_else(|| setback_at(target, target_log))
-                .unwrap_or_else(silence),
-        )
+fn key_trusted_on_first_use(hop: &Hop) -> Option<String> {
+    if !hop.pinned.is_empty() {
+        return None;
     }
 
-    async fn try_login(&self) -> Result<Option<PrepareError>> {
-        let (target_log, bastion_log) = (self.folder.join("target.log"), self.folder.join("bastion.log"));
-        let mut ssh = command("ssh", &self.hidden_variables)?;
-        ssh.args(self.arguments(Some(&bastion_log))?)
-            .envs(self.environment())
-            .arg("-E")
-            .arg(&target_log);
-        // Longer than the bastion's, so that a bastion that is silent is the one to be named.
-        ssh.args(["-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=15"])
-            .args(self.target.login_arguments());
-        ssh.args([&self.target.address, "exit"]);
-        let failed = |error| Problem::refused(format!("ssh could not be run: {error}"));
-        let (group, mut child) = ProcessGroup::spawn(&mut ssh).map_err(failed)?;
-        let status = tokio::time::timeout(LONGEST_TRY, child.wait())
-            .await
-            .ok()
-            .transpose()
-            .map_err(failed)?;
-        group.kill();
-        group.release().await;
-        let logs = (take_log(&target_log), take_log(&bastion_log));
-        let logged_in = status
-            .and_then(|status| status.code())
-            .is_some_and(|code| code != SSH_FAILED);
-        Ok(if logged_in {
-            None
-        } else {
-            self.setback(&logs.0, &logs.1)
-        })
-    }
-
-    /// Returns once the target can be logged in to. `say` hears each new reason for waiting, and the keys trusted.
-    pub async fn wait_until_up(&self, mut say: impl FnMut(&str)) -> Result<()> {
-        let (started, mut pause, mut said) = (Instant::now(), FIRST_PAUSE, String::new());
-        while let Some(setback) = self.try_login().await? {
-            let left = self.patience.saturating_sub(started.elapsed());
-            match setback {
-                PrepareError::Final(why) => return Err(Problem::refused(why)),
-                PrepareError::Passing(why) if left.is_zero() => {
-                    return Err(Problem::refused(format!(
-                        "no SSH within {}: {why}",
-                        brief(self.patience)
-                    )));
-                }
-                PrepareError::Passing(why) if why == said => {}
-                PrepareError::Passing(why) => {
-                    say(&format!("waiting up to {} for SSH: {why}", brief(self.patience)));
-                    said = why;
-                }
-            }
-            tokio::time::sleep(pause.min(left)).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
-        }
-        for hop in self
-            .bastion
-            .iter()
-            .chain([&self.target])
-            .filter(|hop| hop.pinned.is_empty())
-        {
-            let record = std::fs::read_to_string(&hop.known_hosts).unwrap_or_default();
-            if let Some((_, key)) = record.lines().next().and_then(|line| line.split_once(' ')) {
-                say(&format!("{hop} has the host key {key}, trusted on first use"));
-            }
-        }
-        Ok(())
-    }
+    let record = std::fs::read_to_string(&hop.known_hosts).ok()?;
+    let (_alias, key) = record.lines().next()?.split_once(' ')?;
+    Some(key.to_owned())
 }
