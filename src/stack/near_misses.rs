@@ -1,11 +1,12 @@
-//! Recognising text that was probably meant as a reference or an expression, and will not be read as one.
+//! Recognises text that was probably meant as a reference or an expression, and will not be read as one.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::document::{Node, Note, Shape};
-use super::term::{Scope, pattern};
+use super::expression::pattern;
+use super::scope::Scope;
 
 /// One of Terraform's own names, anywhere inside `${ }` or `%{ }`. A shell's `${HOME}` has none.
 static TEMPLATE: LazyLock<Regex> = LazyLock::new(|| {
@@ -17,14 +18,14 @@ static MENTION: LazyLock<Regex> =
 /// A reference with an index that only an expression can have, as in `module.net.ids[count.index]`.
 static INDEXED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:var|module|each)\.[[:word:].-]+\["));
 
+/// The keys whose values are plainly meant as text.
+const TEXT_KEYS: [&str; 3] = ["literal", "desc", "description"];
+
 impl Scope<'_> {
     fn mentions_a_declared_name(&self, text: &str) -> bool {
         MENTION.captures_iter(text).any(|found| {
-            let declared = if found.get(1).is_some() {
-                &self.variables
-            } else {
-                &self.modules
-            };
+            let is_variable = found.get(1).is_some();
+            let declared = if is_variable { &self.variables } else { &self.modules };
             declared.contains(&&found[2])
         })
     }
@@ -42,23 +43,20 @@ impl Scope<'_> {
     }
 
     /// Warnings about a part of the file that is never evaluated, where not even `{ref: …}` helps.
-    pub(super) fn slips_in_plain_data(&self, node: &Node) -> Vec<Note> {
+    pub(super) fn near_misses_in_plain_data(&self, node: &Node) -> Vec<Note> {
         match &node.shape {
             Shape::Text(text) if self.advice_on(text).is_some() => {
-                vec![
-                    node.place
-                        .note("this stays text, since nothing is filled in here; write the value out"),
-                ]
+                vec![node.note("this stays text, since nothing is filled in here; write the value out")]
             }
-            Shape::List(items) => items.iter().flat_map(|item| self.slips_in_plain_data(item)).collect(),
-            Shape::Map(entries) => {
-                let values = entries
-                    .iter()
-                    .filter(|entry| !["literal", "desc", "description"].contains(&&*entry.key));
-                values
-                    .flat_map(|entry| self.slips_in_plain_data(&entry.value))
-                    .collect()
-            }
+            Shape::List(items) => items
+                .iter()
+                .flat_map(|item| self.near_misses_in_plain_data(item))
+                .collect(),
+            Shape::Map(entries) => entries
+                .iter()
+                .filter(|entry| !TEXT_KEYS.contains(&entry.key.as_str()))
+                .flat_map(|entry| self.near_misses_in_plain_data(&entry.value))
+                .collect(),
             _ => Vec::new(),
         }
     }

@@ -1,10 +1,9 @@
-//! A stack as a root module in Terraform's JSON syntax. A pure function.
+//! Turns a stack into a root module in Terraform's JSON syntax. It does no I/O.
 
 use serde_json::{Map, Value, json};
 
-use super::format::{Module, Stack};
+use super::format::{Module, Stack, Variable};
 use super::term::{Term, Terms};
-use super::variables::Variable;
 
 /// The comment by which hostgate knows a file that it may replace.
 pub const SIGNATURE: &str = "Written by `hostgate stack`. Edit the stack file, not this one.";
@@ -14,39 +13,20 @@ pub const VISIBLE: &str = "hostgate_visible";
 pub const HOSTS: &str = "hostgate_hosts";
 
 pub fn render(stack: &Stack) -> Value {
-    let mut providers = Map::new();
-    for provider in &stack.providers {
-        let block = block(
-            [("alias", provider.alias.as_deref().map(Value::from))],
-            &provider.arguments,
-        );
-        if let Value::Array(blocks) = providers.entry(&provider.name).or_insert(json!([])) {
-            blocks.push(block);
-        }
-    }
-    let sections = [
+    let variables = stack.variables.iter().map(|each| (&each.name, variable(each)));
+    let modules = stack.modules.iter().map(|each| (&each.title, module(each)));
+
+    object([
         ("//", Some(SIGNATURE.into())),
-        ("terraform", filled(settings(stack))),
-        ("provider", filled(providers.into())),
-        (
-            "variable",
-            filled(
-                stack
-                    .variables
-                    .iter()
-                    .map(|each| (&each.name, variable(each)))
-                    .collect(),
-            ),
-        ),
-        (
-            "module",
-            filled(stack.modules.iter().map(|each| (&each.title, module(each))).collect()),
-        ),
-        ("output", filled(outputs(stack))),
-    ];
-    object(sections)
+        ("terraform", non_empty(settings(stack))),
+        ("provider", non_empty(providers(stack))),
+        ("variable", non_empty(variables.collect())),
+        ("module", non_empty(modules.collect())),
+        ("output", non_empty(outputs(stack))),
+    ])
 }
 
+/// An object of the fields that have a value.
 fn object<'a>(fields: impl IntoIterator<Item = (&'a str, Option<Value>)>) -> Value {
     fields
         .into_iter()
@@ -54,37 +34,56 @@ fn object<'a>(fields: impl IntoIterator<Item = (&'a str, Option<Value>)>) -> Val
         .collect()
 }
 
+/// A block with Terraform's own `settings` and the stack's `arguments` side by side.
 fn block<'a>(settings: impl IntoIterator<Item = (&'a str, Option<Value>)>, arguments: &'a Terms) -> Value {
-    object(
-        settings.into_iter().chain(
-            arguments
-                .iter()
-                .map(|(name, term)| (name.as_str(), Some(term.rendered()))),
-        ),
-    )
+    let arguments = arguments
+        .iter()
+        .map(|(name, term)| (name.as_str(), Some(term.rendered())));
+    object(settings.into_iter().chain(arguments))
 }
 
-fn filled(value: Value) -> Option<Value> {
+fn non_empty(value: Value) -> Option<Value> {
     (value != json!({}) && value != json!([])).then_some(value)
 }
 
 fn settings(stack: &Stack) -> Value {
-    let required = stack.providers.iter().map(|provider| {
-        let mut aliases = stack.providers.iter().filter(|other| other.name == provider.name);
-        let version = aliases.find_map(|other| other.version.as_deref()).map(Value::from);
-        (
-            &provider.name,
-            object([("source", Some(provider.source.as_str().into())), ("version", version)]),
-        )
-    });
+    let backend = stack
+        .backend
+        .as_ref()
+        .map(|backend| json!({&backend.kind: backend.settings}));
     object([
         ("required_version", stack.terraform_version.as_deref().map(Value::from)),
-        ("required_providers", filled(required.collect())),
-        (
-            "backend",
-            stack.backend.as_ref().map(|(kind, settings)| json!({kind: settings})),
-        ),
+        ("required_providers", non_empty(required_providers(stack))),
+        ("backend", backend),
     ])
+}
+
+fn required_providers(stack: &Stack) -> Value {
+    let mut required = Map::new();
+    for provider in &stack.providers {
+        // Any one of a provider's aliases may give the version.
+        let mut aliases = stack.providers.iter().filter(|other| other.name == provider.name);
+        let version = aliases.find_map(|other| other.version.as_deref());
+
+        let requirement = object([
+            ("source", Some(provider.source.as_str().into())),
+            ("version", version.map(Value::from)),
+        ]);
+        required.insert(provider.name.clone(), requirement);
+    }
+    required.into()
+}
+
+/// Under each provider's name is a list of blocks, with one for each alias.
+fn providers(stack: &Stack) -> Value {
+    let mut by_name = Map::new();
+    for provider in &stack.providers {
+        let alias = provider.alias.as_deref().map(Value::from);
+        if let Value::Array(blocks) = by_name.entry(&provider.name).or_insert(json!([])) {
+            blocks.push(block([("alias", alias)], &provider.arguments));
+        }
+    }
+    by_name.into()
 }
 
 /// Nothing in a variable's block is a template, so nothing is escaped.
@@ -104,64 +103,71 @@ fn module(module: &Module) -> Value {
         ("version", module.version.as_deref().map(Value::from)),
         ("count", module.count.as_ref().map(Term::rendered)),
         ("for_each", module.for_each.as_ref().map(Term::rendered)),
-        ("depends_on", filled(json!(module.depends_on))),
-        ("providers", filled(json!(module.providers))),
+        ("depends_on", non_empty(json!(module.depends_on))),
+        ("providers", non_empty(json!(module.providers))),
     ];
     block(settings, &module.arguments)
 }
 
-/// Only the tool knows which values are sensitive, and it refuses an output that holds one unmarked. So every output
-/// is marked, and one more has the tool say which of them did not need it.
+/// Only the tool knows which values are sensitive, and it refuses an output that holds one and is not marked so. So every
+/// output is marked sensitive, and the output `VISIBLE` has the tool say which of them did not need it.
 fn outputs(stack: &Stack) -> Value {
-    let output = |value: Value| json!({"value": value, "sensitive": true});
-    let visible = stack
-        .outputs
-        .iter()
-        .map(|(name, term)| (name, is_not_sensitive(term).unwrap_or(true.into())));
-    let own = [
-        (VISIBLE, filled(visible.collect()).map(output)),
-        (HOSTS, hosts_output(stack)),
-    ];
-    object(
-        stack
-            .outputs
-            .iter()
-            .map(|(name, term)| (name.as_str(), Some(output(term.rendered()))))
-            .chain(own),
-    )
+    let sensitive_output = |value: Value| json!({"value": value, "sensitive": true});
+
+    let mut outputs = Vec::new();
+    let mut visible = Map::new();
+    for (name, term) in &stack.outputs {
+        outputs.push((name.as_str(), Some(sensitive_output(term.rendered()))));
+        visible.insert(name.clone(), not_sensitive_condition(term).unwrap_or(true.into()));
+    }
+
+    outputs.push((VISIBLE, non_empty(visible.into()).map(sensitive_output)));
+    outputs.push((HOSTS, hosts_output(stack)));
+    object(outputs)
 }
 
-/// None for plain data, which never is.
-fn is_not_sensitive(term: &Term) -> Option<Value> {
+/// An expression that is true if nothing in `term` is sensitive. `None` for plain data, which never is.
+fn not_sensitive_condition(term: &Term) -> Option<Value> {
     let all = term.expressions().join(", ");
-    // Encoding brings a mark at any depth to the top.
-    (!all.is_empty()).then(|| format!("${{!issensitive(jsonencode([{all}]))}}").into())
+    if all.is_empty() {
+        return None;
+    }
+
+    // `issensitive` looks only at the top of a value, and encoding it brings a mark at any depth to the top.
+    Some(format!("${{!issensitive(jsonencode([{all}]))}}").into())
+}
+
+fn hosts_output(stack: &Stack) -> Option<Value> {
+    let entries = stack
+        .hosts
+        .iter()
+        .map(|hosts| Term::Map(hosts.terms.clone()).rendered());
+    let value = non_empty(entries.collect())?;
+
+    Some(object([
+        ("value", Some(value)),
+        ("sensitive", Some(true.into())),
+        ("precondition", non_empty(hosts_preconditions(stack).into())),
+    ]))
 }
 
 /// Most of a machine's settings are shown and kept on record, so the tool is made to refuse a secret among them.
-fn hosts_output(stack: &Stack) -> Option<Value> {
-    let guard = |number, key, term| {
-        let message = format!(
-            "Entry {number} of hosts has a sensitive value in `{key}`, which is kept on record in clear. \
-             Name another value, or wrap a harmless one in nonsensitive()."
-        );
-        Some(json!({"condition": is_not_sensitive(term)?, "error_message": message}))
-    };
-    let entries = stack.hosts.iter().zip(1..);
-    let guards =
-        entries.flat_map(|(hosts, number)| hosts.recorded().filter_map(move |(key, term)| guard(number, key, term)));
-    let machines = filled(
-        stack
-            .hosts
-            .iter()
-            .map(|hosts| Term::Map(hosts.terms.clone()).rendered())
-            .collect(),
-    )?;
-    Some(object([
-        ("value", Some(machines)),
-        ("sensitive", Some(true.into())),
-        ("precondition", filled(guards.collect())),
-    ]))
+fn hosts_preconditions(stack: &Stack) -> Vec<Value> {
+    let mut preconditions = Vec::new();
+    for (hosts, number) in stack.hosts.iter().zip(1..) {
+        for (key, term) in hosts.recorded() {
+            let Some(condition) = not_sensitive_condition(term) else {
+                continue;
+            };
+
+            let message = format!(
+                "Entry {number} of hosts has a sensitive value in `{key}`, which is kept on record in clear. \
+                 Name another value, or wrap a harmless one in nonsensitive()."
+            );
+            preconditions.push(json!({"condition": condition, "error_message": message}));
+        }
+    }
+    preconditions
 }
 
 #[cfg(test)]
@@ -173,10 +179,12 @@ mod tests {
 
     /// What Terraform makes of a template, or None if anything in it would be evaluated.
     fn as_terraform_reads(template: &str) -> Option<String> {
-        let (mut text, mut rest) = (String::new(), template);
+        let mut text = String::new();
+        let mut rest = template;
         while let Some(c) = rest.chars().next() {
             if rest.starts_with("$${") || rest.starts_with("%%{") {
-                (text, rest) = (text + &rest[1..3], &rest[3..]);
+                text.push_str(&rest[1..3]);
+                rest = &rest[3..];
             } else if rest.starts_with("${") || rest.starts_with("%{") {
                 return None;
             } else {

@@ -1,25 +1,26 @@
-//! The `hosts` of a stack: which outputs describe machines, and which of those machines are new.
+//! Reads the `hosts` of a stack, which say which of its modules' outputs describe machines to onboard.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod machine;
+mod onboarded;
+
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::num::NonZeroU16;
-use std::path::PathBuf;
 use std::str::FromStr;
 
-use serde_json::{Map, Value, json};
+pub use machine::{Machine, machines};
+pub use onboarded::OnboardedHosts;
+use serde_json::Value;
 
 use super::document::{Checked, Node, Place};
-use super::folder::Folder;
-use super::term::{Scope, Slips, Term, Terms};
-use super::variables::secret_reference;
+use super::format::secret_reference;
+use super::scope::{OnNearMiss, Scope};
+use super::term::{Term, Terms};
 use crate::config::values::parse_duration;
 use crate::domain::connection::{Address, HostKey, Outline, Protocol, User};
 use crate::domain::provision::{Group, HostName, VariableName};
 use crate::domain::variables::shown;
-use crate::domain::{Problem, Result};
-use crate::files;
 use crate::secrets::SecretRef;
-use crate::secrets::hashing::sha256;
 
 const KEYS: &[&str] = &[
     "type",
@@ -41,15 +42,11 @@ const KEYS: &[&str] = &[
     "bastion_host_key",
     "timeout",
 ];
-const FOR_ANY_TYPE: &[&str] = KEYS.split_at(5).0;
-/// These are the same for all the machines of an entry, whatever their shape.
-const SHARED: &[&str] = &["type", "groups", "vars"];
+/// The other keys say how to connect.
+const FOR_ANY_TYPE: &[&str] = &["type", "address", "name", "id", "vars"];
 const SECRET: &[&str] = &["private_key", "bastion_private_key", "password"];
 /// Only a hash is kept of an id, and a host key is never quoted unless it is one. All else is shown and recorded.
 const NEVER_SHOWN: &[&str] = &["id", "host_key", "bastion_host_key"];
-/// A machine is new when one of these is.
-const IDENTITY: &[&str] = &["type", "name", "address", "port", "id", "host_key"];
-const LEDGER: &str = "hostgate-onboarded.json";
 
 /// One entry: a machine, or many if its address is a list or a map.
 pub struct Hosts {
@@ -57,7 +54,7 @@ pub struct Hosts {
     pub type_place: Place,
     /// Whether it says how to connect, which only a playbook has use for.
     pub connects: bool,
-    /// What the tool works out.
+    /// The settings that the tool evaluates.
     pub terms: Terms,
     /// Secrets that the tool never sees.
     pub secrets: BTreeMap<String, SecretRef>,
@@ -66,27 +63,28 @@ pub struct Hosts {
 impl Hosts {
     pub(super) fn read(node: &Node, scope: &mut Scope) -> Checked<Self> {
         let fields = node.fields("an entry of hosts", KEYS)?;
-        let (server_type, _) = (fields.require("type")?, fields.require("address")?);
-        let (mut terms, mut secrets) = (Terms::new(), BTreeMap::new());
-        for (key, node) in KEYS.iter().filter_map(|key| Some((*key, fields.get(key)?))) {
-            match scope.term_with(node, if key == "vars" { Slips::Warned } else { Slips::Refused })? {
-                Term::Data(_) | Term::List(_) if key == "vars" => return Err(node.place.note("vars must be a map")),
-                term if SECRET.contains(&key) && !is_all_references(&term) => {
-                    secrets.insert(key.into(), secret_reference(node)?);
-                }
-                term => {
-                    check_written(key, &term).map_err(|why| node.place.note(format!("{key}: {why}")))?;
-                    terms.insert(key.into(), term);
-                }
+        let server_type = fields.require("type")?;
+        fields.require("address")?;
+
+        let mut terms = Terms::new();
+        let mut secrets = BTreeMap::new();
+        let mut connects = false;
+        for &key in KEYS {
+            let Some(node) = fields.get(key) else { continue };
+            connects |= !FOR_ANY_TYPE.contains(&key);
+
+            let term = setting_term(key, node, scope)?;
+            if SECRET.contains(&key) && !is_all_references(&term) {
+                secrets.insert(key.into(), secret_reference(node)?);
+            } else {
+                check_plain_data(key, &term).map_err(|why| node.note(format!("{key}: {why}")))?;
+                terms.insert(key.into(), term);
             }
         }
-        let (type_place, server_type) = (server_type.place.clone(), server_type.text("type")?.into());
-        let connects = KEYS
-            .iter()
-            .any(|key| !FOR_ANY_TYPE.contains(key) && fields.get(key).is_some());
+
         Ok(Self {
-            server_type,
-            type_place,
+            server_type: server_type.text("type")?.into(),
+            type_place: server_type.place.clone(),
             connects,
             terms,
             secrets,
@@ -100,54 +98,72 @@ impl Hosts {
             .filter(|(key, _)| !SECRET.contains(&key.as_str()) && !NEVER_SHOWN.contains(&key.as_str()))
     }
 
-    /// Which kinds of setting it has, on top of its type's.
+    fn has_any(&self, keys: &[&str]) -> bool {
+        keys.iter()
+            .any(|key| self.terms.contains_key(*key) || self.secrets.contains_key(*key))
+    }
+
+    /// Which kinds of connection setting it has, on top of those of its type in `base`.
     pub fn outline(&self, base: Outline) -> Outline {
-        let has = |keys: &[&str]| {
-            keys.iter()
-                .any(|key| self.terms.contains_key(*key) || self.secrets.contains_key(*key))
+        let is_winrm = match self.terms.get("connection") {
+            Some(Term::Data(kind)) => shown(kind).parse() == Ok(Protocol::Winrm),
+            Some(_) => false,
+            None => base.is_winrm,
         };
+        let bastion_settings = [
+            "bastion_port",
+            "bastion_user",
+            "bastion_private_key",
+            "bastion_host_key",
+        ];
+
         Outline {
-            is_winrm: match self.terms.get("connection") {
-                Some(Term::Data(kind)) => shown(kind).parse() == Ok(Protocol::Winrm),
-                Some(_) => false,
-                None => base.is_winrm,
-            },
-            for_ssh: base.for_ssh || has(&["host_key", "private_key", "timeout"]),
-            has_bastion: base.has_bastion || has(&["bastion_host"]),
-            for_bastion: base.for_bastion
-                || has(&[
-                    "bastion_port",
-                    "bastion_user",
-                    "bastion_private_key",
-                    "bastion_host_key",
-                ]),
+            is_winrm,
+            for_ssh: base.for_ssh || self.has_any(&["host_key", "private_key", "timeout"]),
+            has_bastion: base.has_bastion || self.has_any(&["bastion_host"]),
+            for_bastion: base.for_bastion || self.has_any(&bastion_settings),
         }
     }
 }
 
-/// Refuses what is written out and cannot work, which would otherwise show only once the machines are made.
-fn check_written(key: &str, term: &Term) -> Result<(), String> {
-    fn parses<T: FromStr<Err: Display>>(text: &str) -> Result<(), String> {
-        text.parse::<T>().map(drop).map_err(|why| why.to_string())
+fn setting_term(key: &str, node: &Node, scope: &mut Scope) -> Checked<Term> {
+    if key != "vars" {
+        return scope.term_with(node, OnNearMiss::Refuse);
     }
-    let text = match term {
-        Term::Map(terms) if key == "vars" => return terms.keys().try_for_each(|name| parses::<VariableName>(name)),
-        Term::Map(terms) => return terms.values().try_for_each(|term| check_written(key, term)),
-        Term::List(terms) => return terms.iter().try_for_each(|term| check_written(key, term)),
-        Term::Data(value) if is_set(value) => shown(value),
-        _ => return Ok(()),
-    };
+
+    match scope.term(node)? {
+        Term::Data(_) | Term::List(_) => Err(node.note("vars must be a map")),
+        term => Ok(term),
+    }
+}
+
+/// Refuses plain data that cannot work, which would otherwise show only once the machines are made.
+fn check_plain_data(key: &str, term: &Term) -> Result<(), String> {
+    match term {
+        Term::Map(terms) if key == "vars" => terms.keys().try_for_each(|name| parses::<VariableName>(name)),
+        Term::Map(terms) => terms.values().try_for_each(|term| check_plain_data(key, term)),
+        Term::List(terms) => terms.iter().try_for_each(|term| check_plain_data(key, term)),
+        Term::Data(value) if is_set(value) => check_text(key, &shown(value)),
+        Term::Data(_) | Term::Expression(_) => Ok(()),
+    }
+}
+
+fn check_text(key: &str, text: &str) -> Result<(), String> {
     match key {
-        "address" | "bastion_host" => parses::<Address>(&text),
-        "name" => parses::<HostName>(&text),
-        "groups" => parses::<Group>(&text),
-        "connection" => parses::<Protocol>(&text),
-        "user" | "bastion_user" => parses::<User>(&text),
-        "port" | "bastion_port" => parses::<NonZeroU16>(&text).map_err(|_| "give a number from 1 to 65535".into()),
-        "host_key" | "bastion_host_key" => parses::<HostKey>(&text),
-        "timeout" => parse_duration(&text).map(drop).map_err(|why| why.to_string()),
+        "address" | "bastion_host" => parses::<Address>(text),
+        "name" => parses::<HostName>(text),
+        "groups" => parses::<Group>(text),
+        "connection" => parses::<Protocol>(text),
+        "user" | "bastion_user" => parses::<User>(text),
+        "port" | "bastion_port" => parses::<NonZeroU16>(text).map_err(|_| "give a number from 1 to 65535".into()),
+        "host_key" | "bastion_host_key" => parses::<HostKey>(text),
+        "timeout" => parse_duration(text).map(drop).map_err(|why| why.to_string()),
         _ => Ok(()),
     }
+}
+
+fn parses<T: FromStr<Err: Display>>(text: &str) -> Result<(), String> {
+    text.parse::<T>().map(drop).map_err(|why| why.to_string())
 }
 
 fn is_set(value: &Value) -> bool {
@@ -160,125 +176,5 @@ fn is_all_references(term: &Term) -> bool {
         Term::Expression(_) => true,
         Term::List(terms) => terms.iter().all(is_all_references),
         Term::Map(terms) => terms.values().all(is_all_references),
-    }
-}
-
-/// It holds keys in clear, so it can be neither printed nor serialised.
-pub struct Machine {
-    /// Its place in `hosts`.
-    pub entry: usize,
-    fields: Map<String, Value>,
-}
-
-impl Machine {
-    pub fn value(&self, key: &str) -> Option<&Value> {
-        self.fields.get(key).filter(|value| is_set(value))
-    }
-
-    pub fn text(&self, key: &str) -> Option<String> {
-        self.value(key).map(shown)
-    }
-
-    fn identity(&self) -> String {
-        sha256(
-            json!(Vec::from_iter(IDENTITY.iter().map(|key| self.text(key))))
-                .to_string()
-                .as_bytes(),
-        )
-    }
-}
-
-/// The machines that the tool's output describes. A list or a map beside an address of that shape is shared out.
-pub fn machines(output: &Value) -> Vec<Result<Machine>> {
-    let mut all = Vec::new();
-    for (entry, fields) in output.as_array().into_iter().flatten().enumerate() {
-        let places: Vec<Value> = match &fields["address"] {
-            Value::Array(addresses) => (0..addresses.len()).map(Value::from).collect(),
-            Value::Object(addresses) => addresses.keys().map(|key| json!(key)).collect(),
-            // As `one()` gives for a module whose count is 0.
-            Value::Null => Vec::new(),
-            _ => vec![Value::Null],
-        };
-        all.extend(places.iter().map(|place| {
-            let share = |(key, value): (&String, &Value)| {
-                let own = match (value, place) {
-                    _ if SHARED.contains(&key.as_str()) => Some(value),
-                    (Value::Array(items), at) if items.len() == places.len() => {
-                        at.as_u64().and_then(|at| items.get(at as usize))
-                    }
-                    (Value::Object(map), Value::String(name)) => map.get(name),
-                    (Value::Array(_) | Value::Object(_), _) => None,
-                    _ => Some(value),
-                };
-                own.map(|own| (key.clone(), own.clone())).ok_or_else(|| {
-                    Problem::invalid(format!(
-                        "entry {} of hosts: `{key}` must be one value, or have the same items as `address`",
-                        entry + 1
-                    ))
-                })
-            };
-            let fields = fields
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(share)
-                .collect::<Result<_>>()?;
-            Ok(Machine { entry, fields })
-        }));
-    }
-    all
-}
-
-/// Which machines need no onboarding.
-///
-/// As a rule they are those in the state before an apply, which all who share that state agree on. While any machine
-/// is still owed its onboarding, the list is a file instead, so that neither a failure nor a crash forgets one.
-pub struct OnboardedHosts {
-    path: PathBuf,
-    done: BTreeSet<String>,
-}
-
-impl OnboardedHosts {
-    pub fn open(folder: &Folder, output_before: &Value) -> Result<Self> {
-        let path = folder.path.join(LEDGER);
-        let in_state = || {
-            machines(output_before)
-                .iter()
-                .flatten()
-                .map(Machine::identity)
-                .collect()
-        };
-        let done = files::read_json(&path)?.unwrap_or_else(in_state);
-        Ok(Self { path, done })
-    }
-
-    pub fn save(&self) -> Result<()> {
-        files::write_json(&self.path, &self.done)
-    }
-
-    pub fn new_among(&self, output: &Value) -> Vec<Result<Machine>> {
-        let mut all = machines(output);
-        all.retain(|machine| {
-            !machine
-                .as_ref()
-                .is_ok_and(|machine| self.done.contains(&machine.identity()))
-        });
-        all
-    }
-
-    /// A machine that has gone is new if it comes back.
-    pub fn keep_only(&mut self, output: &Value) {
-        let present: BTreeSet<String> = machines(output).iter().flatten().map(Machine::identity).collect();
-        self.done.retain(|identity| present.contains(identity));
-    }
-
-    pub fn add(&mut self, machine: &Machine) -> Result<()> {
-        self.done.insert(machine.identity());
-        self.save()
-    }
-
-    /// Once nothing is owed.
-    pub fn close(self) -> Result<()> {
-        files::remove_if_present(&self.path).map(drop)
     }
 }
