@@ -123,7 +123,11 @@ impl Site {
         };
 
         let der = CertificateDer::from_pem_slice(pem.as_bytes()).map_err(|error| {
-            Problem::invalid(format!("the listener's certificate is unreadable: {error}")).caused_by(error)
+            Problem::invalid(format!(
+                "the listener's certificate is unreadable ({error}); delete listener-tls.pem from the state folder \
+                 and restart, which makes a new one"
+            ))
+            .caused_by(error)
         })?;
         Ok(Some(der))
     }

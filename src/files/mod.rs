@@ -37,6 +37,9 @@ pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     match tokio::task::spawn_blocking(work).await {
         Ok(result) => result,
-        Err(error) => Err(Problem::unavailable(format!("a task was cut short: {error}")).caused_by(error)),
+        Err(error) => Err(Problem::unavailable(format!(
+            "a background task stopped before it had finished ({error}); try again"
+        ))
+        .caused_by(error)),
     }
 }

@@ -16,8 +16,12 @@ const PBKDF2_ROUNDS: NonZeroU32 = NonZeroU32::new(100_000).expect("a constant ab
 /// Asks the system directly, because the TLS library takes 50 ms to seed its own generator at every start.
 pub fn random_bytes<const COUNT: usize>() -> Result<[u8; COUNT]> {
     let mut random = [0; COUNT];
-    getrandom::fill(&mut random)
-        .map_err(|error| Problem::unavailable("the system gave no random bytes").caused_by(error))?;
+    getrandom::fill(&mut random).map_err(|error| {
+        Problem::unavailable(
+            "the operating system gave no random bytes; check that getrandom or /dev/urandom is allowed here",
+        )
+        .caused_by(error)
+    })?;
     Ok(random)
 }
 

@@ -41,7 +41,9 @@ impl FromStr for SecretRef {
 
 /// The message never quotes the text, which may be the secret itself.
 fn not_a_reference() -> Problem {
-    Problem::invalid("a secret is never written here; give a reference: keyring:NAME, env:NAME, file:PATH or command:…")
+    Problem::invalid(
+        "the secret itself must not be written here; give a reference: keyring:NAME, env:NAME, file:PATH or command:…",
+    )
 }
 
 impl fmt::Display for SecretRef {

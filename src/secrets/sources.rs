@@ -21,25 +21,25 @@ pub enum ReadError {
     #[error("the variable {0} is not set; export it")]
     VariableNotSet(String),
 
-    #[error("no systemd credentials here; add LoadCredential={0}:PATH to the unit")]
+    #[error("systemd passed this process no credentials; add LoadCredential={0}:PATH to the unit")]
     NoCredentials(String),
 
     #[error("{}: {source}", path.display())]
     File { path: PathBuf, source: io::Error },
 
-    #[error("it gave no answer in {}s", READ_TIMEOUT.as_secs())]
+    #[error("it gave no answer in {}s; check that it does not wait for input", READ_TIMEOUT.as_secs())]
     TimedOut,
 
     #[error("its command is not run for a viewer; ask an operator")]
     CommandForbidden,
 
-    #[error(transparent)]
+    #[error("its command line is malformed ({0}); check its quotes")]
     CommandSyntax(#[from] shell_words::ParseError),
 
-    #[error("the command is empty")]
+    #[error("the command is empty; name a program after `command:`")]
     CommandEmpty,
 
-    #[error("{0} was not found")]
+    #[error("{0} was not found; put it on the PATH, or give its full path")]
     ProgramNotFound(String),
 
     #[error("it ended with {0}; run it by hand to see why")]

@@ -24,7 +24,10 @@ pub struct Agent {
 }
 
 fn failed(error: std::io::Error) -> Problem {
-    Problem::refused(format!("the job's ssh-agent failed: {error}")).caused_by(error)
+    Problem::refused(format!(
+        "the job's ssh-agent failed ({error}); check that ssh-agent and ssh-add run here"
+    ))
+    .caused_by(error)
 }
 
 impl Agent {
@@ -78,7 +81,7 @@ impl Agent {
         if !added.status.success() {
             let why = String::from_utf8_lossy(&added.stderr);
             return Err(Problem::refused(format!(
-                "ssh-add refused its private key: {}",
+                "ssh-add refused its private key ({}); check the key with `ssh-keygen -y -f FILE`",
                 why.trim()
             )));
         }

@@ -23,7 +23,7 @@ use crate::platform;
 fn locate(program: &str) -> Result<PathBuf> {
     platform::find_program(Path::new(program), Path::new(".")).ok_or_else(|| {
         Problem::refused(format!(
-            "{program} was not found; install OpenSSH's client, on the PATH"
+            "{program} was not found; install the OpenSSH client, and put it on the PATH"
         ))
     })
 }

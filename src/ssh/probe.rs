@@ -62,9 +62,9 @@ impl Route {
         let bastion_log = self.folder.join("bastion.log");
 
         let ssh = self.login_command(&target_log, &bastion_log)?;
-        let exit_code = run(ssh)
-            .await
-            .map_err(|error| Problem::refused(format!("ssh could not be run: {error}")).caused_by(error))?;
+        let exit_code = run(ssh).await.map_err(|error| {
+            Problem::refused(format!("ssh could not be run ({error}); check that it runs here")).caused_by(error)
+        })?;
 
         let target_log = take_log(&target_log);
         let bastion_log = take_log(&bastion_log);

@@ -145,7 +145,7 @@ impl Scope<'_> {
             return Err(node.note("ref takes a bare expression, such as module.net.ids[0], with no ${ }"));
         }
         if expression::is_simple(text) && !expression::is_balanced(text) {
-            return Err(node.note("this expression's brackets or quotes do not pair up"));
+            return Err(node.note("this expression's brackets or quotes do not pair up; close each one that it opens"));
         }
 
         match expression::mentions(text).find_map(|mention| self.out_of_scope(&mention, text)) {

@@ -39,7 +39,11 @@ impl Db<'_> {
 
     pub fn attempt(&self, marker: &Marker) -> Result<Attempt> {
         let found = self.record("SELECT data FROM attempts WHERE marker = ?1", &[marker])?;
-        found.ok_or_else(|| Problem::not_found(format!("attempt {marker} is no longer on record")))
+        found.ok_or_else(|| {
+            Problem::not_found(format!(
+                "attempt {marker} is no longer on record, since retention has dropped its callback"
+            ))
+        })
     }
 
     /// The attempt as it is now, unless its step or its owner is no longer what the caller has `seen`.

@@ -16,13 +16,13 @@ pub enum StoreError {
     #[error("the store cannot be written; free some space on its disk")]
     RolledBack,
 
-    #[error("the store is damaged ({0}); bring back a backup with `hostgate restore FILE`")]
+    #[error("the store is damaged ({0}); restore a backup with `hostgate restore FILE`")]
     Damaged(#[source] Cause),
 
-    #[error("a stored record is unreadable ({0}); bring back a backup with `hostgate restore`")]
+    #[error("a stored record is unreadable ({0}); restore a backup with `hostgate restore FILE`")]
     UnreadableRecord(#[source] Cause),
 
-    #[error("the store failed: {0}")]
+    #[error("the store failed ({0}); try again, and if it keeps failing, run `hostgate doctor`")]
     Failed(#[source] Cause),
 
     #[error("the store has stopped; restart hostgate")]

@@ -3,7 +3,7 @@
 use super::Db;
 use super::value::{Row, from_json, to_json};
 use crate::domain::access::{Token, TokenId};
-use crate::domain::{Problem, Result};
+use crate::domain::{Code, Problem, Result};
 
 /// Reads the columns `id, data`.
 fn read_token(row: &dyn Row) -> Result<(TokenId, Token)> {
@@ -34,7 +34,10 @@ impl Db<'_> {
 
     pub fn token(&self, id: TokenId) -> Result<Token> {
         let found = self.record("SELECT data FROM tokens WHERE id = ?1", &[&id])?;
-        found.ok_or_else(|| Problem::unauthorized("this token is no longer on record"))
+        found.ok_or_else(|| {
+            Problem::unauthorized("this token is no longer on record; ask an operator for a new one")
+                .with_code(Code::TokenUnknown)
+        })
     }
 
     /// The token of this name that has not been revoked.

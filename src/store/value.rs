@@ -141,8 +141,12 @@ pub fn wrong_type(column: usize) -> StoreError {
 
 /// A whole record, as it is kept in a `data` column.
 pub fn to_json(record: &impl Serialize) -> Result<String> {
-    serde_json::to_string(record)
-        .map_err(|error| Problem::invalid(format!("this cannot be stored: {error}")).caused_by(error))
+    serde_json::to_string(record).map_err(|error| {
+        Problem::invalid(format!(
+            "this record cannot be stored ({error}); check that the paths in it are UTF-8"
+        ))
+        .caused_by(error)
+    })
 }
 
 pub fn from_json<T: DeserializeOwned>(text: &str) -> Result<T> {

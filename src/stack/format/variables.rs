@@ -111,9 +111,7 @@ fn given(fields: &Fields, is_sensitive: bool) -> Checked<Option<Given>> {
 
 fn unreserved<'a>(name: &'a str, place: &Place) -> Checked<&'a str> {
     if RESERVED.contains(&name) {
-        return Err(place.note(format!(
-            "Terraform keeps the name `{name}` for itself; rename the variable"
-        )));
+        return Err(place.note(format!("Terraform reserves the name `{name}`; rename the variable")));
     }
     Ok(name)
 }

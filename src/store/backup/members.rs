@@ -56,7 +56,7 @@ pub fn require_known_names(archive: &Archive) -> Result<()> {
     archive.for_each_name("", |name| match Member::named(name) {
         Some(_) => Ok(()),
         None => Err(Problem::refused(format!(
-            "it holds a file {}; use another backup",
+            "it holds a file {}, which hostgate never puts in a backup; use another backup",
             quoted(name)
         ))),
     })

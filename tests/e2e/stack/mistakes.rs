@@ -126,7 +126,11 @@ const MISTAKES: &[(&str, &str, &str)] = &[
         "4, column 22",
         "takes no expression",
     ),
-    ("input_variables: {count: 2}", "4, column 19", "keeps the name `count`"),
+    (
+        "input_variables: {count: 2}",
+        "4, column 19",
+        "reserves the name `count`",
+    ),
     ("input_variables: {a: !s3cret}", "4, column", "quote it if it is text"),
     (
         "input_variables: {a: 12345678901234567890123}",
