@@ -136,9 +136,7 @@ fn keyed_by_name(items: &[Node], terms: Vec<Term>) -> Checked<Terms> {
     for (item, term) in items.iter().zip(terms) {
         let name = item.text("an item of for_each")?;
         if matches!(term, Term::Expression(_)) || map.contains_key(name) {
-            return Err(
-                item.note("a for_each list takes only plain names, each of them once; for anything else, use a map")
-            );
+            return Err(item.note("a for_each list takes only plain names, each once; for anything else, use a map"));
         }
         map.insert(name.into(), term);
     }
