@@ -28,13 +28,7 @@ pub enum StoreError {
     #[error("the store has stopped; restart hostgate")]
     Stopped,
 
-    #[cfg_attr(
-        not(test),
-        expect(
-            dead_code,
-            reason = "SQLite runs in this process, so its answer to a commit is never lost"
-        )
-    )]
+    /// SQLite's driver never gives this. It runs in this process, so its answer to a commit cannot be lost.
     #[error("the store did not confirm the change ({0}), which may have been saved; check before you repeat it")]
     CommitUnknown(#[source] Cause),
 }

@@ -4,7 +4,6 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 
-use futures_util::future::join_all;
 use tokio::sync::oneshot;
 
 use super::*;
@@ -188,7 +187,7 @@ async fn two_processes_that_read_and_then_write_lose_no_update() {
         }
     };
 
-    join_all([&fixture.store, &other].map(|store| count_to_20(store))).await;
+    tokio::join!(count_to_20(&fixture.store), count_to_20(&other));
 
     assert_eq!(fixture.read(counter).await, 40);
 }
