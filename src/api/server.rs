@@ -61,7 +61,7 @@ async fn accept_locally(mut listener: LocalListener, router: Router) {
 
 /// Serves remote operators, if the config has an `[api]` table.
 pub fn serve_remotely(engine: &Arc<Engine>) -> Result<()> {
-    let config = &engine.setup().config;
+    let config = engine.config();
     let Some(api) = &config.api else { return Ok(()) };
 
     let state_dir = engine.home().state_dir();
@@ -98,7 +98,7 @@ impl Observer for ConnectionAlert {
     fn report_full(&self, limit: Option<String>) {
         let alert =
             limit.map(|limit| format!("the operator port reached {limit}; block any address that you do not know"));
-        self.0.report("api connections", alert);
+        self.0.set_alert("api connections", alert);
     }
 }
 

@@ -62,7 +62,7 @@ impl OnPortError {
         match self {
             Self::Fail => opened,
             Self::Alert => {
-                engine.report(topic, opened.err());
+                engine.set_alert(topic, opened.err());
                 Ok(())
             }
         }
@@ -196,7 +196,6 @@ impl Session {
         on_port_error.handle(&engine, "api", api::serve_remotely(&engine))?;
 
         engine.become_leader(&lock).await;
-        engine.watch_other_processes();
         api::serve_locally(&engine, &lock)?;
 
         let client = Client::in_process(engine.clone(), context.actor());
@@ -262,16 +261,15 @@ impl Session {
     }
 
     /// Gives a console that has just started its own engine some jobs to show before the first poll ends.
-    pub fn glimpse_jobs(&self) {
+    pub fn prefetch_jobs(&self) {
         if let Some(engine) = self.engine_in_this_process() {
-            engine.glimpse_jobs();
+            engine.prefetch_jobs();
         }
     }
 
     /// If no other engine is running, makes this process run the attempts of these callbacks.
     pub fn drive_if_standalone(&self, callbacks: Vec<CallbackId>) {
         if let Link::Standalone(engine) = &self.link {
-            engine.sweep_if_any_was_killed();
             engine.drive_only(callbacks);
         }
     }

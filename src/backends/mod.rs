@@ -1,9 +1,12 @@
-//! Outside systems. Each has one folder, and the engine knows them only through these three traits.
+//! The outside systems that run jobs, hold hosts or have a queue of their own.
+//!
+//! Each has one folder. The engine knows them only through the three traits here, and gets them from [`Backends`].
 
 pub mod awx;
 mod job_folders;
 pub mod local;
 pub mod puppet;
+mod registry;
 pub mod salt;
 
 use std::path::PathBuf;
@@ -12,6 +15,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
+pub use self::registry::{BackendContext, Backends, PollSignals};
 use crate::domain::attempt::Marker;
 use crate::domain::callback::{Claims, Source};
 use crate::domain::health::Finding;

@@ -155,7 +155,7 @@ async fn connect(console: &mut Console, app: &mut App, context: &Context, home: 
     if server.is_none() {
         app.site.link = local_link(&session, &app.site.link);
     }
-    session.glimpse_jobs();
+    session.prefetch_jobs();
     Ok(session)
 }
 

@@ -1,5 +1,7 @@
 //! A clock for tests, which stands still until the test advances it.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -14,6 +16,7 @@ const START: Timestamp = Timestamp::constant(1_800_000_000, 0);
 pub struct ManualClock {
     started: Instant,
     advanced_by: watch::Sender<Duration>,
+    skips_sleeps: Arc<AtomicBool>,
 }
 
 impl ManualClock {
@@ -21,6 +24,7 @@ impl ManualClock {
         Self {
             started: Instant::now(),
             advanced_by: watch::Sender::default(),
+            skips_sleeps: Arc::default(),
         }
     }
 
@@ -34,6 +38,11 @@ impl ManualClock {
         self.advanced_by.send_modify(|total| *total += duration);
     }
 
+    /// From now on a sleep moves time on by its length, and returns at once. This suits a test with only one task.
+    pub fn skip_sleeps(&self) {
+        self.skips_sleeps.store(true, Ordering::Relaxed);
+    }
+
     pub fn now(&self) -> Timestamp {
         later(START, *self.advanced_by.borrow())
     }
@@ -43,6 +52,10 @@ impl ManualClock {
     }
 
     pub(super) async fn sleep(&self, duration: Duration) {
+        if self.skips_sleeps.load(Ordering::Relaxed) {
+            return self.advance(duration);
+        }
+
         let wake_at = self.advanced_by.borrow().saturating_add(duration);
         self.advanced_by
             .subscribe()

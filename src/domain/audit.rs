@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::callback::CallbackId;
+use super::{Problem, ProblemKind};
 
 /// The actor's name in an audit entry for something that the engine did by itself.
 pub const ENGINE: &str = "hostgate";
@@ -48,6 +49,15 @@ pub enum AuditAction {
     Hold,
     /// The store was replaced by a backup.
     Restore,
+}
+
+/// The reason of an `error` entry. If the other system was unavailable, it may have acted all the same.
+pub fn not_done(action: AuditAction, problem: &Problem) -> String {
+    let outcome = match problem.kind {
+        ProblemKind::Unavailable => "was not confirmed",
+        _ => "was not done",
+    };
+    format!("{action} {outcome}: {problem}")
 }
 
 /// One entry of the audit trail. The entries of one callback are its timeline.

@@ -80,6 +80,11 @@ pub enum Source {
 }
 
 impl Source {
+    /// Whether it is a gate of the controller, and so is down whenever the controller is.
+    pub fn is_in_controller(self) -> bool {
+        self == Self::AwxApproval
+    }
+
     /// Whether the request waits in an outside system, which must be told of the decision.
     pub fn is_gate(self) -> bool {
         matches!(self, Self::AwxApproval | Self::Salt | Self::Puppet)

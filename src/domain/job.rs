@@ -37,6 +37,16 @@ pub enum Backend {
 }
 
 impl Backend {
+    /// Whether it is the controller that `hostgate login` sets up. The header reports the link to that.
+    pub fn is_controller(self) -> bool {
+        self == Self::Awx
+    }
+
+    /// Whether its jobs are child processes of hostgate, and so see that hostgate's environment.
+    pub fn runs_child_processes(self) -> bool {
+        self == Self::Local
+    }
+
     /// The gate whose machines it reaches by name. The other backends connect to an address.
     pub fn gate(self) -> Option<Source> {
         match self {

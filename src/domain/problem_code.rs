@@ -71,6 +71,20 @@ pub enum Code {
     SshUnreachable,
     /// The machine or its bastion showed another SSH host key than the one that was pinned or first seen.
     SshHostKeyMismatch,
+    /// The callback has warnings, which `--force` accepts.
+    HasWarnings,
+    /// The plan or the warnings changed after the operator saw them.
+    PlanChanged,
+    /// The callback is in a state in which this cannot be done to it.
+    WrongState,
+    /// The job had already ended.
+    JobEnded,
+    /// A launch got no answer and may have started a job.
+    LaunchUnknown,
+    /// The config has no table for the backend or the gate that this needs.
+    BackendNotSetUp,
+    /// The engine is shutting down, and takes no more actions.
+    EngineStopping,
     /// The callback has already been approved or denied, or it has expired.
     CallbackNotPending,
     // Requests to the listener and the operator API.

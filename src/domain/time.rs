@@ -34,8 +34,3 @@ pub fn later(time: Timestamp, by: Duration) -> Timestamp {
 pub fn earlier(time: Timestamp, by: Duration) -> Timestamp {
     time.checked_sub(by).unwrap_or(Timestamp::MIN)
 }
-
-/// One second, doubling with each try up to `cap`.
-pub fn backoff(tries: u32, cap: Duration) -> Duration {
-    Duration::from_secs(1 << tries.min(16)).min(cap)
-}

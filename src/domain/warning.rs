@@ -1,9 +1,8 @@
-//! Doubts about a callback. Any one of them stops automatic approval.
+//! Warnings are doubts about a callback. Any one of them stops automatic approval.
 
 use serde::{Deserialize, Serialize};
 
 use super::callback::{Callback, State};
-use super::text::joined;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -66,42 +65,20 @@ impl Warning {
     }
 }
 
-/// What is doubtful about a call taken by itself.
-pub fn about_call(call: &Callback) -> Vec<Warning> {
-    let mut warnings = Vec::new();
-    let Some(observed) = call.evidence.observed_ip else {
-        return warnings;
-    };
-    match call.claims.addresses.as_slice() {
-        [claimed] if *claimed != observed => {
-            let message = format!("claims {claimed} but called from {observed}");
-            warnings.push(Warning::new(WarningCode::AddressMismatch, message));
-        }
-        all @ [first, _, ..] => {
-            let message = format!(
-                "claims {} but called from {observed}; a job would use {first}",
-                joined(all, ", ")
-            );
-            warnings.push(Warning::new(WarningCode::AmbiguousAddress, message));
-        }
-        _ => {}
-    }
-    if let Some(header) = &call.evidence.ignored_forwarding {
-        let message = format!(
-            "{observed} says that it forwards for {header}, which was ignored; \
-             if it is your proxy, add it to listener.trusted_proxies"
-        );
-        warnings.push(Warning::new(WarningCode::UntrustedForwarding, message));
-    }
-    warnings
+pub fn token_revoked(token_name: &str) -> Warning {
+    Warning::new(
+        WarningCode::TokenRevoked,
+        format!("its token, {token_name}, was revoked after it called"),
+    )
 }
 
-/// What `other`, another record, casts on `call`.
-pub fn from_neighbour(call: &Callback, other: &Callback) -> Option<Warning> {
+/// The warning that `call` gets because `other`, another callback, has the same MAC or address.
+pub fn from_related(call: &Callback, other: &Callback) -> Option<Warning> {
     let same_mac = call.claims.mac.is_some() && call.claims.mac == other.claims.mac;
     let same_address = call.address().is_some() && call.address() == other.address();
-    let (id, state) = (other.id, other.state);
-    if state.is_open() {
+    let id = other.id;
+
+    if other.state.is_open() {
         if same_mac {
             let place = other.address().map(|ip| format!(" at {ip}")).unwrap_or_default();
             return Some(Warning::new(
@@ -112,6 +89,7 @@ pub fn from_neighbour(call: &Callback, other: &Callback) -> Option<Warning> {
         let message = || format!("callback {id} ({}) has the same address", other.host_name);
         return same_address.then(|| Warning::new(WarningCode::DuplicateIp, message()));
     }
+
     // Leases get reused, so an address alone identifies a machine only when a MAC is missing.
     let same_machine = same_mac || (same_address && (call.claims.mac.is_none() || other.claims.mac.is_none()));
     same_machine.then(|| seen_before(other))
@@ -144,10 +122,10 @@ mod tests {
     use crate::domain::callback::tests::sample;
 
     #[test]
-    fn neighbours_warn_by_what_they_share_and_whether_they_are_open() {
+    fn related_callbacks_warn_by_what_they_share_and_whether_they_are_open() {
         let call = sample(2, "525400abcdef", "192.0.2.10");
         let code = |mac, ip, state| {
-            from_neighbour(
+            from_related(
                 &call,
                 &Callback {
                     state,

@@ -1,278 +1,129 @@
-//! Listing callbacks and the audit trail.
+//! Changes to a callback, and checks on it, that several parts make. Each runs inside its caller's transaction.
 
-use std::sync::Arc;
-
-use jiff::Timestamp;
-
-use super::setup::Setup;
-use super::{Charge, Engine};
-use crate::domain::attempt::{Cause, Pause};
-use crate::domain::audit::AuditEntry;
-use crate::domain::callback::{Callback, CallbackId, State};
-use crate::domain::job::Backend;
-use crate::domain::{Problem, Result};
-use crate::protocol::{CallbackDetail, CallbackRow, Cursor, FROM_THE_TOP, Page, Window};
+use super::services::LoadedConfig;
+use crate::domain::audit::{AuditAction, ENGINE, NO_REASON};
+use crate::domain::callback::{Callback, CallbackId, Decision, State};
+use crate::domain::plan::Plan;
+use crate::domain::text::{clipped, joined};
+use crate::domain::warning::{self, Warning};
+use crate::domain::{Code, Problem, Result};
+use crate::planning::evidence;
+use crate::protocol::{Seen, Subject};
+use crate::secrets::hashing::sha256;
 use crate::store::Db;
 
-const OPEN: [State; 3] = [State::Pending, State::Queued, State::Running];
-const ALL_TIME: std::ops::Range<Timestamp> = Timestamp::MIN..Timestamp::MAX;
-/// Bounds the memory that one request can make the engine use.
-pub const LARGEST_PAGE: usize = 5000;
-/// The same for the request that lists every open callback at once.
-const MOST_OPEN: u64 = 50_000;
+const MAX_REASON_LENGTH: usize = 1000;
 
-/// What a row depends on besides its record.
-struct Context {
-    setup: Arc<Setup>,
-    pauses: Vec<Pause>,
-    holds: Vec<(Backend, String)>,
-    charge: Charge,
-}
+/// Inserts a callback. Adds warnings to it, and to open callbacks with the same MAC or address.
+///
+/// `before_saving` sees the callback with its warnings, and its result is returned.
+pub fn insert_with_warnings<T>(
+    db: &Db,
+    callback: &mut Callback,
+    before_saving: impl FnOnce(&mut Callback) -> T,
+) -> Result<T> {
+    let related = db.related_callbacks(callback)?;
 
-impl Context {
-    fn why_not_started(&self, db: &Db) -> Result<&'static str> {
-        let most = self.setup.config.jobs.max_running.get() as usize;
-        Ok(match self.charge {
-            Charge::Nothing => "waiting for an engine; start `hostgate` or `hostgate serve`",
-            // A command frees no slot but its own, so this wait may never end.
-            Charge::Only(_) if db.slots_in_use()? >= most => {
-                "waiting for one of the jobs.max_running slots; `hostgate serve` frees any that a stopped engine left"
-            }
-            Charge::Only(_) | Charge::Everything => "waiting for its turn",
-        })
-    }
-
-    fn why_queued(&self, db: &Db, callback: &Callback) -> Result<Option<String>> {
-        let Some(plan) = callback.plan() else { return Ok(None) };
-        if let Some(pause) = self.pauses.iter().find(|pause| pause.covers(&plan.server_type)) {
-            let is_relaunch = db
-                .attempts_of(callback.id)?
-                .pop()
-                .is_some_and(|attempt| attempt.cause == Cause::Relaunch);
-            if self
-                .pauses
-                .iter()
-                .any(|pause| pause.holds(&plan.server_type, is_relaunch))
-            {
-                return Ok(Some(pause.to_string()));
-            }
+    callback.warnings = evidence::warnings(callback);
+    for other in &related {
+        if let Some(found) = warning::from_related(callback, other) {
+            callback.previous.get_or_insert(other.id);
+            warning::add(&mut callback.warnings, found);
         }
-        let held = self
-            .holds
-            .iter()
-            .find(|(backend, _)| *backend == plan.backend())
-            .map(|(_, why)| why.clone());
-        Ok(callback
-            .reason
-            .clone()
-            .or(held)
-            .or(match db.holding_host(&plan.host_name)? {
-                Some(holder) if holder != callback.id => {
-                    Some(format!("waiting until callback {holder} is done with this host name"))
-                }
-                Some(_) => Some("starting".into()),
-                None => Some(self.why_not_started(db)?.into()),
-            }))
     }
+    let result = before_saving(callback);
+    db.insert_callback(callback)?;
 
-    fn row(&self, db: &Db, callback: Callback) -> Result<CallbackRow> {
-        let types = &self.setup.config.types;
-        let proposed = types.proposed(&callback).filter(|_| callback.state == State::Pending);
-        let plan = callback.steps(
-            callback
-                .plan()
-                .map(|plan| &plan.job_spec)
-                .or(proposed.map(|known| &known.job_spec)),
-        );
-        let server_type = callback.server_type().or(proposed.map(|known| known.name.as_str()));
-        Ok(CallbackRow {
-            id: callback.id,
-            source: callback.source,
-            state: callback.state,
-            reason: if callback.state == State::Queued {
-                self.why_queued(db, &callback)?
-            } else {
-                callback.reason.clone()
-            },
-            server_type: server_type.map(|name| types.canonical(name).to_owned()),
-            ip: callback.address(),
-            ip_claimed: !callback.claims.addresses.is_empty(),
-            warnings: callback
-                .warnings
-                .iter()
-                .cloned()
-                .chain(types.warning_for(&callback))
-                .collect(),
-            plan,
-            mac: callback.claims.mac,
-            observed_ip: callback.evidence.observed_ip,
-            via: callback.evidence.via,
-            host_name: callback.host_name,
-            reported_name: callback.claims.hostname,
-            fingerprint: callback.claims.fingerprint,
-            details: callback.claims.details,
-            jobs: callback.jobs,
-            token: callback.evidence.token,
-            calls: callback.evidence.calls,
-            first_seen: callback.evidence.first_seen,
-            last_seen: callback.evidence.last_seen,
-            closed_at: callback.closed_at,
-            previous: callback.previous,
-            auto_approval: callback.evidence.auto_approval,
-            decided_by: callback.decision.map(|decision| decision.by),
-            cleanup: callback.cleanup,
-        })
-    }
-
-    fn rows(&self, db: &Db, callbacks: Vec<Callback>) -> Result<Vec<CallbackRow>> {
-        callbacks.into_iter().map(|callback| self.row(db, callback)).collect()
-    }
-}
-
-fn row_id(cursor: Cursor) -> Option<u64> {
-    cursor.try_into().ok()
-}
-
-fn open_callbacks(db: &Db, most_of_each: usize) -> Result<Vec<Callback>> {
-    Ok(OPEN
-        .into_iter()
-        .map(|state| db.callbacks_in(state, ALL_TIME, most_of_each))
-        .collect::<Result<Vec<_>>>()?
-        .concat())
-}
-
-fn all_open_callbacks(db: &Db) -> Result<Vec<Callback>> {
-    let open: u64 = db
-        .totals()?
-        .into_iter()
-        .filter(|(state, _)| state.is_open())
-        .map(|(_, count)| count)
-        .sum();
-    if open > MOST_OPEN {
-        return Err(Problem::refused(format!(
-            "{open} callbacks are open, and one reply holds at most {MOST_OPEN}; list them with --all, or use the \
-             server's version of hostgate"
-        )));
-    }
-    open_callbacks(db, usize::MAX)
-}
-
-impl Engine {
-    async fn with_context<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Db, Context) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (setup, charge) = (self.setup(), self.charge.lock().clone());
-        let holds = self.reasons_for_holds();
-        self.store
-            .read(move |db| {
-                work(
-                    db,
-                    Context {
-                        setup,
-                        pauses: db.pauses()?,
-                        holds,
-                        charge,
-                    },
-                )
-            })
-            .await
-    }
-
-    pub(super) async fn callback_row(&self, id: CallbackId) -> Result<CallbackRow> {
-        self.with_context(move |db, context| context.row(db, db.callback(id)?))
-            .await
-    }
-
-    pub(super) async fn list_callbacks(&self, window: Window) -> Result<Page<CallbackRow>> {
-        if !self.is_in_charge()
-            && matches!(
-                window,
-                Window::Open
-                    | Window::Newest { .. }
-                    | Window::Older {
-                        cursor: FROM_THE_TOP,
-                        ..
-                    }
-            )
+    // Either of two clones may be the impostor, so the earlier one gets the warning too.
+    for mut other in related.into_iter().filter(|other| other.state.is_open()) {
+        if let Some(found) = warning::from_related(&other, callback)
+            && warning::add(&mut other.warnings, found)
         {
-            self.glance_at_gates().await;
+            db.save_callback(&other)?;
         }
-        self.with_context(move |db, context| {
-            let (mut revision, mut next) = (db.revision()?, None);
-            let mut page = |cursor, limit: usize| {
-                let found = db.callbacks_before(cursor, limit.min(LARGEST_PAGE))?;
-                next = found
-                    .last()
-                    .filter(|_| found.len() == limit.min(LARGEST_PAGE))
-                    .map(|last| last.id.0.unsigned_abs().into());
-                Ok::<_, Problem>(found)
-            };
-            let mut callbacks = match window {
-                Window::Open => all_open_callbacks(db)?,
-                Window::Newest { limit } => [page(None, limit)?, open_callbacks(db, limit.min(LARGEST_PAGE))?].concat(),
-                Window::Older { cursor, limit } => page(row_id(cursor), limit)?,
-                Window::Changed { since, limit } => {
-                    let (changed, reached) = db.callbacks_changed_after(since, limit.min(LARGEST_PAGE))?;
-                    revision = reached;
-                    changed
-                }
-            };
-            callbacks.sort_by_key(|callback| callback.id);
-            callbacks.dedup_by_key(|callback| callback.id);
-            Ok(Page {
-                rows: context.rows(db, callbacks)?,
-                revision,
-                next,
-            })
-        })
-        .await
+    }
+    Ok(result)
+}
+
+/// Records a decision after which nothing is left to run: a denial, or an approval at a gate with no type.
+pub fn close_by_decision(db: &Db, id: CallbackId, approved: bool, by: &str, reason: &str) -> Result<()> {
+    let now = db.now();
+    let mut callback = db.callback(id)?;
+    callback.require_pending()?;
+
+    let action = if approved {
+        callback.move_to(State::Queued, None, now)?;
+        callback.move_to(State::Done, Some(format!("approved by {by}")), now)?;
+        AuditAction::Approve
+    } else {
+        callback.move_to(State::Denied, Some(format!("by {by}: {reason}")), now)?;
+        AuditAction::Deny
+    };
+    callback.decision = Some(Decision {
+        approved,
+        by: by.into(),
+        at: now,
+        reason: reason.into(),
+        plan: None,
+    });
+    callback.deciding = None;
+
+    db.audit_callback(by, action, &callback, reason)?;
+    db.save_callback(&callback)
+}
+
+pub fn expire(db: &Db, mut callback: Callback, why: String) -> Result<()> {
+    db.audit_callback(ENGINE, AuditAction::Expire, &callback, &why)?;
+    callback.move_to(State::Expired, Some(why), db.now())?;
+    db.save_callback(&callback)
+}
+
+/// The callback that `subject` names, or whose job it names. `None` for a job that hostgate did not start.
+pub fn of_subject(db: &Db, config: &LoadedConfig, subject: Subject) -> Result<Option<Callback>> {
+    match subject {
+        Subject::Callback(id) => db
+            .callback(id)
+            .map(Some)
+            .map_err(|problem| Subject::or_a_job(id, problem)),
+        Subject::Job(job) => config
+            .attempt_of_job(db, job)?
+            .map(|attempt| db.callback(attempt.callback))
+            .transpose(),
+    }
+}
+
+/// An operator's reason, as the audit trail keeps it.
+pub fn recorded_reason(given: Option<&str>) -> String {
+    let reason = given.map(str::trim).filter(|reason| !reason.is_empty());
+    clipped(reason.unwrap_or(NO_REASON), MAX_REASON_LENGTH)
+}
+
+/// Stands for what a preview shows, so that the decision can be held to it.
+pub fn seen(plan: Option<&Plan>, warnings: &[Warning]) -> Seen {
+    Seen {
+        plan: plan.map(|plan| sha256(&serde_json::to_vec(plan).unwrap_or_default())),
+        warnings: warnings.iter().map(|warning| warning.code).collect(),
+    }
+}
+
+/// Refuses a decision whose plan or warnings differ from what the operator was `shown`.
+pub fn require_as_seen(shown: Option<&Seen>, plan: Option<&Plan>, callback: &Callback) -> Result<()> {
+    if shown.is_some_and(|shown| *shown != seen(plan, &callback.warnings)) {
+        let why = "its plan or its warnings changed after you looked; look again";
+        return Err(Problem::refused(why).with_code(Code::PlanChanged));
+    }
+    Ok(())
+}
+
+pub fn require_no_warnings(callback: &Callback) -> Result<()> {
+    if callback.warnings.is_empty() {
+        return Ok(());
     }
 
-    pub(super) async fn show_callback(&self, id: CallbackId) -> Result<CallbackDetail> {
-        self.with_context(move |db, context| {
-            let callback = db.callback(id)?;
-            let (related, claims) = (
-                context.rows(db, db.related_callbacks(&callback)?)?,
-                callback.claims.clone(),
-            );
-            Ok(CallbackDetail {
-                row: context.row(db, callback)?,
-                instance_id: claims.instance_id,
-                ssh_host_keys: claims.ssh_host_keys,
-                variables: claims.variables,
-                related,
-                timeline: db.timeline(id)?,
-            })
-        })
-        .await
-    }
-
-    pub(super) async fn list_audit(&self, window: Window) -> Result<Page<AuditEntry>> {
-        self.store
-            .read(move |db| {
-                let last_id = |rows: &[AuditEntry]| rows.last().and_then(|entry| entry.id.parse().ok());
-                let (cursor, limit) = match window {
-                    Window::Changed { since, limit } => {
-                        let rows = db.audit_after(since, limit.min(LARGEST_PAGE))?;
-                        return Ok(Page {
-                            revision: last_id(&rows).unwrap_or(since),
-                            rows,
-                            next: None,
-                        });
-                    }
-                    Window::Open => (None, 0),
-                    Window::Newest { limit } => (None, limit.min(LARGEST_PAGE)),
-                    Window::Older { cursor, limit } => (row_id(cursor), limit.min(LARGEST_PAGE)),
-                };
-                let rows = db.audit_before(cursor, limit)?;
-                let next = last_id(&rows).filter(|_| rows.len() == limit).map(Cursor::from);
-                Ok(Page {
-                    next,
-                    revision: db.last_audit_id()?,
-                    rows,
-                })
-            })
-            .await
-    }
+    let warnings = callback
+        .warnings
+        .iter()
+        .map(|warning| format!("{}: {}", warning.code, warning.message));
+    let why = format!("callback {} has warnings ({})", callback.id, joined(warnings, "; "));
+    Err(Problem::refused(format!("{why}; approve with --force to accept them")).with_code(Code::HasWarnings))
 }

@@ -127,11 +127,11 @@ impl Observer for RefusalLog {
         let alert = limit.map(|limit| {
             format!("the listener reached {limit}; see `hostgate callbacks --refused`, and block what you do not know")
         });
-        self.0.report("listener connections", alert);
+        self.0.set_alert("listener connections", alert);
     }
 
     fn refused(&self, from: IpAddr, status: StatusCode, why: &str) {
-        self.0.note_refusal(from, status.as_u16(), why);
+        self.0.count_refusal(from, status.as_u16(), why);
     }
 }
 

@@ -35,7 +35,7 @@ impl Exchange {
     pub async fn receive(engine: Arc<Engine>, peer: Peer, request: Request) -> Self {
         let (head, body) = request.into_parts();
         let body = read_body(body, MAX_BODY_BYTES).await.map_err(unread_body);
-        let origin = Origin::of(peer.0, &head.headers, &engine.setup().config.listener.trusted_proxies);
+        let origin = Origin::of(peer.0, &head.headers, &engine.config().listener.trusted_proxies);
 
         Self {
             engine,

@@ -34,7 +34,7 @@ const MAX_CONNECTIONS: usize = 2048;
 
 /// Starts the listener, which runs until the engine closes.
 pub fn start(engine: &Arc<Engine>) -> Result<()> {
-    let config = &engine.setup().config;
+    let config = engine.config();
     let bound = Bound::new(
         "listener",
         config.listener.bind,

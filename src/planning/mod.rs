@@ -1,6 +1,9 @@
 //! Works out what approving a callback will do. Everything here is a pure function of the server types and the callback.
 
+pub mod approval;
+mod choice;
 mod connection;
+pub mod evidence;
 mod provision;
 mod server_type;
 #[cfg(test)]

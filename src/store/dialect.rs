@@ -16,8 +16,6 @@ pub struct Dialect {
     pub pending_callbacks_before: &'static str,
     /// An owner. The number of its attempts that follow a local job.
     pub count_local_jobs_of_owner: &'static str,
-    /// No parameters. `id, data` of the pending actions that have no owner, oldest first.
-    pub ownerless_pending_actions: &'static str,
     /// A backend. `data` of the pending removals on that backend or on none, by callback.
     pub removals_on_backend: &'static str,
     /// A time. The sum of the counts of the refusals that were last seen then or later.

@@ -30,11 +30,6 @@ impl Db<'_> {
         self.rows("SELECT id, data FROM pending_actions ORDER BY id", &[], read_action)
     }
 
-    /// Oldest first.
-    pub fn ownerless_pending_actions(&self) -> Result<Vec<(PendingActionId, PendingAction)>> {
-        self.rows(self.dialect().ownerless_pending_actions, &[], read_action)
-    }
-
     pub fn drop_pending_action(&self, id: PendingActionId) -> Result<()> {
         self.execute("DELETE FROM pending_actions WHERE id = ?1", &[&id.0])
     }

@@ -1,7 +1,7 @@
 //! The source's imports, held to the table of folders in docs/architecture.md.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
@@ -104,4 +104,79 @@ fn the_console_asks_only_in_its_runner_and_only_the_local_backend_uses_another()
         pairs.extend(others.map(|user| format!("{user} uses {used}")));
     }
     assert_eq!(pairs, BTreeSet::from(["local uses puppet".to_owned()]));
+}
+
+/// The source files of the engine's `part`, without their tests.
+fn engine_sources(part: &str) -> Vec<(PathBuf, String)> {
+    let engine = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/engine");
+    let mut paths = files_under(&engine);
+    paths.retain(|path| path.starts_with(engine.join(part)) || *path == engine.join(format!("{part}.rs")));
+    paths.retain(|path| !path.ends_with("tests.rs"));
+
+    let read = |path: PathBuf| {
+        let source = std::fs::read_to_string(&path).unwrap();
+        (path, source)
+    };
+    paths.into_iter().map(read).collect()
+}
+
+#[test]
+fn each_part_of_the_engine_uses_only_earlier_ones_that_its_row_names() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let page = std::fs::read_to_string(root.join("docs/architecture.md")).unwrap();
+    let table = page
+        .split("\n## ")
+        .find(|section| section.starts_with("Parts of the engine"))
+        .unwrap();
+    let row = Regex::new(r"(?m)^\| `([a-z_]+)` \|.*\|(.*)\|$").unwrap();
+    // In a part's top file, `super` is the engine.
+    let import = Regex::new(r"crate::engine::(\w+)").unwrap();
+    let top_import = Regex::new(r"(?:crate::engine|super)::(\w+)").unwrap();
+
+    let mut earlier = BTreeSet::new();
+    for [part, also] in row.captures_iter(table).map(|found| found.extract().1) {
+        let is_named = |name: &str| name == "services" || also.contains(name) || also.trim() == "all of the above";
+        let sources = engine_sources(part);
+        assert!(!sources.is_empty(), "the engine has no part {part}");
+
+        for (path, source) in sources {
+            let is_top = path.ends_with("mod.rs") || path.ends_with(format!("{part}.rs"));
+            let pattern = if is_top { &top_import } else { &import };
+            for [used] in pattern.captures_iter(&source).map(|found| found.extract().1) {
+                let is_allowed = used == part || (earlier.contains(used) && is_named(used));
+                assert!(is_allowed, "{} uses {used}", path.display());
+            }
+        }
+        earlier.insert(part.to_owned());
+    }
+
+    earlier.extend(["mod", "dispatch", "testing"].map(String::from));
+    let entries = std::fs::read_dir(root.join("src/engine")).unwrap().flatten();
+    let names = entries.map(|entry| entry.path().file_stem().unwrap().to_str().unwrap().to_owned());
+    assert_eq!(names.collect::<BTreeSet<_>>(), earlier);
+}
+
+#[test]
+fn the_engine_reads_only_its_own_clock_and_names_no_backend() {
+    let clocks = ["Timestamp::now", "Instant::now", ".elapsed()", "tokio::time"];
+    let backends = [
+        "Backend::Awx",
+        "Backend::Salt",
+        "backends::awx",
+        "backends::local",
+        "backends::salt",
+    ];
+
+    for text in clocks.iter().chain(&backends) {
+        assert_eq!(holding("engine", text), BTreeSet::new(), "these use {text}");
+    }
+}
+
+#[test]
+fn only_the_state_machine_sets_the_step_of_an_attempt() {
+    for text in ["step: Step::", ".step = "] {
+        let mut files = holding(".", text);
+        files.retain(|path| !path.starts_with("domain/attempt/") && !path.contains("tests"));
+        assert_eq!(files, BTreeSet::new(), "these have {text}");
+    }
 }

@@ -131,7 +131,7 @@ async fn watch_dropped_lines(engine: Arc<Engine>) {
              holds the log. The audit trail has lost nothing",
             counted(dropped as usize, "line")
         );
-        engine.report("log", (dropped > 0).then_some(alert));
+        engine.set_alert("log", (dropped > 0).then_some(alert));
         // The alert is logged too. If that one line is dropped, it must not raise the alert again.
         reported = if dropped > 0 { dropped..=dropped + 1 } else { 0..=0 };
     }

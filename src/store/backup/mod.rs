@@ -16,7 +16,7 @@ use super::Db;
 use super::driver::Scope;
 use super::sqlite::{self, Archive, ArchiveWriter, Sqlite, guard};
 use crate::clock::Clock;
-use crate::domain::attempt::{Attempt, Pause, Step};
+use crate::domain::attempt::{self, Event, Pause, Step};
 use crate::domain::audit::AuditAction;
 use crate::domain::{Problem, Result};
 use crate::files::{self, DraftFolder, folder_of};
@@ -63,10 +63,8 @@ fn allow_for_lost_time(db: &Db, by: &str) -> Result<()> {
 
     // A pause holds only what waits in the queue.
     for attempt in db.attempts_at(Step::Preparing)? {
-        db.save_attempt(&Attempt {
-            step: Step::Waiting,
-            ..attempt
-        })?;
+        let callback = db.callback(attempt.callback)?;
+        db.save_attempt(&attempt::next(attempt, callback, Event::Restored, db.now())?.attempt)?;
     }
     Ok(())
 }

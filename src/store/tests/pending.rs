@@ -53,14 +53,12 @@ async fn a_pending_removal_is_kept_once_and_an_update_does_not_bring_a_dropped_o
 }
 
 #[tokio::test]
-async fn a_pending_action_is_ownerless_once_its_owner_gives_it_up() {
+async fn a_pending_action_can_be_given_up_and_dropped_and_its_id_is_never_used_again() {
     in_one_write(|db| {
         let first = db.add_pending_action(&action(Some("us")))?;
         let second = db.add_pending_action(&action(Some("us")))?;
-        assert_eq!(db.ownerless_pending_actions()?, []);
 
         db.save_pending_action(second, &action(None))?;
-        assert_eq!(db.ownerless_pending_actions()?, [(second, action(None))]);
         assert_eq!(
             db.pending_actions()?,
             [(first, action(Some("us"))), (second, action(None))]

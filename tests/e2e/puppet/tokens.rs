@@ -68,7 +68,10 @@ fn every_other_request_stays_pending_with_the_reason() {
             Request::with_password("own.test", &mint(&other, "own.test")),
             "not made with puppet.token_secret",
         ),
-        (Request::new("wide.test", wide), "it has warnings"),
+        (
+            Request::new("wide.test", wide),
+            "not approved automatically, because of: ",
+        ),
     ] {
         assert_held(&ca, &site, request, why);
     }

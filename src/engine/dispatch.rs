@@ -1,0 +1,120 @@
+//! Every operator's request enters here, has its role checked, and goes to the part that answers it.
+
+use std::sync::Arc;
+
+use tracing::Instrument;
+
+use super::runtime::Parts;
+use super::{Engine, auth};
+use crate::domain::access::{Actor, Role};
+use crate::domain::{Code, Problem, Result};
+use crate::protocol::{Reply, Request};
+use crate::secrets::commands;
+
+impl Engine {
+    pub async fn handle(self: &Arc<Self>, actor: Actor, request: Request) -> Result<Reply> {
+        let span = tracing::debug_span!("request", kind = request.kind(), actor = actor.name);
+        let clock = &self.runtime.services.clock;
+        let started = clock.instant();
+
+        // Boxed, since this future holds that of every request, and is too large to nest in each caller's own.
+        let answer = Box::pin(self.authorize_and_answer(actor, request));
+        let result = answer.instrument(span.clone()).await;
+
+        let ms = clock.elapsed(started).as_millis();
+        match &result {
+            Ok(_) => tracing::debug!(parent: &span, ms, "a request was answered"),
+            Err(problem) => {
+                let causes: Vec<String> = problem.causes().map(ToString::to_string).collect();
+                tracing::debug!(parent: &span, ms, code = %problem.code, %problem, ?causes, "a request failed");
+            }
+        }
+        result
+    }
+
+    async fn authorize_and_answer(self: &Arc<Self>, actor: Actor, request: Request) -> Result<Reply> {
+        auth::authorize(&actor, &request)?;
+
+        if actor.role == Role::Viewer {
+            // A viewer must not be able to make the engine run a `command:` secret.
+            return commands::forbidding(self.answer(actor, request)).await;
+        }
+        if request.needs() == Role::Viewer {
+            return self.answer(actor, request).await;
+        }
+        self.run_action(actor, request).await
+    }
+
+    /// An action runs to its end even if the client goes away halfway, and a shutdown waits for it.
+    async fn run_action(self: &Arc<Self>, actor: Actor, request: Request) -> Result<Reply> {
+        let tasks = &self.runtime.services.tasks;
+        if tasks.is_closing() {
+            let why = "the engine is stopping; try again in a moment";
+            return Err(Problem::unavailable(why).with_code(Code::EngineStopping));
+        }
+
+        let engine = self.clone();
+        let action = async move { engine.answer(actor, request).await };
+        match tasks.in_flight.spawn(action.in_current_span()).await {
+            Ok(result) => result,
+            Err(error) => Err(Problem::unavailable(format!("the action was cut short: {error}")).caused_by(error)),
+        }
+    }
+
+    async fn answer(&self, actor: Actor, request: Request) -> Result<Reply> {
+        let Parts {
+            jobs,
+            cleaner,
+            attempts,
+            auth,
+            gates,
+            queue,
+            queries,
+        } = &self.runtime.parts;
+        let by = actor.name.clone();
+
+        Ok(match request {
+            Request::Approve(ask) => Reply::Approve(queries.callback_row(queue.approve(by, ask).await?).await?.into()),
+            Request::Deny(ask) => Reply::Deny(queries.callback_row(queue.deny(by, ask).await?).await?.into()),
+            Request::Provision(ask) => {
+                Reply::Provision(queries.callback_row(queue.provision(actor, ask).await?).await?.into())
+            }
+            Request::Preview(ask) => Reply::Preview(queue.preview(&actor, ask).await?.into()),
+            Request::SetPause(ask) => Reply::SetPause(queue.set_pause(by, ask).await?.into()),
+            Request::ListRefusals(_) => Reply::ListRefusals(queue.list_refusals().await?.into()),
+
+            Request::Relaunch(ask) => Reply::Relaunch(attempts.relaunch(actor, ask).await?.into()),
+            Request::Cancel(ask) => Reply::Cancel(attempts.cancel(by, ask).await?.into()),
+
+            Request::Expect(ask) => Reply::Expect(gates.expect(by, ask).await?.into()),
+            Request::FindAdmitted(ask) => Reply::FindAdmitted(gates.find_admitted(ask).await?.into()),
+            Request::Revoke(ask) => Reply::Revoke(gates.revoke(&by, ask).await?.into()),
+
+            Request::ListJobs(ask) => Reply::ListJobs(jobs.list(ask).await?.into()),
+            Request::ShowJob(ask) => Reply::ShowJob(jobs.show(ask.id).await?.into()),
+            Request::ReadLog(ask) => Reply::ReadLog(jobs.read_output(ask).await?.into()),
+            Request::SearchLog(ask) => Reply::SearchLog(jobs.search_output(ask).await?.into()),
+
+            Request::PreviewPurge(ask) => Reply::PreviewPurge(cleaner.preview_purge(ask).await.into()),
+            Request::Purge(ask) => Reply::Purge(cleaner.purge(&by, ask).await.into()),
+
+            Request::GetStatus(ask) => Reply::GetStatus(queries.status(actor, ask.seen).await?.into()),
+            Request::ListCallbacks(ask) => Reply::ListCallbacks(queries.list_callbacks(ask.window).await?.into()),
+            Request::ShowCallback(ask) => Reply::ShowCallback(queries.show_callback(ask.id).await?.into()),
+            Request::ListAudit(ask) => Reply::ListAudit(queries.list_audit(ask.window).await?.into()),
+            Request::ListInventories(ask) => Reply::ListInventories(queries.list_inventories(ask.fresh).await.into()),
+            Request::ListHosts(ask) => Reply::ListHosts(queries.list_hosts(ask).await?.into()),
+            Request::FindHosts(ask) => Reply::FindHosts(queries.find_hosts(&ask.text).await?.into()),
+            Request::FindLastJob(ask) => Reply::FindLastJob(queries.last_job_on(&ask.host).await?.into()),
+            Request::ListTypes(ask) => Reply::ListTypes(queries.list_types(ask.fresh).await?.into()),
+            Request::Diagnose(_) => Reply::Diagnose(queries.diagnose(&self.home.store_file()).await?.into()),
+
+            Request::ListTokens(_) => Reply::ListTokens(auth.list_tokens().await?.into()),
+            Request::GetTokenSalt(_) => Reply::GetTokenSalt(auth.token_salt().await?.into()),
+            Request::CreateToken(ask) => Reply::CreateToken(auth.create_token(by, ask).await?.into()),
+            Request::RevokeToken(ask) => Reply::RevokeToken(auth.revoke_token(by, ask.name).await?.into()),
+
+            Request::ReloadConfig(_) => Reply::ReloadConfig(self.runtime.reloader.reload(&by).await?.into()),
+        })
+    }
+}

@@ -1,0 +1,118 @@
+//! Makes the row that clients see of a callback, which for a queued one says what it waits for.
+
+use std::sync::Arc;
+
+use crate::domain::Result;
+use crate::domain::attempt::Pause;
+use crate::domain::callback::{Callback, State};
+use crate::domain::job::Backend;
+use crate::domain::plan::Plan;
+use crate::engine::services::{LoadedConfig, WorkScope};
+use crate::protocol::CallbackRow;
+use crate::store::Db;
+
+/// What a row depends on besides its callback.
+pub(super) struct RowContext {
+    pub config: Arc<LoadedConfig>,
+    pub pauses: Vec<Pause>,
+    pub waiting_backends: Vec<(Backend, String)>,
+    pub scope: WorkScope,
+}
+
+impl RowContext {
+    pub fn rows(&self, db: &Db, callbacks: Vec<Callback>) -> Result<Vec<CallbackRow>> {
+        callbacks.into_iter().map(|callback| self.row(db, callback)).collect()
+    }
+
+    pub fn row(&self, db: &Db, callback: Callback) -> Result<CallbackRow> {
+        let types = &self.config.types;
+        let proposed = types.proposed(&callback).filter(|_| callback.state == State::Pending);
+        let job_spec = callback
+            .plan()
+            .map(|plan| &plan.job_spec)
+            .or(proposed.map(|known| &known.job_spec));
+        let server_type = callback.server_type().or(proposed.map(|known| known.name.as_str()));
+
+        let reason = match callback.state {
+            State::Queued => callback
+                .plan()
+                .map(|plan| self.why_queued(db, &callback, plan))
+                .transpose()?,
+            _ => callback.reason.clone(),
+        };
+
+        Ok(CallbackRow {
+            id: callback.id,
+            source: callback.source,
+            state: callback.state,
+            reason,
+            server_type: server_type.map(|name| types.canonical(name).to_owned()),
+            ip: callback.address(),
+            ip_claimed: !callback.claims.addresses.is_empty(),
+            warnings: callback
+                .warnings
+                .iter()
+                .cloned()
+                .chain(types.warning_for(&callback))
+                .collect(),
+            plan: callback.steps(job_spec),
+            mac: callback.claims.mac,
+            observed_ip: callback.evidence.observed_ip,
+            via: callback.evidence.via,
+            host_name: callback.host_name,
+            reported_name: callback.claims.hostname,
+            fingerprint: callback.claims.fingerprint,
+            details: callback.claims.details,
+            jobs: callback.jobs,
+            token: callback.evidence.token,
+            calls: callback.evidence.calls,
+            first_seen: callback.evidence.first_seen,
+            last_seen: callback.evidence.last_seen,
+            closed_at: callback.closed_at,
+            previous: callback.previous,
+            auto_approval: callback.evidence.auto_approval,
+            decided_by: callback.decision.map(|decision| decision.by),
+            cleanup: callback.cleanup,
+        })
+    }
+
+    fn why_queued(&self, db: &Db, callback: &Callback, plan: &Plan) -> Result<String> {
+        if let Some(pause) = self.pauses.iter().find(|pause| pause.covers(&plan.server_type))
+            && db
+                .attempts_of(callback.id)?
+                .last()
+                .is_none_or(|attempt| attempt.is_held_by(&self.pauses))
+        {
+            return Ok(pause.to_string());
+        }
+        if let Some(reason) = &callback.reason {
+            return Ok(reason.clone());
+        }
+        if let Some((_, why)) = self
+            .waiting_backends
+            .iter()
+            .find(|(backend, _)| *backend == plan.backend())
+        {
+            return Ok(why.clone());
+        }
+
+        Ok(match db.holding_host(&plan.host_name)? {
+            Some(holder) if holder == callback.id => "starting".into(),
+            Some(holder) => format!("waiting until callback {holder} is done with this host name"),
+            None => self.why_not_started(db)?.into(),
+        })
+    }
+
+    fn why_not_started(&self, db: &Db) -> Result<&'static str> {
+        let max_running = self.config.jobs.max_running.get() as usize;
+
+        Ok(match self.scope {
+            WorkScope::Nothing => "waiting for an engine; start `hostgate` or `hostgate serve`",
+            // A command frees no slot but its own, so this wait may never end.
+            WorkScope::Only(_) if db.slots_in_use()? >= max_running => {
+                "waiting for one of the jobs.max_running slots; `hostgate serve` frees any that a stopped engine left"
+            }
+            WorkScope::Only(_) | WorkScope::Everything => "waiting for its turn",
+        })
+    }
+}

@@ -1,0 +1,75 @@
+//! Answers the requests that only read: callbacks, the audit trail, inventories, server types, `doctor` and the status.
+
+mod audit;
+mod callback_rows;
+mod callbacks;
+mod diagnosis;
+mod inventories;
+mod status;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use self::diagnosis::TypeCheck;
+use self::status::Endpoints;
+pub use self::status::Surface;
+use super::attempts::Attempts;
+use super::gates::Gates;
+use super::jobs::Jobs;
+use super::services::{Alerts, Cache, ControllerLink, CurrentConfig, CurrentScope, Revisions, Services, Tasks};
+use crate::clock::Clock;
+use crate::domain::health::Finding;
+use crate::domain::host::{Host, InventoryRef, InventorySummary};
+use crate::domain::job::Backend;
+use crate::protocol::Cursor;
+use crate::store::Store;
+
+/// Bounds the memory that one request can make the engine use.
+const LARGEST_PAGE: usize = 5000;
+
+pub struct Queries {
+    store: Store,
+    clock: Clock,
+    config: Arc<CurrentConfig>,
+    alerts: Arc<Alerts>,
+    revisions: Arc<Revisions>,
+    controller: Arc<ControllerLink>,
+    scope: Arc<CurrentScope>,
+    tasks: Tasks,
+    jobs: Arc<Jobs>,
+    attempts: Arc<Attempts>,
+    gates: Arc<Gates>,
+
+    endpoints: Mutex<Endpoints>,
+    inventories: Cache<Backend, Vec<InventorySummary>>,
+    hosts: Cache<InventoryRef, Vec<Host>>,
+    type_health: Cache<TypeCheck, Vec<Finding>>,
+}
+
+impl Queries {
+    pub fn new(services: &Services, jobs: Arc<Jobs>, attempts: Arc<Attempts>, gates: Arc<Gates>) -> Self {
+        Self {
+            store: services.store.clone(),
+            clock: services.clock.clone(),
+            config: services.config.clone(),
+            alerts: services.alerts.clone(),
+            revisions: services.revisions.clone(),
+            controller: services.controller.clone(),
+            scope: services.scope.clone(),
+            tasks: services.tasks.clone(),
+            jobs,
+            attempts,
+            gates,
+            endpoints: Mutex::default(),
+            inventories: Cache::new(&services.clock),
+            hosts: Cache::new(&services.clock),
+            type_health: Cache::new(&services.clock),
+        }
+    }
+}
+
+/// The cursor of a list in the store is the id of the last row that was sent.
+fn row_id(cursor: Cursor) -> Option<u64> {
+    cursor.try_into().ok()
+}

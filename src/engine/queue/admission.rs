@@ -1,0 +1,162 @@
+//! Takes a machine's call: applies its token's terms, joins repeats, and approves it if the evidence is enough.
+
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+
+use super::Queue;
+use crate::config::Config;
+use crate::domain::access::{Token, TokenId};
+use crate::domain::attempt::Cause;
+use crate::domain::audit::{AuditAction, ENGINE};
+use crate::domain::callback::{Callback, CallbackId, Claims, Evidence, Source, host_name};
+use crate::domain::text::quoted;
+use crate::domain::{Code, Problem, ProblemKind, Result};
+use crate::engine::attempts::enqueue;
+use crate::engine::auth::Bearer;
+use crate::engine::callbacks::insert_with_warnings;
+use crate::planning::approval::{self, Facts, Verdict};
+use crate::secrets::hashing::sha256;
+use crate::store::Db;
+
+/// What every dialect of the listener makes of a request.
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub source: Source,
+    pub claims: Claims,
+    /// The address that it came from.
+    pub observed: IpAddr,
+    /// The trusted proxy or relay that carried it.
+    pub via: Option<IpAddr>,
+    /// What a peer that is not a trusted proxy wrote in a forwarding header.
+    pub ignored_forwarding: Option<String>,
+}
+
+impl Queue {
+    /// Returns once the call is on disk. Nothing here waits for a backend.
+    pub async fn admit(&self, call: Call, bearer: Bearer) -> Result<Callback> {
+        let config = self.config.get();
+        let result = self.store.write(move |db| admit(db, &config, call, bearer.id)).await;
+
+        match &result {
+            Ok(_) => self.alerts.clear("store"),
+            Err(problem) if problem.kind == ProblemKind::Unavailable => self.alerts.set("store", Some(problem)),
+            Err(_) => {}
+        }
+        result
+    }
+
+    /// A caller sees only the callbacks of its own token. For it, any other does not exist.
+    pub async fn own_callback(&self, id: CallbackId, bearer: &Bearer) -> Result<Callback> {
+        match self.store.read(move |db| db.callback(id)).await {
+            Ok(callback) if callback.evidence.token_id == Some(bearer.id) => Ok(callback),
+            Err(problem) if problem.is_retryable() => Err(problem),
+            _ => Err(Problem::not_found(
+                "this token made no callback with that id; use the id from its answer",
+            )),
+        }
+    }
+}
+
+fn admit(db: &Db, config: &Config, mut call: Call, token_id: TokenId) -> Result<Callback> {
+    // Read again here, where a revocation or another use cannot slip in between.
+    let mut token = db.token(token_id)?;
+    token.check_valid(call.observed, db.now())?;
+    apply_token_terms(&mut call, &token, config)?;
+
+    let key = repeat_key(&call, token_id);
+    if let Some(mut known) = db.latest_with_key(&key)?.filter(|known| known.takes_repeat(db.now())) {
+        known.evidence.calls += 1;
+        known.evidence.last_seen = db.now();
+        db.save_callback(&known)?;
+        return Ok(known);
+    }
+
+    use_token(db, config, token_id, &mut token)?;
+
+    let arrival = format!("{} from {}", call.source, call.observed);
+    let mut callback = new_callback(call, key, config, db.now());
+    callback.evidence.token = Some(token.name.clone());
+    callback.evidence.token_id = Some(token_id);
+
+    let verdict = insert_with_warnings(db, &mut callback, |new| {
+        let verdict = approval::decide(&Facts {
+            token: Some(&token),
+            ..Facts::about(new, &config.types, db.now())
+        });
+        new.evidence.auto_approval = verdict.to_string();
+        verdict
+    })?;
+    db.audit_callback(&format!("token {}", token.name), AuditAction::Call, &callback, &arrival)?;
+
+    if let Verdict::Approve(_) = verdict
+        && let Ok(plan) = config.types.plan(&callback, None)
+    {
+        enqueue(db, &mut callback, plan, Cause::Approval, ENGINE, &verdict.to_string())?;
+    }
+    Ok(callback)
+}
+
+fn apply_token_terms(call: &mut Call, token: &Token, config: &Config) -> Result<()> {
+    if let Some(only) = &token.server_type {
+        if let Some(claimed) = &call.claims.server_type
+            && config.types.canonical(claimed).to_lowercase() != only.to_lowercase()
+        {
+            let why = format!("token {} is only for type {only}, not {}", token.name, quoted(claimed));
+            return Err(Problem::forbidden(format!("{why}; use another token")).with_code(Code::TokenWrongType));
+        }
+        call.claims.server_type = Some(only.clone());
+    }
+
+    // All spellings of one type are the same claim.
+    if let Some(claimed) = &mut call.claims.server_type {
+        *claimed = config.types.canonical(claimed).to_owned();
+    }
+
+    if token.relay {
+        let [claimed] = call.claims.addresses[..] else {
+            let why = "a relayed call needs exactly one ipaddress, since its own address is the relay's";
+            return Err(Problem::invalid(why));
+        };
+        call.via = Some(call.observed);
+        call.observed = claimed;
+    }
+    Ok(())
+}
+
+/// Equal for calls with the same token, address and claims. It is stored, so its form never changes.
+fn repeat_key(call: &Call, token_id: TokenId) -> String {
+    let identity = serde_json::json!([token_id, call.observed, call.claims]);
+    sha256(identity.to_string().as_bytes())[..32].to_owned()
+}
+
+/// Counts one more callback against the token, if its limits allow one.
+fn use_token(db: &Db, config: &Config, id: TokenId, token: &mut Token) -> Result<()> {
+    if token.is_spent() {
+        let why = format!("token {} has no uses left; ask an operator for a new one", token.name);
+        return Err(Problem::forbidden(why).with_code(Code::TokenSpent));
+    }
+
+    let max_open = config.listener.max_open_per_token;
+    if db.open_for_token(id)? >= max_open {
+        let fix = "an operator must decide some, or raise listener.max_open_per_token";
+        let why = format!("token {} already has {max_open} open callbacks; {fix}", token.name);
+        return Err(Problem::refused(why).with_code(Code::TooManyOpenCallbacks));
+    }
+
+    token.uses = token.uses.saturating_add(1);
+    db.save_token(id, token)
+}
+
+fn new_callback(call: Call, key: String, config: &Config, now: Timestamp) -> Callback {
+    let evidence = Evidence {
+        observed_ip: Some(call.observed),
+        via: call.via,
+        ignored_forwarding: call.ignored_forwarding,
+        ..Evidence::first_seen_at(now)
+    };
+
+    let address = call.claims.addresses.first().copied().unwrap_or(call.observed);
+    let name = host_name(&config.cleanup.prefix, call.claims.mac.as_ref(), address);
+    Callback::pending(call.source, key, call.claims, evidence, name)
+}

@@ -1,0 +1,158 @@
+//! Shows what an approval or a relaunch would do, without doing it.
+
+use std::time::Duration;
+
+use super::Queue;
+use crate::backends::Selection;
+use crate::domain::access::Actor;
+use crate::domain::attempt::Marker;
+use crate::domain::callback::{Callback, CallbackId, State};
+use crate::domain::host::HostRecord;
+use crate::domain::job::JobInputs;
+use crate::domain::plan::Plan;
+use crate::domain::{Problem, Result, variables};
+use crate::engine::callbacks::{self, seen};
+use crate::engine::services::LoadedConfig;
+use crate::protocol::{DecisionPreview, Preview, Subject};
+use crate::secrets::commands;
+
+/// A preview is still useful without the backend's part.
+const BACKEND_TIMEOUT: Duration = Duration::from_secs(3);
+
+impl Queue {
+    pub async fn preview(&self, actor: &Actor, request: Preview) -> Result<DecisionPreview> {
+        let config = self.config.get();
+        let subject = request.subject;
+        let reader = config.clone();
+        let Some(callback) = self
+            .store
+            .read(move |db| callbacks::of_subject(db, &reader, subject))
+            .await?
+        else {
+            return preview_other_job(&config, subject).await;
+        };
+
+        let chosen = request.server_type.as_deref();
+        let callback = config.types.as_acted_on_by(actor, &callback, chosen);
+        let Some(plan) = config.types.optional_plan(&callback, chosen)? else {
+            return Ok(preview_without_plan(&callback));
+        };
+
+        let mut preview = preview_of_plan(&callback, &plan);
+        if request.consult_backend {
+            let consulted = self.add_backend_notes(&config, callback.id, &plan, &mut preview);
+            if self.clock.timeout(BACKEND_TIMEOUT, consulted).await.is_none() {
+                preview
+                    .notes
+                    .push("its backend is slow, so it is checked only at its launch".into());
+            }
+        }
+
+        let is_relaunch = callback.state != State::Pending;
+        for pause in self.store.read(|db| db.pauses()).await? {
+            if pause.holds(&plan.server_type, is_relaunch) {
+                preview.notes.push(format!("it will wait: {pause}"));
+            }
+        }
+        Ok(preview)
+    }
+
+    /// Runs the launch's own check, which changes nothing, and looks for a host that is in the way.
+    async fn add_backend_notes(
+        &self,
+        config: &LoadedConfig,
+        id: CallbackId,
+        plan: &Plan,
+        preview: &mut DecisionPreview,
+    ) -> Result<()> {
+        let runner = config.backends.runner(plan.backend())?;
+        let unused_marker = Marker::from_random(0);
+        let check = commands::unless_skipped(runner.check(plan, &unused_marker));
+        let (checked, hosts) = tokio::join!(check, hosts_of_same_name(config, plan));
+
+        match checked {
+            None => {}
+            Some(Ok(checked)) => preview.inputs.credentials = checked.inputs.credentials,
+            Some(Err(problem)) if problem.is_retryable() => preview.notes.push(format!("it will wait: {problem}")),
+            Some(Err(problem)) => preview.notes.push(format!("it will fail: {problem}")),
+        }
+
+        let attempts = self.store.read(move |db| db.attempts_of(id)).await?;
+        let is_own = |host: &HostRecord| attempts.iter().any(|attempt| host.bears(&attempt.marker));
+        if !hosts?.iter().all(is_own) {
+            let inventory = plan.job_spec.require_inventory()?;
+            preview.notes.push(format!(
+                "{inventory} already holds a host of this name, which will be replaced"
+            ));
+        }
+        Ok(())
+    }
+}
+
+async fn hosts_of_same_name(config: &LoadedConfig, plan: &Plan) -> Result<Vec<HostRecord>> {
+    let Some(inventory) = &plan.job_spec.inventory else {
+        return Ok(Vec::new());
+    };
+
+    let names = std::slice::from_ref(&plan.host_name);
+    config
+        .backends
+        .inventory(plan.backend())?
+        .records(inventory, Selection::Names(names))
+        .await
+}
+
+/// For a request at a gate that is only to be let in.
+fn preview_without_plan(callback: &Callback) -> DecisionPreview {
+    DecisionPreview {
+        callback: Some(callback.id),
+        server_type: None,
+        plan: callback.consequence.clone().unwrap_or_default(),
+        inputs: JobInputs {
+            variables: callback.claims.variables.clone(),
+            ..JobInputs::default()
+        },
+        warnings: callback.warnings.clone(),
+        notes: Vec::from_iter(callback.done_already()),
+        seen: seen(None, &callback.warnings),
+    }
+}
+
+fn preview_of_plan(callback: &Callback, plan: &Plan) -> DecisionPreview {
+    // A relaunch does not pass the gate again, so only an approval shows the gate's step.
+    let with_gate = callback
+        .steps(Some(&plan.job_spec))
+        .filter(|_| callback.state == State::Pending);
+
+    DecisionPreview {
+        server_type: Some(plan.server_type.clone()),
+        plan: with_gate.unwrap_or_else(|| plan.job_spec.to_string()),
+        inputs: JobInputs {
+            limit: plan.host_name.clone(),
+            credentials: plan.job_spec.action.credential_names(),
+            variables: variables::redacted(plan.variables()),
+        },
+        seen: seen(Some(plan), &callback.warnings),
+        ..preview_without_plan(callback)
+    }
+}
+
+/// For a job that hostgate did not start.
+async fn preview_other_job(config: &LoadedConfig, subject: Subject) -> Result<DecisionPreview> {
+    let Subject::Job(job) = subject else {
+        return Err(Problem::not_found("there is no such callback"));
+    };
+
+    let mut inputs = config.backends.runner(job.backend)?.inputs(job.number).await?;
+    inputs.variables = variables::redacted(inputs.variables);
+
+    Ok(DecisionPreview {
+        callback: None,
+        server_type: None,
+        plan: "the controller's own relaunch, with the same inputs".into(),
+        inputs,
+        warnings: Vec::new(),
+        notes: Vec::new(),
+        seen: seen(None, &[]),
+    })
+}

@@ -1,0 +1,47 @@
+//! Wires the parts of the engine together. Each is given only the earlier parts that it uses.
+
+use std::sync::Arc;
+
+use crate::backends::PollSignals;
+use crate::engine::actions::Actions;
+use crate::engine::attempts::Attempts;
+use crate::engine::auth::Auth;
+use crate::engine::cleanup::Cleaner;
+use crate::engine::gates::Gates;
+use crate::engine::jobs::Jobs;
+use crate::engine::queries::Queries;
+use crate::engine::queue::Queue;
+use crate::engine::services::Services;
+
+pub struct Parts {
+    pub jobs: Arc<Jobs>,
+    pub cleaner: Arc<Cleaner>,
+    pub attempts: Arc<Attempts>,
+    pub auth: Auth,
+    pub gates: Arc<Gates>,
+    pub queue: Arc<Queue>,
+    pub queries: Queries,
+}
+
+impl Parts {
+    pub fn new(services: &Services, poll_signals: PollSignals) -> Self {
+        let actions = Arc::new(Actions::new(services));
+        let jobs = Arc::new(Jobs::new(services, actions.clone(), poll_signals));
+        let cleaner = Arc::new(Cleaner::new(services, actions.clone(), jobs.clone()));
+        let attempts = Arc::new(Attempts::new(services, actions.clone(), jobs.clone(), cleaner.clone()));
+        let auth = Auth::new(services);
+        let gates = Arc::new(Gates::new(services, actions));
+        let queue = Arc::new(Queue::new(services, gates.clone()));
+        let queries = Queries::new(services, jobs.clone(), attempts.clone(), gates.clone());
+
+        Self {
+            jobs,
+            cleaner,
+            attempts,
+            auth,
+            gates,
+            queue,
+            queries,
+        }
+    }
+}
