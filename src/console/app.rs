@@ -1,43 +1,43 @@
-//! The console's whole state, and the one function that changes it.
+//! The console's whole state, and `update`, the one function that changes it.
 
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+use ratatui::layout::Size;
 
 use super::dialog::Dialog;
 use super::event::{Effect, Event, Id, Leave, Tag};
 use super::input::Prompt;
-use super::keys::Place;
-use super::pager::Pager;
-use super::style::{Fact, Text, Tone};
-use super::sync::{Feed, List};
-use super::table::AnyTable;
-use super::views::{Clock, View};
-use crate::domain::Result;
-use crate::domain::audit::{AuditEntry, Refusal};
-use crate::domain::callback::CallbackId;
-use crate::domain::host::Host;
-use crate::protocol::{
-    CallbackDetail, CallbackRow, InventoryRow, JobRow, PurgeRow, ReloadConfig, Reply, Request, Status, TypeRow,
-};
+use super::list::AnyList;
+use super::navigation::Screen;
+use super::style::{Text, Tone};
+use super::time::DisplayClock;
+use super::{pager, views};
+use crate::domain::time::until_next_second;
+use crate::domain::{Problem, Result};
+use crate::protocol::{ReloadConfig, Request, Status};
 
 const FLASH_SECONDS: u64 = 8;
-/// A restart of the engine is given this long before this console looks for it anew, or takes its place.
+/// The engine gets this long to restart before the console reconnects or takes its place.
 const REJOIN_AFTER_SECONDS: u64 = 3;
+/// A smaller difference between the engine's clock and ours is only the time that the reply took.
+const IGNORED_SKEW_SECONDS: i64 = 2;
 
+/// Where the engine runs.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Link {
-    /// The engine is in this process, and stops with it.
+    /// In this process, so it stops with the console.
     Own,
-    /// The engine is in another console, whose place this one takes if it goes.
+    /// In another console. If that one quits, this one takes its place.
     Attached,
-    /// The engine is a service, whose place this console takes only when the operator says so.
+    /// In a service. This console takes its place only when the operator says so.
     Service,
+    /// On the server with this address.
     Remote(String),
 }
 
-/// What the console is a console for.
+/// The installation that the console shows.
 #[derive(Debug, Clone)]
 pub struct Site {
     pub profile: String,
@@ -46,32 +46,7 @@ pub struct Site {
     pub link: Link,
 }
 
-pub enum HostSource {
-    Inventory { id: String, name: String },
-    Search(String),
-}
-
-pub struct Timeline {
-    pub feed: Feed,
-    pub callback: CallbackId,
-    pub detail: Option<Box<CallbackDetail>>,
-    pub scroll: usize,
-}
-
-/// Something opened on top of a view.
-pub enum Screen {
-    Hosts(HostSource, List<Host>),
-    Refusals(List<Refusal>),
-    Timeline(Timeline),
-    Facts {
-        title: String,
-        facts: Vec<Fact>,
-        scroll: usize,
-    },
-    Output(Pager),
-}
-
-/// Something that takes all keys until it closes.
+/// A box or a prompt that takes all keys until it closes.
 pub enum Overlay {
     Dialog(Dialog),
     Prompt(Prompt),
@@ -79,26 +54,36 @@ pub enum Overlay {
     Profiles { cursor: usize },
 }
 
+/// Why the engine cannot be reached, and since when.
+pub struct Disconnection {
+    pub reason: String,
+    pub since: Timestamp,
+}
+
+/// A message above the key bar. It goes away at the next key, or after a few seconds.
+pub struct Flash {
+    pub text: Text,
+    shown_at: Timestamp,
+}
+
 pub struct App {
     pub site: Site,
-    pub(super) clock: Clock,
-    /// The engine's clock less ours, so that ages are right on a console whose own clock is not.
+    pub(super) clock: DisplayClock,
+    /// The engine's clock minus ours, so that ages are right even if this machine's clock is wrong.
     skew: SignedDuration,
-    pub(super) size: (u16, u16),
+    pub(super) size: Size,
     pub(super) status: Option<Box<Status>>,
-    /// Why the engine cannot be reached, and since when.
-    pub(super) lost: Option<(String, Timestamp)>,
-    pub(super) view: View,
-    pub(super) callbacks: List<CallbackRow>,
-    pub(super) jobs: List<JobRow>,
-    pub(super) inventories: List<InventoryRow>,
-    pub(super) types: List<TypeRow>,
-    pub(super) cleanup: List<PurgeRow>,
-    pub(super) audit: List<AuditEntry>,
+    pub(super) disconnection: Option<Disconnection>,
+    /// One list for each of `views::TABS`, in the same order.
+    pub(super) tabs: Vec<Box<dyn AnyList>>,
+    pub(super) current_tab: usize,
+    /// The screens that are open on top of the current tab. The last one is shown.
     pub(super) stack: Vec<Screen>,
     pub(super) overlay: Option<Overlay>,
-    pub(super) flash: Option<(Text, Timestamp)>,
-    pub(super) rang_at: Option<Timestamp>,
+    pub(super) flash: Option<Flash>,
+    /// When a row last arrived that deserves the bell.
+    pub(super) last_arrival_at: Option<Timestamp>,
+    /// What the current call of `update` will return.
     pub(super) effects: Vec<Effect>,
     rejoined_at: Timestamp,
     last_id: u64,
@@ -106,114 +91,91 @@ pub struct App {
 
 impl App {
     pub fn new(site: Site, now: Timestamp, zone: TimeZone) -> Self {
-        let mut last_id = 0;
-        let mut next_id = || {
-            last_id += 1;
-            Id(last_id)
-        };
-        Self {
+        let mut app = Self {
             site,
-            clock: Clock { now, zone },
+            clock: DisplayClock { now, zone },
             skew: SignedDuration::ZERO,
-            size: (80, 24),
+            size: Size::new(80, 24),
             status: None,
-            lost: None,
-            view: View::Callbacks,
-            callbacks: List::new(next_id()),
-            jobs: List::new(next_id()),
-            inventories: List::new(next_id()),
-            types: List::new(next_id()),
-            cleanup: List::new(next_id()),
-            audit: List::new(next_id()),
+            disconnection: None,
+            tabs: Vec::new(),
+            current_tab: 0,
             stack: Vec::new(),
             overlay: None,
             flash: None,
-            rang_at: None,
+            last_arrival_at: None,
             effects: Vec::new(),
             rejoined_at: now,
-            last_id,
+            last_id: 0,
+        };
+        for tab in views::TABS {
+            let list = (tab.new_list)(app.new_id());
+            app.tabs.push(list);
         }
+        app
     }
 
     pub(super) fn update(&mut self, event: Event, now: Timestamp) -> Vec<Effect> {
         if let Event::Status(Ok(status)) = &event {
-            // Small differences are only the time that the answer took.
-            self.skew = Some(status.now.duration_since(now))
-                .filter(|skew| skew.as_secs().abs() > 2)
-                .unwrap_or_default();
+            self.skew = clock_skew(status.now, now);
         }
         self.clock.now = now.checked_add(self.skew).unwrap_or(now);
         self.flash
-            .take_if(|(_, at)| self.clock.seconds_since(*at) >= FLASH_SECONDS);
+            .take_if(|flash| self.clock.seconds_since(flash.shown_at) >= FLASH_SECONDS);
+
         match event {
-            Event::Key(key) => self.press(key),
-            Event::Paste(text) => self.paste(&text),
-            Event::Resize(width, height) => self.size = (width, height),
+            Event::Key(key) => self.handle_key(key),
+            Event::Paste(text) => self.handle_paste(&text),
+            Event::Resize(width, height) => self.size = Size::new(width, height),
             Event::Tick => {}
-            Event::Status(status) => self.take_status(status),
-            Event::Reply(tag, reply) => self.take_reply(tag, reply),
+            Event::Status(Ok(status)) => self.handle_status(status),
+            Event::Status(Err(problem)) => self.handle_disconnection(problem),
+            Event::Reply(tag, reply) => self.handle_reply(tag, reply),
             Event::LogSaved(saved) => self.tell(saved.map(|path| format!("saved to {}", path.display()))),
             Event::EditorClosed(Ok(())) => self.ask(Tag::Reload, ReloadConfig {}),
             Event::EditorClosed(Err(problem)) => self.tell(Err(problem)),
         }
-        self.fetch_what_is_due();
+
+        self.send_due_requests();
         std::mem::take(&mut self.effects)
     }
 
-    /// How soon the next tick is wanted.
-    pub(super) fn patience(&self) -> Duration {
-        match self.stack.last() {
-            Some(Screen::Output(pager)) if pager.is_live() => super::pager::POLL,
-            _ => crate::domain::time::until_next_second(self.clock.now),
+    pub(super) fn time_until_next_tick(&self) -> Duration {
+        match self.pager() {
+            Some(pager) if pager.is_live() => pager::POLL_INTERVAL,
+            _ => until_next_second(self.clock.now),
         }
     }
 
-    fn take_status(&mut self, status: Result<Box<Status>>) {
-        let status = match status {
-            Ok(status) => status,
-            Err(problem) => {
-                let since = self.lost.take().map_or(self.clock.now, |(_, since)| since);
-                self.lost = Some((problem.message, since));
-                let waited = self.clock.seconds_since(since.max(self.rejoined_at));
-                if matches!(self.site.link, Link::Attached | Link::Service) && waited >= REJOIN_AFTER_SECONDS {
-                    self.rejoined_at = self.clock.now;
-                    self.effects.push(Effect::Leave(Leave::Rejoin));
-                }
-                return;
-            }
-        };
-        if self.lost.take().is_some() {
-            self.say(Tone::Good.text("connected again"));
+    fn handle_status(&mut self, status: Box<Status>) {
+        if self.disconnection.take().is_some() {
+            self.flash(Tone::Good.text("connected again"));
             self.forget_requests();
         }
+
         let pending = status.counts.pending;
         if self.status.as_ref().is_none_or(|old| old.counts.pending != pending) {
-            self.effects.push(Effect::Title(if pending == 0 {
-                "hostgate".into()
-            } else {
-                format!("({pending}) hostgate")
-            }));
+            let title = match pending {
+                0 => "hostgate".into(),
+                _ => format!("({pending}) hostgate"),
+            };
+            self.effects.push(Effect::Title(title));
         }
+
         self.status = Some(status);
     }
 
-    fn take_reply(&mut self, tag: Tag, reply: Result<Reply>) {
-        match tag {
-            Tag::List(id, fetch) => self.take_rows(id, fetch, reply),
-            Tag::Timeline(id) => self.take_timeline(id, reply),
-            Tag::Log(id, _) | Tag::LogSearch(id) | Tag::LogJob(id) => {
-                let (area, now) = (self.pager_area(), self.clock.now);
-                let pager = self.stack.iter_mut().find_map(|screen| match screen {
-                    Screen::Output(pager) if pager.id == id => Some(pager),
-                    _ => None,
-                });
-                if let Some(remark) = pager.and_then(|pager| pager.take_reply(tag, reply, area, now)) {
-                    self.say(remark);
-                }
-            }
-            Tag::LastJob(id) => self.take_last_job(id, reply),
-            Tag::Preview { .. } | Tag::Action { .. } => self.take_dialog_reply(tag, reply),
-            Tag::Reload => self.tell(reply.map(|_| "the config is in force".into())),
+    fn handle_disconnection(&mut self, problem: Problem) {
+        let since = self.disconnection.as_ref().map_or(self.clock.now, |old| old.since);
+        self.disconnection = Some(Disconnection {
+            reason: problem.message,
+            since,
+        });
+
+        let waited = self.clock.seconds_since(since.max(self.rejoined_at));
+        if matches!(self.site.link, Link::Attached | Link::Service) && waited >= REJOIN_AFTER_SECONDS {
+            self.rejoined_at = self.clock.now;
+            self.effects.push(Effect::Leave(Leave::Rejoin));
         }
     }
 
@@ -221,18 +183,25 @@ impl App {
         self.effects.push(Effect::Ask(tag, request.into()));
     }
 
-    pub(super) fn say(&mut self, text: Text) {
-        self.flash = Some((text, self.clock.now));
+    pub(super) fn flash(&mut self, text: Text) {
+        self.flash = Some(Flash {
+            text,
+            shown_at: self.clock.now,
+        });
     }
 
+    /// Flashes a message of success, or a problem.
     pub fn tell(&mut self, result: Result<String>) {
-        self.say(result.map_or_else(|problem| Tone::Bad.text(problem), |message| Tone::Good.text(message)));
+        match result {
+            Ok(message) => self.flash(Tone::Good.text(message)),
+            Err(problem) => self.flash(Tone::Bad.text(problem)),
+        }
     }
 
     /// Whether this console could become the engine in place of a service that has stopped.
     pub(super) fn may_take_over(&self) -> bool {
         let is_read_only = self.status.as_ref().is_some_and(|status| status.actor.read_only);
-        self.site.link == Link::Service && self.lost.is_some() && !is_read_only
+        self.site.link == Link::Service && self.disconnection.is_some() && !is_read_only
     }
 
     pub(super) fn new_id(&mut self) -> Id {
@@ -240,64 +209,33 @@ impl App {
         Id(self.last_id)
     }
 
-    /// The screen under any overlay.
-    pub(super) fn place(&self) -> Place {
-        match self.stack.last() {
-            None => self.view.place(),
-            Some(Screen::Hosts(..)) => Place::Hosts,
-            Some(Screen::Refusals(_)) => Place::Refusals,
-            Some(Screen::Timeline(_)) => Place::Timeline,
-            Some(Screen::Facts { .. }) => Place::Facts,
-            Some(Screen::Output(_)) => Place::Output,
-        }
-    }
-
-    /// The list on the screen, if it shows one.
-    pub(super) fn list(&self) -> Option<(&dyn AnyTable, &Feed)> {
-        match (self.stack.last(), self.view) {
-            (Some(Screen::Hosts(_, list)), _) => Some(list.parts()),
-            (Some(Screen::Refusals(list)), _) => Some(list.parts()),
-            (Some(_), _) => None,
-            (None, View::Callbacks) => Some(self.callbacks.parts()),
-            (None, View::Jobs) => Some(self.jobs.parts()),
-            (None, View::Inventories) => Some(self.inventories.parts()),
-            (None, View::Types) => Some(self.types.parts()),
-            (None, View::Cleanup) => Some(self.cleanup.parts()),
-            (None, View::Audit) => Some(self.audit.parts()),
-        }
-    }
-
-    pub(super) fn list_mut(&mut self) -> Option<(&mut dyn AnyTable, &mut Feed)> {
-        match (self.stack.last_mut(), self.view) {
-            (Some(Screen::Hosts(_, list)), _) => Some(list.parts_mut()),
-            (Some(Screen::Refusals(list)), _) => Some(list.parts_mut()),
-            (Some(_), _) => None,
-            (None, View::Callbacks) => Some(self.callbacks.parts_mut()),
-            (None, View::Jobs) => Some(self.jobs.parts_mut()),
-            (None, View::Inventories) => Some(self.inventories.parts_mut()),
-            (None, View::Types) => Some(self.types.parts_mut()),
-            (None, View::Cleanup) => Some(self.cleanup.parts_mut()),
-            (None, View::Audit) => Some(self.audit.parts_mut()),
-        }
-    }
-
-    /// The name by which dialogs and the header tell one site from another.
+    /// The name by which the header and the dialogs tell one site from another.
     pub(super) fn site_name(&self) -> String {
-        let server = if let Link::Remote(server) = &self.site.link {
-            Some(server.as_str())
-        } else {
-            None
-        };
-        let controller = self
-            .status
-            .as_ref()
-            .and_then(|status| Some(status.controller.as_ref()?.name.as_str()));
-        let profile = Some(self.site.profile.as_str()).filter(|name| *name != "default");
-        let parts: Vec<&str> = profile.into_iter().chain(server.or(controller)).collect();
-        match parts.as_slice() {
-            _ if self.site.is_demo => "sample machines".into(),
-            [] => "this machine".into(),
-            parts => parts.join(" · "),
+        if self.site.is_demo {
+            return "sample machines".into();
         }
+
+        let mut parts = Vec::new();
+        if self.site.profile != "default" {
+            parts.push(self.site.profile.as_str());
+        }
+        if let Link::Remote(server) = &self.site.link {
+            parts.push(server);
+        } else if let Some(controller) = self.status.as_ref().and_then(|status| status.controller.as_ref()) {
+            parts.push(&controller.name);
+        }
+
+        if parts.is_empty() {
+            return "this machine".into();
+        }
+        parts.join(" · ")
     }
+}
+
+fn clock_skew(engine_time: Timestamp, our_time: Timestamp) -> SignedDuration {
+    let skew = engine_time.duration_since(our_time);
+    if skew.as_secs().abs() <= IGNORED_SKEW_SECONDS {
+        return SignedDuration::ZERO;
+    }
+    skew
 }

@@ -1,173 +1,129 @@
-//! What each command of the key table does, and whether it can be done now.
+//! Runs each command, and says whether it is allowed and worth offering right now.
 
-use strum::VariantArray;
-use tui_input::Input;
-
-use super::app::{App, HostSource, Link, Overlay, Screen, Timeline};
-use super::dialog::{Action, Aim, Dialog, Target};
-use super::event::{Effect, Id, Leave, Tag};
-use super::focus::Hindrance;
-use super::input::{Prompt, Purpose};
-use super::keys::{Binding, Command, Key, Motion, Place};
-use super::pager::Pager;
+use super::app::{App, Link, Overlay};
+use super::dialog::{Action, Selection};
+use super::event::{Effect, Leave};
+use super::input::PromptKind;
+use super::keys::{Binding, Command, Motion, PagerCommand};
+use super::navigation::Screen;
 use super::style::Tone;
-use super::sync::{Feed, List};
 use super::table::Sort;
-use super::views::View;
+use super::view::View;
+use super::views::callbacks::Callbacks;
 use crate::domain::access::Role;
-use crate::domain::callback::CallbackId;
-use crate::domain::health::Level;
-use crate::domain::job::JobId;
 use crate::domain::text::{clipped, counted, printable};
-use crate::domain::{Problem, Result};
-use crate::protocol::{FindLastJob, LogQuery, Reply};
+use crate::protocol::LogQuery;
 
-const NO_JOB: &str = "no job has run for it";
+/// Tells the operator why a key did nothing, and what to do instead.
+pub type Hint = String;
+pub type CommandResult = Result<(), Hint>;
 
-const PAN_COLUMNS: usize = 16;
-/// Going from callback to job to host and round again must not pile screens up for ever.
-const DEEPEST_STACK: usize = 8;
+const NO_LIST: &str = "this screen has no rows";
 
 impl App {
-    /// The engine enforces this too. Asking here only spares the operator a dialog that cannot work.
-    pub(super) fn permission(&self, binding: &Binding) -> Result<(), Hindrance> {
-        match &self.status {
-            _ if binding.needs == Role::Viewer => Ok(()),
-            _ if binding.command == Command::TakeOver && self.may_take_over() => Ok(()),
-            Some(_) if self.lost.is_some() => {
-                Err("the engine cannot be reached, so nothing can be done for now".into())
+    /// The engine checks roles too. This check only spares the operator a dialog that cannot work.
+    pub(super) fn check_permission(&self, binding: &Binding) -> CommandResult {
+        if binding.needs == Role::Viewer {
+            return Ok(());
+        }
+        if binding.command == Command::TakeOver && self.may_take_over() {
+            return Ok(());
+        }
+
+        let Some(status) = &self.status else {
+            return Err("still connecting".into());
+        };
+        if self.disconnection.is_some() {
+            return Err("the engine cannot be reached, so nothing can be done for now".into());
+        }
+        status.actor.require(binding.needs).map_err(|problem| problem.message)
+    }
+
+    pub(super) fn is_in_key_bar(&self, binding: &Binding) -> bool {
+        let is_help_only = self
+            .list()
+            .is_some_and(|list| list.info().help_only.contains(&binding.command));
+
+        !binding.label.is_empty()
+            && !is_help_only
+            && self.check_permission(binding).is_ok()
+            && self.is_useful(binding.command)
+    }
+
+    /// Whether `command` would do something on this screen, with the cursor where it is.
+    fn is_useful(&self, command: Command) -> bool {
+        let table = self.table();
+        match command {
+            Command::Approve | Command::Deny | Command::Relaunch | Command::Cancel => self.has_targets(command),
+            Command::Open | Command::Mark | Command::PauseType => table.is_some_and(|table| table.counts().shown > 0),
+            Command::TakeOver => self.may_take_over(),
+            Command::Output => self.focus().host_id.is_some() || self.related_job().is_some(),
+            Command::Timeline => self.related_callback().is_some(),
+            Command::Host => self.focus().host_name.is_some(),
+            Command::Pager(PagerCommand::Match(_)) => self.pager().is_some_and(|pager| pager.search_text.is_some()),
+            Command::Back => {
+                let can_clear = table.is_some_and(|table| table.counts().marked > 0 || !table.filter_text().is_empty());
+                can_clear || !self.stack.is_empty()
             }
-            Some(status) => status.actor.require(binding.needs).map_err(|problem| problem.message),
-            None => Err("still connecting".into()),
+            Command::Custom(custom) => (custom.is_useful)(self),
+            _ => true,
         }
     }
 
-    /// Whether the key bar offers it.
-    pub(super) fn is_useful(&self, binding: &Binding) -> bool {
-        let has_rows = self.list().is_some_and(|(table, _)| table.tally().shown > 0);
-        let is_narrowed = self
-            .list()
-            .is_some_and(|(table, _)| table.tally().marked > 0 || !table.filter_text().is_empty());
-        let useful = match binding.command {
-            command @ (Command::Approve | Command::Deny | Command::Relaunch | Command::Cancel | Command::Purge) => {
-                self.has_targets(command)
-            }
-            Command::PauseType => self.place() == Place::Types && has_rows,
-            Command::EditConfig => !matches!(self.site.link, Link::Remote(_)),
-            Command::TakeOver => self.may_take_over(),
-            Command::Open | Command::Mark => has_rows,
-            Command::Output => {
-                self.place() != Place::Jobs && (self.related_job().is_some() || self.focused_host().is_some())
-            }
-            Command::Timeline => self.place() != Place::Callbacks && self.related_callback().is_some(),
-            Command::Host => self.focused_host_name().is_some(),
-            Command::Match { .. } => matches!(self.stack.last(), Some(Screen::Output(pager)) if pager.search.is_some()),
-            Command::Back => is_narrowed || !self.stack.is_empty(),
-            _ => true,
-        };
-        useful && !binding.label.is_empty() && self.permission(binding).is_ok()
-    }
-
-    pub(super) fn run(&mut self, command: Command, key: Key) -> Result<(), Hindrance> {
-        use Command::*;
+    pub(super) fn run_command(&mut self, command: Command) -> CommandResult {
         match command {
-            Approve | Deny | Relaunch | Cancel | Purge | PauseType | PauseAll => {
-                let (action, targets, left_out) = self.targets(command)?;
-                self.open_dialog(action, targets, left_out);
-            }
-            EditConfig => match &self.site.link {
-                Link::Remote(server) => return Err(format!("the config is on {server}; edit it there")),
-                Link::Own | Link::Attached | Link::Service => self.effects.push(Effect::EditConfig),
-            },
-            TakeOver => self.offer_to_take_over()?,
-            Open => self.open_row()?,
-            Output => self.open_output()?,
-            Timeline => self.open_related_timeline()?,
-            Host => self.open_hosts(HostSource::Search(
-                self.focused_host_name().ok_or("there is no one host here")?.to_owned(),
-            )),
-            Refusals => {
-                let list = List::new(self.new_id());
-                self.push(Screen::Refusals(list));
-            }
-            Filter => self.prompt(
-                Purpose::Filter,
-                self.list()
-                    .map(|(table, _)| table.filter_text().to_owned())
-                    .unwrap_or_default(),
-            ),
-            Search => self.prompt(Purpose::Search, String::new()),
-            Find => self.prompt(Purpose::Find, String::new()),
-            Mark | MarkAll | Sort | Reverse => self.arrange_list(command),
-            Follow | Match { .. } | Failure { .. } | Wrap | Pan { .. } | Save => self.steer_pager(command)?,
-            Move(motion) => self.travel(motion),
-            Copy => self.copy()?,
-            View => {
-                let digit = if let Key::Char(c) = key { c.to_digit(10) } else { None };
-                self.show_view(digit.map_or(0, |digit| digit as usize - 1));
-            }
-            NextView { backwards } => self.show_view(
-                self.view as usize
-                    + if backwards {
-                        super::views::View::VARIANTS.len() - 1
-                    } else {
-                        1
-                    },
-            ),
-            Refresh => self.list_mut().into_iter().for_each(|(_, feed)| feed.force()),
-            Profile if self.site.is_demo || self.site.profiles.len() < 2 => {
-                return Err("there is no other profile; make one with `hostgate login URL --profile NAME`".into());
-            }
-            Profile => {
-                let cursor = self
-                    .site
-                    .profiles
-                    .iter()
-                    .position(|name| *name == self.site.profile)
-                    .unwrap_or_default();
-                self.overlay = Some(Overlay::Profiles { cursor });
-            }
-            Back => self.go_back(),
-            Help => self.overlay = Some(Overlay::Help { scroll: 0 }),
-            Quit => self.leave(Leave::Quit),
-            Confirm | ChooseType { .. } | Reason | FailedHosts | Dismiss => {}
+            Command::Approve
+            | Command::Deny
+            | Command::Relaunch
+            | Command::Cancel
+            | Command::PauseType
+            | Command::PauseAll => self.open_dialog(self.selection_for(command)?),
+            Command::TakeOver => self.offer_to_take_over()?,
+
+            Command::Open => self.open_row()?,
+            Command::Output => self.open_output()?,
+            Command::Timeline => self.open_timeline()?,
+            Command::Host => self.open_host()?,
+            Command::FindHost => self.open_prompt(PromptKind::FindHost),
+            Command::ShowTab(index) => self.show_tab(index),
+            Command::CycleTab(direction) => self.cycle_tab(direction),
+            Command::Profile => self.open_profile_menu()?,
+            Command::Help => self.overlay = Some(Overlay::Help { scroll: 0 }),
+            Command::Back => self.go_back(),
+            Command::Quit => self.leave(Leave::Quit),
+
+            Command::Mark => self.table_mut().ok_or(NO_LIST)?.toggle_mark(),
+            Command::MarkAll => self.table_mut().ok_or(NO_LIST)?.toggle_all_marks(),
+            Command::Filter => self.open_prompt(PromptKind::Filter),
+            Command::Sort => self.sort_by_next_column(),
+            Command::Reverse => self.reverse_sort(),
+            Command::Move(motion) => self.move_by(motion),
+            Command::Copy => self.copy()?,
+            Command::Refresh => self.refresh_list(),
+
+            Command::Pager(command) => self.run_pager_command(command)?,
+            Command::Custom(custom) => (custom.run)(self)?,
+            // An open dialog handles its own keys, in `dialog/input.rs`.
+            Command::Dialog(_) => {}
         }
         Ok(())
     }
 
-    fn open_dialog(&mut self, action: Action, targets: Vec<Target>, left_out: usize) {
-        let is_aimed_at_rows = targets.iter().all(|target| target.aim != Aim::Implied);
-        let hidden = self
-            .list()
-            .filter(|_| is_aimed_at_rows)
-            .map_or(0, |(table, _)| table.hidden_marks());
-        self.overlay = Some(Overlay::Dialog(Dialog::new(
-            self.new_id(),
-            action,
-            targets,
-            left_out,
-            hidden,
-        )));
-        self.advance_dialog();
-    }
-
+    /// Asks first if leaving would stop the engine while it runs local jobs.
     pub(super) fn leave(&mut self, leave: Leave) {
-        let running = self
-            .status
-            .as_ref()
-            .filter(|_| self.site.link == Link::Own)
-            .map_or(0, |status| status.counts.local_jobs);
-        if running == 0 {
-            return self.effects.push(Effect::Leave(leave));
+        let local_jobs = self.status.as_ref().map_or(0, |status| status.counts.local_jobs);
+        if self.site.link != Link::Own || local_jobs == 0 {
+            self.effects.push(Effect::Leave(leave));
+            return;
         }
-        let name = format!("and interrupt {}", counted(running as usize, "local job"));
+
+        let object = format!("and interrupt {}", counted(local_jobs as usize, "local job"));
         let detail =
-            "The engine stops with this console. What it runs will be failed as interrupted, and not rerun unasked."
-                .into();
-        self.open_dialog(Action::Leave(leave), vec![Target::new(Aim::Implied, name, detail)], 0);
+            "The engine stops with this console. What it runs will be failed as interrupted, and not rerun unasked.";
+        self.open_dialog(Selection::without_rows(Action::Leave(leave), &object, detail));
     }
 
-    fn offer_to_take_over(&mut self) -> Result<(), Hindrance> {
+    fn offer_to_take_over(&mut self) -> CommandResult {
         if !self.may_take_over() {
             return Err(
                 "there is nothing to take over; this is for when the service on this machine has stopped".into(),
@@ -176,222 +132,128 @@ impl App {
 
         let detail = "The engine will run in this console. Until you quit it, the service cannot start and a backup \
                       cannot be restored.";
-        let target = Target::new(Aim::Implied, "from the service".into(), detail.into());
-        self.open_dialog(Action::Leave(Leave::TakeOver), vec![target], 0);
+        let action = Action::Leave(Leave::TakeOver);
+        self.open_dialog(Selection::without_rows(action, "from the service", detail));
         Ok(())
     }
 
-    fn prompt(&mut self, purpose: Purpose, text: String) {
-        self.overlay = Some(Overlay::Prompt(Prompt {
-            purpose,
-            input: Input::new(text),
-        }));
-    }
-
-    fn show_view(&mut self, index: usize) {
-        self.view = View::VARIANTS[index % View::VARIANTS.len()];
-        // Whoever comes back to a broken type has likely just mended it.
-        if self.view == View::Types && self.types.table.all().iter().any(|row| row.health != Level::Ok) {
-            self.types.feed.force();
+    fn open_profile_menu(&mut self) -> CommandResult {
+        let site = &self.site;
+        if site.is_demo || site.profiles.len() < 2 {
+            return Err("there is no other profile; make one with `hostgate login URL --profile NAME`".into());
         }
-        self.stack.clear();
+
+        let cursor = site.profiles.iter().position(|name| *name == site.profile).unwrap_or(0);
+        self.overlay = Some(Overlay::Profiles { cursor });
+        Ok(())
     }
 
-    fn push(&mut self, screen: Screen) {
-        if self.stack.len() == DEEPEST_STACK {
-            self.stack.remove(0);
-        }
-        self.stack.push(screen);
-    }
-
-    fn go_back(&mut self) {
-        match self.list_mut() {
-            Some((table, _)) if table.tally().marked > 0 => table.clear_marks(),
-            Some((table, _)) if !table.filter_text().is_empty() => self.set_filter(""),
-            _ => drop(self.stack.pop()),
+    fn refresh_list(&mut self) {
+        if let Some(list) = self.list_mut() {
+            list.fetch_mut().force();
         }
     }
 
-    pub(super) fn open_hosts(&mut self, source: HostSource) {
-        let list = List::new(self.new_id());
-        self.push(Screen::Hosts(source, list));
+    /// After the last column that the screen shows, the sort returns to the view's default order.
+    fn sort_by_next_column(&mut self) {
+        let screen_width = self.size.width;
+        let Some(table) = self.table_mut() else { return };
+
+        let columns = table.columns();
+        let first_candidate = table.sort().column.map_or(0, |index| index + 1);
+        let column = (first_candidate..columns.len()).find(|index| columns[*index].is_shown_at(screen_width));
+        table.set_sort(Sort {
+            column,
+            reversed: false,
+        });
     }
 
-    fn open_timeline(&mut self, callback: CallbackId) {
-        let feed = Feed::new(self.new_id());
-        self.push(Screen::Timeline(Timeline {
-            feed,
-            callback,
-            detail: None,
-            scroll: 0,
-        }));
+    fn reverse_sort(&mut self) {
+        let Some(table) = self.table_mut() else { return };
+        let mut sort = table.sort();
+        sort.reversed = !sort.reversed;
+        table.set_sort(sort);
     }
 
-    fn open_related_timeline(&mut self) -> Result<(), Hindrance> {
-        let is_host = matches!(self.place(), Place::Hosts | Place::Cleanup);
-        match (self.related_callback(), self.focused_host_name()) {
-            (Some(callback), _) => self.open_timeline(callback),
-            // Its callback may be among the older ones, which a filter pages in.
-            (None, Some(name)) if is_host && self.callbacks.feed.next.is_some() => {
-                let filter = format!("host:\"{name}\"");
-                self.show_view(View::Callbacks as usize);
-                self.set_filter(&filter);
+    fn move_by(&mut self, motion: Motion) {
+        let page_rows = self.list_page_rows();
+        if let Some(list) = self.list_mut() {
+            list.table_mut().move_cursor(motion, page_rows);
+            if matches!(motion, Motion::Down | Motion::PageDown | Motion::Bottom) {
+                let fetch = list.fetch_mut();
+                fetch.pages_allowed = fetch.pages_allowed.max(1);
             }
-            (None, _) => return Err("this did not come from a callback, so it has no timeline".into()),
-        }
-        Ok(())
-    }
-
-    fn open_output(&mut self) -> Result<(), Hindrance> {
-        match (self.related_job(), self.focused_host()) {
-            (Some(job), _) => self.show_output(job),
-            (None, Some((list, host))) => self.ask(Tag::LastJob(list), FindLastJob { host }),
-            (None, None) => return Err(NO_JOB.into()),
-        }
-        Ok(())
-    }
-
-    fn show_output(&mut self, job: JobId) {
-        let pager = Pager::new(self.new_id(), job, self.jobs.table.get(&job).cloned());
-        self.push(Screen::Output(pager));
-    }
-
-    /// The answer is dropped if the operator has left that list meanwhile.
-    pub(super) fn take_last_job(&mut self, list: Id, reply: Result<Reply>) {
-        if self.focused_host().is_none_or(|(shown, _)| shown != list) {
             return;
         }
-        match reply {
-            Ok(Reply::FindLastJob(found)) if let Some(job) = *found => self.show_output(job),
-            Ok(_) => self.tell(Err(Problem::not_found(NO_JOB))),
-            Err(problem) => self.tell(Err(problem)),
-        }
+
+        let viewport = self.viewport();
+        let max_scroll = self.max_page_scroll();
+        let scroll = match self.stack.last_mut() {
+            Some(Screen::Output(pager)) => return pager.scroll(motion, viewport),
+            Some(Screen::Timeline(timeline)) => &mut timeline.scroll,
+            Some(Screen::Details(details)) => &mut details.scroll,
+            Some(Screen::List(_)) | None => return,
+        };
+        *scroll = motion.apply(*scroll, viewport.height, max_scroll);
     }
 
-    fn open_row(&mut self) -> Result<(), Hindrance> {
-        let (table, _) = self
-            .list()
-            .filter(|(table, _)| table.tally().shown > 0)
-            .ok_or("there is no row to open")?;
-        let facts = table.facts(&self.clock);
-        match (self.place(), self.inventories.table.current()) {
-            (Place::Callbacks, _) => self.open_related_timeline()?,
-            (Place::Jobs, _) => self.open_output()?,
-            (Place::Inventories, Some(row)) => {
-                self.open_hosts(HostSource::Inventory {
-                    id: row.summary.id.clone(),
-                    name: row.summary.inventory.name.clone(),
-                });
-            }
-            (place, _) => {
-                let name = if place == Place::Types {
-                    self.focused_type().map(String::as_str)
-                } else {
-                    self.focused_host_name()
-                };
-                self.push(Screen::Facts {
-                    title: name.unwrap_or("details").to_owned(),
-                    facts,
-                    scroll: 0,
-                });
-            }
-        }
-        Ok(())
-    }
-
-    fn arrange_list(&mut self, command: Command) {
-        let width = self.size.0;
-        let Some((table, _)) = self.list_mut() else { return };
-        let sort = table.sort();
-        match command {
-            Command::Mark => table.toggle_mark(),
-            Command::MarkAll => table.toggle_all_marks(),
-            Command::Reverse => table.set_sort(Sort {
-                reversed: !sort.reversed,
-                ..sort
-            }),
-            _ => {
-                // After the last column on the screen comes the view's own order again.
-                let mut later = sort.column.map_or(0, |at| at + 1)..table.columns().len();
-                table.set_sort(Sort {
-                    column: later.find(|at| table.columns()[*at].from_width <= width),
-                    reversed: false,
-                });
-            }
-        }
-    }
-
-    fn steer_pager(&mut self, command: Command) -> Result<(), Hindrance> {
-        let area = self.pager_area();
-        let Some(Screen::Output(pager)) = self.stack.last_mut() else {
+    fn run_pager_command(&mut self, command: PagerCommand) -> CommandResult {
+        let viewport = self.viewport();
+        let Some(pager) = self.pager_mut() else {
             return Ok(());
         };
+
         match command {
-            Command::Follow => pager.toggle_follow(area),
-            Command::Match { backwards } => pager.hunt(
-                LogQuery::Text(pager.search.clone().ok_or("press / to search first")?),
-                backwards,
-                area,
-            ),
-            Command::Failure { backwards } => pager.hunt(LogQuery::FailedTask, backwards, area),
-            Command::Wrap => (pager.wrapping, pager.pan) = (!pager.wrapping, 0),
-            Command::Pan { .. } if pager.wrapping => {
+            PagerCommand::Follow => pager.toggle_follow(viewport),
+            PagerCommand::Search => self.open_prompt(PromptKind::SearchOutput),
+            PagerCommand::Match(direction) => {
+                let text = pager.search_text.clone().ok_or("press / to search first")?;
+                pager.search(LogQuery::Text(text), direction, viewport);
+            }
+            PagerCommand::Failure(direction) => pager.search(LogQuery::FailedTask, direction, viewport),
+            PagerCommand::Wrap => pager.toggle_wrap(),
+            PagerCommand::Pan(_) if pager.is_wrapping => {
                 return Err("lines are wrapped; press w to scroll sideways instead".into());
             }
-            Command::Pan { right } => {
-                pager.pan = if right {
-                    pager.pan + PAN_COLUMNS
-                } else {
-                    pager.pan.saturating_sub(PAN_COLUMNS)
-                }
-            }
-            _ => {
-                self.effects.push(Effect::SaveLog(pager.job));
-                self.say(Tone::Busy.text("saving…"));
+            PagerCommand::Pan(direction) => pager.pan(direction),
+            PagerCommand::Save => {
+                let job = pager.job;
+                self.effects.push(Effect::SaveLog(job));
+                self.flash(Tone::Busy.text("saving…"));
             }
         }
         Ok(())
     }
 
-    fn travel(&mut self, motion: Motion) {
-        let (area, page, last) = (self.pager_area(), self.list_page(), self.last_page_scroll());
-        if let Some((table, feed)) = self.list_mut() {
-            table.move_cursor(motion, page);
-            feed.pages_allowed = feed
-                .pages_allowed
-                .max(matches!(motion, Motion::Down | Motion::PageDown | Motion::Bottom).into());
-        }
-        match self.stack.last_mut() {
-            Some(Screen::Output(pager)) => pager.scroll(motion, area),
-            Some(Screen::Timeline(Timeline { scroll, .. }) | Screen::Facts { scroll, .. }) => {
-                *scroll = motion.apply(*scroll, area.1, last)
-            }
-            _ => {}
-        }
-    }
+    fn copy(&mut self) -> CommandResult {
+        let text = self.text_to_copy().unwrap_or_default();
 
-    fn copy(&mut self) -> Result<(), Hindrance> {
-        let text = match (self.list(), self.stack.last()) {
-            (Some((table, _)), _) => table.copy_text(),
-            (_, Some(Screen::Output(pager))) => pager.job.to_string(),
-            (_, Some(Screen::Facts { facts, .. })) => facts
-                .iter()
-                .map(|(label, value)| format!("{label}: {}\n", value.text))
-                .collect(),
-            _ => self
-                .focused_callback()
-                .map(super::table::Item::copy_text)
-                .unwrap_or_default(),
-        };
-        // What is copied gets pasted into a shell, so it carries no control codes.
+        // The operator will paste this into a shell, so it must hold no control codes.
         let lines: Vec<_> = text.lines().map(printable).collect();
-        let what = match lines.as_slice() {
+        let summary = match lines.as_slice() {
             [] => return Err("there is nothing to copy".into()),
             [only] => clipped(only, 60),
             many => counted(many.len(), "line"),
         };
+
         self.effects.push(Effect::Copy(lines.join("\n")));
-        self.say(Tone::Good.text(format!("copied {what}")));
+        self.flash(Tone::Good.text(format!("copied {summary}")));
         Ok(())
+    }
+
+    fn text_to_copy(&self) -> Option<String> {
+        match self.stack.last() {
+            None | Some(Screen::List(_)) => self.table().map(|table| table.copy_text()),
+            Some(Screen::Timeline(timeline)) => timeline.row().map(Callbacks::copy_text),
+            Some(Screen::Output(pager)) => Some(pager.job.to_string()),
+            Some(Screen::Details(details)) => {
+                let facts = details.facts.iter();
+                Some(
+                    facts
+                        .map(|fact| format!("{}: {}\n", fact.label, fact.value.text))
+                        .collect(),
+                )
+            }
+        }
     }
 }

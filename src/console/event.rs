@@ -1,12 +1,14 @@
-//! What happens to the console, and what it asks to have done.
+//! The events that the console handles, and the effects that it asks its runner to carry out.
 
 use std::path::PathBuf;
 
 use crossterm::event::KeyEvent;
 
+use super::fetch::FetchKind;
+use super::pager::PagerRequest;
 use crate::domain::Result;
 use crate::domain::job::JobId;
-use crate::protocol::{LogPlace, Reply, Request, Status};
+use crate::protocol::{Reply, Request, Status};
 
 pub enum Event {
     Key(KeyEvent),
@@ -19,26 +21,19 @@ pub enum Event {
     EditorClosed(Result<()>),
 }
 
-/// Names a list, a page or a dialog for as long as it exists, so that a late reply finds nothing and is dropped.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// Identifies one open list, page or dialog. Ids are not reused, so a late reply matches nothing and is dropped.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Id(pub u64);
 
-/// What a reply is for.
+/// Says who sent a request. The runner hands it back with the reply.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tag {
-    List(Id, Fetch),
+    List(Id, FetchKind),
     Timeline(Id),
-    Log(Id, LogPlace),
-    LogSearch(Id),
-    LogJob(Id),
-    /// The last job of a host in this list, whose output is to be opened.
+    Pager(Id, PagerRequest),
+    /// Looks up the last job of a host in this list, in order to open its output.
     LastJob(Id),
-    /// `round` changes with the dialog's choice of type.
-    Preview {
-        dialog: Id,
-        target: usize,
-        round: u32,
-    },
+    Preview(PreviewTag),
     Action {
         dialog: Id,
         target: usize,
@@ -47,14 +42,16 @@ pub enum Tag {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fetch {
-    Whole,
-    Changes,
-    Older,
+pub struct PreviewTag {
+    pub dialog: Id,
+    pub target: usize,
+    /// Grows each time the operator chooses another type, so that a preview of the earlier type is dropped.
+    pub generation: u32,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Effect {
+    /// Sends a request to the engine. The reply comes back as `Event::Reply`, with the same tag.
     Ask(Tag, Request),
     Copy(String),
     Bell,
@@ -64,11 +61,13 @@ pub enum Effect {
     Leave(Leave),
 }
 
+/// Why the console's loop ends.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Leave {
     Quit,
+    /// The operator chose another profile.
     Profile(String),
-    /// The process that we were attached to has gone, so this one may have to become the engine.
+    /// The process that ran the engine has gone, so this one must reconnect or become the engine.
     Rejoin,
     /// The operator wants this process to be the engine, in place of a service that has stopped.
     TakeOver,

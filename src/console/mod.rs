@@ -1,24 +1,36 @@
-//! The console. Events go into `App::update`, which returns effects; `draw` shows the result.
+//! The terminal console.
 //!
-//! Neither does I/O or reads the clock. The runner alone talks to the terminal and the engine.
+//! Events go into `App::update`, which returns effects, and `draw` shows the result. Neither does I/O or reads the
+//! clock: only `runner` talks to the terminal and the engine.
+//!
+//! A key press passes through `input` (who gets the key), `keys` (which command it is) and `commands` (what that
+//! does). A command that changes something picks its rows in `targets`, and `dialog` confirms and sends it.
+//!
+//! Each list on the screen is a `view::View`. The views and their registry are in `views`.
 
 mod app;
 mod commands;
 mod dialog;
 mod draw;
 mod event;
+mod fetch;
 mod focus;
 mod input;
 mod keys;
+mod list;
+mod navigation;
 mod pager;
 mod runner;
 #[cfg(test)]
 mod screens;
-mod sorting;
 mod style;
 mod sync;
 mod table;
+mod targets;
 mod terminal;
+mod time;
+mod timeline;
+mod view;
 mod views;
 
 pub use app::{App, Link, Site};

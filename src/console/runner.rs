@@ -1,4 +1,4 @@
-//! The loop that joins the console to the terminal and the engine. All of the console's I/O is here.
+//! The loop that connects the console to the terminal and the engine, and carries out its effects.
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use crossterm::style::Print;
 use crossterm::terminal::SetTitle;
 use futures_util::StreamExt;
 use jiff::Timestamp;
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 
 use super::app::App;
@@ -23,163 +23,230 @@ use crate::domain::{Problem, Result, output};
 use crate::platform;
 use crate::protocol::GetStatus;
 
-/// In a storm, changes are fetched in batches this far apart.
+/// When the engine is busy, its changes are fetched in batches this far apart.
 const STATUS_GAP: Duration = Duration::from_millis(40);
 const RECONNECT_GAP: Duration = Duration::from_secs(1);
-/// A key is drawn at once. Replies that come in a burst share a frame.
+/// Replies that come in a burst share one frame for this long. A key press is always drawn at once.
 const FRAME_GAP: Duration = Duration::from_millis(8);
 
-fn terminal_fault(error: io::Error) -> Problem {
-    Problem::unavailable(format!("the terminal cannot be used: {error}"))
-}
-
-async fn watch_status(client: Client, events: UnboundedSender<Event>) {
-    let mut seen = None;
-    loop {
-        let status = client.ask(GetStatus { seen }).await;
-        seen = status.as_ref().ok().map(|status| status.revisions);
-        let _ = events.send(Event::Status(status.map(Box::new)));
-        tokio::time::sleep(if seen.is_some() { STATUS_GAP } else { RECONNECT_GAP }).await;
-    }
-}
-
-/// Writes the output so far to a new file in the current folder.
-async fn save_log(client: Client, job: JobId) -> Result<PathBuf> {
-    let name = format!(
-        "hostgate-{}-{}-{}.log",
-        job.backend,
-        job.number,
-        Timestamp::now().strftime("%Y%m%dT%H%M%S")
-    );
-    let path = std::path::absolute(&name).map_err(|error| Problem::io("write", Path::new(&name), error))?;
-    let failed = |error| Problem::io("write", &path, error);
-    let mut file = crate::files::draft_file(Path::new(".")).map_err(failed)?;
-    let mut reader = LogReader::of(job);
-    loop {
-        let stretch = reader.next(&client, false).await?;
-        let text: String = stretch
-            .lines
-            .iter()
-            .map(|line| output::plain(&line.text) + line.ending())
-            .collect();
-        file.write_all(text.as_bytes()).map_err(failed)?;
-        if stretch.caught_up {
-            file.persist(&path).map_err(|error| failed(error.error))?;
-            return Ok(path);
-        }
-    }
-}
-
-async fn edit(path: &Path) -> Result<()> {
-    let named = ["VISUAL", "EDITOR"]
-        .into_iter()
-        .filter_map(|name| std::env::var(name).ok())
-        .find(|editor| !editor.trim().is_empty());
-    let editor = named.unwrap_or_else(|| platform::DEFAULT_EDITOR.into());
-    let unusable =
-        |why: String| Problem::refused(format!("the editor `{editor}` {why}; set $EDITOR to one that works"));
-    let words = shell_words::split(&editor).map_err(|error| unusable(format!("is malformed ({error})")))?;
-    let (program, arguments) = words.split_first().ok_or_else(|| unusable("is empty".into()))?;
-    match tokio::process::Command::new(program)
-        .args(arguments)
-        .arg(path)
-        .status()
-        .await
-    {
-        Ok(status) if status.success() => Ok(()),
-        Ok(status) => Err(unusable(format!("ended with {status}"))),
-        Err(error) => Err(unusable(format!("did not start ({error})"))),
-    }
-}
-
-/// Holds the terminal from before the engine is reached until the last profile is left.
+/// Holds the terminal for the whole run, across reconnections and changes of profile.
 pub struct Console {
-    /// None only while an editor has the terminal.
+    /// This and `input` are None only while an editor has the terminal.
     terminal: Option<Terminal>,
-    keys: Option<EventStream>,
+    input: Option<EventStream>,
     termination: Pin<Box<dyn Future<Output = ()>>>,
 }
 
 impl Console {
     pub fn open() -> Result<Self> {
-        let termination = Box::pin(platform::termination().map_err(terminal_fault)?);
+        let termination = platform::termination().map_err(terminal_problem)?;
+        let terminal = Terminal::enter().map_err(terminal_problem)?;
         Ok(Self {
-            terminal: Some(Terminal::take().map_err(terminal_fault)?),
-            keys: Some(EventStream::new()),
-            termination,
+            terminal: Some(terminal),
+            input: Some(EventStream::new()),
+            termination: Box::pin(termination),
         })
     }
 
     pub fn draw(&mut self, app: &mut App) -> Result<()> {
-        self.terminal
-            .as_mut()
-            .map_or(Ok(()), |terminal| terminal.draw(app))
-            .map_err(terminal_fault)
-    }
-
-    fn send(&mut self, command: impl crossterm::Command) -> Result<()> {
-        self.terminal
-            .as_mut()
-            .map_or(Ok(()), |terminal| terminal.send(command))
-            .map_err(terminal_fault)
-    }
-
-    async fn edit_config(&mut self, path: &Path) -> Result<Result<()>> {
-        (self.keys, self.terminal) = (None, None);
-        let edited = edit(path).await;
-        // A Ctrl-C that was meant for the editor reached us too, so signals are listened for afresh.
-        *self = Self::open()?;
-        Ok(edited)
+        let Some(terminal) = &mut self.terminal else {
+            return Ok(());
+        };
+        terminal.draw(app).map_err(terminal_problem)
     }
 
     /// Runs until the operator leaves, or the process is told to end.
     pub async fn run(&mut self, app: &mut App, client: &Client, config_file: &Path) -> Result<Leave> {
-        let (sender, mut events) = unbounded_channel();
-        // Dropping the set ends whatever is still waiting for the engine.
-        let mut tasks = JoinSet::new();
+        let mut tasks = Tasks::start(client);
         app.forget_requests();
-        tasks.spawn(watch_status(client.clone(), sender.clone()));
-        let (mut drawn_at, mut tick_at) = (Instant::now(), Instant::now());
-        loop {
-            let Some(keys) = &mut self.keys else {
-                return Ok(Leave::Quit);
-            };
-            let event = tokio::select! {
-                biased;
-                () = &mut self.termination => return Ok(Leave::Quit),
-                input = keys.next() => match input {
-                    Some(Ok(TerminalEvent::Key(key))) => Event::Key(key),
-                    Some(Ok(TerminalEvent::Paste(text))) => Event::Paste(text),
-                    Some(Ok(TerminalEvent::Resize(width, height))) => Event::Resize(width, height),
-                    Some(Ok(_)) => continue,
-                    Some(Err(_)) | None => return Ok(Leave::Quit),
-                },
-                Some(event) = events.recv() => event,
-                () = tokio::time::sleep_until(tick_at.into()) => Event::Tick,
-            };
+
+        let mut drawn_at = Instant::now();
+        let mut tick_at = Instant::now();
+        while let Some(event) = self.next_event(&mut tasks, tick_at).await {
             let is_from_engine = matches!(event, Event::Status(_) | Event::Reply(..));
             for effect in app.update(event, Timestamp::now()) {
-                let (client, sender) = (client.clone(), sender.clone());
-                match effect {
-                    Effect::Ask(tag, request) => drop(
-                        tasks.spawn(async move { drop(sender.send(Event::Reply(tag, client.send(request).await))) }),
-                    ),
-                    Effect::SaveLog(job) => drop(
-                        tasks.spawn(async move { drop(sender.send(Event::LogSaved(save_log(client, job).await))) }),
-                    ),
-                    Effect::EditConfig => drop(sender.send(Event::EditorClosed(self.edit_config(config_file).await?))),
-                    Effect::Copy(text) => self.send(CopyToClipboard::to_clipboard_from(text))?,
-                    Effect::Bell => self.send(Print('\x07'))?,
-                    Effect::Title(title) => self.send(SetTitle(title))?,
-                    Effect::Leave(leave) => return Ok(leave),
+                if let Some(leave) = self.carry_out(effect, &mut tasks, config_file).await? {
+                    return Ok(leave);
                 }
             }
-            while tasks.try_join_next().is_some() {}
-            if is_from_engine && !events.is_empty() && drawn_at.elapsed() < FRAME_GAP {
+            tasks.drop_finished();
+
+            let is_in_burst = is_from_engine && !tasks.events.is_empty();
+            if is_in_burst && drawn_at.elapsed() < FRAME_GAP {
                 continue;
             }
             self.draw(app)?;
-            (drawn_at, tick_at) = (Instant::now(), Instant::now() + app.patience());
+            drawn_at = Instant::now();
+            tick_at = drawn_at + app.time_until_next_tick();
+        }
+        Ok(Leave::Quit)
+    }
+
+    /// None once the process is told to end, or the terminal has gone.
+    async fn next_event(&mut self, tasks: &mut Tasks, tick_at: Instant) -> Option<Event> {
+        let input = self.input.as_mut()?;
+        loop {
+            let terminal_event = tokio::select! {
+                biased;
+                () = &mut self.termination => return None,
+                terminal_event = input.next() => terminal_event?.ok()?,
+                Some(event) = tasks.events.recv() => return Some(event),
+                () = tokio::time::sleep_until(tick_at.into()) => return Some(Event::Tick),
+            };
+
+            match terminal_event {
+                TerminalEvent::Key(key) => return Some(Event::Key(key)),
+                TerminalEvent::Paste(text) => return Some(Event::Paste(text)),
+                TerminalEvent::Resize(width, height) => return Some(Event::Resize(width, height)),
+                _ => {}
+            }
         }
     }
+
+    /// Returns the reason to leave, if the effect ends the loop.
+    async fn carry_out(&mut self, effect: Effect, tasks: &mut Tasks, config_file: &Path) -> Result<Option<Leave>> {
+        match effect {
+            Effect::Ask(tag, request) => {
+                let client = tasks.client.clone();
+                tasks.spawn(async move { Event::Reply(tag, client.send(request).await) });
+            }
+            Effect::SaveLog(job) => {
+                let client = tasks.client.clone();
+                tasks.spawn(async move { Event::LogSaved(save_log(client, job).await) });
+            }
+            Effect::EditConfig => {
+                let event = self.edit_config(config_file).await?;
+                let _ = tasks.sender.send(event);
+            }
+            Effect::Copy(text) => self.send(CopyToClipboard::to_clipboard_from(text))?,
+            Effect::Bell => self.send(Print('\x07'))?,
+            Effect::Title(title) => self.send(SetTitle(title))?,
+            Effect::Leave(leave) => return Ok(Some(leave)),
+        }
+        Ok(None)
+    }
+
+    fn send(&mut self, command: impl crossterm::Command) -> Result<()> {
+        let Some(terminal) = &mut self.terminal else {
+            return Ok(());
+        };
+        terminal.send(command).map_err(terminal_problem)
+    }
+
+    /// Lends the terminal to the operator's editor. It fails only if the terminal cannot be taken back.
+    async fn edit_config(&mut self, path: &Path) -> Result<Event> {
+        self.input = None;
+        self.terminal = None;
+
+        let result = run_editor(path).await;
+
+        // A Ctrl-C that was meant for the editor reached this process too, so the old signal listener is replaced.
+        *self = Self::open()?;
+        Ok(Event::EditorClosed(result))
+    }
+}
+
+/// The tasks that talk to the engine, and the queue of events that they produce. Dropping it cancels them.
+struct Tasks {
+    client: Client,
+    running: JoinSet<()>,
+    sender: UnboundedSender<Event>,
+    events: UnboundedReceiver<Event>,
+}
+
+impl Tasks {
+    fn start(client: &Client) -> Self {
+        let (sender, events) = unbounded_channel();
+        let mut running = JoinSet::new();
+        running.spawn(watch_status(client.clone(), sender.clone()));
+
+        Self {
+            client: client.clone(),
+            running,
+            sender,
+            events,
+        }
+    }
+
+    fn spawn(&mut self, work: impl Future<Output = Event> + Send + 'static) {
+        let sender = self.sender.clone();
+        self.running.spawn(async move {
+            let _ = sender.send(work.await);
+        });
+    }
+
+    fn drop_finished(&mut self) {
+        while self.running.try_join_next().is_some() {}
+    }
+}
+
+fn terminal_problem(error: io::Error) -> Problem {
+    Problem::unavailable(format!("the terminal cannot be used: {error}")).caused_by(error)
+}
+
+/// Long-polls the engine's status, and sends each answer as an event.
+async fn watch_status(client: Client, events: UnboundedSender<Event>) {
+    let mut seen = None;
+    loop {
+        let status = client.ask(GetStatus { seen }).await;
+        seen = status.as_ref().ok().map(|status| status.revisions);
+        let gap = if status.is_ok() { STATUS_GAP } else { RECONNECT_GAP };
+
+        let _ = events.send(Event::Status(status.map(Box::new)));
+        tokio::time::sleep(gap).await;
+    }
+}
+
+/// Writes the job's output so far to a new file in the current folder.
+async fn save_log(client: Client, job: JobId) -> Result<PathBuf> {
+    let time = Timestamp::now().strftime("%Y%m%dT%H%M%S").to_string();
+    let name = format!("hostgate-{}-{}-{time}.log", job.backend, job.number);
+    let path = std::path::absolute(&name).map_err(|error| Problem::io("write", Path::new(&name), error))?;
+    let write_problem = |error| Problem::io("write", &path, error);
+
+    let mut file = crate::files::draft_file(Path::new(".")).map_err(write_problem)?;
+    let mut reader = LogReader::of(job);
+    loop {
+        let part = reader.next(&client, false).await?;
+        let text: String = part
+            .lines
+            .iter()
+            .map(|line| output::plain(&line.text) + line.ending())
+            .collect();
+        file.write_all(text.as_bytes()).map_err(write_problem)?;
+        if part.caught_up {
+            break;
+        }
+    }
+
+    file.persist(&path).map_err(|error| write_problem(error.error))?;
+    Ok(path)
+}
+
+fn editor_command() -> String {
+    ["VISUAL", "EDITOR"]
+        .into_iter()
+        .filter_map(|name| std::env::var(name).ok())
+        .find(|editor| !editor.trim().is_empty())
+        .unwrap_or_else(|| platform::DEFAULT_EDITOR.into())
+}
+
+async fn run_editor(path: &Path) -> Result<()> {
+    let editor = editor_command();
+    let problem = |what: &str| Problem::refused(format!("the editor `{editor}` {what}; set $EDITOR to one that works"));
+
+    let words =
+        shell_words::split(&editor).map_err(|error| problem(&format!("is malformed ({error})")).caused_by(error))?;
+    let (program, arguments) = words.split_first().ok_or_else(|| problem("is empty"))?;
+
+    let status = tokio::process::Command::new(program)
+        .args(arguments)
+        .arg(path)
+        .status()
+        .await
+        .map_err(|error| problem(&format!("did not start ({error})")).caused_by(error))?;
+    if !status.success() {
+        return Err(problem(&format!("ended with {status}")));
+    }
+    Ok(())
 }

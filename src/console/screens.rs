@@ -1,110 +1,166 @@
-//! Snapshots of the views and dialogs, at 80x24 and wide, from plain values and a fixed clock.
+//! Snapshot tests of the views and dialogs, drawn from recorded replies and a fixed clock.
+//!
+//! Every tab in the registry is covered without being named here. To accept new screens, run
+//! `INSTA_UPDATE=always cargo test --bin hostgate console::screens`.
 
 use crossterm::event::{KeyCode, KeyEvent};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use ratatui::Terminal;
 use ratatui::backend::TestBackend;
+use ratatui::layout::Size;
 use serde_json::{Value, json};
 
 use super::event::{Effect, Event};
+use super::views::TABS;
 use super::{App, Link, Site};
-use crate::protocol::Request;
+use crate::protocol::{Reply, Request};
 
-/// The engine's reply to each kind of request, or under `KIND ID` to one about that callback.
+/// The engine's reply to each kind of request. A key of the form `KIND ID` is for a request about that callback.
 const REPLIES: &str = include_str!("../../tests/fixtures/console.json");
+const SMALL: Size = Size::new(80, 24);
+const WIDE: Size = Size::new(160, 36);
 
 fn now() -> Timestamp {
     "2026-03-02T09:30:00Z".parse().unwrap()
 }
 
-fn replies() -> Value {
+fn recorded_replies() -> Value {
     serde_json::from_str(REPLIES).unwrap()
 }
 
-/// Feeds an event in, and answers whatever the console then asks.
-fn feed(app: &mut App, event: Event) {
-    for effect in app.update(event, now()) {
-        let Effect::Ask(tag, request) = effect else { continue };
-        let (request, replies) = (serde_json::to_value::<Request>(request).unwrap(), replies());
-        let (kind, fields) = request.as_object().unwrap().iter().next().unwrap();
-        let particular = fields["subject"]
-            .as_str()
-            .and_then(|id| replies.get(format!("{kind} {id}")));
-        let reply = json!({kind: particular.unwrap_or(&replies[kind])});
-        let reply = serde_json::from_value(reply).unwrap_or_else(|error| panic!("{kind}: {error}"));
-        feed(app, Event::Reply(tag, Ok(reply)));
+/// The recorded replies, with no rows in any list.
+fn empty_replies() -> Value {
+    let mut replies = recorded_replies();
+    for reply in replies.as_object_mut().unwrap().values_mut() {
+        if reply.is_array() {
+            *reply = json!([]);
+        } else if let Some(rows) = reply.get_mut("rows") {
+            *rows = json!([]);
+        }
     }
+    replies
 }
 
-fn screen_after(keys: &str, (width, height): (u16, u16)) -> String {
-    let mut app = App::new(
-        Site {
+/// A console whose requests are answered at once from `replies`.
+struct TestConsole {
+    app: App,
+    replies: Value,
+}
+
+impl TestConsole {
+    fn new(size: Size, replies: Value) -> Self {
+        let site = Site {
             profile: "prod".into(),
             profiles: vec!["lab".into(), "prod".into()],
             is_demo: false,
             link: Link::Own,
-        },
-        now(),
-        TimeZone::UTC,
-    );
-    feed(&mut app, Event::Resize(width, height));
-    feed(
-        &mut app,
-        Event::Status(Ok(serde_json::from_value(replies()["get_status"].take()).unwrap())),
-    );
-    for key in keys.chars() {
-        feed(
-            &mut app,
-            Event::Key(KeyEvent::from(if key == '\n' {
+        };
+        let status = serde_json::from_value(replies["get_status"].clone()).unwrap();
+
+        let app = App::new(site, now(), TimeZone::UTC);
+        let mut console = Self { app, replies };
+        console.send(Event::Resize(size.width, size.height));
+        console.send(Event::Status(Ok(status)));
+        console
+    }
+
+    fn send(&mut self, event: Event) {
+        for effect in self.app.update(event, now()) {
+            if let Effect::Ask(tag, request) = effect {
+                self.send(Event::Reply(tag, Ok(self.reply_to(&request))));
+            }
+        }
+    }
+
+    fn reply_to(&self, request: &Request) -> Reply {
+        let request = serde_json::to_value(request).unwrap();
+        let (kind, fields) = request.as_object().unwrap().iter().next().unwrap();
+
+        let for_subject = fields["subject"]
+            .as_str()
+            .and_then(|id| self.replies.get(format!("{kind} {id}")));
+        let Some(reply) = for_subject.or(self.replies.get(kind)) else {
+            panic!("add a sample reply under \"{kind}\" to tests/fixtures/console.json");
+        };
+        serde_json::from_value(json!({kind: reply})).unwrap_or_else(|error| panic!("{kind}: {error}"))
+    }
+
+    /// Presses each key in turn. A line break stands for Enter.
+    fn press(mut self, keys: &str) -> Self {
+        for key in keys.chars() {
+            let code = if key == '\n' {
                 KeyCode::Enter
             } else {
                 KeyCode::Char(key)
-            })),
-        );
+            };
+            self.send(Event::Key(KeyEvent::from(code)));
+        }
+        self
     }
-    let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
-    terminal.draw(|frame| app.draw(frame, true)).unwrap();
-    let rows = terminal.backend().buffer().content.chunks(width.into());
-    rows.map(|row| {
-        row.iter()
-            .map(|cell| cell.symbol())
-            .collect::<String>()
-            .trim_end()
-            .to_owned()
-            + "\n"
-    })
-    .collect()
+
+    fn screen(&self) -> String {
+        let size = self.app.size;
+        let mut terminal = Terminal::new(TestBackend::new(size.width, size.height)).unwrap();
+        terminal.draw(|frame| self.app.draw(frame, true)).unwrap();
+
+        let mut screen = String::new();
+        for row in terminal.backend().buffer().content.chunks(size.width.into()) {
+            let text: String = row.iter().map(|cell| cell.symbol()).collect();
+            screen += text.trim_end();
+            screen += "\n";
+        }
+        screen
+    }
+}
+
+fn assert_screen_after(name: &str, keys: &str) {
+    let screens = [SMALL, WIDE].map(|size| TestConsole::new(size, recorded_replies()).press(keys).screen());
+    insta::assert_snapshot!(name, screens.join("\n"), keys);
+}
+
+fn key_of_tab(index: usize) -> String {
+    (index + 1).to_string()
 }
 
 #[test]
-fn every_screen_at_both_sizes() {
+fn every_tab_at_both_sizes() {
+    for (index, tab) in TABS.iter().enumerate() {
+        assert_screen_after(&tab.info.title.to_lowercase(), &key_of_tab(index));
+    }
+}
+
+#[test]
+fn every_tab_with_no_rows() {
+    for (index, tab) in TABS.iter().enumerate() {
+        let key = key_of_tab(index);
+        let screen = TestConsole::new(SMALL, empty_replies()).press(&key).screen();
+        insta::assert_snapshot!(format!("{}_empty", tab.info.title.to_lowercase()), screen, &key);
+    }
+}
+
+#[test]
+fn other_screens_at_both_sizes() {
     for (name, keys) in [
-        ("callbacks", "j"),
+        ("callback_with_a_warning", "j"),
         ("callbacks_filtered_and_sorted", "/type:rhel\nss*"),
         ("approve", "ja"),
+        ("approve_marked", "*a"),
         ("deny", "jd"),
         ("relaunch", "jjjr"),
         ("cancel", "2c"),
         ("timeline", "jjj\n"),
         ("refused", "x"),
-        ("jobs", "2j"),
+        ("second_job", "2j"),
         ("output", "2j\n"),
-        ("inventories", "3"),
         ("hosts", "3\n"),
-        ("types", "4j"),
+        ("second_type", "4j"),
         ("type_with_no_inventory", "4/salt\n\n"),
-        ("cleanup", "5"),
         ("purge", "5p"),
-        ("audit", "6"),
         ("nothing_matches", "/zzz\n"),
         ("profiles", "P"),
         ("help", "?"),
     ] {
-        insta::assert_snapshot!(
-            name,
-            format!("{}\n{}", screen_after(keys, (80, 24)), screen_after(keys, (160, 36))),
-            keys
-        );
+        assert_screen_after(name, keys);
     }
 }

@@ -1,4 +1,6 @@
-//! The few tones of the console. They use the terminal's own palette, and each always comes with a word.
+//! The console's text styles.
+//!
+//! They use the terminal's own palette. Colour never carries a meaning that the words do not also give.
 
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Span;
@@ -31,7 +33,7 @@ impl Tone {
         }
     }
 
-    /// All text reaches the screen through here, so this is where it is made harmless.
+    /// All text reaches the screen through here, so this is where control codes are escaped.
     pub fn span(self, text: &str) -> Span<'static> {
         Span::styled(printable(text).into_owned(), self.style())
     }
@@ -61,6 +63,7 @@ pub fn plain(text: impl ToString) -> Text {
     Tone::Plain.text(text)
 }
 
+/// A cell that shows a dash if the value is missing or empty.
 pub fn or_dash(value: Option<impl ToString>) -> Text {
     value
         .map(plain)
@@ -73,8 +76,20 @@ pub fn badge(text: &str, tone: Tone) -> Span<'static> {
 }
 
 /// A labelled line of a panel or a page.
-pub type Fact = (String, Text);
+#[derive(Debug, Clone, Default)]
+pub struct Fact {
+    pub label: String,
+    pub value: Text,
+}
 
 pub fn fact(label: &str, value: Text) -> Fact {
-    (label.to_owned(), value)
+    Fact {
+        label: label.to_owned(),
+        value,
+    }
+}
+
+/// The text of an empty list: what is the case, and then what to do.
+pub fn advice(headline: &str, next_step: &str) -> Vec<Text> {
+    vec![Tone::Strong.text(headline), plain(next_step)]
 }

@@ -1,4 +1,4 @@
-//! Taking the terminal over, and giving it back on quit, on a signal and on a panic.
+//! Puts the terminal into raw mode, and restores it on quit, on a signal and on a panic.
 
 use std::io::{self, BufWriter, Stdout, Write};
 use std::sync::Once;
@@ -15,51 +15,29 @@ use super::app::App;
 const SAVE_TITLE: &str = "\x1b[22;0t";
 const RESTORE_TITLE: &str = "\x1b[23;0t";
 /// Large enough for a whole frame, so that it goes out in one write and never tears.
-const FRAME_BUFFER: usize = 256 * 1024;
+const FRAME_BUFFER_BYTES: usize = 256 * 1024;
 
-static TAKEN: AtomicBool = AtomicBool::new(false);
+static NEEDS_RESTORING: AtomicBool = AtomicBool::new(false);
 
-fn give_back() {
-    if TAKEN.swap(false, Ordering::SeqCst) {
-        // With the terminal gone there is nothing to restore, and nobody to tell.
-        let _ = execute!(
-            io::stdout(),
-            DisableBracketedPaste,
-            LeaveAlternateScreen,
-            cursor::Show,
-            Print(RESTORE_TITLE)
-        );
-        let _ = disable_raw_mode();
-    }
-}
-
+/// The terminal in raw mode, on its alternate screen. Dropping it restores the terminal.
 pub struct Terminal {
     screen: ratatui::Terminal<CrosstermBackend<BufWriter<Stdout>>>,
-    colour: bool,
+    use_colour: bool,
 }
 
 impl Terminal {
-    pub fn take() -> io::Result<Self> {
+    pub fn enter() -> io::Result<Self> {
         static PANIC_HOOK: Once = Once::new();
-        PANIC_HOOK.call_once(|| {
-            let report = std::panic::take_hook();
-            std::panic::set_hook(Box::new(move |panic| {
-                // The hook before this one ends the process. Until then, no other thread may draw.
-                let _stdout = TAKEN.load(Ordering::SeqCst).then(|| io::stdout().lock());
-                give_back();
-                report(panic);
-            }));
-        });
-        let screen = ratatui::Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(
-            FRAME_BUFFER,
-            io::stdout(),
-        )))?;
+        PANIC_HOOK.call_once(restore_on_panic);
+
+        let writer = BufWriter::with_capacity(FRAME_BUFFER_BYTES, io::stdout());
         let mut terminal = Self {
-            screen,
-            colour: crate::platform::wants_colour(),
+            screen: ratatui::Terminal::new(CrosstermBackend::new(writer))?,
+            use_colour: crate::platform::wants_colour(),
         };
+
         enable_raw_mode()?;
-        TAKEN.store(true, Ordering::SeqCst);
+        NEEDS_RESTORING.store(true, Ordering::SeqCst);
         execute!(
             terminal.screen.backend_mut(),
             Print(SAVE_TITLE),
@@ -70,12 +48,12 @@ impl Terminal {
     }
 
     pub fn draw(&mut self, app: &mut App) -> io::Result<()> {
-        let frame = self.screen.draw(|frame| {
-            // The size can change between its event and this frame.
-            app.size = (frame.area().width, frame.area().height);
-            app.draw(frame, self.colour);
-        });
-        frame.map(drop)
+        self.screen.draw(|frame| {
+            // The size can change between the resize event and this frame.
+            app.size = frame.area().as_size();
+            app.draw(frame, self.use_colour);
+        })?;
+        Ok(())
     }
 
     pub fn send(&mut self, command: impl Command) -> io::Result<()> {
@@ -86,6 +64,32 @@ impl Terminal {
 
 impl Drop for Terminal {
     fn drop(&mut self) {
-        give_back();
+        restore();
     }
+}
+
+fn restore() {
+    if !NEEDS_RESTORING.swap(false, Ordering::SeqCst) {
+        return;
+    }
+
+    // These fail only if the terminal has gone, and then there is nowhere to report it.
+    let _ = execute!(
+        io::stdout(),
+        DisableBracketedPaste,
+        LeaveAlternateScreen,
+        cursor::Show,
+        Print(RESTORE_TITLE)
+    );
+    let _ = disable_raw_mode();
+}
+
+fn restore_on_panic() {
+    let previous_hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        // The previous hook ends the process. Until then, this lock keeps other threads from drawing.
+        let _stdout = NEEDS_RESTORING.load(Ordering::SeqCst).then(|| io::stdout().lock());
+        restore();
+        previous_hook(panic);
+    }));
 }

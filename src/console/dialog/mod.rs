@@ -1,263 +1,253 @@
-//! Confirming an action.
+//! The dialog that confirms an action, sends it, and shows each target's result.
 //!
-//! The targets are frozen when the dialog opens. Rows that arrive or leave afterwards change nothing here.
+//! The targets are fixed when the dialog opens, so rows that arrive or leave afterwards are not affected.
 
-mod requests;
+mod actions;
+mod input;
+mod previews;
+mod target;
 
 use tui_input::Input;
 
-use super::event::{Id, Leave};
-use super::keys::Command;
-use super::style::Fact;
-use crate::domain::callback::Source;
-use crate::domain::warning::Warning;
-use crate::domain::{Problem, Result};
-use crate::protocol::{DecisionPreview, Status, Subject, confirmation_count};
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Action {
-    Approve,
-    Deny,
-    Relaunch,
-    Cancel,
-    Purge,
-    Pause { server_type: Option<String>, paused: bool },
-    Leave(Leave),
-}
-
-impl Action {
-    pub fn verb(&self) -> &'static str {
-        match self {
-            Self::Approve => "Approve",
-            Self::Deny => "Deny",
-            Self::Relaunch => "Relaunch",
-            Self::Cancel => "Cancel",
-            Self::Purge => "Purge",
-            Self::Pause { paused: true, .. } => "Pause",
-            Self::Pause { paused: false, .. } => "Resume",
-            Self::Leave(Leave::TakeOver) => "Take over",
-            Self::Leave(_) => "Leave",
-        }
-    }
-
-    pub fn has_plan(&self) -> bool {
-        matches!(self, Self::Approve | Self::Relaunch)
-    }
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub enum Aim {
-    Subject(Subject),
-    /// A stale host, by its id.
-    Host(String),
-    /// The action itself says what it is aimed at.
-    Implied,
-}
-
-#[derive(Debug, Clone, PartialEq, Default)]
-pub enum Progress {
-    #[default]
-    NotStarted,
-    Sent,
-    Done(String),
-    Failed(String),
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub(in crate::console) enum Previewing {
-    #[default]
-    NotAsked,
-    Plan,
-    HasPlan,
-    Backend,
-    Complete,
-}
-
-#[derive(Debug, Clone)]
-pub struct Target {
-    pub aim: Aim,
-    pub name: String,
-    pub detail: String,
-    /// As the row showed them. Approving accepts these and no others.
-    pub warnings: Vec<Warning>,
-    /// The plan that the row showed, which stands in until the preview arrives.
-    pub plan: Option<String>,
-    /// False for a job that hostgate did not start, or a request whose own system decides what runs.
-    pub has_type: bool,
-    /// The gate that it came by, which settles the types that suit it.
-    pub gate: Option<Source>,
-    /// What to compare with the machine's own screen before letting it in.
-    pub identity: Vec<Fact>,
-    pub intent: Option<Result<DecisionPreview>>,
-    pub progress: Progress,
-    pub(in crate::console) previewing: Previewing,
-}
-
-impl Target {
-    pub fn new(aim: Aim, name: String, detail: String) -> Self {
-        let (progress, previewing) = Default::default();
-        Self {
-            aim,
-            name,
-            detail,
-            warnings: Vec::new(),
-            plan: None,
-            has_type: false,
-            gate: None,
-            identity: Vec::new(),
-            intent: None,
-            progress,
-            previewing,
-        }
-    }
-
-    fn has_ended(&self) -> bool {
-        matches!(self.progress, Progress::Done(_) | Progress::Failed(_))
-    }
-}
+use self::target::PreviewStage;
+pub use self::target::{Action, Progress, Selection, SimpleAction, Target, TargetId};
+use super::app::{App, Overlay};
+use super::commands::{CommandResult, Hint};
+use super::event::{Effect, Id};
+use super::keys::{Command, DialogCommand, Direction};
+use super::style::Tone;
+use crate::domain::Problem;
+use crate::protocol::{Status, confirmation_count};
 
 pub struct Dialog {
     id: Id,
     pub action: Action,
+    /// What the title calls one target, such as "job".
+    pub noun: &'static str,
     pub targets: Vec<Target>,
-    /// How many marked rows the action does not apply to.
-    pub left_out: usize,
+    /// For each marked row that the action does not apply to, the reason.
+    pub skipped: Vec<Hint>,
     /// How many marked rows the filter hides.
-    pub hidden: usize,
+    pub hidden_marks: usize,
+
+    /// The type that the operator chose in place of each target's own.
     pub server_type: Option<String>,
-    pub failed_hosts: bool,
+    pub only_failed_hosts: bool,
     pub reason: Input,
-    pub editing_reason: bool,
+    pub is_editing_reason: bool,
     pub typed_count: String,
-    pub confirmed: bool,
+    pub is_confirmed: bool,
     pub scroll: usize,
-    round: u32,
+    preview_generation: u32,
 }
 
 impl Dialog {
-    pub fn new(id: Id, action: Action, targets: Vec<Target>, left_out: usize, hidden: usize) -> Self {
-        let (server_type, failed_hosts, reason, editing_reason, typed_count, confirmed, scroll, round) =
-            Default::default();
+    fn new(id: Id, selection: Selection, hidden_marks: usize) -> Self {
         Self {
             id,
-            action,
-            targets,
-            left_out,
-            hidden,
-            server_type,
-            failed_hosts,
-            reason,
-            editing_reason,
-            typed_count,
-            confirmed,
-            scroll,
-            round,
+            action: selection.action,
+            noun: selection.noun,
+            targets: selection.targets,
+            skipped: selection.skipped,
+            hidden_marks,
+            server_type: None,
+            only_failed_hosts: false,
+            reason: Input::default(),
+            is_editing_reason: false,
+            typed_count: String::new(),
+            is_confirmed: false,
+            scroll: 0,
+            preview_generation: 0,
         }
     }
 
+    /// The number that the operator must type to confirm a large purge.
     pub fn count_to_type(&self) -> Option<String> {
-        confirmation_count(self.targets.len()).filter(|_| self.action == Action::Purge)
-    }
-
-    pub fn ended(&self) -> usize {
-        self.targets.iter().filter(|target| target.has_ended()).count()
-    }
-
-    pub fn failures(&self) -> usize {
-        self.targets
-            .iter()
-            .filter(|target| matches!(target.progress, Progress::Failed(_)))
-            .count()
-    }
-
-    pub fn is_finished(&self) -> bool {
-        self.confirmed && self.ended() == self.targets.len()
-    }
-
-    /// Whether `command` applies to this dialog at all.
-    pub fn offers(&self, command: Command) -> bool {
-        let any = |has_type: bool| self.targets.iter().any(|target| target.has_type == has_type);
-        match command {
-            Command::Dismiss | Command::Move(_) => true,
-            _ if self.confirmed => false,
-            Command::ChooseType { .. } => self.action.has_plan() && any(true),
-            Command::FailedHosts => self.action == Action::Relaunch && any(false),
-            Command::Reason => !matches!(self.action, Action::Leave(_)),
-            _ => true,
-        }
-    }
-
-    /// Steps through each target's own type, then the configured ones that suit any of them.
-    pub fn choose_type(&mut self, status: &Status, backwards: bool) {
-        let suits = |name: &&String| {
-            self.targets
-                .iter()
-                .any(|target| target.has_type && target.gate == status.type_gates.get(*name).copied())
-        };
-        let types: Vec<String> = status.types.iter().filter(suits).cloned().collect();
-        let choices = types.len() + 1;
-        let at = types
-            .iter()
-            .position(|name| Some(name) == self.server_type.as_ref())
-            .map_or(0, |at| at + 1);
-        let next = (at + if backwards { choices - 1 } else { 1 }) % choices;
-        self.server_type = next.checked_sub(1).map(|at| types[at].clone());
-        self.round += 1;
-        for target in &mut self.targets {
-            (target.intent, target.previewing) = (None, Previewing::NotAsked);
-        }
-    }
-
-    /// What rules the action out, where there is one target and waiting will not help.
-    pub fn obstacle(&self) -> Option<&Problem> {
-        match self.targets.as_slice() {
-            [
-                Target {
-                    intent: Some(Err(problem)),
-                    ..
-                },
-            ] if !problem.is_retryable() => Some(problem),
+        match self.action {
+            Action::Purge => confirmation_count(self.targets.len()),
             _ => None,
         }
     }
 
-    pub fn confirm(&mut self) -> Result<(), String> {
-        if let Some(count) = self.count_to_type().filter(|count| *count != self.typed_count) {
+    pub fn count_targets(&self, is_counted: impl Fn(&Target) -> bool) -> usize {
+        self.targets.iter().filter(|target| is_counted(target)).count()
+    }
+
+    pub fn only_target(&self) -> Option<&Target> {
+        match self.targets.as_slice() {
+            [only] => Some(only),
+            _ => None,
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.is_confirmed && self.targets.iter().all(Target::has_ended)
+    }
+
+    /// Whether `command` applies to this dialog now.
+    pub fn offers(&self, command: Command) -> bool {
+        match command {
+            Command::Move(_) | Command::Dialog(DialogCommand::Dismiss) => true,
+            _ if self.is_confirmed => false,
+            Command::Dialog(DialogCommand::ChooseType(_)) => self.can_choose_type(),
+            Command::Dialog(DialogCommand::FailedHosts) => self.can_limit_to_failed_hosts(),
+            Command::Dialog(DialogCommand::Reason) => self.takes_reason(),
+            _ => true,
+        }
+    }
+
+    pub fn can_choose_type(&self) -> bool {
+        self.action.has_plan() && self.targets.iter().any(|target| target.has_type)
+    }
+
+    pub fn can_limit_to_failed_hosts(&self) -> bool {
+        matches!(self.action, Action::Relaunch) && self.targets.iter().any(|target| !target.has_type)
+    }
+
+    pub fn takes_reason(&self) -> bool {
+        !matches!(self.action, Action::Leave(_))
+    }
+
+    /// Why the action cannot work, if the dialog has one target and waiting will not help.
+    pub fn blocking_problem(&self) -> Option<&Problem> {
+        let problem = self.only_target()?.preview_problem()?;
+        (!problem.is_retryable()).then_some(problem)
+    }
+
+    /// Steps through the choices: each target's own type, then every configured type that suits a target.
+    fn choose_type(&mut self, status: &Status, direction: Direction) {
+        let suits_a_target = |name: &&String| {
+            let gate = status.type_gates.get(*name).copied();
+            self.targets.iter().any(|target| target.has_type && target.gate == gate)
+        };
+        let mut choices = vec![None];
+        choices.extend(status.types.iter().filter(suits_a_target).map(Some));
+
+        let current = choices.iter().position(|choice| *choice == self.server_type.as_ref());
+        let next = direction.cycle(current.unwrap_or(0), choices.len());
+        self.server_type = choices[next].cloned();
+
+        self.discard_previews();
+    }
+
+    /// The type to send for `target`, if the operator chose one and the target can have one.
+    fn chosen_type_for(&self, target: &Target) -> Option<String> {
+        self.server_type.clone().filter(|_| target.has_type)
+    }
+
+    fn confirm(&mut self) -> CommandResult {
+        if let Some(count) = self.count_to_type()
+            && count != self.typed_count
+        {
             return Err(format!("type {count} first, to confirm how many hosts this removes"));
         }
-        if let Some(problem) = self.obstacle() {
+        if let Some(problem) = self.blocking_problem() {
             return Err(problem.message.clone());
         }
-        // A row shows the plan for its own type, but not another type's, and not a relaunch's inputs.
-        let needs_preview = self.action == Action::Relaunch || self.server_type.is_some();
-        if needs_preview && self.targets.iter().any(|target| target.intent.is_none()) {
+
+        // A row shows the plan for its own type. Only a preview shows another type's plan, or a relaunch's inputs.
+        let needs_preview = matches!(self.action, Action::Relaunch) || self.server_type.is_some();
+        if needs_preview && self.targets.iter().any(|target| target.preview.is_none()) {
             return Err("the plan is still being read; press y once it shows".into());
         }
-        self.confirmed = true;
+
+        self.is_confirmed = true;
         Ok(())
     }
 
-    /// Gives up on the targets that a running action has not reached. Returns whether there were any.
-    pub fn stop(&mut self) -> bool {
-        let waiting = self
-            .targets
-            .iter_mut()
-            .filter(|target| self.confirmed && target.progress == Progress::NotStarted);
-        waiting
-            .map(|target| target.progress = Progress::Failed("stopped before it started".into()))
-            .count()
-            > 0
+    /// Whether the action is running and has targets that it has not reached.
+    fn can_stop(&self) -> bool {
+        self.is_confirmed
+            && self
+                .targets
+                .iter()
+                .any(|target| target.progress == Progress::NotStarted)
     }
 
-    /// For when the replies that are awaited may never come.
+    fn stop(&mut self) {
+        for target in &mut self.targets {
+            if target.progress == Progress::NotStarted {
+                target.progress = Progress::Failed("stopped before it started".into());
+            }
+        }
+    }
+
+    /// Stops waiting for replies that may never come.
     pub fn forget_requests(&mut self) {
         for target in &mut self.targets {
             if target.progress == Progress::Sent {
                 target.progress = Progress::Failed("no answer came; check its row before you try again".into());
             }
-            if target.previewing == Previewing::Plan {
-                target.previewing = Previewing::NotAsked;
+            if target.preview_stage == PreviewStage::AwaitingPlan {
+                target.preview_stage = PreviewStage::NotAsked;
             }
+        }
+    }
+
+    /// The message to flash in place of the dialog, once its only target has succeeded.
+    fn success_message(&self) -> Option<String> {
+        let target = self.only_target()?;
+        let Progress::Done(message) = &target.progress else {
+            return None;
+        };
+
+        if !self.action.acts_on_rows() {
+            return Some(message.clone());
+        }
+        Some(format!("{}: {message}", target.name))
+    }
+}
+
+impl App {
+    pub(super) fn open_dialog(&mut self, selection: Selection) {
+        let hidden_marks = match self.table() {
+            Some(table) if selection.action.acts_on_rows() => table.hidden_marks(),
+            _ => 0,
+        };
+
+        let dialog = Dialog::new(self.new_id(), selection, hidden_marks);
+        self.overlay = Some(Overlay::Dialog(dialog));
+        self.advance_dialog();
+    }
+
+    pub(super) fn dialog(&self) -> Option<&Dialog> {
+        match &self.overlay {
+            Some(Overlay::Dialog(dialog)) => Some(dialog),
+            _ => None,
+        }
+    }
+
+    fn dialog_mut(&mut self) -> Option<&mut Dialog> {
+        match &mut self.overlay {
+            Some(Overlay::Dialog(dialog)) => Some(dialog),
+            _ => None,
+        }
+    }
+
+    /// Sends the requests that the open dialog needs next, and closes it if it has nothing more to show.
+    pub(super) fn advance_dialog(&mut self) {
+        let Some(Overlay::Dialog(dialog)) = &mut self.overlay else {
+            return;
+        };
+
+        if dialog.is_confirmed
+            && let Action::Leave(leave) = &dialog.action
+        {
+            self.effects.push(Effect::Leave(leave.clone()));
+            self.overlay = None;
+            return;
+        }
+
+        if dialog.action.has_plan() {
+            dialog.send_previews(&mut self.effects);
+        }
+        if dialog.is_confirmed {
+            dialog.send_actions(&mut self.effects);
+        }
+
+        if let Some(message) = dialog.success_message() {
+            self.overlay = None;
+            self.flash(Tone::Good.text(message));
         }
     }
 }

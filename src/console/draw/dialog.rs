@@ -1,286 +1,296 @@
-//! What a dialog says: its targets, its settings and its progress.
+//! Builds what a dialog says: its title, its targets, and its settings or its progress.
 
 use ratatui::text::{Line, Span};
 
-use super::overlay::Contents;
-use super::text::{facts, fit, wrapped};
+use super::overlay::BoxContents;
+use super::text::{fact_lines, fit, wrapped};
 use crate::console::app::App;
 use crate::console::dialog::{Action, Dialog, Progress, Target};
-use crate::console::keys;
 use crate::console::style::{Fact, Text, Tone, fact, plain};
 use crate::domain::job::JobInputs;
 use crate::domain::text::{counted, joined};
 use crate::domain::variables;
+use crate::protocol::DecisionPreview;
 
-/// A longer list of targets is summed up, with those that need a look put first.
-const MOST_LISTED: usize = 200;
-const BAR_WIDTH: usize = 20;
+/// Any further targets are only counted. Those that need attention are listed first.
+const MAX_LISTED_TARGETS: usize = 200;
+const MAX_NAME_WIDTH: usize = 30;
+const PROGRESS_BAR_WIDTH: usize = 20;
+/// Starts the lines under a listed target.
+const INDENT: &str = "     ";
 
-fn plan_of(dialog: &Dialog, target: &Target) -> Text {
-    match (&target.intent, &target.plan) {
-        (Some(Ok(intent)), _) => plain(&intent.plan),
-        (Some(Err(problem)), _) => Tone::Bad.text(problem),
-        (None, Some(plan)) if dialog.server_type.is_none() => plain(plan),
-        (None, _) => Tone::Quiet.text("…"),
+pub fn contents(app: &App, dialog: &Dialog, width: u16) -> BoxContents {
+    let tone = match dialog.action {
+        Action::Approve | Action::Relaunch | Action::Pause { .. } => Tone::Busy,
+        _ => Tone::Bad,
+    };
+    let footer = if dialog.is_confirmed {
+        vec![progress_bar(dialog)]
+    } else {
+        fact_lines(&[bulk_notices(dialog), settings(dialog)].concat(), width)
+    };
+
+    BoxContents {
+        title: title(app, dialog),
+        tone,
+        lines: body(dialog, width),
+        footer,
+        scroll: dialog.scroll,
     }
 }
 
-fn pairs(inputs: &JobInputs) -> impl Iterator<Item = String> {
-    inputs
-        .variables
-        .iter()
-        .map(|(name, value)| format!("{name}={}", variables::shown(value)))
+fn title(app: &App, dialog: &Dialog) -> String {
+    let object = match dialog.only_target() {
+        Some(target) if !dialog.action.acts_on_rows() => target.name.clone(),
+        _ => counted(dialog.targets.len(), dialog.noun),
+    };
+    let question_mark = if dialog.is_confirmed { "" } else { "?" };
+    format!(
+        "{} {object} on {}{question_mark}",
+        dialog.action.verb(),
+        app.site_name()
+    )
 }
 
-fn cautions(target: &Target) -> Vec<Text> {
-    let notes = target.intent.iter().flatten().flat_map(|intent| intent.notes.clone());
-    let warnings = target
-        .warnings
-        .iter()
-        .map(|warning| format!("{}: {}", warning.code.label(), warning.message));
-    warnings.chain(notes).map(|text| Tone::Attention.text(text)).collect()
+fn body(dialog: &Dialog, width: u16) -> Vec<Line<'static>> {
+    if dialog.is_confirmed {
+        return target_list(dialog, width);
+    }
+
+    match dialog.only_target() {
+        Some(target) if dialog.action.acts_on_rows() => fact_lines(&target_facts(dialog, target), width),
+        Some(target) => wrapped(" ".into(), &plain(&target.detail), width.into()),
+        None => [fact_lines(&distinct_plans(dialog), width), target_list(dialog, width)].concat(),
+    }
 }
 
 /// Everything about a dialog's only target.
-fn in_full(dialog: &Dialog, target: &Target) -> Vec<Fact> {
-    let mut all = vec![fact(
-        "Target",
-        Tone::Strong.text(joined(
-            [&target.name, &target.detail]
-                .into_iter()
-                .filter(|part| !part.is_empty()),
-            " · ",
-        )),
-    )];
-    all.extend(target.identity.iter().cloned());
-    all.extend(cautions(target).into_iter().map(|caution| fact("Warning", caution)));
+fn target_facts(dialog: &Dialog, target: &Target) -> Vec<Fact> {
+    let parts = [&target.name, &target.detail].into_iter();
+    let name = joined(parts.filter(|part| !part.is_empty()), " · ");
+
+    let mut facts = vec![fact("Target", Tone::Strong.text(name))];
+    facts.extend(target.identity.iter().cloned());
+    facts.extend(warnings(target).into_iter().map(|warning| fact("Warning", warning)));
     if dialog.action.has_plan() {
-        all.push(fact("Plan", plan_of(dialog, target)));
+        facts.push(fact("Plan", plan_text(dialog, target)));
     }
-    if let Some(Ok(intent)) = &target.intent {
-        let inputs = &intent.inputs;
-        all.extend(
-            (intent.callback.is_none() && inputs.limit.is_empty())
-                .then(|| fact("Limit", Tone::Attention.text("none: every host of its inventory"))),
-        );
-        all.extend((!inputs.limit.is_empty()).then(|| fact("Limit", plain(&inputs.limit))));
-        all.extend((!inputs.credentials.is_empty()).then(|| fact("Credentials", plain(inputs.credentials.join(", ")))));
-
-        all.extend((!inputs.variables.is_empty()).then(|| fact("Variables", plain(joined(pairs(inputs), "  ")))));
+    if let Some(preview) = target.loaded_preview() {
+        facts.extend(input_facts(preview));
     }
-    all
+    facts
 }
 
-/// One target among several: its result once it has one, and before that whatever needs a look.
-fn in_brief(dialog: &Dialog, target: &Target, name_width: usize, width: usize) -> Vec<Line<'static>> {
-    let (mark, text) = match &target.progress {
-        Progress::NotStarted => (Tone::Quiet.span("   "), plain(&target.detail)),
-        Progress::Sent => (Tone::Busy.span(" … "), Tone::Busy.text("working")),
-        Progress::Done(message) => (Tone::Good.span(" ✓ "), Tone::Good.text(message)),
-        Progress::Failed(message) => (Tone::Bad.span(" ✗ "), Tone::Bad.text(message)),
-    };
-    let mut lines = wrapped(Span::raw(" ".repeat(name_width + 5)), &text, width);
-    if let Some(first) = lines.first_mut() {
-        first.spans.splice(
-            ..1,
-            [mark, Tone::Plain.span(&format!("{}  ", fit(&target.name, name_width)))],
-        );
+/// The callback's own warnings, and then the notes from its preview.
+fn warnings(target: &Target) -> Vec<Text> {
+    let mut texts = Vec::new();
+    for warning in &target.warnings {
+        texts.push(Tone::Attention.text(format!("{}: {}", warning.code.label(), warning.message)));
     }
-    if !dialog.confirmed {
-        lines.extend(
-            target
-                .identity
-                .iter()
-                .flat_map(|(_, value)| wrapped("     ".into(), value, width)),
-        );
-        if let (Action::Relaunch, Some(Ok(intent))) = (&dialog.action, &target.intent) {
-            let credentials = intent.inputs.credentials.iter().map(|name| format!("[{name}]"));
-            let inputs = Tone::Quiet.text(joined(credentials.chain(pairs(&intent.inputs)), "  "));
-            lines.extend(
-                wrapped("     ".into(), &inputs, width)
-                    .into_iter()
-                    .filter(|_| !inputs.text.is_empty()),
-            );
-        }
-        let fault = target
-            .intent
-            .iter()
-            .filter_map(|intent| intent.as_ref().err())
-            .map(|problem| Tone::Bad.text(problem));
-        lines.extend(
-            cautions(target)
-                .into_iter()
-                .chain(fault)
-                .flat_map(|text| wrapped(text.tone.span("     ! "), &text, width)),
-        );
+    if let Some(preview) = target.loaded_preview() {
+        texts.extend(preview.notes.iter().map(|note| Tone::Attention.text(note)));
     }
-    lines
+    texts
 }
 
-fn target_lines(dialog: &Dialog, width: u16) -> Vec<Line<'static>> {
-    match dialog.targets.as_slice() {
-        [only] if matches!(dialog.action, Action::Leave(_) | Action::Pause { .. }) && !dialog.confirmed => {
-            return wrapped(" ".into(), &plain(&only.detail), width.into());
-        }
-        [only] if !dialog.confirmed => return facts(&in_full(dialog, only), width),
-        _ => {}
+fn plan_text(dialog: &Dialog, target: &Target) -> Text {
+    match &target.preview {
+        Some(Ok(preview)) => plain(&preview.plan),
+        Some(Err(problem)) => Tone::Bad.text(problem),
+        // The row's plan is for its own type, so it is wrong once another type is chosen.
+        None => match &target.plan {
+            Some(plan) if dialog.server_type.is_none() => plain(plan),
+            _ => Tone::Quiet.text("…"),
+        },
     }
-    let mut plans: Vec<&str> = dialog
-        .targets
-        .iter()
-        .filter_map(|target| Some(target.intent.as_ref()?.as_ref().ok()?.plan.as_str()))
-        .collect();
+}
+
+/// What the job would be launched with.
+fn input_facts(preview: &DecisionPreview) -> Vec<Fact> {
+    let inputs = &preview.inputs;
+    let mut facts = Vec::new();
+
+    if !inputs.limit.is_empty() {
+        facts.push(fact("Limit", plain(&inputs.limit)));
+    } else if preview.callback.is_none() {
+        facts.push(fact("Limit", Tone::Attention.text("none: every host of its inventory")));
+    }
+    if !inputs.credentials.is_empty() {
+        facts.push(fact("Credentials", plain(inputs.credentials.join(", "))));
+    }
+    if !inputs.variables.is_empty() {
+        facts.push(fact("Variables", plain(joined(variable_assignments(inputs), "  "))));
+    }
+    facts
+}
+
+fn variable_assignments(inputs: &JobInputs) -> impl Iterator<Item = String> {
+    let variables = inputs.variables.iter();
+    variables.map(|(name, value)| format!("{name}={}", variables::shown(value)))
+}
+
+fn distinct_plans(dialog: &Dialog) -> Vec<Fact> {
+    let previews = dialog.targets.iter().filter_map(Target::loaded_preview);
+    let mut plans: Vec<&str> = previews.map(|preview| preview.plan.as_str()).collect();
     plans.sort_unstable();
     plans.dedup();
-    let mut lines = facts(
-        &plans
-            .iter()
-            .filter(|_| !dialog.confirmed)
-            .map(|plan| fact("Plan", plain(plan)))
-            .collect::<Vec<_>>(),
-        width,
-    );
-    let needs_a_look = |target: &&Target| match &target.progress {
-        Progress::NotStarted => {
-            !dialog.confirmed && (!target.warnings.is_empty() || matches!(target.intent, Some(Err(_))))
-        }
-        progress => matches!(progress, Progress::Failed(_)),
-    };
-    let (first, rest): (Vec<&Target>, Vec<&Target>) = dialog.targets.iter().partition(needs_a_look);
-    let listed: Vec<&Target> = first.into_iter().chain(rest).take(MOST_LISTED).collect();
-    let name_width = listed
+    plans.into_iter().map(|plan| fact("Plan", plain(plan))).collect()
+}
+
+fn target_list(dialog: &Dialog, width: u16) -> Vec<Line<'static>> {
+    let (mut listed, others): (Vec<&Target>, Vec<&Target>) = dialog
+        .targets
         .iter()
-        .map(|target| target.name.len())
-        .max()
-        .unwrap_or_default()
-        .min(30);
-    lines.extend(
-        listed
-            .iter()
-            .flat_map(|target| in_brief(dialog, target, name_width, width.into())),
-    );
+        .partition(|target| needs_attention(dialog, target));
+    listed.extend(others);
+    listed.truncate(MAX_LISTED_TARGETS);
+
+    let longest_name = listed.iter().map(|target| target.name.len()).max().unwrap_or(0);
+    let name_width = longest_name.min(MAX_NAME_WIDTH);
+
+    let mut lines = Vec::new();
+    for target in &listed {
+        lines.extend(target_summary(target, name_width, width.into()));
+        if !dialog.is_confirmed {
+            lines.extend(target_notes(dialog, target, width.into()));
+        }
+    }
+
     let unlisted = dialog.targets.len() - listed.len();
-    lines.extend((unlisted > 0).then(|| Tone::Quiet.span(&format!("   and {unlisted} more")).into()));
+    if unlisted > 0 {
+        lines.push(Tone::Quiet.span(&format!("   and {unlisted} more")).into());
+    }
     lines
 }
 
-fn footer(dialog: &Dialog, width: u16) -> Vec<Line<'static>> {
-    let total = dialog.targets.len();
-    if dialog.confirmed {
-        let (ended, failures) = (dialog.ended(), dialog.failures());
-        let bar = "█".repeat(ended * BAR_WIDTH / total) + &"░".repeat(BAR_WIDTH - ended * BAR_WIDTH / total);
-        let failed = if failures > 0 {
-            format!(", {failures} not done")
-        } else {
-            String::new()
-        };
-        return vec![Line::from(vec![
-            Tone::Busy.span(&format!(" {bar} ")),
-            Tone::Plain.span(&format!("{ended} of {total}")),
-            Tone::Bad.span(&failed),
-        ])];
+fn needs_attention(dialog: &Dialog, target: &Target) -> bool {
+    if dialog.is_confirmed {
+        return target.has_failed();
     }
-    let mut all = Vec::new();
-    all.extend((dialog.left_out > 0).then(|| {
-        fact(
-            "Left out",
-            Tone::Attention.text(format!(
-                "{} that this cannot be done to",
-                counted(dialog.left_out, "marked row")
-            )),
-        )
-    }));
-    if dialog.hidden > 0 {
-        all.push(fact(
-            "Hidden",
-            Tone::Attention.text(format!("the filter hides {}", counted(dialog.hidden, "marked row"))),
-        ));
-    }
-    let warned = dialog
-        .targets
-        .iter()
-        .filter(|target| !target.warnings.is_empty())
-        .count();
-    all.extend((warned > 0 && total > 1).then(|| {
-        fact(
-            "Warnings",
-            Tone::Attention.text(format!("{warned} of {total} have some, and y accepts them")),
-        )
-    }));
-    if dialog.offers(keys::Command::ChooseType { backwards: false }) {
-        all.push(fact(
-            "Type",
-            dialog
-                .server_type
-                .as_ref()
-                .map_or(Tone::Quiet.text("as asked for"), |name| {
-                    Tone::Attention.text(format!("◂ {name} ▸"))
-                }),
-        ));
-    }
-    if dialog.action == Action::Deny && dialog.targets.iter().any(|target| target.gate.is_none()) {
-        all.push(fact("Repeats", plain("the same call is denied for a day")));
-    }
-    if dialog.offers(keys::Command::FailedHosts) {
-        all.push(fact(
-            "Hosts",
-            if dialog.failed_hosts {
-                Tone::Attention.text("only those that failed")
-            } else {
-                plain("the same as before")
-            },
-        ));
-    }
-    all.extend(dialog.count_to_type().map(|count| {
-        fact(
-            "Count",
-            Tone::Attention.text(format!("type {count}, then y:  {}_", dialog.typed_count)),
-        )
-    }));
-    if dialog.offers(keys::Command::Reason) {
-        let reason = if dialog.editing_reason {
-            ""
-        } else {
-            dialog.reason.value()
-        };
-        all.push(fact(
-            "Reason",
-            if reason.is_empty() {
-                Tone::Quiet.text("none")
-            } else {
-                plain(reason)
-            },
-        ));
-    }
-    facts(&all, width)
+    !target.warnings.is_empty() || target.preview_problem().is_some()
 }
 
-pub fn contents(app: &App, dialog: &Dialog, width: u16) -> Contents {
-    let noun = match (&dialog.action, app.place()) {
-        (Action::Purge, _) => "host",
-        (_, keys::Place::Jobs | keys::Place::Output) => "job",
-        _ => "callback",
+/// The target's name, with its detail until it starts and with its result after that.
+fn target_summary(target: &Target, name_width: usize, width: usize) -> Vec<Line<'static>> {
+    let (symbol, text) = match &target.progress {
+        Progress::NotStarted => (' ', plain(&target.detail)),
+        Progress::Sent => ('…', Tone::Busy.text("working")),
+        Progress::Done(message) => ('✓', Tone::Good.text(message)),
+        Progress::Failed(message) => ('✗', Tone::Bad.text(message)),
     };
-    let object = match (&dialog.action, dialog.targets.as_slice()) {
-        (Action::Leave(_) | Action::Pause { .. }, [only]) => only.name.clone(),
-        (_, all) => counted(all.len(), noun),
-    };
-    let tone = if matches!(dialog.action, Action::Approve | Action::Relaunch | Action::Pause { .. }) {
-        Tone::Busy
-    } else {
-        Tone::Bad
-    };
-    let title = format!(
-        "{} {object} on {}{}",
-        dialog.action.verb(),
-        app.site_name(),
-        if dialog.confirmed { "" } else { "?" }
-    );
-    Contents {
-        title,
-        tone,
-        lines: target_lines(dialog, width),
-        footer: footer(dialog, width),
-        scroll: dialog.scroll,
+    let symbol = text.tone.span(&format!(" {symbol} "));
+    let name = Tone::Plain.span(&format!("{}  ", fit(&target.name, name_width)));
+
+    // The text is wrapped behind blanks, and the first line's blanks are then swapped for the symbol and the name.
+    let blanks = Span::raw(" ".repeat(symbol.width() + name.width()));
+    let mut lines = wrapped(blanks, &text, width);
+    if let Some(first) = lines.first_mut() {
+        first.spans.splice(..1, [symbol, name]);
     }
+    lines
+}
+
+/// What the operator should read about a listed target before confirming.
+fn target_notes(dialog: &Dialog, target: &Target, width: usize) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+    for identity in &target.identity {
+        lines.extend(wrapped(INDENT.into(), &identity.value, width));
+    }
+
+    if matches!(dialog.action, Action::Relaunch)
+        && let Some(preview) = target.loaded_preview()
+    {
+        let credentials = preview.inputs.credentials.iter().map(|name| format!("[{name}]"));
+        let inputs = joined(credentials.chain(variable_assignments(&preview.inputs)), "  ");
+        if !inputs.is_empty() {
+            lines.extend(wrapped(INDENT.into(), &Tone::Quiet.text(inputs), width));
+        }
+    }
+
+    let problem = target.preview_problem().map(|problem| Tone::Bad.text(problem));
+    for text in warnings(target).into_iter().chain(problem) {
+        lines.extend(wrapped(text.tone.span(&format!("{INDENT}! ")), &text, width));
+    }
+    lines
+}
+
+fn progress_bar(dialog: &Dialog) -> Line<'static> {
+    let total = dialog.targets.len();
+    let ended = dialog.count_targets(Target::has_ended);
+    let filled = ended * PROGRESS_BAR_WIDTH / total;
+    let bar = "█".repeat(filled) + &"░".repeat(PROGRESS_BAR_WIDTH - filled);
+
+    let mut line = Line::from(Tone::Busy.span(&format!(" {bar} ")));
+    line.push_span(Tone::Plain.span(&format!("{ended} of {total}")));
+
+    let failed = dialog.count_targets(Target::has_failed);
+    if failed > 0 {
+        line.push_span(Tone::Bad.span(&format!(", {failed} not done")));
+    }
+    line
+}
+
+/// What an operator who marked many rows could easily miss.
+fn bulk_notices(dialog: &Dialog) -> Vec<Fact> {
+    let mut facts = Vec::new();
+    if !dialog.skipped.is_empty() {
+        let notice = format!(
+            "{} that this cannot be done to",
+            counted(dialog.skipped.len(), "marked row")
+        );
+        facts.push(fact("Left out", Tone::Attention.text(notice)));
+    }
+    if dialog.hidden_marks > 0 {
+        let notice = format!("the filter hides {}", counted(dialog.hidden_marks, "marked row"));
+        facts.push(fact("Hidden", Tone::Attention.text(notice)));
+    }
+
+    let total = dialog.targets.len();
+    let warned = dialog.count_targets(|target| !target.warnings.is_empty());
+    if warned > 0 && total > 1 {
+        let notice = format!("{warned} of {total} have some, and y accepts them");
+        facts.push(fact("Warnings", Tone::Attention.text(notice)));
+    }
+    facts
+}
+
+/// The choices that the operator can change before confirming. The reason must come last: see `draw_reason_field`.
+fn settings(dialog: &Dialog) -> Vec<Fact> {
+    let mut facts = Vec::new();
+    if dialog.can_choose_type() {
+        let choice = match &dialog.server_type {
+            Some(name) => Tone::Attention.text(format!("◂ {name} ▸")),
+            None => Tone::Quiet.text("as asked for"),
+        };
+        facts.push(fact("Type", choice));
+    }
+
+    if matches!(dialog.action, Action::Deny) && dialog.targets.iter().any(|target| target.gate.is_none()) {
+        facts.push(fact("Repeats", plain("the same call is denied for a day")));
+    }
+
+    if dialog.can_limit_to_failed_hosts() {
+        let choice = if dialog.only_failed_hosts {
+            Tone::Attention.text("only those that failed")
+        } else {
+            plain("the same as before")
+        };
+        facts.push(fact("Hosts", choice));
+    }
+
+    if let Some(count) = dialog.count_to_type() {
+        let prompt = format!("type {count}, then y:  {}_", dialog.typed_count);
+        facts.push(fact("Count", Tone::Attention.text(prompt)));
+    }
+
+    if dialog.takes_reason() {
+        let reason = dialog.reason.value();
+        let text = if reason.is_empty() || dialog.is_editing_reason {
+            Tone::Quiet.text("none")
+        } else {
+            plain(reason)
+        };
+        facts.push(fact("Reason", text));
+    }
+    facts
 }

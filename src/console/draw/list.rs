@@ -1,205 +1,202 @@
-//! A table, with the panel about its current row and, where there is room, the chart.
+//! Draws a view: its table, and under it the panel about the current row.
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
-use ratatui::text::{Line, Span};
-use ratatui::widgets::{Paragraph, Sparkline};
+use ratatui::text::Line;
+use ratatui::widgets::Paragraph;
 use unicode_width::UnicodeWidthStr;
 
-use super::empty;
-use super::text::{each_fact, fit, rule};
+use super::text::{fit, lines_of_each_fact, rule};
+use super::{chart, empty};
 use crate::console::app::App;
-use crate::console::keys::Place;
+use crate::console::list::AnyList;
 use crate::console::style::{Fact, Tone};
-use crate::console::sync::Feed;
-use crate::console::table::{AnyTable, Line as Row};
-use crate::protocol::Activity;
+use crate::console::table::{AnyTable, VisibleRow};
 
+/// The room for the mark and the cursor, left of the first column.
 const GUTTER: usize = 3;
-const GAP: usize = 2;
-/// The last column is worth showing only with this much room.
-const NARROWEST_LAST: usize = 16;
-/// Other columns give way to it, but not below this.
-const NARROWEST_SQUEEZED: usize = 10;
-const CHART_WIDTH: u16 = 42;
-const CHART_FROM_WIDTH: u16 = 130;
+const COLUMN_GAP: usize = 2;
+/// Other columns shrink until the last one has this much room, if its cells need it.
+const MIN_LAST_COLUMN_WIDTH: usize = 16;
+const MIN_SHRUNK_COLUMN_WIDTH: usize = 10;
+/// This keeps the panel's values from shifting sideways as the cursor moves.
+const MIN_PANEL_LABEL_WIDTH: usize = "Evidence".len();
+const MIN_SCREEN_WIDTH_FOR_CHART: u16 = 130;
 
-/// The table's area, and the panel's with its rule.
-pub fn split(body: Rect) -> (Rect, Rect) {
-    let panel = match body.height {
-        0..12 => 0,
-        12..26 => 5,
-        _ => 8,
-    };
-    let [table, panel] = Layout::vertical([Constraint::Fill(1), Constraint::Length(panel)]).areas(body);
-    (table, panel)
+pub struct ListAreas {
+    table: Rect,
+    /// Includes the rule above the panel.
+    panel: Rect,
 }
 
-/// The columns to show, each with its width.
-fn widths(table: &dyn AnyTable, titles: &[String], rows: &[Row], screen: u16) -> Vec<(usize, usize)> {
-    let needed = |at: usize| {
-        rows.iter()
-            .map(|row| row.cells[at].text.width())
-            .max()
-            .unwrap_or_default()
-    };
-    let (columns, last) = (table.columns(), table.columns().len() - 1);
-    let shown = (0..last).filter(|at| columns[*at].from_width <= screen);
-    let mut widths: Vec<(usize, usize)> = shown
-        .map(|at| (at, needed(at).min(columns[at].widest.into()).max(titles[at].width())))
-        .collect();
-    let left = |widths: &[(usize, usize)]| {
-        usize::from(screen).saturating_sub(GUTTER + widths.iter().map(|(_, width)| width + GAP).sum::<usize>())
-    };
-    while left(&widths) < needed(last).clamp(titles[last].width(), NARROWEST_LAST) {
-        let Some((_, widest)) = widths
-            .iter_mut()
-            .filter(|(_, width)| *width > NARROWEST_SQUEEZED)
-            .max_by_key(|(_, width)| *width)
-        else {
-            break;
+impl ListAreas {
+    pub fn within(body: Rect) -> Self {
+        let panel_height = match body.height {
+            0..12 => 0,
+            12..26 => 5,
+            _ => 8,
         };
-        *widest -= 1;
+        let [table, panel] = Layout::vertical([Constraint::Fill(1), Constraint::Length(panel_height)]).areas(body);
+        Self { table, panel }
     }
-    widths.push((last, left(&widths)));
-    widths
+
+    /// How many rows fit under the column titles.
+    pub fn visible_rows(&self) -> usize {
+        self.table.height.saturating_sub(1).into()
+    }
 }
 
-fn table_lines(table: &dyn AnyTable, rows: &[Row], screen: u16) -> Vec<Line<'static>> {
+pub fn draw(app: &App, list: &dyn AnyList, frame: &mut Frame, body: Rect) {
+    let table = list.table();
+    if table.counts().shown == 0 {
+        frame.render_widget(Paragraph::new(empty::lines(app, list)), body);
+        return;
+    }
+
+    let areas = ListAreas::within(body);
+    let rows = table.visible_rows(areas.visible_rows(), &app.clock);
+    frame.render_widget(Paragraph::new(table_lines(table, &rows, body.width)), areas.table);
+    draw_panel(app, list, frame, areas.panel);
+}
+
+/// A column that the screen has room for.
+struct ShownColumn {
+    index: usize,
+    width: usize,
+}
+
+fn table_lines(table: &dyn AnyTable, rows: &[VisibleRow], screen_width: u16) -> Vec<Line<'static>> {
+    let titles = column_titles(table);
+    let columns = lay_out_columns(table, &titles, rows, screen_width);
+
+    let mut heading = " ".repeat(GUTTER);
+    for column in &columns {
+        heading += &padded(&titles[column.index], column.width);
+    }
+
+    let mut lines = vec![Line::from(Tone::Quiet.span(&heading))];
+    lines.extend(rows.iter().map(|row| row_line(row, &columns)));
+    lines
+}
+
+/// The titles, with an arrow on the one that the table is sorted by.
+fn column_titles(table: &dyn AnyTable) -> Vec<String> {
+    let mut titles: Vec<String> = table.columns().iter().map(|column| column.title.to_owned()).collect();
+
     let sort = table.sort();
-    let title = |(at, column): (usize, &crate::console::table::Column)| match sort.column == Some(at) {
-        true => format!("{}{}", column.title, if sort.reversed { "↓" } else { "↑" }),
-        false => column.title.to_owned(),
-    };
-    let titles: Vec<String> = table.columns().iter().enumerate().map(title).collect();
-    let widths = widths(table, &titles, rows, screen);
-    let padded = |text: &str, width: usize| fit(text, width) + &" ".repeat(GAP);
-    let heading = widths
-        .iter()
-        .map(|(at, width)| padded(&titles[*at], *width))
-        .collect::<String>();
-    let line = |row: &Row| {
-        let gutter = format!(
-            "{}{} ",
-            if row.is_marked { "*" } else { " " },
-            if row.is_current { "▸" } else { " " }
-        );
-        let cells = widths
-            .iter()
-            .map(|(at, width)| row.cells[*at].tone.span(&padded(&row.cells[*at].text, *width)));
-        let spans = [Tone::Attention.span(&gutter)].into_iter().chain(cells);
-        // One even bar reads better than reversed colours do, on dark and light alike.
-        let even = |span: Span<'static>| {
-            if row.is_current {
-                span.style(Style::new().reversed())
-            } else {
-                span
-            }
-        };
-        let line: Line = spans.map(even).collect();
-        if row.is_marked { line.bold() } else { line }
-    };
-    [Tone::Quiet.span(&format!("{}{heading}", " ".repeat(GUTTER))).into()]
-        .into_iter()
-        .chain(rows.iter().map(line))
-        .collect()
+    if let Some(index) = sort.column {
+        titles[index].push(if sort.reversed { '↓' } else { '↑' });
+    }
+    titles
 }
 
-/// Every fact gets its first line before any gets a second, unless the first is a fault, which must be read whole.
+fn lay_out_columns(
+    table: &dyn AnyTable,
+    titles: &[String],
+    rows: &[VisibleRow],
+    screen_width: u16,
+) -> Vec<ShownColumn> {
+    let widest_cell = |index: usize| rows.iter().map(|row| row.cells[index].text.width()).max().unwrap_or(0);
+    let last = table.columns().len() - 1;
+
+    let mut shown = Vec::new();
+    for (index, column) in table.columns()[..last].iter().enumerate() {
+        if column.is_shown_at(screen_width) {
+            let width = widest_cell(index)
+                .min(column.max_width.into())
+                .max(titles[index].width());
+            shown.push(ShownColumn { index, width });
+        }
+    }
+
+    let wanted_for_last = widest_cell(last).min(MIN_LAST_COLUMN_WIDTH).max(titles[last].width());
+    while width_left(&shown, screen_width) < wanted_for_last {
+        match shown.iter_mut().max_by_key(|column| column.width) {
+            Some(widest) if widest.width > MIN_SHRUNK_COLUMN_WIDTH => widest.width -= 1,
+            _ => break,
+        }
+    }
+
+    let width = width_left(&shown, screen_width);
+    shown.push(ShownColumn { index: last, width });
+    shown
+}
+
+fn width_left(columns: &[ShownColumn], screen_width: u16) -> usize {
+    let used: usize = columns.iter().map(|column| column.width + COLUMN_GAP).sum();
+    usize::from(screen_width).saturating_sub(GUTTER + used)
+}
+
+fn padded(text: &str, width: usize) -> String {
+    fit(text, width) + &" ".repeat(COLUMN_GAP)
+}
+
+fn row_line(row: &VisibleRow, columns: &[ShownColumn]) -> Line<'static> {
+    let mark = if row.is_marked { '*' } else { ' ' };
+    let cursor = if row.is_current { '▸' } else { ' ' };
+    let mut line = Line::from(Tone::Attention.span(&format!("{mark}{cursor} ")));
+    for column in columns {
+        let cell = &row.cells[column.index];
+        line.push_span(cell.tone.span(&padded(&cell.text, column.width)));
+    }
+
+    // A bar of one colour is easier to read than each cell's colour reversed, on dark and light backgrounds.
+    if row.is_current {
+        for span in &mut line.spans {
+            span.style = Style::new().reversed();
+        }
+    }
+    if row.is_marked { line.bold() } else { line }
+}
+
+fn draw_panel(app: &App, list: &dyn AnyList, frame: &mut Frame, area: Rect) {
+    let has_chart = list.info().shows_activity_chart && area.width >= MIN_SCREEN_WIDTH_FOR_CHART;
+    let activity = app.status.as_ref().filter(|_| has_chart).map(|status| &status.activity);
+
+    let [rule_area, below] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(area);
+    let caption = activity.map(chart::caption).into_iter().collect();
+    frame.render_widget(rule(Vec::new(), caption, rule_area.width), rule_area);
+
+    let chart_width = if activity.is_some() { chart::WIDTH } else { 0 };
+    let [facts_area, chart_area] =
+        Layout::horizontal([Constraint::Fill(1), Constraint::Length(chart_width)]).areas(below);
+    let facts = list.table().facts(&app.clock);
+    frame.render_widget(Paragraph::new(panel_lines(&facts, facts_area)), facts_area);
+
+    if let Some(activity) = activity {
+        chart::draw(activity, frame, chart_area);
+    }
+}
+
+/// Every important fact gets its first line before any fact gets a second.
 fn panel_lines(facts: &[Fact], area: Rect) -> Vec<Line<'static>> {
     let height = usize::from(area.height);
-    let important = facts
-        .iter()
-        .take(height)
-        .filter(|(_, value)| value.tone != Tone::Quiet)
-        .count()
-        .max(1);
-    let important = if facts.first().is_some_and(|(_, value)| value.tone == Tone::Bad) {
-        1
-    } else {
-        important
-    };
-    let (mut spare, mut lines) = (height.saturating_sub(important), Vec::new());
-    for mut fact in each_fact(&facts[..facts.len().min(height)], "Evidence".len(), area.width) {
-        let extra = (fact.len() - 1).min(spare);
-        spare -= extra;
-        if fact.len() > extra + 1 {
-            fact.truncate(extra + 1);
-            fact[extra].push_span(Tone::Quiet.span("…"));
+    let facts = &facts[..facts.len().min(height)];
+    let mut spare_lines = height.saturating_sub(important_facts(facts));
+
+    let mut lines = Vec::new();
+    for mut fact_lines in lines_of_each_fact(facts, MIN_PANEL_LABEL_WIDTH, area.width) {
+        let extra_lines = (fact_lines.len() - 1).min(spare_lines);
+        spare_lines -= extra_lines;
+
+        if fact_lines.len() > extra_lines + 1 {
+            fact_lines.truncate(extra_lines + 1);
+            fact_lines[extra_lines].push_span(Tone::Quiet.span("…"));
         }
-        lines.append(&mut fact);
+        lines.append(&mut fact_lines);
     }
     lines
 }
 
-fn draw_chart(activity: &Activity, frame: &mut Frame, area: Rect) {
-    let series = [
-        ("arrived", &activity.arrived, Tone::Busy),
-        ("done", &activity.done, Tone::Good),
-        ("failed", &activity.failed, Tone::Bad),
-    ];
-    let highest = series
+/// How many facts are sure of a line. If the first is a failure, only that one is, because it must be read whole.
+fn important_facts(facts: &[Fact]) -> usize {
+    if facts.first().is_some_and(|fact| fact.value.tone == Tone::Bad) {
+        return 1;
+    }
+    facts
         .iter()
-        .flat_map(|(_, counts, _)| counts.iter().copied())
-        .max()
-        .unwrap_or_default()
-        .max(1);
-    let rows = Layout::vertical([Constraint::Length((area.height / 3).max(1)); 3]).split(area);
-    for ((name, counts, tone), row) in series.into_iter().zip(rows.iter()) {
-        let [label, bars, total] = Layout::horizontal([9, counts.len() as u16, 8].map(Constraint::Length)).areas(*row);
-        let baseline = |area: Rect| Rect {
-            y: area.bottom().saturating_sub(1),
-            height: 1,
-            ..area
-        };
-        frame.render_widget(Tone::Quiet.span(name), baseline(label));
-        frame.render_widget(Sparkline::default().data(counts).max(highest).style(tone.style()), bars);
-        // A quiet quarter, or one too small for a bar, still shows as part of the axis.
-        for (x, count) in (bars.x..bars.right()).zip(counts) {
-            if let Some(cell) = frame
-                .buffer_mut()
-                .cell_mut((x, baseline(bars).y))
-                .filter(|cell| cell.symbol() == " ")
-            {
-                cell.set_symbol(if *count == 0 { "·" } else { "▁" })
-                    .set_style(if *count == 0 {
-                        Style::reset().dim()
-                    } else {
-                        tone.style()
-                    });
-            }
-        }
-        frame.render_widget(
-            Tone::Plain.span(&format!(" {}", counts.iter().sum::<u64>())),
-            baseline(total),
-        );
-    }
-}
-
-pub fn draw(app: &App, table: &dyn AnyTable, feed: &Feed, frame: &mut Frame, body: Rect) {
-    if table.tally().shown == 0 {
-        return frame.render_widget(Paragraph::new(empty::advice(app, table, feed)), body);
-    }
-    let (table_area, panel) = split(body);
-    let rows = table.lines(usize::from(table_area.height.saturating_sub(1)), &app.clock);
-    frame.render_widget(Paragraph::new(table_lines(table, &rows, body.width)), table_area);
-
-    let activity = app
-        .status
-        .as_ref()
-        .map(|status| &status.activity)
-        .filter(|_| app.place() == Place::Callbacks && body.width >= CHART_FROM_WIDTH);
-    let [divider, panel] = Layout::vertical([Constraint::Length(1), Constraint::Fill(1)]).areas(panel);
-    let caption = activity.map(|activity| Tone::Quiet.span(&format!("last {} hours", activity.arrived.len() / 4)));
-    frame.render_widget(rule(Vec::new(), caption.into_iter().collect(), divider.width), divider);
-    let [about, chart] = Layout::horizontal([
-        Constraint::Fill(1),
-        Constraint::Length(if activity.is_some() { CHART_WIDTH } else { 0 }),
-    ])
-    .areas(panel);
-    frame.render_widget(Paragraph::new(panel_lines(&table.facts(&app.clock), about)), about);
-    if let Some(activity) = activity.filter(|_| chart.height >= 3) {
-        draw_chart(activity, frame, chart);
-    }
+        .filter(|fact| fact.value.tone != Tone::Quiet)
+        .count()
+        .max(1)
 }

@@ -1,112 +1,141 @@
-//! Drawing. This file lays the screen out; the others each fill one part of it.
+//! Draws the console. This file lays out the screen, and each of the others fills one part of it.
 
-mod chrome;
+mod banners;
+mod chart;
 mod dialog;
 mod empty;
+mod footer;
+mod header;
 mod list;
 mod output;
 mod overlay;
 mod text;
+mod title_line;
 
 use ratatui::Frame;
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::layout::{Constraint, Layout, Rect, Size};
 use ratatui::style::Color;
 use ratatui::text::Line;
 use ratatui::widgets::Paragraph;
 
-use super::app::{App, Screen};
-use super::pager::Area;
+use super::app::App;
+use super::navigation::Screen;
+use super::pager::Viewport;
 use super::style::Tone;
-use super::views::callbacks;
 
-const SMALLEST: (u16, u16) = (40, 12);
+const MIN_SIZE: Size = Size::new(40, 12);
 
+/// The parts of the screen, from top to bottom.
 struct Regions {
     header: Rect,
     tabs: Rect,
-    rule: Rect,
+    title_line: Rect,
     banners: Rect,
     body: Rect,
-    keys: Rect,
+    key_bar: Rect,
 }
 
+pub struct ScrollRange {
+    pub page_rows: usize,
+    pub max_scroll: usize,
+}
+
+/// Measurements, which commands need in order to scroll by what is on the screen.
 impl App {
     pub(super) fn is_too_small(&self) -> bool {
-        self.size.0 < SMALLEST.0 || self.size.1 < SMALLEST.1
+        self.size.width < MIN_SIZE.width || self.size.height < MIN_SIZE.height
     }
 
     fn regions(&self) -> Regions {
-        let banners = chrome::banners(self).len() as u16;
-        let rows = [1, 1, 1, banners].map(Constraint::Length).into_iter().chain([
+        let one_row = Constraint::Length(1);
+        let banner_rows = Constraint::Length(banners::lines(self).len() as u16);
+        let layout = Layout::vertical([
+            one_row,
+            one_row,
+            one_row,
+            banner_rows,
             Constraint::Fill(1),
-            Constraint::Length(1),
-            Constraint::Length(1),
+            one_row,
+            one_row,
         ]);
-        let [header, tabs, rule, banners, body, _, keys] =
-            Layout::vertical(rows).areas(Rect::new(0, 0, self.size.0, self.size.1));
+
+        let screen = Rect::new(0, 0, self.size.width, self.size.height);
+        let [header, tabs, title_line, banners, body, _rule, key_bar] = layout.areas(screen);
         Regions {
             header,
             tabs,
-            rule,
+            title_line,
             banners,
             body,
-            keys,
+            key_bar,
         }
     }
 
-    /// The room that a job's output or a page has. Updates need it to scroll by what is seen.
-    pub(super) fn pager_area(&self) -> Area {
+    /// The room for a job's output or a page.
+    pub(super) fn viewport(&self) -> Viewport {
         let body = self.regions().body;
-        (usize::from(body.width).max(1), usize::from(body.height).max(1))
+        Viewport {
+            width: usize::from(body.width).max(1),
+            height: usize::from(body.height).max(1),
+        }
     }
 
-    pub(super) fn list_page(&self) -> usize {
-        usize::from(list::split(self.regions().body).0.height.saturating_sub(1)).max(1)
+    pub(super) fn list_page_rows(&self) -> usize {
+        list::ListAreas::within(self.regions().body).visible_rows().max(1)
+    }
+
+    /// How far the open timeline or page of details can scroll.
+    pub(super) fn max_page_scroll(&self) -> usize {
+        self.page_lines().len().saturating_sub(self.viewport().height)
+    }
+
+    pub(super) fn overlay_scroll_range(&self) -> ScrollRange {
+        overlay::scroll_range(self)
     }
 
     fn page_lines(&self) -> Vec<Line<'static>> {
-        let width = self.size.0;
         match self.stack.last() {
-            Some(Screen::Facts { facts, .. }) => text::facts(facts, width),
-            Some(Screen::Timeline(timeline)) => match &timeline.detail {
-                Some(detail) => text::facts(&callbacks::timeline(detail, &self.clock), width),
+            Some(Screen::Details(details)) => text::fact_lines(&details.facts, self.size.width),
+            Some(Screen::Timeline(timeline)) => match timeline.facts(&self.clock) {
+                Some(facts) => text::fact_lines(&facts, self.size.width),
                 None => vec![Tone::Quiet.span(" loading…").into()],
             },
             _ => Vec::new(),
         }
     }
+}
 
-    pub(super) fn last_page_scroll(&self) -> usize {
-        self.page_lines().len().saturating_sub(self.pager_area().1)
-    }
-
-    /// The open overlay's page height, and how far it can scroll.
-    pub(super) fn overlay_extent(&self) -> (usize, usize) {
-        overlay::extent(self)
-    }
-
-    pub(super) fn draw(&self, frame: &mut Frame, colour: bool) {
-        let screen = frame.area();
+impl App {
+    pub(super) fn draw(&self, frame: &mut Frame, use_colour: bool) {
         if self.is_too_small() {
-            let advice = format!("hostgate needs {}x{}", SMALLEST.0, SMALLEST.1);
-            return frame.render_widget(Paragraph::new(advice), screen);
+            let message = format!("hostgate needs {}x{}", MIN_SIZE.width, MIN_SIZE.height);
+            frame.render_widget(Paragraph::new(message), frame.area());
+            return;
         }
+
         let regions = self.regions();
-        chrome::draw_top(self, frame, &regions);
-        match (self.list(), self.stack.last()) {
-            (Some((table, feed)), _) => list::draw(self, table, feed, frame, regions.body),
-            (_, Some(Screen::Output(pager))) => output::draw(pager, self.pager_area(), frame, regions.body),
-            (_, Some(Screen::Timeline(super::app::Timeline { scroll, .. }) | Screen::Facts { scroll, .. })) => {
-                text::draw_scrolled(frame, regions.body, self.page_lines(), *scroll);
-            }
-            _ => {}
-        }
+        header::draw_header(self, frame, regions.header);
+        header::draw_tabs(self, frame, regions.tabs);
+        title_line::draw(self, frame, regions.title_line);
+        frame.render_widget(Paragraph::new(banners::lines(self)), regions.banners);
+        self.draw_body(frame, regions.body);
         overlay::draw(self, frame);
-        chrome::draw_bottom(self, frame, regions.keys);
-        if !colour {
+        footer::draw(self, frame, regions.key_bar);
+
+        if !use_colour {
             for cell in &mut frame.buffer_mut().content {
                 cell.set_fg(Color::Reset).set_bg(Color::Reset);
             }
+        }
+    }
+
+    fn draw_body(&self, frame: &mut Frame, body: Rect) {
+        match self.stack.last() {
+            None => list::draw(self, self.tabs[self.current_tab].as_ref(), frame, body),
+            Some(Screen::List(list)) => list::draw(self, list.as_ref(), frame, body),
+            Some(Screen::Output(pager)) => output::draw(pager, self.viewport(), frame, body),
+            Some(Screen::Timeline(timeline)) => text::draw_scrolled(frame, body, self.page_lines(), timeline.scroll),
+            Some(Screen::Details(details)) => text::draw_scrolled(frame, body, self.page_lines(), details.scroll),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A job's output, in its own colours, with matches lit up.
+//! Draws a job's output in its own colours, with the search text highlighted.
 
 use ansi_to_tui::IntoText;
 use ratatui::Frame;
@@ -7,87 +7,117 @@ use ratatui::style::{Color, Modifier, Style};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
-use crate::console::pager::{Area, Pager, TAB, row_starts};
+use crate::console::pager::{Pager, TAB, Viewport, row_starts};
 use crate::console::style::Tone;
 use crate::domain::output;
+use crate::protocol::LogLine;
 
-/// Keeps to the terminal's own sixteen colours, and to styles that cannot hide text.
-fn tame(style: Style) -> Style {
-    let is_own = |colour: &Color| {
-        !matches!(
-            colour,
-            Color::Rgb(..) | Color::Indexed(16..) | Color::Black | Color::White | Color::Gray
-        )
-    };
-    let tamed = Style::new().add_modifier(style.add_modifier & (Modifier::BOLD | Modifier::DIM | Modifier::UNDERLINED));
-    style.fg.filter(is_own).map_or(tamed, |colour| tamed.fg(colour))
+struct StyledChar {
+    character: char,
+    style: Style,
 }
 
-fn styled_chars(line: &str, search: Option<&str>) -> Vec<(char, Style)> {
-    // The engine has cleaned the line already, but a console does not stake the terminal on its server.
-    let line = output::coloured(line).replace('\t', TAB);
-    let spans = line
-        .into_text()
-        .map(|text| text.lines.into_iter().flat_map(|line| line.spans).collect())
-        .unwrap_or_else(|_| vec![Span::raw(output::plain(&line))]);
-    let mut chars: Vec<(char, Style)> = spans
-        .iter()
-        .flat_map(|span: &Span| span.content.chars().map(|c| (c, tame(span.style))))
+pub fn draw(pager: &Pager, viewport: Viewport, frame: &mut Frame, body: Rect) {
+    let top = pager.position(viewport);
+    let lines = pager.window.lines.iter().skip(top.line);
+    let mut rows: Vec<Line> = lines
+        .flat_map(|line| screen_rows(pager, line, viewport.width))
+        .skip(top.row)
+        .take(viewport.height)
         .collect();
-    let needle: Vec<char> = search.unwrap_or_default().chars().collect();
-    let same = |a: char, b: char| a.to_lowercase().eq(b.to_lowercase());
-    for start in 0..(chars.len() + 1).saturating_sub(needle.len().max(1)) {
-        let candidate = &mut chars[start..start + needle.len()];
-        if candidate.iter().zip(&needle).all(|((c, _), wanted)| same(*c, *wanted)) {
-            candidate
-                .iter_mut()
-                .for_each(|(_, style)| *style = style.add_modifier(Modifier::REVERSED));
-        }
+
+    if rows.is_empty() && pager.problem.is_none() {
+        rows.push(Tone::Quiet.span(why_empty(pager)).into());
+    }
+    frame.render_widget(Paragraph::new(rows), body);
+}
+
+fn why_empty(pager: &Pager) -> &'static str {
+    if !pager.is_loaded {
+        " loading…"
+    } else if pager.is_live() {
+        " no output yet"
+    } else {
+        " this job printed nothing"
+    }
+}
+
+/// The rows that one line of output takes on the screen.
+fn screen_rows(pager: &Pager, line: &LogLine, width: usize) -> Vec<Line<'static>> {
+    let mut chars = styled_chars(&line.text);
+    if let Some(search_text) = &pager.search_text {
+        highlight(&mut chars, search_text);
+    }
+
+    // The match gets a style, because Ansible's banners take all 80 columns and leave no margin for a mark.
+    if pager.match_offset == Some(line.offset) {
+        add_modifier(&mut chars, Modifier::BOLD | Modifier::UNDERLINED);
+    }
+
+    if !pager.is_wrapping {
+        let start = pager.left_column.min(chars.len());
+        let end = (start + width).min(chars.len());
+        return vec![to_line(&chars[start..end])];
+    }
+
+    let mut edges = row_starts(chars.iter().map(|styled| styled.character), width);
+    edges.push(chars.len());
+    edges.windows(2).map(|edge| to_line(&chars[edge[0]..edge[1]])).collect()
+}
+
+fn styled_chars(text: &str) -> Vec<StyledChar> {
+    // The engine has already removed control codes, but a console must not trust its server with the terminal.
+    let text = output::coloured(text).replace('\t', TAB);
+    let spans: Vec<Span> = match text.into_text() {
+        Ok(parsed) => parsed.lines.into_iter().flat_map(|line| line.spans).collect(),
+        Err(_) => vec![Span::raw(output::plain(&text))],
+    };
+
+    let mut chars = Vec::new();
+    for span in spans {
+        let style = safe_style(span.style);
+        chars.extend(span.content.chars().map(|character| StyledChar { character, style }));
     }
     chars
 }
 
-/// There is no margin to put a mark in: Ansible's banners need all of 80 columns.
-fn row(is_found: bool, chars: &[(char, Style)]) -> Line<'static> {
-    let runs = chars
-        .chunk_by(|a, b| a.1 == b.1)
-        .map(|run| Span::styled(run.iter().map(|(c, _)| *c).collect::<String>(), run[0].1));
-    runs.map(|span| {
-        if is_found {
-            span.patch_style(Modifier::BOLD | Modifier::UNDERLINED)
-        } else {
-            span
-        }
-    })
-    .collect()
+/// Keeps only the terminal's own sixteen colours, and the styles that cannot hide text.
+fn safe_style(style: Style) -> Style {
+    let modifiers = style.add_modifier & (Modifier::BOLD | Modifier::DIM | Modifier::UNDERLINED);
+    let safe = Style::new().add_modifier(modifiers);
+
+    match style.fg {
+        None | Some(Color::Rgb(..) | Color::Indexed(16..) | Color::Black | Color::White | Color::Gray) => safe,
+        Some(colour) => safe.fg(colour),
+    }
 }
 
-pub fn draw(pager: &Pager, area: Area, frame: &mut Frame, body: Rect) {
-    let ((first_line, skipped_rows), (width, height)) = (pager.position(area), area);
-    let rows = pager.window.lines.iter().skip(first_line).flat_map(|line| {
-        let chars = styled_chars(&line.text, pager.search.as_deref());
-        let is_found = pager.found == Some(line.offset);
-        if !pager.wrapping {
-            return vec![row(
-                is_found,
-                &chars[pager.pan.min(chars.len())..(pager.pan + width).min(chars.len())],
-            )];
+/// Reverses every occurrence of `search_text`, ignoring case.
+fn highlight(chars: &mut [StyledChar], search_text: &str) {
+    let wanted: Vec<char> = search_text.chars().collect();
+    let Some(last_start) = chars.len().checked_sub(wanted.len()) else {
+        return;
+    };
+
+    let is_same = |(styled, wanted): (&StyledChar, &char)| styled.character.to_lowercase().eq(wanted.to_lowercase());
+    for start in 0..=last_start {
+        let candidate = &mut chars[start..start + wanted.len()];
+        if candidate.iter().zip(&wanted).all(is_same) {
+            add_modifier(candidate, Modifier::REVERSED);
         }
-        let mut edges = row_starts(chars.iter().map(|(c, _)| *c), width);
-        edges.push(chars.len());
-        edges
-            .windows(2)
-            .map(|edge| row(is_found, &chars[edge[0]..edge[1]]))
-            .collect()
-    });
-    let mut rows: Vec<Line> = rows.skip(skipped_rows).take(height).collect();
-    if rows.is_empty() && pager.problem.is_none() {
-        let state = match (pager.is_loaded, pager.is_live()) {
-            (false, _) => " loading…",
-            (true, true) => " no output yet",
-            (true, false) => " this job printed nothing",
-        };
-        rows.push(Tone::Quiet.span(state).into());
     }
-    frame.render_widget(Paragraph::new(rows), body);
+}
+
+fn add_modifier(chars: &mut [StyledChar], modifier: Modifier) {
+    for styled in chars {
+        styled.style = styled.style.add_modifier(modifier);
+    }
+}
+
+fn to_line(chars: &[StyledChar]) -> Line<'static> {
+    let to_span = |run: &[StyledChar]| {
+        let text: String = run.iter().map(|styled| styled.character).collect();
+        Span::styled(text, run[0].style)
+    };
+    chars.chunk_by(|a, b| a.style == b.style).map(to_span).collect()
 }

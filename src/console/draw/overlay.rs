@@ -1,162 +1,220 @@
-//! The boxes that open over a screen: dialogs, the help and the list of profiles.
+//! Draws the boxes that open over a screen: a dialog, the help and the list of profiles.
 
 use ratatui::Frame;
-use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::style::Stylize;
+use ratatui::layout::{Constraint, Layout, Margin, Rect};
+use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, BorderType, Clear, Paragraph};
 
-use super::chrome::{draw_field, hint};
+use super::ScrollRange;
+use super::footer::{draw_field, key_hint};
 use super::text::{draw_scrolled, fit};
 use crate::console::app::{App, Overlay};
 use crate::console::dialog::Dialog;
-use crate::console::keys;
+use crate::console::keys::Binding;
 use crate::console::style::Tone;
 
-const WIDEST: u16 = 100;
-/// The header stays in view above a box, and the rule and key bar below it.
-const ROWS_AROUND: u16 = 3;
+const MAX_BOX_WIDTH: u16 = 100;
+/// The header stays visible above a box, and the rule and the key bar below it.
+const ROWS_OUTSIDE_BOX: u16 = 3;
+/// Both borders of a box, across or down.
+const BORDERS: u16 = 2;
+const HELP_GROUP_WIDTH: usize = 8;
+const HELP_KEYS_WIDTH: usize = 19;
+const PROFILES_ABOVE_CURSOR: usize = 4;
 
-/// A box's contents. The footer does not scroll.
-pub struct Contents {
+pub struct BoxContents {
     pub title: String,
     pub tone: Tone,
     pub lines: Vec<Line<'static>>,
+    /// These lines stay in place while `lines` scroll.
     pub footer: Vec<Line<'static>>,
     pub scroll: usize,
 }
 
-fn help_lines(app: &App) -> Vec<Line<'static>> {
-    let mut lines = Vec::new();
-    for (group, bindings) in keys::groups(app.place()) {
-        for (at, binding) in bindings.into_iter().enumerate() {
-            let (tone, aside) = if app.permission(binding).is_ok() {
-                (Tone::Plain, "")
-            } else {
-                (Tone::Quiet, " (not allowed)")
-            };
-            let group = Tone::Quiet.span(&format!(" {}", fit(if at == 0 { group } else { "" }, 8)));
-            lines.push(Line::from(vec![
-                group,
-                Tone::Busy.span(&fit(&binding.names(), 19)).bold(),
-                tone.span(&format!("{}{aside}", binding.help)),
-            ]));
-        }
-    }
-    lines
-}
-
-fn contents(app: &App, width: u16) -> Option<Contents> {
-    let menu = |title: &str, lines, scroll| {
-        Some(Contents {
+impl BoxContents {
+    fn menu(title: &str, lines: Vec<Line<'static>>, scroll: usize) -> Self {
+        Self {
             title: title.into(),
             tone: Tone::Busy,
             lines,
             footer: Vec::new(),
             scroll,
-        })
+        }
+    }
+}
+
+struct BoxLayout {
+    contents: BoxContents,
+    /// Includes the border.
+    outer_area: Rect,
+    scrolling_area: Rect,
+    footer_area: Rect,
+}
+
+pub fn draw(app: &App, frame: &mut Frame) {
+    let Some(layout) = lay_out(app) else { return };
+    let contents = layout.contents;
+
+    dim_background(frame);
+    let with_margin = layout.outer_area.outer(Margin::new(1, 0));
+    frame.render_widget(Clear, with_margin.intersection(frame.area()));
+    frame.render_widget(border(&contents, app.dialog()), layout.outer_area);
+
+    draw_scrolled(frame, layout.scrolling_area, contents.lines, contents.scroll);
+    let footer = [vec![Line::default()], contents.footer].concat();
+    frame.render_widget(Paragraph::new(footer), layout.footer_area);
+
+    if let Some(dialog) = app.dialog()
+        && dialog.is_editing_reason
+    {
+        draw_reason_field(dialog, frame, layout.footer_area);
+    }
+}
+
+pub fn scroll_range(app: &App) -> ScrollRange {
+    let Some(layout) = lay_out(app) else {
+        return ScrollRange {
+            page_rows: 1,
+            max_scroll: 0,
+        };
     };
+
+    let page_rows = usize::from(layout.scrolling_area.height);
+    ScrollRange {
+        page_rows,
+        max_scroll: layout.contents.lines.len().saturating_sub(page_rows),
+    }
+}
+
+/// Centres the open overlay's box. None if no overlay has a box.
+fn lay_out(app: &App) -> Option<BoxLayout> {
+    let width = app.size.width.saturating_sub(2).min(MAX_BOX_WIDTH);
+    let contents = contents(app, width.saturating_sub(BORDERS))?;
+
+    // A footer has a blank line above it.
+    let footer_height = match contents.footer.len() {
+        0 => 0,
+        lines => lines as u16 + 1,
+    };
+    let max_height = app.size.height.saturating_sub(ROWS_OUTSIDE_BOX);
+    let scrolling_height = contents.lines.len().min(max_height.into()) as u16;
+    let height = (scrolling_height + footer_height + BORDERS).min(max_height);
+
+    let outer_area = Rect::new(
+        (app.size.width - width) / 2,
+        1 + (max_height - height) / 2,
+        width,
+        height,
+    );
+    let inner_area = Block::bordered().inner(outer_area);
+    let [scrolling_area, footer_area] =
+        Layout::vertical([Constraint::Fill(1), Constraint::Length(footer_height)]).areas(inner_area);
+    Some(BoxLayout {
+        contents,
+        outer_area,
+        scrolling_area,
+        footer_area,
+    })
+}
+
+fn contents(app: &App, width: u16) -> Option<BoxContents> {
     match app.overlay.as_ref()? {
         Overlay::Dialog(dialog) => Some(super::dialog::contents(app, dialog, width)),
-        Overlay::Help { scroll } => menu("Keys", help_lines(app), *scroll),
+        Overlay::Help { scroll } => Some(BoxContents::menu("Keys", help_lines(app), *scroll)),
         Overlay::Profiles { cursor } => {
-            let line = |(at, name): (usize, &String)| {
-                let text = Tone::Plain.span(&fit(
-                    &format!(" {} {name}", if at == *cursor { "▸" } else { " " }),
-                    width.into(),
-                ));
-                Line::from(if at == *cursor { text.reversed() } else { text })
-            };
-            menu(
+            let lines = profile_lines(&app.site.profiles, *cursor, width);
+            Some(BoxContents::menu(
                 "Profiles",
-                app.site.profiles.iter().enumerate().map(line).collect(),
-                cursor.saturating_sub(4),
-            )
+                lines,
+                cursor.saturating_sub(PROFILES_ABOVE_CURSOR),
+            ))
         }
         Overlay::Prompt(_) => None,
     }
 }
 
-/// The contents, the whole box, and inside it the part that scrolls and the footer.
-fn arrange(app: &App) -> Option<(Contents, Rect, Rect, Rect)> {
-    let (width, height) = app.size;
-    let box_width = width.saturating_sub(2).min(WIDEST);
-    let contents = contents(app, box_width.saturating_sub(2))?;
-    let footer_height = contents.footer.len() as u16 + u16::from(!contents.footer.is_empty());
-    let room = height.saturating_sub(ROWS_AROUND);
-    let box_height = (contents.lines.len().min(room.into()) as u16 + footer_height + 2).min(room);
-    let whole = Rect::new(
-        (width - box_width) / 2,
-        1 + (room - box_height) / 2,
-        box_width,
-        box_height,
-    );
-    let [main, footer] = Layout::vertical([Constraint::Fill(1), Constraint::Length(footer_height)])
-        .areas(Block::bordered().inner(whole));
-    Some((contents, whole, main, footer))
-}
-
-pub fn extent(app: &App) -> (usize, usize) {
-    arrange(app).map_or((1, 0), |(contents, _, main, _)| {
-        (
-            main.height.into(),
-            contents.lines.len().saturating_sub(main.height.into()),
-        )
-    })
-}
-
-/// The keys that end a dialog, for its border.
-fn answers(dialog: &Dialog) -> Vec<Span<'static>> {
-    match dialog.confirmed {
-        _ if dialog.editing_reason => Vec::new(),
-        true if !dialog.is_finished() => hint("esc", "stop").into(),
-        false if dialog.obstacle().is_none() => [hint("y", "yes"), hint("esc", "no")].concat(),
-        _ => hint("esc", "close").into(),
+fn help_lines(app: &App) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+    let mut previous_group = None;
+    for binding in app.key_context().bindings() {
+        let starts_group = previous_group != Some(binding.group);
+        let heading = if starts_group {
+            binding.group.to_string()
+        } else {
+            String::new()
+        };
+        lines.push(help_line(app, &heading, binding));
+        previous_group = Some(binding.group);
     }
+    lines
 }
 
-pub fn draw(app: &App, frame: &mut Frame) {
-    let Some((contents, whole, main, footer)) = arrange(app) else {
-        return;
+fn help_line(app: &App, heading: &str, binding: &Binding) -> Line<'static> {
+    let help = match app.check_permission(binding) {
+        Ok(()) => Tone::Plain.span(binding.help),
+        Err(_) => Tone::Quiet.span(&format!("{} (not allowed)", binding.help)),
     };
-    // What lies behind fades, but for the header, which names the site.
-    let behind = Rect {
+    Line::from(vec![
+        Tone::Quiet.span(&format!(" {}", fit(heading, HELP_GROUP_WIDTH))),
+        Tone::Busy.span(&fit(&binding.key_names(), HELP_KEYS_WIDTH)).bold(),
+        help,
+    ])
+}
+
+fn profile_lines(profiles: &[String], cursor: usize, width: u16) -> Vec<Line<'static>> {
+    let line = |(index, name): (usize, &String)| {
+        let is_current = index == cursor;
+        let pointer = if is_current { '▸' } else { ' ' };
+        let span = Tone::Plain.span(&fit(&format!(" {pointer} {name}"), width.into()));
+        Line::from(if is_current { span.reversed() } else { span })
+    };
+    profiles.iter().enumerate().map(line).collect()
+}
+
+/// The header stays bright, because it names the site that a dialog acts on.
+fn dim_background(frame: &mut Frame) {
+    let background = Rect {
         y: 1,
-        height: frame.area().height - ROWS_AROUND,
+        height: frame.area().height - ROWS_OUTSIDE_BOX,
         ..frame.area()
     };
-    frame
-        .buffer_mut()
-        .set_style(behind, ratatui::style::Style::reset().dim());
-    frame.render_widget(
-        Clear,
-        whole
-            .outer(ratatui::layout::Margin::new(1, 0))
-            .intersection(frame.area()),
-    );
-    let title = contents.tone.span(&format!(" {} ", contents.title)).bold();
-    let mut border = Block::bordered()
+    frame.buffer_mut().set_style(background, Style::reset().dim());
+}
+
+fn border(contents: &BoxContents, dialog: Option<&Dialog>) -> Block<'static> {
+    let block = Block::bordered()
         .border_type(BorderType::Rounded)
         .border_style(contents.tone.style().not_bold())
-        .title(title);
-    if let Some(Overlay::Dialog(dialog)) = &app.overlay {
-        border = border.title_bottom(Line::from(answers(dialog)).right_aligned());
+        .title(contents.tone.span(&format!(" {} ", contents.title)).bold());
+
+    match dialog {
+        Some(dialog) => block.title_bottom(Line::from(closing_keys(dialog)).right_aligned()),
+        None => block,
     }
-    frame.render_widget(border, whole);
-    draw_scrolled(frame, main, contents.lines, contents.scroll);
-    frame.render_widget(
-        Paragraph::new([vec![Line::default()], contents.footer].concat()),
-        footer,
-    );
-    if let Some(Overlay::Dialog(dialog)) = &app.overlay
-        && dialog.editing_reason
-    {
-        let line = Rect {
-            y: footer.bottom().saturating_sub(1),
-            height: 1,
-            ..footer
-        };
-        frame.render_widget(Clear, line);
-        draw_field(frame, line, "Reason      ", &dialog.reason, "for the audit trail");
+}
+
+/// The keys that end a dialog.
+fn closing_keys(dialog: &Dialog) -> Vec<Span<'static>> {
+    if dialog.is_editing_reason {
+        return Vec::new();
     }
+    if dialog.is_confirmed && !dialog.is_finished() {
+        return key_hint("esc", "stop").into();
+    }
+    if !dialog.is_confirmed && dialog.blocking_problem().is_none() {
+        return [key_hint("y", "yes"), key_hint("esc", "no")].concat();
+    }
+    key_hint("esc", "close").into()
+}
+
+/// The reason is the footer's last line, and the field takes its place.
+fn draw_reason_field(dialog: &Dialog, frame: &mut Frame, footer_area: Rect) {
+    let row = Rect {
+        y: footer_area.bottom().saturating_sub(1),
+        height: 1,
+        ..footer_area
+    };
+    frame.render_widget(Clear, row);
+    draw_field(frame, row, "Reason      ", &dialog.reason, "for the audit trail");
 }

@@ -1,4 +1,4 @@
-//! Fitting text to a width.
+//! Fits text to a width, by cutting, padding or wrapping it.
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
@@ -10,115 +10,142 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use crate::console::style::{Fact, Text, Tone};
 use crate::domain::text::{clipped, printable};
 
-const WIDEST_LABEL: usize = 28;
-/// No screen shows more of one value, and wrapping a huge one would slow every frame.
-const LONGEST_VALUE: usize = 8000;
+const MAX_LABEL_WIDTH: usize = 28;
+/// This makes the separate lists of facts on a page or in a dialog line up.
+const MIN_PAGE_LABEL_WIDTH: usize = "Credentials".len();
+/// No screen shows more of one value than this, and wrapping a huge one would slow every frame.
+const MAX_VALUE_LENGTH: usize = 8000;
+const MIN_WRAP_WIDTH: usize = 8;
+/// Bounds the work on a text that is full of characters with no width.
+const MAX_CHARS_PER_COLUMN: usize = 4;
 
-/// Exactly `width` columns: padded, or cut with an ellipsis.
+pub fn total_width(spans: &[Span]) -> usize {
+    spans.iter().map(Span::width).sum()
+}
+
+/// Makes `text` exactly `width` columns wide, by padding it or by cutting it with an ellipsis.
 pub fn fit(text: &str, width: usize) -> String {
     let text = printable(text);
-    let (mut fitted, mut used) = (String::new(), 0);
-    let room = if text.width() > width {
-        width.saturating_sub(1)
-    } else {
-        width
-    };
-    for c in text.chars().take(width * 4) {
-        let needs = c.width().unwrap_or_default();
-        if used + needs > room {
+    let needs_ellipsis = text.width() > width && width > 0;
+    let room = if needs_ellipsis { width - 1 } else { width };
+
+    let mut fitted = String::new();
+    let mut used = 0;
+    for character in text.chars().take(width * MAX_CHARS_PER_COLUMN) {
+        used += character.width().unwrap_or_default();
+        if used > room {
             break;
         }
-        fitted.push(c);
-        used += needs;
+        fitted.push(character);
     }
-    fitted.extend((room < width).then_some('…'));
+    if needs_ellipsis {
+        fitted.push('…');
+    }
+
     let padding = width.saturating_sub(fitted.width());
     fitted + &" ".repeat(padding)
 }
 
-/// People compare a fingerprint byte by byte, so one may break after any colon and never inside a byte.
-fn words(line: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
+/// Wraps `text` to `width`. The first line starts with `prefix`, and the others are indented to match.
+pub fn wrapped(prefix: Span<'static>, text: &Text, width: usize) -> Vec<Line<'static>> {
+    let indent = prefix.width();
+    let safe_text = printable(&clipped(&text.text, MAX_VALUE_LENGTH)).into_owned();
+    let options = textwrap::Options::new(width.saturating_sub(indent + 1).max(MIN_WRAP_WIDTH))
+        .word_splitter(textwrap::WordSplitter::NoHyphenation)
+        .word_separator(textwrap::WordSeparator::Custom(split_words));
+
+    let prefixes = std::iter::once(prefix).chain(std::iter::repeat(Span::raw(" ".repeat(indent))));
+    textwrap::wrap(&safe_text, options)
+        .iter()
+        .zip(prefixes)
+        .map(|(line, prefix)| Line::from(vec![prefix, text.tone.span(line)]))
+        .collect()
+}
+
+/// People compare a fingerprint byte by byte, so it may break after any colon and never inside a byte.
+fn split_words(line: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
     Box::new(line.split_inclusive(' ').flat_map(|word| {
-        let is_fingerprint = word.len() > 40 && word.bytes().skip(2).step_by(3).take(12).all(|byte| byte == b':');
-        word.split_inclusive(move |c| is_fingerprint && c == ':')
+        let breaks_at_colons = is_fingerprint(word);
+        word.split_inclusive(move |c| breaks_at_colons && c == ':')
             .map(Word::from)
     }))
 }
 
-/// `text` in lines of `width`. The first starts with `lead`, and the others are indented to match.
-pub fn wrapped(lead: Span<'static>, text: &Text, width: usize) -> Vec<Line<'static>> {
-    let (indent, safe) = (
-        lead.width(),
-        printable(&clipped(&text.text, LONGEST_VALUE)).into_owned(),
-    );
-    let options = textwrap::Options::new(width.saturating_sub(indent + 1).max(8))
-        .word_splitter(textwrap::WordSplitter::NoHyphenation)
-        .word_separator(textwrap::WordSeparator::Custom(words));
-    let leads = std::iter::once(lead).chain(std::iter::repeat(Span::raw(" ".repeat(indent))));
-    textwrap::wrap(&safe, options)
-        .iter()
-        .zip(leads)
-        .map(|(line, lead)| Line::from(vec![lead, text.tone.span(line)]))
-        .collect()
+/// Whether `word` starts like `ab:cd:ef:`, and is much longer than a MAC.
+fn is_fingerprint(word: &str) -> bool {
+    let mut separators = word.bytes().skip(2).step_by(3).take(12);
+    word.len() > 40 && separators.all(|byte| byte == b':')
 }
 
-/// Each fact's lines, with the labels in a column.
-pub fn each_fact(facts: &[Fact], narrowest_label: usize, width: u16) -> impl Iterator<Item = Vec<Line<'static>>> {
-    let label_width = facts
-        .iter()
-        .map(|(label, _)| label.width())
-        .max()
-        .unwrap_or_default()
-        .clamp(narrowest_label, WIDEST_LABEL);
-    facts.iter().map(move |(label, value)| {
+/// The lines of each fact, with all labels in one column.
+pub fn lines_of_each_fact(
+    facts: &[Fact],
+    min_label_width: usize,
+    width: u16,
+) -> impl Iterator<Item = Vec<Line<'static>>> {
+    let widest_label = facts.iter().map(|fact| fact.label.width()).max().unwrap_or(0);
+    let label_width = widest_label.clamp(min_label_width, MAX_LABEL_WIDTH);
+
+    facts.iter().map(move |fact| {
+        let label = format!(" {}  ", fit(&fact.label, label_width));
         // A whole sentence in yellow is hard to read on a light background, so the label takes the colour.
-        let (label_tone, tone) = if value.tone == Tone::Attention {
-            (value.tone, Tone::Strong)
-        } else {
-            (Tone::Quiet, value.tone)
-        };
-        wrapped(
-            label_tone.span(&format!(" {}  ", fit(label, label_width))),
-            &tone.text(&value.text),
-            width.into(),
-        )
+        if fact.value.tone == Tone::Attention {
+            return wrapped(
+                Tone::Attention.span(&label),
+                &Tone::Strong.text(&fact.value.text),
+                width.into(),
+            );
+        }
+        wrapped(Tone::Quiet.span(&label), &fact.value, width.into())
     })
 }
 
-/// For pages and dialogs, whose several lists of facts line up with each other.
-pub fn facts(facts: &[Fact], width: u16) -> Vec<Line<'static>> {
-    each_fact(facts, "Credentials".len(), width).flatten().collect()
+/// The lines of a list of facts on a page or in a dialog.
+pub fn fact_lines(facts: &[Fact], width: u16) -> Vec<Line<'static>> {
+    lines_of_each_fact(facts, MIN_PAGE_LABEL_WIDTH, width)
+        .flatten()
+        .collect()
 }
 
-/// Draws the lines from `scroll` on, and says so when more lie below.
+/// Draws the lines from `scroll` on. If more lie below, the last row says how many.
 pub fn draw_scrolled(frame: &mut Frame, area: Rect, lines: Vec<Line<'static>>, scroll: usize) {
     let height = usize::from(area.height);
     let first = scroll.min(lines.len().saturating_sub(height));
-    let below = lines.len().saturating_sub(first + height);
+    let lines_below = lines.len().saturating_sub(first + height);
+
     let mut shown: Vec<Line> = lines.into_iter().skip(first).take(height).collect();
-    if let (Some(last), true) = (shown.last_mut(), below > 0) {
-        *last = Tone::Quiet.span(&format!(" ↓ {} more lines", below + 1)).into();
+    if lines_below > 0
+        && let Some(last) = shown.last_mut()
+    {
+        // The notice itself covers one more line.
+        *last = Tone::Quiet.span(&format!(" ↓ {} more lines", lines_below + 1)).into();
     }
     frame.render_widget(Paragraph::new(shown), area);
 }
 
-/// A horizontal rule with words let into its left and right ends. The right ones give way first.
+/// A horizontal rule with text near each end. The right text is dropped if both do not fit.
 pub fn rule(left: Vec<Span<'static>>, right: Vec<Span<'static>>, width: u16) -> Line<'static> {
-    let dashes = |count: usize| Tone::Quiet.span(&"─".repeat(count));
-    let inset = |spans: Vec<Span<'static>>| {
-        if spans.is_empty() {
-            spans
-        } else {
-            [vec![" ".into()], spans, vec![" ".into()]].concat()
-        }
-    };
-    let (left, mut right, width) = (inset(left), inset(right), usize::from(width));
-    let span_width = |spans: &[Span]| spans.iter().map(Span::width).sum::<usize>();
-    if span_width(&left) + span_width(&right) + 3 > width {
+    let width = usize::from(width);
+    let left = with_spaces_around(left);
+    let mut right = with_spaces_around(right);
+
+    // There is a dash at each end, and at least one between the texts.
+    let room = width.saturating_sub(total_width(&left) + 2);
+    if total_width(&right) >= room {
         right.clear();
     }
-    let between = width.saturating_sub(span_width(&left) + span_width(&right) + 2);
-    Line::from([vec![dashes(1)], left, vec![dashes(between)], right, vec![dashes(1)]].concat())
+
+    let dashes = |count: usize| vec![Tone::Quiet.span(&"─".repeat(count))];
+    let middle = dashes(room - total_width(&right));
+    Line::from([dashes(1), left, middle, right, dashes(1)].concat())
+}
+
+fn with_spaces_around(mut spans: Vec<Span<'static>>) -> Vec<Span<'static>> {
+    if !spans.is_empty() {
+        spans.insert(0, " ".into());
+        spans.push(" ".into());
+    }
+    spans
 }
 
 #[cfg(test)]

@@ -1,120 +1,107 @@
-//! The audit trail, and the calls that were refused.
+//! The Audit view: who did what, newest first.
 
-use std::net::IpAddr;
+use super::prelude::*;
+use crate::domain::audit::{AuditAction, AuditEntry, ENGINE};
+use crate::protocol::ListAudit;
 
-use super::Clock;
-use crate::console::style::{Fact, Text, Tone, fact, or_dash, plain};
-use crate::console::table::{Column, Item, SortKey, column};
-use crate::domain::audit::{AuditAction, AuditEntry, ENGINE, Refusal};
+pub struct Audit;
 
-impl Item for AuditEntry {
-    type Key = String;
+impl View for Audit {
+    type Row = AuditEntry;
+    type RowId = String;
+
+    const TITLE: &str = "Audit";
     const COLUMNS: &[Column] = &[
-        column("TIME", 12, 0),
-        column("WHO", 20, 0),
-        column("ACTION", 13, 0),
-        column("TARGET", 28, 0),
-        column("CALLBACK", 8, 100),
-        column("WHY", 0, 0),
+        Column::new("TIME", 12),
+        Column::new("WHO", 20),
+        Column::new("ACTION", 13),
+        Column::new("TARGET", 28),
+        Column::new("CALLBACK", 8).on_screens_from(100),
+        Column::last("WHY"),
     ];
+    const COMMANDS: &[Command] = &[Command::Timeline];
 
-    fn key(&self) -> String {
-        self.id.clone()
+    fn refresh(revisions: &Revisions) -> Refresh {
+        Refresh::paged(revisions.audit)
     }
 
-    fn cells(&self, clock: &Clock) -> Vec<Text> {
-        let who = if self.actor == ENGINE { Tone::Quiet } else { Tone::Plain };
-        let what = match self.action {
-            AuditAction::Fail | AuditAction::Error => Tone::Bad,
-            AuditAction::Done => Tone::Good,
-            AuditAction::Approve
-            | AuditAction::Deny
-            | AuditAction::Revoke
-            | AuditAction::Cancel
-            | AuditAction::Relaunch
-            | AuditAction::Purge
-            | AuditAction::Pause
-            | AuditAction::Resume => Tone::Strong,
-            _ => Tone::Plain,
+    fn query(&self, options: FetchOptions) -> Query<AuditEntry> {
+        Query::new(ListAudit { window: options.window })
+    }
+
+    fn id(entry: &AuditEntry) -> String {
+        entry.id.clone()
+    }
+
+    fn cells(entry: &AuditEntry, clock: &DisplayClock) -> Vec<Text> {
+        let actor_tone = if entry.actor == ENGINE {
+            Tone::Quiet
+        } else {
+            Tone::Plain
         };
         vec![
-            plain(clock.stamp(self.at)),
-            who.text(&self.actor),
-            what.text(self.action),
-            plain(&self.target),
-            or_dash(self.callback),
-            plain(&self.reason),
+            plain(clock.format(entry.at)),
+            actor_tone.text(&entry.actor),
+            action_tone(entry.action).text(entry.action),
+            plain(&entry.target),
+            or_dash(entry.callback),
+            plain(&entry.reason),
         ]
     }
 
-    fn sort_key(&self, column: Option<usize>) -> SortKey {
-        match column.map(|at| Self::COLUMNS[at].title) {
-            Some("WHO") => SortKey::text(&self.actor),
-            Some("ACTION") => SortKey::number(self.action as i64),
-            Some("TARGET") => SortKey::text(&self.target),
-            Some("CALLBACK") => SortKey::number(self.callback.map_or(i64::MAX, |id| id.0)),
-            Some("WHY") => SortKey::text(&self.reason),
-            _ => SortKey::number(-self.id.parse().unwrap_or(0)),
+    fn sort_key(entry: &AuditEntry, column: Option<&str>) -> SortKey {
+        match column {
+            Some("WHO") => SortKey::text(&entry.actor),
+            Some("ACTION") => SortKey::number(entry.action as i64),
+            Some("TARGET") => SortKey::text(&entry.target),
+            Some("CALLBACK") => SortKey::number(entry.callback.map_or(i64::MAX, |id| id.0)),
+            Some("WHY") => SortKey::text(&entry.reason),
+            _ => SortKey::number(-entry.id.parse().unwrap_or(0)),
         }
     }
 
-    fn facts(&self, _: &Clock) -> Vec<Fact> {
-        let what = format!("{} {} by {}, at {:.0}", self.action, self.target, self.actor, self.at);
-        vec![fact("What", plain(what)), fact("Why", or_dash(Some(&self.reason)))]
+    fn facts(entry: &AuditEntry, _: &DisplayClock) -> Vec<Fact> {
+        let what = format!(
+            "{} {} by {}, at {:.0}",
+            entry.action, entry.target, entry.actor, entry.at
+        );
+        vec![fact("What", plain(what)), fact("Why", or_dash(Some(&entry.reason)))]
     }
 
-    fn copy_text(&self) -> String {
+    fn copy_text(entry: &AuditEntry) -> String {
         format!(
             "{:.0} {} {} {} {}",
-            self.at, self.actor, self.action, self.target, self.reason
+            entry.at, entry.actor, entry.action, entry.target, entry.reason
         )
+    }
+
+    fn empty_text(&self, _: &App) -> Vec<Text> {
+        advice(
+            "Nothing is on record yet.",
+            "Calls, decisions and removals show here as they happen.",
+        )
+    }
+
+    fn focus(entry: &AuditEntry) -> Focus<'_> {
+        Focus {
+            callback_id: entry.callback,
+            ..Focus::default()
+        }
     }
 }
 
-impl Item for Refusal {
-    type Key = (IpAddr, String);
-    const COLUMNS: &[Column] = &[
-        column("FROM", 39, 0),
-        column("STATUS", 6, 0),
-        column("CALLS", 8, 0),
-        column("LAST", 4, 0),
-        column("WHY", 0, 0),
-    ];
-
-    fn key(&self) -> Self::Key {
-        (self.observed_ip, self.reason.clone())
-    }
-
-    fn cells(&self, clock: &Clock) -> Vec<Text> {
-        vec![
-            plain(self.observed_ip),
-            plain(self.status),
-            plain(self.count),
-            clock.age(self.last_seen),
-            plain(&self.reason),
-        ]
-    }
-
-    fn sort_key(&self, column: Option<usize>) -> SortKey {
-        match column.map(|at| Self::COLUMNS[at].title) {
-            Some("FROM") => SortKey::address(Some(self.observed_ip)),
-            Some("STATUS") => SortKey::number(self.status.into()),
-            Some("CALLS") => SortKey(0, self.count.into()),
-            Some("WHY") => SortKey::text(&self.reason),
-            _ => SortKey::newest_first(self.last_seen),
-        }
-    }
-
-    fn facts(&self, clock: &Clock) -> Vec<Fact> {
-        let seen = format!(
-            "first {}, last {}",
-            clock.stamp(self.first_seen),
-            clock.stamp(self.last_seen)
-        );
-        vec![fact("Refused", plain(&self.reason)), fact("Seen", plain(seen))]
-    }
-
-    fn copy_text(&self) -> String {
-        self.observed_ip.to_string()
+fn action_tone(action: AuditAction) -> Tone {
+    match action {
+        AuditAction::Fail | AuditAction::Error => Tone::Bad,
+        AuditAction::Done => Tone::Good,
+        AuditAction::Approve
+        | AuditAction::Deny
+        | AuditAction::Revoke
+        | AuditAction::Cancel
+        | AuditAction::Relaunch
+        | AuditAction::Purge
+        | AuditAction::Pause
+        | AuditAction::Resume => Tone::Strong,
+        _ => Tone::Plain,
     }
 }

@@ -1,13 +1,184 @@
-//! Callbacks: what needs a decision first, then what is under way, then history.
+//! The Callbacks view: what needs a decision, then what is in progress, then history.
 
-use super::Clock;
-use crate::console::style::{Fact, Text, Tone, fact, or_dash, plain};
-use crate::console::table::{Column, Item, SortKey, column};
-use crate::domain::audit::AuditAction;
+use super::prelude::*;
+use super::refusals::Refusals;
+use crate::domain::audit::ENGINE;
 use crate::domain::callback::{CallbackId, State};
-use crate::protocol::{CallbackDetail, CallbackRow};
+use crate::protocol::{CallbackRow, ListCallbacks, Status};
 
-pub fn tone(state: State) -> Tone {
+pub struct Callbacks;
+
+const SHOW_REFUSALS: Command = Command::Custom(CustomCommand {
+    name: "show-refusals",
+    run: |app| {
+        app.open_view(Refusals);
+        Ok(())
+    },
+    is_useful: |_| true,
+});
+
+impl View for Callbacks {
+    type Row = CallbackRow;
+    type RowId = CallbackId;
+
+    const TITLE: &str = "Callbacks";
+    const COLUMNS: &[Column] = &[
+        Column::new("ID", 7).on_screens_from(100),
+        Column::new("STATE", 8),
+        Column::new("HOST", 24),
+        Column::new("ADDRESS", 24),
+        Column::new("TYPE", 14),
+        Column::new("MAC", 23).on_screens_from(140),
+        Column::new("FROM", 12).on_screens_from(100),
+        Column::new("TOKEN", 16).on_screens_from(160),
+        Column::new("AGE", 4),
+        Column::last("NOTE"),
+    ];
+    const COMMANDS: &[Command] = &[
+        Command::Approve,
+        Command::Deny,
+        Command::Relaunch,
+        Command::Cancel,
+        Command::PauseType,
+        Command::PauseAll,
+        Command::Mark,
+        Command::MarkAll,
+        Command::Output,
+        Command::Timeline,
+        Command::Host,
+    ];
+    const HELP_ONLY: &[Command] = &[Command::PauseType, Command::Timeline];
+    const KEYS: &[Binding] = &[Binding::new(Group::GoTo, &[Key::Char('x')], SHOW_REFUSALS)
+        .label("refused")
+        .help("Calls that were refused")];
+
+    // Other views look up a host's callback in these rows, and the bell must ring on any screen.
+    const REFRESHES_IN_BACKGROUND: bool = true;
+    const SHOWS_ACTIVITY_CHART: bool = true;
+
+    fn refresh(revisions: &Revisions) -> Refresh {
+        Refresh::paged(revisions.callbacks)
+    }
+
+    fn query(&self, options: FetchOptions) -> Query<CallbackRow> {
+        Query::new(ListCallbacks { window: options.window })
+    }
+
+    fn id(row: &CallbackRow) -> CallbackId {
+        row.id
+    }
+
+    fn cells(row: &CallbackRow, clock: &DisplayClock) -> Vec<Text> {
+        let note_tone = match row.state {
+            State::Pending => Tone::Attention,
+            State::Failed | State::Queued | State::Running => Tone::Plain,
+            _ => Tone::Quiet,
+        };
+        vec![
+            Tone::Quiet.text(row.id),
+            state_tone(row.state).text(row.state),
+            plain(&row.host_name),
+            or_dash(row.ip),
+            or_dash(row.server_type.as_ref()),
+            or_dash(row.mac.as_ref()),
+            plain(row.source),
+            or_dash(row.token.as_ref()),
+            clock.age(row.first_seen),
+            note_tone.text(row.note()),
+        ]
+    }
+
+    fn sort_key(row: &CallbackRow, column: Option<&str>) -> SortKey {
+        match column {
+            Some("ID") => SortKey::number(row.id.0),
+            Some("STATE") => SortKey::number(row.state as i64),
+            // The host's name is made from its MAC, so both sort alike.
+            Some("HOST" | "MAC") => SortKey::text(&row.host_name),
+            Some("ADDRESS") => SortKey::address(row.ip),
+            Some("TYPE") => SortKey::optional_text(row.server_type.as_deref()),
+            Some("FROM") => SortKey::number(row.source as i64),
+            Some("TOKEN") => SortKey::optional_text(row.token.as_deref()),
+            Some("AGE") => SortKey::newest_first(row.first_seen),
+            Some(_) => note_order(row),
+            None => default_order(row),
+        }
+    }
+
+    fn facts(row: &CallbackRow, _: &DisplayClock) -> Vec<Fact> {
+        let mut facts = Vec::new();
+        if let Some(reason) = &row.reason {
+            let tone = if row.state == State::Failed {
+                Tone::Bad
+            } else {
+                Tone::Plain
+            };
+            facts.push(fact("Status", tone.text(reason)));
+        }
+
+        let (label, evidence) = row.evidence();
+        facts.push(fact(label, plain(evidence)));
+        if let Some(plan) = &row.plan {
+            facts.push(fact("Plan", plain(plan)));
+        }
+
+        let warning_tone = if row.state == State::Pending {
+            Tone::Attention
+        } else {
+            Tone::Quiet
+        };
+        for warning in &row.warnings {
+            facts.push(fact("Warning", warning_tone.text(&warning.message)));
+        }
+
+        facts.extend(row.asks_for().map(|detail| fact("Asks for", plain(detail))));
+        if let Some(name) = &row.reported_name {
+            facts.push(fact("Own name", plain(name)));
+        }
+        facts.push(match &row.decided_by {
+            Some(actor) if actor != ENGINE => fact("Decided", plain(format!("by {actor}"))),
+            _ => fact("Approval", Tone::Quiet.text(&row.auto_approval)),
+        });
+        facts
+    }
+
+    fn copy_text(row: &CallbackRow) -> String {
+        row.ip.map_or_else(|| row.host_name.clone(), |ip| ip.to_string())
+    }
+
+    fn empty_text(&self, app: &App) -> Vec<Text> {
+        let Some(status) = &app.status else { return Vec::new() };
+
+        let mut lines = vec![Tone::Strong.text("No machine has called in yet.")];
+        if app.site.is_demo {
+            lines.push(plain("The sample machines are about to."));
+        } else {
+            lines.extend(how_to_send_a_callback(status, &app.site.profile));
+        }
+
+        if status.counts.refused > 0 {
+            lines.push(Tone::Attention.text("Some calls were refused: press x to see why."));
+        }
+        lines.push(plain(match &status.controller {
+            Some(controller) => format!("Press 2 for the jobs on {}, or 3 for its inventories.", controller.name),
+            None => "To provision through AWX or AAP, run `hostgate login URL`.".into(),
+        }));
+        lines
+    }
+
+    fn focus(row: &CallbackRow) -> Focus<'_> {
+        Focus::on_callback(row)
+    }
+
+    fn open(app: &mut App) -> CommandResult {
+        app.open_timeline()
+    }
+
+    fn rings_bell(row: &CallbackRow) -> bool {
+        row.state == State::Pending
+    }
+}
+
+pub fn state_tone(state: State) -> Tone {
     match state {
         State::Pending => Tone::Attention,
         State::Queued | State::Running => Tone::Busy,
@@ -17,139 +188,71 @@ pub fn tone(state: State) -> Tone {
     }
 }
 
-impl Item for CallbackRow {
-    type Key = CallbackId;
-    const COLUMNS: &[Column] = &[
-        column("ID", 7, 100),
-        column("STATE", 8, 0),
-        column("HOST", 24, 0),
-        column("ADDRESS", 24, 0),
-        column("TYPE", 14, 0),
-        column("MAC", 23, 140),
-        column("FROM", 12, 100),
-        column("TOKEN", 16, 160),
-        column("AGE", 4, 0),
-        column("NOTE", 0, 0),
-    ];
-
-    fn key(&self) -> CallbackId {
-        self.id
-    }
-
-    fn cells(&self, clock: &Clock) -> Vec<Text> {
-        let note_tone = match self.state {
-            State::Pending => Tone::Attention,
-            State::Failed | State::Queued | State::Running => Tone::Plain,
-            _ => Tone::Quiet,
-        };
-        vec![
-            Tone::Quiet.text(self.id),
-            tone(self.state).text(self.state),
-            plain(&self.host_name),
-            or_dash(self.ip),
-            or_dash(self.server_type.as_ref()),
-            or_dash(self.mac.as_ref()),
-            plain(self.source),
-            or_dash(self.token.as_ref()),
-            clock.age(self.first_seen),
-            note_tone.text(self.note()),
-        ]
-    }
-
-    fn sort_key(&self, column: Option<usize>) -> SortKey {
-        let text = |text: &Option<String>| SortKey::text(text.as_deref().unwrap_or_default());
-        match (column.map(|at| Self::COLUMNS[at].title), self.state) {
-            (Some("ID"), _) => SortKey::number(self.id.0),
-            (Some("STATE"), state) => SortKey::number(state as i64),
-            // The host's name is made of its MAC.
-            (Some("HOST" | "MAC"), _) => SortKey::text(&self.host_name),
-            (Some("ADDRESS"), _) => SortKey::address(self.ip),
-            (Some("TYPE"), _) => text(&self.server_type),
-            (Some("FROM"), _) => SortKey::number(self.source as i64),
-            (Some("TOKEN"), _) => text(&self.token),
-            (Some("AGE"), _) => SortKey::newest_first(self.first_seen),
-            (Some(_), State::Pending) => {
-                SortKey::text(self.warnings.first().map_or("", |warning| warning.code.label()))
-            }
-            (Some(_), _) => text(&self.reason),
-            (None, State::Pending) => SortKey::ranked(0, self.id.0),
-            (None, State::Running) => SortKey::ranked(1, self.id.0),
-            (None, State::Queued) => SortKey::ranked(2, self.id.0),
-            (None, State::Failed) => SortKey::ranked(3, -self.id.0),
-            (None, _) => SortKey::ranked(4, -self.id.0),
-        }
-    }
-
-    fn facts(&self, _: &Clock) -> Vec<Fact> {
-        let result_tone = if self.state == State::Failed {
-            Tone::Bad
-        } else {
-            Tone::Plain
-        };
-        let mut facts: Vec<Fact> = self
-            .reason
-            .iter()
-            .map(|reason| fact("Status", result_tone.text(reason)))
-            .collect();
-        let warning_tone = if self.state == State::Pending {
-            Tone::Attention
-        } else {
-            Tone::Quiet
-        };
-        let warnings = self
-            .warnings
-            .iter()
-            .map(|warning| fact("Warning", warning_tone.text(&warning.message)));
-        let (label, evidence) = self.evidence();
-        facts.push(fact(label, plain(evidence)));
-        facts.extend(self.plan.iter().map(|plan| fact("Plan", plain(plan))));
-        facts.extend(warnings);
-        facts.extend(self.asks_for().map(|detail| fact("Asks for", plain(detail))));
-        facts.extend(self.reported_name.iter().map(|name| fact("Own name", plain(name))));
-        facts.push(match &self.decided_by {
-            Some(by) if by != crate::domain::audit::ENGINE => fact("Decided", plain(format!("by {by}"))),
-            _ => fact("Approval", Tone::Quiet.text(&self.auto_approval)),
-        });
-        facts
-    }
-
-    fn copy_text(&self) -> String {
-        self.ip.map_or_else(|| self.host_name.clone(), |ip| ip.to_string())
+/// Open callbacks come oldest first, like a queue. Ended ones come newest first.
+fn default_order(row: &CallbackRow) -> SortKey {
+    let id = row.id.0;
+    match row.state {
+        State::Pending => SortKey::ranked(0, id),
+        State::Running => SortKey::ranked(1, id),
+        State::Queued => SortKey::ranked(2, id),
+        State::Failed => SortKey::ranked(3, -id),
+        _ => SortKey::ranked(4, -id),
     }
 }
 
-/// The page for one host: what happened to it, then all that is known of it.
-pub fn timeline(detail: &CallbackDetail, clock: &Clock) -> Vec<Fact> {
-    let step = |entry: &crate::domain::audit::AuditEntry| {
-        let tone = match entry.action {
-            AuditAction::Fail | AuditAction::Error => Tone::Bad,
-            AuditAction::Done => Tone::Good,
-            _ => Tone::Plain,
-        };
-        let by = if entry.actor == crate::domain::audit::ENGINE {
-            String::new()
-        } else {
-            format!(" by {}", entry.actor)
-        };
-        (
-            clock.stamp(entry.at),
-            tone.text(format!(
-                "{}{by} · {}",
-                entry.action.to_string().replace('_', " "),
-                entry.reason
-            )),
-        )
+/// Sorts by the text that the note starts with, because building every note would be slow.
+fn note_order(row: &CallbackRow) -> SortKey {
+    if row.state == State::Pending {
+        return SortKey::optional_text(row.warnings.first().map(|warning| warning.code.label()));
+    }
+    SortKey::optional_text(row.reason.as_deref())
+}
+
+fn how_to_send_a_callback(status: &Status, profile: &str) -> Vec<Text> {
+    let Some(listener) = &status.listener else {
+        return vec![plain(
+            "Nothing is listening for machines; `hostgate serve` or a console that may act does that.",
+        )];
     };
-    let toned = |(label, value): (&str, String)| match label {
-        "State" => fact(label, tone(detail.row.state).text(value)),
-        "Warning" => fact(label, Tone::Attention.text(value)),
-        _ => fact(label, plain(value)),
+
+    let profile_flag = match profile {
+        "default" => String::new(),
+        name => format!(" --profile {name}"),
     };
-    detail
-        .timeline
+    let server_type = shell_words::quote(example_type(status));
+    let script = match listener.fingerprint {
+        Some(_) => vec![
+            format!("  hostgate token create first{profile_flag} |"),
+            format!("    hostgate snippet curl --token-stdin --type {server_type}{profile_flag} | sh"),
+        ],
+        None => vec![
+            format!("  TOKEN=$(hostgate token create first{profile_flag})"),
+            format!("  curl {}/v1/callbacks \\", listener.url),
+            "    -H \"Authorization: Bearer $TOKEN\" \\".into(),
+            format!("    -d server_type={server_type} -d macaddress=52:54:00:ab:cd:ef"),
+        ],
+    };
+
+    let mut lines = vec![
+        plain("To send a first callback, run this in another terminal:"),
+        plain(""),
+    ];
+    lines.extend(script.into_iter().map(|line| Tone::Busy.text(line)));
+    lines.push(plain(""));
+    lines.push(plain(
+        "For real machines, `hostgate snippet` prints what to put on an image.",
+    ));
+    lines
+}
+
+/// A type that a callback can name. The starter config's `hello` is preferred, because its job is harmless.
+fn example_type(status: &Status) -> &str {
+    let mut callable = status
+        .types
         .iter()
-        .map(step)
-        .chain([Fact::default()])
-        .chain(detail.facts(clock.now).into_iter().map(toned))
-        .collect()
+        .filter(|name| !status.type_gates.contains_key(*name));
+    if callable.clone().any(|name| name == "hello") {
+        return "hello";
+    }
+    callable.next().map_or("RHEL", String::as_str)
 }

@@ -1,121 +1,93 @@
-//! Inventories, and the hosts inside them.
+//! The Inventories view: every inventory that the account can read.
 
-use super::Clock;
-use crate::console::style::{Fact, Text, Tone, fact, or_dash, plain};
-use crate::console::table::{Column, Item, SortKey, column};
-use crate::domain::host::Host;
+use super::hosts::Hosts;
+use super::prelude::*;
 use crate::domain::text::counted;
-use crate::domain::{address, variables};
-use crate::protocol::InventoryRow;
+use crate::protocol::{InventoryRow, ListInventories};
 
-impl Item for InventoryRow {
-    type Key = String;
+pub struct Inventories;
+
+impl View for Inventories {
+    type Row = InventoryRow;
+    type RowId = String;
+
+    const TITLE: &str = "Inventories";
     const COLUMNS: &[Column] = &[
-        column("ID", 10, 0),
-        column("NAME", 40, 0),
-        column("ORGANIZATION", 24, 0),
-        column("HOSTS", 7, 0),
-        column("USE", 0, 0),
+        Column::new("ID", 10),
+        Column::new("NAME", 40),
+        Column::new("ORGANIZATION", 24),
+        Column::new("HOSTS", 7),
+        Column::last("USE"),
     ];
+    const SHOWS_READ_TIME: bool = true;
 
-    fn key(&self) -> String {
-        self.summary.id.clone()
+    fn refresh(revisions: &Revisions) -> Refresh {
+        Refresh::whole(revisions.hosts)
     }
 
-    fn cells(&self, _: &Clock) -> Vec<Text> {
-        let (summary, purpose) = (&self.summary, self.purpose());
-        let organization = or_dash(summary.inventory.organization.as_ref());
+    fn query(&self, options: FetchOptions) -> Query<InventoryRow> {
+        Query::new(ListInventories { fresh: options.fresh })
+    }
+
+    fn id(row: &InventoryRow) -> String {
+        row.summary.id.clone()
+    }
+
+    fn cells(row: &InventoryRow, _: &DisplayClock) -> Vec<Text> {
+        let summary = &row.summary;
         vec![
             Tone::Quiet.text(&summary.id),
             plain(&summary.inventory.name),
-            organization,
+            or_dash(summary.inventory.organization.as_ref()),
             plain(summary.hosts),
-            Tone::Busy.text(purpose),
+            Tone::Busy.text(row.purpose()),
         ]
     }
 
-    fn sort_key(&self, column: Option<usize>) -> SortKey {
-        let (summary, by_name) = (&self.summary, SortKey::text(&self.summary.inventory.name));
-        match column.map(|at| Self::COLUMNS[at].title) {
-            Some("ID") => SortKey(summary.id.len() as u128, SortKey::text(&summary.id).0),
+    fn sort_key(row: &InventoryRow, column: Option<&str>) -> SortKey {
+        let summary = &row.summary;
+        let by_name = SortKey::text(&summary.inventory.name);
+        match column {
+            // Shorter ids come first, so that `awx:9` is before `awx:10`.
+            Some("ID") => SortKey::text(&summary.id).within_rank(summary.id.len()),
             Some("NAME") => by_name,
-            Some("ORGANIZATION") => SortKey::text(summary.inventory.organization.as_deref().unwrap_or_default()),
-            Some("HOSTS") => SortKey(0, summary.hosts.into()),
-            _ => SortKey((!self.provisioning).into(), by_name.0),
+            Some("ORGANIZATION") => SortKey::optional_text(summary.inventory.organization.as_deref()),
+            Some("HOSTS") => SortKey::count(summary.hosts),
+            _ => by_name.within_rank(if row.provisioning { 0 } else { 1 }),
         }
     }
 
-    fn facts(&self, _: &Clock) -> Vec<Fact> {
-        let purpose = if self.provisioning {
+    fn facts(row: &InventoryRow, _: &DisplayClock) -> Vec<Fact> {
+        let purpose = if row.provisioning {
             "temporary hosts go here, and Cleanup looks here"
         } else {
             "hostgate changes nothing here"
         };
-        let holds = counted(usize::try_from(self.summary.hosts).unwrap_or(usize::MAX), "host");
+        let hosts = counted(usize::try_from(row.summary.hosts).unwrap_or(usize::MAX), "host");
         vec![
-            fact("Inventory", plain(format!("{} · {holds}", self.summary.inventory.name))),
+            fact("Inventory", plain(format!("{} · {hosts}", row.summary.inventory.name))),
             fact("Use", plain(purpose)),
         ]
     }
 
-    fn copy_text(&self) -> String {
-        self.summary.inventory.name.clone()
-    }
-}
-
-impl Item for Host {
-    type Key = (String, String);
-    const COLUMNS: &[Column] = &[
-        column("NAME", 40, 0),
-        column("ADDRESS", 30, 0),
-        column("STATE", 8, 0),
-        column("INVENTORY", 24, 0),
-        column("GROUPS", 0, 0),
-    ];
-
-    fn key(&self) -> Self::Key {
-        (self.id.clone(), self.name.clone())
+    fn copy_text(row: &InventoryRow) -> String {
+        row.summary.inventory.name.clone()
     }
 
-    fn cells(&self, _: &Clock) -> Vec<Text> {
-        let state = if self.enabled {
-            plain("enabled")
-        } else {
-            Tone::Attention.text("disabled")
-        };
-        vec![
-            plain(&self.name),
-            or_dash(self.address.as_ref()),
-            state,
-            plain(&self.inventory),
-            plain(self.groups.join(", ")),
-        ]
+    fn empty_text(&self, _: &App) -> Vec<Text> {
+        advice(
+            "There are no inventories to show.",
+            "Run `hostgate login URL` to connect AWX or AAP, with an account that can read an inventory.",
+        )
     }
 
-    fn sort_key(&self, column: Option<usize>) -> SortKey {
-        match column.map(|at| Self::COLUMNS[at].title) {
-            Some("ADDRESS") => SortKey::address(self.address.as_deref().and_then(address::parse)),
-            Some("STATE") => SortKey::number(self.enabled.into()),
-            Some("INVENTORY") => SortKey::text(&self.inventory),
-            Some("GROUPS") => SortKey::text(self.groups.first().map_or("", String::as_str)),
-            _ => SortKey::text(&self.name),
+    fn open(app: &mut App) -> CommandResult {
+        if let Some(row) = app.list_of::<Self>().and_then(|list| list.table.current()) {
+            app.open_view(Hosts::InInventory {
+                id: row.summary.id.clone(),
+                name: row.summary.inventory.name.clone(),
+            });
         }
-    }
-
-    fn facts(&self, _: &Clock) -> Vec<Fact> {
-        let all: Vec<Fact> = self
-            .variables
-            .iter()
-            .map(|(name, value)| fact(name, plain(variables::shown(value))))
-            .collect();
-        if all.is_empty() {
-            vec![fact("Variables", Tone::Quiet.text("none of its own"))]
-        } else {
-            all
-        }
-    }
-
-    fn copy_text(&self) -> String {
-        self.address.clone().unwrap_or_else(|| self.name.clone())
+        Ok(())
     }
 }

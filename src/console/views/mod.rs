@@ -1,64 +1,66 @@
-//! One file for each kind of row: its columns, its order, and what the panel says of it.
+//! The registry of views. Each view is one file in this folder and one line below.
+//!
+//! The tabs, their digit keys, the help, the key reference and the snapshot tests all follow from it.
 
-mod audit;
-pub mod callbacks;
-mod cleanup;
-mod inventories;
-pub mod jobs;
-mod types;
+use super::event::Id;
+use super::list::{AnyList, List};
+use super::view::ViewInfo;
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
+/// Declares each view's module, and lists the views in `TABS` and `NESTED`.
+///
+/// `cargo fmt` does not find modules that a macro declares, so run `cargo fmt -- src/console/views/*.rs`.
+macro_rules! register_views {
+    (
+        tabs: [$($tab_module:ident::$tab:ident,)*]
+        nested: [$($nested_module:ident::$nested:ident,)*]
+    ) => {
+        $(pub mod $tab_module;)*
+        $(pub mod $nested_module;)*
 
-use super::keys::Place;
-use super::style::{Text, Tone};
-use crate::domain::time::{age, elapsed};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantArray)]
-pub enum View {
-    Callbacks,
-    Jobs,
-    Inventories,
-    Types,
-    Cleanup,
-    Audit,
+        pub const TABS: &[Tab] = &[$(Tab {
+            info: ViewInfo::of::<$tab_module::$tab>(),
+            new_list: |id| List::boxed(id, $tab_module::$tab),
+        }),*];
+        const NESTED: &[ViewInfo] = &[$(ViewInfo::of::<$nested_module::$nested>()),*];
+    };
 }
 
-impl View {
-    pub fn place(self) -> Place {
-        match self {
-            Self::Callbacks => Place::Callbacks,
-            Self::Jobs => Place::Jobs,
-            Self::Inventories => Place::Inventories,
-            Self::Types => Place::Types,
-            Self::Cleanup => Place::Cleanup,
-            Self::Audit => Place::Audit,
-        }
-    }
+register_views! {
+    // Unit structs. The first has the key 1, and so on. Add a new one at the end, so that no key changes.
+    tabs: [
+        callbacks::Callbacks,
+        jobs::Jobs,
+        inventories::Inventories,
+        types::Types,
+        cleanup::Cleanup,
+        audit::Audit,
+    ]
+    // Views with no tab, which a command opens with `App::open_view`. They may have fields.
+    nested: [
+        hosts::Hosts,
+        refusals::Refusals,
+    ]
 }
 
-/// The time as the engine has it, and the zone that the operator reads it in.
-#[derive(Debug, Clone)]
-pub struct Clock {
-    pub now: Timestamp,
-    pub zone: TimeZone,
+pub struct Tab {
+    pub info: ViewInfo,
+    pub new_list: fn(Id) -> Box<dyn AnyList>,
 }
 
-impl Clock {
-    pub fn age(&self, then: Timestamp) -> Text {
-        Tone::Plain.text(age(then, self.now))
-    }
+pub fn all() -> impl Iterator<Item = ViewInfo> {
+    TABS.iter().map(|tab| tab.info).chain(NESTED.iter().copied())
+}
 
-    pub fn seconds_since(&self, then: Timestamp) -> u64 {
-        elapsed(then, self.now).as_secs()
-    }
-
-    /// The time of day, with the date if that is not today's.
-    pub fn stamp(&self, time: Timestamp) -> String {
-        let local = time.to_zoned_datetime(self.zone.clone());
-        let is_today = local.date() == self.now.to_zoned_datetime(self.zone.clone()).date();
-        local
-            .strftime(if is_today { "%H:%M:%S" } else { "%b %d %H:%M" })
-            .to_string()
-    }
+/// What most views need.
+mod prelude {
+    pub use crate::console::app::App;
+    pub use crate::console::commands::CommandResult;
+    pub use crate::console::fetch::{FetchOptions, Query, Refresh};
+    pub use crate::console::focus::Focus;
+    pub use crate::console::keys::{Binding, Command, CustomCommand, Group, Key};
+    pub use crate::console::style::{Fact, Text, Tone, advice, fact, or_dash, plain};
+    pub use crate::console::table::{Column, SortKey};
+    pub use crate::console::time::DisplayClock;
+    pub use crate::console::view::View;
+    pub use crate::protocol::Revisions;
 }

@@ -1,13 +1,132 @@
-//! Server types, each with the health of its mapping.
+//! The Types view: each server type, with the health of its mapping.
 
-use super::Clock;
-use crate::console::style::{Fact, Text, Tone, fact, or_dash, plain};
-use crate::console::table::{Column, Item, SortKey, column};
+use super::prelude::*;
+use crate::console::app::Link;
+use crate::console::event::Effect;
+use crate::domain::access::Role;
 use crate::domain::health::Level;
 use crate::domain::plan;
-use crate::protocol::TypeRow;
+use crate::protocol::{ListTypes, TypeRow};
 
-fn tone(level: Level) -> Tone {
+/// Checking a type takes several requests to the controller, and mappings seldom change.
+const RECHECK_SECONDS: u64 = 300;
+
+pub struct Types;
+
+const EDIT_CONFIG: Command = Command::Custom(CustomCommand {
+    name: "edit-config",
+    run: edit_config,
+    is_useful: |app| !matches!(app.site.link, Link::Remote(_)),
+});
+
+impl View for Types {
+    type Row = TypeRow;
+    type RowId = String;
+
+    const TITLE: &str = "Types";
+    const COLUMNS: &[Column] = &[
+        Column::new("TYPE", 20),
+        Column::new("HEALTH", 7),
+        Column::new("RUNS", 48),
+        Column::new("INVENTORY", 24).on_screens_from(120),
+        Column::new("AUTO-APPROVE", 32).on_screens_from(100),
+        Column::last("NOTE"),
+    ];
+    const COMMANDS: &[Command] = &[Command::PauseType, Command::PauseAll];
+    const KEYS: &[Binding] = &[Binding::new(Group::Act, &[Key::Char('e')], EDIT_CONFIG)
+        .label("edit config")
+        .help("Edit the config in $EDITOR")
+        .needs(Role::Admin)];
+    const SHOWS_READ_TIME: bool = true;
+
+    fn refresh(_: &Revisions) -> Refresh {
+        Refresh::every(RECHECK_SECONDS)
+    }
+
+    fn query(&self, options: FetchOptions) -> Query<TypeRow> {
+        Query::new(ListTypes { fresh: options.fresh })
+    }
+
+    fn id(row: &TypeRow) -> String {
+        row.name.clone()
+    }
+
+    fn cells(row: &TypeRow, _: &DisplayClock) -> Vec<Text> {
+        let health = match row.paused {
+            Some(_) => Tone::Attention.text("paused"),
+            None => level_tone(row.health).text(row.health),
+        };
+        vec![
+            plain(&row.name),
+            health,
+            plain(&row.action),
+            plain(&row.inventory),
+            or_dash(Some(row.auto_approve.join(" "))),
+            plain(row.note()),
+        ]
+    }
+
+    fn sort_key(row: &TypeRow, column: Option<&str>) -> SortKey {
+        match column {
+            // Paused types come first, and then the least healthy.
+            Some("HEALTH") => SortKey::ranked(row.paused.is_none().into(), -(row.health as i64)),
+            Some("RUNS") => SortKey::text(&row.action),
+            Some("INVENTORY") => SortKey::text(&row.inventory),
+            Some("AUTO-APPROVE") => SortKey::text(&row.auto_approve.concat()),
+            Some("NOTE") => SortKey::text(&row.note()),
+            _ => SortKey::text(&row.name),
+        }
+    }
+
+    fn facts(row: &TypeRow, _: &DisplayClock) -> Vec<Fact> {
+        let mut facts = Vec::new();
+        if let Some(pause) = &row.paused {
+            facts.push(fact("Paused", Tone::Attention.text(pause)));
+        }
+        for finding in row.findings.iter().filter(|finding| finding.status != Level::Ok) {
+            facts.push(fact("Fix", level_tone(finding.status).text(&finding.message)));
+        }
+
+        let inventory = Some(&row.inventory).filter(|name| !name.is_empty());
+        facts.push(fact("Plan", plain(plan::steps(inventory, &row.action))));
+        facts.push(fact("Approval", plain(approval(row))));
+        facts.push(fact("Time-out", plain(&row.timeout)));
+        if !row.aliases.is_empty() {
+            facts.push(fact("Aliases", plain(row.aliases.join(", "))));
+        }
+
+        for finding in row.findings.iter().filter(|finding| finding.status == Level::Ok) {
+            let text = format!("{}: {}", finding.check, finding.message);
+            facts.push(fact("Checked", Tone::Quiet.text(text)));
+        }
+        facts
+    }
+
+    fn copy_text(row: &TypeRow) -> String {
+        row.name.clone()
+    }
+
+    fn empty_text(&self, _: &App) -> Vec<Text> {
+        advice(
+            "No server types yet.",
+            "Press e to add a [types.NAME] table, or run `hostgate types import provision.yml`.",
+        )
+    }
+
+    fn focus(row: &TypeRow) -> Focus<'_> {
+        Focus {
+            server_type: Some(&row.name),
+            ..Focus::default()
+        }
+    }
+
+    /// An operator who comes back to a broken type has probably just fixed it.
+    fn refetches_on_return(rows: &[TypeRow]) -> bool {
+        rows.iter().any(|row| row.health != Level::Ok)
+    }
+}
+
+fn level_tone(level: Level) -> Tone {
     match level {
         Level::Ok => Tone::Good,
         Level::Warning => Tone::Attention,
@@ -15,84 +134,18 @@ fn tone(level: Level) -> Tone {
     }
 }
 
-impl Item for TypeRow {
-    type Key = String;
-    const COLUMNS: &[Column] = &[
-        column("TYPE", 20, 0),
-        column("HEALTH", 7, 0),
-        column("RUNS", 48, 0),
-        column("INVENTORY", 24, 120),
-        column("AUTO-APPROVE", 32, 100),
-        column("NOTE", 0, 0),
-    ];
+fn approval(row: &TypeRow) -> String {
+    if row.auto_approve.is_empty() {
+        return "by an operator".into();
+    }
+    format!("automatic from {}", row.auto_approve.join(", "))
+}
 
-    fn key(&self) -> String {
-        self.name.clone()
+fn edit_config(app: &mut App) -> CommandResult {
+    if let Link::Remote(server) = &app.site.link {
+        return Err(format!("the config is on {server}; edit it there"));
     }
 
-    fn cells(&self, _: &Clock) -> Vec<Text> {
-        let health = if self.paused.is_some() {
-            Tone::Attention.text("paused")
-        } else {
-            tone(self.health).text(self.health)
-        };
-        let networks = or_dash(Some(self.auto_approve.join(" ")));
-        vec![
-            plain(&self.name),
-            health,
-            plain(&self.action),
-            plain(&self.inventory),
-            networks,
-            plain(self.note()),
-        ]
-    }
-
-    fn sort_key(&self, column: Option<usize>) -> SortKey {
-        match column.map(|at| Self::COLUMNS[at].title) {
-            Some("HEALTH") => SortKey::ranked(self.paused.is_none().into(), -(self.health as i64)),
-            Some("RUNS") => SortKey::text(&self.action),
-            Some("INVENTORY") => SortKey::text(&self.inventory),
-            Some("AUTO-APPROVE") => SortKey::text(&self.auto_approve.concat()),
-            Some("NOTE") => SortKey::text(&self.note()),
-            _ => SortKey::text(&self.name),
-        }
-    }
-
-    fn facts(&self, _: &Clock) -> Vec<Fact> {
-        let (faults, fine): (Vec<_>, Vec<_>) = self.findings.iter().partition(|finding| finding.status != Level::Ok);
-        let mut facts: Vec<Fact> = self
-            .paused
-            .iter()
-            .map(|pause| fact("Paused", Tone::Attention.text(pause)))
-            .collect();
-        facts.extend(
-            faults
-                .iter()
-                .map(|finding| fact("Fix", tone(finding.status).text(&finding.message))),
-        );
-        let inventory = Some(&self.inventory).filter(|name| !name.is_empty());
-        facts.push(fact("Plan", plain(plan::steps(inventory, &self.action))));
-        let networks = self.auto_approve.join(", ");
-        facts.push(fact(
-            "Approval",
-            plain(if networks.is_empty() {
-                "by an operator".into()
-            } else {
-                format!("automatic from {networks}")
-            }),
-        ));
-        facts.push(fact("Time-out", plain(&self.timeout)));
-        facts.extend((!self.aliases.is_empty()).then(|| fact("Aliases", plain(self.aliases.join(", ")))));
-        facts.extend(fine.iter().map(|finding| {
-            fact(
-                "Checked",
-                Tone::Quiet.text(format!("{}: {}", finding.check, finding.message)),
-            )
-        }));
-        facts
-    }
-
-    fn copy_text(&self) -> String {
-        self.name.clone()
-    }
+    app.effects.push(Effect::EditConfig);
+    Ok(())
 }

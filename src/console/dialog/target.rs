@@ -1,0 +1,207 @@
+//! What a dialog is asked to do, and to which targets.
+
+use crate::console::commands::Hint;
+use crate::console::event::Leave;
+use crate::console::style::Fact;
+use crate::domain::callback::Source;
+use crate::domain::warning::Warning;
+use crate::domain::{Problem, Result};
+use crate::protocol::{DecisionPreview, Request, Subject};
+
+#[derive(Debug, Clone)]
+pub enum Action {
+    Approve,
+    Deny,
+    Relaunch,
+    Purge,
+    Pause { server_type: Option<String>, paused: bool },
+    Leave(Leave),
+    Simple(SimpleAction),
+}
+
+/// An action that sends one request for each target, and whose dialog asks only for a reason.
+///
+/// A view can define one in its own file. Cancel, in `targets.rs`, is an example.
+#[derive(Debug, Clone, Copy)]
+pub struct SimpleAction {
+    /// The first word of the dialog's title.
+    pub verb: &'static str,
+    pub max_in_flight: usize,
+    /// Builds the request from a target's id and the operator's reason. None if the id is of the wrong kind.
+    pub request: fn(&TargetId, Option<String>) -> Option<Request>,
+}
+
+impl Action {
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Approve => "Approve",
+            Self::Deny => "Deny",
+            Self::Relaunch => "Relaunch",
+            Self::Purge => "Purge",
+            Self::Pause { paused: true, .. } => "Pause",
+            Self::Pause { paused: false, .. } => "Resume",
+            Self::Leave(Leave::TakeOver) => "Take over",
+            Self::Leave(_) => "Leave",
+            Self::Simple(action) => action.verb,
+        }
+    }
+
+    /// Whether the action launches a job, so that the dialog must show the job's plan.
+    pub fn has_plan(&self) -> bool {
+        matches!(self, Self::Approve | Self::Relaunch)
+    }
+
+    pub fn acts_on_rows(&self) -> bool {
+        !matches!(self, Self::Pause { .. } | Self::Leave(_))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum TargetId {
+    /// A callback or a job.
+    Subject(Subject),
+    /// Any other row, by an id that its action understands.
+    Row(String),
+    /// The action needs no row, as with a pause.
+    None,
+}
+
+impl TargetId {
+    pub fn subject(&self) -> Option<Subject> {
+        match self {
+            Self::Subject(subject) => Some(*subject),
+            _ => None,
+        }
+    }
+
+    pub fn row(&self) -> Option<&str> {
+        match self {
+            Self::Row(id) => Some(id),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Progress {
+    NotStarted,
+    Sent,
+    Done(String),
+    Failed(String),
+}
+
+/// A preview takes two requests: a quick one for the plan, then one that also checks it against the backend.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum PreviewStage {
+    NotAsked,
+    AwaitingPlan,
+    HasPlan,
+    AwaitingBackend,
+    Complete,
+}
+
+#[derive(Debug, Clone)]
+pub struct Target {
+    pub id: TargetId,
+    pub name: String,
+    pub detail: String,
+    /// The warnings that the row showed. Approving accepts these and no others.
+    pub warnings: Vec<Warning>,
+    /// The plan that the row showed. The dialog shows it until the preview arrives.
+    pub plan: Option<String>,
+    /// False for a job that hostgate did not start, and for a request whose own system decides what runs.
+    pub has_type: bool,
+    /// The gate that the request came through. Only that gate's types can be chosen for it.
+    pub gate: Option<Source>,
+    /// What the operator should compare with the machine's own screen before approving.
+    pub identity: Vec<Fact>,
+    pub preview: Option<Result<DecisionPreview>>,
+    pub preview_stage: PreviewStage,
+    pub progress: Progress,
+}
+
+impl Target {
+    pub fn new(id: TargetId, name: String, detail: String) -> Self {
+        Self {
+            id,
+            name,
+            detail,
+            warnings: Vec::new(),
+            plan: None,
+            has_type: false,
+            gate: None,
+            identity: Vec::new(),
+            preview: None,
+            preview_stage: PreviewStage::NotAsked,
+            progress: Progress::NotStarted,
+        }
+    }
+
+    /// The preview, if it has arrived and succeeded.
+    pub fn loaded_preview(&self) -> Option<&DecisionPreview> {
+        self.preview.as_ref()?.as_ref().ok()
+    }
+
+    pub fn preview_problem(&self) -> Option<&Problem> {
+        self.preview.as_ref()?.as_ref().err()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.progress, Progress::Failed(_))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.progress, Progress::Done(_) | Progress::Failed(_))
+    }
+}
+
+/// An action with its targets, ready for `App::open_dialog`. It has at least one target.
+pub struct Selection {
+    pub(super) action: Action,
+    pub(super) noun: &'static str,
+    pub(super) targets: Vec<Target>,
+    pub(super) skipped: Vec<Hint>,
+}
+
+impl Selection {
+    /// Takes, for each row, its target or the reason why the action does not apply to it.
+    ///
+    /// If the action applies to no row, the first reason is the error. `noun` is what the title calls one row.
+    pub fn of_rows(
+        action: Action,
+        noun: &'static str,
+        rows: impl Iterator<Item = Result<Target, Hint>>,
+    ) -> Result<Self, Hint> {
+        let mut targets = Vec::new();
+        let mut skipped = Vec::new();
+        for row in rows {
+            match row {
+                Ok(target) => targets.push(target),
+                Err(reason) => skipped.push(reason),
+            }
+        }
+
+        if targets.is_empty() {
+            return Err(skipped
+                .into_iter()
+                .next()
+                .unwrap_or_else(|| format!("there is no {noun} here to act on")));
+        }
+        Ok(Self {
+            action,
+            noun,
+            targets,
+            skipped,
+        })
+    }
+
+    /// For an action that needs no row. In the dialog's title, `object` follows the action's verb.
+    pub fn without_rows(action: Action, object: &str, explanation: &str) -> Self {
+        Self {
+            action,
+            noun: "",
+            targets: vec![Target::new(TargetId::None, object.into(), explanation.into())],
+            skipped: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! The key bindings that screens share, and those of the screens that are not views.
+
+use crossterm::event::KeyCode;
+
+use super::Direction::{Backward, Forward};
+use super::Key::{self, Char, Code, Ctrl};
+use super::{Binding, Command, DialogCommand, Group, KeyContext, Motion, PagerCommand, ScreenKind};
+use crate::console::views::TABS;
+use crate::domain::access::Role;
+
+const DIGITS: &[Key] = &[
+    Char('1'),
+    Char('2'),
+    Char('3'),
+    Char('4'),
+    Char('5'),
+    Char('6'),
+    Char('7'),
+    Char('8'),
+    Char('9'),
+];
+
+/// One digit for each tab.
+const TAB_KEYS: &[Key] = {
+    assert!(TABS.len() <= DIGITS.len(), "there are more tabs than digit keys");
+    DIGITS.split_at(TABS.len()).0
+};
+
+/// These work only on a screen that lists their command, as a view does in `View::COMMANDS`.
+pub const OPTIONAL: &[Binding] = &[
+    Binding::new(Group::Act, &[Char('a')], Command::Approve)
+        .label("approve")
+        .help("Approve this or the marked callbacks")
+        .needs(Role::Operator),
+    Binding::new(Group::Act, &[Char('d')], Command::Deny)
+        .label("deny")
+        .help("Deny this or the marked callbacks")
+        .needs(Role::Operator),
+    Binding::new(Group::Act, &[Char('r')], Command::Relaunch)
+        .label("relaunch")
+        .help("Relaunch this or the marked ones")
+        .needs(Role::Operator),
+    Binding::new(Group::Act, &[Char('c')], Command::Cancel)
+        .label("cancel")
+        .help("Cancel this or the marked ones")
+        .needs(Role::Operator),
+    Binding::new(Group::Act, &[Char('z')], Command::PauseType)
+        .label("pause/resume")
+        .help("Pause or resume this type")
+        .needs(Role::Operator),
+    Binding::new(Group::Act, &[Char('Z')], Command::PauseAll)
+        .help("Pause or resume all launches")
+        .needs(Role::Operator),
+    Binding::new(Group::Lists, &[Char(' ')], Command::Mark)
+        .label("mark")
+        .help("Mark this row"),
+    Binding::new(Group::Lists, &[Char('*'), Ctrl('a')], Command::MarkAll).help("Mark all rows that match the filter"),
+    Binding::new(Group::GoTo, &[Char('l')], Command::Output)
+        .label("output")
+        .help("The latest job's output"),
+    Binding::new(Group::GoTo, &[Char('t')], Command::Timeline)
+        .label("timeline")
+        .help("The host's timeline"),
+    Binding::new(Group::GoTo, &[Char('h')], Command::Host)
+        .label("host")
+        .help("The host in its inventory"),
+];
+
+/// These work in every view.
+pub const IN_LISTS: &[Binding] = &[
+    Binding::new(Group::Lists, &[Char('/')], Command::Filter)
+        .label("filter")
+        .help("Filter by words or field:value; ! negates"),
+    Binding::new(Group::Lists, &[Code(KeyCode::Enter)], Command::Open)
+        .label("open")
+        .help("Open this row"),
+    Binding::new(Group::Lists, &[Char('s')], Command::Sort).help("Sort by the next column"),
+    Binding::new(Group::Lists, &[Char('S')], Command::Reverse).help("Reverse the order"),
+];
+
+/// These work in every view and on every page.
+pub const OUTSIDE_DIALOGS: &[Binding] = &[
+    Binding::new(Group::Act, &[Char('T')], Command::TakeOver)
+        .label("take over")
+        .help("Run the engine here, if the service has stopped")
+        .needs(Role::Admin),
+    Binding::new(Group::GoTo, &[Char('F')], Command::FindHost)
+        .label("find host")
+        .help("Find a host by name, address or MAC"),
+    Binding::new(Group::GoTo, TAB_KEYS, Command::ShowTab(0)).help("A view"),
+    Binding::new(Group::GoTo, &[Code(KeyCode::Tab)], Command::CycleTab(Forward)).help("The next view"),
+    Binding::new(Group::GoTo, &[Code(KeyCode::BackTab)], Command::CycleTab(Backward)).help("The previous view"),
+    Binding::new(Group::GoTo, &[Char('P')], Command::Profile).help("Another profile"),
+    Binding::new(Group::General, &[Char('Y')], Command::Copy).help("Copy the address, id or name, by OSC 52"),
+    Binding::new(Group::General, &[Ctrl('r')], Command::Refresh).help("Ask the backends again now"),
+    Binding::new(Group::General, &[Code(KeyCode::Esc)], Command::Back)
+        .label("back")
+        .help("Clear the marks, then the filter, then go back"),
+    Binding::new(Group::General, &[Char('?')], Command::Help)
+        .label("help")
+        .help("Help"),
+    Binding::new(Group::General, &[Char('q'), Ctrl('c')], Command::Quit)
+        .label("quit")
+        .help("Quit"),
+];
+
+/// These work everywhere, in dialogs too.
+pub const MOTIONS: &[Binding] = &[
+    Binding::new(
+        Group::Move,
+        &[Char('j'), Code(KeyCode::Down)],
+        Command::Move(Motion::Down),
+    )
+    .help("Down"),
+    Binding::new(Group::Move, &[Char('k'), Code(KeyCode::Up)], Command::Move(Motion::Up)).help("Up"),
+    Binding::new(
+        Group::Move,
+        &[Code(KeyCode::PageDown), Ctrl('d'), Ctrl('f')],
+        Command::Move(Motion::PageDown),
+    )
+    .help("A page down"),
+    Binding::new(
+        Group::Move,
+        &[Code(KeyCode::PageUp), Ctrl('u'), Ctrl('b')],
+        Command::Move(Motion::PageUp),
+    )
+    .help("A page up"),
+    Binding::new(
+        Group::Move,
+        &[Char('g'), Code(KeyCode::Home)],
+        Command::Move(Motion::Top),
+    )
+    .help("To the top"),
+    Binding::new(
+        Group::Move,
+        &[Char('G'), Code(KeyCode::End)],
+        Command::Move(Motion::Bottom),
+    )
+    .help("To the end; older jobs page in there"),
+];
+
+const OUTPUT_KEYS: &[Binding] = &[
+    Binding::new(Group::Output, &[Char('f')], Command::Pager(PagerCommand::Follow))
+        .label("follow")
+        .help("Follow the end; scrolling up pauses it"),
+    Binding::new(Group::Output, &[Char('/')], Command::Pager(PagerCommand::Search))
+        .label("search")
+        .help("Search the whole output"),
+    Binding::new(
+        Group::Output,
+        &[Char('n')],
+        Command::Pager(PagerCommand::Match(Forward)),
+    )
+    .label("next")
+    .help("Next match"),
+    Binding::new(
+        Group::Output,
+        &[Char('N')],
+        Command::Pager(PagerCommand::Match(Backward)),
+    )
+    .help("Previous match"),
+    Binding::new(
+        Group::Output,
+        &[Char('e')],
+        Command::Pager(PagerCommand::Failure(Forward)),
+    )
+    .label("failure")
+    .help("Next failed task"),
+    Binding::new(
+        Group::Output,
+        &[Char('E')],
+        Command::Pager(PagerCommand::Failure(Backward)),
+    )
+    .help("Previous failed task"),
+    Binding::new(Group::Output, &[Char('w')], Command::Pager(PagerCommand::Wrap))
+        .label("wrap")
+        .help("Wrap long lines, or stop"),
+    Binding::new(
+        Group::Output,
+        &[Code(KeyCode::Right)],
+        Command::Pager(PagerCommand::Pan(Forward)),
+    )
+    .help("Scroll right, when not wrapping"),
+    Binding::new(
+        Group::Output,
+        &[Code(KeyCode::Left)],
+        Command::Pager(PagerCommand::Pan(Backward)),
+    )
+    .help("Scroll left"),
+    Binding::new(Group::Output, &[Char('s')], Command::Pager(PagerCommand::Save))
+        .label("save")
+        .help("Save it to a file in the current folder"),
+];
+
+const DIALOG_KEYS: &[Binding] = &[
+    Binding::new(Group::Dialogs, &[Char('y')], Command::Dialog(DialogCommand::Confirm))
+        .label("confirm")
+        .help("Confirm; Enter never does"),
+    Binding::new(
+        Group::Dialogs,
+        &[Char('t'), Code(KeyCode::Right)],
+        Command::Dialog(DialogCommand::ChooseType(Forward)),
+    )
+    .label("type")
+    .help("Choose the next type"),
+    Binding::new(
+        Group::Dialogs,
+        &[Char('T'), Code(KeyCode::Left)],
+        Command::Dialog(DialogCommand::ChooseType(Backward)),
+    )
+    .help("Choose the previous type"),
+    Binding::new(Group::Dialogs, &[Char('r')], Command::Dialog(DialogCommand::Reason))
+        .label("reason")
+        .help("Give a reason"),
+    Binding::new(
+        Group::Dialogs,
+        &[Char('f')],
+        Command::Dialog(DialogCommand::FailedHosts),
+    )
+    .label("failed hosts")
+    .help("Relaunch an outside job on its failed hosts only"),
+    Binding::new(
+        Group::Dialogs,
+        &[Code(KeyCode::Esc), Char('n'), Char('q'), Ctrl('c')],
+        Command::Dialog(DialogCommand::Dismiss),
+    )
+    .label("close")
+    .help("Close; what has not started is left undone"),
+];
+
+pub const TIMELINE: KeyContext = KeyContext {
+    name: "Timeline",
+    kind: ScreenKind::Page,
+    commands: &[
+        Command::Approve,
+        Command::Deny,
+        Command::Relaunch,
+        Command::Cancel,
+        Command::Output,
+        Command::Host,
+    ],
+    own_keys: &[],
+};
+
+pub const DETAILS: KeyContext = KeyContext {
+    name: "Details",
+    kind: ScreenKind::Page,
+    commands: &[],
+    own_keys: &[],
+};
+
+pub const OUTPUT: KeyContext = KeyContext {
+    name: "Output",
+    kind: ScreenKind::Page,
+    commands: &[Command::Relaunch, Command::Cancel, Command::Timeline, Command::Host],
+    own_keys: OUTPUT_KEYS,
+};
+
+pub const DIALOG: KeyContext = KeyContext {
+    name: "Dialog",
+    kind: ScreenKind::Dialog,
+    commands: &[],
+    own_keys: DIALOG_KEYS,
+};

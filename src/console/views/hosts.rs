@@ -1,0 +1,110 @@
+//! The hosts of one inventory, or those that a search finds in all inventories.
+
+use super::prelude::*;
+use crate::domain::host::Host;
+use crate::domain::{address, variables};
+use crate::protocol::{FindHosts, ListHosts};
+
+pub enum Hosts {
+    InInventory {
+        id: String,
+        name: String,
+    },
+    /// Holds part of a name, address or MAC.
+    Matching(String),
+}
+
+impl View for Hosts {
+    type Row = Host;
+    type RowId = (String, String);
+
+    const TITLE: &str = "Hosts";
+    const COLUMNS: &[Column] = &[
+        Column::new("NAME", 40),
+        Column::new("ADDRESS", 30),
+        Column::new("STATE", 8),
+        Column::new("INVENTORY", 24),
+        Column::last("GROUPS"),
+    ];
+    const COMMANDS: &[Command] = &[Command::Output, Command::Timeline];
+    const SHOWS_READ_TIME: bool = true;
+
+    fn refresh(revisions: &Revisions) -> Refresh {
+        Refresh::whole(revisions.hosts)
+    }
+
+    fn query(&self, options: FetchOptions) -> Query<Host> {
+        match self {
+            Self::InInventory { id, .. } => Query::new(ListHosts {
+                inventory: id.clone(),
+                fresh: options.fresh,
+            }),
+            Self::Matching(text) => Query::new(FindHosts { text: text.clone() }),
+        }
+    }
+
+    fn id(host: &Host) -> Self::RowId {
+        (host.id.clone(), host.name.clone())
+    }
+
+    fn cells(host: &Host, _: &DisplayClock) -> Vec<Text> {
+        let state = if host.enabled {
+            plain("enabled")
+        } else {
+            Tone::Attention.text("disabled")
+        };
+        vec![
+            plain(&host.name),
+            or_dash(host.address.as_ref()),
+            state,
+            plain(&host.inventory),
+            plain(host.groups.join(", ")),
+        ]
+    }
+
+    fn sort_key(host: &Host, column: Option<&str>) -> SortKey {
+        match column {
+            Some("ADDRESS") => SortKey::address(host.address.as_deref().and_then(address::parse)),
+            Some("STATE") => SortKey::number(host.enabled.into()),
+            Some("INVENTORY") => SortKey::text(&host.inventory),
+            Some("GROUPS") => SortKey::optional_text(host.groups.first().map(String::as_str)),
+            _ => SortKey::text(&host.name),
+        }
+    }
+
+    fn facts(host: &Host, _: &DisplayClock) -> Vec<Fact> {
+        if host.variables.is_empty() {
+            return vec![fact("Variables", Tone::Quiet.text("none of its own"))];
+        }
+
+        host.variables
+            .iter()
+            .map(|(name, value)| fact(name, plain(variables::shown(value))))
+            .collect()
+    }
+
+    fn copy_text(host: &Host) -> String {
+        host.address.clone().unwrap_or_else(|| host.name.clone())
+    }
+
+    fn empty_text(&self, _: &App) -> Vec<Text> {
+        match self {
+            Self::InInventory { .. } => advice("This inventory has no hosts.", "Press esc to go back."),
+            Self::Matching(_) => advice(
+                "No inventory has such a host.",
+                "A temporary host is there only from its launch until it is cleaned up. Press esc to go back.",
+            ),
+        }
+    }
+
+    fn focus(host: &Host) -> Focus<'_> {
+        Focus::on_host(&host.id, &host.name)
+    }
+
+    fn heading(&self) -> String {
+        match self {
+            Self::InInventory { name, .. } => name.clone(),
+            Self::Matching(text) => format!("hosts matching {text}"),
+        }
+    }
+}
