@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::Desk;
+use super::Fixture;
 use crate::support::awx::{Behavior, FakeAwx, Host, OutsideJob, PRODUCTION, PROVISION_LINUX, PROVISIONING};
 use crate::support::site::{Site, machine};
 use crate::support::terminal::{ENTER, ESC, Terminal};
@@ -21,6 +21,7 @@ fn every_job_that_matches_a_filter_is_canceled_in_a_few_keys() {
     let awx = FakeAwx::start();
     let site = Site::on_awx(&awx, "");
     let mut console = Terminal::open(&site, &[]);
+
     console.press("2").see("No jobs yet");
     let jobs = ["edge1", "core1", "edge2"].map(|limit| running(&awx, limit));
     console
@@ -35,6 +36,7 @@ fn every_job_that_matches_a_filter_is_canceled_in_a_few_keys() {
         .press(ESC)
         .see_line(&["canceled", "edge1"])
         .see_line(&["canceled", "edge2"]);
+
     assert_eq!(awx.job(jobs[1]).status, "running");
 }
 
@@ -50,6 +52,7 @@ fn a_failed_row_says_why_and_its_relaunch_shows_the_inputs_first() {
     );
     let site = Site::on_awx(&awx, "");
     let mut console = Terminal::open_sized(&site, &[], (140, 30));
+
     console
         .press("2")
         .see_line(&["failed", "edge1", "Install nginx: No package"]);
@@ -58,8 +61,10 @@ fn a_failed_row_says_why_and_its_relaunch_shows_the_inputs_first() {
         .see_line(&["Limit", "edge1"])
         .see("tier=gold")
         .see("db_password=<hidden>");
+
     assert_eq!(awx.jobs().len(), 1);
     console.press("y").see_line(&["successful", "edge1"]);
+
     assert!(!console.written().contains("hunter2"));
 }
 
@@ -69,6 +74,7 @@ fn older_jobs_page_in_from_the_server() {
     awx.add_finished_jobs(160);
     let site = Site::on_awx(&awx, "");
     let mut console = Terminal::open(&site, &[]);
+
     console
         .press("2")
         .see(" 20+ ")
@@ -87,6 +93,7 @@ fn inventories_lead_to_hosts_and_their_variables_and_a_host_is_found_by_its_mac(
     );
     let site = Site::on_awx(&awx, "");
     let mut console = Terminal::open(&site, &[]);
+
     console
         .press("3")
         .see_line(&["Provisioning Servers", "provisioning"])
@@ -112,6 +119,7 @@ fn a_purge_of_many_needs_their_count_and_spares_what_is_kept() {
     awx.add_host(PROVISIONING, Host::new("prov_young"));
     let site = Site::on_awx(&awx, "");
     let mut console = Terminal::open(&site, &[]);
+
     console
         .press("5")
         .see("idle for 7d")
@@ -119,12 +127,14 @@ fn a_purge_of_many_needs_their_count_and_spares_what_is_kept() {
         .see("Purge 12 hosts")
         .press("y")
         .see("type 12 first");
+
     assert_eq!(awx.host_names(PROVISIONING).len(), 13);
     console
         .press("12y")
         .see("12 of 12")
         .press(ENTER)
         .see_line(&["kept", "prov_young", "stale after 24h"]);
+
     assert_eq!(awx.host_names(PROVISIONING), ["prov_young"]);
 }
 
@@ -145,6 +155,7 @@ fn a_dead_controller_is_loud_saved_rows_are_marked_old_and_both_pass_by_themselv
     running(&awx, "edge1");
     let site = Site::on_awx(&awx, "");
     let mut console = Terminal::open(&site, &[]);
+
     console.press("2").see("edge1").see("s ago");
     awx.go_down();
     console.see("DOWN, data").see("cannot reach").press("q").exit_code();
@@ -163,24 +174,29 @@ fn a_dead_controller_is_loud_saved_rows_are_marked_old_and_both_pass_by_themselv
 fn a_callback_leads_to_its_job_its_host_and_back_to_its_timeline() {
     let awx = FakeAwx::start();
     awx.set_behavior(PROVISION_LINUX, Behavior::fail_task("Install nginx", "No package"));
-    let mut desk = Desk::at(Site::on_awx(&awx, ""));
-    desk.arrive("RHEL", 1);
-    desk.console
+    let mut fixture = Fixture::new(Site::on_awx(&awx, ""));
+    fixture.send_callback("RHEL", 1);
+
+    fixture
+        .console
         .press("a")
         .see_line(&["Credentials", "Linux Default Root"])
         .press("y")
         .see_no("Approve 1")
         .see_line(&["failed", &machine(1).host]);
-    desk.console
+    fixture
+        .console
         .press("l")
         .see("TASK [Install nginx]")
         .press("h")
         .see_line(&[&machine(1).host, "Provisioning Servers"]);
-    desk.console
+    fixture
+        .console
         .press("t")
         .see("timeline")
         .see("fail · Install nginx: No package");
-    desk.console
+    fixture
+        .console
         .press(ESC)
         .see("hosts matching")
         .press(ESC)
@@ -205,5 +221,6 @@ fn l_on_a_lasting_host_opens_the_output_of_its_last_job() {
         .see("db01")
         .press("l")
         .see("no job has run");
+
     console.filter("web02").press("l").see("kernel updated");
 }

@@ -8,6 +8,7 @@ use crate::support::{assert_contains, column};
 fn the_demo_lets_you_approve_deny_cancel_relaunch_and_purge_and_leaves_nothing_behind() {
     let site = Site::without_config();
     let mut demo = Terminal::open(&site, &["demo"]);
+
     demo.see("DEMO")
         .see("unknown type")
         .see("duplicate MAC")
@@ -49,6 +50,7 @@ fn the_demo_lets_you_approve_deny_cancel_relaunch_and_purge_and_leaves_nothing_b
         .see_line(&["kept", "prov_525400de0004"]);
 
     demo.press("q").see("interrupt 1 local job").press("y");
+
     assert_eq!(demo.exit_code(), 0);
     assert!(demo.is_restored());
     assert_eq!(
@@ -63,7 +65,9 @@ fn with_no_config_the_screen_shows_a_first_callback_that_works() {
     let mut site = Site::without_config();
     // A first start writes the starter config, whose fixed port may be in use on a busy machine.
     let mut console = Terminal::open(&site, &[]);
+
     console.see("No machine has called in yet").press("q").exit_code();
+
     assert_contains(&site.read("config.toml"), "# A server type says what to run");
     site.edit_config("127.0.0.1:8470", "127.0.0.1:0");
 
@@ -100,6 +104,7 @@ fn with_no_config_the_screen_shows_a_first_callback_that_works() {
         .see("timeline")
         .see_line(&["approve by tester"])
         .see("remove host");
+
     assert_eq!(column(&site.json(&["callbacks", "--all"]), "state"), ["done"]);
 }
 
@@ -108,7 +113,9 @@ fn a_bad_config_is_told_on_the_normal_screen() {
     let site = Site::new("[jobs]\nmax_runing = 2");
     let mut console = Terminal::open_sized(&site, &[], (200, 24));
     assert_eq!(console.exit_code(), 2);
+
     console.see("did you mean `max_running`?");
+
     assert!(console.is_restored());
 }
 

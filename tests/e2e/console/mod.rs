@@ -14,16 +14,16 @@ use crate::support::terminal::Terminal;
 
 const TYPES: &str = "[types.web]\ncommand = [\"true\"]\n[types.db]\ncommand = [\"echo\", \"a database\"]\n";
 
-/// A console that runs the site's engine, and a machine's way in to it.
-struct Desk {
+/// A console that runs the site's engine, with the listener and a token that machines can call with.
+struct Fixture {
     console: Terminal,
     listener: Listener,
     token: String,
     site: Site,
 }
 
-impl Desk {
-    fn at(site: Site) -> Self {
+impl Fixture {
+    fn new(site: Site) -> Self {
         let mut console = Terminal::open(&site, &[]);
         console.see("No machine has called in yet");
         let listener = eventually(|| site.listener().ok_or_else(|| "no listener".to_owned()));
@@ -36,11 +36,11 @@ impl Desk {
     }
 
     fn local() -> Self {
-        Self::at(Site::new(TYPES))
+        Self::new(Site::new(TYPES))
     }
 
-    /// Sample machine `number` calls, and shows on the screen.
-    fn arrive(&mut self, server_type: &str, number: u16) -> String {
+    /// Sends the callback of sample machine `number`, waits until the console shows it, and returns its id.
+    fn send_callback(&mut self, server_type: &str, number: u16) -> String {
         let id = self.listener.call(&self.token, server_type, number);
         self.console.see(&crate::support::site::machine(number).host);
         id

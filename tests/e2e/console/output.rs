@@ -1,64 +1,77 @@
 //! A job's output: following, searching, wrapping and saving.
 
-use super::Desk;
+use super::Fixture;
 use crate::support::site::Site;
 use crate::support::terminal::ENTER;
 
-/// A desk with the output of one job of `script` open.
-fn watching(script: &str) -> Desk {
+/// Runs `script` as a job, and opens its output.
+fn open_output_of(script: &str) -> Fixture {
     let site = Site::new("[types.web]\ncommand = [\"sh\", \"job.sh\"]\nauto_approve = [\"127.0.0.0/8\"]");
     site.write("job.sh", script);
-    let mut desk = Desk::at(site);
-    desk.arrive("web", 1);
-    desk.console.press("2").see("▸ local:1").press(ENTER).see("local:1 web");
-    desk
+    let mut fixture = Fixture::new(site);
+    fixture.send_callback("web", 1);
+    fixture
+        .console
+        .press("2")
+        .see("▸ local:1")
+        .press(ENTER)
+        .see("local:1 web");
+    fixture
 }
 
 #[test]
 fn following_shows_new_lines_and_scrolling_up_pauses_it() {
-    let mut desk = watching("seq -f 'early %g' 60; while [ ! -e go ]; do sleep 0.05; done; seq -f 'late %g' 60");
-    desk.console
+    let mut fixture =
+        open_output_of("seq -f 'early %g' 60; while [ ! -e go ]; do sleep 0.05; done; seq -f 'late %g' 60");
+
+    fixture
+        .console
         .see("early 60")
         .see("following")
         .press("k")
         .see("paused")
         .see_no("early 60");
-    desk.site.write("go", "");
-    desk.console.see("successful").see_no("paused").see("early 59");
+    fixture.site.write("go", "");
+    fixture.console.see("successful").see_no("paused").see("early 59");
+
     assert!(
-        !desk.console.text().contains("late "),
+        !fixture.console.text().contains("late "),
         "a paused screen stays where it is"
     );
-    desk.console.press("G").see("late 60");
+    fixture.console.press("G").see("late 60");
 }
 
 #[test]
 fn search_and_the_jump_to_a_failure_reach_all_of_a_long_output() {
-    let mut desk = watching(
+    let mut fixture = open_output_of(
         "seq -f 'line %g' 100000; echo 'TASK [Format disk]'; printf '\\033[0;31mfatal: [h]: FAILED!\\033[0m\\n'; \
          seq -f 'more %g' 100000; echo 'a Needle'; seq -f 'rest %g' 50000",
     );
-    desk.console
+
+    fixture
+        .console
         .see("rest 50000")
         .press("e")
         .see("─\nline 100000\nTASK [Format disk]\nfatal: [h]");
-    let row = desk
+    let row = fixture
         .console
         .text()
         .lines()
         .position(|line| line.contains("fatal"))
         .unwrap();
     assert_eq!(
-        desk.console.screen().cell(row as u16, 1).unwrap().fgcolor(),
+        fixture.console.screen().cell(row as u16, 1).unwrap().fgcolor(),
         vt100::Color::Idx(1),
         "the job's red is kept"
     );
-    desk.console
+    fixture
+        .console
         .press("/needle\r")
         .see("─\nmore 99999\nmore 100000\na Needle")
         .press("n")
         .see("went round");
-    desk.console
+    fixture
+        .console
         .press("/absent\r")
         .see("no \"absent\" in the output")
         .press("g")
@@ -69,8 +82,10 @@ fn search_and_the_jump_to_a_failure_reach_all_of_a_long_output() {
 
 #[test]
 fn paging_through_a_long_output_skips_no_line() {
-    let mut desk = watching("seq -f 'line %06g of a long output, padded so that the window has to move along' 3000");
-    desk.console.see("line 003000").press("g").see("line 000001");
+    let mut fixture =
+        open_output_of("seq -f 'line %06g of a long output, padded so that the window has to move along' 3000");
+
+    fixture.console.see("line 003000").press("g").see("line 000001");
     let top = |text: &str| {
         text.lines()
             .nth(3)
@@ -79,10 +94,11 @@ fn paging_through_a_long_output_skips_no_line() {
     let is_whole = |text: &str| top(text).is_some_and(|top| text.contains(&format!("line {:06} ", top + 18)));
     let mut first = 1;
     while first < 2000 {
-        desk.console
+        fixture
+            .console
             .press("\x1b[6~")
             .wait_until("the next page", |text| is_whole(text) && top(text) > Some(first));
-        let next = top(&desk.console.text()).unwrap();
+        let next = top(&fixture.console.text()).unwrap();
         assert!(next <= first + 18, "from line {first} to {next}");
         first = next;
     }
@@ -90,8 +106,10 @@ fn paging_through_a_long_output_skips_no_line() {
 
 #[test]
 fn long_lines_wrap_or_scroll_sideways() {
-    let mut desk = watching("printf 'start%090dfinish\\n' 0");
-    desk.console
+    let mut fixture = open_output_of("printf 'start%090dfinish\\n' 0");
+
+    fixture
+        .console
         .see("finish")
         .press("w")
         .see_no("finish")
@@ -102,9 +120,10 @@ fn long_lines_wrap_or_scroll_sideways() {
 
 #[test]
 fn saving_writes_the_whole_output_without_its_colours() {
-    let mut desk = watching("printf '\\033[32mgreen\\033[0m\\n'; seq 50000");
-    desk.console.see("50000").press("s").see("saved to");
-    let saved = std::fs::read_dir(desk.site.root())
+    let mut fixture = open_output_of("printf '\\033[32mgreen\\033[0m\\n'; seq 50000");
+
+    fixture.console.see("50000").press("s").see("saved to");
+    let saved = std::fs::read_dir(fixture.site.root())
         .unwrap()
         .flatten()
         .find(|entry| entry.file_name().to_string_lossy().starts_with("hostgate-local-1"));
@@ -118,8 +137,10 @@ fn saving_writes_the_whole_output_without_its_colours() {
 
 #[test]
 fn a_search_among_very_long_lines_finds_its_match() {
-    let mut desk = watching("for n in $(seq 1000 1300); do printf 'L%s %08000d\\n' $n 0; done");
-    desk.console
+    let mut fixture = open_output_of("for n in $(seq 1000 1300); do printf 'L%s %08000d\\n' $n 0; done");
+
+    fixture
+        .console
         .see("successful")
         .press("w")
         .see("L1300")

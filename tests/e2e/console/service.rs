@@ -5,7 +5,7 @@ use crate::support::eventually;
 use crate::support::site::{Site, machine};
 use crate::support::terminal::Terminal;
 
-/// Waits until the console has twice had the time after which it takes another console's place.
+/// Waits twice as long as a console waits before it takes another console's place.
 fn see_it_wait(console: &mut Terminal) {
     let has_waited = |text: &str| (7..60).any(|seconds| text.contains(&format!("NO ENGINE for {seconds}s")));
     console.wait_until("a console that has waited", has_waited);

@@ -1,12 +1,13 @@
 //! Several consoles on one queue, and one console on several profiles.
 
-use super::{Desk, TYPES};
+use super::{Fixture, TYPES};
 use crate::support::awx::{FakeAwx, PRODUCTION};
 use crate::support::site::{Site, machine};
 use crate::support::terminal::{ENTER, ESC, Terminal};
 use crate::support::{column, eventually};
 use crate::team::shared::Api;
 
+/// A site with no engine, whose console reaches `server` with a new token.
 fn jump_host(server: &Site, name: &str, role: &str) -> Site {
     Api::of(server).jump_host(&server.token(&[name, "--role", role]))
 }
@@ -14,13 +15,14 @@ fn jump_host(server: &Site, name: &str, role: &str) -> Site {
 #[test]
 fn two_remote_consoles_work_one_queue_over_tls_and_catch_up_after_a_restart() {
     let site = Site::new(&format!("[api]\nbind = \"127.0.3.7:0\"\n{TYPES}"));
-    let (server, token) = (site.serve(), site.token(&["rack"]));
-    let (day, night) = (
-        jump_host(&site, "day-shift", "operator"),
-        jump_host(&site, "night-shift", "operator"),
-    );
+    let server = site.serve();
+    let token = site.token(&["rack"]);
+    let day = jump_host(&site, "day-shift", "operator");
+    let night = jump_host(&site, "night-shift", "operator");
     assert!(day.env["HOSTGATE_SERVER"].starts_with("https://"));
-    let (mut first, mut second) = (Terminal::open(&day, &[]), Terminal::open(&night, &[]));
+
+    let mut first = Terminal::open(&day, &[]);
+    let mut second = Terminal::open(&night, &[]);
     server.call(&token, "web", 1);
     first.see(&machine(1).host).press("a").see("Approve 1 callback");
     second.see(&machine(1).host).press("d").see("Deny 1 callback");
@@ -48,6 +50,7 @@ fn two_remote_consoles_work_one_queue_over_tls_and_catch_up_after_a_restart() {
 
     site.json(&["token", "revoke", "day-shift"]);
     first.see("was revoked");
+
     assert!(
         !day.path("state").exists(),
         "a remote console keeps no queue of its own"
@@ -68,13 +71,14 @@ fn a_viewers_console_is_read_only() {
 
 #[test]
 fn a_second_console_attaches_and_takes_over_when_the_first_quits() {
-    let mut desk = Desk::local();
-    desk.arrive("web", 1);
-    let mut second = Terminal::open(&desk.site, &[]);
+    let mut fixture = Fixture::local();
+    fixture.send_callback("web", 1);
+    let mut second = Terminal::open(&fixture.site, &[]);
     second.see(&machine(1).host);
-    desk.console.press("q").exit_code();
+
+    fixture.console.press("q").exit_code();
     second.see("NO ENGINE").see_no("NO ENGINE");
-    eventually(|| desk.site.listener().ok_or_else(|| "no listener".to_owned())).call(&desk.token, "web", 2);
+    eventually(|| fixture.site.listener().ok_or_else(|| "no listener".to_owned())).call(&fixture.token, "web", 2);
     second
         .see(&machine(2).host)
         .press("ay")
@@ -116,22 +120,26 @@ fn switching_profiles_shows_the_other_site_and_a_broken_one_leaves_you_where_you
         "profiles/lab/config.toml",
         "[listener]\nbind = \"127.0.0.1:0\"\n[types.bench]\ncommand = [\"true\"]",
     );
-    let mut desk = Desk::at(site);
-    desk.arrive("web", 1);
-    desk.console
+    let mut fixture = Fixture::new(site);
+    fixture.send_callback("web", 1);
+
+    fixture
+        .console
         .press("P")
         .see("Profiles")
         .press("j\r")
         .see("unknown key `nonsense`")
         .see(&machine(1).host);
-    desk.console
+    fixture
+        .console
         .press("Pjj\r")
         .see("hostgate  lab")
         .see("No machine has called in yet")
         .press("4")
         .see("bench");
     eventually(|| {
-        desk.site
+        fixture
+            .site
             .listener()
             .map_or(Ok(()), |_| Err("the first profile's engine still runs".to_owned()))
     });
@@ -139,15 +147,15 @@ fn switching_profiles_shows_the_other_site_and_a_broken_one_leaves_you_where_you
 
 #[test]
 fn two_profiles_can_take_turns_on_one_port() {
-    let desk = Desk::local();
-    let Desk {
+    let Fixture {
         mut console,
         site,
         listener,
         ..
-    } = desk;
+    } = Fixture::local();
     let bind = listener.url.trim_start_matches("http://");
     site.write("profiles/lab/config.toml", &format!("[listener]\nbind = \"{bind}\""));
+
     console.press("q").exit_code();
     site.edit_config("127.0.0.1:0", bind);
     Terminal::open(&site, &[])

@@ -1,9 +1,9 @@
-//! Behaving well in any terminal: what is sent to it, and how it is left.
+//! What the console sends to a terminal, and the state that it leaves the terminal in.
 
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::{Desk, TYPES};
+use super::{Fixture, TYPES};
 use crate::support::awx::{Behavior, FakeAwx, Host, OutsideJob, PRODUCTION};
 use crate::support::site::{Site, machine};
 use crate::support::terminal::{ENTER, ESC, TAB, Terminal};
@@ -45,9 +45,11 @@ fn written_with(variable: (&str, &str)) -> String {
     let mut site =
         Site::new("[types.web]\ncommand = [\"printf\", '\\033[38;2;1;2;3mdeep \\033[48;5;200mwide \\033[32mgreen']");
     site.env.insert(variable.0.into(), variable.1.into());
-    let mut desk = Desk::at(site);
-    desk.arrive("web", 1);
-    desk.console
+    let mut fixture = Fixture::new(site);
+    fixture.send_callback("web", 1);
+
+    fixture
+        .console
         .see("pending")
         .press("ay")
         .see(": approved")
@@ -100,20 +102,21 @@ fn with_no_session_bus_the_console_starts_and_takes_its_secret_from_the_environm
 #[test]
 fn the_terminal_is_restored_after_each_signal() {
     for signal in [Signal::TERM, Signal::INT, Signal::HUP] {
-        let mut desk = Desk::local();
-        assert!(!desk.console.is_restored());
-        desk.console.signal(signal);
-        assert_eq!(desk.console.exit_code(), 0);
-        assert!(desk.console.is_restored(), "{signal:?}");
+        let mut fixture = Fixture::local();
+        assert!(!fixture.console.is_restored());
+        fixture.console.signal(signal);
+        assert_eq!(fixture.console.exit_code(), 0);
+        assert!(fixture.console.is_restored(), "{signal:?}");
     }
 }
 
 #[test]
 fn a_waiting_host_rings_the_bell_counts_in_the_title_and_can_be_copied() {
-    let mut desk = Desk::local();
-    desk.arrive("web", 1);
-    desk.console.press("Y").see("copied 127.1.0.1");
-    let written = desk.console.written();
+    let mut fixture = Fixture::local();
+    fixture.send_callback("web", 1);
+
+    fixture.console.press("Y").see("copied 127.1.0.1");
+    let written = fixture.console.written();
     assert_contains(&written, "\x1b]0;(1) hostgate\x07");
     assert_contains(&written, "\x1b]52;c;MTI3LjEuMC4x");
     assert_eq!(
@@ -125,15 +128,18 @@ fn a_waiting_host_rings_the_bell_counts_in_the_title_and_can_be_copied() {
 
 #[test]
 fn every_screen_survives_any_size() {
-    let mut desk = Desk::local();
-    desk.arrive("web", 1);
+    let mut fixture = Fixture::local();
+    fixture.send_callback("web", 1);
     for size in [(1, 1), (39, 11), (40, 12), (47, 13), (300, 12), (40, 100)] {
-        desk.console.resize(size);
-        desk.console
+        fixture.console.resize(size);
+        fixture
+            .console
             .press(&["a", "r", "x", ESC, ESC, ENTER, "?", ESC, "/", ESC, &TAB.repeat(6)].concat());
     }
-    desk.console.resize((150, 40));
-    desk.console
+    fixture.console.resize((150, 40));
+
+    fixture
+        .console
         .press("1")
         .see_line(&[&machine(1).host, &machine(1).mac])
         .see("last 6 hours");
@@ -156,6 +162,7 @@ fn long_commands_show_a_progress_bar_on_a_terminal_and_purge_asks() {
         .see("Type y and press Enter")
         .press("n\r")
         .see("nothing was removed");
+
     assert_eq!(site.json(&["hosts", "local"]).as_array().unwrap().len(), 1);
     Terminal::open(&site, &["purge", "--older-than", "0s"])
         .see("Type y")
