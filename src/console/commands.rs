@@ -31,10 +31,10 @@ impl App {
         }
 
         let Some(status) = &self.status else {
-            return Err("still connecting".into());
+            return Err("the console is still connecting; try again in a moment".into());
         };
         if self.disconnection.is_some() {
-            return Err("the engine cannot be reached, so nothing can be done for now".into());
+            return Err("the engine cannot be reached; try again once the console reconnects".into());
         }
         status.actor.require(binding.needs).map_err(|problem| problem.message)
     }
@@ -118,16 +118,14 @@ impl App {
         }
 
         let object = format!("and interrupt {}", counted(local_jobs as usize, "local job"));
-        let detail =
-            "The engine stops with this console. What it runs will be failed as interrupted, and not rerun unasked.";
+        let detail = "The engine runs in this console and stops with it. Its local jobs will fail as interrupted, \
+                      and will not run again unless you relaunch them.";
         self.open_dialog(Selection::without_rows(Action::Leave(leave), &object, detail));
     }
 
     fn offer_to_take_over(&mut self) -> CommandResult {
         if !self.may_take_over() {
-            return Err(
-                "there is nothing to take over; this is for when the service on this machine has stopped".into(),
-            );
+            return Err("there is nothing to take over; T works only after the local service has stopped".into());
         }
 
         let detail = "The engine will run in this console. Until you quit it, the service cannot start and a backup \

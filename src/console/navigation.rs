@@ -16,7 +16,7 @@ use crate::domain::job::JobId;
 use crate::domain::{Problem, Result};
 use crate::protocol::{FindLastJob, Reply};
 
-const NO_JOB: &str = "no job has run for it";
+const NO_JOB: &str = "no job has run for this host, so there is no output to show";
 /// An operator can go from callback to job to host and round again, so the stack needs a limit.
 const MAX_STACK_DEPTH: usize = 8;
 
@@ -165,7 +165,10 @@ impl App {
     }
 
     pub(super) fn open_host(&mut self) -> CommandResult {
-        let name = self.focus().host_name.ok_or("there is no one host here")?;
+        let name = self
+            .focus()
+            .host_name
+            .ok_or("there is no host to show here; choose a row that names one")?;
         self.open_view(Hosts::Matching(name.to_owned()));
         Ok(())
     }
@@ -188,7 +191,7 @@ impl App {
             return Ok(());
         }
 
-        Err("this did not come from a callback, so it has no timeline".into())
+        Err("there is no timeline, because no callback belongs to this row".into())
     }
 
     pub(super) fn open_output(&mut self) -> CommandResult {

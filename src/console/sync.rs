@@ -66,7 +66,7 @@ impl App {
             Tag::LastJob(list) => self.handle_last_job_reply(list, reply),
             Tag::Preview(tag) => self.handle_preview_reply(tag, reply),
             Tag::Action { dialog, target } => self.handle_action_reply(dialog, target, reply),
-            Tag::Reload => self.tell(reply.map(|_| "the config is in force".into())),
+            Tag::Reload => self.tell(reply.map(|_| "the config was reloaded".into())),
         }
     }
 

@@ -34,7 +34,9 @@ impl App {
             Command::Cancel => self.select(Action::Simple(CANCEL), cancel_target),
             Command::PauseAll => Ok(self.pause_selection(None)),
             Command::PauseType => {
-                let name = self.focused_type().ok_or("there is no known type here to pause")?;
+                let name = self
+                    .focused_type()
+                    .ok_or("this row has no configured type to pause; Z pauses all launches")?;
                 Ok(self.pause_selection(Some(name)))
             }
             _ => Err(NOTHING_TO_ACT_ON.into()),
@@ -63,9 +65,11 @@ impl App {
         let pause = pauses.find(|pause| pause.server_type.as_deref() == server_type);
 
         let detail = match pause {
-            Some(pause) if server_type.is_none() => format!("this lifts every pause, brakes too ({pause})"),
+            Some(pause) if server_type.is_none() => {
+                format!("This lifts every pause, including automatic ones ({pause}).")
+            }
             Some(pause) => pause.to_string(),
-            None => "callbacks are still taken and running jobs go on, but nothing new is launched".into(),
+            None => "No new job will be launched. Callbacks are still accepted, and running jobs continue.".into(),
         };
         let action = Action::Pause {
             server_type: server_type.map(str::to_owned),
@@ -93,7 +97,7 @@ fn deny_target(focus: Focus) -> Result<Target, Hint> {
 fn pending_callback(focus: Focus<'_>) -> Result<&CallbackRow, Hint> {
     let row = focus.callback.ok_or(NOTHING_TO_ACT_ON)?;
     if row.state != State::Pending {
-        return Err(wrong_state(row, "only a pending one can be decided"));
+        return Err(wrong_state(row, "only a pending one can be approved or denied"));
     }
     Ok(row)
 }
@@ -122,7 +126,7 @@ fn relaunch_target(focus: Focus) -> Result<Target, Hint> {
     let has_ended = matches!(row.state, State::Failed | State::Canceled | State::Done);
     let has_type = row.source.takes_type() && row.server_type.is_some();
     if !has_ended || !has_type {
-        return Err(wrong_state(row, "only one that hostgate has run can be relaunched"));
+        return Err(wrong_state(row, "only a run that has ended can be relaunched"));
     }
     Ok(callback_target(row))
 }

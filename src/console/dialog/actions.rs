@@ -80,7 +80,9 @@ impl Dialog {
         // The operator may have pressed `y` before the preview came, having seen only the row's plan.
         let differs_from_row = target.plan.as_ref().is_some_and(|plan| *plan != preview.plan);
         if server_type.is_none() && differs_from_row {
-            return Err(Problem::refused("its plan changed after you looked; look again"));
+            return Err(Problem::refused(
+                "the plan changed after you looked; check the new plan and approve again",
+            ));
         }
 
         let seen = Seen {
@@ -147,7 +149,7 @@ impl Dialog {
 }
 
 fn wrong_target() -> Problem {
-    Problem::invalid("this cannot be done to it")
+    Problem::invalid("this action does not apply to this kind of row")
 }
 
 fn callback_id(target: &Target) -> Result<CallbackId> {
@@ -161,7 +163,7 @@ fn purge_progress(target: &Target, listing: &Listing<PurgeRow>) -> Progress {
     let Some(row) = listing.rows.iter().find(|row| target.id.row() == Some(&row.id)) else {
         return match listing.problems.first() {
             Some(problem) => Progress::Failed(problem.message.clone()),
-            None => Progress::Done("was gone already".into()),
+            None => Progress::Done("was already removed".into()),
         };
     };
 

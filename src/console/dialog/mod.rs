@@ -176,7 +176,9 @@ impl Dialog {
     pub fn forget_requests(&mut self) {
         for target in &mut self.targets {
             if target.progress == Progress::Sent {
-                target.progress = Progress::Failed("no answer came; check its row before you try again".into());
+                target.progress = Progress::Failed(
+                    "the engine did not answer, so this may have been done; check before you try again".into(),
+                );
             }
             if target.preview_stage == PreviewStage::AwaitingPlan {
                 target.preview_stage = PreviewStage::NotAsked;
@@ -191,7 +193,8 @@ impl Dialog {
             return None;
         };
 
-        if !self.action.acts_on_rows() {
+        let names_target = message.split_whitespace().any(|word| word == target.name);
+        if names_target || !self.action.acts_on_rows() {
             return Some(message.clone());
         }
         Some(format!("{}: {message}", target.name))

@@ -58,7 +58,9 @@ impl Dialog {
         };
         let preview = match reply {
             Ok(Reply::Preview(preview)) => Ok(*preview),
-            Ok(_) => Err(Problem::invalid("no plan came")),
+            Ok(_) => Err(Problem::invalid(
+                "the engine sent no plan; close this dialog and try again",
+            )),
             Err(problem) => Err(problem),
         };
 

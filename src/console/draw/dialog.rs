@@ -113,7 +113,10 @@ fn input_facts(preview: &DecisionPreview) -> Vec<Fact> {
     if !inputs.limit.is_empty() {
         facts.push(fact("Limit", plain(&inputs.limit)));
     } else if preview.callback.is_none() {
-        facts.push(fact("Limit", Tone::Attention.text("none: every host of its inventory")));
+        facts.push(fact(
+            "Limit",
+            Tone::Attention.text("none, so it runs on every host in its inventory"),
+        ));
     }
     if !inputs.credentials.is_empty() {
         facts.push(fact("Credentials", plain(inputs.credentials.join(", "))));
@@ -233,12 +236,12 @@ fn progress_bar(dialog: &Dialog) -> Line<'static> {
 /// What an operator who marked many rows could easily miss.
 fn bulk_notices(dialog: &Dialog) -> Vec<Fact> {
     let mut facts = Vec::new();
-    if !dialog.skipped.is_empty() {
-        let notice = format!(
-            "{} that this cannot be done to",
-            counted(dialog.skipped.len(), "marked row")
-        );
-        facts.push(fact("Left out", Tone::Attention.text(notice)));
+    if let Some(reason) = dialog.skipped.first() {
+        let notice = match dialog.skipped.len() {
+            1 => format!("1 marked row, because {reason}"),
+            count => format!("{count} marked rows. For example, {reason}"),
+        };
+        facts.push(fact("Skipped", Tone::Attention.text(notice)));
     }
     if dialog.hidden_marks > 0 {
         let notice = format!("the filter hides {}", counted(dialog.hidden_marks, "marked row"));
@@ -248,7 +251,8 @@ fn bulk_notices(dialog: &Dialog) -> Vec<Fact> {
     let total = dialog.targets.len();
     let warned = dialog.count_targets(|target| !target.warnings.is_empty());
     if warned > 0 && total > 1 {
-        let notice = format!("{warned} of {total} have some, and y accepts them");
+        let have = if warned == 1 { "has" } else { "have" };
+        let notice = format!("{warned} of {total} {have} warnings. y approves them all anyway");
         facts.push(fact("Warnings", Tone::Attention.text(notice)));
     }
     facts
@@ -260,13 +264,13 @@ fn settings(dialog: &Dialog) -> Vec<Fact> {
     if dialog.can_choose_type() {
         let choice = match &dialog.server_type {
             Some(name) => Tone::Attention.text(format!("◂ {name} ▸")),
-            None => Tone::Quiet.text("as asked for"),
+            None => Tone::Quiet.text("as requested"),
         };
         facts.push(fact("Type", choice));
     }
 
     if matches!(dialog.action, Action::Deny) && dialog.targets.iter().any(|target| target.gate.is_none()) {
-        facts.push(fact("Repeats", plain("the same call is denied for a day")));
+        facts.push(fact("Repeats", plain("the same call will be denied for 24 hours")));
     }
 
     if dialog.can_limit_to_failed_hosts() {

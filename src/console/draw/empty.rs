@@ -21,8 +21,8 @@ fn explanation(app: &App, list: &dyn AnyList) -> Vec<Text> {
 
     if !has_rows && !fetch.problems.is_empty() {
         return advice(
-            "This could not be read.",
-            "It is tried again by itself, or press ctrl-r.",
+            "This list could not be loaded.",
+            "The console keeps trying. Press ctrl-r to try now.",
         );
     }
     if fetch.loaded_at.is_none() {

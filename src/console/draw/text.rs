@@ -169,7 +169,10 @@ mod tests {
         #![proptest_config(crate::domain::seeded())]
 
         #[test]
-        fn a_fitted_cell_is_exactly_as_wide_as_its_column(text in "[a 日é\u{301}\x1b\t\r\0]{0,30}", width in 1..20usize) {
+        fn a_fitted_cell_is_exactly_as_wide_as_its_column(
+            text in "[a 日é\u{301}\x1b\t\r\0]{0,30}",
+            width in 1..20usize,
+        ) {
             prop_assert_eq!(fit(&text, width).width(), width);
         }
     }

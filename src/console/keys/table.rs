@@ -38,11 +38,11 @@ pub const OPTIONAL: &[Binding] = &[
         .needs(Role::Operator),
     Binding::new(Group::Act, &[Char('r')], Command::Relaunch)
         .label("relaunch")
-        .help("Relaunch this or the marked ones")
+        .help("Relaunch this row or the marked rows")
         .needs(Role::Operator),
     Binding::new(Group::Act, &[Char('c')], Command::Cancel)
         .label("cancel")
-        .help("Cancel this or the marked ones")
+        .help("Cancel this row or the marked rows")
         .needs(Role::Operator),
     Binding::new(Group::Act, &[Char('z')], Command::PauseType)
         .label("pause/resume")
@@ -57,13 +57,13 @@ pub const OPTIONAL: &[Binding] = &[
     Binding::new(Group::Lists, &[Char('*'), Ctrl('a')], Command::MarkAll).help("Mark all rows that match the filter"),
     Binding::new(Group::GoTo, &[Char('l')], Command::Output)
         .label("output")
-        .help("The latest job's output"),
+        .help("Show the latest job's output"),
     Binding::new(Group::GoTo, &[Char('t')], Command::Timeline)
         .label("timeline")
-        .help("The host's timeline"),
+        .help("Show the host's timeline"),
     Binding::new(Group::GoTo, &[Char('h')], Command::Host)
         .label("host")
-        .help("The host in its inventory"),
+        .help("Show the host in its inventory"),
 ];
 
 /// These work in every view.
@@ -87,12 +87,12 @@ pub const OUTSIDE_DIALOGS: &[Binding] = &[
     Binding::new(Group::GoTo, &[Char('F')], Command::FindHost)
         .label("find host")
         .help("Find a host by name, address or MAC"),
-    Binding::new(Group::GoTo, TAB_KEYS, Command::ShowTab(0)).help("A view"),
-    Binding::new(Group::GoTo, &[Code(KeyCode::Tab)], Command::CycleTab(Forward)).help("The next view"),
-    Binding::new(Group::GoTo, &[Code(KeyCode::BackTab)], Command::CycleTab(Backward)).help("The previous view"),
-    Binding::new(Group::GoTo, &[Char('P')], Command::Profile).help("Another profile"),
-    Binding::new(Group::General, &[Char('Y')], Command::Copy).help("Copy the address, id or name, by OSC 52"),
-    Binding::new(Group::General, &[Ctrl('r')], Command::Refresh).help("Ask the backends again now"),
+    Binding::new(Group::GoTo, TAB_KEYS, Command::ShowTab(0)).help("Show the view with that number"),
+    Binding::new(Group::GoTo, &[Code(KeyCode::Tab)], Command::CycleTab(Forward)).help("Show the next view"),
+    Binding::new(Group::GoTo, &[Code(KeyCode::BackTab)], Command::CycleTab(Backward)).help("Show the previous view"),
+    Binding::new(Group::GoTo, &[Char('P')], Command::Profile).help("Switch to another profile"),
+    Binding::new(Group::General, &[Char('Y')], Command::Copy).help("Copy the address, id or name (uses OSC 52)"),
+    Binding::new(Group::General, &[Ctrl('r')], Command::Refresh).help("Reload this list from the backends"),
     Binding::new(Group::General, &[Code(KeyCode::Esc)], Command::Back)
         .label("back")
         .help("Clear the marks, then the filter, then go back"),
@@ -136,7 +136,7 @@ pub const MOTIONS: &[Binding] = &[
         &[Char('G'), Code(KeyCode::End)],
         Command::Move(Motion::Bottom),
     )
-    .help("To the end; older jobs page in there"),
+    .help("To the end, which also loads older jobs"),
 ];
 
 const OUTPUT_KEYS: &[Binding] = &[
@@ -174,7 +174,7 @@ const OUTPUT_KEYS: &[Binding] = &[
     .help("Previous failed task"),
     Binding::new(Group::Output, &[Char('w')], Command::Pager(PagerCommand::Wrap))
         .label("wrap")
-        .help("Wrap long lines, or stop"),
+        .help("Turn line wrapping on or off"),
     Binding::new(
         Group::Output,
         &[Code(KeyCode::Right)],
@@ -189,7 +189,7 @@ const OUTPUT_KEYS: &[Binding] = &[
     .help("Scroll left"),
     Binding::new(Group::Output, &[Char('s')], Command::Pager(PagerCommand::Save))
         .label("save")
-        .help("Save it to a file in the current folder"),
+        .help("Save the output to a file in the current folder"),
 ];
 
 const DIALOG_KEYS: &[Binding] = &[
@@ -218,14 +218,14 @@ const DIALOG_KEYS: &[Binding] = &[
         Command::Dialog(DialogCommand::FailedHosts),
     )
     .label("failed hosts")
-    .help("Relaunch an outside job on its failed hosts only"),
+    .help("Relaunch on failed hosts only, for a job that hostgate did not start"),
     Binding::new(
         Group::Dialogs,
         &[Code(KeyCode::Esc), Char('n'), Char('q'), Ctrl('c')],
         Command::Dialog(DialogCommand::Dismiss),
     )
     .label("close")
-    .help("Close; what has not started is left undone"),
+    .help("Close, and skip the targets that have not started"),
 ];
 
 pub const TIMELINE: KeyContext = KeyContext {

@@ -75,7 +75,7 @@ impl Pager {
             self.jump_to(offset);
             return search
                 .has_wrapped
-                .then(|| Tone::Quiet.text("went round the end of the output"));
+                .then(|| Tone::Quiet.text("the search wrapped around the end of the output"));
         }
         if search.has_wrapped {
             return Some(self.not_found_message(&search.request.query));

@@ -137,7 +137,10 @@ mod tests {
         #![proptest_config(crate::domain::seeded())]
 
         #[test]
-        fn the_order_is_that_of_a_plain_sort(prefix in "a{0,30}", ends in prop::collection::vec("[ab]?a{0,14}[ab]?", 0..40)) {
+        fn the_order_is_that_of_a_plain_sort(
+            prefix in "a{0,30}",
+            ends in prop::collection::vec("[ab]?a{0,14}[ab]?", 0..40),
+        ) {
             let keys: Vec<SortKey> = ends.iter().map(|end| SortKey::text(&format!("{prefix}{end}"))).collect();
             let mut wanted: Vec<_> = keys.iter().copied().zip(0..).collect();
             let mut order = wanted.clone();

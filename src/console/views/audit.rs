@@ -17,7 +17,7 @@ impl View for Audit {
         Column::new("ACTION", 13),
         Column::new("TARGET", 28),
         Column::new("CALLBACK", 8).on_screens_from(100),
-        Column::last("WHY"),
+        Column::last("REASON"),
     ];
     const COMMANDS: &[Command] = &[Command::Timeline];
 
@@ -55,7 +55,7 @@ impl View for Audit {
             Some("ACTION") => SortKey::number(entry.action as i64),
             Some("TARGET") => SortKey::text(&entry.target),
             Some("CALLBACK") => SortKey::number(entry.callback.map_or(i64::MAX, |id| id.0)),
-            Some("WHY") => SortKey::text(&entry.reason),
+            Some("REASON") => SortKey::text(&entry.reason),
             _ => SortKey::number(-entry.id.parse().unwrap_or(0)),
         }
     }
@@ -65,7 +65,7 @@ impl View for Audit {
             "{} {} by {}, at {:.0}",
             entry.action, entry.target, entry.actor, entry.at
         );
-        vec![fact("What", plain(what)), fact("Why", or_dash(Some(&entry.reason)))]
+        vec![fact("What", plain(what)), fact("Reason", or_dash(Some(&entry.reason)))]
     }
 
     fn copy_text(entry: &AuditEntry) -> String {
@@ -77,7 +77,7 @@ impl View for Audit {
 
     fn empty_text(&self, _: &App) -> Vec<Text> {
         advice(
-            "Nothing is on record yet.",
+            "The audit trail is empty.",
             "Calls, decisions and removals show here as they happen.",
         )
     }

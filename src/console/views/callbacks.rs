@@ -50,7 +50,7 @@ impl View for Callbacks {
     const HELP_ONLY: &[Command] = &[Command::PauseType, Command::Timeline];
     const KEYS: &[Binding] = &[Binding::new(Group::GoTo, &[Key::Char('x')], SHOW_REFUSALS)
         .label("refused")
-        .help("Calls that were refused")];
+        .help("Show the calls that were refused")];
 
     // Other views look up a host's callback in these rows, and the bell must ring on any screen.
     const REFRESHES_IN_BACKGROUND: bool = true;
@@ -150,7 +150,7 @@ impl View for Callbacks {
 
         let mut lines = vec![Tone::Strong.text("No machine has called in yet.")];
         if app.site.is_demo {
-            lines.push(plain("The sample machines are about to."));
+            lines.push(plain("The sample machines will call in a moment."));
         } else {
             lines.extend(how_to_send_a_callback(status, &app.site.profile));
         }
@@ -211,7 +211,7 @@ fn note_order(row: &CallbackRow) -> SortKey {
 fn how_to_send_a_callback(status: &Status, profile: &str) -> Vec<Text> {
     let Some(listener) = &status.listener else {
         return vec![plain(
-            "Nothing is listening for machines; `hostgate serve` or a console that may act does that.",
+            "No listener is running. Start `hostgate serve`, or a console without --read-only.",
         )];
     };
 

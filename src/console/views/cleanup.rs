@@ -26,7 +26,7 @@ impl View for Cleanup {
         Column::new("HOST", 32),
         Column::new("INVENTORY", 24),
         Column::new("IDLE", 4),
-        Column::last("WHY"),
+        Column::last("REASON"),
     ];
     const COMMANDS: &[Command] = &[
         Command::Mark,
@@ -76,7 +76,7 @@ impl View for Cleanup {
             Some("HOST") => SortKey::text(&host.name),
             Some("INVENTORY") => SortKey::text(&host.inventory),
             Some("IDLE") => SortKey::newest_first(host.last_active),
-            Some("WHY") => SortKey::text(&host.reason),
+            Some("REASON") => SortKey::text(&host.reason),
             _ => SortKey::ranked(host.action as u8, host.last_active.as_microsecond()),
         }
     }
@@ -84,7 +84,7 @@ impl View for Cleanup {
     fn facts(host: &PurgeRow, clock: &DisplayClock) -> Vec<Fact> {
         let verdict = if is_stale(host) { "Stale" } else { "Kept" };
         let last_active = clock.format(host.last_active);
-        let last_used = format!("{last_active}: the latest of its creation, last change and last job");
+        let last_used = format!("{last_active} (when it was last created, changed or run on)");
         vec![
             fact(verdict, plain(&host.reason)),
             fact("Host", plain(format!("{} in {}", host.name, host.inventory))),
@@ -99,7 +99,7 @@ impl View for Cleanup {
     fn empty_text(&self, _: &App) -> Vec<Text> {
         advice(
             "No temporary hosts are left.",
-            "Those of failed jobs stay, and show here until you purge them.",
+            "When a job fails, its temporary host stays here until you purge it.",
         )
     }
 
@@ -134,7 +134,7 @@ fn purge(app: &mut App) -> CommandResult {
 
     let hosts = hosts_to_purge(&list.table);
     if hosts.is_empty() {
-        return Err("no host here is stale; `hostgate purge --older-than 0s` takes younger ones too".into());
+        return Err("no host here is stale; to remove newer ones, run `hostgate purge --older-than 0s`".into());
     }
 
     let selection = Selection::of_rows(Action::Purge, "host", hosts.into_iter().map(purge_target))?;

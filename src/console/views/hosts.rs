@@ -74,7 +74,7 @@ impl View for Hosts {
 
     fn facts(host: &Host, _: &DisplayClock) -> Vec<Fact> {
         if host.variables.is_empty() {
-            return vec![fact("Variables", Tone::Quiet.text("none of its own"))];
+            return vec![fact("Variables", Tone::Quiet.text("this host has none of its own"))];
         }
 
         host.variables

@@ -59,7 +59,7 @@ impl View for Inventories {
 
     fn facts(row: &InventoryRow, _: &DisplayClock) -> Vec<Fact> {
         let purpose = if row.provisioning {
-            "temporary hosts go here, and Cleanup looks here"
+            "hostgate adds temporary hosts here, and lists them in Cleanup"
         } else {
             "hostgate changes nothing here"
         };

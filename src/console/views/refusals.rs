@@ -18,7 +18,7 @@ impl View for Refusals {
         Column::new("STATUS", 6),
         Column::new("CALLS", 8),
         Column::new("LAST", 4),
-        Column::last("WHY"),
+        Column::last("REASON"),
     ];
 
     fn refresh(revisions: &Revisions) -> Refresh {
@@ -48,7 +48,7 @@ impl View for Refusals {
             Some("FROM") => SortKey::address(Some(refusal.observed_ip)),
             Some("STATUS") => SortKey::number(refusal.status.into()),
             Some("CALLS") => SortKey::count(refusal.count),
-            Some("WHY") => SortKey::text(&refusal.reason),
+            Some("REASON") => SortKey::text(&refusal.reason),
             _ => SortKey::newest_first(refusal.last_seen),
         }
     }
@@ -69,7 +69,7 @@ impl View for Refusals {
     fn empty_text(&self, _: &App) -> Vec<Text> {
         advice(
             "No call has been refused.",
-            "A machine that is in neither list has not reached the listener: check its URL and the firewall.",
+            "If a machine is neither here nor in Callbacks, its call never arrived. Check its URL and the firewall.",
         )
     }
 

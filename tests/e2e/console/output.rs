@@ -69,7 +69,7 @@ fn search_and_the_jump_to_a_failure_reach_all_of_a_long_output() {
         .press("/needle\r")
         .see("─\nmore 99999\nmore 100000\na Needle")
         .press("n")
-        .see("went round");
+        .see("search wrapped around");
     fixture
         .console
         .press("/absent\r")

@@ -35,7 +35,10 @@ fn two_remote_consoles_work_one_queue_over_tls_and_catch_up_after_a_restart() {
 
     site.edit_config("127.0.3.7:0", day.env["HOSTGATE_SERVER"].trim_start_matches("https://"));
     drop(server);
-    second.see("NO ENGINE").press("r").see("nothing can be done");
+    second
+        .see("NO ENGINE")
+        .press("r")
+        .see("try again once the console reconnects");
     site.serve().call(&token, "web", 2);
     let _server = site.serve();
     second

@@ -93,7 +93,7 @@ fn with_no_session_bus_the_console_starts_and_takes_its_secret_from_the_environm
         .see("keyring is not usable")
         .see("env:NAME")
         .press("6")
-        .see("Nothing is on record");
+        .see("The audit trail is empty");
     site.edit_config("keyring:awx", "env:AWX_SECRET");
     site.env.insert("AWX_SECRET".into(), awx.token());
     Terminal::open(&site, &[]).see("s ago").press("3").see("Production");
