@@ -107,7 +107,8 @@ impl HttpTransport {
         // The parser's error is not kept, because it can quote a reply that echoes the token.
         serde_json::from_slice(body).map_err(|_| {
             let message = format!(
-                "{} answered {status} with a reply that is not from hostgate's operator API; check its address and version",
+                "{} answered {status} with a reply that is not from hostgate's operator API; \
+                 check its address and version",
                 self.name
             );
             Problem::unavailable(message).with_code(Code::ServerUnexpectedReply)

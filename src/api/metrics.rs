@@ -25,11 +25,8 @@ pub async fn render(engine: &Arc<Engine>, actor: Actor) -> Result<String> {
     }
 
     let waited = oldest_pending.map_or(0, |since| elapsed(since, status.now).as_secs());
-    page.gauge(
-        "oldest_pending_seconds",
-        "How long the oldest pending callback has waited.",
-    )
-    .value(waited);
+    let help = "How long the oldest pending callback has waited.";
+    page.gauge("oldest_pending_seconds", help).value(waited);
 
     write_counts(&mut page, &status);
     write_health(&mut page, &status);

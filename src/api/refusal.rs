@@ -1,4 +1,5 @@
-//! Turns a problem into the operator API's response. It is the one place that picks the HTTP status of a refused request.
+//! Turns a problem into the operator API's response. It is the one place that picks the HTTP status of a refused
+//! request.
 
 use axum::Json;
 use axum::http::StatusCode;

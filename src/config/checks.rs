@@ -37,7 +37,8 @@ fn check_prefix(prefix: &str) -> Result<(), Mistake> {
         return Ok(());
     }
 
-    let message = "the prefix marks a host as temporary, so it must start with a letter or digit and hold only letters, digits, _ and -";
+    let message = "the prefix marks a host as temporary, so it must start with a letter or digit \
+                   and hold only letters, digits, _ and -";
     Err(Mistake::at(&["cleanup", "prefix"], message))
 }
 

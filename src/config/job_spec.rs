@@ -132,7 +132,8 @@ impl Builder<'_> {
             return Err(self.mistake_in("minions", "only a `state` type runs on Salt minions; remove this key"));
         }
         if !table.auto_approve.is_empty() && table.state.is_some() {
-            let message = "Salt does not say where a key came from, so no network can match; remove this key, and use `hostgate salt keygen`";
+            let message = "Salt does not say where a key came from, so no network can match; \
+                           remove this key, and use `hostgate salt keygen`";
             return Err(self.mistake_in("auto_approve", message));
         }
         if table.allow_failed_nodes && table.workflow.is_none() {

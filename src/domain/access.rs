@@ -85,8 +85,8 @@ impl Token {
         self.max_uses.is_some_and(|max_uses| self.uses >= max_uses)
     }
 
-    /// Refuses a token that is revoked, has expired, or is used from outside its networks. A spent token passes, because
-    /// it may still repeat its call and read its callback's state.
+    /// Refuses a token that is revoked, has expired, or is used from outside its networks. A spent token passes,
+    /// because it may still repeat its call and read its callback's state.
     pub fn check_valid(&self, from: IpAddr, now: Timestamp) -> Result<()> {
         let name = &self.name;
 

@@ -192,7 +192,8 @@ pub struct Callback {
     /// Why it is in this state.
     pub reason: Option<String>,
     pub decision: Option<Decision>,
-    /// A decision that is being sent to a gate. It is saved first, so that a crash loses neither who decided nor the plan.
+    /// A decision that is being sent to a gate. It is saved first, so that a crash loses neither who decided nor the
+    /// plan.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deciding: Option<Decision>,
     pub jobs: Vec<JobId>,
@@ -298,7 +299,8 @@ impl Callback {
 
     /// Advice on how to provision a machine whose call was denied by mistake.
     pub fn way_past_denial(&self) -> Option<&'static str> {
-        let advice = "the machine's calls are denied for a day; to provision it now, run `hostgate provision --type TYPE --host ADDRESS`";
+        let advice = "the machine's calls are denied for a day; to provision it now, \
+                      run `hostgate provision --type TYPE --host ADDRESS`";
         (self.state == State::Denied && !self.source.is_gate()).then_some(advice)
     }
 

@@ -159,7 +159,8 @@ impl PendingRemoval {
         })
     }
 
-    /// Whether `host` is the one to remove. A playbook may rewrite the description, so the id counts as well as the marker.
+    /// Whether `host` is the one to remove. A playbook may rewrite the description, so the id counts as well as the
+    /// marker.
     pub fn is_for(&self, host: &HostRecord) -> bool {
         host.name == self.host_name && (host.bears(&self.marker) || self.host_id.as_ref() == Some(&host.id))
     }

@@ -35,7 +35,8 @@ async fn from_multipart(bytes: Bytes, boundary: String) -> Result<Fields, multer
     Ok(fields)
 }
 
-/// The body as text. A byte order mark decides its encoding, or else the charset in `content_type`, or else it is UTF-8.
+/// The body as text. A byte order mark decides its encoding, or else the charset in `content_type`, or else it is
+/// UTF-8.
 fn decode<'a>(bytes: &'a [u8], content_type: &str) -> Result<Cow<'a, str>> {
     let encoding = named_encoding(content_type).unwrap_or(encoding_rs::UTF_8);
     let (text, _, had_errors) = encoding.decode(bytes);

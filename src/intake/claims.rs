@@ -1,4 +1,5 @@
-//! Turns a request's fields into claims. Only the type, the MAC and the address are read, and every other field is dropped.
+//! Turns a request's fields into claims. Only the type, the MAC and the address are read, and every other field is
+//! dropped.
 
 use std::net::IpAddr;
 

@@ -1,4 +1,5 @@
-//! One request to the listener, with the steps that every dialect needs: read its fields, check its token, save its call.
+//! One request to the listener, with the steps that every dialect needs: read its fields, check its token, save its
+//! call.
 
 use std::sync::Arc;
 

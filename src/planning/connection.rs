@@ -97,7 +97,8 @@ pub fn settle_connection(job_spec: &mut JobSpec, supplied_secrets: Logins<bool>)
 
     if extra_vars.contains_key("ansible_ssh_args") {
         return Err(Problem::invalid(
-            "ansible_ssh_args would replace the connection's private keys and pinned host keys; use ansible_ssh_common_args instead",
+            "ansible_ssh_args would replace the connection's private keys and pinned host keys; \
+             use ansible_ssh_common_args instead",
         ));
     }
 

@@ -1,4 +1,5 @@
-//! Works out what approving a callback will do. Everything here is a pure function of the server types and the callback.
+//! Works out what approving a callback will do. Everything here is a pure function of the server types and the
+//! callback.
 
 pub mod approval;
 mod choice;

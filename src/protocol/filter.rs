@@ -9,8 +9,8 @@ use crate::domain::text::{joined, printable};
 /// Separates the fields in a haystack. No value holds it, because it is a control character.
 const FIELD_END: u8 = 0x1f;
 
-/// Other names for fields, such as column titles and JSON keys, each with the field that it stands for. One applies only
-/// in a list that has no field of that name.
+/// Other names for fields, such as column titles and JSON keys, each with the field that it stands for. One applies
+/// only in a list that has no field of that name.
 const SYNONYMS: [(&str, &str); 15] = [
     ("status", "state"),
     ("health", "state"),
