@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
@@ -158,7 +158,7 @@ async fn scrape(
 }
 
 async fn read_envelope(body: Body) -> Result<Envelope> {
-    let bytes = read_body(body, MAX_BODY_BYTES).await.map_err(unread_body)?;
+    let bytes = read_body(body, MAX_BODY_BYTES).await?;
 
     // The parser's error is not kept, because it can quote a value from the request.
     serde_json::from_slice(&bytes).map_err(|_| {
@@ -191,12 +191,4 @@ async fn identify(engine: &Engine, headers: &HeaderMap, peer: Peer) -> Result<Ac
 fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     let value = headers.get(header::AUTHORIZATION)?;
     value.to_str().ok()?.strip_prefix("Bearer ")
-}
-
-fn unread_body((status, message): (StatusCode, String)) -> Problem {
-    let code = match status {
-        StatusCode::REQUEST_TIMEOUT => Code::BodyTooSlow,
-        _ => Code::BodyTooLarge,
-    };
-    Problem::invalid(message).with_code(code)
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::Request;
+use axum::http::header;
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
 
 use super::body;
 use super::fields::Fields;
@@ -35,7 +35,7 @@ impl Exchange {
     /// Reads the body first, so that a refusal does not reset the connection of a caller that is still sending.
     pub async fn receive(engine: Arc<Engine>, peer: Peer, request: Request) -> Self {
         let (head, body) = request.into_parts();
-        let body = read_body(body, MAX_BODY_BYTES).await.map_err(unread_body);
+        let body = read_body(body, MAX_BODY_BYTES).await;
         let origin = Origin::of(peer.0, &head.headers, &engine.config().listener.trusted_proxies);
 
         Self {
@@ -133,12 +133,4 @@ impl Exchange {
         };
         self.engine.admit(call, bearer).await
     }
-}
-
-fn unread_body((status, message): (StatusCode, String)) -> Problem {
-    let code = match status {
-        StatusCode::REQUEST_TIMEOUT => Code::BodyTooSlow,
-        _ => Code::BodyTooLarge,
-    };
-    Problem::invalid(message).with_code(code)
 }

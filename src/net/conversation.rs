@@ -18,7 +18,7 @@ use tokio_io_timeout::TimeoutWriter;
 
 use super::connections::Slot;
 use super::server::Peer;
-use crate::domain::{Code, ProblemKind};
+use crate::domain::{Code, Problem, ProblemKind, Result};
 
 /// Applies separately to the TLS handshake, the headers, the body, an idle connection and a stalled write.
 pub const STEP_TIMEOUT: Duration = Duration::from_secs(10);
@@ -148,14 +148,14 @@ async fn close_gently(mut stream: impl AsyncRead + AsyncWrite + Unpin, last_resp
     let _ = timeout(LINGER, close).await;
 }
 
-/// Reads a whole body. An error is the status and the message with which to refuse the request.
-pub async fn read_body(body: Body, most_bytes: usize) -> Result<Bytes, (StatusCode, String)> {
+/// Reads a whole body, unless it is too large or takes too long to arrive.
+pub async fn read_body(body: Body, most_bytes: usize) -> Result<Bytes> {
     let too_large = |what: &str| {
-        let why = format!(
+        let message = format!(
             "the body is {what} {} KiB; send only the known fields",
             most_bytes / 1024
         );
-        (StatusCode::PAYLOAD_TOO_LARGE, why)
+        Problem::invalid(message).with_code(Code::BodyTooLarge)
     };
     if body.size_hint().lower() > most_bytes as u64 {
         return Err(too_large("over"));
@@ -163,7 +163,7 @@ pub async fn read_body(body: Body, most_bytes: usize) -> Result<Bytes, (StatusCo
 
     match timeout(STEP_TIMEOUT, axum::body::to_bytes(body, most_bytes)).await {
         Ok(Ok(bytes)) => Ok(bytes),
-        Ok(Err(_)) => Err(too_large("cut short or over")),
-        Err(_) => Err((StatusCode::REQUEST_TIMEOUT, took_too_long("body"))),
+        Ok(Err(error)) => Err(too_large("cut short or over").caused_by(error)),
+        Err(_) => Err(Problem::invalid(took_too_long("body")).with_code(Code::BodyTooSlow)),
     }
 }
