@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::shared::NOTE;
+use super::shared::{API, Api, NOTE};
 use crate::support::awx::FakeAwx;
-use crate::support::site::Site;
+use crate::support::site::{Site, send};
 use crate::support::terminal::Terminal;
 use crate::support::{assert_contains, wait_until};
 
@@ -121,4 +121,45 @@ fn an_unknown_level_is_refused_and_the_help_names_the_known_ones() {
         .expect(2, "HOSTGATE_LOG is \"loud\", which is not a log level");
     site.run(&["--help"]).expect(0, "error, warn, info or debug");
     Site::without_config().run(&["man"]).expect(0, "HOSTGATE_LOG");
+}
+
+#[test]
+fn the_listener_logs_each_request_and_no_token() {
+    const PASSWORD: &str = "plainpassword";
+    let site = site_at("debug");
+    let token = site.token(&["rack"]);
+    let server = site.serve();
+
+    server.call(&token, "note", 1);
+    for path in [
+        format!("/v1/phone-home/{token}?token={token}"),
+        format!("/{PASSWORD}/api/v2/{PASSWORD}/"),
+    ] {
+        send(server.post_from("127.1.0.2", &path));
+    }
+
+    wait_until("the last request is logged", || {
+        site.read("serve.log").contains("code=unknown_route")
+    });
+    let log = site.read("serve.log");
+    assert_contains(
+        &log,
+        r#"method="POST" route="/v1/callbacks" from=127.1.0.1 status=202 ms="#,
+    );
+    assert_contains(&log, r#"route="/v1/phone-home/*" from=127.1.0.2 status=202"#);
+    assert!(!log.contains(&token) && !log.contains(PASSWORD), "{log}");
+}
+
+#[test]
+fn a_command_logs_each_request_to_another_process_and_no_token() {
+    let site = Site::new(&format!("{API}{NOTE}"));
+    let _server = site.serve();
+    let token = site.token(&["vic", "--role", "viewer"]);
+    let mut laptop = Api::of(&site).jump_host(&token);
+    laptop.env.insert("HOSTGATE_LOG".into(), "debug".into());
+
+    let ran = laptop.run(&["pause"]).expect(1, "viewer");
+
+    assert_contains(&ran.err, r#"request="set_pause" status=403 ms="#);
+    assert!(!ran.err.contains(&token), "{}", ran.err);
 }
