@@ -94,7 +94,7 @@ impl JobOutput<'_> {
 
 /// Writes the output so far to a new file in the current folder, and returns its path.
 pub async fn save_to_file(client: Client, job: JobId) -> Result<PathBuf> {
-    let time = Timestamp::now().strftime("%Y%m%dT%H%M%S");
+    let time = Timestamp::now().strftime("%Y%m%dT%H%M%S").to_string();
     let name = format!("hostgate-{}-{}-{time}.log", job.backend, job.number);
     let path = std::path::absolute(&name).map_err(|error| Problem::io("write", Path::new(&name), error))?;
     let write_error = |error| Problem::io("write", &path, error);

@@ -11,11 +11,14 @@ use crate::domain::text::printable;
 /// Spaces between two columns.
 const GAP: usize = 2;
 
+/// Gives the cells of one row.
+type CellsOf<'a, T, const N: usize> = Box<dyn Fn(&T) -> [String; N] + 'a>;
+
 /// Prints a list of `T` with `N` columns.
 pub struct Table<'a, T, const N: usize> {
     json: bool,
     header: [String; N],
-    cells: Box<dyn Fn(&T) -> [String; N] + 'a>,
+    cells: CellsOf<'a, T, N>,
     widths: Widths<N>,
     has_rows: bool,
 }

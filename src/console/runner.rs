@@ -1,7 +1,7 @@
 //! The loop that connects the console to the terminal and the engine, and carries out its effects.
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 use std::pin::Pin;
 use std::time::{Duration, Instant};
 
@@ -17,9 +17,9 @@ use tokio::task::JoinSet;
 use super::app::App;
 use super::event::{Effect, Event, Leave};
 use super::terminal::Terminal;
-use crate::api::{Client, LogReader};
-use crate::domain::job::JobId;
-use crate::domain::{Problem, Result, output};
+use crate::api::Client;
+use crate::app::job_output;
+use crate::domain::{Problem, Result};
 use crate::platform;
 use crate::protocol::GetStatus;
 
@@ -112,7 +112,7 @@ impl Console {
             }
             Effect::SaveLog(job) => {
                 let client = tasks.client.clone();
-                tasks.spawn(async move { Event::LogSaved(save_log(client, job).await) });
+                tasks.spawn(async move { Event::LogSaved(job_output::save_to_file(client, job).await) });
             }
             Effect::EditConfig => {
                 let event = self.edit_config(config_file).await?;
@@ -195,32 +195,6 @@ async fn watch_status(client: Client, events: UnboundedSender<Event>) {
         let _ = events.send(Event::Status(status.map(Box::new)));
         tokio::time::sleep(gap).await;
     }
-}
-
-/// Writes the job's output so far to a new file in the current folder.
-async fn save_log(client: Client, job: JobId) -> Result<PathBuf> {
-    let time = Timestamp::now().strftime("%Y%m%dT%H%M%S").to_string();
-    let name = format!("hostgate-{}-{}-{time}.log", job.backend, job.number);
-    let path = std::path::absolute(&name).map_err(|error| Problem::io("write", Path::new(&name), error))?;
-    let write_problem = |error| Problem::io("write", &path, error);
-
-    let mut file = crate::files::draft_file(Path::new(".")).map_err(write_problem)?;
-    let mut reader = LogReader::of(job);
-    loop {
-        let part = reader.next(&client, false).await?;
-        let text: String = part
-            .lines
-            .iter()
-            .map(|line| output::plain(&line.text) + line.ending())
-            .collect();
-        file.write_all(text.as_bytes()).map_err(write_problem)?;
-        if part.caught_up {
-            break;
-        }
-    }
-
-    file.persist(&path).map_err(|error| write_problem(error.error))?;
-    Ok(path)
 }
 
 fn editor_command() -> String {

@@ -90,10 +90,10 @@ fn commands_leave_the_store_and_the_backends_to_the_use_cases() {
 
 #[test]
 fn the_console_asks_only_in_its_runner_and_only_the_local_backend_uses_another() {
-    assert_eq!(
-        holding("console", "crate::api"),
-        BTreeSet::from(["runner.rs".to_owned()])
-    );
+    for import in ["crate::api", "crate::app"] {
+        assert_eq!(holding("console", import), BTreeSet::from(["runner.rs".to_owned()]));
+    }
+
     let mut pairs = BTreeSet::new();
     for used in ["awx", "local", "puppet", "salt"] {
         let users = holding("backends", &format!("backends::{used}"));
