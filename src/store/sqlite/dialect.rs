@@ -18,7 +18,6 @@ pub static DIALECT: Dialect = Dialect {
     count_local_jobs_of_owner: "
         SELECT count(*) FROM attempts WHERE step = 'following' AND backend = 'local' AND data ->> 'owner' = ?1",
 
-
     removals_on_backend: "
         SELECT data FROM removals WHERE coalesce(data ->> '$.inventory.backend', ?1) = ?1 ORDER BY callback",
 
