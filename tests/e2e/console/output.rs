@@ -92,15 +92,13 @@ fn paging_through_a_long_output_skips_no_line() {
             .and_then(|line| line.get(5..11)?.parse::<u32>().ok())
     };
     let is_whole = |text: &str| top(text).is_some_and(|top| text.contains(&format!("line {:06} ", top + 18)));
-    let mut first = 1;
-    while first < 2000 {
+
+    // At the edge of the loaded part, a page scrolls in two steps. Waiting for its exact top line covers both.
+    for next in (1..2020).step_by(18).skip(1) {
         fixture
             .console
             .press("\x1b[6~")
-            .wait_until("the next page", |text| is_whole(text) && top(text) > Some(first));
-        let next = top(&fixture.console.text()).unwrap();
-        assert!(next <= first + 18, "from line {first} to {next}");
-        first = next;
+            .wait_until("the next page", |text| is_whole(text) && top(text) == Some(next));
     }
 }
 
