@@ -17,7 +17,7 @@ pub struct LogReader {
 }
 
 /// The result of one read.
-pub struct Stretch {
+pub struct LogPart {
     /// The lines that no earlier read has returned.
     pub lines: Vec<LogLine>,
     /// Whether there is nothing more for now.
@@ -32,7 +32,7 @@ impl LogReader {
     }
 
     /// Reads on. A line that the job has not finished is left for a later read if the caller `will_wait` for the job.
-    pub async fn next(&mut self, client: &Client, will_wait: bool) -> Result<Stretch> {
+    pub async fn next(&mut self, client: &Client, will_wait: bool) -> Result<LogPart> {
         let request = ReadLog {
             job: self.job,
             place: LogPlace::From(self.offset),
@@ -53,7 +53,7 @@ impl LogReader {
             chunk.lines.retain(|line| line.offset < chunk.next);
         }
 
-        Ok(Stretch {
+        Ok(LogPart {
             lines: chunk.lines,
             caught_up,
             complete: chunk.complete,

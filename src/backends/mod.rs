@@ -84,7 +84,7 @@ pub trait Runner: Send + Sync {
     /// Makes sure that the plan would run on its host alone. Changes nothing.
     async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch>;
     /// Why a job launched now would be lost, for a backend that machines connect to by themselves.
-    async fn silence(&self, _plan: &Plan) -> Result<Option<String>> {
+    async fn why_unreachable(&self, _plan: &Plan) -> Result<Option<String>> {
         Ok(None)
     }
     /// The job that the attempt with this marker launched at `since`, if it launched one.
@@ -215,7 +215,7 @@ pub enum Voucher {
 pub struct GatePace {
     pub poll_every: Duration,
     /// How long a command with no engine behind it waits for the gate's list.
-    pub patience: Duration,
+    pub list_timeout: Duration,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -240,7 +240,7 @@ pub trait Gate: Send + Sync {
     fn pace(&self) -> GatePace {
         GatePace {
             poll_every: Duration::from_secs(4),
-            patience: Duration::from_secs(20),
+            list_timeout: Duration::from_secs(20),
         }
     }
     /// Whether the connection works, and the account may do all that it must.

@@ -152,7 +152,7 @@ impl Backends {
             context.interrupt.clone(),
         )
         .enrolling_with(self.clients.puppet.clone());
-        local.hold(context.supplied_secrets.clone());
+        local.set_supplied_secrets(context.supplied_secrets.clone());
         self.supplied_secrets = local.supplied_secrets();
 
         let local = Arc::new(local);

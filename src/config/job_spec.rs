@@ -8,7 +8,7 @@ use crate::domain::host::InventoryRef;
 use crate::domain::job::Backend;
 use crate::domain::plan::{Action, JobSpec, Named};
 use crate::domain::variables;
-use crate::planning::settle_connection;
+use crate::planning::merge_connection_vars;
 
 pub(super) fn job_spec(name: &str, table: &TypeTable, config: &Config) -> Result<JobSpec, Mistake> {
     let builder = Builder { name, table, config };
@@ -208,7 +208,7 @@ impl Builder<'_> {
         }
 
         // Each plan settles its own copy, after a `provision` request has had its say. This is a trial run.
-        settle_connection(&mut job_spec.clone(), Logins::default())
+        merge_connection_vars(&mut job_spec.clone(), Logins::default())
             .map_err(|problem| self.mistake_in("connection", &problem.message))
     }
 }

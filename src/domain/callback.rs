@@ -285,7 +285,7 @@ impl Callback {
                 format!("callback {id} was already approved by {} and is {state}", decision.by)
             }
             Some(decision) => {
-                let advice = self.way_past_denial().map(|advice| format!("; {advice}"));
+                let advice = self.advice_after_denial().map(|advice| format!("; {advice}"));
                 format!(
                     "callback {id} was already denied by {}{}",
                     decision.by,
@@ -298,20 +298,20 @@ impl Callback {
     }
 
     /// Advice on how to provision a machine whose call was denied by mistake.
-    pub fn way_past_denial(&self) -> Option<&'static str> {
+    pub fn advice_after_denial(&self) -> Option<&'static str> {
         let advice = "the machine's calls are denied for a day; to provision it now, \
                       run `hostgate provision --type TYPE --host ADDRESS`";
         (self.state == State::Denied && !self.source.is_gate()).then_some(advice)
     }
 
     /// A note for an operator who is about to relaunch a callback that is done.
-    pub fn done_already(&self) -> Option<String> {
+    pub fn relaunch_note(&self) -> Option<String> {
         let job = self.jobs.last().filter(|_| self.state == State::Done)?;
         Some(format!("{job} has already provisioned it"))
     }
 
     /// Whether the same call, made again now, belongs to this record.
-    pub fn takes_repeat(&self, now: Timestamp) -> bool {
+    pub fn accepts_repeat(&self, now: Timestamp) -> bool {
         let closed_for = self.closed_at.map(|closed| elapsed(closed, now)).unwrap_or_default();
         match self.state {
             State::Denied => closed_for < REPEATS_JOIN_DENIED,
@@ -368,7 +368,7 @@ pub mod tests {
                 closed_at: Some(Timestamp::UNIX_EPOCH),
                 ..sample(1, "525400abcdef", "::2")
             };
-            record.takes_repeat(later(Timestamp::UNIX_EPOCH, Duration::from_secs(seconds)))
+            record.accepts_repeat(later(Timestamp::UNIX_EPOCH, Duration::from_secs(seconds)))
         };
         assert!(joins(State::Done, 599) && !joins(State::Done, 600));
         assert!(joins(State::Denied, 86_399) && !joins(State::Denied, 86_400));

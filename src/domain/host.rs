@@ -107,7 +107,7 @@ pub struct HostRecord {
 
 impl HostRecord {
     /// Whether its description holds this attempt's marker.
-    pub fn bears(&self, marker: &Marker) -> bool {
+    pub fn has_marker(&self, marker: &Marker) -> bool {
         self.description.contains(marker.as_str())
     }
 
@@ -162,7 +162,7 @@ impl PendingRemoval {
     /// Whether `host` is the one to remove. A playbook may rewrite the description, so the id counts as well as the
     /// marker.
     pub fn is_for(&self, host: &HostRecord) -> bool {
-        host.name == self.host_name && (host.bears(&self.marker) || self.host_id.as_ref() == Some(&host.id))
+        host.name == self.host_name && (host.has_marker(&self.marker) || self.host_id.as_ref() == Some(&host.id))
     }
 }
 

@@ -191,7 +191,7 @@ impl Plan {
     }
 
     /// Whether it needs keys or a password that `hostgate provision` supplied, and that only its process has.
-    pub fn needs_brought_keys(&self) -> bool {
+    pub fn needs_supplied_secrets(&self) -> bool {
         self.provision_spec
             .as_ref()
             .is_some_and(|spec| !spec.supplied_secrets.is_empty())
@@ -199,7 +199,7 @@ impl Plan {
 
     /// Whether hostgate sets up the connection. Otherwise the playbook and Ansible's own settings do.
     pub fn has_connection(&self) -> bool {
-        !self.job_spec.connection.is_empty() || !self.job_spec.logins.is_empty() || self.needs_brought_keys()
+        !self.job_spec.connection.is_empty() || !self.job_spec.logins.is_empty() || self.needs_supplied_secrets()
     }
 
     /// The job's variables. Each comes from the config or an operator, or was parsed and printed again: none is a

@@ -13,7 +13,7 @@ use super::text::quoted;
 use super::{Problem, Result, variables};
 
 /// Why an attempt with supplied secrets cannot run once the command that supplied them has exited.
-pub const KEYS_GONE: &str = "its keys are gone: they were only in the memory of the command that supplied them, \
+pub const SUPPLIED_SECRETS_GONE: &str = "its keys are gone: they were only in the memory of the command that supplied them, \
                              which has exited; run `hostgate provision` again";
 
 /// The type that is on record for a request that names a playbook instead of a type.

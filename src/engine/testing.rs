@@ -240,7 +240,7 @@ impl Runner for FakeRunner {
         })
     }
 
-    async fn silence(&self, _: &Plan) -> Result<Option<String>> {
+    async fn why_unreachable(&self, _: &Plan) -> Result<Option<String>> {
         Ok((*self.behavior.lock() == Behavior::MachineIsSilent).then(|| "it does not answer".into()))
     }
 

@@ -4,14 +4,14 @@ use super::Types;
 use crate::domain::access::Actor;
 use crate::domain::callback::Callback;
 use crate::domain::plan::Plan;
-use crate::domain::provision::KEYS_GONE;
+use crate::domain::provision::SUPPLIED_SECRETS_GONE;
 use crate::domain::{Problem, Result};
 
 impl Types {
     /// The plan for this callback as the `chosen` type, or else as its own.
     pub fn plan(&self, callback: &Callback, chosen: Option<&str>) -> Result<Plan> {
-        if callback.plan().is_some_and(Plan::needs_brought_keys) {
-            return Err(Problem::refused(KEYS_GONE));
+        if callback.plan().is_some_and(Plan::needs_supplied_secrets) {
+            return Err(Problem::refused(SUPPLIED_SECRETS_GONE));
         }
 
         let server_type = match chosen.or(callback.server_type()) {

@@ -87,7 +87,7 @@ pub(super) fn refuse_conflicting_variables(connection: &Connection, spec: &Provi
 /// Moves extra variables such as `ansible_user` into the connection, and then checks the connection.
 ///
 /// Extra variables outrank a host's own. If they stayed, Ansible could log in somewhere that hostgate has not checked.
-pub fn settle_connection(job_spec: &mut JobSpec, supplied_secrets: Logins<bool>) -> Result<()> {
+pub fn merge_connection_vars(job_spec: &mut JobSpec, supplied_secrets: Logins<bool>) -> Result<()> {
     let extra_vars = &mut job_spec.extra_vars;
     let connection = &mut job_spec.connection;
 

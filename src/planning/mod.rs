@@ -11,6 +11,6 @@ mod server_type;
 mod tests;
 mod types;
 
-pub use connection::settle_connection;
+pub use connection::merge_connection_vars;
 pub use server_type::ServerType;
 pub use types::Types;

@@ -2,7 +2,7 @@
 
 use ipnet::IpNet;
 
-use super::connection::settle_connection;
+use super::connection::merge_connection_vars;
 use super::provision;
 use crate::domain::callback::{Callback, Source};
 use crate::domain::connection::{Address, Logins};
@@ -66,7 +66,7 @@ impl ServerType {
         }
 
         if plan.has_connection() {
-            settle_connection(&mut plan.job_spec, supplied_secrets(callback))?;
+            merge_connection_vars(&mut plan.job_spec, supplied_secrets(callback))?;
         }
         Ok(plan)
     }

@@ -27,7 +27,7 @@ pub struct Revisions {
 
 /// The state of the connection to the controller.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Feed {
+pub struct ControllerStatus {
     pub name: String,
     pub last_ok: Option<Timestamp>,
     pub problem: Option<String>,
@@ -76,7 +76,7 @@ pub struct Status {
     pub engine_running: bool,
     pub listener: Option<Endpoint>,
     pub api: Option<Endpoint>,
-    pub controller: Option<Feed>,
+    pub controller: Option<ControllerStatus>,
     pub counts: Counts,
     pub pauses: Vec<Pause>,
     /// Faults that need an operator, such as a bad config or a listener that could not start.

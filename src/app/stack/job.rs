@@ -116,7 +116,10 @@ pub async fn run(
     echo.finish().await;
 
     // A job that has run and failed is a failed action, whatever kind of problem stopped it.
-    let finished = result.map_err(|problem| Problem::refused(format!("job {id}: {problem}")).caused_by(problem))?;
+    let finished = result.map_err(|problem| {
+        let failed = Problem::refused(format!("job {id}: {problem}"));
+        failed.with_code(problem.code).caused_by(problem)
+    })?;
     recorded?;
 
     let onboarding = Onboarding {

@@ -60,7 +60,7 @@ impl Gate for Awx {
     fn pace(&self) -> GatePace {
         GatePace {
             poll_every: Duration::from_secs(8),
-            patience: Duration::from_secs(2),
+            list_timeout: Duration::from_secs(2),
         }
     }
 

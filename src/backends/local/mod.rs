@@ -78,7 +78,7 @@ impl Local {
     }
 
     /// Keeps the secrets of a `provision` command for its jobs, and hides the environment variables that hold them.
-    pub fn hold(&mut self, keys: Keys) {
+    pub fn set_supplied_secrets(&mut self, keys: Keys) {
         let is_secret = |value: &str| keys.iter().any(|key| key.expose_secret().trim() == value.trim());
 
         for (name, value) in std::env::vars_os() {

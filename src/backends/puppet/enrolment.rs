@@ -133,7 +133,7 @@ impl Enrolment {
 
     /// A job whose keys were given to `provision` cannot be relaunched, so its messages must not advise that.
     pub fn for_plan(mut self, plan: &Plan) -> Self {
-        if plan.needs_brought_keys() {
+        if plan.needs_supplied_secrets() {
             self.try_again = "run `hostgate provision` again";
         }
         self

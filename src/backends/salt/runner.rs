@@ -116,7 +116,7 @@ impl Runner for Arc<Salt> {
         })
     }
 
-    async fn silence(&self, plan: &Plan) -> Result<Option<String>> {
+    async fn why_unreachable(&self, plan: &Plan) -> Result<Option<String>> {
         self.require_approved_key(&plan.host_name, plan.fingerprint.as_ref())
             .await?;
 

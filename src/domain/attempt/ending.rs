@@ -7,7 +7,7 @@ use crate::domain::audit::{AuditAction, not_done};
 use crate::domain::callback::{Cleanup, State};
 use crate::domain::host::PendingRemoval;
 use crate::domain::job::Verdict;
-use crate::domain::provision::KEYS_GONE;
+use crate::domain::provision::SUPPLIED_SECRETS_GONE;
 use crate::domain::text::joined;
 use crate::domain::time::{brief, later};
 use crate::domain::{Problem, ProblemKind, Result};
@@ -37,8 +37,8 @@ pub(super) fn end(next: &mut Transition, ending: Ending, retries: RetryPolicy, n
         Verdict::Unreachable(why) if next.attempt.retries_so_far() < retries.max_retries => {
             retry(next, why, retries, now)
         }
-        Verdict::Interrupted(_) if next.attempt.plan.needs_brought_keys() => {
-            fail(next, format!("interrupted, and {KEYS_GONE}"), now)
+        Verdict::Interrupted(_) if next.attempt.plan.needs_supplied_secrets() => {
+            fail(next, format!("interrupted, and {SUPPLIED_SECRETS_GONE}"), now)
         }
         Verdict::Interrupted(why) => fail(next, why, now),
         Verdict::Unreachable(why) | Verdict::Failed(why) => {

@@ -127,7 +127,7 @@ impl Attempts {
             let Some(answer) = self
                 .tasks
                 .closing
-                .run_until_cancelled(runner.silence(&attempt.plan))
+                .run_until_cancelled(runner.why_unreachable(&attempt.plan))
                 .await
             else {
                 return Err(PrepareError::Paused);
@@ -207,7 +207,7 @@ impl Attempts {
                 Added::Taken(existing) => existing,
             };
 
-            if own_markers.iter().any(|marker| existing.bears(marker)) {
+            if own_markers.iter().any(|marker| existing.has_marker(marker)) {
                 backend.reclaim(&existing, &attempt.plan, &attempt.marker).await?;
                 return Ok(AddedHost {
                     id: existing.id,

@@ -33,7 +33,7 @@ impl Attempts {
             .await?;
 
         let mut message = format!("{} is queued again, as callback {id}", callback.host_name);
-        if let Some(note) = callback.done_already() {
+        if let Some(note) = callback.relaunch_note() {
             message += &format!("; {note}");
         }
         if failed_hosts {
@@ -129,7 +129,9 @@ fn require_ended_run(callback: &Callback) -> Result<()> {
 
     let fix = match callback.state {
         State::Pending => "approve it instead",
-        _ => callback.way_past_denial().unwrap_or("only a run that has ended can be"),
+        _ => callback
+            .advice_after_denial()
+            .unwrap_or("only a run that has ended can be"),
     };
     let why = format!(
         "callback {} is {} and cannot be relaunched; {fix}",

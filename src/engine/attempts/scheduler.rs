@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::Attempts;
-use super::transitions::{apply, apply_unless_moved};
+use super::transitions::{apply_unless_moved, apply_with_callback};
 use crate::config::Config;
 use crate::domain::Result;
 use crate::domain::attempt::{Attempt, Event, Marker};
@@ -17,8 +17,9 @@ use crate::domain::job::Verdict;
 use crate::engine::services::{TaskGroup, WorkScope};
 use crate::store::{Db, Readiness};
 
-/// Every commit wakes the scheduler, and most start nothing. This gap keeps a flood of calls from keeping it busy.
-const SHORTEST_GAP_BETWEEN_ROUNDS: Duration = Duration::from_millis(20);
+/// Every commit wakes the scheduler, and most start nothing. This rest keeps a flood of calls from keeping it busy.
+const SHORTEST_REST: Duration = Duration::from_millis(20);
+const CANNOT_START: &str = "queued work cannot be started";
 const COMMAND_GONE: &str = "interrupted: the command that ran it has ended; check the machine, then relaunch";
 
 /// The attempts that have a driver in this process.
@@ -54,24 +55,38 @@ fn overview(db: &Db, config: &Config, readiness: &Readiness) -> Result<Overview>
     })
 }
 
-/// Counting and claiming in one transaction is what keeps `max_running` true across processes.
-fn claim(db: &Db, config: &Config, readiness: &Readiness) -> Result<Vec<(Marker, CallbackId)>> {
-    let free_slots = max_running(config).saturating_sub(db.slots_in_use()?);
+struct Claimed {
+    attempts: Vec<(Marker, CallbackId)>,
+    /// Why a ready attempt was passed over, if one was.
+    first_failure: Result<()>,
+}
 
-    let mut claimed = Vec::new();
+/// Counting and claiming in one transaction is what keeps `max_running` true across processes.
+fn claim(db: &Db, config: &Config, readiness: &Readiness) -> Result<Claimed> {
+    let free_slots = max_running(config).saturating_sub(db.slots_in_use()?);
+    let mut claimed = Claimed {
+        attempts: Vec::new(),
+        first_failure: Ok(()),
+    };
+
     for ready in db.ready_attempts(readiness, free_slots)? {
+        // One callback that cannot be read must not keep the others from starting.
+        let callback = match db.callback(ready.callback) {
+            Ok(callback) => callback,
+            Err(problem) => {
+                let failure = Err(problem.about(format!("callback {}", ready.callback)));
+                claimed.first_failure = claimed.first_failure.and(failure);
+                continue;
+            }
+        };
+
         // Two attempts that want one host name can both be ready, and the second must wait.
         if db.reserve_for_attempt(&ready)? {
-            let attempt = apply(
-                db,
-                config,
-                ready,
-                Event::Claimed {
-                    owner: readiness.owner.clone(),
-                },
-            )?
-            .attempt;
-            claimed.push((attempt.marker, attempt.callback));
+            let event = Event::Claimed {
+                owner: readiness.owner.clone(),
+            };
+            let attempt = apply_with_callback(db, config, ready, callback, event)?.attempt;
+            claimed.attempts.push((attempt.marker, attempt.callback));
         }
     }
     Ok(claimed)
@@ -91,14 +106,13 @@ impl Attempts {
                 .alerts
                 .watch("the queue", self.start_drivers(&drivers, &group))
                 .await;
-            self.alerts.set_from("queue", "queued work cannot be started", &started);
+            self.alerts.set_from("queue", CANNOT_START, &started);
             self.backend_backoff.clear_old_alerts();
 
+            let rest = SHORTEST_REST.max(self.clock.elapsed(round_started));
             let store_changed = async {
+                self.clock.sleep(rest).await;
                 let _ = store_changes.changed().await;
-                self.clock
-                    .sleep(SHORTEST_GAP_BETWEEN_ROUNDS.saturating_sub(self.clock.elapsed(round_started)))
-                    .await;
             };
             tokio::select! {
                 () = store_changed => {}
@@ -138,12 +152,23 @@ impl Attempts {
         self.cleaner.release_names_of_dead(overview.removing_owners).await?;
 
         let mut under_way = overview.under_way;
+        let mut result = Ok(());
         if overview.can_start_more {
-            let config = self.config.get();
-            let readiness = self.readiness();
-            under_way.extend(self.store.write(move |db| claim(db, &config, &readiness)).await?);
+            result = self.claim().await.and_then(|claimed| {
+                under_way.extend(claimed.attempts);
+                claimed.first_failure
+            });
         }
+
+        // What is under way needs its drivers even if nothing more could be claimed.
+        self.alerts.set_from("claims", CANNOT_START, &result);
         Ok(under_way)
+    }
+
+    async fn claim(&self) -> Result<Claimed> {
+        let config = self.config.get();
+        let readiness = self.readiness();
+        self.store.write(move |db| claim(db, &config, &readiness)).await
     }
 
     fn readiness(&self) -> Readiness {

@@ -66,9 +66,20 @@ pub(super) fn apply_unless_moved(db: &Db, config: &Config, seen: &Attempt, event
 
 /// Applies `event` to an attempt that was read in this transaction, and saves all that follows from it.
 pub(super) fn apply(db: &Db, config: &Config, attempt: Attempt, event: Event) -> Result<Applied> {
+    let callback = db.callback(attempt.callback)?;
+    apply_with_callback(db, config, attempt, callback, event)
+}
+
+/// As `apply`, for a caller that has read the attempt's callback in this transaction too.
+pub(super) fn apply_with_callback(
+    db: &Db,
+    config: &Config,
+    attempt: Attempt,
+    callback: Callback,
+    event: Event,
+) -> Result<Applied> {
     let event_name: &str = (&event).into();
     let step_before = attempt.step;
-    let callback = db.callback(attempt.callback)?;
 
     let next = attempt::next(attempt, callback, event, db.now())?;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Cleaner;
-use super::on_request::forget_earlier_tries;
+use super::on_request::{forget_earlier_tries, open_actions};
 use crate::backends::{IfLocked, Inventory, Removal, Selection};
 use crate::config::Config;
 use crate::domain::audit::{AuditAction, ENGINE, NoticeKind};
@@ -208,7 +208,7 @@ impl Cleaner {
 
     async fn forget_earlier_tries_on(&self, inventory: &InventoryRef, hosts: &[HostRecord]) -> Result<()> {
         // There are seldom any, and a read costs less than a write.
-        if self.store.read(|db| db.pending_actions()).await?.is_empty() {
+        if self.store.read(open_actions).await?.is_empty() {
             return Ok(());
         }
 

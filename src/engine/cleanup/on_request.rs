@@ -6,12 +6,12 @@ use async_trait::async_trait;
 
 use super::Cleaner;
 use crate::backends::{IfLocked, Removal, Selection};
-use crate::domain::Result;
 use crate::domain::audit::{AuditAction, not_done};
 use crate::domain::callback::{Callback, Cleanup, State};
 use crate::domain::host::{HostRecord, InventoryRef};
 use crate::domain::pending::{Action, HostRemoval, HostToRemove, PendingAction, PendingActionId};
 use crate::domain::text::counted;
+use crate::domain::{Code, Result};
 use crate::engine::actions::FinishRemoval;
 use crate::store::Db;
 
@@ -30,7 +30,7 @@ pub fn save_removal_intent(db: &Db, pending: &PendingAction) -> Result<PendingAc
 pub(super) fn forget_earlier_tries(db: &Db, inventory: &InventoryRef, host_ids: &[String]) -> Result<()> {
     let host_ids: HashSet<&String> = host_ids.iter().collect();
 
-    for (id, mut earlier) in db.pending_actions()? {
+    for (id, mut earlier) in open_actions(db)? {
         let Action::RemoveHosts(removal) = &mut earlier.action else {
             continue;
         };
@@ -40,11 +40,30 @@ pub(super) fn forget_earlier_tries(db: &Db, inventory: &InventoryRef, host_ids: 
 
         let count = removal.hosts.len();
         removal.hosts.retain(|host| !host_ids.contains(&host.record.id));
-        if removal.hosts.len() < count {
-            db.save_pending_action(id, &earlier)?;
+        let forgotten = count - removal.hosts.len();
+        if forgotten == 0 {
+            continue;
         }
+
+        // A purge that was interrupted has only its `intent` in the audit trail so far.
+        if removal.resume {
+            let reason = format!(
+                "{forgotten} of {} not removed; the purge was interrupted",
+                counted(count, "host")
+            );
+            db.audit(&earlier.by, AuditAction::Error, &removal.inventory.name, &reason)?;
+        }
+        db.save_pending_action(id, &earlier)?;
     }
     Ok(())
+}
+
+/// While one of them is damaged, recovery raises an alert and records none. Clean-up can then go on without them.
+pub(super) fn open_actions(db: &Db) -> Result<Vec<(PendingActionId, PendingAction)>> {
+    match db.pending_actions() {
+        Err(problem) if problem.code == Code::StoreDamaged => Ok(Vec::new()),
+        actions => actions,
+    }
 }
 
 fn host_ids(removal: &HostRemoval) -> Vec<String> {
@@ -252,7 +271,7 @@ fn callback_that_added(db: &Db, inventory: &InventoryRef, host: &HostRecord) -> 
             .inventory
             .as_ref()
             .is_some_and(|used| used.may_be(inventory));
-        let is_same_host = host.bears(&attempt.marker) || attempt.host_id.as_ref() == Some(&host.id);
+        let is_same_host = host.has_marker(&attempt.marker) || attempt.host_id.as_ref() == Some(&host.id);
         if is_same_inventory && is_same_host {
             return db.callback(attempt.callback).map(Some);
         }

@@ -55,4 +55,8 @@ async fn a_purge_that_was_killed_is_not_credited_with_a_host_that_clean_up_remov
     );
     assert_eq!(engine.callback(id).await.cleanup, Some(Cleanup::Removed));
     assert_eq!(engine.read(|db| db.pending_actions()).await, []);
+
+    let audit = engine.read(|db| db.audit_before(None, 100)).await;
+    let result = audit.iter().find(|entry| entry.action == AuditAction::Error).unwrap();
+    assert_eq!(result.reason, "1 of 1 host not removed; the purge was interrupted");
 }

@@ -98,7 +98,7 @@ impl Gates {
     }
 
     async fn refresh(&self, gate: &dyn Gate) {
-        let limit = gate.pace().patience;
+        let limit = gate.pace().list_timeout;
         let too_slow = || {
             Err(Problem::unavailable(format!(
                 "it was not read to its end in {}",

@@ -12,7 +12,7 @@ use crate::domain::attempt::Pause;
 use crate::domain::callback::{Source, State};
 use crate::domain::time::earlier;
 use crate::engine::services::{LoadedConfig, recent_incidents};
-use crate::protocol::{Activity, Counts, Endpoint, Feed, Revisions, Status};
+use crate::protocol::{Activity, ControllerStatus, Counts, Endpoint, Revisions, Status};
 use crate::store::Db;
 
 /// A client hears from us at least this often, so it can tell a quiet engine from a dead one.
@@ -114,7 +114,7 @@ impl Queries {
             engine_running: self.scope.is_leader(),
             listener: endpoints.listener,
             api: endpoints.api,
-            controller: self.controller_feed(&config),
+            controller: self.controller_status(&config),
             counts,
             pauses,
             alerts: [self.alerts.lines(), incidents].concat(),
@@ -128,10 +128,10 @@ impl Queries {
         })
     }
 
-    fn controller_feed(&self, config: &LoadedConfig) -> Option<Feed> {
+    fn controller_status(&self, config: &LoadedConfig) -> Option<ControllerStatus> {
         let name = config.backends.controller()?.name.clone();
         let link = self.controller.state();
-        Some(Feed {
+        Some(ControllerStatus {
             name,
             last_ok: link.last_ok,
             problem: link.problem,

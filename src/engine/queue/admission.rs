@@ -65,7 +65,7 @@ fn admit(db: &Db, config: &Config, mut call: Call, token_id: TokenId) -> Result<
     apply_token_terms(&mut call, &token, config)?;
 
     let key = repeat_key(&call, token_id);
-    if let Some(mut known) = db.latest_with_key(&key)?.filter(|known| known.takes_repeat(db.now())) {
+    if let Some(mut known) = db.latest_with_key(&key)?.filter(|known| known.accepts_repeat(db.now())) {
         known.evidence.calls += 1;
         known.evidence.last_seen = db.now();
         db.save_callback(&known)?;

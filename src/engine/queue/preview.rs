@@ -78,7 +78,7 @@ impl Queue {
         }
 
         let attempts = self.store.read(move |db| db.attempts_of(id)).await?;
-        let is_own = |host: &HostRecord| attempts.iter().any(|attempt| host.bears(&attempt.marker));
+        let is_own = |host: &HostRecord| attempts.iter().any(|attempt| host.has_marker(&attempt.marker));
         if !hosts?.iter().all(is_own) {
             let inventory = plan.job_spec.require_inventory()?;
             preview.notes.push(format!(
@@ -113,7 +113,7 @@ fn preview_without_plan(callback: &Callback) -> DecisionPreview {
             ..JobInputs::default()
         },
         warnings: callback.warnings.clone(),
-        notes: Vec::from_iter(callback.done_already()),
+        notes: Vec::from_iter(callback.relaunch_note()),
         seen: seen(None, &callback.warnings),
     }
 }

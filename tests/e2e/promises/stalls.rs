@@ -84,6 +84,27 @@ fn a_scheduler_that_cannot_start_work_is_an_alert_until_it_can() {
 }
 
 #[test]
+fn a_queued_callback_that_cannot_be_read_is_an_alert_and_holds_up_no_other() {
+    let rig = Rig::new(Site::new(&format!("{NOTE}{API}")));
+    rig.run(&["pause"]).expect(0, "paused");
+    let damaged = rig.start("note", 1);
+    let healthy = rig.start("note", 2);
+    alter_store(
+        &rig,
+        &format!("UPDATE callbacks SET data = '[' || data || ']' WHERE id = {damaged}"),
+    );
+
+    rig.run(&["resume"]).expect(0, "resumed");
+
+    rig.ends(&healthy, "done", "");
+    let mend = format!("UPDATE callbacks SET data = substr(data, 2, length(data) - 2) WHERE id = {damaged}");
+    assert_alert_until_mended(&rig, "queued work cannot be started: callback 1", || {
+        alter_store(&rig, &mend)
+    });
+    rig.ends(&damaged, "done", "");
+}
+
+#[test]
 fn a_clean_up_that_cannot_read_its_work_is_an_alert_until_it_can() {
     let (awx, rig) = Rig::behaving(Behavior::succeed(), API);
     alter_store(
