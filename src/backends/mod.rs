@@ -81,7 +81,8 @@ pub trait Runner: Send + Sync {
     fn pace(&self) -> JobPace;
     /// What is right and wrong with a type's mapping.
     async fn diagnose(&self, job_spec: &JobSpec) -> Vec<Finding>;
-    /// Makes sure that the plan would run on its host alone. Changes nothing.
+    /// Makes sure that the plan would run on its host alone, and returns the launch unsent. This changes nothing:
+    /// only awaiting `CheckedLaunch::send` starts the job.
     async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch>;
     /// Why a job launched now would be lost, for a backend that machines connect to by themselves.
     async fn why_unreachable(&self, _plan: &Plan) -> Result<Option<String>> {
@@ -153,10 +154,19 @@ pub enum Added {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Removal {
+    /// The backend confirmed our delete.
     Removed,
+    /// The host is not there. Someone else may have removed it, or a delete of ours whose reply was lost.
+    WasGone,
     /// Not now, for this reason. A later try may work.
     Held(String),
     Failed(Problem),
+}
+
+impl Removal {
+    pub fn is_gone(&self) -> bool {
+        matches!(self, Self::Removed | Self::WasGone)
+    }
 }
 
 /// Holds hosts.

@@ -18,13 +18,14 @@ use crate::protocol::{Reply, Revisions};
 /// The console supplies the rest: the cursor, filter, sort and marks, paging, retries, the help and the key bar.
 /// Items with a default are optional. Register a view in `views/mod.rs`.
 pub trait View: Sized + 'static {
-    /// If no command lists these rows yet, implement `Searchable` in the view's file. It names the filter's fields.
+    /// `Searchable` names the filter's fields. Implement it in the view's file, or if a command's `--filter` needs it
+    /// too, in `protocol/searchable.rs`.
     type Row: Searchable + Sync + 'static;
     type RowId: Clone + Eq + Hash;
 
     /// The name on the tab and in the key reference.
     const TITLE: &'static str;
-    /// The last column takes the width that the others leave.
+    /// A column is as wide as its widest cell, up to its maximum. The last takes the width that the others leave.
     const COLUMNS: &'static [Column];
 
     /// The commands from `keys::table::OPTIONAL` that work here. They act on what `focus` returns.
@@ -56,7 +57,7 @@ pub trait View: Sized + 'static {
     /// The row's place when sorted by the column with this title. `None` asks for the view's default order.
     fn sort_key(row: &Self::Row, column: Option<&str>) -> SortKey;
 
-    /// What the panel under the list says about the row, the most important fact first.
+    /// What the panel under the list and the details page say about the row, the most important fact first.
     fn facts(row: &Self::Row, clock: &DisplayClock) -> Vec<Fact>;
 
     /// What `Y` copies.

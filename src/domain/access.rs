@@ -59,6 +59,7 @@ pub struct TokenId(pub i64);
 /// What a token allows. The secret itself is kept only as a hash, and never in this value.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Token {
+    /// Unique only among the tokens that are not revoked.
     pub name: String,
     pub role: Role,
     /// The only type that it may ask for, and the type of a call that names none.

@@ -235,5 +235,6 @@ pub fn confirmation_count(hosts: usize) -> Option<String> {
 pub struct TokenRow {
     #[serde(flatten)]
     pub token: Token,
+    /// What `Token::state` says, such as `active` or `revoked`.
     pub state: String,
 }

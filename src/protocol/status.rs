@@ -15,11 +15,15 @@ use crate::domain::callback::Source;
 pub struct Revisions {
     /// Changes when rows that a client holds may be wrong or gone: at a restart, a reload or retention.
     pub epoch: u64,
+    /// Changes whenever a callback is added or changed.
     pub callbacks: u64,
+    /// Grows with every audit entry, so it also tracks rows that change only by a recorded action, such as tokens.
     pub audit: u64,
+    /// Changes whenever a known job does.
     pub jobs: u64,
     /// Changes when the jobs that an earlier run saved are replaced by the backend's own list.
     pub jobs_epoch: u64,
+    /// Changes when this engine adds or removes a host. What others change on the controller does not count.
     pub hosts: u64,
     /// Anything else in the status.
     pub status: u64,

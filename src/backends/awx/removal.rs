@@ -28,7 +28,8 @@ enum SingleDelete {
 }
 
 enum BulkDelete {
-    Removed,
+    /// The ids of the hosts that it deleted. The others were gone already.
+    Removed(Vec<String>),
     /// The controller is too old to have the route.
     Unsupported,
 }
@@ -102,7 +103,7 @@ impl Batch<'_> {
 
             match self.awx.delete_one(self.inventory, &self.hosts[index]).await? {
                 // This shows nothing about the inventory, so the next host is tried.
-                SingleDelete::WasGone => self.results[index] = Some(Removal::Removed),
+                SingleDelete::WasGone => self.results[index] = Some(Removal::WasGone),
                 SingleDelete::SavingEvents => return Ok(()),
                 SingleDelete::Removed => {
                     self.results[index] = Some(Removal::Removed);
@@ -139,8 +140,11 @@ impl Batch<'_> {
         let bulk = self.awx.delete_many(self.inventory, ids).await?;
 
         for index in unused {
-            match bulk {
-                BulkDelete::Removed => self.results[index] = Some(Removal::Removed),
+            match &bulk {
+                BulkDelete::Removed(ids) if ids.contains(&self.hosts[index].id) => {
+                    self.results[index] = Some(Removal::Removed);
+                }
+                BulkDelete::Removed(_) => self.results[index] = Some(Removal::WasGone),
                 BulkDelete::Unsupported => self.remove_singly(index).await?,
             }
         }
@@ -156,8 +160,12 @@ impl Batch<'_> {
 
         let host = &self.hosts[index];
         let why_held = match self.awx.delete_one(self.inventory, host).await? {
-            SingleDelete::Removed | SingleDelete::WasGone => {
+            SingleDelete::Removed => {
                 self.results[index] = Some(Removal::Removed);
+                return Ok(());
+            }
+            SingleDelete::WasGone => {
+                self.results[index] = Some(Removal::WasGone);
                 return Ok(());
             }
             SingleDelete::SavingEvents => SAVING_EVENTS.to_owned(),
@@ -184,7 +192,7 @@ impl Batch<'_> {
             let chosen = &self.hosts[index];
             self.results[index] = match current.iter().find(|host| host.id == chosen.id) {
                 Some(host) => change_since(chosen, host).map(Removal::Held),
-                None => Some(Removal::Removed),
+                None => Some(Removal::WasGone),
             };
         }
         Ok(())
@@ -199,7 +207,7 @@ impl Batch<'_> {
 
         for index in self.undecided() {
             if remaining.iter().all(|host| host.id != self.hosts[index].id) {
-                self.results[index] = Some(Removal::Removed);
+                self.results[index] = Some(Removal::WasGone);
             }
         }
     }
@@ -268,6 +276,6 @@ impl Awx {
                 }
             }
         }
-        Ok(BulkDelete::Removed)
+        Ok(BulkDelete::Removed(ids.iter().map(u64::to_string).collect()))
     }
 }

@@ -91,8 +91,9 @@ impl HostFiles {
         write_json(&self.path(name), &host)
     }
 
-    fn delete(&self, name: &str) -> Result<()> {
-        remove_if_present(&self.path(name)).map(drop)
+    /// Returns whether the host was there.
+    fn delete(&self, name: &str) -> Result<bool> {
+        remove_if_present(&self.path(name))
     }
 }
 
@@ -109,7 +110,8 @@ impl Local {
         self.forget_host_key(name);
 
         match self.hosts.delete(name) {
-            Ok(()) => Removal::Removed,
+            Ok(true) => Removal::Removed,
+            Ok(false) => Removal::WasGone,
             Err(problem) => Removal::Failed(problem),
         }
     }

@@ -135,6 +135,7 @@ impl Dialog {
         self.server_type.clone().filter(|_| target.has_type)
     }
 
+    /// Checks what the operator typed, and marks the dialog as confirmed. `App::advance_dialog` then sends the requests.
     fn confirm(&mut self) -> CommandResult {
         if let Some(count) = self.count_to_type()
             && count != self.typed_count

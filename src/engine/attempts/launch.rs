@@ -250,7 +250,7 @@ impl Attempts {
         match self.cleaner.remove_and_record(id, &removal).await?.pop() {
             Some(Removal::Held(why)) => Err(PrepareError::HostInTheWay(why)),
             Some(Removal::Failed(problem)) => Err(problem.into()),
-            Some(Removal::Removed) | None => Ok(()),
+            Some(Removal::Removed | Removal::WasGone) | None => Ok(()),
         }
     }
 

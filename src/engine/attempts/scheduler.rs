@@ -132,7 +132,7 @@ impl Attempts {
         // One attempt that cannot be read must not keep the others from starting.
         let mut first_failure = Ok(());
         for (marker, callback) in undriven {
-            match self.take_over(&marker).await {
+            match self.ensure_ours(&marker).await {
                 Ok(true) => self.start_driver(marker, callback, drivers, group),
                 Ok(false) => {}
                 Err(problem) => first_failure = first_failure.and(Err(problem)),
@@ -196,8 +196,8 @@ impl Attempts {
         Ok(())
     }
 
-    /// Returns whether the attempt is ours to drive: it was already, or its owner has gone.
-    pub(super) async fn take_over(&self, marker: &Marker) -> Result<bool> {
+    /// Returns whether the attempt is ours to drive. If its owner has gone, this takes it over first.
+    pub(super) async fn ensure_ours(&self, marker: &Marker) -> Result<bool> {
         let attempt = self.read_attempt(marker).await?;
         let own_id = self.own_id();
 

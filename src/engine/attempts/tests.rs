@@ -187,9 +187,9 @@ async fn an_attempt_is_taken_over_only_once_its_owner_has_gone_and_the_old_owner
     let theirs = engine.write(move |db| apply(db, &config, queued, claim)).await.attempt;
 
     engine.processes.are_others_alive.store(true, Ordering::Relaxed);
-    assert!(!attempts.take_over(&theirs.marker).await.unwrap());
+    assert!(!attempts.ensure_ours(&theirs.marker).await.unwrap());
     engine.processes.are_others_alive.store(false, Ordering::Relaxed);
-    assert!(attempts.take_over(&theirs.marker).await.unwrap());
+    assert!(attempts.ensure_ours(&theirs.marker).await.unwrap());
 
     attempts.record(&theirs, Event::Restored).await.unwrap();
     let attempt = engine.last_attempt(id).await;

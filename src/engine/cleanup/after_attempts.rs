@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Cleaner;
-use super::on_request::{forget_earlier_tries, open_actions};
+use super::on_request::{forget_earlier_tries, open_actions, removed_from};
 use crate::backends::{IfLocked, Inventory, Removal, Selection};
 use crate::config::Config;
 use crate::domain::audit::{AuditAction, ENGINE, NoticeKind};
@@ -198,6 +198,7 @@ impl Cleaner {
             let result = hosts.iter().zip(&results).find(|(host, _)| removal.is_for(host));
             progress.push(match result.map(|(_, result)| result) {
                 Some(Removal::Removed) => Progress::Removed,
+                Some(Removal::WasGone) => Progress::WasGone,
                 Some(Removal::Held(why)) => Progress::Blocked(why.clone()),
                 Some(Removal::Failed(problem)) => Progress::Failed(problem.message.clone()),
                 None => renamed_or_gone(backend, removal).await,
@@ -325,12 +326,11 @@ fn try_again_later(db: &Db, config: &Config, callback: Callback, mut removal: Pe
 fn record_removed(db: &Db, callback: &Callback, removal: &PendingRemoval, was_gone: bool) -> Result<()> {
     db.drop_removal(&removal.marker)?;
 
-    let how = if was_gone { ", where it is no longer found" } else { "" };
     db.audit_callback(
         ENGINE,
         AuditAction::RemoveHost,
         callback,
-        &format!("from {}{how}", removal.inventory),
+        &removed_from(&removal.inventory, was_gone),
     )
 }
 

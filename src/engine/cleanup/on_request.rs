@@ -108,7 +108,7 @@ impl Cleaner {
 
     async fn save_results(&self, id: PendingActionId, results: Results) -> Result<()> {
         let owner = self.own_id();
-        let was_any_removed = results.by_host_id.values().any(|result| *result == Removal::Removed);
+        let was_any_removed = results.by_host_id.values().any(Removal::is_gone);
 
         self.writer
             .write(move |db| record_results(db, id, &owner, &results))
@@ -167,7 +167,7 @@ impl FinishRemoval for Cleaner {
 
         for id in ids {
             let untried = if !present.iter().any(|host| host.id == id) {
-                Removal::Removed
+                Removal::WasGone
             } else if removal.resume {
                 Removal::Held("it has changed, or is wanted again".into())
             } else {
@@ -196,7 +196,8 @@ fn record_results(db: &Db, id: PendingActionId, owner: &str, results: &Results) 
     let mut why_left = Vec::new();
     for host in &removal.hosts {
         match results.by_host_id.get(&host.record.id) {
-            Some(Removal::Removed) => record_removed_host(db, &pending, removal, host)?,
+            Some(Removal::Removed) => record_removed_host(db, &pending, removal, host, false)?,
+            Some(Removal::WasGone) => record_removed_host(db, &pending, removal, host, true)?,
             Some(Removal::Held(why)) => why_left.push(format!("{} was kept: {why}", host.record.name)),
             Some(Removal::Failed(problem)) => {
                 why_left.push(not_done(AuditAction::Purge, problem));
@@ -239,20 +240,32 @@ fn record_results(db: &Db, id: PendingActionId, owner: &str, results: &Results) 
     )
 }
 
-fn record_removed_host(db: &Db, pending: &PendingAction, removal: &HostRemoval, host: &HostToRemove) -> Result<()> {
-    let inventory = &removal.inventory;
-    let added_by = callback_that_added(db, inventory, &host.record)?;
+/// How an audit entry about a removal starts. For a host that `was_gone`, it does not claim that we removed it.
+pub(super) fn removed_from(inventory: &InventoryRef, was_gone: bool) -> String {
+    let how = if was_gone { ", where it is no longer found" } else { "" };
+    format!("from {inventory}{how}")
+}
+
+fn record_removed_host(
+    db: &Db,
+    pending: &PendingAction,
+    removal: &HostRemoval,
+    host: &HostToRemove,
+    was_gone: bool,
+) -> Result<()> {
+    let from = removed_from(&removal.inventory, was_gone);
+    let added_by = callback_that_added(db, &removal.inventory, &host.record)?;
 
     if let Some(new_id) = removal.replaced_for {
         db.audit_callback(&pending.by, AuditAction::ReplaceHost, &db.callback(new_id)?, &host.why)?;
 
         let Some(old) = added_by else { return Ok(()) };
-        let reason = format!("from {inventory}, since callback {new_id} needs its name");
+        let reason = format!("{from}, since callback {new_id} needs its name");
         db.audit_callback(&pending.by, AuditAction::RemoveHost, &old, &reason)?;
         return mark_host_removed(db, old);
     }
 
-    let mut reason = format!("from {inventory}: {}", host.why);
+    let mut reason = format!("{from}: {}", host.why);
     if !pending.reason.is_empty() {
         reason += &format!("; {}", pending.reason);
     }

@@ -187,7 +187,7 @@ fn kept_row(row: PurgeRow, reason: String) -> PurgeRow {
 
 fn row_after(row: PurgeRow, result: Removal) -> PurgeRow {
     match result {
-        Removal::Removed => PurgeRow {
+        Removal::Removed | Removal::WasGone => PurgeRow {
             action: PurgeAction::Removed,
             ..row
         },

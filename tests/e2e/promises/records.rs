@@ -199,6 +199,26 @@ fn a_host_that_was_renamed_after_purge_listed_it_is_kept() {
     assert_eq!(column(&trail(&site, "purge"), "target"), ["prov_001", "prov_003"]);
 }
 
+#[test]
+fn a_purge_does_not_claim_to_have_deleted_hosts_that_went_after_it_listed_them() {
+    let (awx, site, names) = with_stale_hosts(3);
+    let list = awx.hold_after("GET", "name__startswith");
+    let mut slow_purge = spawn(&site, &["purge", "--yes"], "purge.log");
+    list.wait();
+    site.run(&["purge", "--yes"]).expect(0, "removed");
+    list.release();
+    assert_eq!(exit_code(&mut slow_purge), Some(0));
+
+    let entries = trail(&site, "purge");
+    let reasons = column(&entries, "reason");
+    let found_gone = reasons
+        .iter()
+        .filter(|reason| reason.contains("where it is no longer found"))
+        .count();
+    assert_eq!(found_gone, names.len(), "{entries:#}");
+    assert_eq!(reasons.len() - found_gone, names.len(), "{entries:#}");
+}
+
 /// An engine whose one callback has failed and kept its host.
 fn with_failed_callback() -> (FakeAwx, Rig, String) {
     let (awx, rig) = Rig::on_awx("");
