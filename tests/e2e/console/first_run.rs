@@ -49,6 +49,8 @@ fn the_demo_lets_you_approve_deny_cancel_relaunch_and_purge_and_leaves_nothing_b
         .see_no("prov_525400de0001")
         .see_line(&["kept", "prov_525400de0004"]);
 
+    // The question rests on the engine's status, which can arrive a moment after the rows. The header shows it.
+    demo.see_line(&["DEMO", "1 running"]);
     demo.press("q").see("interrupt 1 local job").press("y");
 
     assert_eq!(demo.exit_code(), 0);
