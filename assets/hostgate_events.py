@@ -1,7 +1,8 @@
 """An Ansible callback plugin that tells hostgate what a playbook did on its one machine.
 
 It folds Ansible's events into one JSON file, which it replaces after each change. So the file is always whole, and it
-stays small however many tasks run. src/backends/local/events.rs reads it.
+stays small however many tasks run. src/backends/local/events.rs reads it. What the playbook gives to `set_stats` goes
+into a second file, which src/backends/local/artifacts.rs reads.
 """
 
 from __future__ import annotations
@@ -85,6 +86,7 @@ class CallbackModule(CallbackBase):
         super().__init__()
         # Taken out of the environment, so that a playbook which a task starts does not write to our file.
         self.path = os.environ.pop("HOSTGATE_EVENTS", "")
+        self.artifacts_path = os.environ.pop("HOSTGATE_ARTIFACTS", "")
         self.disabled = not self.path
         self.host = os.environ.get("HOSTGATE_HOST", "")
         # These succeed without a connection, so they do not show that the machine can be reached.
@@ -104,6 +106,14 @@ class CallbackModule(CallbackBase):
         with open(draft, "w", encoding="utf-8") as file:
             json.dump(self.events, file, ensure_ascii=False)
         os.replace(draft, self.path)
+
+    def save_artifacts(self, given: Mapping[str, object]) -> None:
+        artifacts = {name: value for name, value in given.items() if name != "hostgate_report"}
+        if not artifacts or not self.artifacts_path:
+            return
+        # The file is opened first, so that values which JSON cannot hold leave it broken, and hostgate says so.
+        with open(self.artifacts_path, "w", encoding="utf-8", errors="replace") as file:
+            json.dump(artifacts, file, ensure_ascii=False, separators=(",", ":"), default=str)
 
     def is_aimed_at_machine(self, result: Any) -> bool:
         task = part_of(result, "task")
@@ -172,7 +182,9 @@ class CallbackModule(CallbackBase):
 
     def v2_playbook_on_stats(self, stats: Any) -> None:
         # What `set_stats` gives is not masked, as a task's result would be.
-        report = json.dumps(stats.custom.get("_run", {}).get("hostgate_report"), default=str)
+        given = stats.custom.get("_run", {})
+        report = json.dumps(given.get("hostgate_report"), default=str)
         counts = stats.summarize(self.host)
         counts["ok"] = max(0, counts["ok"] - self.wrongly_ok)
         self.save(counts=counts, report=report if len(report) <= LONGEST_REPORT else None)
+        self.save_artifacts(given)

@@ -3,6 +3,7 @@
 //! A use case takes plain input, reports its progress through a callback, and returns a value. Nothing here parses
 //! arguments, prints or reads the terminal.
 
+pub mod ansible_inventory;
 pub mod backup;
 pub mod call;
 mod context;

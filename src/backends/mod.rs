@@ -2,8 +2,10 @@
 //!
 //! Each has one folder. The engine knows them only through the three traits here, and gets them from [`Backends`].
 
+mod artifacts;
 pub mod awx;
 mod job_folders;
+mod lasting;
 pub mod local;
 pub mod puppet;
 mod registry;
@@ -15,6 +17,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
 
+pub use self::lasting::LastingInventory;
 pub use self::registry::{BackendContext, Backends, PollSignals};
 use crate::domain::attempt::Marker;
 use crate::domain::callback::{Claims, Source};

@@ -12,7 +12,7 @@ use super::awx::{Awx, Folders};
 use super::local::Local;
 use super::puppet::Puppet;
 use super::salt::Salt;
-use super::{Gate, Inventory, Runner};
+use super::{Gate, Inventory, LastingInventory, Runner};
 use crate::config::Config;
 use crate::domain::callback::Source;
 use crate::domain::connection::Logins;
@@ -71,6 +71,7 @@ struct Clients {
 pub struct Backends {
     runners: BTreeMap<Backend, Arc<dyn Runner>>,
     inventories: BTreeMap<Backend, Arc<dyn Inventory>>,
+    lasting_inventories: BTreeMap<Backend, Arc<dyn LastingInventory>>,
     gates: Vec<Arc<dyn Gate>>,
     controller: Option<Controller>,
     supplied_secrets: Logins<bool>,
@@ -107,6 +108,7 @@ impl Backends {
 
         self.runners.insert(Backend::Awx, awx.clone());
         self.inventories.insert(Backend::Awx, awx.clone());
+        self.lasting_inventories.insert(Backend::Awx, awx.clone());
         if settings.approvals {
             self.gates.push(awx.clone());
         }
@@ -157,7 +159,8 @@ impl Backends {
 
         let local = Arc::new(local);
         self.runners.insert(Backend::Local, local.clone());
-        self.inventories.insert(Backend::Local, local);
+        self.inventories.insert(Backend::Local, local.clone());
+        self.lasting_inventories.insert(Backend::Local, local);
     }
 
     pub fn controller(&self) -> Option<&Controller> {
@@ -191,11 +194,13 @@ impl Backends {
     }
 
     pub fn inventory(&self, backend: Backend) -> Result<&dyn Inventory> {
-        match self.inventories.get(&backend) {
-            Some(inventory) => Ok(inventory.as_ref()),
-            None if backend.is_controller() => Err(not_set_up(backend)),
-            None => Err(Problem::invalid(format!("{backend} has no inventories"))),
-        }
+        let found = self.inventories.get(&backend).map(Arc::as_ref);
+        found.ok_or_else(|| no_inventories(backend))
+    }
+
+    pub fn lasting_inventory(&self, backend: Backend) -> Result<&dyn LastingInventory> {
+        let found = self.lasting_inventories.get(&backend).map(Arc::as_ref);
+        found.ok_or_else(|| no_inventories(backend))
     }
 
     pub fn gates(&self) -> Vec<&dyn Gate> {
@@ -240,6 +245,13 @@ impl Backends {
     pub fn add_gate(&mut self, gate: Arc<dyn Gate>) {
         self.gates.push(gate);
     }
+}
+
+fn no_inventories(backend: Backend) -> Problem {
+    if backend.is_controller() {
+        return not_set_up(backend);
+    }
+    Problem::invalid(format!("{backend} has no inventories"))
 }
 
 fn not_set_up(backend: Backend) -> Problem {

@@ -1,6 +1,7 @@
 //! The command line. It parses arguments, calls a use case in `app` or sends one request, and prints the result.
 
 mod batch;
+mod choices;
 mod command;
 mod commands;
 mod console;

@@ -3,6 +3,7 @@
 pub mod changes;
 mod checks;
 pub mod edit;
+mod handover;
 mod home;
 mod job_spec;
 mod mistake;
@@ -10,6 +11,7 @@ pub mod pasted;
 pub mod puppet;
 pub mod salt;
 pub mod sections;
+mod stages;
 mod type_table;
 mod types;
 pub mod values;
@@ -74,6 +76,7 @@ impl Config {
 
         checks::check(&config).map_err(|mistake| file.setting_problem(&mistake))?;
         config.types = types::resolve(&config).map_err(|mistake| file.setting_problem(&mistake))?;
+        handover::check_inventories_are_apart(&config).map_err(|mistake| file.setting_problem(&mistake))?;
         Ok(config)
     }
 
@@ -145,12 +148,7 @@ impl Config {
         references.extend(&self.notify.webhook);
         references.extend(&self.salt_keygen.encrypt_with);
 
-        for agent in self.type_tables.values().filter_map(|table| table.puppet.as_ref()) {
-            references.extend(&agent.challenge_password);
-        }
-        for table in self.type_tables.values() {
-            references.extend(table.connection.secrets().iter().copied());
-        }
+        references.extend(self.type_tables.values().flat_map(TypeTable::secret_references));
 
         if let Some(salt) = &self.salt {
             references.push(&salt.password);

@@ -7,12 +7,14 @@ use std::time::Duration;
 use ipnet::IpNet;
 use serde::Deserialize;
 
+use super::handover::HandoverTable;
 use super::puppet::AgentTable;
 use super::salt::States;
+use super::stages::StageTable;
 use super::values;
 use crate::domain::connection::{Address, Connection, HostKey, Logins, Protocol, User};
-use crate::domain::provision::{Group, VariableName};
 use crate::domain::variables::Variables;
+use crate::planning::NameGlob;
 use crate::secrets::SecretRef;
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -36,9 +38,30 @@ pub struct TypeTable {
     #[serde(deserialize_with = "values::networks")]
     pub auto_approve: Vec<IpNet>,
     pub aliases: Vec<String>,
-    pub allow_vars: Vec<VariableName>,
-    pub allow_groups: Vec<Group>,
+    pub allow_vars: Vec<NameGlob>,
+    pub allow_groups: Vec<NameGlob>,
+    pub allow_adopt: Vec<NameGlob>,
     pub connection: ConnectionTable,
+    pub then: Vec<StageTable>,
+    pub handover: Option<HandoverTable>,
+}
+
+impl TypeTable {
+    /// The references to secrets in the table and in its stages.
+    pub fn secret_references(&self) -> Vec<&SecretRef> {
+        let mut references = Vec::new();
+
+        let agents = self.then.iter().map(|stage| &stage.puppet).chain([&self.puppet]);
+        for agent in agents.flatten() {
+            references.extend(&agent.challenge_password);
+        }
+
+        let connections = self.then.iter().filter_map(|stage| stage.connection.as_ref());
+        for connection in connections.chain([&self.connection]) {
+            references.extend(connection.secrets().iter().copied());
+        }
+        references
+    }
 }
 
 /// `[types.NAME.connection]`, whose keys are those of Terraform's `connection` block.

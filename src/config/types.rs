@@ -1,12 +1,13 @@
 //! Builds the server types from the `[types.NAME]` tables.
 
-use super::job_spec::job_spec;
+use super::handover::handover;
+use super::stages::{first_stage, later_stages};
 use super::type_table::TypeTable;
 use super::{Config, Mistake};
 use crate::domain::provision::{PLAYBOOK_TYPE, Playbook};
 use crate::domain::text::is_unprintable;
 use crate::domain::{Problem, Result};
-use crate::planning::{ServerType, Types};
+use crate::planning::{RemoteLimits, ServerType, Types};
 
 pub(super) fn resolve(config: &Config) -> Result<Types, Mistake> {
     let mut types = Types::default();
@@ -33,14 +34,21 @@ pub fn playbook_type(playbook: Playbook) -> Result<ServerType> {
 }
 
 fn server_type(name: &str, table: &TypeTable, config: &Config) -> Result<ServerType, Mistake> {
+    let first_stage = first_stage(name, table, config)?;
+
     Ok(ServerType {
-        name: name.into(),
         aliases: table.aliases.clone(),
         auto_approve: table.auto_approve.clone(),
-        job_spec: job_spec(name, table, config)?,
-        allow_vars: table.allow_vars.clone(),
-        allow_groups: table.allow_groups.clone(),
+        later_stages: later_stages(name, table, config)?,
+        handover: handover(name, table, config)?,
+        trusts_claims: table.handover.as_ref().is_some_and(|handover| handover.trust_claims),
+        remote_limits: RemoteLimits {
+            variables: table.allow_vars.clone(),
+            groups: table.allow_groups.clone(),
+            adoptions: table.allow_adopt.clone(),
+        },
         patterns: table.minions.clone(),
+        ..ServerType::new(name, first_stage)
     })
 }
 

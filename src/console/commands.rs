@@ -54,7 +54,9 @@ impl App {
     fn is_useful(&self, command: Command) -> bool {
         let table = self.table();
         match command {
-            Command::Approve | Command::Deny | Command::Relaunch | Command::Cancel => self.has_targets(command),
+            Command::Approve | Command::Deny | Command::Relaunch | Command::Cancel | Command::Release => {
+                self.has_targets(command)
+            }
             Command::Open | Command::Mark | Command::PauseType => table.is_some_and(|table| table.counts().shown > 0),
             Command::TakeOver => self.may_take_over(),
             Command::Output => self.focus().host_id.is_some() || self.related_job().is_some(),
@@ -76,6 +78,7 @@ impl App {
             | Command::Deny
             | Command::Relaunch
             | Command::Cancel
+            | Command::Release
             | Command::PauseType
             | Command::PauseAll => self.open_dialog(self.selection_for(command)?),
             Command::TakeOver => self.offer_to_take_over()?,

@@ -94,22 +94,22 @@ impl App {
         let callbacks = self.list_of::<Callbacks>()?.table.all();
         callbacks
             .iter()
-            .filter(|row| row.host_name == name)
+            .filter(|row| row.host_name == name || row.lasting_name() == Some(name))
             .map(|row| row.id)
             .max()
     }
 
+    /// The related callback's row, if that is loaded.
+    pub(super) fn related_callback_row(&self) -> Option<&CallbackRow> {
+        let loaded = || self.list_of::<Callbacks>()?.table.get(&self.related_callback()?);
+        self.focus().callback.or_else(loaded)
+    }
+
     /// The job in focus, or else the latest job of the related callback.
     pub(super) fn related_job(&self) -> Option<JobId> {
-        let focus = self.focus();
-        if let Some(row) = focus.job {
-            return Some(row.job.id);
+        match self.focus().job {
+            Some(row) => Some(row.job.id),
+            None => self.related_callback_row()?.jobs.last().copied(),
         }
-
-        let callback = match focus.callback {
-            Some(row) => row,
-            None => self.list_of::<Callbacks>()?.table.get(&self.related_callback()?)?,
-        };
-        callback.jobs.last().copied()
     }
 }

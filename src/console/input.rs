@@ -6,6 +6,7 @@ use tui_input::{Input, InputRequest};
 
 use super::app::{App, Overlay};
 use super::commands::CommandResult;
+use super::dialog::Dialog;
 use super::event::Leave;
 use super::keys::{self, Command, Key};
 use super::style::Tone;
@@ -68,7 +69,9 @@ impl App {
     pub(super) fn handle_paste(&mut self, text: &str) {
         let input = match &mut self.overlay {
             Some(Overlay::Prompt(prompt)) => &mut prompt.input,
-            Some(Overlay::Dialog(dialog)) if dialog.is_editing_reason => &mut dialog.reason,
+            Some(Overlay::Dialog(Dialog {
+                editing: Some(editing), ..
+            })) => &mut editing.input,
             _ => return self.flash(Tone::Quiet.text("the pasted text was ignored; press / first to filter by it")),
         };
 

@@ -165,6 +165,16 @@ impl App {
     }
 
     pub(super) fn open_host(&mut self) -> CommandResult {
+        if let Some(handover) = self.related_callback_row().and_then(|row| row.handover.as_ref())
+            && let Some(name) = handover.made_host()
+        {
+            self.open_view(Hosts::Lasting {
+                inventory: handover.inventory.clone(),
+                name: name.to_owned(),
+            });
+            return Ok(());
+        }
+
         let name = self
             .focus()
             .host_name

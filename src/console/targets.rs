@@ -24,6 +24,15 @@ const CANCEL: SimpleAction = SimpleAction {
     },
 };
 
+const RELEASE: SimpleAction = SimpleAction {
+    verb: "Release the name of",
+    max_in_flight: 1,
+    request: |target, reason| match target.subject()? {
+        Subject::Callback(id) => Some(protocol::Release { id, reason }.into()),
+        Subject::Job(_) => None,
+    },
+};
+
 impl App {
     /// What `command` would act on: the marked rows, or else the row under the cursor or the open page.
     pub(super) fn selection_for(&self, command: Command) -> Result<Selection, Hint> {
@@ -32,6 +41,7 @@ impl App {
             Command::Deny => self.select(Action::Deny, deny_target),
             Command::Relaunch => self.select(Action::Relaunch, relaunch_target),
             Command::Cancel => self.select(Action::Simple(CANCEL), cancel_target),
+            Command::Release => self.select(Action::Simple(RELEASE), release_target),
             Command::PauseAll => Ok(self.pause_selection(None)),
             Command::PauseType => {
                 let name = self
@@ -82,8 +92,9 @@ impl App {
 fn approve_target(focus: Focus) -> Result<Target, Hint> {
     let row = pending_callback(focus)?;
 
-    // The dialog lets the operator choose a type, which settles any warning about the type.
-    let warnings = row.warnings.iter().filter(|warning| !warning.code.is_about_type());
+    // The dialog lets the operator choose a type, which settles any warning about the type. The preview checks the name.
+    let warnings = row.warnings.iter();
+    let warnings = warnings.filter(|warning| warning.code.can_be_accepted() && !warning.code.is_about_type());
     Ok(Target {
         warnings: warnings.cloned().collect(),
         ..callback_target(row)
@@ -115,6 +126,21 @@ fn cancel_target(focus: Focus) -> Result<Target, Hint> {
         return Err(wrong_state(row, "only a queued or running one can be canceled"));
     }
     Ok(callback_target(row))
+}
+
+fn release_target(focus: Focus) -> Result<Target, Hint> {
+    let row = focus.callback.ok_or(NOTHING_TO_ACT_ON)?;
+    if !matches!(row.state, State::Failed | State::Canceled) {
+        return Err(wrong_state(row, "only a failed or canceled one can release its name"));
+    }
+    let Some(handover) = row.handover.as_ref().filter(|handover| handover.name.is_some()) else {
+        return Err(format!("{} holds no lasting name", row.host_name));
+    };
+
+    Ok(Target {
+        identity: vec![fact("Holds", plain(handover))],
+        ..callback_target(row)
+    })
 }
 
 fn relaunch_target(focus: Focus) -> Result<Target, Hint> {
@@ -165,7 +191,9 @@ fn callback_target(row: &CallbackRow) -> Target {
     Target {
         plan: row.plan.clone(),
         has_type: row.source.takes_type(),
+        server_type: row.server_type.clone(),
         gate: row.source.gate(),
+        handover: row.handover.as_deref().cloned(),
         identity,
         ..Target::new(id, row.host_name.clone(), details.join(" · "))
     }

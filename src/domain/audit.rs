@@ -49,6 +49,12 @@ pub enum AuditAction {
     Hold,
     /// The store was replaced by a backup.
     Restore,
+    /// A stage succeeded, and the plan has more steps.
+    Stage,
+    /// The lasting host was made or adopted, and read back.
+    HandOver,
+    /// A callback gave up its lasting name.
+    Release,
 }
 
 /// The reason of an `error` entry. If the other system was unavailable, it may have acted all the same.

@@ -10,18 +10,22 @@ use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
 pub use super::claims::{Claims, Detail, Evidence, ExpectedKey};
+use super::handover::Handover;
 use super::job::{Backend, JobId};
 use super::mac::Mac;
-use super::plan::{JobSpec, Plan};
+use super::plan::Plan;
 use super::provision::ProvisionSpec;
 use super::text::{joined, quoted};
 use super::time::elapsed;
 use super::warning::Warning;
-use super::{Code, Problem, Result, serde_as_text};
+use super::{Code, Problem, Result, is_default, serde_as_text};
 
 /// For how long a repeated call still counts towards a callback that is denied, or done, instead of opening a new one.
 const REPEATS_JOIN_DENIED: Duration = Duration::from_secs(24 * 3600);
 const REPEATS_JOIN_DONE: Duration = Duration::from_secs(10 * 60);
+
+/// The note on a callback whose temporary host has gone.
+pub const HOST_REMOVED: &str = "host removed";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallbackId(pub i64);
@@ -158,7 +162,8 @@ pub struct Decision {
     pub by: String,
     pub at: Timestamp,
     pub reason: String,
-    /// The plan is saved here, so that a reload of the config never changes what was approved.
+    /// The plan is saved here, so that a reload of the config never changes what was approved. It is at the step that the
+    /// callback has reached.
     pub plan: Option<Plan>,
 }
 
@@ -202,6 +207,9 @@ pub struct Callback {
     /// What an operator should know about the job that provisioned it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,
+    /// An operator has freed the lasting name in its plan for other machines.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_released_name: bool,
 }
 
 impl Callback {
@@ -226,6 +234,7 @@ impl Callback {
             cleanup: None,
             closed_at: None,
             remarks: Vec::new(),
+            has_released_name: false,
         }
     }
 
@@ -238,13 +247,25 @@ impl Callback {
         self.decision.as_ref()?.plan.as_ref()
     }
 
-    /// Every step that approving it with this `job_spec` would start, in words.
-    pub fn steps(&self, job_spec: Option<&JobSpec>) -> Option<String> {
-        let mut steps = Vec::new();
-        steps.extend(self.consequence.clone());
-        steps.extend(job_spec.map(ToString::to_string));
+    /// Records the step that it has reached.
+    pub fn set_plan(&mut self, plan: Plan) {
+        if let Some(decision) = &mut self.decision {
+            decision.plan = Some(plan);
+        }
+    }
 
-        non_empty(steps.join(" → "))
+    /// The warnings that an approval must accept knowingly.
+    pub fn warnings_to_accept(&self) -> impl Iterator<Item = &Warning> {
+        self.warnings.iter().filter(|warning| warning.code.can_be_accepted())
+    }
+
+    pub fn handover(&self) -> Option<&Handover> {
+        self.plan()?.handover.as_deref()
+    }
+
+    /// Every step that approving it would start, in words: its gate's, and then those in its plan's `outline`.
+    pub fn steps(&self, outline: Option<String>) -> Option<String> {
+        non_empty(joined(self.consequence.iter().chain(&outline), " → "))
     }
 
     /// The approved type, or before that the claimed one.
@@ -268,9 +289,13 @@ impl Callback {
         Ok(())
     }
 
-    /// The reason to show for a callback that is done: its remarks, and then the state of its clean-up.
+    /// The reason to show for a callback that is done: where the machine is, its remarks, and the state of its clean-up.
     pub fn with_remarks(&self, cleanup_note: Option<String>) -> Option<String> {
-        non_empty(joined(self.remarks.iter().chain(&cleanup_note), "; "))
+        let place = self.handover().map(|handover| format!("now {}", handover.place()));
+        // Beside the lasting host's name, this note would read as if that host had been removed.
+        let cleanup_note = cleanup_note.filter(|note| place.is_none() || note != HOST_REMOVED);
+
+        non_empty(joined(place.iter().chain(&self.remarks).chain(&cleanup_note), "; "))
     }
 
     /// Refuses a second decision, and says who made the first.

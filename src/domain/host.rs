@@ -14,6 +14,8 @@ use super::time::{brief, elapsed};
 use super::variables::{self, Variables};
 
 const LOCAL_INVENTORY: &str = "local";
+/// What the name of a lasting inventory that hostgate keeps itself starts with.
+pub const LOCAL_PREFIX: &str = "local:";
 
 /// An inventory, as the config names it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -142,8 +144,12 @@ pub struct PendingRemoval {
 }
 
 impl PendingRemoval {
-    /// None for a plan with no temporary host.
+    /// None for a step with no temporary host.
     pub fn of(attempt: &Attempt, now: Timestamp) -> Option<Self> {
+        if attempt.plan.due_handover().is_some() {
+            return None;
+        }
+
         Some(Self {
             marker: attempt.marker.clone(),
             callback: attempt.callback,

@@ -237,6 +237,15 @@ pub struct Outcome {
     pub interrupted: bool,
     /// What an operator should know even if the job succeeded, such as that a play was skipped.
     pub remarks: Vec<String>,
+    pub artifacts: Artifacts,
+}
+
+/// What a job passes on to later stages, as with `set_stats`. It is data, and never a template.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Artifacts {
+    pub values: Variables,
+    /// What it tried to pass on and may not.
+    pub remarks: Vec<String>,
 }
 
 /// Whether a finished job provisioned its host, and if not, why.

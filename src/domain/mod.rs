@@ -7,13 +7,17 @@ pub mod audit;
 pub mod backoff;
 pub mod callback;
 pub mod checked;
+pub mod choices;
 mod claims;
 pub mod connection;
+pub mod handover;
 pub mod health;
 pub mod host;
 pub mod job;
+pub mod lasting_host;
 pub mod limit;
 pub mod mac;
+pub mod name_pattern;
 pub mod output;
 pub mod pending;
 pub mod plan;
@@ -21,13 +25,20 @@ pub mod problem;
 mod problem_code;
 pub mod provision;
 pub mod puppet;
+pub mod stages;
 pub mod text;
 pub mod time;
 pub mod variables;
 pub mod warning;
+pub mod yaml;
 
 pub use problem::{Problem, ProblemKind, Result, Retry};
 pub use problem_code::Code;
+
+/// For `skip_serializing_if`, so that a record which uses no newer feature is stored and hashed as it always was.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 /// Stores and sends a type as the text that its `Display` and `FromStr` agree on.
 macro_rules! serde_as_text {

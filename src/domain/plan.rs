@@ -1,5 +1,6 @@
 //! The plan of a callback: what approving it will do. `planning` makes it from a server type.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,14 +8,17 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::callback::Source;
+use super::choices::GivenValue;
 use super::connection::{Address, Connection, Logins};
+use super::handover::Handover;
 use super::host::InventoryRef;
 use super::job::Backend;
 use super::mac::Mac;
-use super::provision::ProvisionSpec;
+use super::provision::{ProvisionSpec, VariableName};
 use super::puppet::Agent;
+use super::stages::Stages;
 use super::variables::{self, Variables};
-use super::{Problem, Result};
+use super::{Problem, Result, is_default};
 
 /// An object on the controller. Names are unique only inside an organization.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -110,7 +114,7 @@ impl fmt::Display for Action {
     }
 }
 
-/// The part of a plan that is the same for every machine of a type.
+/// One stage of a plan, as far as it is the same for every machine of a type.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct JobSpec {
     pub action: Action,
@@ -149,12 +153,13 @@ pub fn steps(inventory: Option<impl fmt::Display>, action: impl fmt::Display) ->
     }
 }
 
-/// A `JobSpec` with the machine that it runs on.
+/// The stages of a type, with the machine that they run on. `stages.rs` moves it from one step to the next.
 ///
 /// Keep the order of the fields: an approval names the plan that the operator saw by a hash of its JSON.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub server_type: String,
+    /// The stage that it is at.
     #[serde(rename = "recipe")]
     pub job_spec: JobSpec,
     /// The name of the temporary host, or of the minion.
@@ -171,11 +176,22 @@ pub struct Plan {
     /// The only process that may run it, because only that process has the supplied secrets.
     #[serde(rename = "keeper", default, skip_serializing_if = "Option::is_none")]
     pub pinned_process: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stages: Stages,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handover: Option<Box<Handover>>,
+    /// From `--var` on an approval or a relaunch. Every stage has them among its `extra_vars` too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub given_variables: BTreeMap<VariableName, GivenValue>,
 }
 
 impl Plan {
+    /// The backend that takes the current step.
     pub fn backend(&self) -> Backend {
-        self.job_spec.action.backend()
+        match self.due_handover() {
+            Some(handover) => handover.inventory.backend,
+            None => self.job_spec.action.backend(),
+        }
     }
 
     pub fn require_address(&self) -> Result<&Address> {
@@ -192,9 +208,8 @@ impl Plan {
 
     /// Whether it needs keys or a password that `hostgate provision` supplied, and that only its process has.
     pub fn needs_supplied_secrets(&self) -> bool {
-        self.provision_spec
-            .as_ref()
-            .is_some_and(|spec| !spec.supplied_secrets.is_empty())
+        let spec = self.provision_spec.as_ref();
+        self.due_handover().is_none() && spec.is_some_and(|spec| !spec.supplied_secrets.is_empty())
     }
 
     /// Whether hostgate sets up the connection. Otherwise the playbook and Ansible's own settings do.
@@ -202,10 +217,39 @@ impl Plan {
         !self.job_spec.connection.is_empty() || !self.job_spec.logins.is_empty() || self.needs_supplied_secrets()
     }
 
-    /// The job's variables. Each comes from the config or an operator, or was parsed and printed again: none is a
-    /// caller's text.
+    /// The part of `variables` that is data: no string in it, at any depth, may be evaluated as a template.
+    pub fn data_variables(&self) -> Variables {
+        let mut data = self.variables_from_earlier_steps();
+        for name in self.operator_variable_names() {
+            data.extend(self.job_spec.extra_vars.get(&name).cloned().map(|value| (name, value)));
+        }
+        data
+    }
+
+    /// The artifacts and the lasting name. A variable that was approved keeps its value, whatever a job publishes.
+    fn variables_from_earlier_steps(&self) -> Variables {
+        let mut found = self.stages.artifacts.clone();
+        found.retain(|name, _| !self.job_spec.extra_vars.contains_key(name));
+
+        let handover = self.handover.as_ref();
+        if let Some(name) = handover.and_then(|handover| handover.name_with(&self.stages.artifacts).ok()) {
+            found.insert(variables::LASTING_NAME.into(), name.into());
+        }
+        found
+    }
+
+    /// The names of the variables that an operator gave. A job that would ignore one must not be launched.
+    pub fn operator_variable_names(&self) -> Vec<String> {
+        let of_provision = self.provision_spec.iter().flat_map(|spec| spec.variables.keys());
+        let names = of_provision.chain(self.given_variables.keys());
+        names.map(ToString::to_string).collect()
+    }
+
+    /// The job's variables. Each comes from the config, an operator or an earlier stage, or was checked first: none is a
+    /// caller's raw text.
     pub fn variables(&self) -> Variables {
         let mut all = self.job_spec.extra_vars.clone();
+        all.extend(self.variables_from_earlier_steps());
 
         // A backend that reaches its machine by name has its own facts about it, which these could overwrite.
         let Some(address) = &self.address else { return all };

@@ -75,6 +75,10 @@ pub enum Code {
     HasWarnings,
     /// The plan or the warnings changed after the operator saw them.
     PlanChanged,
+    /// The lasting inventory has a host of that name; choose another name, or adopt that host.
+    HostExists,
+    /// The name cannot be a lasting host's, or another callback has reserved it.
+    NameUnusable,
     /// The callback is in a state in which this cannot be done to it.
     WrongState,
     /// The job had already ended.

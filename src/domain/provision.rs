@@ -10,7 +10,7 @@ use super::callback::host_name;
 use super::checked::{checked_text, word};
 use super::connection::{Address, Connection, Logins};
 use super::text::quoted;
-use super::{Problem, Result, variables};
+use super::{Problem, Result, is_default, variables};
 
 /// Why an attempt with supplied secrets cannot run once the command that supplied them has exited.
 pub const SUPPLIED_SECRETS_GONE: &str = "its keys are gone: they were only in the memory of the command that supplied them, \
@@ -79,7 +79,7 @@ pub struct ProvisionSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub playbook: Option<Playbook>,
     pub host: Address,
-    /// What a local job calls the machine.
+    /// What a local job calls the machine. With a hand-over, this and `groups` are the lasting ones too.
     pub name: Option<HostName>,
     #[serde(default)]
     pub groups: Vec<Group>,
@@ -94,6 +94,9 @@ pub struct ProvisionSpec {
     /// Whether it came over the network, from someone who may not run code on this machine.
     #[serde(default)]
     pub remote: bool,
+    /// Whether the hand-over takes over a lasting host that has the name already.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopt: bool,
 }
 
 impl ProvisionSpec {
@@ -108,6 +111,7 @@ impl ProvisionSpec {
             connection: Connection::default(),
             supplied_secrets: Logins::default(),
             remote: false,
+            adopt: false,
         }
     }
 

@@ -1,6 +1,10 @@
 //! Names the Ansible variables that hostgate sets, and hides the values of variables that look like secrets.
 
+use std::str::FromStr;
+
 use serde_json::Value;
+
+use super::{Problem, Result};
 
 pub type Variables = serde_json::Map<String, Value>;
 
@@ -11,6 +15,8 @@ pub const SERVER_TYPE: &str = "server_type";
 pub const MAC_ADDRESS: &str = "macaddress";
 pub const IP_ADDRESS: &str = "ipaddress";
 pub const MARKER: &str = "hostgate_marker";
+/// The name under which the machine will be handed over.
+pub const LASTING_NAME: &str = "hostgate_name";
 
 /// The variables that hostgate itself gives every job.
 pub const RESERVED: [&str; 4] = [SERVER_TYPE, MAC_ADDRESS, IP_ADDRESS, MARKER];
@@ -55,6 +61,44 @@ pub fn redacted(mut variables: Variables) -> Variables {
         }
     }
     variables
+}
+
+/// Whether Ansible would evaluate this text, if it were not marked as data.
+fn is_template(text: &str) -> bool {
+    text.starts_with("#jinja2:") || ["{{", "{%", "{#"].iter().any(|start| text.contains(start))
+}
+
+/// Whether any text in the value, at any depth, is a template.
+pub fn holds_template(value: &Value) -> bool {
+    match value {
+        Value::String(text) => is_template(text),
+        Value::Array(items) => items.iter().any(holds_template),
+        Value::Object(map) => map.iter().any(|(key, inner)| is_template(key) || holds_template(inner)),
+        Value::Null | Value::Bool(_) | Value::Number(_) => false,
+    }
+}
+
+/// `NAME=VALUE`, as `--var` takes it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Assignment {
+    pub name: String,
+    pub value: String,
+}
+
+impl FromStr for Assignment {
+    type Err = Problem;
+
+    fn from_str(text: &str) -> Result<Self> {
+        // The text is not repeated, since it may be a secret that was typed in the wrong place.
+        let (name, value) = text
+            .split_once('=')
+            .ok_or_else(|| Problem::invalid("a variable has no `=`; write it as NAME=VALUE"))?;
+
+        Ok(Self {
+            name: name.trim().into(),
+            value: value.into(),
+        })
+    }
 }
 
 /// A value on one line, with no quotes around plain text.

@@ -23,6 +23,8 @@ pub enum WarningCode {
     /// Its name could be mistaken for another.
     OddName,
     TokenRevoked,
+    /// Its lasting inventory has a host of the name that it would get.
+    HostExists,
 }
 
 impl WarningCode {
@@ -41,7 +43,13 @@ impl WarningCode {
             Self::CannotPass => "cannot pass",
             Self::OddName => "odd name",
             Self::TokenRevoked => "token revoked",
+            Self::HostExists => "host exists",
         }
+    }
+
+    /// Whether `--force` accepts it. A name that is taken needs another name, or an adoption.
+    pub fn can_be_accepted(self) -> bool {
+        self != Self::HostExists
     }
 
     /// Choosing a type answers these; the others must be accepted knowingly.

@@ -1,8 +1,11 @@
 //! Changes to a callback, and checks on it, that several parts make. Each runs inside its caller's transaction.
 
+use std::borrow::Cow;
+
 use super::services::LoadedConfig;
 use crate::domain::audit::{AuditAction, ENGINE, NO_REASON};
 use crate::domain::callback::{Callback, CallbackId, Decision, State};
+use crate::domain::name_pattern::NamePattern;
 use crate::domain::plan::Plan;
 use crate::domain::text::{clipped, joined};
 use crate::domain::warning::{self, Warning};
@@ -100,29 +103,48 @@ pub fn recorded_reason(given: Option<&str>) -> String {
 
 /// Stands for what a preview shows, so that the decision can be held to it.
 pub fn seen(plan: Option<&Plan>, warnings: &[Warning]) -> Seen {
+    let codes = warnings.iter().map(|warning| warning.code);
     Seen {
-        plan: plan.map(|plan| sha256(&serde_json::to_vec(plan).unwrap_or_default())),
-        warnings: warnings.iter().map(|warning| warning.code).collect(),
+        plan: plan.map(hash_without_name),
+        warnings: codes.filter(|code| code.can_be_accepted()).collect(),
+        name: plan.and_then(|plan| plan.handover.as_ref()?.name.finished()),
     }
+}
+
+/// When several machines are approved together, each one's number depends on how the others fare.
+fn hash_without_name(plan: &Plan) -> String {
+    let mut plan = Cow::Borrowed(plan);
+    if plan.handover.is_some()
+        && let Some(handover) = &mut plan.to_mut().handover
+    {
+        handover.name = NamePattern::own_hostname();
+    }
+    sha256(&serde_json::to_vec(&plan).unwrap_or_default())
 }
 
 /// Refuses a decision whose plan or warnings differ from what the operator was `shown`.
 pub fn require_as_seen(shown: Option<&Seen>, plan: Option<&Plan>, callback: &Callback) -> Result<()> {
-    if shown.is_some_and(|shown| *shown != seen(plan, &callback.warnings)) {
-        let why = "its plan or its warnings changed after you looked; look again";
-        return Err(Problem::refused(why).with_code(Code::PlanChanged));
-    }
-    Ok(())
+    let Some(shown) = shown else { return Ok(()) };
+    let current = seen(plan, &callback.warnings);
+
+    let why = if shown.plan != current.plan || shown.warnings != current.warnings {
+        "its plan or its warnings changed after you looked; look again"
+    } else if shown.name.is_some() && shown.name != current.name {
+        "another machine took its name after you looked; look again"
+    } else {
+        return Ok(());
+    };
+    Err(Problem::refused(why).with_code(Code::PlanChanged))
 }
 
+/// A name that is taken is left to `names`, which looks at the inventory as it is now.
 pub fn require_no_warnings(callback: &Callback) -> Result<()> {
-    if callback.warnings.is_empty() {
+    if callback.warnings_to_accept().next().is_none() {
         return Ok(());
     }
 
     let warnings = callback
-        .warnings
-        .iter()
+        .warnings_to_accept()
         .map(|warning| format!("{}: {}", warning.code, warning.message));
     let why = format!("callback {} has warnings ({})", callback.id, joined(warnings, "; "));
     Err(Problem::refused(format!("{why}; approve with --force to accept them")).with_code(Code::HasWarnings))

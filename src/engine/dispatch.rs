@@ -74,11 +74,14 @@ impl Engine {
         let by = actor.name.clone();
 
         Ok(match request {
-            Request::Approve(ask) => Reply::Approve(queries.callback_row(queue.approve(by, ask).await?).await?.into()),
+            Request::Approve(ask) => {
+                Reply::Approve(queries.callback_row(queue.approve(actor, ask).await?).await?.into())
+            }
             Request::Deny(ask) => Reply::Deny(queries.callback_row(queue.deny(by, ask).await?).await?.into()),
             Request::Provision(ask) => {
                 Reply::Provision(queries.callback_row(queue.provision(actor, ask).await?).await?.into())
             }
+            Request::Release(ask) => Reply::Release(queue.release(by, ask).await?.into()),
             Request::Preview(ask) => Reply::Preview(queue.preview(&actor, ask).await?.into()),
             Request::SetPause(ask) => Reply::SetPause(queue.set_pause(by, ask).await?.into()),
             Request::ListRefusals(_) => Reply::ListRefusals(queue.list_refusals().await?.into()),
@@ -104,7 +107,9 @@ impl Engine {
             Request::ListAudit(ask) => Reply::ListAudit(queries.list_audit(ask.window).await?.into()),
             Request::ListInventories(ask) => Reply::ListInventories(queries.list_inventories(ask.fresh).await.into()),
             Request::ListHosts(ask) => Reply::ListHosts(queries.list_hosts(ask).await?.into()),
-            Request::FindHosts(ask) => Reply::FindHosts(queries.find_hosts(&ask.text).await?.into()),
+            Request::FindHosts(ask) => {
+                Reply::FindHosts(queries.find_hosts(&ask.text, ask.named_in.as_deref()).await?.into())
+            }
             Request::FindLastJob(ask) => Reply::FindLastJob(queries.last_job_on(&ask.host).await?.into()),
             Request::ListTypes(ask) => Reply::ListTypes(queries.list_types(ask.fresh).await?.into()),
             Request::Diagnose(_) => Reply::Diagnose(queries.diagnose(&self.home.store_file()).await?.into()),

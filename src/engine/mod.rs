@@ -14,6 +14,7 @@ mod dispatch;
 mod gates;
 mod jobs;
 mod locks;
+mod names;
 mod notify;
 mod queries;
 mod queue;

@@ -119,8 +119,9 @@ impl TestEngine {
             reason: None,
             force: false,
             seen: None,
+            choices: Default::default(),
         };
-        self.parts().queue.approve("operator".into(), request).await
+        self.parts().queue.approve(operator(), request).await
     }
 
     pub async fn approved(&self, machine: u8) -> CallbackId {

@@ -12,6 +12,8 @@ pub const JOB_FOLDERS: [(Backend, &str); 2] = [(Backend::Local, "jobs"), (Backen
 pub const JOB_RECORD: &str = "job.json";
 /// The folders that hold a file for each host or minion.
 pub const HOST_FOLDERS: [&str; 4] = ["inventory", "known_hosts", "known_hosts/bastions", "salt-keys"];
+/// The folder that holds a folder for each `local:NAME` inventory.
+pub const LASTING_INVENTORIES: &str = "lasting";
 
 /// Only a job that was under way can hold a draft, so a sweep looks into this many of the newest.
 const JOBS_SWEPT: usize = 1000;
@@ -45,6 +47,21 @@ pub fn job_numbers(folder: &Path) -> Result<Vec<u64>> {
     Ok(numbers)
 }
 
+/// Whether this can be the `NAME` of `local:NAME`, and so the name of that inventory's folder.
+pub fn is_inventory_name(name: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_' || c == '-';
+    (1..=64).contains(&name.len()) && name.chars().all(is_plain)
+}
+
+/// The names of the folders of the `local:NAME` inventories, in order.
+pub fn lasting_inventories(state_dir: &Path) -> Result<Vec<String>> {
+    let folder = state_dir.join(LASTING_INVENTORIES);
+    let mut names = entries(&folder)?;
+    names.retain(|name| is_inventory_name(name) && folder.join(name).is_dir());
+    names.sort();
+    Ok(names)
+}
+
 /// Version 0.1.0 named a draft `.tmp` and six letters or digits, and a restored store `hostgate.db.restoring`.
 fn is_draft_of_any_version(name: &str) -> bool {
     let random = name.strip_prefix(".tmp").map(|rest| rest.trim_end_matches("-journal"));
@@ -56,6 +73,9 @@ fn is_draft_of_any_version(name: &str) -> bool {
 fn folders_with_drafts(state_dir: &Path) -> Vec<PathBuf> {
     let mut folders = vec![state_dir.to_owned()];
     folders.extend(HOST_FOLDERS.map(|name| state_dir.join(name)));
+    for name in lasting_inventories(state_dir).unwrap_or_default() {
+        folders.push(state_dir.join(LASTING_INVENTORIES).join(name));
+    }
 
     for (_, name) in JOB_FOLDERS {
         let jobs = state_dir.join(name);

@@ -9,8 +9,11 @@ use super::Types;
 use super::evidence::{self, Finding};
 use crate::domain::access::Token;
 use crate::domain::callback::{Callback, CallbackId, ExpectedKey};
+use crate::domain::name_pattern::Placeholder;
 use crate::domain::text::joined;
 use crate::domain::warning::WarningCode;
+
+const NAMED_BY_CLAIM: &str = "its lasting name would come from its own claims, and its hand-over has no `trust_claims`";
 
 /// Everything that is known about a callback when it is decided.
 pub struct Facts<'a> {
@@ -105,11 +108,19 @@ pub fn decide(facts: &Facts) -> Verdict {
     }
 
     match sufficient {
+        Some(_) if is_named_by_untrusted_claim(facts) => Verdict::Hold(HoldReason::Evidence(NAMED_BY_CLAIM.into())),
         Some(why) => Verdict::Approve(why),
         None => Verdict::Hold(HoldReason::Evidence(
             missing.unwrap_or_else(|| "nothing vouches for it".into()),
         )),
     }
+}
+
+/// Such a machine would choose its own place in the lasting inventory, with nobody looking.
+fn is_named_by_untrusted_claim(facts: &Facts) -> bool {
+    let server_type = facts.types.proposed(facts.callback);
+    let handover = server_type.and_then(|known| known.handover.as_ref().filter(|_| !known.trusts_claims));
+    handover.is_some_and(|handover| handover.name.has(Placeholder::is_claim))
 }
 
 fn warning_codes(facts: &Facts) -> Vec<WarningCode> {
@@ -163,13 +174,8 @@ mod tests {
     fn types() -> Types {
         let mut types = Types::default();
         types.push(ServerType {
-            name: "RHEL".into(),
-            aliases: Vec::new(),
             auto_approve: vec!["192.0.2.0/24".parse().unwrap()],
-            job_spec: sample_job_spec(),
-            allow_vars: Vec::new(),
-            allow_groups: Vec::new(),
-            patterns: Vec::new(),
+            ..ServerType::new("RHEL", sample_job_spec())
         });
         types
     }

@@ -1,15 +1,15 @@
 //! Picks the server type that a decision is about, and makes its plan.
 
-use super::Types;
+use super::{Operator, Types};
 use crate::domain::access::Actor;
 use crate::domain::callback::Callback;
 use crate::domain::plan::Plan;
 use crate::domain::provision::SUPPLIED_SECRETS_GONE;
-use crate::domain::{Problem, Result};
+use crate::domain::{Problem, Result, is_default};
 
 impl Types {
     /// The plan for this callback as the `chosen` type, or else as its own.
-    pub fn plan(&self, callback: &Callback, chosen: Option<&str>) -> Result<Plan> {
+    pub fn plan(&self, callback: &Callback, chosen: Option<&str>, by: Option<Operator>) -> Result<Plan> {
         if callback.plan().is_some_and(Plan::needs_supplied_secrets) {
             return Err(Problem::refused(SUPPLIED_SECRETS_GONE));
         }
@@ -20,22 +20,31 @@ impl Types {
         };
         server_type
             .map_err(|problem| problem.about("choose its type with --type, or with t in the console's dialog"))?
-            .plan_for(callback)
+            .plan_for(callback, by)
     }
 
     /// As `plan`, but a request at a gate needs no type: letting the machine in may be all that there is to do.
-    pub fn optional_plan(&self, callback: &Callback, chosen: Option<&str>) -> Result<Option<Plan>> {
+    pub fn optional_plan(
+        &self,
+        callback: &Callback,
+        chosen: Option<&str>,
+        by: Option<Operator>,
+    ) -> Result<Option<Plan>> {
         if !callback.source.is_gate() || callback.plan().is_some() {
-            return self.plan(callback, chosen).map(Some);
+            return self.plan(callback, chosen, by).map(Some);
         }
 
         let server_type = match chosen {
             Some(name) => Some(self.require(name)?),
             None => self.proposed(callback),
         };
-        server_type
-            .map(|server_type| server_type.plan_for(callback))
-            .transpose()
+        match server_type {
+            Some(server_type) => server_type.plan_for(callback, by).map(Some),
+            None if by.is_some_and(|operator| !is_default(operator.choices)) => Err(Problem::invalid(
+                "no job runs for this request, so it takes no variables, name or groups; leave them out",
+            )),
+            None => Ok(None),
+        }
     }
 
     /// The callback, with the limits on its `hostgate provision` settings set by who acts now.

@@ -1,10 +1,13 @@
 //! Keeps a job's connection settings and its Ansible variables from contradicting each other.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
+
+use serde_json::Value;
 
 use crate::domain::connection::{Connection, Logins};
 use crate::domain::plan::JobSpec;
-use crate::domain::provision::ProvisionSpec;
+use crate::domain::provision::VariableName;
 use crate::domain::text::quoted;
 use crate::domain::variables::{self, Variables};
 use crate::domain::{Problem, Result};
@@ -56,30 +59,33 @@ impl Setting {
         Ok(())
     }
 
-    fn refuse_variables_in(&self, spec: &ProvisionSpec) -> Result<()> {
-        let mut given = spec.variables.keys();
-        let Some(name) = given.find(|name| self.variables.contains(&name.as_ref())) else {
+    fn refuse_variables_in(&self, given: &BTreeMap<VariableName, Value>) -> Result<()> {
+        let Some(name) = given.keys().find(|name| self.variables.contains(&name.as_ref())) else {
             return Ok(());
         };
 
         let message = format!(
-            "the variable {name} conflicts with a setting of the connection; use {} instead",
+            "the variable {name} conflicts with a setting of the connection; use {} with `provision`, or else change \
+             the type's connection",
             self.flag
         );
         Err(Problem::invalid(message))
     }
 }
 
-/// Refuses a variable of a `provision` request that sets something which the connection has already set.
-pub(super) fn refuse_conflicting_variables(connection: &Connection, spec: &ProvisionSpec) -> Result<()> {
+/// Refuses an operator's variable that sets something which the connection has already set.
+pub(super) fn refuse_conflicting_variables(
+    connection: &Connection,
+    given: &BTreeMap<VariableName, Value>,
+) -> Result<()> {
     if connection.protocol.is_some() {
-        PROTOCOL.refuse_variables_in(spec)?;
+        PROTOCOL.refuse_variables_in(given)?;
     }
     if connection.user.is_some() {
-        USER.refuse_variables_in(spec)?;
+        USER.refuse_variables_in(given)?;
     }
     if connection.port.is_some() {
-        PORT.refuse_variables_in(spec)?;
+        PORT.refuse_variables_in(given)?;
     }
     Ok(())
 }

@@ -30,15 +30,7 @@ fn playbook_type(name: &str) -> ServerType {
         logins: Logins::default(),
     };
 
-    ServerType {
-        name: name.into(),
-        aliases: Vec::new(),
-        auto_approve: Vec::new(),
-        job_spec,
-        allow_vars: Vec::new(),
-        allow_groups: Vec::new(),
-        patterns: Vec::new(),
-    }
+    ServerType::new(name, job_spec)
 }
 
 fn salt_type(name: &str, patterns: &[&str]) -> ServerType {
@@ -103,10 +95,10 @@ fn a_minion_gets_the_type_with_the_longest_pattern_and_the_earlier_of_two_equal_
 
 #[test]
 fn a_type_plans_only_for_machines_that_come_its_way() {
-    assert!(playbook_type("web").plan_for(&call()).is_ok());
-    assert!(playbook_type("web").plan_for(&minion("web1")).is_err());
-    assert!(salt_type("web", &[]).plan_for(&minion("web1")).is_ok());
-    assert!(salt_type("web", &[]).plan_for(&call()).is_err());
+    assert!(playbook_type("web").plan_for(&call(), None).is_ok());
+    assert!(playbook_type("web").plan_for(&minion("web1"), None).is_err());
+    assert!(salt_type("web", &[]).plan_for(&minion("web1"), None).is_ok());
+    assert!(salt_type("web", &[]).plan_for(&call(), None).is_err());
 }
 
 #[test]
@@ -116,7 +108,7 @@ fn ansibles_connection_variables_move_into_the_connection() {
     let variables = json!({"ansible_port": 22, "ansible_user": "second", "ansible_ssh_user": "first", "role": "web"});
     web.job_spec.extra_vars = variables.as_object().unwrap().clone();
 
-    let job_spec = web.plan_for(&call()).unwrap().job_spec;
+    let job_spec = web.plan_for(&call(), None).unwrap().job_spec;
 
     assert_eq!(job_spec.connection.port, NonZeroU16::new(2222));
     assert_eq!(job_spec.connection.user.as_deref(), Some("first"));
@@ -126,12 +118,15 @@ fn ansibles_connection_variables_move_into_the_connection() {
 #[test]
 fn a_request_from_over_the_network_sets_only_what_its_type_allows() {
     let mut web = playbook_type("web");
-    web.allow_vars.push("role".parse().unwrap());
+    web.remote_limits.variables.push("role".parse().unwrap());
     let plan = |remote, variable: &str| {
-        web.plan_for(&provision(|spec| {
-            spec.remote = remote;
-            spec.variables.insert(variable.parse().unwrap(), "x".into());
-        }))
+        web.plan_for(
+            &provision(|spec| {
+                spec.remote = remote;
+                spec.variables.insert(variable.parse().unwrap(), "x".into());
+            }),
+            None,
+        )
     };
 
     assert_eq!(plan(true, "role").unwrap().address.as_deref(), Some("192.0.2.20"));
@@ -142,5 +137,5 @@ fn a_request_from_over_the_network_sets_only_what_its_type_allows() {
         spec.remote = true;
         spec.connection.user = "root".parse().ok();
     });
-    assert_eq!(web.plan_for(&as_root).unwrap_err().code, Code::NotAllowedByType);
+    assert_eq!(web.plan_for(&as_root, None).unwrap_err().code, Code::NotAllowedByType);
 }

@@ -34,7 +34,8 @@ impl Types {
     /// The inventories to which the types add their temporary hosts.
     pub fn inventories(&self) -> impl Iterator<Item = &InventoryRef> {
         self.iter()
-            .filter_map(|server_type| server_type.job_spec.inventory.as_ref())
+            .flat_map(ServerType::stages)
+            .filter_map(|stage| stage.inventory.as_ref())
     }
 
     /// The type that a callback gets unless an operator chooses another.

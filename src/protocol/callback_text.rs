@@ -16,7 +16,11 @@ const MAX_HOST_KEY_CHARS: usize = 100;
 impl CallbackRow {
     /// Its id, its host name, its state and the reason for that, as a command reports them.
     pub fn sentence(&self) -> String {
-        format!("{} {} {}", self.id, self.host_name, self.state_with_reason())
+        let sentence = format!("{} {} {}", self.id, self.host_name, self.state_with_reason());
+        match self.handover.as_ref().filter(|_| self.state == State::Queued) {
+            Some(handover) => format!("{sentence}; it will be {handover}"),
+            None => sentence,
+        }
     }
 
     fn state_with_reason(&self) -> String {
@@ -33,6 +37,18 @@ impl CallbackRow {
             return format!("! {}", joined(labels, ", "));
         }
         self.reason.clone().unwrap_or_default()
+    }
+
+    /// The name of its lasting host, once there is one.
+    pub fn lasting_name(&self) -> Option<&str> {
+        self.handover.as_ref()?.made_host()
+    }
+
+    /// Where the machine is, or where it will be, as one labelled line.
+    pub fn lasting_host(&self) -> Option<Fact> {
+        let handover = self.handover.as_ref()?;
+        let label = self.lasting_name().map_or("Becomes", |_| "Is now");
+        Some((label, handover.to_string()))
     }
 
     /// One line for each of its `details`.
@@ -159,6 +175,10 @@ impl CallbackDetail {
 
         if let Some(plan) = &row.plan {
             facts.push(("Plan", plan.clone()));
+        }
+        facts.extend(row.lasting_host());
+        for variable in &self.job_variables {
+            facts.push(("Given", variable.to_string()));
         }
         if !row.jobs.is_empty() {
             facts.push(("Jobs", joined(&row.jobs, ", ")));

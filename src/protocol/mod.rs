@@ -2,11 +2,13 @@
 
 mod callback_text;
 pub mod filter;
+mod handover_row;
 mod requests;
 mod rows;
 mod searchable;
 mod status;
 
+pub use handover_row::HandoverRow;
 pub use requests::*;
 pub use rows::*;
 pub use status::*;

@@ -13,12 +13,13 @@ use super::status::{Revisions, Status};
 use crate::domain::access::Role;
 use crate::domain::audit::{AuditEntry, Refusal};
 use crate::domain::callback::{CallbackId, Source};
+use crate::domain::choices::Choices;
 use crate::domain::health::Finding;
 use crate::domain::host::Host;
 use crate::domain::job::JobId;
 use crate::domain::provision::ProvisionSpec;
 use crate::domain::warning::WarningCode;
-use crate::domain::{Problem, ProblemKind, Result, serde_as_text};
+use crate::domain::{Problem, ProblemKind, Result, is_default, serde_as_text};
 
 /// A request whose reply type is known, so that a client cannot mistake one reply for another.
 pub trait Ask: Into<Request> + Send + 'static {
@@ -74,7 +75,16 @@ requests! {
     ShowCallback { id: CallbackId } -> CallbackDetail;
     ListRefusals {} -> Vec<Refusal>;
     /// What approving or relaunching would do, without doing it.
-    Preview { subject: Subject, server_type: Option<String>, consult_backend: bool } -> DecisionPreview;
+    Preview {
+        subject: Subject,
+        server_type: Option<String>,
+        consult_backend: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        choices: Choices,
+        /// How many machines will get a number from the same name pattern before this one.
+        #[serde(default, skip_serializing_if = "is_default")]
+        ahead: u32,
+    } -> DecisionPreview;
     Approve {
         id: CallbackId,
         server_type: Option<String>,
@@ -82,6 +92,8 @@ requests! {
         force: bool,
         /// What the operator was shown. If the plan or the warnings have changed since, nothing is approved.
         seen: Option<Seen>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        choices: Choices,
     } -> CallbackRow;
     /// Opens a callback and approves it at once. No secret travels with it.
     Provision { #[serde(rename = "order")] provision_spec: Box<ProvisionSpec>, reason: Option<String> } -> CallbackRow;
@@ -98,7 +110,11 @@ requests! {
         reason: Option<String>,
         failed_hosts: bool,
         seen: Option<Seen>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        choices: Choices,
     } -> Effect;
+    /// Frees the lasting name of a callback that failed or was canceled.
+    Release { id: CallbackId, reason: Option<String> } -> Effect;
     Cancel { subject: Subject, reason: Option<String> } -> Effect;
     SetPause { server_type: Option<String>, paused: bool, reason: Option<String> } -> PauseChange;
     /// With `fresh`, asks the backends first.
@@ -117,7 +133,12 @@ requests! {
     /// `inventory` is a name or an id from the list of inventories.
     ListHosts { inventory: String, fresh: bool } -> Vec<Host>;
     /// By part of a name, address or MAC, in every inventory.
-    FindHosts { text: String } -> Listing<Host>;
+    FindHosts {
+        text: String,
+        /// With an inventory's name, `text` is the whole name of one of its hosts.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        named_in: Option<String>,
+    } -> Listing<Host>;
     /// The last job that ran on a host, which is named by its id from a list of hosts.
     FindLastJob { host: String } -> Option<JobId>;
     ListTypes { fresh: bool } -> Vec<TypeRow>;
@@ -151,6 +172,7 @@ impl Request {
             | FindLastJob(_) => Role::Viewer,
             Approve(_) | Provision(_) | Deny(_) | Relaunch(_) | Cancel(_) | SetPause(_) | Purge(_) | Expect(_)
             | Revoke(_) => Role::Operator,
+            Release(_) => Role::Operator,
             // A token can approve by itself, and the config says what code runs.
             GetTokenSalt(_) | CreateToken(_) | RevokeToken(_) | ReloadConfig(_) => Role::Admin,
         }
@@ -246,11 +268,14 @@ impl fmt::Display for Subject {
 }
 
 /// What a preview showed, so that the engine can refuse to act if that has changed since.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Seen {
     /// A hash of the whole plan.
     pub plan: Option<String>,
     pub warnings: Vec<WarningCode>,
+    /// The lasting name, which the hash leaves out. Without it, a `{n}` may turn out to be any free number.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
 }
 
 /// Which part of a job's output to read. The numbers are byte offsets.

@@ -5,15 +5,18 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Seen, Subject};
+use super::{HandoverRow, Seen, Subject};
 use crate::domain::access::Token;
 use crate::domain::attempt::Pause;
 use crate::domain::audit::AuditEntry;
 use crate::domain::callback::{CallbackId, Cleanup, Detail, Source, State};
+use crate::domain::choices::JobVariable;
 use crate::domain::health::{Finding, Level};
 use crate::domain::host::InventorySummary;
 use crate::domain::job::{Backend, Job, JobId, JobInputs};
 use crate::domain::mac::Mac;
+use crate::domain::stages::StagePosition;
+use crate::domain::text::joined;
 use crate::domain::variables::Variables;
 use crate::domain::warning::Warning;
 
@@ -52,6 +55,11 @@ pub struct CallbackRow {
     pub plan: Option<String>,
     pub decided_by: Option<String>,
     pub cleanup: Option<Cleanup>,
+    /// The stage that it has reached, if its type has several.
+    #[serde(default)]
+    pub stage: Option<StagePosition>,
+    #[serde(default)]
+    pub handover: Option<Box<HandoverRow>>,
 }
 
 /// A callback, as `hostgate show` and the detail pane show it.
@@ -65,10 +73,13 @@ pub struct CallbackDetail {
     /// Other records with its MAC or address, newest first.
     pub related: Vec<CallbackRow>,
     pub timeline: Vec<AuditEntry>,
+    /// What the job of the stage that it has reached is given.
+    #[serde(default)]
+    pub job_variables: Vec<JobVariable>,
 }
 
 /// What an approval or a relaunch would do.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct DecisionPreview {
     /// The callback concerned; none for a job that hostgate did not start.
     pub callback: Option<CallbackId>,
@@ -79,6 +90,14 @@ pub struct DecisionPreview {
     /// What the operator should know, but need not accept as a warning must be.
     pub notes: Vec<String>,
     pub seen: Seen,
+    /// The same variables as in `inputs`, each with where it comes from.
+    #[serde(default)]
+    pub job_variables: Vec<JobVariable>,
+    #[serde(default)]
+    pub handover: Option<HandoverRow>,
+    /// For a relaunch that skips the stages that are done, the step that it goes on from.
+    #[serde(default)]
+    pub goes_on_from: Option<String>,
 }
 
 /// What a cancel or a relaunch did.
@@ -187,9 +206,19 @@ pub struct TypeRow {
     pub paused: Option<Pause>,
     pub health: Level,
     pub findings: Vec<Finding>,
+    /// What each stage after the first runs.
+    #[serde(default)]
+    pub then: Vec<String>,
+    #[serde(default)]
+    pub handover: Option<HandoverRow>,
 }
 
 impl TypeRow {
+    /// The RUNS column.
+    pub fn stages(&self) -> String {
+        joined([&self.action].into_iter().chain(&self.then), " → ")
+    }
+
     /// The NOTE column: why it is paused, or else its worst finding.
     pub fn note(&self) -> String {
         if let Some(pause) = &self.paused {

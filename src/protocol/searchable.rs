@@ -27,11 +27,13 @@ impl Searchable for CallbackRow {
     ];
 
     fn values(&self) -> Vec<String> {
+        let names = [&self.host_name].into_iter().chain(&self.reported_name);
+        let lasting_name = self.handover.as_ref().and_then(|handover| handover.name.as_ref());
         let other_observed_ip = self.observed_ip.filter(|seen| Some(*seen) != self.ip);
         vec![
             self.state.to_string(),
             text_or_empty(&self.server_type),
-            joined([&self.host_name].into_iter().chain(&self.reported_name), " "),
+            joined(names.chain(lasting_name), " "),
             joined(self.ip.iter().chain(&other_observed_ip), " "),
             text_or_empty(&self.mac),
             self.id.to_string(),

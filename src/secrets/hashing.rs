@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use aws_lc_rs::{digest, pbkdf2};
 
 use super::{ExposeSecret, Secret};
+use crate::domain::attempt::Marker;
 use crate::domain::{Problem, Result};
 
 const GENERATED_PREFIX: &str = "hg_";
@@ -32,6 +33,13 @@ pub fn random_hex<const BYTES: usize>() -> Result<String> {
 /// A token is ASCII only, so that it survives URLs, INI files and Windows code pages.
 pub fn generate_token() -> Result<Secret> {
     Ok(format!("{GENERATED_PREFIX}{}", random_hex::<GENERATED_BYTES>()?).into())
+}
+
+/// The marker that always goes with this text.
+pub fn marker_for(text: &str) -> Marker {
+    let hash = digest::digest(&digest::SHA256, text.as_bytes());
+    let first_bytes = hash.as_ref().first_chunk().copied().unwrap_or_default();
+    Marker::from_random(u64::from_be_bytes(first_bytes))
 }
 
 pub fn sha256(bytes: &[u8]) -> String {

@@ -76,18 +76,20 @@ impl Db<'_> {
 
     /// The attempts that hold one of the `max_running` slots, oldest first.
     pub fn attempts_under_way(&self) -> Result<Vec<Attempt>> {
-        let sql = "SELECT data FROM attempts WHERE step IN ('preparing', 'launching', 'following') ORDER BY id";
+        let sql = "SELECT data FROM attempts
+                   WHERE step IN ('preparing', 'launching', 'following', 'handing_over') ORDER BY id";
         self.records(sql, &[])
     }
 
     pub fn slots_in_use(&self) -> Result<usize> {
-        let sql = "SELECT count(*) FROM attempts WHERE step IN ('preparing', 'launching', 'following')";
+        let sql = "SELECT count(*) FROM attempts WHERE step IN ('preparing', 'launching', 'following', 'handing_over')";
         Ok(self.count(sql, &[])? as usize)
     }
 
     /// As `attempts_under_way`, for callers that ask too often to parse every plan.
     pub fn markers_under_way(&self) -> Result<Vec<(Marker, CallbackId)>> {
-        let sql = "SELECT marker, callback FROM attempts WHERE step IN ('preparing', 'launching', 'following')";
+        let sql = "SELECT marker, callback FROM attempts
+                   WHERE step IN ('preparing', 'launching', 'following', 'handing_over')";
         let found = self.rows(sql, &[], |row| {
             let marker = Marker::parse(row.text(0)?);
             let callback = CallbackId(row.integer(1)?);

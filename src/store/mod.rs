@@ -12,6 +12,7 @@ mod db;
 mod dialect;
 mod driver;
 mod error;
+mod lasting_names;
 mod meta;
 mod notices;
 mod pauses;

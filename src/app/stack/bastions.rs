@@ -33,7 +33,8 @@ pub fn forget_removed(
         };
 
         let server_type = config.types.find(&entry.server_type);
-        let type_settings = server_type.map(|found| found.job_spec.connection.clone());
+        let playbook = server_type.and_then(|found| found.stages().find(|stage| stage.action.is_playbook()));
+        let type_settings = playbook.map(|stage| stage.connection.clone());
         let connection = own_settings.over(type_settings.unwrap_or_default());
         let Some((address, port)) = ssh::bastion_of(&connection) else {
             continue;

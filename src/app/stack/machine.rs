@@ -31,6 +31,7 @@ pub fn provision_spec(machine: &Machine, server_type: &str) -> Result<ProvisionS
 
     let mut spec = ProvisionSpec::new(server_type.into(), address);
     spec.name = field(machine, "name")?;
+    spec.adopt = field(machine, "adopt")?.unwrap_or(false);
     for group in groups {
         spec.groups.push(shown(group).parse()?);
     }

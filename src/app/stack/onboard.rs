@@ -69,8 +69,16 @@ impl fmt::Display for HostResult {
 /// Refuses an entry of `hosts` that is sure to fail, before its machines are made.
 pub fn check_entry(entry: &Hosts, config: &Config) -> Result<()> {
     let server_type = config.types.require(&entry.server_type)?;
-    let spec = &server_type.job_spec;
-    if entry.connects && !spec.action.is_playbook() {
+    let has_handover = server_type.handover.is_some();
+    if entry.has_any(&["adopt"]) && !has_handover {
+        let name = &server_type.name;
+        return Err(Problem::invalid(format!(
+            "type {name} has no hand-over, so there is no host to adopt; add [types.{name}.handover]"
+        )));
+    }
+
+    let needs_playbook = entry.connects || (entry.has_any(&["groups"]) && !has_handover);
+    if needs_playbook && !server_type.has_playbook() {
         return Err(Problem::invalid(format!(
             "type {} runs no local playbook, so it takes no groups, keys or connection settings; \
              for AWX, put them in a credential",
@@ -78,8 +86,8 @@ pub fn check_entry(entry: &Hosts, config: &Config) -> Result<()> {
         )));
     }
 
-    let of_type = spec.connection.outline(&spec.logins);
-    entry.outline(of_type).check()
+    let mut playbooks = server_type.stages().filter(|stage| stage.action.is_playbook());
+    playbooks.try_for_each(|stage| entry.outline(stage.connection.outline(&stage.logins)).check())
 }
 
 pub struct Onboarding<'a> {

@@ -8,10 +8,10 @@ use reqwest::StatusCode;
 use super::Awx;
 use super::answer::WRITE_SCOPE;
 use super::names::Kind;
+use super::offered::Offered;
 use super::wire::{LaunchCredential, Node, Object, PLAYBOOK_JOB, Prompts, Survey, WORKFLOW_JOB};
 use crate::domain::plan::{Action, JobSpec, Named};
 use crate::domain::text::{joined, quoted};
-use crate::domain::variables::{self, RESERVED};
 use crate::domain::{Code, Problem, Result};
 
 const DEEPEST_WORKFLOW: usize = 5;
@@ -175,16 +175,11 @@ fn credential_faults(prompts: &Prompts, credentials: &[LaunchCredential], sends_
     faults
 }
 
-/// Whether a launch has a value for the survey question about this variable.
-fn can_answer(job_spec: &JobSpec, variable: &str) -> bool {
-    variable != variables::MARKER && (RESERVED.contains(&variable) || job_spec.extra_vars.contains_key(variable))
-}
-
-fn variable_faults(prompts: &Prompts, job_spec: &JobSpec, survey_variables: Option<&[String]>) -> Vec<String> {
+fn variable_faults(prompts: &Prompts, offered: &Offered, survey_variables: Option<&[String]>) -> Vec<String> {
     let mut faults = Vec::new();
 
     let required = prompts.variables_needed_to_start.iter();
-    let unanswered: Vec<_> = required.filter(|variable| !can_answer(job_spec, variable)).collect();
+    let unanswered: Vec<_> = required.filter(|variable| !offered.can_answer(variable)).collect();
     if !unanswered.is_empty() {
         let unanswered = joined(unanswered, ", ");
         faults.push(format!(
@@ -198,22 +193,31 @@ fn variable_faults(prompts: &Prompts, job_spec: &JobSpec, survey_variables: Opti
             "it would drop our variables: {fix}, or add a survey that asks for server_type"
         ));
     }
+
+    let is_ignored = |name: &&String| survey_variables.is_some_and(|asked| !asked.contains(name));
+    let ignored = joined(offered.from_operator.iter().filter(is_ignored), ", ");
+    if !ignored.is_empty() {
+        let fix = tick_prompt("Variables", "ask_variables_on_launch");
+        faults.push(format!(
+            "it would ignore the operator's {ignored}: {fix}, or ask for each in its survey"
+        ));
+    }
     faults
 }
 
 impl Awx {
-    pub(super) async fn check_template(&self, job_spec: &JobSpec) -> Result<CheckedTemplate> {
-        match self.check_template_once(job_spec).await {
+    pub(super) async fn check_template(&self, job_spec: &JobSpec, offered: &Offered) -> Result<CheckedTemplate> {
+        match self.check_template_once(job_spec, offered).await {
             // The cause may be an id from the cache that is out of date.
             Err(problem) if !problem.is_retryable() => {
                 self.names.forget();
-                self.check_template_once(job_spec).await
+                self.check_template_once(job_spec, offered).await
             }
             result => result,
         }
     }
 
-    async fn check_template_once(&self, job_spec: &JobSpec) -> Result<CheckedTemplate> {
+    async fn check_template_once(&self, job_spec: &JobSpec, offered: &Offered) -> Result<CheckedTemplate> {
         let target = Target::of(job_spec)?;
         let inventory_name = job_spec.require_inventory()?.named();
 
@@ -235,8 +239,8 @@ impl Awx {
         let credentials = merge(&prompts.defaults.credentials, type_credentials);
         faults.extend(credential_faults(&prompts, &credentials, sends_credentials));
 
-        let survey_variables = self.survey_variables(&route, &prompts, job_spec).await?;
-        faults.extend(variable_faults(&prompts, job_spec, survey_variables.as_deref()));
+        let survey_variables = self.survey_variables(&route, &prompts, offered).await?;
+        faults.extend(variable_faults(&prompts, offered, survey_variables.as_deref()));
 
         if target.kind == Kind::Workflow {
             faults.extend(self.workflow_faults(template.id, inventory.id, 0).await?);
@@ -267,12 +271,7 @@ impl Awx {
     }
 
     /// Those of our variables that the template's survey asks for. `None` if the template takes any variable.
-    async fn survey_variables(
-        &self,
-        route: &str,
-        prompts: &Prompts,
-        job_spec: &JobSpec,
-    ) -> Result<Option<Vec<String>>> {
+    async fn survey_variables(&self, route: &str, prompts: &Prompts, offered: &Offered) -> Result<Option<Vec<String>>> {
         if prompts.ask_variables_on_launch {
             return Ok(None);
         }
@@ -282,7 +281,7 @@ impl Awx {
 
         let survey: Survey = self.http.get(&format!("{route}survey_spec/"), &[]).await?;
         let asked = survey.spec.into_iter().map(|question| question.variable);
-        Ok(Some(asked.filter(|variable| can_answer(job_spec, variable)).collect()))
+        Ok(Some(asked.filter(|variable| offered.can_answer(variable)).collect()))
     }
 
     /// Checks every node, because a workflow passes its limit and inventory only to nodes that prompt for them.

@@ -9,6 +9,7 @@ use super::Awx;
 use super::account::Account;
 use super::check::Target;
 use super::http::is_gateway;
+use super::offered::Offered;
 use crate::domain::health::{Finding, Level};
 use crate::domain::plan::JobSpec;
 use crate::domain::text::{joined, quoted};
@@ -167,7 +168,7 @@ impl Awx {
         let target = Target::of(job_spec)?;
         let name = &target.name.name;
         self.names.find_afresh(&self.http, target.kind, target.name).await?;
-        let checked = self.check_template(job_spec).await?;
+        let checked = self.check_template(job_spec, &Offered::by_type(job_spec)).await?;
 
         let how = match checked.survey_variables {
             Some(_) => "takes its variables by survey",

@@ -57,7 +57,7 @@ fn inventory_summary(row: Object) -> InventorySummary {
 
 impl Awx {
     /// Looks an inventory up by its name, without using the cache.
-    async fn current_inventory(&self, inventory: &InventoryRef) -> Result<Object> {
+    pub(super) async fn current_inventory(&self, inventory: &InventoryRef) -> Result<Object> {
         self.names
             .find_afresh(&self.http, Kind::Inventory, &inventory.named())
             .await
@@ -82,7 +82,8 @@ impl Awx {
         }
     }
 
-    async fn check_takes_hosts(&self, inventory: &InventoryRef) -> Result<String> {
+    /// The id of an inventory to which the account can add hosts.
+    pub(super) async fn writable_inventory(&self, inventory: &InventoryRef) -> Result<u64> {
         let found = self.current_inventory(inventory).await?;
 
         if let Some(kind @ ("smart" | "constructed")) = found.kind.as_deref() {
@@ -94,7 +95,7 @@ impl Awx {
             let message = format!("{}, {WRITE_SCOPE}", needs_admin(inventory));
             return Err(Problem::refused(message).with_code(Code::BackendPermissionMissing));
         }
-        Ok(format!("hosts can be added to {inventory} and removed"))
+        Ok(found.id)
     }
 
     fn to_record(&self, row: HostRow, clock_lag: Duration) -> HostRecord {
@@ -210,8 +211,8 @@ impl Awx {
         }
     }
 
-    pub(super) async fn change_host(&self, inventory: &InventoryRef, host: &HostRecord, fields: &Value) -> Result<()> {
-        let route = format!("hosts/{}/", host.id);
+    pub(super) async fn change_host(&self, inventory: &InventoryRef, host_id: &str, fields: &Value) -> Result<()> {
+        let route = format!("hosts/{host_id}/");
         let answer = self.http.send(Method::PATCH, &route, &[], Some(fields)).await?;
 
         if answer.refusal() == Some(StatusCode::FORBIDDEN) {
@@ -229,7 +230,11 @@ impl Inventory for Awx {
     }
 
     async fn diagnose(&self, inventory: &InventoryRef) -> Finding {
-        Finding::from_result("inventory", self.check_takes_hosts(inventory).await)
+        let writable = self.writable_inventory(inventory).await;
+        Finding::from_result(
+            "inventory",
+            writable.map(|_| format!("hosts can be added to {inventory} and removed")),
+        )
     }
 
     /// Reads the whole inventory in one request. Pages of host rows take the controller a hundred times as long.
@@ -287,7 +292,7 @@ impl Inventory for Awx {
 
     async fn reclaim(&self, host: &HostRecord, plan: &Plan, marker: &Marker) -> Result<()> {
         let inventory = plan.job_spec.require_inventory()?;
-        self.change_host(inventory, host, &host_body(plan, marker)).await
+        self.change_host(inventory, &host.id, &host_body(plan, marker)).await
     }
 
     async fn in_use(&self, inventory: &InventoryRef, hosts: &[HostRecord]) -> Result<Vec<Option<String>>> {

@@ -33,6 +33,13 @@ impl Script {
     /// Asks for the hosts' variables, for their ids, and for disabled hosts too.
     pub const QUERY: [(&str, &str); 3] = [("hostvars", "1"), ("towervars", "1"), ("all", "1")];
 
+    /// An empty group has no entry of its own, and is only a child of `all`.
+    pub fn group_names(&self) -> Vec<String> {
+        let children = self.groups.values().flat_map(|group| &group.children);
+        let names: BTreeSet<&String> = self.groups.keys().chain(children).collect();
+        names.into_iter().filter(|name| *name != "all").cloned().collect()
+    }
+
     pub fn into_hosts(self, inventory: &str) -> Vec<Host> {
         let mut groups_by_host = groups_by_host(&self.groups);
 

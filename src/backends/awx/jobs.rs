@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use reqwest::StatusCode;
+use serde_json::Value;
 
 use super::Awx;
-use super::wire::{AD_HOC_COMMAND, Event, JobRow, Node, PLAYBOOK_JOB, WORKFLOW_JOB};
-use crate::domain::job::{Job, JobStatus, TaskFailure};
+use super::answer::Answer;
+use super::wire::{AD_HOC_COMMAND, Event, JobRow, Node, PLAYBOOK_JOB, WORKFLOW_JOB, WithArtifacts};
+use crate::domain::job::{Artifacts, Job, JobStatus, TaskFailure};
 use crate::domain::text::joined;
 use crate::domain::time::elapsed;
 use crate::domain::{Problem, ProblemKind, Result, output};
@@ -61,6 +64,17 @@ pub fn is_settled(row: &JobRow, now: Timestamp) -> bool {
     !is_saving_events || status == JobStatus::Error || ended_long_ago
 }
 
+fn row_of(answer: &Answer, id: u64) -> Result<JobRow> {
+    let row: JobRow = answer.json(StatusCode::OK)?;
+    if row.id != id {
+        return Err(unexpected_reply(format!(
+            "the controller gave job {} for job {id}; check any proxy",
+            row.id
+        )));
+    }
+    Ok(row)
+}
+
 fn printed_text(event: &Event) -> String {
     output::plain(event.stdout.as_deref().unwrap_or_default())
 }
@@ -104,14 +118,22 @@ impl Awx {
 
     /// Reads a job at the route of its kind, which gives more fields than a list does.
     pub(super) async fn detail(&self, kind: &str, id: u64) -> Result<JobRow> {
-        let row: JobRow = self.http.get(&route(kind, id), &[]).await?;
-        if row.id != id {
-            return Err(unexpected_reply(format!(
-                "the controller gave job {} for job {id}; check any proxy",
-                row.id
-            )));
-        }
-        Ok(row)
+        row_of(&self.http.read(&route(kind, id), &[]).await?, id)
+    }
+
+    /// Reads a playbook's job, and what the playbook gave to `set_stats`.
+    pub(super) async fn detail_with_artifacts(&self, id: u64) -> Result<(JobRow, Artifacts)> {
+        let answer = self.http.read(&route(PLAYBOOK_JOB, id), &[]).await?;
+        let row = row_of(&answer, id)?;
+
+        let artifacts = match answer.body::<WithArtifacts>().map(|job| job.artifacts) {
+            Ok(Value::Object(values)) => Artifacts::checked(values),
+            // The controller puts a sentence in the place of those that it hides.
+            Ok(Value::String(_)) => Artifacts::hidden(),
+            Ok(_) => Artifacts::default(),
+            Err(_) => Artifacts::refused("they cannot be read"),
+        };
+        Ok((row, artifacts))
     }
 
     /// Asks for the job at its own route, because a list may leave out one that exists. `None` means it was deleted.

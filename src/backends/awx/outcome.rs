@@ -5,7 +5,7 @@ use futures_util::future::BoxFuture;
 use super::Awx;
 use super::jobs::{events_route, is_settled, route};
 use super::wire::{Event, HostSummaryRow, Node, PLAYBOOK_JOB, WORKFLOW_JOB};
-use crate::domain::job::{HostSummary, Outcome, TaskFailure};
+use crate::domain::job::{Artifacts, HostSummary, Outcome, TaskFailure};
 use crate::domain::text::quoted;
 use crate::domain::{Problem, Result, output};
 
@@ -153,7 +153,10 @@ impl Awx {
                 Some((job, kind)) => self.reported_outcome(kind, job, query, depth + 1, runs).await?,
                 None => Some(Outcome::default()),
             };
-            let Some(part) = reported else { return Ok(None) };
+            let Some(mut part) = reported else { return Ok(None) };
+            // As in the controller, a later node's artifact replaces an earlier one's, and a failed node's count too.
+            total.artifacts.values.append(&mut part.artifacts.values);
+            total.artifacts.remarks.append(&mut part.artifacts.remarks);
 
             let Some(fault) = node_fault(&node) else {
                 add_outcome(&mut total, part);
@@ -166,15 +169,22 @@ impl Awx {
                 total.remarks.push(format!("recovered from {failure}"));
             }
         }
+
+        let together = Artifacts::checked(total.artifacts.values);
+        total.artifacts.values = together.values;
+        total.artifacts.remarks.extend(together.remarks);
         Ok(Some(total))
     }
 
     async fn job_outcome(&self, id: u64, host: &str, runs: &mut Vec<HostRun>) -> Result<Option<Outcome>> {
-        let job = self.detail(PLAYBOOK_JOB, id).await?;
+        let (job, artifacts) = self.detail_with_artifacts(id).await?;
         if !is_settled(&job, self.http.clock.now()) {
             return Ok(None);
         }
-        let mut outcome = Outcome::default();
+        let mut outcome = Outcome {
+            artifacts,
+            ..Outcome::default()
+        };
 
         let summaries_route = route(PLAYBOOK_JOB, id) + "job_host_summaries/";
         let summaries: Vec<HostSummaryRow> = self.http.all(&summaries_route, &[("host_name", host)]).await?;

@@ -174,7 +174,7 @@ impl Batch<'_> {
 
         if host.enabled && self.if_locked == IfLocked::Disable {
             self.awx
-                .change_host(self.inventory, host, &json!({"enabled": false}))
+                .change_host(self.inventory, &host.id, &json!({"enabled": false}))
                 .await?;
         }
         self.results[index] = Some(Removal::Held(why_held));

@@ -9,6 +9,7 @@ use super::Awx;
 use super::http::{PAGE_SIZE, Query};
 use super::jobs::route;
 use super::launch::start_job;
+use super::offered::Offered;
 use super::outcome::OutcomeQuery;
 use super::wire::{ACTIVE_STATUSES, AD_HOC_COMMAND, JobRow, PLAYBOOK_JOB, WORKFLOW_JOB};
 use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launched, Output, Runner};
@@ -72,7 +73,8 @@ impl Runner for Awx {
     }
 
     async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch> {
-        let checked = self.check_template(&plan.job_spec).await?;
+        let checked = self.check_template(&plan.job_spec, &Offered::by_plan(plan)).await?;
+        self.require_data_stays_data(plan).await?;
         Ok(self.prepare_launch(checked, plan, marker))
     }
 

@@ -27,6 +27,8 @@ pub struct Related {
     pub status: Option<String>,
     pub finished: Option<Timestamp>,
     pub count: u64,
+    /// The first few of a list, such as a host's groups.
+    pub results: Vec<Related>,
     #[serde(rename = "type")]
     pub kind: Option<String>,
     pub unified_job_type: Option<String>,
@@ -116,6 +118,13 @@ pub struct JobRow {
     pub ignored_fields: Variables,
     #[serde(default)]
     pub summary_fields: Summary,
+}
+
+/// Read apart from `JobRow`, so that no playbook's artifacts can make a list of jobs unreadable.
+#[derive(Deserialize)]
+pub struct WithArtifacts {
+    #[serde(default)]
+    pub artifacts: Value,
 }
 
 /// The `type` of a job that runs a job template.

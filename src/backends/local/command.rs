@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use serde_json::Value;
 use tokio::process::Command;
 
-use super::{Local, playbook};
+use super::{Local, artifacts, playbook};
 use crate::backends::puppet::Enrolment;
 use crate::domain::attempt::Marker;
 use crate::domain::job::JobInputs;
@@ -78,10 +79,22 @@ fn describe_machine(command: &mut Command, plan: &Plan) -> Result<()> {
         .env("HOSTGATE_MAC", mac)
         .env("HOSTGATE_TYPE", &plan.server_type);
 
-    for (name, value) in &plan.job_spec.extra_vars {
-        command.env(format!("HOSTGATE_VAR_{}", name.to_uppercase()), variables::shown(value));
+    let mut data = plan.data_variables();
+    match data.remove(variables::LASTING_NAME) {
+        Some(name) => command.env("HOSTGATE_NAME", as_environment(&name)),
+        None => command.env_remove("HOSTGATE_NAME"),
+    };
+    // `Rack` and `rack` become one name here, and an artifact must not replace what was approved.
+    for (name, value) in data.iter().chain(&plan.job_spec.extra_vars) {
+        command.env(format!("HOSTGATE_VAR_{}", name.to_uppercase()), as_environment(value));
     }
     Ok(())
+}
+
+/// Text goes as it is and any other value as JSON. So does text with a NUL, which an environment cannot hold.
+fn as_environment(value: &Value) -> String {
+    let text = variables::shown(value);
+    if text.contains('\0') { value.to_string() } else { text }
 }
 
 impl Local {
@@ -102,6 +115,7 @@ impl Local {
         let program = Program::of(job_spec)?;
         let mut command = self.command_in(&program.path, program.directory);
         describe_machine(&mut command, &launch.plan)?;
+        command.env(artifacts::VARIABLE, artifacts::file_in(private));
 
         let mut route = None;
         match &job_spec.action {

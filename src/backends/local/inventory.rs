@@ -1,4 +1,6 @@
 //! Implements [`Inventory`] for the local backend, which keeps one file for each temporary host.
+//!
+//! The lists and the search take in the lasting inventories too. Nothing that adds or removes a host here reaches them.
 
 use std::path::{Path, PathBuf};
 
@@ -14,7 +16,8 @@ use crate::domain::connection::Address;
 use crate::domain::health::{Finding, Level};
 use crate::domain::host::{self, Host, HostRecord, InventoryRef, InventorySummary};
 use crate::domain::plan::Plan;
-use crate::domain::variables::Variables;
+use crate::domain::text::joined;
+use crate::domain::variables::{self, Variables};
 use crate::files::{entries, read_json, remove_if_present, write_json};
 
 #[derive(Serialize, Deserialize)]
@@ -122,11 +125,14 @@ impl Inventory for Local {
     async fn inventories(&self) -> Result<Vec<InventorySummary>> {
         let hosts = self.stored_hosts().await?.len() as u64;
         let inventory = InventoryRef::local();
-        Ok(vec![InventorySummary {
+        let mut summaries = vec![InventorySummary {
             id: inventory.name.clone(),
             inventory,
             hosts,
-        }])
+        }];
+
+        summaries.extend(self.on_disk(|local| local.lasting.summaries()).await?);
+        Ok(summaries)
     }
 
     async fn diagnose(&self, _: &InventoryRef) -> Finding {
@@ -136,15 +142,23 @@ impl Inventory for Local {
         }
     }
 
-    async fn hosts(&self, _: &InventoryRef) -> Result<Vec<Host>> {
+    async fn hosts(&self, inventory: &InventoryRef) -> Result<Vec<Host>> {
+        if *inventory != InventoryRef::local() {
+            let inventory = inventory.clone();
+            return self.on_disk(move |local| local.lasting.hosts(&inventory)).await;
+        }
+
         let stored = self.stored_hosts().await?;
         Ok(stored.into_iter().map(StoredHost::into_host).collect())
     }
 
     async fn search(&self, spellings: &[String]) -> Result<Vec<Host>> {
         let mut hosts = self.hosts(&InventoryRef::local()).await?;
+        hosts.extend(self.on_disk(|local| local.lasting.hosts_everywhere()).await?);
+
         hosts.retain(|host| {
-            let text = format!("{} {}", host.name, host.address.as_deref().unwrap_or_default()).to_lowercase();
+            let values = joined(host.variables.values().map(variables::shown), " ");
+            let text = format!("{} {values}", host.name).to_lowercase();
             spellings.iter().any(|spelling| text.contains(&spelling.to_lowercase()))
         });
         Ok(hosts)

@@ -14,8 +14,8 @@ use super::events::Events;
 pub use crate::backends::job_folders::OUTPUT;
 use crate::backends::job_folders::{JobFolders, JobRecord, LOCK};
 use crate::domain::attempt::Marker;
-use crate::domain::job::{Backend, HostSummary, Job, JobInputs, JobStatus, TaskFailure};
-use crate::domain::{Problem, Result, output};
+use crate::domain::job::{Artifacts, Backend, HostSummary, Job, JobInputs, JobStatus, TaskFailure};
+use crate::domain::{Problem, Result, is_default, output};
 use crate::files;
 use crate::secrets::masking::mask;
 
@@ -46,6 +46,8 @@ pub struct Record {
     pub tasks: Option<TaskResults>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub remarks: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub artifacts: Artifacts,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -80,6 +82,7 @@ impl Record {
             events_file: None,
             tasks: None,
             remarks: Vec::new(),
+            artifacts: Artifacts::default(),
         }
     }
 

@@ -3,11 +3,13 @@
 //! It keeps its own records, as a controller does, so the engine treats both alike and any process can read them.
 
 mod ansible_config;
+mod artifacts;
 mod capped_log;
 mod command;
 mod events;
 mod inventory;
 mod jobs;
+mod lasting;
 mod own_job;
 mod playbook;
 mod process;
@@ -33,6 +35,7 @@ use crate::{files, platform};
 #[derive(Clone)]
 pub struct Local {
     hosts: HostFiles,
+    lasting: lasting::LastingFiles,
     jobs: jobs::JobFiles,
     known_hosts: PathBuf,
     /// Environment variables that jobs must not inherit.
@@ -62,6 +65,7 @@ impl Local {
 
         Self {
             hosts: HostFiles::new(state_dir),
+            lasting: lasting::LastingFiles::in_state(state_dir),
             jobs: jobs::JobFiles::in_state(state_dir),
             known_hosts: state_dir.join("known_hosts"),
             hidden_variables,

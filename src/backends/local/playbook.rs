@@ -36,15 +36,12 @@ fn mark_unsafe(value: &mut Value) {
     }
 }
 
-/// The job's extra variables. Those that were given to `provision` stay text, and are never evaluated.
+/// The job's extra variables. Only those from the config may be evaluated as templates.
 fn extra_vars(launch: &Launch) -> Variables {
     let mut variables = launch.inputs.variables.clone();
-    let Some(provision_spec) = &launch.plan.provision_spec else {
-        return variables;
-    };
 
-    for name in provision_spec.variables.keys() {
-        if let Some(value) = variables.get_mut(&**name) {
+    for name in launch.plan.data_variables().keys() {
+        if let Some(value) = variables.get_mut(name) {
             mark_unsafe(value);
         }
     }

@@ -9,13 +9,13 @@ use jiff::Timestamp;
 use tokio::process::Command;
 use tracing::Instrument;
 
-use super::Local;
 use super::command::{JobCommand, Launch};
 use super::events::{self, Events};
 use super::jobs::{COMMAND_KIND, OUTPUT, PLAYBOOK_KIND, Record, TAIL_BYTES, TaskResults};
 use super::program_log::ProgramLog;
 use super::supervised::Supervised;
 use super::supervisor::Exit;
+use super::{Local, artifacts};
 use crate::backends::puppet::Enrolment;
 use crate::domain::job::{Backend, Job, JobStatus};
 use crate::domain::plan::Plan;
@@ -156,6 +156,9 @@ impl Local {
         running.stop().await;
 
         let ending = self.record_events(&mut running, ending);
+        if matches!(ending, Ending::Succeeded) {
+            running.record.artifacts = artifacts::read(running.private.path());
+        }
         running.record.remarks.extend(running.output_cut);
         self.record_ending(&mut running.record, ending, timeout);
         drop(running.private);

@@ -62,6 +62,7 @@ impl Local {
             failure: tasks.failure,
             interrupted: record.interrupted,
             remarks: record.remarks,
+            artifacts: record.artifacts,
         }
     }
 

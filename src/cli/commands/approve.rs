@@ -4,6 +4,7 @@ use clap::Args;
 
 use crate::app::Session;
 use crate::cli::batch::Batch;
+use crate::cli::choices::ChoiceArgs;
 use crate::cli::{EngineCommand, Exit, Options, progress};
 use crate::domain::Result;
 use crate::domain::callback::CallbackId;
@@ -11,7 +12,8 @@ use crate::protocol;
 
 /// Approve callbacks, so that their machines are provisioned
 #[derive(Args)]
-#[command(after_help = "Example:\n  hostgate approve 12 13 --reason \"rack 7\" --wait")]
+#[command(after_help = "Examples:\n  hostgate approve 12 13 --reason \"rack 7\" --wait\n  \
+                        hostgate approve 14 --name db03 --group db --var disk_gb=500")]
 pub struct Approve {
     /// Callback ids, from `hostgate callbacks`
     #[arg(required = true, value_name = "ID")]
@@ -28,16 +30,20 @@ pub struct Approve {
     /// Wait until the callbacks have ended, and exit 0 only if all are done
     #[arg(long)]
     wait: bool,
+    #[command(flatten)]
+    choices: ChoiceArgs,
 }
 
 impl EngineCommand for Approve {
     async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
+        let choices = self.choices.into_choices(self.ids.len())?;
         let request_for = |id| protocol::Approve {
             id,
             server_type: self.server_type.clone(),
             reason: self.reason.clone(),
             force: self.force,
             seen: None,
+            choices: choices.clone(),
         };
         let mut batch = Batch::new(options);
         let approved = batch.ask_each(session, "approve", &self.ids, request_for).await;

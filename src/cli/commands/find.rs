@@ -18,7 +18,15 @@ pub struct Find {
 
 impl EngineCommand for Find {
     async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
-        let listing = session.ask_slow("searching", FindHosts { text: self.text }).await?;
+        let listing = session
+            .ask_slow(
+                "searching",
+                FindHosts {
+                    text: self.text,
+                    named_in: None,
+                },
+            )
+            .await?;
 
         host_table(options).print(&listing.rows, "no host matches")?;
         Ok(print::problems(&listing.problems))

@@ -3,19 +3,24 @@
 use clap::Args;
 
 use crate::app::Session;
+use crate::app::ansible_inventory::AnsibleInventory;
 use crate::cli::filter::FilterArg;
 use crate::cli::table::{Table, or_dash};
-use crate::cli::{EngineCommand, Exit, Options};
+use crate::cli::{EngineCommand, Exit, Options, print};
 use crate::domain::Result;
 use crate::domain::host::Host;
 use crate::protocol::ListHosts;
 
 /// List an inventory's hosts
 #[derive(Args)]
-#[command(after_help = "Example:\n  hostgate hosts \"Provisioning Servers\"")]
+#[command(after_help = "Examples:\n  hostgate hosts \"Provisioning Servers\"\n  \
+                        hostgate hosts local:fleet --ansible > fleet.yml")]
 pub struct Hosts {
     /// The inventory's name, or its id from `hostgate inventories`
     inventory: String,
+    /// Print a YAML inventory for Ansible; it leaves out disabled hosts, secrets, and the variables of groups
+    #[arg(long)]
+    ansible: bool,
     #[command(flatten)]
     filter: FilterArg,
 }
@@ -27,6 +32,13 @@ impl EngineCommand for Hosts {
             fresh: true,
         };
         let hosts = self.filter.apply(session.ask_slow("reading", request).await?);
+
+        if self.ansible {
+            let inventory = AnsibleInventory::of(hosts);
+            inventory.left_out.iter().for_each(|note| print::warning(note));
+            print::document(options, &inventory.json, &inventory.to_yaml())?;
+            return Ok(Exit::Success);
+        }
 
         host_table(options).print(&hosts, &self.filter.if_empty::<Host>("no hosts to show"))?;
         Ok(Exit::Success)

@@ -24,6 +24,7 @@ super::command::register_commands! {
     jobs::Jobs,
     logs::Logs,
     cancel::Cancel,
+    release::Release,
     relaunch::Relaunch,
     inventories::Inventories,
     hosts::Hosts,

@@ -33,12 +33,15 @@ pub struct Provision {
     /// The machine's IP address or DNS name
     #[arg(long, value_name = "ADDRESS")]
     host: Address,
-    /// The machine's name in the playbook's inventory
+    /// The machine's name in the playbook's inventory, and in its lasting one
     #[arg(long)]
     name: Option<HostName>,
     /// An inventory group to put the machine in; may be repeated
     #[arg(long = "group", value_name = "GROUP")]
     groups: Vec<Group>,
+    /// Take over the lasting host that has this name already, as for a rebuilt machine
+    #[arg(long)]
+    adopt: bool,
     /// A variable for the job, passed as text and saved with the callback; may be repeated
     #[arg(long = "var", value_name = "NAME=VALUE")]
     variables: Vec<String>,
@@ -127,6 +130,7 @@ impl Provision {
         let mut spec = ProvisionSpec::new(server_type, self.host);
         spec.name = self.name;
         spec.groups = self.groups;
+        spec.adopt = self.adopt;
         if let Some(path) = &self.playbook {
             spec.playbook = Some(provision::find_playbook(context, path)?);
         }

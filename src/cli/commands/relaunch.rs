@@ -4,13 +4,15 @@ use clap::Args;
 
 use crate::app::{Session, wait};
 use crate::cli::batch::Batch;
+use crate::cli::choices::ChoiceArgs;
 use crate::cli::{EngineCommand, Exit, Options, print, progress};
 use crate::domain::Result;
+use crate::domain::choices::Choices;
 use crate::protocol::{self, Effect, Subject};
 
-/// Run jobs again; a callback's temporary host is added again if it was removed
+/// Run jobs again; a callback goes on from the stage that did not succeed
 #[derive(Args)]
-#[command(after_help = "Example:\n  hostgate relaunch awx:103 --wait")]
+#[command(after_help = "Examples:\n  hostgate relaunch awx:103 --wait\n  hostgate relaunch 12 --var mirror=backup")]
 pub struct Relaunch {
     /// A job such as awx:103, or a callback's id
     #[arg(required = true, value_name = "JOB")]
@@ -27,16 +29,26 @@ pub struct Relaunch {
     /// Wait until the jobs have ended, and exit 0 only if all succeeded
     #[arg(long)]
     wait: bool,
+    /// For a callback: run the stages that are done again too
+    #[arg(long)]
+    from_start: bool,
+    #[command(flatten)]
+    choices: ChoiceArgs,
 }
 
 impl EngineCommand for Relaunch {
     async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
+        let choices = Choices {
+            from_start: self.from_start,
+            ..self.choices.into_choices(self.subjects.len())?
+        };
         let request_for = |subject| protocol::Relaunch {
             subject,
             server_type: self.server_type.clone(),
             reason: self.reason.clone(),
             failed_hosts: self.failed_hosts,
             seen: None,
+            choices: choices.clone(),
         };
         let mut batch = Batch::new(options);
         let effects = batch.ask_each(session, "relaunch", &self.subjects, request_for).await;

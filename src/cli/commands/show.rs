@@ -5,9 +5,9 @@ use jiff::Timestamp;
 
 use crate::app::Session;
 use crate::cli::{EngineCommand, Exit, Options, print, table};
-use crate::domain::Result;
 use crate::domain::audit::AuditEntry;
 use crate::domain::callback::{CallbackId, State};
+use crate::domain::{Code, Result};
 use crate::protocol::{Preview, ShowCallback, Subject};
 
 /// Show one callback, with its evidence and timeline
@@ -46,11 +46,20 @@ async fn notes_on_approval(session: &Session, id: CallbackId) -> Vec<String> {
         subject: Subject::Callback(id),
         server_type: None,
         consult_backend: true,
+        choices: Default::default(),
+        ahead: 0,
     };
 
-    // The preview fails if the callback has no usable type, and its warnings already say so.
-    let preview = session.ask(request).await;
-    preview.map(|preview| preview.notes).unwrap_or_default()
+    match session.ask(request).await {
+        Ok(preview) => {
+            let name = preview.handover.and_then(|handover| handover.name);
+            let about_name = name.map(|name| format!("if it is approved now, its name is {name}"));
+            about_name.into_iter().chain(preview.notes).collect()
+        }
+        Err(problem) if matches!(problem.code, Code::NameUnusable | Code::HostExists) => vec![problem.message],
+        // The preview fails if the callback has no usable type, and its warnings already say so.
+        Err(_) => Vec::new(),
+    }
 }
 
 fn timeline_cells(entry: AuditEntry) -> [String; 4] {

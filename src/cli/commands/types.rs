@@ -65,7 +65,7 @@ impl Types {
                 row.name.clone(),
                 row.health.to_string(),
                 row.backend.to_string(),
-                row.action.clone(),
+                row.stages(),
                 row.note(),
             ]
         });

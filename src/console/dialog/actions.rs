@@ -48,7 +48,7 @@ impl Dialog {
     }
 
     fn typed_reason(&self) -> Option<String> {
-        Some(self.reason.value().to_owned())
+        Some(self.reason.clone())
     }
 
     fn request_for(&self, target: &Target) -> Result<Request> {
@@ -87,7 +87,9 @@ impl Dialog {
 
         let seen = Seen {
             warnings: target.warnings.iter().map(|warning| warning.code).collect(),
-            ..preview.seen
+            // Each machine's number depends on how those before it fare, so the results give the names.
+            name: preview.seen.name.filter(|_| self.only_target().is_some()),
+            plan: preview.seen.plan,
         };
         let request = protocol::Approve {
             id: callback_id(target)?,
@@ -95,6 +97,7 @@ impl Dialog {
             reason: self.typed_reason(),
             force: !target.warnings.is_empty(),
             seen: Some(seen),
+            choices: self.choices_for(target),
         };
         Ok(request.into())
     }
@@ -107,6 +110,7 @@ impl Dialog {
             reason: self.typed_reason(),
             failed_hosts: self.only_failed_hosts && !target.has_type,
             seen: Some(preview.seen),
+            choices: self.choices_for(target),
         };
         Ok(request.into())
     }
@@ -183,9 +187,12 @@ fn progress_of(reply: &Result<Reply>) -> Progress {
 /// What a successful action did.
 fn describe(reply: &Reply) -> String {
     match reply {
-        Reply::Approve(_) => "approved".into(),
+        Reply::Approve(row) => match &row.handover {
+            Some(handover) => format!("approved; it will be {handover}"),
+            None => "approved".into(),
+        },
         Reply::Deny(_) => "denied".into(),
-        Reply::Relaunch(effect) | Reply::Cancel(effect) => effect.message.clone(),
+        Reply::Relaunch(effect) | Reply::Cancel(effect) | Reply::Release(effect) => effect.message.clone(),
         Reply::SetPause(change) => change.message.clone(),
         Reply::Purge(listing) => {
             let removed = listing.rows.iter().filter(|row| row.action == PurgeAction::Removed);

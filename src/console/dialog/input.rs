@@ -2,31 +2,38 @@
 
 use crossterm::event::{KeyCode, KeyEvent};
 
-use super::{Action, Dialog};
+use super::{Action, Dialog, Editing};
 use crate::console::app::{App, Overlay};
 use crate::console::commands::CommandResult;
 use crate::console::input::edit_field;
-use crate::console::keys::{self, Command, DialogCommand, Key, Motion};
+use crate::console::keys::{self, Command, DialogCommand, Field, Key, Motion};
 use crate::domain::callback::State;
 
 const MAX_COUNT_DIGITS: usize = 9;
 
 impl Dialog {
-    /// Gives the key to the reason or to the count, if one of them wants it. Returns whether one did.
-    fn type_into_field(&mut self, event: KeyEvent) -> bool {
-        let key = Key::from_event(event);
-        if self.is_editing_reason {
-            match key {
-                Some(Key::Code(KeyCode::Enter | KeyCode::Esc) | Key::Ctrl('c')) => self.is_editing_reason = false,
-                _ => edit_field(&mut self.reason, event),
-            }
-            return true;
-        }
+    /// Esc leaves a choice as it was. It keeps a reason, which changes nothing about what is done.
+    fn type_into_field(&mut self, event: KeyEvent) -> CommandResult {
+        let Some(Editing { field, input }) = &mut self.editing else {
+            return Ok(());
+        };
 
+        match Key::from_event(event) {
+            Some(Key::Code(KeyCode::Esc) | Key::Ctrl('c')) if *field != Field::Reason => self.editing = None,
+            Some(Key::Code(KeyCode::Enter | KeyCode::Esc) | Key::Ctrl('c')) => {
+                self.finish_editing().map_err(|problem| problem.message)?;
+            }
+            _ => edit_field(input, event),
+        }
+        Ok(())
+    }
+
+    /// Gives the key to the count, if that wants it. Returns whether it did.
+    fn type_into_count(&mut self, event: KeyEvent) -> bool {
         if self.is_confirmed || self.count_to_type().is_none() {
             return false;
         }
-        match key {
+        match Key::from_event(event) {
             Some(Key::Char(digit @ '0'..='9')) if self.typed_count.len() < MAX_COUNT_DIGITS => {
                 self.typed_count.push(digit)
             }
@@ -46,7 +53,10 @@ impl App {
 
     fn apply_dialog_key(&mut self, event: KeyEvent) -> CommandResult {
         let Some(dialog) = self.dialog_mut() else { return Ok(()) };
-        if dialog.type_into_field(event) {
+        if dialog.editing.is_some() {
+            return dialog.type_into_field(event);
+        }
+        if dialog.type_into_count(event) {
             return Ok(());
         }
 
@@ -89,7 +99,9 @@ impl App {
                     dialog.choose_type(status, direction);
                 }
             }
-            DialogCommand::Reason => dialog.is_editing_reason = true,
+            DialogCommand::Edit(field) => dialog.start_editing(field),
+            DialogCommand::Adopt => dialog.toggle_adoption(),
+            DialogCommand::FromStart => dialog.toggle_from_start(),
             DialogCommand::FailedHosts => dialog.only_failed_hosts = !dialog.only_failed_hosts,
             DialogCommand::Dismiss if dialog.can_stop() => dialog.stop(),
             DialogCommand::Dismiss => self.overlay = None,

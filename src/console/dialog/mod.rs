@@ -3,12 +3,12 @@
 //! The targets are fixed when the dialog opens, so rows that arrive or leave afterwards are not affected.
 
 mod actions;
+mod choices;
 mod input;
 mod previews;
 mod target;
 
-use tui_input::Input;
-
+pub use self::choices::Editing;
 use self::target::PreviewStage;
 pub use self::target::{Action, Progress, Selection, SimpleAction, Target, TargetId};
 use super::app::{App, Overlay};
@@ -16,7 +16,8 @@ use super::commands::{CommandResult, Hint};
 use super::event::{Effect, Id};
 use super::keys::{Command, DialogCommand, Direction};
 use super::style::Tone;
-use crate::domain::Problem;
+use crate::domain::choices::Choices;
+use crate::domain::{Problem, is_default};
 use crate::protocol::{Status, confirmation_count};
 
 pub struct Dialog {
@@ -33,8 +34,10 @@ pub struct Dialog {
     /// The type that the operator chose in place of each target's own.
     pub server_type: Option<String>,
     pub only_failed_hosts: bool,
-    pub reason: Input,
-    pub is_editing_reason: bool,
+    /// Whether a host is adopted is chosen for each target.
+    pub choices: Choices,
+    pub reason: String,
+    pub editing: Option<Editing>,
     pub typed_count: String,
     pub is_confirmed: bool,
     pub scroll: usize,
@@ -52,8 +55,9 @@ impl Dialog {
             hidden_marks,
             server_type: None,
             only_failed_hosts: false,
-            reason: Input::default(),
-            is_editing_reason: false,
+            choices: Choices::default(),
+            reason: String::new(),
+            editing: None,
             typed_count: String::new(),
             is_confirmed: false,
             scroll: 0,
@@ -91,7 +95,9 @@ impl Dialog {
             _ if self.is_confirmed => false,
             Command::Dialog(DialogCommand::ChooseType(_)) => self.can_choose_type(),
             Command::Dialog(DialogCommand::FailedHosts) => self.can_limit_to_failed_hosts(),
-            Command::Dialog(DialogCommand::Reason) => self.takes_reason(),
+            Command::Dialog(DialogCommand::Edit(field)) => self.offers_field(field),
+            Command::Dialog(DialogCommand::Adopt) => self.can_adopt(),
+            Command::Dialog(DialogCommand::FromStart) => self.can_start_again(),
             _ => true,
         }
     }
@@ -102,10 +108,6 @@ impl Dialog {
 
     pub fn can_limit_to_failed_hosts(&self) -> bool {
         matches!(self.action, Action::Relaunch) && self.targets.iter().any(|target| !target.has_type)
-    }
-
-    pub fn takes_reason(&self) -> bool {
-        !matches!(self.action, Action::Leave(_))
     }
 
     /// Why the action cannot work, if the dialog has one target and waiting will not help.
@@ -127,6 +129,7 @@ impl Dialog {
         let next = direction.cycle(current.unwrap_or(0), choices.len());
         self.server_type = choices[next].cloned();
 
+        self.forget_handover_choices();
         self.discard_previews();
     }
 
@@ -146,8 +149,9 @@ impl Dialog {
             return Err(problem.message.clone());
         }
 
-        // A row shows the plan for its own type. Only a preview shows another type's plan, or a relaunch's inputs.
-        let needs_preview = matches!(self.action, Action::Relaunch) || self.server_type.is_some();
+        // A row shows the plan for its own type. Only a preview shows a changed plan, a name, or a relaunch's inputs.
+        let is_changed = self.server_type.is_some() || !is_default(&self.choices);
+        let needs_preview = is_changed || self.has_handover() || matches!(self.action, Action::Relaunch);
         if needs_preview && self.targets.iter().any(|target| target.preview.is_none()) {
             return Err("the plan is still being read; press y once it shows".into());
         }

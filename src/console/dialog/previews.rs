@@ -1,6 +1,6 @@
 //! Asks the engine what an approval or a relaunch would do, so that the dialog can show it.
 
-use super::{Dialog, PreviewStage};
+use super::{Action, Dialog, PreviewStage, Target};
 use crate::console::app::App;
 use crate::console::event::{Effect, PreviewTag, Tag};
 use crate::domain::{Problem, Result};
@@ -37,10 +37,24 @@ impl Dialog {
                 subject,
                 server_type: self.chosen_type_for(target),
                 consult_backend: next_stage == PreviewStage::AwaitingBackend,
+                choices: self.choices_for(target),
+                ahead: self.numbered_before(index),
             };
             effects.push(Effect::Ask(Tag::Preview(tag), request.into()));
             self.targets[index].preview_stage = next_stage;
         }
+    }
+
+    /// How many of the earlier targets will take a number from the same name pattern as the one at `index`.
+    fn numbered_before(&self, index: usize) -> u32 {
+        let target = &self.targets[index];
+        let has_same_type = |other: &&Target| self.server_type.is_some() || other.server_type == target.server_type;
+        if !matches!(self.action, Action::Approve) || (self.server_type.is_none() && target.handover.is_none()) {
+            return 0;
+        }
+
+        let earlier = self.targets[..index].iter().filter(has_same_type);
+        u32::try_from(earlier.count()).unwrap_or(u32::MAX)
     }
 
     /// Drops all previews, including those in flight, so that they are asked for again.
@@ -69,6 +83,9 @@ impl Dialog {
                 Ok(_) => PreviewStage::HasPlan,
                 Err(_) => PreviewStage::Complete,
             };
+            if let Ok(preview) = &preview {
+                target.handover.clone_from(&preview.handover);
+            }
             target.preview = Some(preview);
             return;
         }

@@ -5,8 +5,8 @@ use crate::console::event::Leave;
 use crate::console::style::Fact;
 use crate::domain::callback::Source;
 use crate::domain::warning::Warning;
-use crate::domain::{Problem, Result};
-use crate::protocol::{DecisionPreview, Request, Subject};
+use crate::domain::{Code, Problem, Result};
+use crate::protocol::{DecisionPreview, HandoverRow, Request, Subject};
 
 #[derive(Debug, Clone)]
 pub enum Action {
@@ -111,10 +111,16 @@ pub struct Target {
     pub plan: Option<String>,
     /// False for a job that hostgate did not start, and for a request whose own system decides what runs.
     pub has_type: bool,
+    /// The type that the row showed.
+    pub server_type: Option<String>,
     /// The gate that the request came through. Only that gate's types can be chosen for it.
     pub gate: Option<Source>,
     /// What the operator should compare with the machine's own screen before approving.
     pub identity: Vec<Fact>,
+    /// From the row, and then from the latest preview that succeeded.
+    pub handover: Option<HandoverRow>,
+    /// The operator chose to take over the lasting host that has its name.
+    pub adopts: bool,
     pub preview: Option<Result<DecisionPreview>>,
     pub preview_stage: PreviewStage,
     pub progress: Progress,
@@ -129,8 +135,11 @@ impl Target {
             warnings: Vec::new(),
             plan: None,
             has_type: false,
+            server_type: None,
             gate: None,
             identity: Vec::new(),
+            handover: None,
+            adopts: false,
             preview: None,
             preview_stage: PreviewStage::NotAsked,
             progress: Progress::NotStarted,
@@ -144,6 +153,18 @@ impl Target {
 
     pub fn preview_problem(&self) -> Option<&Problem> {
         self.preview.as_ref()?.as_ref().err()
+    }
+
+    pub fn has_problem(&self, code: Code) -> bool {
+        self.preview_problem().is_some_and(|problem| problem.code == code)
+    }
+
+    /// A preview that fails over the name has no hand-over in it, but shows that there is one.
+    pub fn has_handover(&self) -> bool {
+        self.handover.is_some()
+            || self.adopts
+            || self.has_problem(Code::HostExists)
+            || self.has_problem(Code::NameUnusable)
     }
 
     pub fn has_failed(&self) -> bool {

@@ -6,11 +6,12 @@ use super::overlay::BoxContents;
 use super::text::{fact_lines, fit, wrapped};
 use crate::console::app::App;
 use crate::console::dialog::{Action, Dialog, Progress, Target};
+use crate::console::keys::Field;
 use crate::console::style::{Fact, Text, Tone, fact, plain};
 use crate::domain::job::JobInputs;
 use crate::domain::text::{counted, joined};
 use crate::domain::variables;
-use crate::protocol::DecisionPreview;
+use crate::protocol::{DecisionPreview, HandoverRow};
 
 /// Any further targets are only counted. Those that need attention are listed first.
 const MAX_LISTED_TARGETS: usize = 200;
@@ -76,6 +77,13 @@ fn target_facts(dialog: &Dialog, target: &Target) -> Vec<Fact> {
         facts.push(fact("Plan", plan_text(dialog, target)));
     }
     if let Some(preview) = target.loaded_preview() {
+        facts.extend(
+            preview
+                .goes_on_from
+                .iter()
+                .map(|step| fact("Starts at", Tone::Strong.text(step))),
+        );
+        facts.extend(preview.handover.iter().flat_map(handover_facts));
         facts.extend(input_facts(preview));
     }
     facts
@@ -105,6 +113,25 @@ fn plan_text(dialog: &Dialog, target: &Target) -> Text {
     }
 }
 
+fn handover_facts(handover: &HandoverRow) -> [Fact; 3] {
+    let name = handover.name_or_pattern().unwrap_or_default();
+    let name = if handover.adopts {
+        Tone::Attention.text(format!("{name}, whose existing host it takes over"))
+    } else {
+        Tone::Strong.text(name)
+    };
+    let groups = match handover.groups.as_slice() {
+        [] => Tone::Quiet.text("none"),
+        groups => plain(groups.join(", ")),
+    };
+
+    [
+        fact("Name", name),
+        fact("Inventory", plain(&handover.inventory)),
+        fact("Groups", groups),
+    ]
+}
+
 /// What the job would be launched with.
 fn input_facts(preview: &DecisionPreview) -> Vec<Fact> {
     let inputs = &preview.inputs;
@@ -123,6 +150,9 @@ fn input_facts(preview: &DecisionPreview) -> Vec<Fact> {
     }
     if !inputs.variables.is_empty() {
         facts.push(fact("Variables", plain(joined(variable_assignments(inputs), "  "))));
+    }
+    for variable in preview.job_variables.iter().filter(|variable| variable.by.is_some()) {
+        facts.push(fact("Given", Tone::Strong.text(variable)));
     }
     facts
 }
@@ -200,6 +230,10 @@ fn target_notes(dialog: &Dialog, target: &Target, width: usize) -> Vec<Line<'sta
         lines.extend(wrapped(INDENT.into(), &identity.value, width));
     }
 
+    if let Some(handover) = target.loaded_preview().and_then(|preview| preview.handover.as_ref()) {
+        lines.extend(wrapped(INDENT.into(), &plain(format!("becomes {handover}")), width));
+    }
+
     if matches!(dialog.action, Action::Relaunch)
         && let Some(preview) = target.loaded_preview()
     {
@@ -258,7 +292,7 @@ fn bulk_notices(dialog: &Dialog) -> Vec<Fact> {
     facts
 }
 
-/// The choices that the operator can change before confirming. The reason must come last: see `draw_reason_field`.
+/// The choices that the operator can change before confirming. The reason must come last: see `draw_edited_field`.
 fn settings(dialog: &Dialog) -> Vec<Fact> {
     let mut facts = Vec::new();
     if dialog.can_choose_type() {
@@ -267,6 +301,13 @@ fn settings(dialog: &Dialog) -> Vec<Fact> {
             None => Tone::Quiet.text("as requested"),
         };
         facts.push(fact("Type", choice));
+    }
+
+    if dialog.choices.from_start {
+        facts.push(fact("Stages", Tone::Attention.text("all of them run again")));
+    }
+    if dialog.only_target().is_none() && !dialog.choices.variables.is_empty() {
+        facts.push(fact("Given", Tone::Attention.text(dialog.text_of(Field::Variables))));
     }
 
     if matches!(dialog.action, Action::Deny) && dialog.targets.iter().any(|target| target.gate.is_none()) {
@@ -287,9 +328,9 @@ fn settings(dialog: &Dialog) -> Vec<Fact> {
         facts.push(fact("Count", Tone::Attention.text(prompt)));
     }
 
-    if dialog.takes_reason() {
-        let reason = dialog.reason.value();
-        let text = if reason.is_empty() || dialog.is_editing_reason {
+    if dialog.offers_field(Field::Reason) {
+        let reason = &dialog.reason;
+        let text = if reason.is_empty() || dialog.editing.is_some() {
             Tone::Quiet.text("none")
         } else {
             plain(reason)

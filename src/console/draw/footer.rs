@@ -11,7 +11,7 @@ use super::text::{rule, wrapped};
 use crate::console::app::{App, Overlay};
 use crate::console::dialog::Dialog;
 use crate::console::input::{Prompt, PromptKind};
-use crate::console::keys::{self, Binding, Command, DialogCommand};
+use crate::console::keys::{self, Binding, Command, DialogCommand, Field};
 use crate::console::style::Tone;
 use crate::domain::text::joined;
 
@@ -68,9 +68,10 @@ fn key_bar(app: &App, width: usize) -> Line<'static> {
     let with_close = |key, label| Line::from([key_hint(key, label), key_hint("esc", "close")].concat());
 
     match &app.overlay {
-        Some(Overlay::Dialog(dialog)) if dialog.is_editing_reason => {
-            Line::from_iter(key_hint("enter", "keep the reason"))
-        }
+        Some(Overlay::Dialog(dialog)) if let Some(editing) = &dialog.editing => match editing.field {
+            Field::Reason => Line::from_iter(key_hint("enter", "keep the reason")),
+            _ => Line::from([key_hint("enter", "keep"), key_hint("esc", "leave as it was")].concat()),
+        },
         Some(Overlay::Dialog(dialog)) => fitted_hints(&dialog_bindings(dialog), width),
         Some(Overlay::Help { .. }) => with_close("j k", "scroll"),
         Some(Overlay::Profiles { .. }) => with_close("enter", "switch"),

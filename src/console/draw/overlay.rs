@@ -10,8 +10,8 @@ use super::ScrollRange;
 use super::footer::{draw_field, key_hint};
 use super::text::{draw_scrolled, fit};
 use crate::console::app::{App, Overlay};
-use crate::console::dialog::Dialog;
-use crate::console::keys::Binding;
+use crate::console::dialog::{Dialog, Editing};
+use crate::console::keys::{Binding, Field};
 use crate::console::style::Tone;
 
 const MAX_BOX_WIDTH: u16 = 100;
@@ -65,10 +65,8 @@ pub fn draw(app: &App, frame: &mut Frame) {
     let footer = [vec![Line::default()], contents.footer].concat();
     frame.render_widget(Paragraph::new(footer), layout.footer_area);
 
-    if let Some(dialog) = app.dialog()
-        && dialog.is_editing_reason
-    {
-        draw_reason_field(dialog, frame, layout.footer_area);
+    if let Some(editing) = app.dialog().and_then(|dialog| dialog.editing.as_ref()) {
+        draw_edited_field(editing, frame, layout.footer_area);
     }
 }
 
@@ -196,7 +194,7 @@ fn border(contents: &BoxContents, dialog: Option<&Dialog>) -> Block<'static> {
 
 /// The keys that end a dialog.
 fn closing_keys(dialog: &Dialog) -> Vec<Span<'static>> {
-    if dialog.is_editing_reason {
+    if dialog.editing.is_some() {
         return Vec::new();
     }
     if dialog.is_confirmed && !dialog.is_finished() {
@@ -208,13 +206,20 @@ fn closing_keys(dialog: &Dialog) -> Vec<Span<'static>> {
     key_hint("esc", "close").into()
 }
 
-/// The reason is the footer's last line, and the field takes its place.
-fn draw_reason_field(dialog: &Dialog, frame: &mut Frame, footer_area: Rect) {
+/// The field takes the place of the footer's last line, which is the reason.
+fn draw_edited_field(Editing { field, input }: &Editing, frame: &mut Frame, footer_area: Rect) {
     let row = Rect {
         y: footer_area.bottom().saturating_sub(1),
         height: 1,
         ..footer_area
     };
     frame.render_widget(Clear, row);
-    draw_field(frame, row, "Reason      ", &dialog.reason, "for the audit trail");
+
+    let placeholder = match field {
+        Field::Name => "empty for the name from its type",
+        Field::Groups => "names with spaces between them",
+        Field::Variables => "NAME=VALUE OTHER='two words'",
+        Field::Reason => "for the audit trail",
+    };
+    draw_field(frame, row, &format!("{field:<12}"), input, placeholder);
 }

@@ -9,6 +9,7 @@ pub enum Command {
     Deny,
     Relaunch,
     Cancel,
+    Release,
     PauseType,
     PauseAll,
     TakeOver,
@@ -56,9 +57,20 @@ pub enum PagerCommand {
 pub enum DialogCommand {
     Confirm,
     ChooseType(Direction),
-    Reason,
+    Edit(Field),
+    Adopt,
+    FromStart,
     FailedHosts,
     Dismiss,
+}
+
+/// A line of text that a dialog can take.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+pub enum Field {
+    Name,
+    Groups,
+    Variables,
+    Reason,
 }
 
 /// A command that a view defines in its own file.

@@ -9,7 +9,7 @@ mod table;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-pub use self::command::{Command, CustomCommand, DialogCommand, Direction, Motion, PagerCommand};
+pub use self::command::{Command, CustomCommand, DialogCommand, Direction, Field, Motion, PagerCommand};
 pub use self::reference::{reference, where_it_works};
 pub use self::table::{DETAILS, DIALOG, OUTPUT, TIMELINE};
 use super::views;

@@ -4,7 +4,7 @@ use crossterm::event::KeyCode;
 
 use super::Direction::{Backward, Forward};
 use super::Key::{self, Char, Code, Ctrl};
-use super::{Binding, Command, DialogCommand, Group, KeyContext, Motion, PagerCommand, ScreenKind};
+use super::{Binding, Command, DialogCommand, Field, Group, KeyContext, Motion, PagerCommand, ScreenKind};
 use crate::console::views::TABS;
 use crate::domain::access::Role;
 
@@ -43,6 +43,10 @@ pub const OPTIONAL: &[Binding] = &[
     Binding::new(Group::Act, &[Char('c')], Command::Cancel)
         .label("cancel")
         .help("Cancel this row or the marked rows")
+        .needs(Role::Operator),
+    Binding::new(Group::Act, &[Char('R')], Command::Release)
+        .label("release name")
+        .help("Free the name that a failed or canceled callback holds")
         .needs(Role::Operator),
     Binding::new(Group::Act, &[Char('z')], Command::PauseType)
         .label("pause/resume")
@@ -192,10 +196,26 @@ const OUTPUT_KEYS: &[Binding] = &[
         .help("Save the output to a file in the current folder"),
 ];
 
+const fn edit(field: Field) -> Command {
+    Command::Dialog(DialogCommand::Edit(field))
+}
+
 const DIALOG_KEYS: &[Binding] = &[
     Binding::new(Group::Dialogs, &[Char('y')], Command::Dialog(DialogCommand::Confirm))
         .label("confirm")
         .help("Confirm; Enter never does"),
+    Binding::new(Group::Dialogs, &[Char('A')], Command::Dialog(DialogCommand::Adopt))
+        .label("adopt")
+        .help("Take over the lasting host that has the name already"),
+    Binding::new(Group::Dialogs, &[Char('s')], Command::Dialog(DialogCommand::FromStart))
+        .label("from start")
+        .help("Relaunch from the first stage"),
+    Binding::new(Group::Dialogs, &[Char('N')], edit(Field::Name))
+        .label("name")
+        .help("Change the lasting name"),
+    Binding::new(Group::Dialogs, &[Char('m')], edit(Field::Groups))
+        .label("groups")
+        .help("Change the groups that the lasting host is a member of"),
     Binding::new(
         Group::Dialogs,
         &[Char('t'), Code(KeyCode::Right)],
@@ -209,7 +229,10 @@ const DIALOG_KEYS: &[Binding] = &[
         Command::Dialog(DialogCommand::ChooseType(Backward)),
     )
     .help("Choose the previous type"),
-    Binding::new(Group::Dialogs, &[Char('r')], Command::Dialog(DialogCommand::Reason))
+    Binding::new(Group::Dialogs, &[Char('v')], edit(Field::Variables))
+        .label("vars")
+        .help("Give variables to these machines alone"),
+    Binding::new(Group::Dialogs, &[Char('r')], edit(Field::Reason))
         .label("reason")
         .help("Give a reason"),
     Binding::new(
@@ -236,6 +259,7 @@ pub const TIMELINE: KeyContext = KeyContext {
         Command::Deny,
         Command::Relaunch,
         Command::Cancel,
+        Command::Release,
         Command::Output,
         Command::Host,
     ],

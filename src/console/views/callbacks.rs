@@ -39,6 +39,7 @@ impl View for Callbacks {
         Command::Deny,
         Command::Relaunch,
         Command::Cancel,
+        Command::Release,
         Command::PauseType,
         Command::PauseAll,
         Command::Mark,
@@ -47,7 +48,7 @@ impl View for Callbacks {
         Command::Timeline,
         Command::Host,
     ];
-    const HELP_ONLY: &[Command] = &[Command::PauseType, Command::Timeline];
+    const HELP_ONLY: &[Command] = &[Command::Release, Command::PauseType, Command::Timeline];
     const KEYS: &[Binding] = &[Binding::new(Group::GoTo, &[Key::Char('x')], SHOW_REFUSALS)
         .label("refused")
         .help("Show the calls that were refused")];
@@ -120,6 +121,7 @@ impl View for Callbacks {
         if let Some(plan) = &row.plan {
             facts.push(fact("Plan", plain(plan)));
         }
+        facts.extend(row.lasting_host().map(|(label, place)| fact(label, plain(place))));
 
         let warning_tone = if row.state == State::Pending {
             Tone::Attention

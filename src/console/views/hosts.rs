@@ -12,6 +12,11 @@ pub enum Hosts {
     },
     /// Holds part of a name, address or MAC.
     Matching(String),
+    /// The one host that a machine was handed over as.
+    Lasting {
+        inventory: String,
+        name: String,
+    },
 }
 
 impl View for Hosts {
@@ -39,7 +44,14 @@ impl View for Hosts {
                 inventory: id.clone(),
                 fresh: options.fresh,
             }),
-            Self::Matching(text) => Query::new(FindHosts { text: text.clone() }),
+            Self::Matching(text) => Query::new(FindHosts {
+                text: text.clone(),
+                named_in: None,
+            }),
+            Self::Lasting { inventory, name } => Query::new(FindHosts {
+                text: name.clone(),
+                named_in: Some(inventory.clone()),
+            }),
         }
     }
 
@@ -90,6 +102,10 @@ impl View for Hosts {
     fn empty_text(&self, _: &App) -> Vec<Text> {
         match self {
             Self::InInventory { .. } => advice("This inventory has no hosts.", "Press esc to go back."),
+            Self::Lasting { .. } => advice(
+                "The inventory no longer has this host.",
+                "It was renamed or removed after its hand-over. Press F to look for its address.",
+            ),
             Self::Matching(_) => advice(
                 "No inventory has such a host.",
                 "A temporary host is there only from its launch until it is cleaned up. Press esc to go back.",
@@ -105,6 +121,7 @@ impl View for Hosts {
         match self {
             Self::InInventory { name, .. } => name.clone(),
             Self::Matching(text) => format!("hosts matching {text}"),
+            Self::Lasting { inventory, name } => format!("{name} in {inventory}"),
         }
     }
 }

@@ -59,7 +59,7 @@ impl View for Types {
         vec![
             plain(&row.name),
             health,
-            plain(&row.action),
+            plain(row.stages()),
             plain(&row.inventory),
             or_dash(Some(row.auto_approve.join(" "))),
             plain(row.note()),
@@ -87,8 +87,10 @@ impl View for Types {
             facts.push(fact("Fix", level_tone(finding.status).text(&finding.message)));
         }
 
-        let inventory = Some(&row.inventory).filter(|name| !name.is_empty());
-        facts.push(fact("Plan", plain(plan::steps(inventory, &row.action))));
+        facts.push(fact("Plan", plain(outline(row))));
+        if let Some(handover) = &row.handover {
+            facts.push(fact("Becomes", plain(handover)));
+        }
         facts.push(fact("Approval", plain(approval(row))));
         facts.push(fact("Time-out", plain(&row.timeout)));
         if !row.aliases.is_empty() {
@@ -131,6 +133,14 @@ fn level_tone(level: Level) -> Tone {
         Level::Ok => Tone::Good,
         Level::Warning => Tone::Attention,
         Level::Error => Tone::Bad,
+    }
+}
+
+fn outline(row: &TypeRow) -> String {
+    match &row.handover {
+        Some(handover) => format!("{} → hand over to {}", row.stages(), handover.inventory),
+        None if row.then.is_empty() => plan::steps(Some(&row.inventory).filter(|name| !name.is_empty()), &row.action),
+        None => row.stages(),
     }
 }
 

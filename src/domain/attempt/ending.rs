@@ -2,14 +2,16 @@
 
 use jiff::Timestamp;
 
+use super::success::{has_temporary_host, record_handover, succeed};
 use super::{Cause, Effect, Ending, RetryPolicy, Step, Transition};
 use crate::domain::audit::{AuditAction, not_done};
 use crate::domain::callback::{Cleanup, State};
+use crate::domain::handover::HandoverProgress;
 use crate::domain::host::PendingRemoval;
 use crate::domain::job::Verdict;
 use crate::domain::provision::SUPPLIED_SECRETS_GONE;
-use crate::domain::text::joined;
 use crate::domain::time::{brief, later};
+use crate::domain::variables::Variables;
 use crate::domain::{Problem, ProblemKind, Result};
 
 const UNKNOWN_OUTCOME: &str = "unknown outcome: the launch got no answer, and no job with its marker has shown up; \
@@ -18,21 +20,34 @@ const UNKNOWN_OUTCOME: &str = "unknown outcome: the launch got no answer, and no
 pub(super) fn end(next: &mut Transition, ending: Ending, retries: RetryPolicy, now: Timestamp) -> Result<()> {
     next.attempt.step = match ending {
         Ending::Unknown => Step::Unknown,
-        Ending::Verdict(_) | Ending::Done { .. } => Step::Finished,
+        _ => Step::Finished,
     };
+
+    let mut published = Variables::new();
     let verdict = match ending {
         Ending::Unknown => Verdict::Interrupted(UNKNOWN_OUTCOME.into()),
         Ending::Verdict(verdict) => final_verdict(next, verdict),
-        Ending::Done { remarks } => {
-            next.callback_mut().remarks = remarks;
+        Ending::Done { remarks, artifacts } => {
+            next.callback_mut().remarks.extend(remarks);
+            published = artifacts;
             final_verdict(next, Verdict::Done)
+        }
+        Ending::HandedOver(handed_over) => {
+            record_handover(next, handed_over);
+            final_verdict(next, Verdict::Done)
+        }
+        Ending::NameRefused(why) => {
+            forget_try_under_name(next);
+            final_verdict(next, Verdict::Interrupted(why))
         }
     };
 
-    remove_or_keep_host(next, &verdict, now);
+    if verdict != Verdict::Done {
+        remove_or_keep_host(next, now);
+    }
 
     match verdict {
-        Verdict::Done => succeed(next, now),
+        Verdict::Done => succeed(next, published, now),
         Verdict::Canceled => cancel(next, now),
         Verdict::Unreachable(why) if next.attempt.retries_so_far() < retries.max_retries => {
             retry(next, why, retries, now)
@@ -47,6 +62,16 @@ pub(super) fn end(next: &mut Transition, ending: Ending, retries: RetryPolicy, n
             Ok(())
         }
     }
+}
+
+/// The host that has the name is not the callback's own, so a relaunch must not take it for that.
+fn forget_try_under_name(next: &mut Transition) {
+    let mut plan = next.attempt.plan.clone();
+    if let Some(handover) = &mut plan.handover {
+        handover.progress = HandoverProgress::NotTried;
+        handover.host_id = None;
+    }
+    next.callback_mut().set_plan(plan);
 }
 
 /// Records what came of a request to cancel, unless that is on record already.
@@ -74,11 +99,12 @@ pub(super) fn record_cancel_result(next: &mut Transition, result: Result<()>) {
 fn final_verdict(next: &mut Transition, on_job: Verdict) -> Verdict {
     let was_asked_to_stop = next.attempt.canceled_by.is_some() || next.attempt.maybe_canceled_by.is_some();
 
-    let has_stopped = on_job == Verdict::Canceled || next.attempt.job.is_none();
+    let has_stopped = on_job == Verdict::Canceled || (next.attempt.job.is_none() && on_job != Verdict::Done);
     let cancel_result = if has_stopped {
         Ok(())
     } else {
-        Err(Problem::refused("the job ended first"))
+        let what = next.attempt.job.map_or("the hand-over", |_| "the job");
+        Err(Problem::refused(format!("{what} ended first")))
     };
     record_cancel_result(next, cancel_result);
 
@@ -98,33 +124,24 @@ fn final_verdict(next: &mut Transition, on_job: Verdict) -> Verdict {
 }
 
 /// The host of a job that did not succeed is kept for inspection. One that no job ever ran on is removed.
-fn remove_or_keep_host(next: &mut Transition, verdict: &Verdict, now: Timestamp) {
+fn remove_or_keep_host(next: &mut Transition, now: Timestamp) {
     let attempt = &next.attempt;
+    if attempt.plan.stages_done() > 0 {
+        next.callback_mut().cleanup = has_temporary_host(&attempt.plan).then_some(Cleanup::Kept);
+        return;
+    }
+
     let Some(removal) = PendingRemoval::of(attempt, now) else {
         return;
     };
     let never_ran = attempt.step == Step::Finished && attempt.job.is_none();
 
-    if *verdict == Verdict::Done || (never_ran && attempt.may_have_host) {
+    if never_ran && attempt.may_have_host {
         next.effects.push(Effect::RemoveHost(removal.into()));
         next.callback_mut().cleanup = Some(Cleanup::Pending);
     } else if attempt.may_have_host || attempt.retries_so_far() > 0 {
         next.callback_mut().cleanup = Some(Cleanup::Kept);
     }
-}
-
-fn succeed(next: &mut Transition, now: Timestamp) -> Result<()> {
-    let has_host = next.attempt.plan.job_spec.inventory.is_some();
-    let reason = next.callback().with_remarks(has_host.then(|| "cleanup pending".into()));
-    next.callback_mut().move_to(State::Done, reason, now)?;
-
-    next.effects.push(Effect::RemoveEarlierHosts);
-    next.effects.push(Effect::ResetFailureCount);
-
-    let provisioned = format!("provisioned as {}", next.attempt.plan.server_type);
-    let summary = joined([&provisioned].into_iter().chain(&next.callback().remarks), "; ");
-    next.audit(AuditAction::Done, summary);
-    Ok(())
 }
 
 fn cancel(next: &mut Transition, now: Timestamp) -> Result<()> {
@@ -165,6 +182,11 @@ fn retry(next: &mut Transition, why: String, policy: RetryPolicy, now: Timestamp
 }
 
 fn fail(next: &mut Transition, why: String, now: Timestamp) -> Result<()> {
+    let why = match next.attempt.plan.step_name() {
+        Some(step) => format!("{step}: {why}"),
+        None => why,
+    };
+
     next.audit(AuditAction::Fail, &why);
     next.effects.push(Effect::NotifyFailure(why.clone()));
     next.attempt.result = Some(why.clone());

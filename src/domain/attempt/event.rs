@@ -11,6 +11,10 @@ use crate::domain::backoff::Backoff;
 use crate::domain::callback::Callback;
 use crate::domain::host::PendingRemoval;
 use crate::domain::job::{JobId, Verdict};
+use crate::domain::lasting_host::HandedOver;
+use crate::domain::plan::Plan;
+use crate::domain::provision::HostName;
+use crate::domain::variables::Variables;
 
 /// The delay before a retry stops growing at this many times the first.
 const LONGEST_RETRY_FACTOR: u32 = 64;
@@ -53,6 +57,8 @@ pub enum Event {
         /// How many of the callback's earlier attempts have a job.
         earlier_jobs: usize,
     },
+    /// The name that its jobs chose has been checked and reserved.
+    Named(HostName),
     /// An operator asks for it to be canceled.
     CancelRequested {
         by: String,
@@ -85,15 +91,18 @@ impl Event {
         match self {
             Self::Claimed { .. } => step == Step::Waiting,
             Self::TakenOver { .. } => step.is_under_way(),
-            Self::AddingHost | Self::Prepared { .. } | Self::Restored => step == Step::Preparing,
-            Self::Postponed { .. } => matches!(step, Step::Preparing | Step::Launching),
-            Self::TokenRevoked { .. } => matches!(step, Step::Waiting | Step::Preparing),
-            Self::JobFound { .. } => !matches!(step, Step::Waiting | Step::Preparing),
+            Self::AddingHost | Self::Prepared { .. } => step == Step::Preparing,
+            Self::Restored => matches!(step, Step::Preparing | Step::HandingOver),
+            Self::Named(_) => step == Step::HandingOver,
+            Self::Postponed { .. } => matches!(step, Step::Preparing | Step::Launching | Step::HandingOver),
+            Self::TokenRevoked { .. } => matches!(step, Step::Waiting | Step::Preparing | Step::HandingOver),
+            Self::JobFound { .. } => !matches!(step, Step::Waiting | Step::Preparing | Step::HandingOver),
             Self::CancelRequested { .. } => step.is_open(),
             Self::CancelAnswered(_) | Self::CanceledUnrecorded { .. } => true,
             Self::Ended { ending, .. } => match ending {
                 Ending::Unknown => step == Step::Launching,
                 Ending::Done { .. } | Ending::Verdict(Verdict::Done) => step == Step::Following,
+                Ending::HandedOver(_) | Ending::NameRefused(_) => step == Step::HandingOver,
                 Ending::Verdict(_) => step.is_open(),
             },
             Self::Abandoned => step == Step::Unknown,
@@ -105,10 +114,15 @@ impl Event {
 #[derive(Debug, Clone)]
 pub enum Ending {
     Verdict(Verdict),
-    /// The job provisioned the machine. The remarks are what an operator should know about it all the same.
+    /// The job did its work on the machine. The remarks are what an operator should know about it all the same.
     Done {
         remarks: Vec<String>,
+        /// For the later steps.
+        artifacts: Variables,
     },
+    HandedOver(HandedOver),
+    /// The lasting name cannot be used, for this reason. No host was made under it.
+    NameRefused(String),
     /// The launch may have been sent, and no job was found.
     Unknown,
 }
@@ -150,6 +164,11 @@ pub enum Effect {
         cause: Cause,
         not_before: Timestamp,
     },
+    /// Starts an attempt at this plan, which is at the next step.
+    TakeNextStep(Box<Plan>),
+    /// The lasting inventory has the name now, so it need not stay reserved.
+    MarkNameAsUsed,
+    ReleaseName,
     /// Tells the webhook that the callback has failed.
     NotifyFailure(String),
     /// Counts a failure of the server type, which may pause it.

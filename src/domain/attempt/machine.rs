@@ -7,18 +7,21 @@
 //!      (certainly no job)      (the launch got no answer)
 //! ```
 //!
-//! An attempt that has not ended can also go straight to `Finished`: it fails, or is canceled.
+//! An attempt at a hand-over goes from `Waiting` to `HandingOver` to `Finished`. An attempt that has not ended can also
+//! go straight to `Finished`: it fails, or is canceled.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::ending::{end, record_cancel_result};
+use super::success::start_handover_if_due;
 use super::{Attempt, Effect, Ending, Event, RetryPolicy, Step, Transition};
 use crate::domain::audit::AuditAction;
 use crate::domain::callback::{Callback, Cleanup, State};
 use crate::domain::host::PendingRemoval;
 use crate::domain::job::{JobId, Verdict};
+use crate::domain::provision::HostName;
 use crate::domain::time::later;
 use crate::domain::{Problem, Result, warning};
 
@@ -36,10 +39,7 @@ pub fn next(attempt: Attempt, callback: Callback, event: Event, now: Timestamp) 
 
     let mut next = Transition::new(attempt, callback);
     match event {
-        Event::Claimed { owner } => {
-            next.attempt.step = Step::Preparing;
-            next.attempt.owner = Some(owner);
-        }
+        Event::Claimed { owner } => claim(&mut next, owner, now)?,
         Event::TakenOver { owner } => next.attempt.owner = Some(owner),
         Event::AddingHost => next.attempt.may_have_host = true,
         Event::Prepared {
@@ -62,10 +62,12 @@ pub fn next(attempt: Attempt, callback: Callback, event: Event, now: Timestamp) 
             Step::Abandoned | Step::Finished => record_late_job(&mut next, job, earlier_jobs),
             _ => follow_job(&mut next, job, fault, now)?,
         },
+        Event::Named(name) => record_name(&mut next, &name),
         Event::CancelRequested { by, reason } => request_cancel(&mut next, by, reason, now)?,
         Event::CancelAnswered(result) => record_cancel_result(&mut next, result),
         Event::CanceledUnrecorded { by, reason } => {
             next.audit_by(&by, AuditAction::Cancel, reason);
+            stop_after_this_stage(&mut next, &by);
             next.attempt.canceled_by.get_or_insert(by);
         }
         Event::Ended { ending, retries } => end(&mut next, ending, retries, now)?,
@@ -77,9 +79,21 @@ pub fn next(attempt: Attempt, callback: Callback, event: Event, now: Timestamp) 
         Event::SearchEnded if next.attempt.job.is_some() => {}
         Event::SearchEnded => next.attempt.step = Step::Finished,
         Event::LateJobCanceled(result) => finish_late_job(&mut next, result),
-        Event::Restored => next.attempt.step = Step::Waiting,
+        Event::Restored => return_to_queue(&mut next, now)?,
     }
     Ok(next)
+}
+
+fn claim(next: &mut Transition, owner: String, now: Timestamp) -> Result<()> {
+    next.attempt.step = next.attempt.first_step();
+    next.attempt.owner = Some(owner);
+
+    if next.attempt.step == Step::HandingOver {
+        let mut plan = next.attempt.plan.clone();
+        start_handover_if_due(next, &mut plan, now)?;
+        next.attempt.plan = plan;
+    }
+    Ok(())
 }
 
 fn record_host(next: &mut Transition, host_id: Option<String>) -> Result<()> {
@@ -125,26 +139,52 @@ fn postpone(next: &mut Transition, reason: Option<String>, delay: Duration, now:
         return end_as_canceled(next, now);
     }
 
-    next.attempt.step = Step::Waiting;
+    return_to_queue(next, now)?;
     next.attempt.not_before = later(now, delay);
     next.attempt.launched_at = None;
     next.callback_mut().reason = reason;
     Ok(())
 }
 
+fn return_to_queue(next: &mut Transition, now: Timestamp) -> Result<()> {
+    if next.attempt.step == Step::HandingOver {
+        next.callback_mut().move_to(State::Queued, None, now)?;
+    }
+    next.attempt.step = Step::Waiting;
+    Ok(())
+}
+
+fn record_name(next: &mut Transition, name: &HostName) {
+    if let Some(handover) = &mut next.attempt.plan.handover {
+        handover.name = name.into();
+        handover.is_named_by_job = true;
+    }
+
+    let plan = next.attempt.plan.clone();
+    next.callback_mut().set_plan(plan);
+}
+
 /// Sends the callback back to pending, where a person must decide it.
 fn take_back_approval(next: &mut Transition, token: &str, now: Timestamp) -> Result<()> {
+    return_to_queue(next, now)?;
     next.attempt.step = Step::Finished;
+    if next.attempt.plan.handover.is_some() {
+        next.effects.push(Effect::ReleaseName);
+    }
 
     let removal = PendingRemoval::of(&next.attempt, now).filter(|_| next.attempt.may_have_host);
     if let Some(removal) = removal {
         next.effects.push(Effect::RemoveHost(removal.into()));
         next.callback_mut().cleanup = Some(Cleanup::Pending);
-    } else if next.attempt.retries_so_far() > 0 {
+    } else if next.attempt.retries_so_far() > 0 || next.attempt.plan.stages_done() > 0 {
         next.callback_mut().cleanup = Some(Cleanup::Kept);
     }
 
-    let why = format!("token {token} was revoked before the launch");
+    let step = next.attempt.plan.step_name();
+    let why = match step.filter(|_| next.attempt.plan.stages_done() > 0) {
+        Some(step) => format!("token {token} was revoked before the {step}"),
+        None => format!("token {token} was revoked before the launch"),
+    };
     let callback = next.callback_mut();
     warning::add(&mut callback.warnings, warning::token_revoked(token));
     callback.move_to(State::Pending, None, now)?;
@@ -209,6 +249,7 @@ fn request_cancel(next: &mut Transition, by: String, reason: String, now: Timest
     if is_first {
         next.attempt.canceled_by = Some(by.clone());
         next.attempt.unconfirmed_cancel = Some(reason.clone());
+        stop_after_this_stage(next, &by);
     }
 
     if next.attempt.step == Step::Waiting {
@@ -218,6 +259,12 @@ fn request_cancel(next: &mut Transition, by: String, reason: String, now: Timest
         next.audit_by(&by, AuditAction::Intent, format!("{}: {reason}", AuditAction::Cancel));
     }
     Ok(())
+}
+
+fn stop_after_this_stage(next: &mut Transition, by: &str) {
+    if next.attempt.plan.has_next_step() {
+        next.attempt.stopped_by.get_or_insert_with(|| by.into());
+    }
 }
 
 fn end_as_canceled(next: &mut Transition, now: Timestamp) -> Result<()> {

@@ -1,4 +1,4 @@
-//! An attempt is one try at running a plan on one machine.
+//! An attempt is one try at one stage of a plan, or at its hand-over.
 //!
 //! Each step is saved before it is taken, so that a restart knows what may have happened. [`next`] is the only
 //! function that moves an attempt from one step to another.
@@ -7,6 +7,7 @@ mod ending;
 mod event;
 mod machine;
 mod pause;
+mod success;
 #[cfg(test)]
 pub mod tests;
 
@@ -19,6 +20,7 @@ pub use self::event::{Effect, Ending, Event, RetryPolicy, Transition};
 pub use self::machine::next;
 pub use self::pause::{Pause, automatic_pause_reason};
 use super::callback::CallbackId;
+use super::is_default;
 use super::job::{Job, JobId};
 use super::plan::Plan;
 use super::time::elapsed;
@@ -61,6 +63,8 @@ pub enum Step {
     Launching,
     /// The job exists, and is followed to its end.
     Following,
+    /// Making the lasting host, which is safe to repeat. An attempt at a hand-over has this one step, and no job.
+    HandingOver,
     /// Ended with no job found after a launch that may have been sent. The host name stays reserved.
     Unknown,
     /// Its job is no longer waited for, and the host name is free. If the job still shows up, it is canceled.
@@ -71,7 +75,10 @@ pub enum Step {
 impl Step {
     /// Whether an attempt at this step holds one of the `max_running` slots.
     pub fn is_under_way(self) -> bool {
-        matches!(self, Self::Preparing | Self::Launching | Self::Following)
+        matches!(
+            self,
+            Self::Preparing | Self::Launching | Self::Following | Self::HandingOver
+        )
     }
 
     /// Whether an attempt at this step has yet to end.
@@ -117,6 +124,12 @@ pub struct Attempt {
     pub fault: Option<String>,
     /// Why it failed.
     pub result: Option<String>,
+    /// Who asked for a cancel during a stage that is not the last. The next step is not taken, even if the job succeeds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_by: Option<String>,
+    /// It took the plan's last step, and scheduled the removal of every temporary host of that run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_completed_plan: bool,
 }
 
 impl Attempt {
@@ -138,7 +151,40 @@ impl Attempt {
             maybe_canceled_by: None,
             fault: None,
             result: None,
+            stopped_by: None,
+            has_completed_plan: false,
         }
+    }
+
+    /// The attempt at the next step, whose `plan` is given. It takes over this one's slot, so it does not queue.
+    pub fn successor(&self, marker: Marker, plan: Plan, now: Timestamp) -> Self {
+        let cause = match self.cause {
+            Cause::Relaunch => Cause::Relaunch,
+            Cause::Approval | Cause::Retry(_) => Cause::Approval,
+        };
+        let mut successor = Self::new(marker, self.callback, cause, plan, now);
+        successor.step = successor.first_step();
+        successor.owner.clone_from(&self.owner);
+        successor
+    }
+
+    /// The step that it takes once it has a slot.
+    fn first_step(&self) -> Step {
+        match self.plan.due_handover() {
+            Some(_) => Step::HandingOver,
+            None => Step::Preparing,
+        }
+    }
+
+    /// Whether it has left its temporary host in place: for inspection, or for the steps that follow it.
+    pub fn has_kept_host(&self) -> bool {
+        let is_one_of_several = self.plan.has_next_step() || self.plan.stages_done() > 0;
+        let has_not_succeeded = self.result.is_some() || self.canceled_by.is_some();
+
+        if self.job.is_some() {
+            return is_one_of_several || has_not_succeeded;
+        }
+        self.plan.stages_done() > 0 && self.host_id.is_some()
     }
 
     /// Counted from the job's start, so that time spent waiting in the controller does not count.

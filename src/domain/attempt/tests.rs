@@ -7,9 +7,11 @@ use strum::IntoEnumIterator;
 
 use super::*;
 use crate::domain::audit::AuditAction;
-use crate::domain::callback::{Callback, Cleanup, State};
+use crate::domain::callback::{Callback, Cleanup, Decision, State};
+use crate::domain::handover::{Handover, HandoverProgress};
 use crate::domain::host::InventoryRef;
 use crate::domain::job::{Backend, Verdict};
+use crate::domain::lasting_host::HandedOver;
 use crate::domain::plan::{Action, JobSpec};
 use crate::domain::time::later;
 use crate::domain::warning::WarningCode;
@@ -60,6 +62,9 @@ impl Run {
             ssh_host_keys: Vec::new(),
             provision_spec: None,
             pinned_process: None,
+            stages: Default::default(),
+            handover: None,
+            given_variables: Default::default(),
         };
         let attempt = Attempt::new(Marker::from_random(1), callback.id, cause, plan, NOW);
         Self {
@@ -79,6 +84,40 @@ impl Run {
 
     fn following() -> Self {
         Self::launching().then(job_found(7, None))
+    }
+
+    /// Preparing the first of two stages, which a hand-over follows.
+    fn with_later_steps() -> Self {
+        let mut run = Self::preparing();
+        let plan = &mut run.attempt.plan;
+        plan.stages.later.push(sample_job_spec());
+        plan.handover = Some(Handover::new(InventoryRef::local(), "web07".parse().unwrap()).into());
+
+        run.callback.decision = Some(Decision {
+            approved: true,
+            by: "operator".into(),
+            at: NOW,
+            reason: String::new(),
+            plan: Some(plan.clone()),
+        });
+        run
+    }
+
+    /// The attempt at the next step, if the last event started one.
+    fn successor(&self) -> Option<Self> {
+        let Some(Effect::TakeNextStep(plan)) = self.effects.last() else {
+            return None;
+        };
+        let attempt = self.attempt.successor(Marker::from_random(2), (**plan).clone(), NOW);
+        Some(Self {
+            attempt,
+            ..self.clone()
+        })
+    }
+
+    fn after_stage(self) -> Self {
+        let following = self.then(prepared(None, false)).then(job_found(7, None));
+        following.then(done()).successor().unwrap()
     }
 
     fn try_event(&self, event: Event) -> Result<Self> {
@@ -170,6 +209,20 @@ fn judged(verdict: Verdict) -> Event {
     ended(Ending::Verdict(verdict))
 }
 
+fn done() -> Event {
+    ended(Ending::Done {
+        remarks: Vec::new(),
+        artifacts: Default::default(),
+    })
+}
+
+fn handed_over() -> Event {
+    ended(Ending::HandedOver(HandedOver {
+        host_id: "awx:9".into(),
+        remarks: Vec::new(),
+    }))
+}
+
 fn unreachable() -> Event {
     judged(Verdict::Unreachable("no route".into()))
 }
@@ -178,6 +231,7 @@ fn unreachable() -> Event {
 fn a_job_that_succeeds_leaves_its_callback_done_and_its_host_to_be_removed() {
     let run = Run::following().then(ended(Ending::Done {
         remarks: vec!["a play was skipped".into()],
+        artifacts: Default::default(),
     }));
 
     assert_eq!(run.attempt.step, Step::Finished);
@@ -333,7 +387,9 @@ fn every_event() -> Vec<Event> {
         job_found(8, Some("the limit was ignored")),
         cancel_requested(),
         ended(Ending::Unknown),
-        ended(Ending::Done { remarks: Vec::new() }),
+        done(),
+        handed_over(),
+        ended(Ending::NameRefused("the name is taken".into())),
         judged(Verdict::Canceled),
         judged(Verdict::Failed("a task failed".into())),
         judged(Verdict::Interrupted("hostgate stopped".into())),
@@ -362,6 +418,49 @@ fn histories() -> impl Strategy<Value = Vec<Run>> {
 }
 
 #[test]
+fn a_cancel_that_is_too_late_for_a_stage_still_stops_the_next() {
+    let following = Run::with_later_steps()
+        .then(prepared(None, false))
+        .then(job_found(7, None));
+
+    let run = following.then(cancel_requested()).then(done());
+
+    assert!(run.successor().is_none() && !run.removes_host());
+    assert_eq!(run.callback.state, State::Canceled);
+    assert_eq!(run.callback.plan().unwrap().stages_done(), 1);
+}
+
+/// The same for a plan with several steps, in which each attempt that succeeds is followed by the next.
+fn histories_of_several_steps() -> impl Strategy<Value = Vec<Run>> {
+    prop::collection::vec((any::<prop::sample::Index>(), 0..4), 1..30).prop_map(|choices| {
+        let mut history = vec![Run::with_later_steps()];
+        for (choice, luck) in choices {
+            let run = history.last().unwrap().clone();
+            // Events that are all equally likely would seldom get as far as the hand-over.
+            let mut legal = match luck {
+                0 => every_event(),
+                _ => vec![
+                    claimed(),
+                    prepared(None, false),
+                    job_found(7, None),
+                    done(),
+                    handed_over(),
+                ],
+            };
+            legal.retain(|event| event.is_possible_at(run.attempt.step));
+            if legal.is_empty() {
+                break;
+            }
+
+            let after = run.clone().then(choice.get(&legal).clone());
+            let has_new_effects = after.effects.len() > run.effects.len();
+            history.push(after.successor().filter(|_| has_new_effects).unwrap_or(after));
+        }
+        history
+    })
+}
+
+#[test]
 fn every_step_can_be_reached() {
     let unknown = Run::launching().then(ended(Ending::Unknown));
     let abandoned = unknown.clone().then(Event::Abandoned);
@@ -371,6 +470,7 @@ fn every_step_can_be_reached() {
         Run::preparing(),
         Run::launching(),
         Run::following(),
+        Run::with_later_steps().after_stage().after_stage(),
         unknown,
         abandoned,
         finished,
@@ -413,11 +513,28 @@ proptest! {
     }
 
     #[test]
+    fn done_needs_every_stage_and_the_hand_over_and_only_then_is_a_used_host_removed(
+        history in histories_of_several_steps(),
+    ) {
+        for run in history {
+            let plan = run.callback.plan().unwrap();
+            let is_made = plan.handover.as_ref().unwrap().progress == HandoverProgress::Made;
+            prop_assert_eq!(run.callback.state == State::Done, is_made);
+            prop_assert_eq!(run.times_audited(AuditAction::Stage), plan.stages_done());
+            prop_assert!(!is_made || plan.stages_done() == 2);
+
+            let removes_hosts = run.effects.iter().any(|effect| matches!(effect, Effect::RemoveEarlierHosts));
+            prop_assert_eq!(removes_hosts, is_made);
+            prop_assert!(!run.removes_host() || plan.stages_done() == 0);
+        }
+    }
+
+    #[test]
     fn the_callback_is_in_step_with_its_attempt(history in histories()) {
         for run in history {
             match run.attempt.step {
                 Step::Waiting | Step::Preparing | Step::Launching => prop_assert_eq!(run.callback.state, State::Queued),
-                Step::Following => prop_assert_eq!(run.callback.state, State::Running),
+                Step::Following | Step::HandingOver => prop_assert_eq!(run.callback.state, State::Running),
                 Step::Unknown => prop_assert_eq!(run.callback.state, State::Failed),
                 Step::Abandoned | Step::Finished => {
                     prop_assert_ne!(run.callback.state, State::Running);

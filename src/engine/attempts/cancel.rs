@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Attempts;
-use super::transitions::apply;
+use super::transitions::{apply, apply_with_callback};
 use crate::config::Config;
 use crate::domain::attempt::{Event, Marker, Step};
 use crate::domain::audit::AuditAction;
@@ -28,6 +28,8 @@ enum Target {
     NothingStarted(Backend),
     /// The attempt's driver stops the job when it shows up.
     LaunchInFlight,
+    /// A hand-over has no job to stop, and its driver reads the request before its next try.
+    HandoverInFlight,
     /// The attempt's own job, whose cancel is saved on the attempt.
     OwnJob(Marker, JobId),
     /// Someone else's job, an earlier one of the callback, or one that was canceled before.
@@ -35,7 +37,8 @@ enum Target {
 }
 
 fn save_request(db: &Db, config: &Config, id: CallbackId, request: CancelRequest) -> Result<Target> {
-    let state = db.callback(id)?.state;
+    let callback = db.callback(id)?;
+    let state = callback.state;
     let open_attempt = db
         .attempts_of(id)?
         .pop()
@@ -54,12 +57,13 @@ fn save_request(db: &Db, config: &Config, id: CallbackId, request: CancelRequest
         by: request.by,
         reason: request.reason,
     };
-    let attempt = apply(db, config, attempt, event)?.attempt;
+    let attempt = apply_with_callback(db, config, attempt, callback, event)?.attempt;
 
     Ok(match attempt.job {
         Some(job) if is_first_request => Target::OwnJob(attempt.marker, job),
         Some(job) => Target::OtherJob(job),
         None if attempt.step == Step::Launching => Target::LaunchInFlight,
+        None if attempt.step == Step::HandingOver => Target::HandoverInFlight,
         None => Target::NothingStarted(attempt.plan.backend()),
     })
 }
@@ -76,7 +80,8 @@ fn running_job(subject: Subject, callback: Option<&Callback>) -> Option<JobId> {
     match subject {
         Subject::Job(job) => Some(job),
         Subject::Callback(_) => callback
-            .filter(|callback| callback.state == State::Running)?
+            .filter(|callback| callback.state == State::Running)
+            .filter(|callback| callback.plan().is_none_or(|plan| plan.due_handover().is_none()))?
             .jobs
             .last()
             .copied(),
@@ -113,6 +118,12 @@ impl Attempts {
                 return Ok(effect(
                     None,
                     "its launch is on its way; the job will be canceled at once",
+                ));
+            }
+            Ok(Target::HandoverInFlight) => {
+                return Ok(effect(
+                    None,
+                    "its hand-over is under way, and is canceled unless it ends first",
                 ));
             }
             Ok(Target::OwnJob(marker, job)) => (job, self.cancel_own_job(&marker, job).await),

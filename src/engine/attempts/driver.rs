@@ -60,12 +60,16 @@ impl Attempts {
 
         let span = attempt_span(&attempt);
         match attempt.step {
-            Step::Preparing if self.tasks.is_closing() => return Ok(Progress::Stop),
+            Step::Preparing | Step::HandingOver if self.tasks.is_closing() => return Ok(Progress::Stop),
             Step::Preparing => {
                 let launch = self
                     .alerts
                     .watch("preparing a launch", self.prepare_and_launch(attempt));
                 self.tasks.in_flight.track_future(launch).instrument(span).await?;
+            }
+            Step::HandingOver => {
+                let handover = self.alerts.watch("a hand-over", self.hand_over(attempt));
+                self.tasks.in_flight.track_future(handover).instrument(span).await?;
             }
             Step::Launching => self.find_job_or_give_up(&attempt).instrument(span).await?,
             Step::Following => self.follow(&attempt).instrument(span).await?,

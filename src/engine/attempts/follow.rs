@@ -6,7 +6,7 @@ use super::{Attempts, driver};
 use crate::domain::attempt::{Attempt, Ending};
 use crate::domain::audit::{AuditAction, ENGINE};
 use crate::domain::backoff::Backoff;
-use crate::domain::job::{Job, JobId, JobStatus, Verdict, judge};
+use crate::domain::job::{Artifacts, Job, JobId, JobStatus, Outcome, Verdict, judge};
 use crate::domain::time::brief;
 use crate::domain::{Problem, Result};
 use crate::engine::jobs::LiveJob;
@@ -165,10 +165,22 @@ impl Attempts {
         };
 
         Ok(match judge(job, &attempt.plan.host_name, &outcome) {
-            Verdict::Done => Ending::Done {
-                remarks: outcome.remarks,
-            },
+            Verdict::Done => success(attempt, outcome),
             verdict => Ending::Verdict(verdict),
         })
+    }
+}
+
+/// Artifacts are kept only for a step that can use them.
+fn success(attempt: &Attempt, outcome: Outcome) -> Ending {
+    let published = if attempt.plan.has_next_step() {
+        outcome.artifacts
+    } else {
+        Artifacts::default()
+    };
+
+    Ending::Done {
+        remarks: [outcome.remarks, published.remarks].concat(),
+        artifacts: published.values,
     }
 }

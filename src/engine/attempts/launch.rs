@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Attempts;
 use super::revoked_tokens::revoked_token_of;
-use super::transitions::{apply, apply_unless_moved};
+use super::transitions::{apply, apply_unless_moved, apply_with_callback};
 use crate::backends::{Added, LaunchFailure, Launched, Removal};
 use crate::config::Config;
 use crate::domain::attempt::{Attempt, Event, Marker, Step};
@@ -72,7 +72,7 @@ impl Attempts {
     }
 
     /// Back in the queue the attempt holds no slot, so other backends' work goes on.
-    async fn postpone(&self, attempt: &Attempt, reason: Option<String>, delay: Duration) -> Result<()> {
+    pub(super) async fn postpone(&self, attempt: &Attempt, reason: Option<String>, delay: Duration) -> Result<()> {
         self.record(attempt, Event::Postponed { reason, delay }).await
     }
 
@@ -260,12 +260,17 @@ impl Attempts {
         let seen = attempt.clone();
 
         let save = move |db: &Db| {
+            let Some(attempt) = db.attempt_unless_moved(&seen)? else {
+                return Ok(None);
+            };
+            let callback = db.callback(attempt.callback)?;
+
             let event = Event::Prepared {
                 host_id,
-                revoked_token: revoked_token_of(db, seen.callback)?,
-                is_paused: seen.is_held_by(&db.pauses()?),
+                revoked_token: revoked_token_of(db, &callback)?,
+                is_paused: attempt.is_held_by(&db.pauses()?),
             };
-            apply_unless_moved(db, &config, &seen, event)
+            apply_with_callback(db, &config, attempt, callback, event).map(Some)
         };
         let applied = self.store.write(save).await?.ok_or(PrepareError::NoLongerOurs)?;
         self.announce(&applied);

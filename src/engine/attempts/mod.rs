@@ -1,12 +1,14 @@
 //! Runs attempts: takes each from the queue, launches its one job, follows that job, and records its end.
 //!
-//! `scheduler` claims an attempt and starts a `driver` for it. The driver takes it through `launch` and `follow`.
+//! `scheduler` claims an attempt and starts a `driver` for it. The driver takes it through `launch` and `follow`,
+//! or through `handover`.
 //! Every change of step is decided by `domain::attempt::next` and saved by `transitions`.
 
 mod backoff;
 mod cancel;
 mod driver;
 mod follow;
+mod handover;
 mod launch;
 mod lost_launches;
 mod relaunch;
@@ -27,6 +29,7 @@ pub use self::transitions::enqueue;
 use super::actions::Actions;
 use super::cleanup::Cleaner;
 use super::jobs::Jobs;
+use super::names::Names;
 use super::services::{
     Alerts, ControllerLink, CurrentConfig, CurrentScope, Liveness, RetryingWriter, Revisions, Services, Tasks,
 };
@@ -49,6 +52,7 @@ pub struct Attempts {
     actions: Arc<Actions>,
     jobs: Arc<Jobs>,
     cleaner: Arc<Cleaner>,
+    names: Arc<Names>,
 
     backend_backoff: BackendBackoff,
     /// The jobs whose cancel the store has had no room for. A job's end is saved only after its cancel.
@@ -56,7 +60,13 @@ pub struct Attempts {
 }
 
 impl Attempts {
-    pub fn new(services: &Services, actions: Arc<Actions>, jobs: Arc<Jobs>, cleaner: Arc<Cleaner>) -> Self {
+    pub fn new(
+        services: &Services,
+        actions: Arc<Actions>,
+        jobs: Arc<Jobs>,
+        cleaner: Arc<Cleaner>,
+        names: Arc<Names>,
+    ) -> Self {
         Self {
             store: services.store.clone(),
             writer: services.writer.clone(),
@@ -71,6 +81,7 @@ impl Attempts {
             actions,
             jobs,
             cleaner,
+            names,
             backend_backoff: BackendBackoff::new(services),
             unsaved_cancels: Mutex::default(),
         }

@@ -6,8 +6,12 @@ use crate::config::Config;
 use crate::domain::access::Actor;
 use crate::domain::attempt::{Attempt, Cause, Event, Step};
 use crate::domain::callback::{Callback, CallbackId, State};
-use crate::domain::{Code, Problem, Result};
+use crate::domain::handover::HandoverProgress;
+use crate::domain::plan::Plan;
+use crate::domain::{Code, Problem, Result, is_default};
 use crate::engine::callbacks::{self, recorded_reason, require_as_seen};
+use crate::engine::names::{self, Lookup};
+use crate::planning::Operator;
 use crate::protocol::{Effect, Relaunch, Subject};
 use crate::store::Db;
 
@@ -27,13 +31,25 @@ impl Attempts {
         let id = callback.id;
         let unanswered = self.require_no_job_from_unanswered_launch(id).await?;
 
+        require_ended_run(&callback)?;
+
         let config = self.config.get();
-        self.store
-            .write(move |db| queue_again(db, &config, id, unanswered.as_ref(), &actor, &request))
+        let lookup = self
+            .names
+            .look_up(&config, &plan_again(&config, &callback, &actor, &request)?)
             .await?;
+        let save = move |db: &Db| queue_again(db, &config, id, unanswered.as_ref(), &actor, &request, &lookup);
+        let plan = self.store.write(save).await?;
 
         let mut message = format!("{} is queued again, as callback {id}", callback.host_name);
-        if let Some(note) = callback.relaunch_note() {
+        if let Some(step) = plan.step_name().filter(|_| plan.stages_done() > 0) {
+            message += &format!("; it goes on from the {step}");
+        }
+        for note in callback
+            .relaunch_note()
+            .into_iter()
+            .chain(host_left_behind(&callback, &plan))
+        {
             message += &format!("; {note}");
         }
         if failed_hosts {
@@ -55,6 +71,13 @@ impl Attempts {
                 "hostgate did not start {subject}, so it has no type to change"
             )));
         };
+
+        if !is_default(&request.choices) {
+            return Err(Problem::refused(format!(
+                "hostgate did not start {subject}, and the controller relaunches a job with the inputs that it had; \
+                 to change them, use `hostgate launch`"
+            )));
+        }
 
         let reason = recorded_reason(request.reason.as_deref());
         let new = self
@@ -89,7 +112,30 @@ fn unanswered_attempt(db: &Db, id: CallbackId) -> Result<Option<Attempt>> {
     Ok(db.attempts_of(id)?.pop().filter(|last| last.step == Step::Unknown))
 }
 
-/// `unanswered` is the attempt whose job has just been looked for in vain.
+fn plan_again(config: &Config, callback: &Callback, actor: &Actor, request: &Relaunch) -> Result<Plan> {
+    let chosen = request.server_type.as_deref();
+    let operator = Operator {
+        actor,
+        choices: &request.choices,
+    };
+
+    let types = &config.types;
+    types.plan(&types.as_acted_on_by(actor, callback, chosen), chosen, Some(operator))
+}
+
+/// A note if an unfinished hand-over may have made a host that the new `plan` no longer has.
+fn host_left_behind(callback: &Callback, plan: &Plan) -> Option<String> {
+    let last = callback
+        .handover()
+        .filter(|last| last.progress == HandoverProgress::Tried)?;
+    let is_kept = plan
+        .handover
+        .as_ref()
+        .is_some_and(|handover| handover.place() == last.place());
+    (!is_kept && last.name.finished().is_some()).then(|| format!("an earlier try may have left {}", last.place()))
+}
+
+/// `unanswered` is the attempt whose job has just been looked for in vain. Returns the plan that is queued.
 fn queue_again(
     db: &Db,
     config: &Config,
@@ -97,7 +143,8 @@ fn queue_again(
     unanswered: Option<&Attempt>,
     actor: &Actor,
     request: &Relaunch,
-) -> Result<()> {
+    lookup: &Lookup,
+) -> Result<Plan> {
     let mut callback = db.callback(id)?;
     require_ended_run(&callback)?;
 
@@ -112,14 +159,13 @@ fn queue_again(
         return Err(Problem::refused(why).with_code(Code::LaunchUnknown));
     }
 
-    let chosen = request.server_type.as_deref();
-    let plan = config
-        .types
-        .plan(&config.types.as_acted_on_by(actor, &callback, chosen), chosen)?;
+    let mut plan = plan_again(config, &callback, actor, request)?;
+    names::settle_and_reserve(db, config, id, &mut plan, lookup)?;
     require_as_seen(request.seen.as_ref(), Some(&plan), &callback)?;
 
     let reason = recorded_reason(request.reason.as_deref());
-    enqueue(db, &mut callback, plan, Cause::Relaunch, &actor.name, &reason)
+    enqueue(db, &mut callback, plan.clone(), Cause::Relaunch, &actor.name, &reason)?;
+    Ok(plan)
 }
 
 fn require_ended_run(callback: &Callback) -> Result<()> {

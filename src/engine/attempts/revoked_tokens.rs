@@ -9,12 +9,11 @@ use crate::domain::{Result, warning};
 use crate::store::Db;
 
 /// The name of the callback's token, if that has been revoked and no person approved the callback.
-pub(super) fn revoked_token_of(db: &Db, id: CallbackId) -> Result<Option<String>> {
-    let callback = db.callback(id)?;
+pub(super) fn revoked_token_of(db: &Db, callback: &Callback) -> Result<Option<String>> {
     let Some(token_id) = callback
         .evidence
         .token_id
-        .filter(|_| was_approved_automatically(&callback))
+        .filter(|_| was_approved_automatically(callback))
     else {
         return Ok(None);
     };
@@ -55,7 +54,7 @@ pub fn hold_calls_of_revoked_tokens(db: &Db, config: &Config) -> Result<()> {
             .filter(|attempt| attempt.step == Step::Waiting);
 
         if let Some(attempt) = queued
-            && let Some(token) = revoked_token_of(db, callback)?
+            && let Some(token) = revoked_token_of(db, &db.callback(callback)?)?
         {
             apply(db, config, attempt, Event::TokenRevoked { token })?;
         }

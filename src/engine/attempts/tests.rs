@@ -90,6 +90,7 @@ async fn failures_in_a_row_pause_the_type_and_only_a_relaunch_passes() {
         reason: None,
         failed_hosts: false,
         seen: None,
+        choices: Default::default(),
     };
     engine.parts().attempts.relaunch(operator(), request).await.unwrap();
     engine.run_ready_attempts().await;

@@ -4,17 +4,22 @@ use jiff::Timestamp;
 
 use super::Attempts;
 use crate::config::Config;
-use crate::domain::Result;
 use crate::domain::attempt::{self, Attempt, Cause, Effect, Ending, Event, Marker, Pause, RetryPolicy, Step};
 use crate::domain::audit::{AuditAction, ENGINE, NoticeKind};
 use crate::domain::callback::{Callback, CallbackId, Decision, State};
 use crate::domain::host::PendingRemoval;
 use crate::domain::job::Verdict;
 use crate::domain::plan::Plan;
+use crate::domain::text::{clipped, joined};
+use crate::domain::{Result, variables};
 use crate::engine::notify::queue_notice;
 use crate::engine::services::raise_incident;
+use crate::protocol::HandoverRow;
 use crate::secrets::masking::mask;
 use crate::store::Db;
+
+/// In characters. The callback's plan has the whole of them.
+const MAX_VARIABLES_IN_AUDIT: usize = 2000;
 
 /// An attempt after an event.
 pub(super) struct Applied {
@@ -30,14 +35,18 @@ pub fn enqueue(db: &Db, callback: &mut Callback, plan: Plan, cause: Cause, by: &
     let now = db.now();
     callback.move_to(State::Queued, None, now)?;
     callback.deciding = None;
-    callback.remarks.clear();
+    callback.has_released_name = false;
+    callback.warnings.retain(|warning| warning.code.can_be_accepted());
+    if plan.stages_done() == 0 {
+        callback.remarks.clear();
+    }
 
     let action = if cause == Cause::Relaunch {
         AuditAction::Relaunch
     } else {
         AuditAction::Approve
     };
-    db.audit_callback(by, action, callback, &format!("as {}: {reason}", plan.server_type))?;
+    db.audit_callback(by, action, callback, &format!("{}: {reason}", what_was_approved(&plan)))?;
 
     callback.decision = Some(Decision {
         approved: true,
@@ -50,9 +59,45 @@ pub fn enqueue(db: &Db, callback: &mut Callback, plan: Plan, cause: Cause, by: &
     insert_attempt(db, callback.id, cause, plan, now)
 }
 
+/// The type, and all that is particular to this machine, for the audit trail.
+fn what_was_approved(plan: &Plan) -> String {
+    let mut parts = vec![format!("as {}", plan.server_type)];
+
+    if let Some(handover) = &plan.handover {
+        parts.push(format!("to be {}", HandoverRow::planned(handover)));
+    }
+    if !plan.given_variables.is_empty() {
+        let given = plan
+            .job_variables()
+            .into_iter()
+            .filter(|variable| variable.by.is_some());
+        let assignments = given.map(|variable| format!("{}={}", variable.name, variables::shown(&variable.value)));
+        parts.push(format!(
+            "with {}",
+            clipped(&joined(assignments, " "), MAX_VARIABLES_IN_AUDIT)
+        ));
+    }
+    if let Some(step) = plan.step_name().filter(|_| plan.stages_done() > 0) {
+        parts.push(format!("from the {step}"));
+    }
+    parts.join(", ")
+}
+
+fn new_marker() -> Marker {
+    Marker::from_random(fastrand::u64(..))
+}
+
 fn insert_attempt(db: &Db, callback: CallbackId, cause: Cause, plan: Plan, not_before: Timestamp) -> Result<()> {
-    let marker = Marker::from_random(fastrand::u64(..));
-    db.save_attempt(&Attempt::new(marker, callback, cause, plan, not_before))
+    db.save_attempt(&Attempt::new(new_marker(), callback, cause, plan, not_before))
+}
+
+/// The successor takes the temporary host's name over in the same transaction, so no other callback gets in between.
+fn start_successor(db: &Db, finished: &Attempt, plan: &Plan) -> Result<()> {
+    let successor = finished.successor(new_marker(), plan.clone(), db.now());
+    db.save_attempt(&successor)?;
+
+    db.release_all_of(finished.marker.as_str())?;
+    db.reserve_for_attempt(&successor).map(drop)
 }
 
 /// Applies `event` to an attempt that was `seen` before this transaction.
@@ -117,6 +162,9 @@ fn save_effect(db: &Db, config: &Config, attempt: &Attempt, callback: &Callback,
         Effect::Retry { cause, not_before } => {
             insert_attempt(db, callback.id, *cause, attempt.plan.clone(), *not_before)?;
         }
+        Effect::TakeNextStep(plan) => start_successor(db, attempt, plan)?,
+        Effect::MarkNameAsUsed => db.mark_lasting_name_as_used(callback.id)?,
+        Effect::ReleaseName => drop(db.release_lasting_name(callback.id)?),
         Effect::NotifyFailure(why) => {
             queue_notice(
                 db,
@@ -134,17 +182,21 @@ fn save_effect(db: &Db, config: &Config, attempt: &Attempt, callback: &Callback,
     Ok(false)
 }
 
-/// An attempt that failed as another type kept its host for inspection, maybe in another inventory. Now that the
-/// callback is `done`, that host can go.
+/// Earlier stages, and attempts that failed as another type, kept their hosts, maybe in other inventories. Now that the
+/// callback is `done`, those hosts can go.
 fn remove_earlier_hosts(db: &Db, done: &Attempt) -> Result<()> {
-    let mut handled_inventories = Vec::from_iter(done.plan.job_spec.inventory.clone());
+    let own_removal = PendingRemoval::of(done, db.now());
+    let mut handled_inventories = Vec::from_iter(own_removal.map(|removal| removal.inventory));
 
-    for earlier in db
-        .attempts_of(done.callback)?
-        .iter()
-        .rev()
-        .filter(|earlier| earlier.may_have_host)
-    {
+    let attempts = db.attempts_of(done.callback)?;
+    let of_this_run = attempts.iter().rev().take_while(|earlier| !earlier.has_completed_plan);
+    // A later stage that did not get as far as taking the host over has left it to the stage before.
+    let had_host = |earlier: &&Attempt| match earlier.plan.stages_done() {
+        0 => earlier.may_have_host,
+        _ => earlier.host_id.is_some(),
+    };
+
+    for earlier in of_this_run.filter(had_host) {
         let Some(removal) = PendingRemoval::of(earlier, db.now()) else {
             continue;
         };
@@ -155,8 +207,7 @@ fn remove_earlier_hosts(db: &Db, done: &Attempt) -> Result<()> {
             continue;
         }
 
-        let has_kept_host = earlier.job.is_some() && (earlier.result.is_some() || earlier.canceled_by.is_some());
-        if has_kept_host {
+        if earlier.has_kept_host() {
             db.add_removal(&removal)?;
         }
         handled_inventories.push(removal.inventory);
@@ -200,10 +251,12 @@ fn masked(ending: Ending) -> Ending {
         Ending::Verdict(Verdict::Interrupted(why)) => Ending::Verdict(Verdict::Interrupted(hide(why))),
         Ending::Verdict(Verdict::Unreachable(why)) => Ending::Verdict(Verdict::Unreachable(hide(why))),
         Ending::Verdict(Verdict::Failed(why)) => Ending::Verdict(Verdict::Failed(hide(why))),
-        Ending::Done { remarks } => Ending::Done {
+        Ending::Done { remarks, artifacts } => Ending::Done {
             remarks: remarks.into_iter().map(hide).collect(),
+            artifacts,
         },
-        Ending::Verdict(Verdict::Done | Verdict::Canceled) | Ending::Unknown => ending,
+        Ending::NameRefused(why) => Ending::NameRefused(hide(why)),
+        Ending::Verdict(Verdict::Done | Verdict::Canceled) | Ending::HandedOver(_) | Ending::Unknown => ending,
     }
 }
 
@@ -261,7 +314,10 @@ impl Attempts {
                 self.jobs.row_changed(job);
             }
             self.revisions.hosts_changed();
-            self.cleaner.wake(attempt.plan.backend());
+            attempt
+                .plan
+                .stage_backends()
+                .for_each(|backend| self.cleaner.wake(backend));
         }
     }
 

@@ -10,7 +10,7 @@ use crate::backends::{IfLocked, Inventory, Removal, Selection};
 use crate::config::Config;
 use crate::domain::audit::{AuditAction, ENGINE, NoticeKind};
 use crate::domain::backoff::Backoff;
-use crate::domain::callback::{Callback, CallbackId, Cleanup, State};
+use crate::domain::callback::{Callback, CallbackId, Cleanup, HOST_REMOVED, State};
 use crate::domain::host::{HostRecord, InventoryRef, PendingRemoval};
 use crate::domain::job::Backend;
 use crate::domain::text::quoted;
@@ -283,7 +283,7 @@ fn record_progress(db: &Db, config: &Config, mut removal: PendingRemoval, progre
     match progress {
         Progress::Removed | Progress::WasGone => {
             record_removed(db, &callback, &removal, matches!(progress, Progress::WasGone))?;
-            update_callback(db, callback, Cleanup::Removed, "host removed".into())
+            update_callback(db, callback, Cleanup::Removed, HOST_REMOVED.into())
         }
         Progress::LeftAlone(why) => {
             db.drop_removal(&removal.marker)?;

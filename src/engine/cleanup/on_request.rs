@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::Cleaner;
 use crate::backends::{IfLocked, Removal, Selection};
 use crate::domain::audit::{AuditAction, not_done};
-use crate::domain::callback::{Callback, Cleanup, State};
+use crate::domain::callback::{Callback, Cleanup, HOST_REMOVED, State};
 use crate::domain::host::{HostRecord, InventoryRef};
 use crate::domain::pending::{Action, HostRemoval, HostToRemove, PendingAction, PendingActionId};
 use crate::domain::text::counted;
@@ -300,7 +300,7 @@ fn mark_host_removed(db: &Db, mut callback: Callback) -> Result<()> {
 
     callback.cleanup = Some(Cleanup::Removed);
     if callback.state == State::Done {
-        callback.reason = callback.with_remarks(Some("host removed".into()));
+        callback.reason = callback.with_remarks(Some(HOST_REMOVED.into()));
     }
     db.save_callback(&callback)
 }

@@ -138,7 +138,7 @@ impl Gates {
     /// Fails only if the gate is down. A refusal is noted on the callback.
     async fn approve(&self, callback: &Callback, verdict: &Verdict) -> Result<()> {
         let decided = async {
-            let plan = self.config.get().types.optional_plan(callback, None)?;
+            let plan = self.config.get().types.optional_plan(callback, None, None)?;
             let reason = verdict.to_string();
             self.decide(
                 callback,

@@ -8,7 +8,8 @@ use crate::domain::callback::{Callback, State};
 use crate::domain::job::Backend;
 use crate::domain::plan::Plan;
 use crate::engine::services::{LoadedConfig, WorkScope};
-use crate::protocol::CallbackRow;
+use crate::planning::ServerType;
+use crate::protocol::{CallbackRow, HandoverRow};
 use crate::store::Db;
 
 /// What a row depends on besides its callback.
@@ -19,6 +20,26 @@ pub(super) struct RowContext {
     pub scope: WorkScope,
 }
 
+fn outline_with_name(plan: &Plan) -> String {
+    match &plan.handover {
+        Some(handover) => format!("{} as {}", plan.outline(), handover.name),
+        None => plan.outline(),
+    }
+}
+
+/// Puts "2 of 3" before the reason. A failure names its stage itself.
+fn with_stage(callback: &Callback, reason: Option<String>) -> Option<String> {
+    let is_at_a_stage = matches!(callback.state, State::Queued | State::Running | State::Canceled);
+    let plan = callback
+        .plan()
+        .filter(|plan| is_at_a_stage && plan.due_handover().is_none());
+
+    match (plan.and_then(Plan::position), reason) {
+        (Some(position), Some(reason)) => Some(format!("{position}: {reason}")),
+        (_, reason) => reason,
+    }
+}
+
 impl RowContext {
     pub fn rows(&self, db: &Db, callbacks: Vec<Callback>) -> Result<Vec<CallbackRow>> {
         callbacks.into_iter().map(|callback| self.row(db, callback)).collect()
@@ -27,10 +48,11 @@ impl RowContext {
     pub fn row(&self, db: &Db, callback: Callback) -> Result<CallbackRow> {
         let types = &self.config.types;
         let proposed = types.proposed(&callback).filter(|_| callback.state == State::Pending);
-        let job_spec = callback
+        let outline = callback
             .plan()
-            .map(|plan| &plan.job_spec)
-            .or(proposed.map(|known| &known.job_spec));
+            .map(outline_with_name)
+            .or_else(|| proposed.map(ServerType::outline));
+        let handover = HandoverRow::of(&callback).or_else(|| proposed?.handover.as_ref().map(HandoverRow::planned));
         let server_type = callback.server_type().or(proposed.map(|known| known.name.as_str()));
 
         let reason = match callback.state {
@@ -45,7 +67,7 @@ impl RowContext {
             id: callback.id,
             source: callback.source,
             state: callback.state,
-            reason,
+            reason: with_stage(&callback, reason),
             server_type: server_type.map(|name| types.canonical(name).to_owned()),
             ip: callback.address(),
             ip_claimed: !callback.claims.addresses.is_empty(),
@@ -55,7 +77,9 @@ impl RowContext {
                 .cloned()
                 .chain(types.warning_for(&callback))
                 .collect(),
-            plan: callback.steps(job_spec),
+            plan: callback.steps(outline),
+            stage: callback.plan().and_then(Plan::position),
+            handover: handover.map(Box::new),
             mac: callback.claims.mac,
             observed_ip: callback.evidence.observed_ip,
             via: callback.evidence.via,

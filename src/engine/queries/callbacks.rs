@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::callback_rows::RowContext;
 use super::{LARGEST_PAGE, Queries, row_id};
 use crate::domain::callback::{Callback, CallbackId, State};
+use crate::domain::plan::Plan;
 use crate::domain::{Problem, Result};
 use crate::protocol::{CallbackDetail, CallbackRow, FROM_THE_TOP, Page, Window};
 use crate::store::Db;
@@ -56,6 +57,7 @@ impl Queries {
             let callback = db.callback(id)?;
             let related = context.rows(db, db.related_callbacks(&callback)?)?;
             let claims = callback.claims.clone();
+            let job_variables = callback.plan().map(Plan::job_variables).unwrap_or_default();
 
             Ok(CallbackDetail {
                 row: context.row(db, callback)?,
@@ -64,6 +66,7 @@ impl Queries {
                 variables: claims.variables,
                 related,
                 timeline: db.timeline(id)?,
+                job_variables,
             })
         })
         .await

@@ -1,5 +1,6 @@
 //! Checks the health of each server type for the Types view, and of the whole set-up for `doctor`.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use futures_util::future::join_all;
@@ -12,7 +13,7 @@ use crate::domain::health::{Finding, Level, worst};
 use crate::engine::notify::webhook_url;
 use crate::engine::services::{Freshness, LoadedConfig};
 use crate::planning::ServerType;
-use crate::protocol::TypeRow;
+use crate::protocol::{HandoverRow, TypeRow};
 use crate::secrets::commands;
 
 const TYPES_CHECKED_AT_ONCE: usize = 4;
@@ -69,6 +70,12 @@ impl Queries {
             paused: pauses.into_iter().rfind(|pause| pause.covers(name)),
             health: worst(&findings),
             findings,
+            then: server_type
+                .later_stages
+                .iter()
+                .map(|stage| stage.action.to_string())
+                .collect(),
+            handover: server_type.handover.as_ref().map(HandoverRow::planned),
         })
     }
 
@@ -113,27 +120,39 @@ async fn unless_skipped(check: &str, findings: impl Future<Output = Vec<Finding>
         .unwrap_or_else(|| vec![Finding::new(Level::Ok, check, why)])
 }
 
-async fn check_job_spec(config: &LoadedConfig, server_type: &ServerType) -> Result<Vec<Finding>> {
-    let runner = config.backends.runner(server_type.job_spec.action.backend())?;
-    Ok(unless_skipped("secrets", runner.diagnose(&server_type.job_spec)).await)
+/// Each stage's job, and then the hand-over.
+async fn check_steps(config: &LoadedConfig, server_type: &ServerType) -> Result<Vec<Finding>> {
+    let mut findings = Vec::new();
+
+    for (stage, number) in server_type.stages().zip(1..) {
+        let runner = config.backends.runner(stage.action.backend())?;
+        for mut finding in unless_skipped("secrets", runner.diagnose(stage)).await {
+            if !server_type.later_stages.is_empty() {
+                finding.check = format!("stage {number}: {}", finding.check);
+            }
+            findings.push(finding);
+        }
+    }
+
+    if let Some(handover) = &server_type.handover {
+        let backend = config.backends.lasting_inventory(handover.inventory.backend)?;
+        let check = backend.diagnose_handover(&handover.inventory, &handover.type_groups, handover.create_groups);
+        findings.extend(unless_skipped("hand-over", check).await);
+    }
+    Ok(findings)
 }
 
-/// The type's job and its inventory.
+/// The type's steps, and the inventories of its temporary hosts.
 async fn check_type(config: &LoadedConfig, server_type: &ServerType) -> Result<Vec<Finding>> {
-    let job_spec = &server_type.job_spec;
-    let mut findings = check_job_spec(config, server_type).await?;
-    let Some(inventory) = &job_spec.inventory else {
-        return Ok(findings);
-    };
+    let mut findings = check_steps(config, server_type).await?;
+    let inventories = BTreeSet::from_iter(server_type.stages().filter_map(|stage| stage.inventory.as_ref()));
 
-    let about_inventory = config
-        .backends
-        .inventory(job_spec.action.backend())?
-        .diagnose(inventory)
-        .await;
-    // A missing inventory fails both checks in the same words.
-    findings.retain(|finding| finding.message != about_inventory.message);
-    findings.insert(0, about_inventory);
+    for inventory in inventories {
+        let about_inventory = config.backends.inventory(inventory.backend)?.diagnose(inventory).await;
+        // A missing inventory fails both checks in the same words.
+        findings.retain(|finding| finding.message != about_inventory.message);
+        findings.insert(0, about_inventory);
+    }
     Ok(findings)
 }
 
@@ -161,7 +180,7 @@ async fn diagnose_type(
     can_use_controller: bool,
 ) -> Result<Vec<Finding>> {
     let subject = format!("type {}", server_type.name);
-    if server_type.job_spec.action.backend().is_controller() && !can_use_controller {
+    if server_type.uses_controller() && !can_use_controller {
         return Ok(vec![Finding::new(
             Level::Warning,
             subject,
@@ -169,7 +188,7 @@ async fn diagnose_type(
         )]);
     }
 
-    let mut findings = check_job_spec(config, server_type).await?;
+    let mut findings = check_steps(config, server_type).await?;
     for finding in &mut findings {
         finding.check = format!("{subject}: {}", finding.check);
     }

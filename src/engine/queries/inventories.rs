@@ -75,16 +75,16 @@ impl Queries {
             .await
     }
 
-    /// `wanted` is `local`, an id such as `awx:3`, or the name of an inventory on the controller.
+    /// `wanted` is `local`, an id such as `awx:3` or `local:fleet`, or the name of an inventory on the controller.
     async fn find_inventory(&self, config: &LoadedConfig, wanted: &str) -> Result<Option<InventoryRef>> {
         if wanted == InventoryRef::local().name {
             return Ok(Some(InventoryRef::local()));
         }
-        if let Some((backend, number)) = split_id(wanted)
-            && backend.is_controller()
-            && number.parse::<u64>().is_ok()
+        if let Some((backend, rest)) = split_id(wanted)
+            && (backend == Backend::Local || backend.is_controller() && rest.parse::<u64>().is_ok())
         {
-            let all = self.inventories_of(config, backend, false).await?;
+            // Another process may have made a local inventory since the list was read, and reading it again is cheap.
+            let all = self.inventories_of(config, backend, backend == Backend::Local).await?;
             return Ok(all
                 .into_iter()
                 .find(|summary| summary.id == wanted)
@@ -107,9 +107,9 @@ impl Queries {
         Ok(Some(configured.unwrap_or(by_name)))
     }
 
-    pub async fn find_hosts(&self, text: &str) -> Result<Listing<Host>> {
+    pub async fn find_hosts(&self, text: &str, named_in: Option<&str>) -> Result<Listing<Host>> {
         let text = text.trim();
-        if text.chars().count() < SHORTEST_SEARCH {
+        if text.chars().count() < SHORTEST_SEARCH && named_in.is_none() {
             return Err(Problem::invalid(
                 "give at least two characters of a name, address or MAC",
             ));
@@ -118,10 +118,14 @@ impl Queries {
         let config = self.config.get();
         let spellings = spellings_of(text);
         let search = async |backend| config.backends.inventory(backend)?.search(&spellings).await;
-        Ok(join_all(config.backends.with_hosts().into_iter().map(search))
-            .await
-            .into_iter()
-            .collect())
+        let mut found = Listing::from_iter(join_all(config.backends.with_hosts().into_iter().map(search)).await);
+
+        if let Some(inventory) = named_in {
+            found
+                .rows
+                .retain(|host| host.inventory == inventory && host.name == text);
+        }
+        Ok(found)
     }
 
     pub async fn last_job_on(&self, host_id: &str) -> Result<Option<JobId>> {

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use super::Queue;
+use super::{Queue, name_checks};
 use crate::config::Config;
 use crate::domain::access::{Token, TokenId};
 use crate::domain::attempt::Cause;
@@ -36,7 +36,11 @@ impl Queue {
     /// Returns once the call is on disk. Nothing here waits for a backend.
     pub async fn admit(&self, call: Call, bearer: Bearer) -> Result<Callback> {
         let config = self.config.get();
+        let has_handovers = config.types.iter().any(|server_type| server_type.handover.is_some());
         let result = self.store.write(move |db| admit(db, &config, call, bearer.id)).await;
+        if has_handovers {
+            self.has_new_name_check.notify_one();
+        }
 
         match &result {
             Ok(_) => self.alerts.clear("store"),
@@ -84,13 +88,20 @@ fn admit(db: &Db, config: &Config, mut call: Call, token_id: TokenId) -> Result<
             token: Some(&token),
             ..Facts::about(new, &config.types, db.now())
         });
-        new.evidence.auto_approval = verdict.to_string();
+        new.evidence.auto_approval = match &verdict {
+            Verdict::Approve(why) if name_checks::is_needed(config, new, &verdict) => {
+                format!("it is approved automatically once its lasting name has been checked: {why}")
+            }
+            _ => verdict.to_string(),
+        };
         verdict
     })?;
     db.audit_callback(&format!("token {}", token.name), AuditAction::Call, &callback, &arrival)?;
 
-    if let Verdict::Approve(_) = verdict
-        && let Ok(plan) = config.types.plan(&callback, None)
+    if name_checks::is_needed(config, &callback, &verdict) {
+        db.add_name_check(callback.id)?;
+    } else if let Verdict::Approve(_) = verdict
+        && let Ok(plan) = config.types.plan(&callback, None, None)
     {
         enqueue(db, &mut callback, plan, Cause::Approval, ENGINE, &verdict.to_string())?;
     }

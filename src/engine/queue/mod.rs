@@ -6,18 +6,23 @@
 mod admission;
 mod decisions;
 mod expiry;
+mod name_checks;
 mod pauses;
 mod preview;
 mod provision;
 mod refusals;
+mod release;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
+use tokio::sync::Notify;
+
 pub use self::admission::Call;
 use self::refusals::UnsavedRefusals;
 use super::gates::Gates;
+use super::names::Names;
 use super::services::{Alerts, CurrentConfig, CurrentScope, Liveness, Revisions, Services};
 use crate::clock::Clock;
 use crate::store::Store;
@@ -31,12 +36,14 @@ pub struct Queue {
     processes: Arc<dyn Liveness>,
     scope: Arc<CurrentScope>,
     gates: Arc<Gates>,
+    names: Arc<Names>,
 
     refusals: UnsavedRefusals,
+    has_new_name_check: Notify,
 }
 
 impl Queue {
-    pub fn new(services: &Services, gates: Arc<Gates>) -> Self {
+    pub fn new(services: &Services, gates: Arc<Gates>, names: Arc<Names>) -> Self {
         Self {
             store: services.store.clone(),
             clock: services.clock.clone(),
@@ -46,7 +53,9 @@ impl Queue {
             processes: services.processes.clone(),
             scope: services.scope.clone(),
             gates,
+            names,
             refusals: UnsavedRefusals::default(),
+            has_new_name_check: Notify::new(),
         }
     }
 }

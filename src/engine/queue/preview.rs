@@ -12,9 +12,12 @@ use crate::domain::job::JobInputs;
 use crate::domain::plan::Plan;
 use crate::domain::{Problem, Result, variables};
 use crate::engine::callbacks::{self, seen};
+use crate::engine::names::{self, Lookup};
 use crate::engine::services::LoadedConfig;
-use crate::protocol::{DecisionPreview, Preview, Subject};
+use crate::planning::Operator;
+use crate::protocol::{DecisionPreview, HandoverRow, Preview, Subject};
 use crate::secrets::commands;
+use crate::store::Db;
 
 /// A preview is still useful without the backend's part.
 const BACKEND_TIMEOUT: Duration = Duration::from_secs(3);
@@ -34,12 +37,20 @@ impl Queue {
 
         let chosen = request.server_type.as_deref();
         let callback = config.types.as_acted_on_by(actor, &callback, chosen);
-        let Some(plan) = config.types.optional_plan(&callback, chosen)? else {
+        let operator = Operator {
+            actor,
+            choices: &request.choices,
+        };
+        let Some(plan) = config.types.optional_plan(&callback, chosen, Some(operator))? else {
             return Ok(preview_without_plan(&callback));
         };
 
+        let lookup = self.names.look_up(&config, &plan).await?;
+        let plan = self.with_name(callback.id, plan, lookup.clone(), request.ahead).await?;
+
         let mut preview = preview_of_plan(&callback, &plan);
-        if request.consult_backend {
+        preview.notes.extend(note_on_handover(&plan, &lookup));
+        if request.consult_backend && plan.due_handover().is_none() {
             let consulted = self.add_backend_notes(&config, callback.id, &plan, &mut preview);
             if self.clock.timeout(BACKEND_TIMEOUT, consulted).await.is_none() {
                 preview
@@ -55,6 +66,16 @@ impl Queue {
             }
         }
         Ok(preview)
+    }
+
+    async fn with_name(&self, id: CallbackId, mut plan: Plan, lookup: Lookup, ahead: u32) -> Result<Plan> {
+        if plan.handover.is_none() {
+            return Ok(plan);
+        }
+
+        let config = self.config.get();
+        let settle = move |db: &Db| names::settle(db, &config, id, &mut plan, &lookup, ahead).map(|()| plan);
+        self.store.read(settle).await
     }
 
     /// Runs the launch's own check, which changes nothing, and looks for a host that is in the way.
@@ -89,6 +110,18 @@ impl Queue {
     }
 }
 
+fn note_on_handover(plan: &Plan, lookup: &Lookup) -> Option<String> {
+    let handover = plan.handover.as_ref()?;
+    match lookup {
+        Lookup::Known(snapshot) => {
+            let problem = snapshot.names.require_groups(handover, &handover.groups()).err()?;
+            Some(format!("its hand-over will fail: {problem}"))
+        }
+        Lookup::Unavailable(problem) => Some(format!("its name is checked only at its hand-over: {problem}")),
+        Lookup::NotNeeded => None,
+    }
+}
+
 async fn hosts_of_same_name(config: &LoadedConfig, plan: &Plan) -> Result<Vec<HostRecord>> {
     let Some(inventory) = &plan.job_spec.inventory else {
         return Ok(Vec::new());
@@ -106,7 +139,6 @@ async fn hosts_of_same_name(config: &LoadedConfig, plan: &Plan) -> Result<Vec<Ho
 fn preview_without_plan(callback: &Callback) -> DecisionPreview {
     DecisionPreview {
         callback: Some(callback.id),
-        server_type: None,
         plan: callback.consequence.clone().unwrap_or_default(),
         inputs: JobInputs {
             variables: callback.claims.variables.clone(),
@@ -115,24 +147,28 @@ fn preview_without_plan(callback: &Callback) -> DecisionPreview {
         warnings: callback.warnings.clone(),
         notes: Vec::from_iter(callback.relaunch_note()),
         seen: seen(None, &callback.warnings),
+        ..DecisionPreview::default()
     }
 }
 
 fn preview_of_plan(callback: &Callback, plan: &Plan) -> DecisionPreview {
     // A relaunch does not pass the gate again, so only an approval shows the gate's step.
     let with_gate = callback
-        .steps(Some(&plan.job_spec))
+        .steps(Some(plan.outline()))
         .filter(|_| callback.state == State::Pending);
 
     DecisionPreview {
         server_type: Some(plan.server_type.clone()),
-        plan: with_gate.unwrap_or_else(|| plan.job_spec.to_string()),
+        plan: with_gate.unwrap_or_else(|| plan.outline()),
         inputs: JobInputs {
             limit: plan.host_name.clone(),
             credentials: plan.job_spec.action.credential_names(),
             variables: variables::redacted(plan.variables()),
         },
         seen: seen(Some(plan), &callback.warnings),
+        job_variables: plan.job_variables(),
+        handover: plan.handover.as_deref().map(HandoverRow::planned),
+        goes_on_from: plan.step_name().filter(|_| plan.stages_done() > 0),
         ..preview_without_plan(callback)
     }
 }
@@ -147,12 +183,8 @@ async fn preview_other_job(config: &LoadedConfig, subject: Subject) -> Result<De
     inputs.variables = variables::redacted(inputs.variables);
 
     Ok(DecisionPreview {
-        callback: None,
-        server_type: None,
         plan: "the controller's own relaunch, with the same inputs".into(),
         inputs,
-        warnings: Vec::new(),
-        notes: Vec::new(),
-        seen: seen(None, &[]),
+        ..DecisionPreview::default()
     })
 }

@@ -6,10 +6,12 @@ use crate::domain::access::Actor;
 use crate::domain::attempt::Cause;
 use crate::domain::audit::AuditAction;
 use crate::domain::callback::{Callback, CallbackId, Claims, Evidence, Source};
+use crate::domain::job::Backend;
 use crate::domain::provision::ProvisionSpec;
 use crate::domain::{Problem, Result};
 use crate::engine::attempts::enqueue;
 use crate::engine::callbacks::recorded_reason;
+use crate::engine::names;
 use crate::planning::approval::{self, Facts};
 use crate::planning::{ServerType, Types};
 use crate::protocol::Provision;
@@ -28,15 +30,18 @@ impl Queue {
 
         let server_type = take_type(&mut spec, &config.types)?;
         let mut callback = self.callback_for(&config, spec, &server_type, &actor.name)?;
-        let mut plan = server_type.plan_for(&callback)?;
+        let mut plan = server_type.plan_for(&callback, None)?;
 
         // Keys cannot follow the job to another process, and nor can the environment that the command was given.
-        if plan.backend().runs_child_processes() && !self.scope.is_leader() {
+        if plan.stage_backends().any(Backend::runs_child_processes) && !self.scope.is_leader() {
             plan.pinned_process = Some(self.processes.own_id().into());
         }
 
+        let lookup = self.names.look_up(&config, &plan).await?;
         let save = move |db: &Db| {
             db.insert_callback(&mut callback)?;
+            names::settle_and_reserve(db, &config, callback.id, &mut plan, &lookup)?;
+
             let arrival = format!("{} of {}", callback.source, plan.require_address()?);
             db.audit_callback(&actor.name, AuditAction::Call, &callback, &arrival)?;
 

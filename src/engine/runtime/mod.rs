@@ -69,6 +69,7 @@ impl Runtime {
         for source in Source::iter().filter(|source| source.is_gate()) {
             loops.spawn(gates.clone().run_mirror(source));
         }
+        loops.spawn(queue.clone().run_name_checks());
         loops.spawn(self.reloader.clone().run());
         loops.spawn(housekeeping::Housekeeping::new(&self.services, queue.clone(), cleaner.clone()).run());
         loops.spawn(cleaner.clone().run_sweeps());

@@ -9,6 +9,7 @@ use crate::engine::auth::Auth;
 use crate::engine::cleanup::Cleaner;
 use crate::engine::gates::Gates;
 use crate::engine::jobs::Jobs;
+use crate::engine::names::Names;
 use crate::engine::queries::Queries;
 use crate::engine::queue::Queue;
 use crate::engine::services::Services;
@@ -28,10 +29,17 @@ impl Parts {
         let actions = Arc::new(Actions::new(services));
         let jobs = Arc::new(Jobs::new(services, actions.clone(), poll_signals));
         let cleaner = Arc::new(Cleaner::new(services, actions.clone(), jobs.clone()));
-        let attempts = Arc::new(Attempts::new(services, actions.clone(), jobs.clone(), cleaner.clone()));
+        let names = Arc::new(Names::new(services));
+        let attempts = Arc::new(Attempts::new(
+            services,
+            actions.clone(),
+            jobs.clone(),
+            cleaner.clone(),
+            names.clone(),
+        ));
         let auth = Auth::new(services);
         let gates = Arc::new(Gates::new(services, actions));
-        let queue = Arc::new(Queue::new(services, gates.clone()));
+        let queue = Arc::new(Queue::new(services, gates.clone(), names));
         let queries = Queries::new(services, jobs.clone(), attempts.clone(), gates.clone());
 
         Self {

@@ -29,6 +29,7 @@ const KEYS: &[&str] = &[
     "id",
     "vars",
     "groups",
+    "adopt",
     "connection",
     "user",
     "port",
@@ -43,7 +44,7 @@ const KEYS: &[&str] = &[
     "timeout",
 ];
 /// The other keys say how to connect.
-const FOR_ANY_TYPE: &[&str] = &["type", "address", "name", "id", "vars"];
+const NOT_FOR_CONNECTING: &[&str] = &["type", "address", "name", "id", "vars", "groups", "adopt"];
 const SECRET: &[&str] = &["private_key", "bastion_private_key", "password"];
 /// Only a hash is kept of an id, and a host key is never quoted unless it is one. All else is shown and recorded.
 const NEVER_SHOWN: &[&str] = &["id", "host_key", "bastion_host_key"];
@@ -71,7 +72,7 @@ impl Hosts {
         let mut connects = false;
         for &key in KEYS {
             let Some(node) = fields.get(key) else { continue };
-            connects |= !FOR_ANY_TYPE.contains(&key);
+            connects |= !NOT_FOR_CONNECTING.contains(&key);
 
             let term = setting_term(key, node, scope)?;
             if SECRET.contains(&key) && !is_all_references(&term) {
@@ -98,7 +99,7 @@ impl Hosts {
             .filter(|(key, _)| !SECRET.contains(&key.as_str()) && !NEVER_SHOWN.contains(&key.as_str()))
     }
 
-    fn has_any(&self, keys: &[&str]) -> bool {
+    pub fn has_any(&self, keys: &[&str]) -> bool {
         keys.iter()
             .any(|key| self.terms.contains_key(*key) || self.secrets.contains_key(*key))
     }
@@ -153,6 +154,7 @@ fn check_text(key: &str, text: &str) -> Result<(), String> {
         "address" | "bastion_host" => parses::<Address>(text),
         "name" => parses::<HostName>(text),
         "groups" => parses::<Group>(text),
+        "adopt" => parses::<bool>(text).map_err(|_| "give true or false".into()),
         "connection" => parses::<Protocol>(text),
         "user" | "bastion_user" => parses::<User>(text),
         "port" | "bastion_port" => parses::<NonZeroU16>(text).map_err(|_| "give a number from 1 to 65535".into()),

@@ -7,7 +7,7 @@ use std::path::Path;
 use crate::domain::text::quoted;
 use crate::domain::{Problem, Result};
 use crate::files::entries;
-use crate::files::state::{HOST_FOLDERS, JOB_FOLDERS, job_numbers};
+use crate::files::state::{self, HOST_FOLDERS, JOB_FOLDERS, LASTING_INVENTORIES, job_numbers};
 use crate::store::sqlite::{Archive, ArchiveWriter};
 
 /// The config's name in a backup. Every other name is a path from the state folder, with `/` between its parts.
@@ -21,7 +21,7 @@ pub enum Member<'a> {
     Config,
     /// A file of the job in this folder.
     OfJob(&'a str),
-    /// A generated certificate, a host, a host's SSH key or a minion's key pair.
+    /// A generated certificate, a host, a group, a host's SSH key or a minion's key pair.
     Single,
 }
 
@@ -30,7 +30,14 @@ impl<'a> Member<'a> {
     pub fn named(name: &'a str) -> Option<Self> {
         let (folder, file) = name.rsplit_once('/').unwrap_or(("", name));
         let is_plain_name = Path::new(file).file_name().is_some_and(|plain| plain == file);
-        if !is_plain_name || name.starts_with('/') || file.starts_with('.') || file.contains(SET_ASIDE) {
+        if !is_plain_name || name.starts_with('/') || file.starts_with('.') {
+            return None;
+        }
+        // A lasting host's name may itself hold `SET_ASIDE`, so here the ending tells the files apart.
+        if is_inventory_folder(folder) {
+            return file.ends_with(".json").then_some(Self::Single);
+        }
+        if file.contains(SET_ASIDE) {
             return None;
         }
 
@@ -42,6 +49,11 @@ impl<'a> Member<'a> {
             _ => None,
         }
     }
+}
+
+fn is_inventory_folder(folder: &str) -> bool {
+    let parts = folder.split_once('/');
+    parts.is_some_and(|(parent, name)| parent == LASTING_INVENTORIES && state::is_inventory_name(name))
 }
 
 fn is_job_folder(folder: &str) -> bool {
@@ -69,6 +81,9 @@ pub fn pack(archive: &ArchiveWriter, state_dir: &Path, config_file: &Path) -> Re
 
     for folder in HOST_FOLDERS {
         add_folder(archive, state_dir, &format!("{folder}/"))?;
+    }
+    for name in state::lasting_inventories(state_dir)? {
+        add_folder(archive, state_dir, &format!("{LASTING_INVENTORIES}/{name}/"))?;
     }
     for (_, folder) in JOB_FOLDERS {
         for number in job_numbers(&state_dir.join(folder))? {

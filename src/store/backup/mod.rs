@@ -62,9 +62,13 @@ fn allow_for_lost_time(db: &Db, by: &str) -> Result<()> {
     db.audit(by, AuditAction::Pause, "all types", reason)?;
 
     // A pause holds only what waits in the queue.
-    for attempt in db.attempts_at(Step::Preparing)? {
+    for attempt in [db.attempts_at(Step::Preparing)?, db.attempts_at(Step::HandingOver)?].concat() {
         let callback = db.callback(attempt.callback)?;
-        db.save_attempt(&attempt::next(attempt, callback, Event::Restored, db.now())?.attempt)?;
+        let next = attempt::next(attempt, callback, Event::Restored, db.now())?;
+        if next.has_changed_callback() {
+            db.save_callback(next.callback())?;
+        }
+        db.save_attempt(&next.attempt)?;
     }
     Ok(())
 }

@@ -39,6 +39,7 @@ pub fn requests() -> Value {
             "provision": {"order": {"server_type": "absent", "host": "127.0.0.1"}},
             "deny": {"id": "1"},
             "relaunch": {"subject": "1", "failed_hosts": false},
+            "release": {"id": "1"},
             "cancel": {"subject": "1"},
             "set_pause": {"paused": true},
             "purge": {},

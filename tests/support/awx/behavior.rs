@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 /// How a job ends on the hosts that its limit matched. With no such host, the real rules decide instead.
 #[derive(Clone, Debug, Default)]
 pub enum Outcome {
@@ -65,6 +67,7 @@ pub struct Behavior {
     pub(super) ignored_error: Option<String>,
     pub(super) rename_to: Option<String>,
     pub(super) cancel_takes: Duration,
+    pub(super) artifacts: Option<Value>,
 }
 
 impl Behavior {
@@ -161,6 +164,14 @@ impl Behavior {
     pub fn renaming_host(self, name: &str) -> Self {
         Self {
             rename_to: Some(name.into()),
+            ..self
+        }
+    }
+
+    /// The playbook gives this object to `set_stats`.
+    pub fn setting_stats(self, artifacts: Value) -> Self {
+        Self {
+            artifacts: Some(artifacts),
             ..self
         }
     }

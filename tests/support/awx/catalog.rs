@@ -31,6 +31,22 @@ pub struct Inventory {
     pub access: Access,
     /// Pairs of a parent group and its child.
     pub nested_groups: Vec<(String, String)>,
+    pub sources: Vec<InventorySource>,
+}
+
+/// Where an inventory is synced from. It is listed, but never run.
+#[derive(Clone, Debug)]
+pub struct InventorySource {
+    pub name: &'static str,
+    pub overwrite: bool,
+    pub overwrite_vars: bool,
+}
+
+/// A group exists from the moment that anything names it, and stays when its last host has gone.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    pub inventory: u64,
+    pub name: String,
 }
 
 impl Inventory {
@@ -41,11 +57,12 @@ impl Inventory {
             kind: "",
             access: Access::Admin,
             nested_groups: Vec::new(),
+            sources: Vec::new(),
         }
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Host {
     /// Set when the host is added, as is `inventory`.
     pub id: u64,
@@ -91,6 +108,13 @@ impl Host {
     pub fn with_variables(self, variables: Value) -> Self {
         Self {
             variables: variables.to_string(),
+            ..self
+        }
+    }
+
+    pub fn with_yaml(self, variables: &str) -> Self {
+        Self {
+            variables: variables.into(),
             ..self
         }
     }

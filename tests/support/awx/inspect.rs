@@ -77,6 +77,18 @@ impl FakeAwx {
         self.state().hosts_of(inventory).find(|host| host.name == name).cloned()
     }
 
+    /// An inventory's groups, oldest first.
+    pub fn group_names(&self, inventory: u64) -> Vec<String> {
+        self.state().group_names(inventory)
+    }
+
+    /// The names of a group's own hosts, oldest first.
+    pub fn members(&self, inventory: u64, group: &str) -> Vec<String> {
+        let hosts = self.hosts(inventory).into_iter();
+        let members = hosts.filter(|host| host.groups.iter().any(|own| own == group));
+        members.map(|host| host.name).collect()
+    }
+
     pub fn job(&self, id: u64) -> JobView {
         JobView::of(self.state().job_mut(id))
     }

@@ -118,6 +118,13 @@ impl Job {
         matches!(self.status, "failed" | "error" | "canceled")
     }
 
+    /// They come with the recap, and are saved with the final status.
+    pub fn artifacts(&self) -> Map<String, Value> {
+        let given = self.behavior.artifacts.as_ref().and_then(Value::as_object);
+        let saved = given.filter(|_| !self.is_active() && self.recap.is_some());
+        saved.cloned().unwrap_or_default()
+    }
+
     /// The events that a client can see. A job that saves them late has a hole near the start, and no recap.
     pub fn saved_events(&self) -> impl Iterator<Item = &Value> {
         let complete = self.events_saved || self.behavior.saving == Saving::AtOnce;

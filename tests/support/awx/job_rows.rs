@@ -130,6 +130,12 @@ fn row(state: &State, job: &Job) -> Value {
         );
     }
     if kind == Kind::Job {
+        let artifacts = job.artifacts();
+        row["artifacts"] = if artifacts.contains_key("_ansible_no_log") {
+            "$hidden due to Ansible no_log flag$".into()
+        } else {
+            artifacts.into()
+        };
         row["job_type"] = rows::job_type(order.check_mode).into();
         related["credentials"] = rows::credential_summaries(state, &order.credentials);
     }

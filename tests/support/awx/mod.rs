@@ -34,7 +34,7 @@ use parking_lot::{Mutex, MutexGuard};
 #[allow(unused_imports)]
 pub use self::{
     behavior::{Behavior, Outcome, OutsideJob, Task, numbered_lines},
-    catalog::{Access, Credential, Host, Inventory, Node, Template},
+    catalog::{Access, Credential, Host, Inventory, InventorySource, Node, Template},
     faults::{Fault, Hold},
     http::{Reply, Request},
     inspect::{Act, JobView},

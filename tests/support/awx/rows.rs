@@ -22,6 +22,11 @@ pub const GROUP: Model = Model {
     fields: "name inventory",
     default_order: "name",
 };
+pub const INVENTORY_SOURCE: Model = Model {
+    name: "InventorySource",
+    fields: "name inventory overwrite overwrite_vars",
+    default_order: "id",
+};
 pub const CREDENTIAL: Model = Model {
     name: "Credential",
     fields: "name description organization credential_type !inputs",
@@ -63,19 +68,12 @@ pub fn summary(mut fields: Value) -> Value {
     fields
 }
 
-/// Groups exist only as names, so a group's id is its place among those of its inventory.
+pub fn group(state: &State, inventory: u64, name: &str) -> Value {
+    json!({ "id": state.group_id(inventory, name), "type": "group", "name": name, "inventory": inventory })
+}
+
 pub fn groups(state: &State, inventory: u64, names: &[String]) -> Vec<Value> {
-    let row = |name: &String| {
-        let parents = state.inventories[&inventory]
-            .nested_groups
-            .iter()
-            .map(|(parent, _)| parent);
-        let place = parents
-            .chain(state.hosts_of(inventory).flat_map(|host| &host.groups))
-            .position(|other| other == name);
-        json!({ "id": place.unwrap_or(0) + 1, "type": "group", "name": name, "inventory": inventory })
-    };
-    names.iter().map(row).collect()
+    names.iter().map(|name| group(state, inventory, name)).collect()
 }
 
 fn organization(state: &State, name: &str) -> Value {

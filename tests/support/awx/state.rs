@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::catalog::Group;
 use super::job::Job;
 use super::{Access, Act, Behavior, Credential, Host, Inventory, Template};
 use super::{LINUX_ROOT, PRODUCTION, PROVISION_LINUX, PROVISIONING};
@@ -34,6 +35,8 @@ pub struct Settings {
     pub clock_behind: Duration,
     /// How long every token has left, as the list of tokens shows it.
     pub tokens_end_in: Duration,
+    /// `ALLOW_JINJA_IN_EXTRA_VARS`, which only a superuser can read.
+    pub jinja_in_extra_vars: &'static str,
 }
 
 impl Default for Settings {
@@ -46,6 +49,7 @@ impl Default for Settings {
             bulk_delete: true,
             clock_behind: Duration::ZERO,
             tokens_end_in: Duration::from_hours(1000 * 365 * 24),
+            jinja_in_extra_vars: "template",
         }
     }
 }
@@ -61,6 +65,8 @@ pub struct State {
     pub organizations: Vec<String>,
     pub inventories: BTreeMap<u64, Inventory>,
     pub hosts: BTreeMap<u64, Host>,
+    /// Their ids are a sequence of their own.
+    pub groups: BTreeMap<u64, Group>,
     pub credentials: BTreeMap<u64, Credential>,
     pub templates: BTreeMap<u64, Template>,
     /// For each template, behaviors that its next jobs take instead of its own.
@@ -139,8 +145,32 @@ impl State {
 
     pub fn add_host(&mut self, inventory: u64, host: Host) -> u64 {
         let id = self.take_id();
+        for group in &host.groups {
+            self.add_group(inventory, group);
+        }
         self.hosts.insert(id, Host { id, inventory, ..host });
         id
+    }
+
+    /// Returns the id of the group, which may have been there already.
+    pub fn add_group(&mut self, inventory: u64, name: &str) -> u64 {
+        self.group_id(inventory, name).unwrap_or_else(|| {
+            let id = self.groups.keys().next_back().map_or(1, |last| last + 1);
+            let name = name.into();
+            self.groups.insert(id, Group { inventory, name });
+            id
+        })
+    }
+
+    pub fn group_id(&self, inventory: u64, name: &str) -> Option<u64> {
+        let is_it = |group: &Group| group.inventory == inventory && group.name == name;
+        self.groups.iter().find(|(_, group)| is_it(group)).map(|(id, _)| *id)
+    }
+
+    /// Oldest first.
+    pub fn group_names(&self, inventory: u64) -> Vec<String> {
+        let groups = self.groups.values().filter(|group| group.inventory == inventory);
+        groups.map(|group| group.name.clone()).collect()
     }
 
     pub fn hosts_of(&self, inventory: u64) -> impl Iterator<Item = &Host> {

@@ -90,10 +90,24 @@ impl FakeAwx {
 
     /// `modified` stays as it is unless `change` sets it.
     pub fn edit_host(&self, id: u64, change: impl FnOnce(&mut Host)) {
-        change(self.state().hosts.get_mut(&id).expect("the host exists"));
+        let mut state = self.state();
+        let host = state.hosts.get_mut(&id).expect("the host exists");
+        change(host);
+
+        let Host { inventory, groups, .. } = host.clone();
+        for group in groups {
+            state.add_group(inventory, &group);
+        }
+    }
+
+    /// Adds a group with no hosts, unless it is there already.
+    pub fn add_group(&self, inventory: u64, name: &str) -> u64 {
+        self.state().add_group(inventory, name)
     }
 
     pub fn nest_group(&self, inventory: u64, parent: &str, child: &str) {
+        self.add_group(inventory, parent);
+        self.add_group(inventory, child);
         self.edit_inventory(inventory, |inventory| {
             inventory.nested_groups.push((parent.into(), child.into()))
         });

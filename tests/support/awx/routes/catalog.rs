@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::awx::http::{Answer, Reply, Request};
+use crate::support::awx::http::{Answer, Reply, Request, permit};
 use crate::support::awx::state::State;
 use crate::support::awx::{Access, query, rows};
 
@@ -20,6 +20,26 @@ pub fn inventories(state: &mut State, request: &Request, _: u64) -> Answer {
 
 pub fn inventory(state: &mut State, _: &Request, id: u64) -> Answer {
     Ok(Reply::ok(rows::inventory(state, id)))
+}
+
+pub fn inventory_sources(state: &mut State, request: &Request, id: u64) -> Answer {
+    let rows = state.inventories[&id].sources.iter().zip(1..).map(|(source, number)| {
+        json!({
+            "id": number,
+            "name": source.name,
+            "inventory": id,
+            "overwrite": source.overwrite,
+            "overwrite_vars": source.overwrite_vars,
+        })
+    });
+    query::list(&rows::INVENTORY_SOURCE, request, rows)
+}
+
+pub fn job_settings(state: &mut State, _: &Request, _: u64) -> Answer {
+    permit(state.settings.superuser)?;
+    Ok(Reply::ok(
+        json!({ "ALLOW_JINJA_IN_EXTRA_VARS": state.settings.jinja_in_extra_vars }),
+    ))
 }
 
 pub fn credentials(state: &mut State, request: &Request, _: u64) -> Answer {

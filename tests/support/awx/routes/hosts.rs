@@ -1,6 +1,6 @@
 //! Hosts: listing, writing, and the two ways to delete them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -34,6 +34,12 @@ pub fn everywhere(state: &mut State, request: &Request, _: u64) -> Answer {
 
 pub fn read(state: &mut State, _: &Request, id: u64) -> Answer {
     Ok(Reply::ok(rows::host(state, &state.hosts[&id])))
+}
+
+pub fn variable_data(state: &mut State, _: &Request, id: u64) -> Answer {
+    Ok(Reply::ok(json!(
+        parse_variables(&state.hosts[&id].variables).unwrap_or_default()
+    )))
 }
 
 pub fn groups(state: &mut State, request: &Request, id: u64) -> Answer {
@@ -72,8 +78,10 @@ pub fn script(state: &mut State, request: &Request, id: u64) -> Answer {
     for (parent, child) in &state.inventories[&id].nested_groups {
         children.entry(parent).or_default().push(child);
     }
-    if !members.is_empty() {
-        let groups: BTreeSet<&str> = members.keys().chain(children.keys()).copied().collect();
+    // An empty group is named here, and has no entry of its own.
+    let mut groups = state.group_names(id);
+    groups.sort();
+    if !groups.is_empty() {
         script["all"]["children"] = json!(groups);
     }
     for (group, names) in members {
@@ -176,6 +184,9 @@ fn edited(state: &State, mut host: Host, body: &Value) -> Result<Host, Reply> {
             "Host with this Name and Inventory already exists.",
         ));
     }
+    if state.group_id(host.inventory, &host.name).is_some() {
+        return Err(Reply::invalid("__all__", "A Group with that name already exists."));
+    }
     Ok(host)
 }
 
@@ -241,6 +252,6 @@ pub fn bulk_delete(state: &mut State, request: &Request, _: u64) -> Answer {
     Ok(Reply::json(201, json!({ "hosts": deleted.collect::<Map<_, _>>() })))
 }
 
-fn is_admin(state: &State, inventory: u64) -> bool {
+pub fn is_admin(state: &State, inventory: u64) -> bool {
     state.inventories[&inventory].access == Access::Admin
 }

@@ -2,6 +2,7 @@
 
 mod account;
 mod catalog;
+mod groups;
 mod hosts;
 mod jobs;
 pub mod launch;
@@ -92,6 +93,13 @@ fn check_object(state: &State, collection: &str, id: u64) -> Result<(), Reply> {
                 .get(&id)
                 .map(|found| readable(state.inventories[&found.inventory].access)),
         ),
+        "groups" => (
+            "Group",
+            state
+                .groups
+                .get(&id)
+                .map(|found| readable(state.inventories[&found.inventory].access)),
+        ),
         "credentials" => (
             "Credential",
             state.credentials.get(&id).map(|found| readable(found.access)),
@@ -143,7 +151,16 @@ fn handler(method: &str, pattern: &str) -> Option<Handler> {
         ("DELETE", "hosts/N") => hosts::delete,
         ("GET", "hosts/N/groups") => hosts::groups,
         ("GET", "hosts/N/all_groups") => hosts::all_groups,
+        ("GET", "hosts/N/variable_data") => hosts::variable_data,
         ("POST", "bulk/host_delete") => hosts::bulk_delete,
+
+        ("GET", "inventories/N/groups") => groups::of_inventory,
+        ("POST", "inventories/N/groups") => groups::create,
+        ("GET", "groups/N/hosts") => groups::members,
+        ("POST", "groups/N/hosts") => groups::add_member,
+        ("POST", "hosts/N/groups") => groups::join,
+        ("GET", "inventories/N/inventory_sources") => catalog::inventory_sources,
+        ("GET", "settings/jobs") => catalog::job_settings,
 
         ("GET", "credentials") => catalog::credentials,
         ("GET", "credentials/N") => catalog::credential,
