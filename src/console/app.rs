@@ -8,6 +8,7 @@ use ratatui::layout::Size;
 
 use super::dialog::Dialog;
 use super::event::{Effect, Event, Id, Leave, Tag};
+use super::form::OpenForm;
 use super::input::Prompt;
 use super::list::AnyList;
 use super::navigation::Screen;
@@ -80,6 +81,8 @@ pub struct App {
     /// The screens that are open on top of the current tab. The last one is shown.
     pub(super) stack: Vec<Screen>,
     pub(super) overlay: Option<Overlay>,
+    /// It is shown in place of any overlay, which comes back when the form closes.
+    pub(super) form: Option<OpenForm>,
     pub(super) flash: Option<Flash>,
     /// When a row last arrived that deserves the bell.
     pub(super) last_arrival_at: Option<Timestamp>,
@@ -102,6 +105,7 @@ impl App {
             current_tab: 0,
             stack: Vec::new(),
             overlay: None,
+            form: None,
             flash: None,
             last_arrival_at: None,
             effects: Vec::new(),

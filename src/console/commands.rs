@@ -106,8 +106,8 @@ impl App {
 
             Command::Pager(command) => self.run_pager_command(command)?,
             Command::Custom(custom) => (custom.run)(self)?,
-            // An open dialog handles its own keys, in `dialog/input.rs`.
-            Command::Dialog(_) => {}
+            // An open dialog or form handles its own keys, in `dialog/input.rs` or `form/input.rs`.
+            Command::Dialog(_) | Command::Form(_) => {}
         }
         Ok(())
     }

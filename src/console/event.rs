@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use crossterm::event::KeyEvent;
 
 use super::fetch::FetchKind;
+use super::form::FormTag;
 use super::pager::PagerRequest;
 use crate::domain::Result;
 use crate::domain::job::JobId;
@@ -38,6 +39,7 @@ pub enum Tag {
         dialog: Id,
         target: usize,
     },
+    Form(FormTag),
     Reload,
 }
 

@@ -1,4 +1,4 @@
-//! Routes a key press or a paste to whatever is in front: a prompt, a dialog, a menu or the screen.
+//! Routes a key press or a paste to whatever is in front: a form, a prompt, a dialog, a menu or the screen.
 
 use crossterm::event::{Event as TerminalEvent, KeyCode, KeyEvent, KeyEventKind};
 use tui_input::backend::crossterm::EventHandler;
@@ -49,12 +49,14 @@ impl App {
 
         // A screen that is too small shows nothing, and nothing may be confirmed unseen.
         let key = Key::from_event(event);
-        let is_quit = self.overlay.is_none() && matches!(key, Some(Key::Char('q') | Key::Ctrl('c')));
+        let is_covered = self.overlay.is_some() || self.form.is_some();
+        let is_quit = !is_covered && matches!(key, Some(Key::Char('q') | Key::Ctrl('c')));
         if self.is_too_small() && !is_quit {
             return;
         }
 
         let result = match &self.overlay {
+            _ if self.form.is_some() => self.handle_form_key(event),
             Some(Overlay::Prompt(_)) => self.handle_prompt_key(event),
             Some(Overlay::Dialog(_)) => self.handle_dialog_key(event),
             Some(Overlay::Help { .. } | Overlay::Profiles { .. }) => return self.handle_menu_key(event),
@@ -67,6 +69,13 @@ impl App {
 
     /// Pasted text goes only into a text field. If it were taken as keys, it could approve or purge something.
     pub(super) fn handle_paste(&mut self, text: &str) {
+        if self.form.is_some() {
+            if let Err(hint) = self.handle_form_paste(text) {
+                self.flash(Tone::Attention.text(hint));
+            }
+            return;
+        }
+
         let input = match &mut self.overlay {
             Some(Overlay::Prompt(prompt)) => &mut prompt.input,
             Some(Overlay::Dialog(Dialog {

@@ -6,6 +6,8 @@
 //! A key press passes through `input` (who gets the key), `keys` (which command it is) and `commands` (what that
 //! does). A command that changes something picks its rows in `targets`, and `dialog` confirms and sends it.
 //!
+//! A `form` asks for several answers at once, and takes all keys while it is open.
+//!
 //! Each list on the screen is a `view::View`. The views and their registry are in `views`.
 
 mod app;
@@ -15,6 +17,7 @@ mod draw;
 mod event;
 mod fetch;
 mod focus;
+mod form;
 mod input;
 mod keys;
 mod list;

@@ -56,6 +56,7 @@ impl App {
             dialog.forget_requests();
         }
         self.advance_dialog();
+        self.forget_form_requests();
     }
 
     pub(super) fn handle_reply(&mut self, tag: Tag, reply: Result<Reply>) {
@@ -66,6 +67,7 @@ impl App {
             Tag::LastJob(list) => self.handle_last_job_reply(list, reply),
             Tag::Preview(tag) => self.handle_preview_reply(tag, reply),
             Tag::Action { dialog, target } => self.handle_action_reply(dialog, target, reply),
+            Tag::Form(tag) => self.handle_form_reply(tag, reply),
             Tag::Reload => self.tell(reply.map(|_| "the config was reloaded".into())),
         }
     }

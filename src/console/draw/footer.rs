@@ -21,6 +21,7 @@ const RULE_PADDING: usize = 5;
 
 pub fn draw(app: &App, frame: &mut Frame, key_bar_area: Rect) {
     match &app.overlay {
+        _ if let Some(open) = &app.form => frame.render_widget(super::form::key_bar(&open.form), key_bar_area),
         Some(Overlay::Prompt(prompt)) => draw_prompt(app, prompt, frame, key_bar_area),
         _ => frame.render_widget(key_bar(app, key_bar_area.width.into()), key_bar_area),
     }

@@ -5,6 +5,7 @@ mod chart;
 mod dialog;
 mod empty;
 mod footer;
+mod form;
 mod header;
 mod list;
 mod output;

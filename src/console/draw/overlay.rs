@@ -1,4 +1,4 @@
-//! Draws the boxes that open over a screen: a dialog, the help and the list of profiles.
+//! Draws the boxes that open over a screen: a form, a dialog, the help and the list of profiles.
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
@@ -59,13 +59,14 @@ pub fn draw(app: &App, frame: &mut Frame) {
     dim_background(frame);
     let with_margin = layout.outer_area.outer(Margin::new(1, 0));
     frame.render_widget(Clear, with_margin.intersection(frame.area()));
-    frame.render_widget(border(&contents, app.dialog()), layout.outer_area);
+    let dialog = app.dialog().filter(|_| app.form.is_none());
+    frame.render_widget(border(&contents, dialog), layout.outer_area);
 
     draw_scrolled(frame, layout.scrolling_area, contents.lines, contents.scroll);
     let footer = [vec![Line::default()], contents.footer].concat();
     frame.render_widget(Paragraph::new(footer), layout.footer_area);
 
-    if let Some(editing) = app.dialog().and_then(|dialog| dialog.editing.as_ref()) {
+    if let Some(editing) = dialog.and_then(|dialog| dialog.editing.as_ref()) {
         draw_edited_field(editing, frame, layout.footer_area);
     }
 }
@@ -85,16 +86,23 @@ pub fn scroll_range(app: &App) -> ScrollRange {
     }
 }
 
+/// The most lines that a box shows at once above a footer of this many lines.
+pub fn scrolling_rows(app: &App, footer_lines: usize) -> usize {
+    let taken = ROWS_OUTSIDE_BOX + BORDERS + footer_height(footer_lines);
+    app.size.height.saturating_sub(taken).into()
+}
+
+/// A footer has a blank line above it.
+fn footer_height(lines: usize) -> u16 {
+    if lines == 0 { 0 } else { lines as u16 + 1 }
+}
+
 /// Centres the open overlay's box. None if no overlay has a box.
 fn lay_out(app: &App) -> Option<BoxLayout> {
     let width = app.size.width.saturating_sub(2).min(MAX_BOX_WIDTH);
     let contents = contents(app, width.saturating_sub(BORDERS))?;
 
-    // A footer has a blank line above it.
-    let footer_height = match contents.footer.len() {
-        0 => 0,
-        lines => lines as u16 + 1,
-    };
+    let footer_height = footer_height(contents.footer.len());
     let max_height = app.size.height.saturating_sub(ROWS_OUTSIDE_BOX);
     let scrolling_height = contents.lines.len().min(max_height.into()) as u16;
     let height = (scrolling_height + footer_height + BORDERS).min(max_height);
@@ -117,6 +125,10 @@ fn lay_out(app: &App) -> Option<BoxLayout> {
 }
 
 fn contents(app: &App, width: u16) -> Option<BoxContents> {
+    if let Some(open) = &app.form {
+        return Some(super::form::contents(app, &open.form, width));
+    }
+
     match app.overlay.as_ref()? {
         Overlay::Dialog(dialog) => Some(super::dialog::contents(app, dialog, width)),
         Overlay::Help { scroll } => Some(BoxContents::menu("Keys", help_lines(app), *scroll)),

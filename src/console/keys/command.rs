@@ -38,6 +38,7 @@ pub enum Command {
 
     Pager(PagerCommand),
     Dialog(DialogCommand),
+    Form(FormCommand),
     Custom(CustomCommand),
 }
 
@@ -71,6 +72,16 @@ pub enum Field {
     Groups,
     Variables,
     Reason,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FormCommand {
+    /// Goes on to the next field, or from the last, submits the form.
+    Accept,
+    Field(Direction),
+    Move(Motion),
+    Submit,
+    Dismiss,
 }
 
 /// A command that a view defines in its own file.

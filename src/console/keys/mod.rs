@@ -9,9 +9,9 @@ mod table;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-pub use self::command::{Command, CustomCommand, DialogCommand, Direction, Field, Motion, PagerCommand};
+pub use self::command::{Command, CustomCommand, DialogCommand, Direction, Field, FormCommand, Motion, PagerCommand};
 pub use self::reference::{reference, where_it_works};
-pub use self::table::{DETAILS, DIALOG, OUTPUT, TIMELINE};
+pub use self::table::{DETAILS, DIALOG, FORM, OUTPUT, TIMELINE};
 use super::views;
 use crate::domain::access::Role;
 use crate::domain::text::joined;
@@ -56,18 +56,20 @@ pub enum Group {
     #[strum(to_string = "Go to")]
     GoTo,
     Dialogs,
+    Forms,
     Move,
     General,
 }
 
 impl Group {
     /// The order of the help and of the key bar. A key bar that runs out of room drops the later keys.
-    const ORDER: [Self; 7] = [
+    const ORDER: [Self; 8] = [
         Self::Act,
         Self::Output,
         Self::Lists,
         Self::GoTo,
         Self::Dialogs,
+        Self::Forms,
         Self::Move,
         Self::General,
     ];
@@ -134,6 +136,8 @@ pub enum ScreenKind {
     List,
     Page,
     Dialog,
+    /// It gets none of them, since letters are typed into its fields.
+    Form,
 }
 
 /// The keys that work on one screen.
@@ -147,10 +151,10 @@ pub struct KeyContext {
 }
 
 impl KeyContext {
-    /// Every screen's keys: the views in the order of their registry, then the pages, then the dialog.
+    /// Every screen's keys: the views in the order of their registry, then the pages, then the dialog and the form.
     fn all() -> impl Iterator<Item = Self> {
         let views = views::all().map(|view| view.key_context);
-        views.chain([TIMELINE, DETAILS, OUTPUT, DIALOG])
+        views.chain([TIMELINE, DETAILS, OUTPUT, DIALOG, FORM])
     }
 
     /// The bindings in the order of the help. Within a group, those that are particular to this screen come first.
@@ -163,10 +167,12 @@ impl KeyContext {
         if self.kind == ScreenKind::List {
             bindings.extend(table::IN_LISTS);
         }
-        if self.kind != ScreenKind::Dialog {
+        if matches!(self.kind, ScreenKind::List | ScreenKind::Page) {
             bindings.extend(table::OUTSIDE_DIALOGS);
         }
-        bindings.extend(table::MOTIONS);
+        if self.kind != ScreenKind::Form {
+            bindings.extend(table::MOTIONS);
+        }
 
         bindings.sort_by_key(|binding| Group::ORDER.iter().position(|group| *group == binding.group));
         bindings

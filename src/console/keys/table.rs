@@ -4,7 +4,7 @@ use crossterm::event::KeyCode;
 
 use super::Direction::{Backward, Forward};
 use super::Key::{self, Char, Code, Ctrl};
-use super::{Binding, Command, DialogCommand, Field, Group, KeyContext, Motion, PagerCommand, ScreenKind};
+use super::{Binding, Command, DialogCommand, Field, FormCommand, Group, KeyContext, Motion, PagerCommand, ScreenKind};
 use crate::console::views::TABS;
 use crate::domain::access::Role;
 
@@ -250,6 +250,57 @@ const DIALOG_KEYS: &[Binding] = &[
     .label("close")
     .help("Close, and skip the targets that have not started"),
 ];
+
+const fn form_key(keys: &'static [Key], command: FormCommand, help: &'static str) -> Binding {
+    Binding::new(Group::Forms, keys, Command::Form(command)).help(help)
+}
+
+const FORM_KEYS: &[Binding] = &[
+    form_key(
+        &[Code(KeyCode::Enter)],
+        FormCommand::Accept,
+        "Take this answer and go on; on the last field, submit",
+    ),
+    form_key(&[Code(KeyCode::Tab)], FormCommand::Field(Forward), "Next field"),
+    form_key(
+        &[Code(KeyCode::BackTab)],
+        FormCommand::Field(Backward),
+        "Previous field",
+    ),
+    form_key(
+        &[Code(KeyCode::Down)],
+        FormCommand::Move(Motion::Down),
+        "Next choice, or next field",
+    ),
+    form_key(
+        &[Code(KeyCode::Up)],
+        FormCommand::Move(Motion::Up),
+        "Previous choice, or previous field",
+    ),
+    form_key(
+        &[Code(KeyCode::PageDown)],
+        FormCommand::Move(Motion::PageDown),
+        "A page of choices down",
+    ),
+    form_key(
+        &[Code(KeyCode::PageUp)],
+        FormCommand::Move(Motion::PageUp),
+        "A page of choices up",
+    ),
+    form_key(&[Ctrl('s')], FormCommand::Submit, "Submit, from any field"),
+    form_key(
+        &[Code(KeyCode::Esc), Ctrl('c')],
+        FormCommand::Dismiss,
+        "Clear the text that narrows a list, then go back",
+    ),
+];
+
+pub const FORM: KeyContext = KeyContext {
+    name: "Form",
+    kind: ScreenKind::Form,
+    commands: &[],
+    own_keys: FORM_KEYS,
+};
 
 pub const TIMELINE: KeyContext = KeyContext {
     name: "Timeline",
