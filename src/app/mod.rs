@@ -11,6 +11,7 @@ pub mod doctor;
 pub mod import_types;
 pub mod job_output;
 pub mod keyring;
+pub mod launch;
 pub mod lists;
 pub mod login;
 pub mod logout;

@@ -6,6 +6,7 @@ mod artifacts;
 pub mod awx;
 mod job_folders;
 mod lasting;
+pub mod launcher;
 pub mod local;
 pub mod puppet;
 mod registry;

@@ -9,6 +9,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::awx::{Awx, Folders};
+use super::launcher::Launcher;
 use super::local::Local;
 use super::puppet::Puppet;
 use super::salt::Salt;
@@ -201,6 +202,14 @@ impl Backends {
     pub fn lasting_inventory(&self, backend: Backend) -> Result<&dyn LastingInventory> {
         let found = self.lasting_inventories.get(&backend).map(Arc::as_ref);
         found.ok_or_else(|| no_inventories(backend))
+    }
+
+    pub fn launcher(&self) -> Result<&dyn Launcher> {
+        match &self.controller {
+            Some(controller) => Ok(controller.client.as_ref()),
+            // Unlike a queued attempt, a launch does not wait for a login.
+            None => Err(Problem::refused(not_set_up(Backend::Awx).message).with_code(Code::BackendNotSetUp)),
+        }
     }
 
     pub fn gates(&self) -> Vec<&dyn Gate> {

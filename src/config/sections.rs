@@ -128,6 +128,12 @@ pub struct Awx {
     /// Whether pending workflow approvals join the queue.
     #[serde(default = "approvals_by_default")]
     pub approvals: bool,
+    /// Globs for the names of the templates that may be launched from over the network.
+    #[serde(default)]
+    pub launchable: Vec<String>,
+    /// Globs for the variables that such a launch may set, besides the answers to its survey.
+    #[serde(default)]
+    pub launch_vars: Vec<String>,
 }
 
 fn default_inventory() -> String {
@@ -156,6 +162,8 @@ impl Awx {
             inventory: default_inventory(),
             timeout: default_request_timeout(),
             approvals: approvals_by_default(),
+            launchable: Vec::new(),
+            launch_vars: Vec::new(),
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::protocol::{Reply, Revisions};
 const PREFETCH_ROWS: usize = 10;
 
 pub struct List<V: View> {
-    view: V,
+    pub view: V,
     pub table: Table<V>,
     pub fetch: FetchState,
     /// Comes from the latest query, because a view can have several kinds of request.

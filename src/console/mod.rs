@@ -20,6 +20,7 @@ mod focus;
 mod form;
 mod input;
 mod keys;
+mod launch;
 mod list;
 mod navigation;
 mod pager;

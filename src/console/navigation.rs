@@ -14,7 +14,7 @@ use super::views::callbacks::Callbacks;
 use super::views::hosts::Hosts;
 use crate::domain::job::JobId;
 use crate::domain::{Problem, Result};
-use crate::protocol::{FindLastJob, Reply};
+use crate::protocol::{FindLastJob, JobRow, Reply};
 
 const NO_JOB: &str = "no job has run for this host, so there is no output to show";
 /// An operator can go from callback to job to host and round again, so the stack needs a limit.
@@ -220,6 +220,12 @@ impl App {
     fn open_output_of(&mut self, job: JobId) {
         let row = self.loaded_job(job).cloned();
         let pager = Pager::new(self.new_id(), job, row);
+        self.push_screen(Screen::Output(pager));
+    }
+
+    /// Opens the output of a job that was just launched, which the Jobs view may not have yet.
+    pub(super) fn follow_job(&mut self, row: JobRow) {
+        let pager = Pager::new(self.new_id(), row.job.id, Some(row));
         self.push_screen(Screen::Output(pager));
     }
 

@@ -15,6 +15,7 @@ pub mod health;
 pub mod host;
 pub mod job;
 pub mod lasting_host;
+pub mod launch;
 pub mod limit;
 pub mod mac;
 pub mod name_pattern;

@@ -7,6 +7,7 @@ use super::audit::AuditAction;
 use super::callback::{CallbackId, Source};
 use super::host::{HostRecord, InventoryRef};
 use super::job::JobId;
+use super::launch::SentLaunch;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct PendingActionId(pub i64);
@@ -39,6 +40,7 @@ pub enum Action {
         fingerprint: String,
     },
     RemoveHosts(HostRemoval),
+    Launch(SentLaunch),
     /// The work of a command that writes its own audit entries. No other process can find out its result.
     Command {
         target: String,

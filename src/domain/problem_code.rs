@@ -91,6 +91,21 @@ pub enum Code {
     EngineStopping,
     /// The callback has already been approved or denied, or it has expired.
     CallbackNotPending,
+
+    // Launching a template.
+    /// An answer or a variable is missing, or is not what the survey allows; the message names each one.
+    AnswerInvalid,
+    /// The template, or a node of the workflow, would ignore a field of the launch.
+    FieldIgnored,
+    /// The launch has no limit, which `--all-hosts` accepts.
+    LimitMissing,
+    /// The limit matches no enabled host of the inventory.
+    LimitMatchesNothing,
+    /// The launch would run on temporary hosts, which only an approval may do.
+    ProvisioningInventory,
+    /// A launch from over the network names a template or a variable that `launchable` or `launch_vars` does not.
+    NotLaunchable,
+
     // Requests to the listener and the operator API.
     /// The listener has no such route.
     UnknownRoute,

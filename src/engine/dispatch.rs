@@ -69,6 +69,7 @@ impl Engine {
             auth,
             gates,
             queue,
+            launches,
             queries,
         } = &self.runtime.parts;
         let by = actor.name.clone();
@@ -97,6 +98,13 @@ impl Engine {
             Request::ShowJob(ask) => Reply::ShowJob(jobs.show(ask.id).await?.into()),
             Request::ReadLog(ask) => Reply::ReadLog(jobs.read_output(ask).await?.into()),
             Request::SearchLog(ask) => Reply::SearchLog(jobs.search_output(ask).await?.into()),
+
+            Request::ListTemplates(ask) => {
+                Reply::ListTemplates(launches.list_templates(&actor, ask.fresh).await?.into())
+            }
+            Request::MatchHosts(ask) => Reply::MatchHosts(launches.match_hosts(&actor, &ask.spec).await?.into()),
+            Request::PreviewLaunch(ask) => Reply::PreviewLaunch(launches.preview(&actor, &ask.spec).await?.into()),
+            Request::Launch(ask) => Reply::Launch(launches.launch(&actor, ask).await?.into()),
 
             Request::PreviewPurge(ask) => Reply::PreviewPurge(cleaner.preview_purge(ask).await.into()),
             Request::Purge(ask) => Reply::Purge(cleaner.purge(&by, ask).await.into()),

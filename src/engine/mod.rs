@@ -13,6 +13,7 @@ mod cleanup;
 mod dispatch;
 mod gates;
 mod jobs;
+mod launches;
 mod locks;
 mod names;
 mod notify;

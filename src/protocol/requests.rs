@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::launches::{LaunchPreview, LaunchTarget, TemplateRow};
 use super::rows::*;
 use super::status::{Revisions, Status};
 use crate::domain::access::Role;
@@ -17,6 +18,7 @@ use crate::domain::choices::Choices;
 use crate::domain::health::Finding;
 use crate::domain::host::Host;
 use crate::domain::job::JobId;
+use crate::domain::launch::LaunchSpec;
 use crate::domain::provision::ProvisionSpec;
 use crate::domain::warning::WarningCode;
 use crate::domain::{Problem, ProblemKind, Result, is_default, serde_as_text};
@@ -142,6 +144,20 @@ requests! {
     /// The last job that ran on a host, which is named by its id from a list of hosts.
     FindLastJob { host: String } -> Option<JobId>;
     ListTypes { fresh: bool } -> Vec<TypeRow>;
+    /// The controller's job templates and workflows.
+    ListTemplates { fresh: bool } -> Vec<TemplateRow>;
+    /// The hosts that a launch would run on, whatever its answers are.
+    MatchHosts { spec: Box<LaunchSpec> } -> Vec<LaunchTarget>;
+    /// Makes every check of a launch, and launches nothing.
+    PreviewLaunch { spec: Box<LaunchSpec> } -> LaunchPreview;
+    Launch {
+        spec: Box<LaunchSpec>,
+        reason: Option<String>,
+        /// From the preview that the operator confirmed.
+        seen: Option<String>,
+        /// Any text. However often an operator sends the same key, at most one job is started.
+        key: Option<String>,
+    } -> JobRow;
     /// The temporary hosts, each with why it is stale or kept.
     PreviewPurge as "survey" { older_than: Option<Duration>, fresh: bool } -> Listing<PurgeRow>;
     /// Removes what is still stale, among `only` if that is given.
@@ -172,7 +188,8 @@ impl Request {
             | FindLastJob(_) => Role::Viewer,
             Approve(_) | Provision(_) | Deny(_) | Relaunch(_) | Cancel(_) | SetPause(_) | Purge(_) | Expect(_)
             | Revoke(_) => Role::Operator,
-            Release(_) => Role::Operator,
+            ListTemplates(_) | MatchHosts(_) | PreviewLaunch(_) => Role::Viewer,
+            Release(_) | Launch(_) => Role::Operator,
             // A token can approve by itself, and the config says what code runs.
             GetTokenSalt(_) | CreateToken(_) | RevokeToken(_) | ReloadConfig(_) => Role::Admin,
         }

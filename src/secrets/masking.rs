@@ -22,6 +22,9 @@ const OWN_TOKEN_LENGTH: usize = 51;
 /// Every spelling of every secret that this process has read, oldest first.
 static KNOWN: RwLock<Vec<Secret>> = RwLock::new(Vec::new());
 
+/// The same for the secrets that operators gave to launches. They are kept apart, so that they cannot push out our own.
+static ANSWERS: RwLock<Vec<Secret>> = RwLock::new(Vec::new());
+
 /// The store keeps only the hashes of our own tokens, so they are recognised by their form.
 static OWN_TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new("hg_[0-9a-f]{48}").expect("a constant pattern"));
 
@@ -51,7 +54,15 @@ fn url_encoded(text: &str) -> String {
 
 /// From now on, `mask` hides this secret.
 pub fn remember(secret: &str) {
-    let mut known = KNOWN.write();
+    add_spellings(&mut KNOWN.write(), secret);
+}
+
+/// As `remember`, for a secret that came with a request.
+pub fn remember_answer(secret: &str) {
+    add_spellings(&mut ANSWERS.write(), secret);
+}
+
+fn add_spellings(known: &mut Vec<Secret>, secret: &str) {
     for spelling in spellings(secret) {
         known.retain(|other| other.expose_secret() != spelling);
         known.push(spelling.into());
@@ -77,9 +88,10 @@ fn start_of_secret_at_end(text: &[u8], secret: &[u8]) -> Option<Range<usize>> {
 /// Overwrites each byte of every secret with `BLANK`, so that offsets in the text stay as they are.
 /// Returns whether there were any.
 pub fn blank_out(text: &mut [u8]) -> bool {
-    let known = KNOWN.read();
+    let (known, answers) = (KNOWN.read(), ANSWERS.read());
     let mut found: Vec<_> = known
         .iter()
+        .chain(answers.iter())
         .flat_map(|secret| places(text, secret.expose_secret().as_bytes()))
         .collect();
     if memmem::find(text, b"hg_").is_some() {
@@ -97,6 +109,7 @@ pub fn longest_secret() -> usize {
     KNOWN
         .read()
         .iter()
+        .chain(ANSWERS.read().iter())
         .map(|secret| secret.expose_secret().len())
         .fold(OWN_TOKEN_LENGTH, usize::max)
 }

@@ -13,6 +13,7 @@ mod dialect;
 mod driver;
 mod error;
 mod lasting_names;
+mod launches;
 mod meta;
 mod notices;
 mod pauses;

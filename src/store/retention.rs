@@ -16,6 +16,7 @@ impl Db<'_> {
         let entries = self.drop_audit_entries(cutoff)?;
         self.execute("DELETE FROM refusals WHERE last_seen < ?1", &[&cutoff])?;
         self.execute("DELETE FROM activity WHERE quarter < ?1", &[&quarter_of(cutoff)])?;
+        self.drop_launches_before(cutoff)?;
 
         Ok(callbacks + entries)
     }

@@ -74,12 +74,12 @@ pub async fn start_job(http: &Http, route: &str, body: &Value) -> Result<JobRow,
     answer.json(StatusCode::CREATED).map_err(LaunchFailure::Unknown)
 }
 
-fn ignored_at_launch(fields: &str) -> String {
+pub fn ignored_at_launch(fields: &str) -> String {
     format!("the controller ignored our {fields} at launch; check the template's \"Prompt on launch\" boxes")
 }
 
 /// Reads the answer to a launch, which lists any fields that the controller ignored.
-fn launched(row: &JobRow, http: &Http) -> Launched {
+pub fn launched(row: &JobRow, http: &Http) -> Launched {
     let ignored = &row.ignored_fields;
     Launched {
         job: row.to_job(&http.clock),
@@ -100,7 +100,7 @@ fn ignored_field(job: &Job, plan: &Plan) -> Option<&'static str> {
 }
 
 /// The controller cannot filter on variables or on a workflow's limit, so the marker is compared here.
-fn was_launched_by(row: &JobRow, marker: &Marker) -> bool {
+pub fn was_launched_by(row: &JobRow, marker: &Marker) -> bool {
     // A relaunch copies the marker, and a workflow passes it to the jobs inside it.
     if matches!(row.launch_type.as_str(), "relaunch" | "workflow") {
         return false;

@@ -15,6 +15,7 @@ mod job_usage;
 mod jobs;
 mod lasting;
 mod launch;
+mod launcher;
 mod login;
 mod names;
 mod offered;
@@ -23,6 +24,8 @@ mod output;
 mod removal;
 mod runner;
 mod variables_text;
+mod template_wire;
+mod templates;
 mod wire;
 
 use std::path::{Path, PathBuf};

@@ -26,6 +26,8 @@ super::command::register_commands! {
     cancel::Cancel,
     release::Release,
     relaunch::Relaunch,
+    templates::Templates,
+    launch::Launch,
     inventories::Inventories,
     hosts::Hosts,
     find::Find,

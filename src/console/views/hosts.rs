@@ -1,6 +1,9 @@
 //! The hosts of one inventory, or those that a search finds in all inventories.
 
+use super::groups::{self, Groups};
 use super::prelude::*;
+use crate::console::launch::{self, ChosenHosts};
+use crate::domain::access::Role;
 use crate::domain::host::Host;
 use crate::domain::{address, variables};
 use crate::protocol::{FindHosts, ListHosts};
@@ -19,6 +22,22 @@ pub enum Hosts {
     },
 }
 
+const LAUNCH: Command = Command::Custom(CustomCommand {
+    name: "launch-on-hosts",
+    run: launch_on_chosen,
+    is_useful: |app| app.focus().host_id.is_some_and(launch::is_on_controller),
+});
+
+const SHOW_GROUPS: Command = Command::Custom(CustomCommand {
+    name: "groups-of-hosts",
+    run: |app| {
+        let groups = groups_view(app).ok_or("open an inventory in view 3 to see its groups")?;
+        app.open_view(groups);
+        Ok(())
+    },
+    is_useful: |app| groups_view(app).is_some(),
+});
+
 impl View for Hosts {
     type Row = Host;
     type RowId = (String, String);
@@ -31,7 +50,16 @@ impl View for Hosts {
         Column::new("INVENTORY", 24),
         Column::last("GROUPS"),
     ];
-    const COMMANDS: &[Command] = &[Command::Output, Command::Timeline];
+    const COMMANDS: &[Command] = &[Command::Output, Command::Timeline, Command::Mark, Command::MarkAll];
+    const KEYS: &[Binding] = &[
+        Binding::new(Group::Act, &[launch::KEY], LAUNCH)
+            .label("launch")
+            .help("Launch a template on this or the marked hosts")
+            .needs(Role::Operator),
+        Binding::new(Group::GoTo, &[groups::KEY], SHOW_GROUPS)
+            .label("groups")
+            .help("Show this inventory's groups"),
+    ];
     const SHOWS_READ_TIME: bool = true;
 
     fn refresh(revisions: &Revisions) -> Refresh {
@@ -124,4 +152,38 @@ impl View for Hosts {
             Self::Lasting { inventory, name } => format!("{name} in {inventory}"),
         }
     }
+}
+
+fn groups_view(app: &App) -> Option<Groups> {
+    match &app.list_of::<Hosts>()?.view {
+        Hosts::InInventory { id, name } => Some(Groups {
+            inventory_id: id.clone(),
+            inventory_name: name.clone(),
+        }),
+        _ => None,
+    }
+}
+
+fn launch_on_chosen(app: &mut App) -> CommandResult {
+    let list = app.list_of::<Hosts>().ok_or("this screen has no hosts")?;
+    let hosts = list.table.chosen();
+    let first = hosts.first().ok_or("there is no host to launch on")?;
+
+    if let Some(other) = hosts.iter().find(|host| host.inventory != first.inventory) {
+        let (one, another) = (&first.inventory, &other.inventory);
+        return Err(format!(
+            "a job runs in one inventory, and the marked hosts are in {one} and {another}"
+        ));
+    }
+    if let Some(disabled) = hosts.iter().find(|host| !host.enabled) {
+        return Err(format!("{} is disabled, so no job would run on it", disabled.name));
+    }
+
+    let names: Vec<&str> = hosts.iter().map(|host| host.name.as_str()).collect();
+    let chosen = match &list.view {
+        Hosts::InInventory { id, name } => ChosenHosts::new(id, name, &names)?,
+        _ => ChosenHosts::found_by_search(first, &names)?,
+    };
+    launch::open_for_hosts(app, chosen);
+    Ok(())
 }

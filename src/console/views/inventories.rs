@@ -1,11 +1,29 @@
 //! The Inventories view: every inventory that the account can read.
 
+use super::groups::{self, Groups};
 use super::hosts::Hosts;
 use super::prelude::*;
 use crate::domain::text::counted;
 use crate::protocol::{InventoryRow, ListInventories};
 
 pub struct Inventories;
+
+const SHOW_GROUPS: Command = Command::Custom(CustomCommand {
+    name: "groups-of-inventory",
+    run: |app| {
+        let summary = &current(app).ok_or("there is no inventory to open")?.summary;
+        app.open_view(Groups {
+            inventory_id: summary.id.clone(),
+            inventory_name: summary.inventory.name.clone(),
+        });
+        Ok(())
+    },
+    is_useful: |app| current(app).is_some(),
+});
+
+fn current(app: &App) -> Option<&InventoryRow> {
+    app.list_of::<Inventories>()?.table.current()
+}
 
 impl View for Inventories {
     type Row = InventoryRow;
@@ -19,6 +37,9 @@ impl View for Inventories {
         Column::new("HOSTS", 7),
         Column::last("USE"),
     ];
+    const KEYS: &[Binding] = &[Binding::new(Group::GoTo, &[groups::KEY], SHOW_GROUPS)
+        .label("groups")
+        .help("Show this inventory's groups")];
     const SHOWS_READ_TIME: bool = true;
 
     fn refresh(revisions: &Revisions) -> Refresh {
@@ -82,7 +103,7 @@ impl View for Inventories {
     }
 
     fn open(app: &mut App) -> CommandResult {
-        if let Some(row) = app.list_of::<Self>().and_then(|list| list.table.current()) {
+        if let Some(row) = current(app) {
             app.open_view(Hosts::InInventory {
                 id: row.summary.id.clone(),
                 name: row.summary.inventory.name.clone(),

@@ -34,10 +34,12 @@ register_views! {
         types::Types,
         cleanup::Cleanup,
         audit::Audit,
+        templates::Templates,
     ]
     // Views with no tab, which a command opens with `App::open_view`. They may have fields.
     nested: [
         hosts::Hosts,
+        groups::Groups,
         refusals::Refusals,
     ]
 }

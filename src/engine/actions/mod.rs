@@ -1,11 +1,13 @@
 //! Actions in other systems. Each is saved before it is taken, so that its result gets on record whatever crashes.
 
 mod command;
+mod launch;
 mod recovery;
 
 use std::sync::Arc;
 
 pub use self::command::CommandAction;
+pub use self::launch::LaunchIntent;
 pub use self::recovery::FinishRemoval;
 use super::services::{CurrentConfig, Liveness, RetryingWriter, Services};
 use crate::domain::Result;
@@ -88,6 +90,7 @@ fn audit(db: &Db, pending: &PendingAction, entry: AuditAction, reason: &str) -> 
         Action::Cancel { job, .. } | Action::Relaunch { job } => job.to_string(),
         Action::Revoke { name, .. } | Action::Command { target: name, .. } => name.clone(),
         Action::RemoveHosts(removal) => removal.inventory.to_string(),
+        Action::Launch(launch) => launch.template_name.clone(),
     };
     db.audit(&pending.by, entry, &target, reason)
 }
@@ -99,6 +102,7 @@ fn audit_action(action: &Action) -> AuditAction {
         Action::Relaunch { .. } => AuditAction::Relaunch,
         Action::Revoke { .. } => AuditAction::Revoke,
         Action::RemoveHosts(_) => AuditAction::Purge,
+        Action::Launch(_) => AuditAction::Launch,
         Action::Command { .. } => AuditAction::Done,
     }
 }

@@ -18,9 +18,21 @@ pub trait FinishRemoval: Sync {
 impl Actions {
     /// Finishes each action whose process has gone. One that cannot be finished now does not hold up the others.
     pub async fn finish_interrupted(&self, cleanup: &dyn FinishRemoval) -> Result<()> {
+        let all = self.store.read(|db| db.pending_actions()).await?;
+        self.finish_each(all, cleanup).await
+    }
+
+    /// The same for launches alone.
+    pub async fn finish_interrupted_launches(&self, cleanup: &dyn FinishRemoval) -> Result<()> {
+        let mut all = self.store.read(|db| db.pending_actions()).await?;
+        all.retain(|(_, pending)| matches!(pending.action, Action::Launch(_)));
+        self.finish_each(all, cleanup).await
+    }
+
+    async fn finish_each(&self, all: Vec<(PendingActionId, PendingAction)>, cleanup: &dyn FinishRemoval) -> Result<()> {
         let mut first_failure = Ok(());
 
-        for (id, pending) in self.store.read(|db| db.pending_actions()).await? {
+        for (id, pending) in all {
             let has_live_owner = pending
                 .owner
                 .as_ref()
@@ -66,6 +78,7 @@ impl Actions {
 
         let result = match &pending.action {
             Action::RemoveHosts(removal) => return cleanup.finish_removal(id, pending, removal).await,
+            Action::Launch(launch) => return self.finish_launch(id, pending, launch).await,
             Action::Command { .. } => return self.writer.write(move |db| record_interruption(db, id)).await,
             Action::Relaunch { .. } => Err(unanswered("it may have started, so look at the jobs")),
             Action::Cancel { job, .. } => {

@@ -170,6 +170,15 @@ impl Jobs {
         row.ok_or_else(|| Problem::not_found(format!("there is no job {id}")))
     }
 
+    /// The row of a job that was just launched. It asks the backend nothing, so an outage cannot hide the job's id.
+    pub async fn row_of_launched(&self, job: Job) -> Result<JobRow> {
+        let id = job.id;
+        self.add_launched(job.clone());
+
+        let row = self.rows(vec![job], Vec::new()).await?.pop();
+        row.ok_or_else(|| Problem::not_found(format!("there is no job {id}")))
+    }
+
     async fn rows(&self, live: Vec<Job>, saved: Vec<Job>) -> Result<Vec<JobRow>> {
         let bare_row = |job: Job, stale| JobRow {
             callback: None,
@@ -198,6 +207,9 @@ fn complete_row(db: &Db, config: &LoadedConfig, mut row: JobRow) -> Result<JobRo
         row.server_type = Some(attempt.plan.server_type);
         // Our verdict says more than the backend's status, since a green job may have done nothing.
         row.job.reason = attempt.result.or(row.job.reason);
+    } else if let Some(launch) = db.launch_of_job(row.job.id, config.backends.controller_url().as_deref())? {
+        // The controller knows only hostgate's own account.
+        row.job.started_by = Some(launch.by);
     }
     row.cancelling &= row.job.status.is_active();
 

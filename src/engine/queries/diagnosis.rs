@@ -10,6 +10,7 @@ use super::Queries;
 use crate::backends::Gate;
 use crate::domain::Result;
 use crate::domain::health::{Finding, Level, worst};
+use crate::engine::launches::diagnose_launchable;
 use crate::engine::notify::webhook_url;
 use crate::engine::services::{Freshness, LoadedConfig};
 use crate::planning::ServerType;
@@ -98,6 +99,7 @@ impl Queries {
 
         if can_use_controller {
             findings.extend(diagnose_inventories(&config).await?);
+            findings.extend(diagnose_launchable(&config).await);
         }
         findings.extend(
             join_all(config.backends.gates().into_iter().map(diagnose_gate))

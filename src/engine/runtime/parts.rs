@@ -10,6 +10,7 @@ use crate::engine::cleanup::Cleaner;
 use crate::engine::gates::Gates;
 use crate::engine::jobs::Jobs;
 use crate::engine::names::Names;
+use crate::engine::launches::Launches;
 use crate::engine::queries::Queries;
 use crate::engine::queue::Queue;
 use crate::engine::services::Services;
@@ -21,6 +22,7 @@ pub struct Parts {
     pub auth: Auth,
     pub gates: Arc<Gates>,
     pub queue: Arc<Queue>,
+    pub launches: Launches,
     pub queries: Queries,
 }
 
@@ -30,13 +32,9 @@ impl Parts {
         let jobs = Arc::new(Jobs::new(services, actions.clone(), poll_signals));
         let cleaner = Arc::new(Cleaner::new(services, actions.clone(), jobs.clone()));
         let names = Arc::new(Names::new(services));
-        let attempts = Arc::new(Attempts::new(
-            services,
-            actions.clone(),
-            jobs.clone(),
-            cleaner.clone(),
-            names.clone(),
-        ));
+        let attempts = Attempts::new(services, actions.clone(), jobs.clone(), cleaner.clone(), names.clone());
+        let attempts = Arc::new(attempts);
+        let launches = Launches::new(services, actions.clone(), jobs.clone(), cleaner.clone());
         let auth = Auth::new(services);
         let gates = Arc::new(Gates::new(services, actions));
         let queue = Arc::new(Queue::new(services, gates.clone(), names));
@@ -49,6 +47,7 @@ impl Parts {
             auth,
             gates,
             queue,
+            launches,
             queries,
         }
     }
