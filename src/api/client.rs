@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Envelope;
 use super::http::HttpTransport;
 use crate::config::values::BaseUrl;
-use crate::domain::access::{Actor, Role};
+use crate::domain::access::{Actor, Role, local_only};
 use crate::domain::{Code, Problem, Result};
 use crate::engine::Engine;
 use crate::net::client::Trust;
@@ -30,6 +30,7 @@ enum Transport {
 pub struct Client {
     transport: Transport,
     actor: Actor,
+    is_remote: bool,
 }
 
 impl Client {
@@ -48,6 +49,7 @@ impl Client {
         Self {
             transport: Transport::InProcess(engine),
             actor,
+            is_remote: false,
         }
     }
 
@@ -58,14 +60,27 @@ impl Client {
 
     /// A client of a server on the network.
     pub fn remote(remote: Remote, read_only: bool) -> Result<Self> {
-        Ok(Self::over_http(HttpTransport::remote(remote)?, read_only))
+        Ok(Self {
+            is_remote: true,
+            ..Self::over_http(HttpTransport::remote(remote)?, read_only)
+        })
     }
 
     fn over_http(transport: HttpTransport, read_only: bool) -> Self {
         Self {
             transport: Transport::Http(Arc::new(transport)),
             actor: Self::local_actor(read_only),
+            is_remote: false,
         }
+    }
+
+    /// For a use case that changes the home's files itself, where the engine's own check does not reach.
+    pub fn require_local_admin(&self) -> Result<()> {
+        self.actor.require(Role::Admin)?;
+        if self.is_remote {
+            return Err(local_only());
+        }
+        Ok(())
     }
 
     /// Sends a request, and returns its reply as the type that belongs to that request.

@@ -8,6 +8,7 @@ use super::Session;
 use crate::config::Config;
 use crate::config::edit::Draft;
 use crate::config::wrapper::{self, Mapping};
+use crate::domain::access::local_only;
 use crate::domain::plan::Action;
 use crate::domain::{Problem, Result};
 use crate::files;
@@ -44,9 +45,7 @@ pub struct Imported {
 pub async fn import(session: &Session, file: &Path, replace: bool) -> Result<Vec<Imported>> {
     session.context.require_writable()?;
     if session.is_remote() {
-        return Err(Problem::refused(
-            "the types are in the server's config; run this on the server",
-        ));
+        return Err(local_only());
     }
 
     let path = file.display();

@@ -4,6 +4,7 @@
 //! arguments, prints or reads the terminal.
 
 pub mod ansible_inventory;
+pub mod add_type;
 pub mod backup;
 pub mod call;
 mod context;

@@ -18,8 +18,10 @@ use crate::config::Config;
 use crate::domain::callback::Source;
 use crate::domain::connection::Logins;
 use crate::domain::health::Finding;
+use crate::domain::host::InventoryRef;
 use crate::domain::job::Backend;
 use crate::domain::plan::Plan;
+use crate::domain::type_choices::TypeChoices;
 use crate::domain::{Code, Problem, Result};
 use crate::secrets::Keys;
 
@@ -57,6 +59,18 @@ pub struct Controller {
 impl Controller {
     pub async fn diagnose_link(&self) -> Vec<Finding> {
         self.client.diagnose_link().await
+    }
+
+    pub async fn type_choices(&self, provisioning: &[InventoryRef], check_templates: bool) -> Result<TypeChoices> {
+        self.client.type_choices(provisioning, check_templates).await
+    }
+
+    pub async fn create_inventory(&self, name: &str, organization: &str) -> Result<()> {
+        self.client.create_inventory(name, organization).await
+    }
+
+    pub async fn has_inventory(&self, name: &str, organization: &str) -> Result<bool> {
+        self.client.has_inventory(name, organization).await
     }
 }
 
@@ -166,6 +180,10 @@ impl Backends {
 
     pub fn controller(&self) -> Option<&Controller> {
         self.controller.as_ref()
+    }
+
+    pub fn require_controller(&self) -> Result<&Controller> {
+        self.controller().ok_or_else(|| not_set_up(Backend::Awx))
     }
 
     pub fn controller_url(&self) -> Option<String> {

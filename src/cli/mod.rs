@@ -11,6 +11,7 @@ mod input;
 mod logging;
 mod print;
 mod progress;
+mod questions;
 mod table;
 
 use std::process::ExitCode;

@@ -29,6 +29,11 @@ pub fn note(text: &str) {
     let _ = writeln!(io::stderr(), "{}", printable(text));
 }
 
+/// Like `note`, but the cursor stays on the line, for the answer.
+pub fn prompt(text: &str) {
+    let _ = write!(io::stderr(), "{} ", printable(text));
+}
+
 /// Like `note`, with the program's name in front.
 pub fn warning(text: &str) {
     note(&format!("hostgate: {text}"));

@@ -1,5 +1,7 @@
 //! Changes config.toml for commands such as `login`, and keeps its comments and layout.
 
+use std::fs::File;
+
 use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
 use super::{Config, Home};
@@ -15,6 +17,17 @@ pub fn ensure_starter(home: &Home) -> Result<()> {
         return Ok(());
     }
     files::replace(&path, STARTER.as_bytes())
+}
+
+/// Waits until no other command is changing the config, and keeps others out until the result is dropped.
+pub async fn lock(home: &Home) -> Result<File> {
+    let path = home.state_dir().join("config.lock");
+    let take = move || {
+        let file = files::open_lock(&path)?;
+        file.lock().map_err(|error| Problem::io("lock", &path, error))?;
+        Ok(file)
+    };
+    files::blocking(take).await
 }
 
 /// A config being changed. Nothing reaches the disk unless the result is valid.
@@ -56,6 +69,31 @@ impl<'a> Draft<'a> {
             })?;
         }
         Ok(table)
+    }
+
+    /// Starts the table `[parent.name]` below all that the file holds, so that no comment ends up under another header.
+    pub fn append_table(&mut self, parent: &str, name: &str) -> Result<()> {
+        self.table(&[parent])?;
+        let Some(Item::Table(tables)) = self.document.get(parent) else {
+            // An inline table has no headers, and `set` makes what it needs there.
+            return Ok(());
+        };
+        if tables.contains_key(name) {
+            return Ok(());
+        }
+
+        let mut above = self.document.trailing().as_str().unwrap_or_default().replace("\r\n", "\n");
+        self.document.set_trailing("");
+        let whole = self.document.to_string() + &above;
+        if !whole.trim().is_empty() && !whole.ends_with("\n\n") {
+            above += if whole.ends_with('\n') { "\n" } else { "\n\n" };
+        }
+
+        let mut table = Table::new();
+        table.set_position(Some(isize::MAX));
+        table.decor_mut().set_prefix(above);
+        self.table(&[parent])?.insert(name, Item::Table(table));
+        Ok(())
     }
 
     pub fn set(&mut self, table: &[&str], key: &str, value: impl Into<Value>) -> Result<()> {
@@ -100,6 +138,14 @@ impl<'a> Draft<'a> {
     /// The config as it would be after saving.
     pub fn check(&self) -> Result<Config> {
         Config::parse(&self.contents(), &self.home.config_file())
+    }
+
+    /// Fails if `save` could not write the file, as in the folder of a service.
+    pub fn require_writable(&self) -> Result<()> {
+        files::require_replaceable(&self.home.config_file()).map_err(|problem| {
+            let message = format!("{problem}; run this as a user who may change that file and its folder");
+            problem.with_message(message)
+        })
     }
 
     pub fn save(&self) -> Result<()> {

@@ -53,6 +53,11 @@ impl Actor {
     }
 }
 
+/// The refusal of a change to the server types that comes over the network. They say what code runs, so no role will do.
+pub fn local_only() -> Problem {
+    Problem::refused("the types are in the server's config; run this on the server").with_code(Code::LocalOnly)
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct TokenId(pub i64);
 

@@ -37,6 +37,9 @@ pub enum AuditAction {
     CreateToken,
     RevokeToken,
     ReloadConfig,
+    /// A server type was written to the config, as a new one or over an old one.
+    AddType,
+    CreateInventory,
     /// A key is to be approved when it arrives at its gate.
     Expect,
     /// A Salt key or a Puppet certificate was revoked.

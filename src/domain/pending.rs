@@ -41,6 +41,10 @@ pub enum Action {
     },
     RemoveHosts(HostRemoval),
     Launch(SentLaunch),
+    CreateInventory {
+        name: String,
+        organization: String,
+    },
     /// The work of a command that writes its own audit entries. No other process can find out its result.
     Command {
         target: String,

@@ -39,6 +39,10 @@ pub enum Code {
     ConfigInvalid,
     /// The config has no server type of that name.
     UnknownType,
+    /// The config already has a type or an alias of that name.
+    TypeExists,
+    /// The request belongs to a change of the config, which is never made over the network.
+    LocalOnly,
     /// A request from over the network sets a variable, group or connection setting that its type does not allow.
     NotAllowedByType,
 

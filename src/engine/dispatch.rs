@@ -67,6 +67,7 @@ impl Engine {
             cleaner,
             attempts,
             auth,
+            setup,
             gates,
             queue,
             launches,
@@ -126,6 +127,11 @@ impl Engine {
             Request::GetTokenSalt(_) => Reply::GetTokenSalt(auth.token_salt().await?.into()),
             Request::CreateToken(ask) => Reply::CreateToken(auth.create_token(by, ask).await?.into()),
             Request::RevokeToken(ask) => Reply::RevokeToken(auth.revoke_token(by, ask.name).await?.into()),
+
+            Request::ListTypeChoices(ask) => Reply::ListTypeChoices(setup.list_choices(ask).await?.into()),
+            Request::ListGroups(ask) => Reply::ListGroups(setup.list_groups(ask).await?.into()),
+            Request::CreateInventory(ask) => Reply::CreateInventory(setup.create_inventory(&by, ask).await?.into()),
+            Request::CheckType(ask) => Reply::CheckType(queries.check_one_type(&ask.name).await?.into()),
 
             Request::ReloadConfig(_) => Reply::ReloadConfig(self.runtime.reloader.reload(&by).await?.into()),
         })

@@ -21,6 +21,7 @@ mod queries;
 mod queue;
 mod runtime;
 mod services;
+mod setup;
 #[cfg(test)]
 mod testing;
 

@@ -2,15 +2,27 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{draft_file, folder_of};
 use crate::domain::{Problem, Result};
+use crate::platform;
 
-/// A new file is private to its owner. An old one keeps its permissions, and a link keeps pointing at it.
+/// A new file is private to its owner. An old one keeps its owner and permissions, and a link keeps pointing at it.
 pub fn replace(path: &Path, contents: &[u8]) -> Result<()> {
-    let target = path.canonicalize().unwrap_or_else(|_| path.into());
-    write_and_rename(&target, contents).map_err(|error| Problem::io("write", path, error))
+    write_and_rename(&target_of(path), contents).map_err(|error| Problem::io("write", path, error))
+}
+
+/// Fails if `replace` could not make its draft beside the file.
+pub fn require_replaceable(path: &Path) -> Result<()> {
+    let target = target_of(path);
+    let folder = folder_of(&target);
+    let tried = fs::create_dir_all(folder).and_then(|()| draft_file(folder));
+    tried.map(drop).map_err(|error| Problem::io("write", path, error))
+}
+
+fn target_of(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
 }
 
 fn write_and_rename(target: &Path, contents: &[u8]) -> io::Result<()> {
@@ -20,6 +32,7 @@ fn write_and_rename(target: &Path, contents: &[u8]) -> io::Result<()> {
     let mut draft = draft_file(folder)?;
     draft.write_all(contents)?;
     if let Ok(old) = target.metadata() {
+        platform::copy_owner(&old, draft.as_file());
         draft.as_file().set_permissions(old.permissions())?;
     }
     draft.as_file().sync_all()?;

@@ -1,7 +1,7 @@
 //! The small things that Linux, the BSDs and macOS do differently from Windows.
 
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -21,6 +21,12 @@ pub(super) fn unnamed_user() -> String {
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
     std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o700))
+}
+
+/// Gives `file` the owner and the group of `old`, as far as this user may. A config that root has edited must stay
+/// readable to the service.
+pub fn copy_owner(old: &std::fs::Metadata, file: &std::fs::File) {
+    let _ = fchown(file, Some(old.uid()), Some(old.gid())).or_else(|_| fchown(file, None, Some(old.gid())));
 }
 
 /// Starts this very program again, in a process group of its own, so that Ctrl-C does not reach it.

@@ -23,6 +23,9 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     std::fs::create_dir_all(path)
 }
 
+/// A new file inherits its folder's access list, whoever makes it.
+pub fn copy_owner(_old: &std::fs::Metadata, _file: &std::fs::File) {}
+
 pub type PrivateDir = tempfile::TempDir;
 
 pub fn private_temp_dir() -> io::Result<PrivateDir> {

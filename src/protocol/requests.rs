@@ -20,6 +20,7 @@ use crate::domain::host::Host;
 use crate::domain::job::JobId;
 use crate::domain::launch::LaunchSpec;
 use crate::domain::provision::ProvisionSpec;
+use crate::domain::type_choices::TypeChoices;
 use crate::domain::warning::WarningCode;
 use crate::domain::{Problem, ProblemKind, Result, is_default, serde_as_text};
 
@@ -170,6 +171,14 @@ requests! {
     RevokeToken { name: String } -> TokenRow;
     Diagnose {} -> Vec<Finding>;
     ReloadConfig {} -> ();
+    /// What the controller offers for a new type; none with no controller. `check_templates` reads their prompts too.
+    ListTypeChoices { check_templates: bool } -> Option<TypeChoices>;
+    /// The groups of a lasting inventory, which is named as a type's hand-over would name it.
+    ListGroups { inventory: String, organization: Option<String> } -> Vec<String>;
+    /// Creates the provisioning inventory of a type that is about to be added.
+    CreateInventory { name: String, organization: String, server_type: String } -> ();
+    /// Runs the checks of one type.
+    CheckType { name: String } -> TypeRow;
 }
 
 impl Request {
@@ -192,7 +201,14 @@ impl Request {
             Release(_) | Launch(_) => Role::Operator,
             // A token can approve by itself, and the config says what code runs.
             GetTokenSalt(_) | CreateToken(_) | RevokeToken(_) | ReloadConfig(_) => Role::Admin,
+            ListTypeChoices(_) | ListGroups(_) | CreateInventory(_) | CheckType(_) => Role::Admin,
         }
+    }
+
+    /// Whether it belongs to a change of the config, and so is refused over the network.
+    pub fn is_local_only(&self) -> bool {
+        use Request::*;
+        matches!(self, ListTypeChoices(_) | ListGroups(_) | CreateInventory(_) | CheckType(_))
     }
 }
 

@@ -233,6 +233,30 @@ impl TypeRow {
     }
 }
 
+/// A type that has just been written to the config, with the results of its checks.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct AddedType {
+    #[serde(flatten)]
+    pub row: TypeRow,
+    /// Whether it was written over a type of the same name.
+    pub replaced: bool,
+    /// The name of the provisioning inventory, if that was created.
+    pub created_inventory: Option<String>,
+    pub config: std::path::PathBuf,
+}
+
+impl AddedType {
+    /// What was done, as in "created the inventory New and added type web".
+    pub fn sentence(&self) -> String {
+        let verb = if self.replaced { "replaced" } else { "added" };
+        let added = format!("{verb} type {}", self.row.name);
+        match &self.created_inventory {
+            Some(inventory) => format!("created the inventory {inventory} and {added}"),
+            None => added,
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

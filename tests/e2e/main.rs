@@ -18,3 +18,4 @@ mod standin;
 mod standin_faults;
 mod surface;
 mod team;
+mod types_add;

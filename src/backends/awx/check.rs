@@ -55,16 +55,16 @@ pub struct CheckedTemplate {
     pub survey_variables: Option<Vec<String>>,
 }
 
-fn template_route(kind: Kind, id: u64) -> String {
+pub(super) fn template_route(kind: Kind, id: u64) -> String {
     format!("{}{id}/", kind.route())
 }
 
-fn tick_prompt(field: &str, setting: &str) -> String {
+pub(super) fn tick_prompt(field: &str, setting: &str) -> String {
     format!("tick \"Prompt on launch\" beside {field} ({setting})")
 }
 
 /// The settings that would make a job run anywhere but on our host, or only pretend to run.
-fn targeting_faults(prompts: &Prompts, inventory: u64) -> Vec<String> {
+pub(super) fn targeting_faults(prompts: &Prompts, inventory: u64) -> Vec<String> {
     let defaults = &prompts.defaults;
     let mut faults = Vec::new();
 
@@ -92,7 +92,7 @@ fn rename_fault(prompts: &Prompts, configured: &Named) -> Option<String> {
 }
 
 /// The roles that the account lacks on the template and on the server type's credentials.
-fn role_faults(kind: Kind, template: &Object, prompts: &Prompts, credentials: &[Object]) -> Vec<String> {
+pub(super) fn role_faults(kind: Kind, template: &Object, prompts: &Prompts, credentials: &[Object]) -> Vec<String> {
     let give_role = |kind: Kind, object: &Object| {
         format!(
             "give the account the {} role on {kind} {}, {WRITE_SCOPE}",
@@ -147,7 +147,7 @@ fn launch_credential(object: Object) -> LaunchCredential {
     }
 }
 
-fn credential_faults(prompts: &Prompts, credentials: &[LaunchCredential], sends_credentials: bool) -> Vec<String> {
+pub(super) fn credential_faults(prompts: &Prompts, credentials: &[LaunchCredential], sends_credentials: bool) -> Vec<String> {
     let mut faults = Vec::new();
     if sends_credentials && !prompts.ask_credential_on_launch {
         let fix = tick_prompt("Credentials", "ask_credential_on_launch");
@@ -285,7 +285,7 @@ impl Awx {
     }
 
     /// Checks every node, because a workflow passes its limit and inventory only to nodes that prompt for them.
-    fn workflow_faults(&self, workflow: u64, inventory: u64, depth: usize) -> BoxFuture<'_, Result<Vec<String>>> {
+    pub(super) fn workflow_faults(&self, workflow: u64, inventory: u64, depth: usize) -> BoxFuture<'_, Result<Vec<String>>> {
         Box::pin(async move {
             if depth > DEEPEST_WORKFLOW {
                 return Ok(vec![format!(

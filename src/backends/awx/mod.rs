@@ -19,6 +19,7 @@ mod launcher;
 mod login;
 mod names;
 mod offered;
+mod new_inventory;
 mod outcome;
 mod output;
 mod removal;
@@ -26,6 +27,7 @@ mod runner;
 mod variables_text;
 mod template_wire;
 mod templates;
+mod type_choices;
 mod wire;
 
 use std::path::{Path, PathBuf};

@@ -9,6 +9,7 @@ use super::http::Http;
 use super::wire::Object;
 use crate::domain::plan::Named;
 use crate::domain::text::{joined, quoted};
+use crate::domain::type_choices::keep_in_organization;
 use crate::domain::{Code, Problem, Result};
 
 /// Long enough that the later steps of a launch or a removal need not look a name up again.
@@ -98,12 +99,7 @@ fn organization_of(object: &Object) -> Option<&str> {
 
 /// Picks the one object that `named` means, among those that have its name.
 fn pick(kind: Kind, named: &Named, mut matches: Vec<Object>) -> Result<Object> {
-    if let Some(wanted) = named.organization.as_deref() {
-        // If the organization has no such object, one in no organization will do, such as a personal credential.
-        let is_in_wanted = matches.iter().any(|object| organization_of(object) == Some(wanted));
-        let organization = is_in_wanted.then_some(wanted);
-        matches.retain(|object| organization_of(object) == organization);
-    }
+    keep_in_organization(&mut matches, named.organization.as_deref(), organization_of);
 
     match matches.as_slice() {
         [only] => Ok(only.clone()),

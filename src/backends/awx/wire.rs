@@ -56,6 +56,7 @@ pub struct Summary {
     pub source_workflow_job: Related,
     pub approved_or_denied_by: Related,
     pub credentials: Vec<Related>,
+    pub credential_type: Related,
     pub user_capabilities: Capabilities,
 }
 
@@ -69,6 +70,9 @@ pub struct Object {
     pub total_hosts: u64,
     #[serde(default)]
     pub credential_type: u64,
+    /// Of a credential: whether its type is a cloud one, as every custom type is, or is for Kubernetes.
+    pub cloud: Option<bool>,
+    pub kubernetes: Option<bool>,
     #[serde(default)]
     pub inputs: Variables,
     #[serde(default)]

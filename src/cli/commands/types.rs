@@ -1,4 +1,7 @@
-//! `hostgate types` lists the server types, or imports them from a playbook.
+//! `hostgate types` lists the server types, adds one, or imports them from a playbook.
+
+mod add;
+mod interview;
 
 use std::path::PathBuf;
 
@@ -14,7 +17,7 @@ use crate::protocol::{ListTypes, TypeRow};
 
 /// List the server types, and check that each one can run
 #[derive(Args)]
-#[command(after_help = "Examples:\n  hostgate types\n  hostgate types import provision.yml")]
+#[command(after_help = "Examples:\n  hostgate types\n  hostgate types add\n  hostgate types import provision.yml")]
 pub struct Types {
     #[command(flatten)]
     filter: FilterArg,
@@ -24,6 +27,7 @@ pub struct Types {
 
 #[derive(Subcommand)]
 enum Change {
+    Add(Box<add::Add>),
     Import(Import),
 }
 
@@ -41,6 +45,7 @@ struct Import {
 impl EngineCommand for Types {
     async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
         match &self.change {
+            Some(Change::Add(add)) => add.run(session, options).await,
             Some(Change::Import(import)) => import.run(session, options).await,
             None => self.list(session, options).await,
         }
@@ -52,12 +57,8 @@ impl Types {
         let types = session.ask_slow("checking", ListTypes { fresh: true }).await?;
         let rows = self.filter.apply(types);
 
-        let config = if session.is_remote() {
-            "the server's config".to_owned()
-        } else {
-            session.home.config_file().display().to_string()
-        };
-        let if_empty = format!("no types yet; add a [types.NAME] table to {config}");
+        let place = if session.is_remote() { " on the server" } else { "" };
+        let if_empty = format!("no types yet; run `hostgate types add`{place}");
 
         let header = ["TYPE", "HEALTH", "BACKEND", "RUNS", "NOTE"];
         let table = Table::new(options, header, |row: &TypeRow| {

@@ -89,6 +89,7 @@ fn audit(db: &Db, pending: &PendingAction, entry: AuditAction, reason: &str) -> 
         }
         Action::Cancel { job, .. } | Action::Relaunch { job } => job.to_string(),
         Action::Revoke { name, .. } | Action::Command { target: name, .. } => name.clone(),
+        Action::CreateInventory { name, .. } => name.clone(),
         Action::RemoveHosts(removal) => removal.inventory.to_string(),
         Action::Launch(launch) => launch.template_name.clone(),
     };
@@ -103,6 +104,7 @@ fn audit_action(action: &Action) -> AuditAction {
         Action::Revoke { .. } => AuditAction::Revoke,
         Action::RemoveHosts(_) => AuditAction::Purge,
         Action::Launch(_) => AuditAction::Launch,
+        Action::CreateInventory { .. } => AuditAction::CreateInventory,
         Action::Command { .. } => AuditAction::Done,
     }
 }

@@ -88,6 +88,14 @@ impl Actions {
                     status => Err(unanswered(&format!("{job} is {status}"))),
                 }
             }
+            Action::CreateInventory { name, organization } => {
+                backends.require_same_controller(pending.controller.as_deref())?;
+                if backends.require_controller()?.has_inventory(name, organization).await? {
+                    Ok(pending.reason.clone())
+                } else {
+                    Err(unanswered("the controller shows no such inventory"))
+                }
+            }
             Action::Revoke {
                 source,
                 name,

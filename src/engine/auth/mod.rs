@@ -10,7 +10,7 @@ pub use self::login::{Bearer, LoginFailure};
 use super::services::{CurrentConfig, Services};
 use crate::clock::Clock;
 use crate::domain::Result;
-use crate::domain::access::Actor;
+use crate::domain::access::{Actor, local_only};
 use crate::protocol::Request;
 use crate::store::Store;
 
@@ -36,5 +36,10 @@ impl Auth {
 
 /// The one check of a role, which every request passes. It also enforces `--read-only`.
 pub fn authorize(actor: &Actor, request: &Request) -> Result<()> {
-    actor.require(request.needs())
+    actor.require(request.needs())?;
+
+    if actor.remote && request.is_local_only() {
+        return Err(local_only());
+    }
+    Ok(())
 }

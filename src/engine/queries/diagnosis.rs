@@ -42,6 +42,11 @@ impl Queries {
             .collect()
     }
 
+    pub async fn check_one_type(&self, name: &str) -> Result<TypeRow> {
+        let config = self.config.get();
+        self.type_row(&config, config.types.require(name)?, true).await
+    }
+
     async fn type_row(&self, config: &LoadedConfig, server_type: &ServerType, fresh: bool) -> Result<TypeRow> {
         let name = &server_type.name;
         let job_spec = &server_type.job_spec;

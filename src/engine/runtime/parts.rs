@@ -14,12 +14,14 @@ use crate::engine::launches::Launches;
 use crate::engine::queries::Queries;
 use crate::engine::queue::Queue;
 use crate::engine::services::Services;
+use crate::engine::setup::Setup;
 
 pub struct Parts {
     pub jobs: Arc<Jobs>,
     pub cleaner: Arc<Cleaner>,
     pub attempts: Arc<Attempts>,
     pub auth: Auth,
+    pub setup: Setup,
     pub gates: Arc<Gates>,
     pub queue: Arc<Queue>,
     pub launches: Launches,
@@ -36,6 +38,7 @@ impl Parts {
         let attempts = Arc::new(attempts);
         let launches = Launches::new(services, actions.clone(), jobs.clone(), cleaner.clone());
         let auth = Auth::new(services);
+        let setup = Setup::new(services, actions.clone());
         let gates = Arc::new(Gates::new(services, actions));
         let queue = Arc::new(Queue::new(services, gates.clone(), names));
         let queries = Queries::new(services, jobs.clone(), attempts.clone(), gates.clone());
@@ -45,6 +48,7 @@ impl Parts {
             cleaner,
             attempts,
             auth,
+            setup,
             gates,
             queue,
             launches,

@@ -158,7 +158,7 @@ fn call_with(ini: impl AsRef<[u8]>, flags: &[&str]) -> Ran {
 }
 
 /// The text as Windows editors and PowerShell save it.
-fn as_windows_saves(text: &str) -> [Vec<u8>; 4] {
+pub fn as_windows_saves(text: &str) -> [Vec<u8>; 4] {
     let crlf = text.replace('\n', "\r\n");
     let marked = format!("\u{feff}{crlf}");
     let utf16 = |order: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(order).collect();

@@ -83,6 +83,7 @@ fn change_everything(story: &mut Story) {
         ("relaunch", &failed),
         ("resume", "broken"),
         ("types import", "wrapper.yml"),
+        ("types add", "added --command true"),
         ("backup", "copy.db"),
     ] {
         story.json(command, rest);

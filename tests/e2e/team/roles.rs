@@ -54,6 +54,10 @@ pub fn requests() -> Value {
             },
             "revoke_token": {"name": "new"},
             "reload_config": {},
+            "list_type_choices": {"check_templates": false},
+            "list_groups": {"inventory": "local:fleet"},
+            "create_inventory": {"name": "New", "organization": "Default", "server_type": "web"},
+            "check_type": {"name": "note"},
         },
     })
 }

@@ -6,6 +6,7 @@ mod groups;
 mod hosts;
 mod jobs;
 pub mod launch;
+mod organizations;
 mod output;
 
 use serde_json::json;
@@ -140,6 +141,8 @@ fn handler(method: &str, pattern: &str) -> Option<Handler> {
         ("POST", "tokens") => account::create_token,
         ("DELETE", "tokens/N") => account::revoke_token,
 
+        ("GET", "organizations") => organizations::list,
+        ("POST", "inventories") => organizations::create_inventory,
         ("GET", "inventories") => catalog::inventories,
         ("GET", "inventories/N") => catalog::inventory,
         ("GET", "inventories/N/script") => hosts::script,
