@@ -77,7 +77,7 @@ impl Controller {
     }
 
     /// One request from this process, with no program to start.
-    fn bare(&self, method: Method, route: &str, body: Option<Value>) -> Duration {
+    pub fn bare(&self, method: Method, route: &str, body: Option<Value>) -> Duration {
         let request = client_at("127.0.0.1")
             .request(method, format!("{}/api/v2/{route}", self.awx.url))
             .bearer_auth(self.site.read("awx-token"));
@@ -120,7 +120,7 @@ fn jobs(controller: &Controller) {
     );
 }
 
-fn approval(controller: &Controller) {
+pub fn approval(controller: &Controller) {
     let (site, awx) = (&controller.site, &controller.awx);
     let (server, token, mut ours_so_far, mut bare_so_far) = (site.serve(), site.token(&["rack"]), 0, 0);
     let ours = || {
@@ -156,7 +156,7 @@ fn approval(controller: &Controller) {
         took
     };
     let (ours, bare) = in_turns(7, ours, bare);
-    report_within("approval to job created", ours, "bare add and launch", bare, 1.5);
+    report_within("approval to job created", ours, "bare add and launch", bare, 1.25);
 }
 
 fn purge(controller: &Controller) {
@@ -199,7 +199,6 @@ fn hosts(controller: &Controller) {
 
 pub fn run(controller: &Controller) {
     jobs(controller);
-    approval(controller);
     purge(controller);
     hosts(controller);
 }

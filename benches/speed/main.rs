@@ -9,12 +9,24 @@ mod fixture;
 mod support;
 
 mod commands;
+mod handovers;
 mod history;
 mod intake;
 mod keys;
 mod measure;
 mod queue;
 mod screens;
+
+use self::commands::Controller;
+
+type AwxGroup = (&'static str, fn(&Controller));
+
+const AWX_GROUPS: [AwxGroup; 4] = [
+    ("awx-console", screens::run),
+    ("awx-commands", commands::run),
+    ("awx-approval", commands::approval),
+    ("awx-handover", handovers::run),
+];
 
 fn main() {
     let named: Vec<String> = std::env::args()
@@ -37,19 +49,16 @@ fn main() {
     if wanted("streaming") {
         history::streaming();
     }
-    let (console, commands) = (
-        wanted("awx") || wanted("awx-console"),
-        wanted("awx") || wanted("awx-commands"),
-    );
-    if (console || commands) && std::env::var_os("AWX_URL").is_none() {
-        println!("awx: not run; set AWX_URL and AWX_TOKEN");
-    } else if console || commands {
-        let controller = commands::Controller::set_up();
-        if console {
-            screens::run(&controller);
-        }
-        if commands {
-            commands::run(&controller);
-        }
+
+    let mut on_awx = Vec::from(AWX_GROUPS);
+    on_awx.retain(|(name, _)| wanted("awx") || wanted(name));
+    if on_awx.is_empty() {
+        return;
     }
+    if std::env::var_os("AWX_URL").is_none() {
+        return println!("awx: not run; set AWX_URL and AWX_TOKEN");
+    }
+
+    let controller = Controller::set_up();
+    on_awx.into_iter().for_each(|(_, run)| run(&controller));
 }

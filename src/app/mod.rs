@@ -3,8 +3,8 @@
 //! A use case takes plain input, reports its progress through a callback, and returns a value. Nothing here parses
 //! arguments, prints or reads the terminal.
 
-pub mod ansible_inventory;
 pub mod add_type;
+pub mod ansible_inventory;
 pub mod backup;
 pub mod call;
 mod context;

@@ -1,6 +1,6 @@
 //! The outside systems that run jobs, hold hosts or have a queue of their own.
 //!
-//! Each has one folder. The engine knows them only through the three traits here, and gets them from [`Backends`].
+//! Each has one folder. The engine knows them only through the traits here, and gets them from [`Backends`].
 
 mod artifacts;
 pub mod awx;
@@ -25,6 +25,7 @@ use crate::domain::callback::{Claims, Source};
 use crate::domain::health::Finding;
 use crate::domain::host::{Host, HostRecord, InventoryRef, InventorySummary};
 use crate::domain::job::{Job, JobId, JobInputs, Outcome, TaskFailure};
+use crate::domain::job_report::{JobReport, WorkflowStep};
 use crate::domain::plan::{JobSpec, Plan};
 use crate::domain::warning::Warning;
 use crate::domain::{Problem, ProblemKind, Result};
@@ -109,6 +110,8 @@ pub trait Runner: Send + Sync {
         }
     }
     async fn inputs(&self, number: u64) -> Result<JobInputs>;
+    /// Without `all_hosts`, a backend may leave out the results that would cost it more requests.
+    async fn report(&self, job: &Job, all_hosts: bool) -> Result<JobReport>;
     async fn failure(&self, number: u64) -> Result<Option<TaskFailure>>;
     /// What a finished job did on the plan's host; none while the backend is still recording that.
     async fn outcome(&self, job: &Job, plan: &Plan) -> Result<Option<Outcome>>;
@@ -204,8 +207,8 @@ pub struct Waiting {
     pub claims: Claims,
     /// What approving it sets going.
     pub consequence: String,
-    /// The job that waits there, if it is one.
-    pub job: Option<JobId>,
+    /// Set if it is a workflow that waits there.
+    pub workflow_step: Option<WorkflowStep>,
     pub warnings: Vec<Warning>,
     pub voucher: Voucher,
 }

@@ -46,10 +46,7 @@ pub async fn run(options: &Options) -> Result<Exit> {
     let mut profile = OpenProfile::open(&mut console, &context, home).await?;
 
     loop {
-        let config_file = profile.home.config_file();
-        let left = console
-            .run(&mut profile.app, &profile.session.client, &config_file)
-            .await;
+        let left = console.run(&mut profile.app, &profile.session).await;
         profile.notice_service();
 
         match left {

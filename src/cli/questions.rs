@@ -117,14 +117,19 @@ fn list<T>(items: &[Item<T>], is_wanted: impl Fn(&Item<T>) -> bool) {
     }
     if wanted.len() > MOST_LISTED {
         let more = wanted.len() - MOST_LISTED;
-        print::note(&format!("      and {more} more; type part of a name to see those that have it"));
+        print::note(&format!(
+            "      and {more} more; type part of a name to see those that have it"
+        ));
     }
 }
 
 /// Finds an item by its number or its whole name. Part of a name only lists the items that have it.
 fn find<T: Clone>(items: &[Item<T>], answer: &str) -> Result<T> {
     let lower = answer.to_lowercase();
-    let by_number = answer.parse::<usize>().ok().and_then(|number| items.get(number.checked_sub(1)?));
+    let by_number = answer
+        .parse::<usize>()
+        .ok()
+        .and_then(|number| items.get(number.checked_sub(1)?));
     let found = by_number
         .or_else(|| items.iter().find(|item| item.label == answer))
         .or_else(|| items.iter().find(|item| item.label.to_lowercase() == lower));
@@ -142,7 +147,10 @@ fn find<T: Clone>(items: &[Item<T>], answer: &str) -> Result<T> {
         return Err(Problem::invalid(advice));
     }
     if !items.iter().any(has_answer) {
-        return Err(Problem::invalid(format!("nothing is called {}; {advice}", quoted(answer))));
+        return Err(Problem::invalid(format!(
+            "nothing is called {}; {advice}",
+            quoted(answer)
+        )));
     }
     list(items, has_answer);
     Err(Problem::invalid("type one of these numbers"))

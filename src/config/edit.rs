@@ -82,7 +82,12 @@ impl<'a> Draft<'a> {
             return Ok(());
         }
 
-        let mut above = self.document.trailing().as_str().unwrap_or_default().replace("\r\n", "\n");
+        let mut above = self
+            .document
+            .trailing()
+            .as_str()
+            .unwrap_or_default()
+            .replace("\r\n", "\n");
         self.document.set_trailing("");
         let whole = self.document.to_string() + &above;
         if !whole.trim().is_empty() && !whole.ends_with("\n\n") {

@@ -44,7 +44,10 @@ pub(super) fn handover(name: &str, of_type: &TypeTable, config: &Config) -> Resu
         ));
     }
 
-    let inventory = inventory(table, of_type, config).map_err(|why| mistake_in("inventory", why))?;
+    let organization = table.organization.clone().or(of_type.organization.clone());
+    let inventory = config
+        .lasting_inventory(&table.inventory, organization)
+        .map_err(|why| mistake_in("inventory", why))?;
     let pattern = table.name.clone().unwrap_or_else(NamePattern::own_hostname);
     check_pattern(&pattern, config).map_err(|why| mistake_in("name", why))?;
 
@@ -59,32 +62,36 @@ pub(super) fn handover(name: &str, of_type: &TypeTable, config: &Config) -> Resu
     }))
 }
 
-fn inventory(table: &HandoverTable, of_type: &TypeTable, config: &Config) -> Result<InventoryRef, String> {
-    let name = table.inventory.trim();
-    if name.is_empty() || name == InventoryRef::local().name {
-        return Err("name an inventory on the controller, or one that hostgate keeps, such as \"local:fleet\"".into());
-    }
-
-    if let Some(local_name) = name.strip_prefix(LOCAL_PREFIX) {
-        if !is_inventory_name(local_name) {
-            return Err("after local:, write 1 to 64 lower-case letters, digits, _ and -".into());
+impl Config {
+    /// The inventory that a hand-over means by `name`. The error says how to write one.
+    pub fn lasting_inventory(&self, name: &str, organization: Option<String>) -> Result<InventoryRef, String> {
+        let name = name.trim();
+        if name.is_empty() || name == InventoryRef::local().name {
+            return Err(
+                "name an inventory on the controller, or one that hostgate keeps, such as \"local:fleet\"".into(),
+            );
         }
-        return Ok(InventoryRef {
-            backend: Backend::Local,
-            name: name.into(),
-            organization: None,
-        });
-    }
 
-    let Some(awx) = &config.awx else {
-        return Err("this needs an [awx] table; run `hostgate login URL`, or hand over to \"local:NAME\"".into());
-    };
-    let organizations = [&table.organization, &of_type.organization, &awx.organization];
-    Ok(InventoryRef {
-        backend: Backend::Awx,
-        name: name.into(),
-        organization: organizations.into_iter().find_map(Clone::clone),
-    })
+        if let Some(local_name) = name.strip_prefix(LOCAL_PREFIX) {
+            if !is_inventory_name(local_name) {
+                return Err("after local:, write 1 to 64 lower-case letters, digits, _ and -".into());
+            }
+            return Ok(InventoryRef {
+                backend: Backend::Local,
+                name: name.into(),
+                organization: None,
+            });
+        }
+
+        let Some(awx) = &self.awx else {
+            return Err("this needs an [awx] table; run `hostgate login URL`, or hand over to \"local:NAME\"".into());
+        };
+        Ok(InventoryRef {
+            backend: Backend::Awx,
+            name: name.into(),
+            organization: organization.or(awx.organization.clone()),
+        })
+    }
 }
 
 /// Tries the pattern with a harmless value for each placeholder.

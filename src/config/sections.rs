@@ -12,6 +12,7 @@ use serde::{Deserialize, Deserializer};
 use super::values::{self, BaseUrl, Fingerprint};
 use crate::domain::text::quoted;
 use crate::domain::{Problem, Result};
+use crate::planning::NameGlob;
 use crate::secrets::SecretRef;
 
 const MINUTE: Duration = Duration::from_secs(60);
@@ -133,7 +134,7 @@ pub struct Awx {
     pub launchable: Vec<String>,
     /// Globs for the variables that such a launch may set, besides the answers to its survey.
     #[serde(default)]
-    pub launch_vars: Vec<String>,
+    pub launch_vars: Vec<NameGlob>,
 }
 
 fn default_inventory() -> String {

@@ -10,6 +10,8 @@ use super::style::Tone;
 use super::table::Sort;
 use super::view::View;
 use super::views::callbacks::Callbacks;
+use super::views::job_details::JobDetails;
+use super::views::results::Results;
 use crate::domain::access::Role;
 use crate::domain::text::{clipped, counted, printable};
 use crate::protocol::LogQuery;
@@ -60,6 +62,7 @@ impl App {
             Command::Open | Command::Mark | Command::PauseType => table.is_some_and(|table| table.counts().shown > 0),
             Command::TakeOver => self.may_take_over(),
             Command::Output => self.focus().host_id.is_some() || self.related_job().is_some(),
+            Command::Results | Command::JobDetails => self.related_job().is_some(),
             Command::Timeline => self.related_callback().is_some(),
             Command::Host => self.focus().host_name.is_some(),
             Command::Pager(PagerCommand::Match(_)) => self.pager().is_some_and(|pager| pager.search_text.is_some()),
@@ -87,6 +90,8 @@ impl App {
             Command::Output => self.open_output()?,
             Command::Timeline => self.open_timeline()?,
             Command::Host => self.open_host()?,
+            Command::Results => self.open_view(Results(self.require_related_job()?)),
+            Command::JobDetails => self.open_view(JobDetails(self.require_related_job()?)),
             Command::FindHost => self.open_prompt(PromptKind::FindHost),
             Command::ShowTab(index) => self.show_tab(index),
             Command::CycleTab(direction) => self.cycle_tab(direction),

@@ -9,6 +9,7 @@ use super::form::FormTag;
 use super::pager::PagerRequest;
 use crate::domain::Result;
 use crate::domain::job::JobId;
+use crate::domain::new_type::NewType;
 use crate::protocol::{Reply, Request, Status};
 
 pub enum Event {
@@ -59,6 +60,8 @@ pub enum Effect {
     Bell,
     Title(String),
     EditConfig,
+    /// Writes a type to the config. The reply is that of `CheckType`, for the new type.
+    AddType(Tag, Box<NewType>),
     SaveLog(JobId),
     Leave(Leave),
 }

@@ -1,6 +1,7 @@
 //! Says what the operator is pointing at, so that one command works on every screen.
 
 use super::app::App;
+use super::commands::Hint;
 use super::navigation::Screen;
 use super::table::AnyTable;
 use super::views::callbacks::Callbacks;
@@ -16,6 +17,8 @@ pub struct Focus<'a> {
     pub callback: Option<&'a CallbackRow>,
     /// The job to relaunch or cancel, and whose output to open.
     pub job: Option<&'a JobRow>,
+    /// The job whose output to open, where its row is not at hand.
+    pub job_id: Option<JobId>,
     /// The callback whose timeline to open.
     pub callback_id: Option<CallbackId>,
     pub host_name: Option<&'a str>,
@@ -107,9 +110,17 @@ impl App {
 
     /// The job in focus, or else the latest job of the related callback.
     pub(super) fn related_job(&self) -> Option<JobId> {
-        match self.focus().job {
-            Some(row) => Some(row.job.id),
-            None => self.related_callback_row()?.jobs.last().copied(),
+        let focus = self.focus();
+        if let Some(job) = focus.job.map(|row| row.job.id).or(focus.job_id) {
+            return Some(job);
         }
+
+        let row = self.related_callback_row()?;
+        let waiting_workflow = || row.workflow_step.as_ref()?.jobs.first();
+        row.jobs.last().or_else(waiting_workflow).copied()
+    }
+
+    pub(super) fn require_related_job(&self) -> Result<JobId, Hint> {
+        self.related_job().ok_or_else(|| "no job has run for this row".into())
     }
 }

@@ -10,6 +10,7 @@
 //!
 //! Each list on the screen is a `view::View`. The views and their registry are in `views`.
 
+mod add_type;
 mod app;
 mod commands;
 mod dialog;

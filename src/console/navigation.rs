@@ -12,6 +12,7 @@ use super::timeline::Timeline;
 use super::view::View;
 use super::views::callbacks::Callbacks;
 use super::views::hosts::Hosts;
+use super::views::nodes::Nodes;
 use crate::domain::job::JobId;
 use crate::domain::{Problem, Result};
 use crate::protocol::{FindLastJob, JobRow, Reply};
@@ -218,14 +219,17 @@ impl App {
     }
 
     fn open_output_of(&mut self, job: JobId) {
-        let row = self.loaded_job(job).cloned();
-        let pager = Pager::new(self.new_id(), job, row);
-        self.push_screen(Screen::Output(pager));
+        self.open_job(job, self.loaded_job(job).cloned());
     }
 
-    /// Opens the output of a job that was just launched, which the Jobs view may not have yet.
-    pub(super) fn follow_job(&mut self, row: JobRow) {
-        let pager = Pager::new(self.new_id(), row.job.id, Some(row));
+    /// Opens a job's output. A workflow has none of its own, and opens as its nodes.
+    pub(super) fn open_job(&mut self, job: JobId, row: Option<JobRow>) {
+        if let Some(row) = row.as_ref().filter(|row| row.job.is_workflow()) {
+            let name = row.job.name.clone();
+            return self.open_view(Nodes { workflow: job, name });
+        }
+
+        let pager = Pager::new(self.new_id(), job, row);
         self.push_screen(Screen::Output(pager));
     }
 

@@ -18,10 +18,10 @@ use super::app::App;
 use super::event::{Effect, Event, Leave};
 use super::terminal::Terminal;
 use crate::api::Client;
-use crate::app::job_output;
+use crate::app::{Session, add_type, job_output};
 use crate::domain::{Problem, Result};
 use crate::platform;
-use crate::protocol::GetStatus;
+use crate::protocol::{GetStatus, Reply};
 
 /// When the engine is busy, its changes are fetched in batches this far apart.
 const STATUS_GAP: Duration = Duration::from_millis(40);
@@ -56,8 +56,8 @@ impl Console {
     }
 
     /// Runs until the operator leaves, or the process is told to end.
-    pub async fn run(&mut self, app: &mut App, client: &Client, config_file: &Path) -> Result<Leave> {
-        let mut tasks = Tasks::start(client);
+    pub async fn run(&mut self, app: &mut App, session: &Session) -> Result<Leave> {
+        let mut tasks = Tasks::start(&session.client);
         app.forget_requests();
 
         let mut drawn_at = Instant::now();
@@ -65,7 +65,7 @@ impl Console {
         while let Some(event) = self.next_event(&mut tasks, tick_at).await {
             let is_from_engine = matches!(event, Event::Status(_) | Event::Reply(..));
             for effect in app.update(event, Timestamp::now()) {
-                if let Some(leave) = self.carry_out(effect, &mut tasks, config_file).await? {
+                if let Some(leave) = self.carry_out(effect, &mut tasks, session).await? {
                     return Ok(leave);
                 }
             }
@@ -104,7 +104,7 @@ impl Console {
     }
 
     /// Returns the reason to leave, if the effect ends the loop.
-    async fn carry_out(&mut self, effect: Effect, tasks: &mut Tasks, config_file: &Path) -> Result<Option<Leave>> {
+    async fn carry_out(&mut self, effect: Effect, tasks: &mut Tasks, session: &Session) -> Result<Option<Leave>> {
         match effect {
             Effect::Ask(tag, request) => {
                 let client = tasks.client.clone();
@@ -114,8 +114,15 @@ impl Console {
                 let client = tasks.client.clone();
                 tasks.spawn(async move { Event::LogSaved(job_output::save_to_file(client, job).await) });
             }
+            Effect::AddType(tag, new_type) => {
+                let (client, home) = (tasks.client.clone(), session.home.clone());
+                tasks.spawn(async move {
+                    let added = add_type::add(&client, &home, *new_type).await;
+                    Event::Reply(tag, added.map(|added| Reply::CheckType(added.row.into())))
+                });
+            }
             Effect::EditConfig => {
-                let event = self.edit_config(config_file).await?;
+                let event = self.edit_config(&session.home.config_file()).await?;
                 let _ = tasks.sender.send(event);
             }
             Effect::Copy(text) => self.send(CopyToClipboard::to_clipboard_from(text))?,

@@ -12,6 +12,7 @@ use strum::IntoEnumIterator;
 pub use super::claims::{Claims, Detail, Evidence, ExpectedKey};
 use super::handover::Handover;
 use super::job::{Backend, JobId};
+use super::job_report::WorkflowStep;
 use super::mac::Mac;
 use super::plan::Plan;
 use super::provision::ProvisionSpec;
@@ -210,6 +211,9 @@ pub struct Callback {
     /// An operator has freed the lasting name in its plan for other machines.
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_released_name: bool,
+    /// Set if it stands for an approval that a workflow waits for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workflow_step: Option<Box<WorkflowStep>>,
 }
 
 impl Callback {
@@ -235,6 +239,7 @@ impl Callback {
             closed_at: None,
             remarks: Vec::new(),
             has_released_name: false,
+            workflow_step: None,
         }
     }
 

@@ -136,7 +136,14 @@ pub struct Job {
     pub task: Option<String>,
 }
 
+/// The `kind` of a job that is made of other jobs.
+pub const WORKFLOW_KIND: &str = "workflow_job";
+
 impl Job {
+    pub fn is_workflow(&self) -> bool {
+        self.kind == WORKFLOW_KIND
+    }
+
     /// A job that has no number yet.
     pub fn starting(backend: Backend, name: String, kind: &str, now: Timestamp) -> Self {
         Self {

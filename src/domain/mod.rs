@@ -14,6 +14,7 @@ pub mod handover;
 pub mod health;
 pub mod host;
 pub mod job;
+pub mod job_report;
 pub mod lasting_host;
 pub mod launch;
 pub mod limit;

@@ -8,13 +8,11 @@ use ipnet::IpNet;
 use serde_json::Value;
 
 use super::connection::User;
+use super::host::LOCAL_PREFIX;
 use super::provision::{Group, VariableName};
 use super::text::{joined, quoted};
 use super::variables::{self, Assignment, Variables};
 use super::{Problem, Result};
-
-/// What the name of an inventory that hostgate keeps itself starts with.
-pub const LOCAL_PREFIX: &str = "local:";
 
 /// What a new type runs.
 #[derive(Debug, Clone, PartialEq)]

@@ -77,9 +77,13 @@ impl Action {
         matches!(self, Self::Playbook { .. } | Self::Puppet { .. })
     }
 
-    /// The gate at which the machine's request arrives while the job runs. The job waits until that is approved.
+    /// The gate at which a request for the machine may arrive while the job runs. The job waits until that is approved.
     pub fn waits_at(&self) -> Option<Source> {
-        matches!(self, Self::Puppet { .. }).then_some(Source::Puppet)
+        match self {
+            Self::Puppet { .. } => Some(Source::Puppet),
+            Self::Workflow { .. } => Some(Source::AwxApproval),
+            _ => None,
+        }
     }
 
     pub fn backend(&self) -> Backend {

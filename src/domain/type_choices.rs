@@ -91,7 +91,11 @@ pub enum Kind {
 
 impl From<&TemplateChoice> for Kind {
     fn from(template: &TemplateChoice) -> Self {
-        if template.is_workflow { Self::Workflow } else { Self::Template }
+        if template.is_workflow {
+            Self::Workflow
+        } else {
+            Self::Template
+        }
     }
 }
 

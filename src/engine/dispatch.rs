@@ -95,8 +95,9 @@ impl Engine {
             Request::FindAdmitted(ask) => Reply::FindAdmitted(gates.find_admitted(ask).await?.into()),
             Request::Revoke(ask) => Reply::Revoke(gates.revoke(&by, ask).await?.into()),
 
-            Request::ListJobs(ask) => Reply::ListJobs(jobs.list(ask).await?.into()),
+            Request::ListJobs(ask) => Reply::ListJobs(queries.list_jobs(ask).await?.into()),
             Request::ShowJob(ask) => Reply::ShowJob(jobs.show(ask.id).await?.into()),
+            Request::DescribeJob(ask) => Reply::DescribeJob(queries.describe_job(ask).await?.into()),
             Request::ReadLog(ask) => Reply::ReadLog(jobs.read_output(ask).await?.into()),
             Request::SearchLog(ask) => Reply::SearchLog(jobs.search_output(ask).await?.into()),
 

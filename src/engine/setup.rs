@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::actions::Actions;
 use super::services::{CurrentConfig, Revisions, Services};
-use crate::domain::Result;
 use crate::domain::pending::Action;
 use crate::domain::type_choices::TypeChoices;
-use crate::protocol::{CreateInventory, ListTypeChoices};
+use crate::domain::{Problem, Result};
+use crate::protocol::{CreateInventory, ListGroups, ListTypeChoices};
 
 pub struct Setup {
     config: Arc<CurrentConfig>,
@@ -32,7 +32,26 @@ impl Setup {
 
         let mut provisioning = config.provisioning_inventories();
         provisioning.retain(|inventory| inventory.backend == controller.backend);
-        controller.type_choices(&provisioning, ask.check_templates).await.map(Some)
+        controller
+            .type_choices(&provisioning, ask.check_templates)
+            .await
+            .map(Some)
+    }
+
+    pub async fn list_groups(
+        &self,
+        ListGroups {
+            inventory,
+            organization,
+        }: ListGroups,
+    ) -> Result<Vec<String>> {
+        let config = self.config.get();
+        let inventory = config
+            .lasting_inventory(&inventory, organization)
+            .map_err(Problem::invalid)?;
+
+        let backend = config.backends.lasting_inventory(inventory.backend)?;
+        Ok(backend.taken_names(&inventory).await?.groups)
     }
 
     pub async fn create_inventory(&self, by: &str, ask: CreateInventory) -> Result<()> {

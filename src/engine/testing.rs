@@ -25,6 +25,7 @@ use crate::domain::audit::AuditAction;
 use crate::domain::callback::{self, Callback, CallbackId, Claims, Evidence, Source};
 use crate::domain::health::Finding;
 use crate::domain::job::{Backend, Job, JobInputs, JobStatus, Outcome, TaskFailure};
+use crate::domain::job_report::JobReport;
 use crate::domain::plan::{JobSpec, Plan};
 use crate::domain::{Problem, Result};
 use crate::protocol::Approve;
@@ -288,6 +289,10 @@ impl Runner for FakeRunner {
         unsupported()
     }
 
+    async fn report(&self, job: &Job, _: bool) -> Result<JobReport> {
+        Ok(JobReport::of_one_host(job, JobInputs::default(), None))
+    }
+
     async fn failure(&self, _: u64) -> Result<Option<TaskFailure>> {
         Ok(None)
     }
@@ -359,7 +364,7 @@ impl Gate for FakeGate {
                 ..Claims::default()
             },
             consequence: "sign it".into(),
-            job: None,
+            workflow_step: None,
             warnings: Vec::new(),
             voucher,
         })

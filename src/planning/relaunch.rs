@@ -7,7 +7,13 @@ use crate::domain::plan::Plan;
 use crate::domain::{Code, Problem, Result};
 
 /// Keeps the operators' variables, the groups and the lasting name.
-pub(super) fn keep_choices(server_type: &ServerType, last: &Plan, by: Option<Operator>, plan: &mut Plan) -> Result<()> {
+pub(super) fn keep_choices(
+    server_type: &ServerType,
+    callback: &Callback,
+    by: Option<Operator>,
+    plan: &mut Plan,
+) -> Result<()> {
+    let Some(last) = callback.plan() else { return Ok(()) };
     let is_same_type = last.server_type == plan.server_type;
 
     // What was allowed for one type may do something else in another.
@@ -16,11 +22,13 @@ pub(super) fn keep_choices(server_type: &ServerType, last: &Plan, by: Option<Ope
     }
     plan.given_variables.clone_from(&last.given_variables);
 
+    // A name that was released is given up, unless a stage that is done was given it.
+    let wants_same_name = is_same_type && (!callback.has_released_name || last.stages_done() > 0);
     if let Some((last, handover)) = last.handover.as_ref().zip(plan.handover.as_mut())
         && last.inventory.may_be(&handover.inventory)
         && last.controller == handover.controller
     {
-        keep_name(last, is_same_type, handover);
+        keep_name(last, wants_same_name, handover);
         if is_same_type {
             handover.group_changes.clone_from(&last.group_changes);
         }
@@ -29,11 +37,11 @@ pub(super) fn keep_choices(server_type: &ServerType, last: &Plan, by: Option<Ope
 }
 
 /// The stages that are done were given the name, and a host may have it already.
-fn keep_name(last: &Handover, is_same_type: bool, handover: &mut Handover) {
+fn keep_name(last: &Handover, wants_same_name: bool, handover: &mut Handover) {
     let may_have_host = last.progress != HandoverProgress::NotTried;
     let was_set_at_approval = last.name.finished().is_some() && !last.is_named_by_job;
 
-    if may_have_host || (is_same_type && was_set_at_approval) {
+    if may_have_host || (wants_same_name && was_set_at_approval) {
         handover.name = last.name.clone();
         handover.host_id.clone_from(&last.host_id);
         handover.is_named_by_job = last.is_named_by_job;

@@ -89,9 +89,7 @@ impl ServerType {
         if let Some(spec) = &callback.provision_spec {
             provision::apply(self, spec, &mut plan)?;
         }
-        if let Some(last) = callback.plan() {
-            relaunch::keep_choices(self, last, by, &mut plan)?;
-        }
+        relaunch::keep_choices(self, callback, by, &mut plan)?;
         if let Some(operator) = by {
             operator::apply(self, operator, &mut plan)?;
         }

@@ -36,7 +36,22 @@ impl CallbackRow {
             let labels = self.warnings.iter().map(|warning| warning.code.label());
             return format!("! {}", joined(labels, ", "));
         }
-        self.reason.clone().unwrap_or_default()
+        match (&self.workflow_step, &self.reason) {
+            (Some(step), Some(reason)) => format!("step {}: {reason}", step.name),
+            (Some(step), None) => format!("step {}", step.name),
+            (None, reason) => reason.clone().unwrap_or_default(),
+        }
+    }
+
+    /// For a workflow's approval, what it is a step of, as one labelled line.
+    pub fn step_of(&self) -> Option<Fact> {
+        let step = self.workflow_step.as_ref()?;
+        let workflow = step.jobs.last()?;
+        let text = match step.callback {
+            Some(machine) => format!("workflow {workflow}, which provisions callback {machine}"),
+            None => format!("workflow {workflow}"),
+        };
+        Some(("Step of", text))
     }
 
     /// The name of its lasting host, once there is one.
@@ -135,6 +150,7 @@ impl CallbackDetail {
             facts.push(("MAC", mac.to_string()));
         }
 
+        facts.extend(row.step_of());
         facts.push(row.evidence());
         facts.push(("First seen", with_age(row.first_seen)));
         facts.push(("Last seen", with_age(row.last_seen)));

@@ -3,6 +3,7 @@
 mod callback_text;
 pub mod filter;
 mod handover_row;
+mod job_detail;
 mod launches;
 mod requests;
 mod rows;
@@ -10,6 +11,7 @@ mod searchable;
 mod status;
 
 pub use handover_row::HandoverRow;
+pub use job_detail::{JobDetail, NodeRow};
 pub use launches::*;
 pub use requests::*;
 pub use rows::*;

@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::job_detail::JobDetail;
 use super::launches::{LaunchPreview, LaunchTarget, TemplateRow};
 use super::rows::*;
 use super::status::{Revisions, Status};
@@ -145,6 +146,8 @@ requests! {
     /// The last job that ran on a host, which is named by its id from a list of hosts.
     FindLastJob { host: String } -> Option<JobId>;
     ListTypes { fresh: bool } -> Vec<TypeRow>;
+    /// One job with its variables, its nodes, and its results by host, which are whole only with `all_hosts`.
+    DescribeJob { id: JobId, all_hosts: bool } -> JobDetail;
     /// The controller's job templates and workflows.
     ListTemplates { fresh: bool } -> Vec<TemplateRow>;
     /// The hosts that a launch would run on, whatever its answers are.
@@ -197,7 +200,7 @@ impl Request {
             | FindLastJob(_) => Role::Viewer,
             Approve(_) | Provision(_) | Deny(_) | Relaunch(_) | Cancel(_) | SetPause(_) | Purge(_) | Expect(_)
             | Revoke(_) => Role::Operator,
-            ListTemplates(_) | MatchHosts(_) | PreviewLaunch(_) => Role::Viewer,
+            DescribeJob(_) | ListTemplates(_) | MatchHosts(_) | PreviewLaunch(_) => Role::Viewer,
             Release(_) | Launch(_) => Role::Operator,
             // A token can approve by itself, and the config says what code runs.
             GetTokenSalt(_) | CreateToken(_) | RevokeToken(_) | ReloadConfig(_) => Role::Admin,
@@ -208,7 +211,10 @@ impl Request {
     /// Whether it belongs to a change of the config, and so is refused over the network.
     pub fn is_local_only(&self) -> bool {
         use Request::*;
-        matches!(self, ListTypeChoices(_) | ListGroups(_) | CreateInventory(_) | CheckType(_))
+        matches!(
+            self,
+            ListTypeChoices(_) | ListGroups(_) | CreateInventory(_) | CheckType(_)
+        )
     }
 }
 

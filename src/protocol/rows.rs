@@ -1,5 +1,7 @@
 //! The rows that replies carry and `--json` prints. Their field names are a public contract.
 
+use std::borrow::Cow;
+use std::fmt;
 use std::net::IpAddr;
 
 use jiff::Timestamp;
@@ -14,6 +16,7 @@ use crate::domain::choices::JobVariable;
 use crate::domain::health::{Finding, Level};
 use crate::domain::host::InventorySummary;
 use crate::domain::job::{Backend, Job, JobId, JobInputs};
+use crate::domain::job_report::WorkflowStep;
 use crate::domain::mac::Mac;
 use crate::domain::stages::StagePosition;
 use crate::domain::text::joined;
@@ -60,6 +63,9 @@ pub struct CallbackRow {
     pub stage: Option<StagePosition>,
     #[serde(default)]
     pub handover: Option<Box<HandoverRow>>,
+    /// Set if it stands for an approval that a workflow waits for, and not for a machine.
+    #[serde(default)]
+    pub workflow_step: Option<Box<WorkflowStep>>,
 }
 
 /// A callback, as `hostgate show` and the detail pane show it.
@@ -128,6 +134,23 @@ pub struct JobRow {
     pub overdue: bool,
     /// Saved by an earlier run, and not yet confirmed by the backend.
     pub stale: bool,
+    /// Set while a workflow waits for a person.
+    #[serde(default)]
+    pub approval: Option<AwaitedApproval>,
+}
+
+/// An approval node that a workflow has reached.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AwaitedApproval {
+    pub name: String,
+    /// The callback to approve or deny.
+    pub callback: CallbackId,
+}
+
+impl fmt::Display for AwaitedApproval {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "needs approval: {} (callback {})", self.name, self.callback)
+    }
 }
 
 impl JobRow {
@@ -140,13 +163,18 @@ impl JobRow {
         }
     }
 
-    /// The NOTE column: why it failed, or the task that it is on.
-    pub fn note(&self) -> &str {
-        self.job
-            .reason
-            .as_deref()
-            .or(self.job.task.as_deref())
-            .unwrap_or_default()
+    /// The NOTE column: why it failed, the approval that it waits for, or the task that it is on.
+    pub fn note(&self) -> Cow<'_, str> {
+        match &self.approval {
+            Some(approval) => approval.to_string().into(),
+            None => self
+                .job
+                .reason
+                .as_deref()
+                .or(self.job.task.as_deref())
+                .unwrap_or_default()
+                .into(),
+        }
     }
 }
 

@@ -16,7 +16,7 @@ impl Db<'_> {
         let entries = self.drop_audit_entries(cutoff)?;
         self.execute("DELETE FROM refusals WHERE last_seen < ?1", &[&cutoff])?;
         self.execute("DELETE FROM activity WHERE quarter < ?1", &[&quarter_of(cutoff)])?;
-        self.drop_launches_before(cutoff)?;
+        self.execute("DELETE FROM launches WHERE at < ?1", &[&cutoff])?;
 
         Ok(callbacks + entries)
     }

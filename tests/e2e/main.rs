@@ -7,6 +7,8 @@ mod callers;
 mod console;
 mod docs;
 mod engine;
+mod handover;
+mod launching;
 mod layers;
 mod main_job;
 mod promises;

@@ -264,6 +264,15 @@ fn variables_beside_the_sites_inventory_are_a_warning_until_they_are_linked(ansi
     );
 }
 
+fn a_later_playbook_gets_the_artifacts_as_data(ansible: &str) {
+    let later = format!("[[types.lab.then]]\n{}", playbook_key("provision.yml"));
+    let (site, _server, id) = pending(ansible, "publish.yml", &later);
+
+    site.run(&["approve", &id, "--wait"]).expect(0, "done");
+
+    site.run(&["logs", "local:2"]).expect(0, "as lab in r7-{{ 7*7 }}");
+}
+
 macro_rules! on_each_ansible {
     ($($test:ident),* $(,)?) => {
         mod on_2_18 {
@@ -276,6 +285,7 @@ macro_rules! on_each_ansible {
 }
 
 on_each_ansible!(
+    a_later_playbook_gets_the_artifacts_as_data,
     a_play_that_runs_ends_done_and_its_host_is_removed,
     a_failed_task_gives_its_reason_on_one_line_and_is_not_retried,
     a_play_that_matches_nothing_is_failed,

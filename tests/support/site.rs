@@ -162,6 +162,12 @@ impl Site {
         self.run_with_input(args, "")
     }
 
+    /// `line` is split as a shell would split it.
+    pub fn run_line(&self, line: &str) -> Ran {
+        let words = shell_words::split(line).unwrap();
+        self.run(&Vec::from_iter(words.iter().map(String::as_str)))
+    }
+
     pub fn run_with_input(&self, args: &[&str], input: &str) -> Ran {
         finish(&mut self.command(args), input)
     }

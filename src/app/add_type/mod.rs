@@ -18,6 +18,7 @@ use crate::domain::new_type::{NewType, Runs};
 use crate::domain::{Code, Problem, Result};
 use crate::engine::CommandAction;
 use crate::protocol::{AddedType, CheckType, ListGroups, ListTypeChoices, ReloadConfig};
+use crate::secrets::SecretRef;
 use crate::store::Store;
 
 /// Refuses a session that may not change the config, before anyone is asked a question.
@@ -79,15 +80,25 @@ pub async fn add(client: &Client, home: &Home, mut new_type: NewType) -> Result<
     if let Runs::Playbook(path) = &mut new_type.runs {
         *path = find_playbook(home, path)?;
     }
+    if let Some(reference) = &new_type.private_key {
+        // The config's own error would quote the line, and a key may have been pasted here.
+        reference
+            .parse::<SecretRef>()
+            .map_err(|problem| problem.about("the SSH key"))?;
+    }
     let mut draft = Draft::open(home)?;
     table::write(&mut draft, &new_type)?;
     draft.require_writable()?;
 
     let created_inventory = prepare_controller(client, &new_type).await?;
-    let replaced = save_and_audit(home, &new_type).await.map_err(|problem| match &created_inventory {
-        Some(inventory) => problem.about(format!("the inventory {inventory} was created, but the type was not added")),
-        None => problem,
-    })?;
+    let replaced = save_and_audit(home, &new_type)
+        .await
+        .map_err(|problem| match &created_inventory {
+            Some(inventory) => problem.about(format!(
+                "the inventory {inventory} was created, but the type was not added"
+            )),
+            None => problem,
+        })?;
 
     let name = new_type.name;
     let load_and_check = async {
@@ -143,7 +154,9 @@ async fn save_and_audit(home: &Home, new_type: &NewType) -> Result<bool> {
         }
         Err(problem) => {
             // If this entry cannot be written, the first one still shows the try, and `problem` matters more.
-            let _ = audit.end(AuditAction::Error, not_done(AuditAction::AddType, &problem)).await;
+            let _ = audit
+                .end(AuditAction::Error, not_done(AuditAction::AddType, &problem))
+                .await;
             Err(problem)
         }
     }

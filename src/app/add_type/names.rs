@@ -22,7 +22,11 @@ pub fn check(choices: &TypeChoices, new_type: &NewType) -> Result<Option<CreateI
     let provisioning = new_type.inventory.as_ref().unwrap_or(&choices.default_inventory);
     if let Some(handover) = new_type.handover_to_controller() {
         let lasting = choices.require(Kind::Inventory, &handover.inventory, organization)?;
-        refuse_fault(Kind::Inventory, lasting, choices.handover_fault(lasting, Some(provisioning)))?;
+        refuse_fault(
+            Kind::Inventory,
+            lasting,
+            choices.handover_fault(lasting, Some(provisioning)),
+        )?;
     }
 
     match template {
@@ -40,13 +44,19 @@ pub fn check_groups(handover: &NewHandover, known: &[String]) -> Result<()> {
         Some(group) => format!("did you mean {}? If not, give", quoted(group)),
         None => "give".into(),
     };
-    let message = format!("{} has no group {missing}; {advice} --create-groups", handover.inventory);
+    let message = format!(
+        "{} has no group {missing}; {advice} --create-groups",
+        handover.inventory
+    );
     Err(Problem::not_found(message).with_code(Code::ControllerObjectNotFound))
 }
 
 fn refuse_fault(kind: Kind, choice: &Choice, fault: Option<String>) -> Result<()> {
     let Some(fault) = fault else { return Ok(()) };
-    Err(Problem::refused(format!("{kind} {} cannot be used: {fault}", quoted(&choice.name))))
+    Err(Problem::refused(format!(
+        "{kind} {} cannot be used: {fault}",
+        quoted(&choice.name)
+    )))
 }
 
 fn check_provisioning_inventory(

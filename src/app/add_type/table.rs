@@ -30,7 +30,10 @@ pub fn replaced_type(config: &Config, new_type: &NewType) -> Result<Option<Strin
     let name = &existing.name;
 
     let message = if name.to_lowercase() != new_type.name.to_lowercase() {
-        format!("{} is an alias of the type {name}; choose another name", quoted(&new_type.name))
+        format!(
+            "{} is an alias of the type {name}; choose another name",
+            quoted(&new_type.name)
+        )
     } else if !new_type.replace {
         format!("the type {name} exists already; choose another name, or overwrite it with --replace")
     } else {
@@ -99,7 +102,9 @@ impl<'h, 'k> Table<'_, 'h, 'k> {
         let mut table = self.inner(key);
         for (name, value) in variables {
             let value = as_toml(value).ok_or_else(|| {
-                Problem::invalid(format!("TOML cannot hold the value of {name}; leave any null out of it"))
+                Problem::invalid(format!(
+                    "TOML cannot hold the value of {name}; leave any null out of it"
+                ))
             })?;
             table.put(name, Some(value))?;
         }

@@ -7,11 +7,13 @@ use reqwest::StatusCode;
 use serde_json::json;
 
 use super::Awx;
+use super::outcome::DEEPEST_WORKFLOW;
 use super::wire::{JobRow, WORKFLOW_JOB, job_id};
 use crate::backends::{Gate, GatePace, GateState, Voucher, Waiting};
 use crate::domain::callback::{Claims, Source};
 use crate::domain::health::Finding;
-use crate::domain::job::JobStatus;
+use crate::domain::job::{JobId, JobStatus};
+use crate::domain::job_report::WorkflowStep;
 use crate::domain::mac::Mac;
 use crate::domain::warning::Warning;
 use crate::domain::{Problem, ProblemKind, Result, address, variables};
@@ -32,7 +34,7 @@ fn claims_of(workflow: &JobRow) -> Claims {
 
 impl Awx {
     /// Ids belong to one controller, so the key names it too.
-    fn approval_key(&self, id: u64) -> String {
+    pub(super) fn approval_key(&self, id: u64) -> String {
         format!("{} approval {id}", self.http.settings.url)
     }
 
@@ -48,6 +50,31 @@ impl Awx {
 
     async fn approval(&self, key: &str) -> Result<JobRow> {
         self.http.get(&self.approval_route(key)?, &[]).await
+    }
+
+    /// An approval is still shown if the account may not read its workflow. The row is then empty.
+    async fn workflow_if_readable(&self, id: u64) -> Result<JobRow> {
+        match self.detail(WORKFLOW_JOB, id).await {
+            Err(problem) if problem.is_retryable() => Err(problem),
+            result => Ok(result.unwrap_or_default()),
+        }
+    }
+
+    /// The workflow, and then each one that it is a node of.
+    async fn with_outer_workflows(&self, id: u64, workflow: &JobRow) -> Result<Vec<JobId>> {
+        let mut jobs = vec![job_id(id)];
+        let mut outer = workflow.summary_fields.source_workflow_job.id;
+
+        while let Some(id) = outer.filter(|_| jobs.len() <= DEEPEST_WORKFLOW) {
+            jobs.push(job_id(id));
+            outer = self
+                .workflow_if_readable(id)
+                .await?
+                .summary_fields
+                .source_workflow_job
+                .id;
+        }
+        Ok(jobs)
     }
 }
 
@@ -80,11 +107,7 @@ impl Gate for Awx {
         let workflow_id = source.id.unwrap_or_default();
         let workflow_name = source.name.unwrap_or_default();
 
-        // An approval is still shown if the account may not read its workflow.
-        let workflow = match self.detail(WORKFLOW_JOB, workflow_id).await {
-            Err(problem) if problem.is_retryable() => return Err(problem),
-            result => result.unwrap_or_default(),
-        };
+        let workflow = self.workflow_if_readable(workflow_id).await?;
         let limit = match workflow.limit() {
             "" => "no limit".into(),
             limit => format!("limit {limit}"),
@@ -95,9 +118,13 @@ impl Gate for Awx {
                 "pass \"{}\" in workflow {workflow_name} (awx:{workflow_id}, {limit})",
                 approval.name
             ),
-            name: approval.name,
+            name: approval.name.clone(),
             claims: claims_of(&workflow),
-            job: source.id.map(job_id),
+            workflow_step: Some(WorkflowStep {
+                name: approval.name,
+                jobs: self.with_outer_workflows(workflow_id, &workflow).await?,
+                callback: None,
+            }),
             warnings: Vec::new(),
             voucher: Voucher::None("an AWX approval always needs a person".into()),
         })

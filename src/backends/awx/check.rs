@@ -147,7 +147,11 @@ fn launch_credential(object: Object) -> LaunchCredential {
     }
 }
 
-pub(super) fn credential_faults(prompts: &Prompts, credentials: &[LaunchCredential], sends_credentials: bool) -> Vec<String> {
+pub(super) fn credential_faults(
+    prompts: &Prompts,
+    credentials: &[LaunchCredential],
+    sends_credentials: bool,
+) -> Vec<String> {
     let mut faults = Vec::new();
     if sends_credentials && !prompts.ask_credential_on_launch {
         let fix = tick_prompt("Credentials", "ask_credential_on_launch");
@@ -285,7 +289,12 @@ impl Awx {
     }
 
     /// Checks every node, because a workflow passes its limit and inventory only to nodes that prompt for them.
-    pub(super) fn workflow_faults(&self, workflow: u64, inventory: u64, depth: usize) -> BoxFuture<'_, Result<Vec<String>>> {
+    pub(super) fn workflow_faults(
+        &self,
+        workflow: u64,
+        inventory: u64,
+        depth: usize,
+    ) -> BoxFuture<'_, Result<Vec<String>>> {
         Box::pin(async move {
             if depth > DEEPEST_WORKFLOW {
                 return Ok(vec![format!(

@@ -24,6 +24,7 @@ const MOST_REMEMBERED_KINDS: usize = 5000;
 const FAILURES_SEARCHED: usize = 20;
 /// How many of a job's last events are searched for an error that belongs to no task.
 const EVENTS_SEARCHED: usize = 30;
+const NEWEST_FIRST: (&str, &str) = ("order_by", "-counter");
 
 /// The kind of each recent job, by id. Jobs of all kinds share one sequence of ids, but each kind has its own route.
 #[derive(Default)]
@@ -77,6 +78,13 @@ fn row_of(answer: &Answer, id: u64) -> Result<JobRow> {
 
 fn printed_text(event: &Event) -> String {
     output::plain(event.stdout.as_deref().unwrap_or_default())
+}
+
+pub fn task_failure(event: &Event) -> TaskFailure {
+    TaskFailure {
+        message: output::cause(&event.event_data["res"]).unwrap_or_else(|| printed_text(event)),
+        task: event.task.clone().unwrap_or_default(),
+    }
 }
 
 impl Awx {
@@ -162,31 +170,31 @@ impl Awx {
         Ok(nodes)
     }
 
+    /// Those of the last `searched` failures that the play did not ignore, newest first.
+    pub(super) async fn last_failures(&self, events_route: &str, searched: usize) -> Result<Vec<Event>> {
+        let query = [
+            ("event__in", "runner_on_failed,runner_on_unreachable,error"),
+            NEWEST_FIRST,
+        ];
+        let mut failures: Vec<Event> = self.http.first(events_route, &query, searched).await?;
+
+        failures.retain(|event| event.event_data["ignore_errors"] != true);
+        Ok(failures)
+    }
+
     /// The last failure that the play did not ignore.
     pub(super) async fn last_failure(&self, kind: &str, id: u64) -> Result<Option<TaskFailure>> {
         if !matches!(kind, PLAYBOOK_JOB | AD_HOC_COMMAND) {
             return Ok(None);
         }
         let route = events_route(kind, id);
-        let newest_first = ("order_by", "-counter");
 
-        let query = [
-            ("event__in", "runner_on_failed,runner_on_unreachable,error"),
-            newest_first,
-        ];
-        let failures: Vec<Event> = self.http.first(&route, &query, FAILURES_SEARCHED).await?;
-        if let Some(event) = failures
-            .into_iter()
-            .find(|event| event.event_data["ignore_errors"] != true)
-        {
-            return Ok(Some(TaskFailure {
-                message: output::cause(&event.event_data["res"]).unwrap_or_else(|| printed_text(&event)),
-                task: event.task.unwrap_or_default(),
-            }));
+        if let Some(event) = self.last_failures(&route, FAILURES_SEARCHED).await?.first() {
+            return Ok(Some(task_failure(event)));
         }
 
         // A playbook that does not parse, or a limit that matches nothing, fails with no task and only prints why.
-        let last_events: Vec<Event> = self.http.first(&route, &[newest_first], EVENTS_SEARCHED).await?;
+        let last_events: Vec<Event> = self.http.first(&route, &[NEWEST_FIRST], EVENTS_SEARCHED).await?;
         let printed = joined(last_events.iter().rev().map(printed_text), "\n");
         Ok(output::last_failure(&printed))
     }

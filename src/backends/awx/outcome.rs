@@ -10,7 +10,7 @@ use crate::domain::text::quoted;
 use crate::domain::{Problem, Result, output};
 
 /// Deeper than any workflow that passes the check before a launch.
-const DEEPEST_WORKFLOW: usize = 8;
+pub const DEEPEST_WORKFLOW: usize = 8;
 const UNREACHABLE: &str = "runner_on_unreachable";
 
 /// The host whose outcome is wanted, and how to judge a workflow.

@@ -16,6 +16,7 @@ use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launc
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
 use crate::domain::job::{Job, JobInputs, JobStatus, Outcome, TaskFailure};
+use crate::domain::job_report::JobReport;
 use crate::domain::plan::{Action, JobSpec, Plan};
 use crate::domain::text::joined;
 use crate::domain::{Problem, Result};
@@ -130,17 +131,11 @@ impl Runner for Awx {
 
     async fn inputs(&self, number: u64) -> Result<JobInputs> {
         let kind = self.kind_of(number).await?;
-        let row = self.detail(&kind, number).await?;
+        Ok(self.detail(&kind, number).await?.inputs())
+    }
 
-        let credentials = &row.summary_fields.credentials;
-        Ok(JobInputs {
-            limit: row.limit().into(),
-            credentials: credentials
-                .iter()
-                .filter_map(|credential| credential.name.clone())
-                .collect(),
-            variables: row.variables(),
-        })
+    async fn report(&self, job: &Job, all_hosts: bool) -> Result<JobReport> {
+        self.report_of(job, all_hosts).await
     }
 
     async fn failure(&self, number: u64) -> Result<Option<TaskFailure>> {

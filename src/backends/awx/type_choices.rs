@@ -80,8 +80,15 @@ fn needs(prompts: &Prompts) -> Needs {
     Needs {
         takes_credentials: prompts.ask_credential_on_launch,
         own_credentials: defaults.credentials.iter().map(|own| own.name.clone()).collect(),
-        fixed_inventory: defaults.inventory.name.clone().filter(|_| !prompts.ask_inventory_on_launch),
-        required_variables: required.filter(|name| !RESERVED.contains(&name.as_str())).cloned().collect(),
+        fixed_inventory: defaults
+            .inventory
+            .name
+            .clone()
+            .filter(|_| !prompts.ask_inventory_on_launch),
+        required_variables: required
+            .filter(|name| !RESERVED.contains(&name.as_str()))
+            .cloned()
+            .collect(),
     }
 }
 
@@ -156,7 +163,12 @@ impl Awx {
     }
 
     /// The faults are those that the check before a launch would find, whatever else the type said.
-    async fn needs_and_faults(&self, kind: Kind, template: &Object, provisioning: &[u64]) -> Result<(Needs, Vec<String>)> {
+    async fn needs_and_faults(
+        &self,
+        kind: Kind,
+        template: &Object,
+        provisioning: &[u64],
+    ) -> Result<(Needs, Vec<String>)> {
         let route = template_route(kind, template.id);
         let prompts: Prompts = self.http.get(&format!("{route}launch/"), &[]).await?;
         let needs = needs(&prompts);
@@ -173,7 +185,11 @@ impl Awx {
             let fix = tick_prompt("Variables", "ask_variables_on_launch");
             faults.push(format!("it would drop our variables: {fix}"));
         }
-        for name in needs.required_variables.iter().filter(|name| variables::looks_secret(name)) {
+        for name in needs
+            .required_variables
+            .iter()
+            .filter(|name| variables::looks_secret(name))
+        {
             faults.push(format!(
                 "its survey requires the secret {name}, which the config must not hold: make it optional"
             ));

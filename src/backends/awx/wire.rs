@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::clock::ControllerClock;
-use crate::domain::job::{Backend, Job, JobId, JobStatus};
+use crate::domain::job::{Backend, Job, JobId, JobInputs, JobStatus, WORKFLOW_KIND};
 use crate::domain::variables::Variables;
 use crate::secrets::masking::mask;
 
@@ -133,7 +133,8 @@ pub struct WithArtifacts {
 
 /// The `type` of a job that runs a job template.
 pub const PLAYBOOK_JOB: &str = "job";
-pub const WORKFLOW_JOB: &str = "workflow_job";
+pub const WORKFLOW_JOB: &str = WORKFLOW_KIND;
+pub const WORKFLOW_APPROVAL: &str = "workflow_approval";
 pub const AD_HOC_COMMAND: &str = "ad_hoc_command";
 pub const ACTIVE_STATUSES: &str = "new,pending,waiting,running";
 
@@ -144,16 +145,30 @@ pub fn job_id(number: u64) -> JobId {
     }
 }
 
+pub fn job_status(text: &str) -> JobStatus {
+    match text {
+        "running" => JobStatus::Running,
+        "successful" => JobStatus::Successful,
+        "failed" => JobStatus::Failed,
+        "error" => JobStatus::Error,
+        "canceled" => JobStatus::Canceled,
+        // Counting an unknown status as active keeps clean-up away from its hosts.
+        _ => JobStatus::Waiting,
+    }
+}
+
 impl JobRow {
     pub fn status(&self) -> JobStatus {
-        match self.status.as_str() {
-            "running" => JobStatus::Running,
-            "successful" => JobStatus::Successful,
-            "failed" => JobStatus::Failed,
-            "error" => JobStatus::Error,
-            "canceled" => JobStatus::Canceled,
-            // Counting an unknown status as active keeps clean-up away from its hosts.
-            _ => JobStatus::Waiting,
+        job_status(&self.status)
+    }
+
+    /// Only a job's own route gives all of them.
+    pub fn inputs(&self) -> JobInputs {
+        let credentials = self.summary_fields.credentials.iter();
+        JobInputs {
+            limit: self.limit().into(),
+            credentials: credentials.filter_map(|credential| credential.name.clone()).collect(),
+            variables: self.variables(),
         }
     }
 
@@ -209,6 +224,7 @@ pub struct Event {
     pub event: String,
     pub stdout: Option<String>,
     pub task: Option<String>,
+    pub host_name: Option<String>,
     #[serde(default)]
     pub event_data: Value,
 }
@@ -217,6 +233,8 @@ pub struct Event {
 pub struct HostSummaryRow {
     pub host_name: String,
     pub ok: u32,
+    #[serde(default)]
+    pub changed: u32,
     #[serde(default)]
     pub failures: u32,
     #[serde(default)]
@@ -235,6 +253,13 @@ pub struct Node {
     pub inventory: Option<u64>,
     pub job_type: Option<String>,
     pub job_slice_count: Option<u32>,
+    /// The ids of the nodes that follow it.
+    #[serde(default)]
+    pub success_nodes: Vec<u64>,
+    #[serde(default)]
+    pub failure_nodes: Vec<u64>,
+    #[serde(default)]
+    pub always_nodes: Vec<u64>,
     #[serde(default)]
     pub summary_fields: Summary,
 }

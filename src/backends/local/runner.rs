@@ -15,6 +15,7 @@ use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launc
 use crate::domain::attempt::Marker;
 use crate::domain::health::{Finding, Level};
 use crate::domain::job::{Job, JobInputs, Outcome, TaskFailure};
+use crate::domain::job_report::JobReport;
 use crate::domain::plan::{Action, JobSpec, Plan};
 use crate::domain::{Problem, Result, output, variables};
 use crate::{secrets, ssh};
@@ -180,6 +181,16 @@ impl Runner for Local {
 
     async fn inputs(&self, number: u64) -> Result<JobInputs> {
         self.on_disk(move |local| Ok(local.jobs.require(number)?.inputs)).await
+    }
+
+    async fn report(&self, job: &Job, _: bool) -> Result<JobReport> {
+        let job = job.clone();
+        self.on_disk(move |local| {
+            let record = local.jobs.require(job.id.number)?;
+            let inputs = record.inputs.clone();
+            Ok(JobReport::of_one_host(&job, inputs, local.outcome_of(record).summary))
+        })
+        .await
     }
 
     async fn failure(&self, number: u64) -> Result<Option<TaskFailure>> {

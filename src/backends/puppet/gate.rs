@@ -197,7 +197,7 @@ impl Gate for Puppet {
             name: name.into(),
             claims,
             consequence: format!("sign a certificate for {name} on {}", self.settings().url.authority()),
-            job: None,
+            workflow_step: None,
             warnings,
             voucher: self.voucher(name, contents).await,
         })

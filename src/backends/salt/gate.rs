@@ -191,7 +191,7 @@ impl Gate for Salt {
                 ..Claims::default()
             },
             consequence: consequence.into(),
-            job: None,
+            workflow_step: None,
             warnings: warnings(request.id, &keys, key),
             voucher: Voucher::None("only a key from `hostgate salt keygen` is".into()),
         })

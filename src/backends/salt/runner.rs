@@ -17,6 +17,7 @@ use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launc
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
 use crate::domain::job::{Job, JobInputs, JobStatus, Outcome, TaskFailure};
+use crate::domain::job_report::JobReport;
 use crate::domain::plan::{Action, JobSpec, Plan};
 use crate::domain::variables::Variables;
 use crate::domain::{Problem, Result};
@@ -157,6 +158,11 @@ impl Runner for Arc<Salt> {
 
     async fn inputs(&self, number: u64) -> Result<JobInputs> {
         Ok(self.require_job(number).await?.inputs)
+    }
+
+    async fn report(&self, job: &Job, _: bool) -> Result<JobReport> {
+        let record = self.require_job(job.id.number).await?;
+        Ok(JobReport::of_one_host(job, record.inputs, record.summary))
     }
 
     async fn failure(&self, number: u64) -> Result<Option<TaskFailure>> {

@@ -31,7 +31,7 @@ impl Command for Demo {
 
         let session = demo::start_engine(&context, &home).await?;
         let machines = demo::start_machines(&session).await?;
-        let left = console.run(&mut app, &session.client, &home.config_file()).await;
+        let left = console.run(&mut app, &session).await;
 
         machines.abort();
         close(console, session).await;

@@ -5,7 +5,7 @@ use clap::Args;
 use crate::app::Session;
 use crate::cli::filter::FilterArg;
 use crate::cli::table::{self, Table, or_dash};
-use crate::cli::{EngineCommand, Exit, Options, print};
+use crate::cli::{EngineCommand, Exit, Options};
 use crate::domain::text::quoted;
 use crate::domain::{Problem, Result};
 use crate::protocol::{ListTemplates, TemplateRow};

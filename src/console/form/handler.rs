@@ -6,8 +6,7 @@ use super::input::Intent;
 use super::{Field, Form};
 use crate::console::app::App;
 use crate::console::commands::{CommandResult, Hint};
-use crate::console::event::{Id, Tag};
-use crate::domain::access::Role;
+use crate::console::event::{Effect, Id, Tag};
 use crate::domain::{Problem, Result};
 use crate::protocol::{Reply, Request};
 
@@ -52,12 +51,18 @@ pub struct FormContext<'a> {
 impl FormContext<'_> {
     /// Sends a request to the engine. Its reply goes to `FormHandler::replied`.
     pub fn ask(&mut self, request: impl Into<Request>) -> Ticket {
-        let request = request.into();
-        let ticket = Ticket(self.app.new_id());
-        let is_action = request.needs() > Role::Viewer;
+        self.send(false, |tag| Effect::Ask(tag, request.into()))
+    }
 
+    /// As `ask`, for an effect that changes something. Its result is shown even if the form has closed by then.
+    pub fn act(&mut self, effect: impl FnOnce(Tag) -> Effect) -> Ticket {
+        self.send(true, effect)
+    }
+
+    fn send(&mut self, is_action: bool, effect: impl FnOnce(Tag) -> Effect) -> Ticket {
+        let ticket = Ticket(self.app.new_id());
         self.awaited.push(ticket);
-        self.app.ask(Tag::Form(FormTag { ticket, is_action }), request);
+        self.app.effects.push(effect(Tag::Form(FormTag { ticket, is_action })));
         ticket
     }
 

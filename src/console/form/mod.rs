@@ -23,12 +23,14 @@
 mod field;
 mod handler;
 mod input;
+mod labelled;
 mod picker;
 #[cfg(test)]
 mod tests;
 
 pub use self::field::{Field, Widget};
 pub use self::handler::{FormContext, FormHandler, FormTag, OpenForm, Ticket};
+pub use self::labelled::Labelled;
 pub use self::picker::Picker;
 use super::commands::CommandResult;
 use super::keys::Direction;

@@ -18,6 +18,8 @@ pub enum Command {
     Output,
     Timeline,
     Host,
+    Results,
+    JobDetails,
     FindHost,
     /// Holds an index into `views::TABS`.
     ShowTab(usize),

@@ -61,13 +61,19 @@ pub const OPTIONAL: &[Binding] = &[
     Binding::new(Group::Lists, &[Char('*'), Ctrl('a')], Command::MarkAll).help("Mark all rows that match the filter"),
     Binding::new(Group::GoTo, &[Char('l')], Command::Output)
         .label("output")
-        .help("Show the latest job's output"),
+        .help("Show the latest job's output, or a workflow's nodes"),
     Binding::new(Group::GoTo, &[Char('t')], Command::Timeline)
         .label("timeline")
         .help("Show the host's timeline"),
     Binding::new(Group::GoTo, &[Char('h')], Command::Host)
         .label("host")
         .help("Show the host in its inventory"),
+    Binding::new(Group::GoTo, &[Char('b')], Command::Results)
+        .label("by host")
+        .help("Show the job's results by host, failed ones first"),
+    Binding::new(Group::GoTo, &[Char('i')], Command::JobDetails)
+        .label("details")
+        .help("Show who asked for the job, and its variables"),
 ];
 
 /// These work in every view.
@@ -313,6 +319,7 @@ pub const TIMELINE: KeyContext = KeyContext {
         Command::Release,
         Command::Output,
         Command::Host,
+        Command::Results,
     ],
     own_keys: &[],
 };
@@ -327,7 +334,14 @@ pub const DETAILS: KeyContext = KeyContext {
 pub const OUTPUT: KeyContext = KeyContext {
     name: "Output",
     kind: ScreenKind::Page,
-    commands: &[Command::Relaunch, Command::Cancel, Command::Timeline, Command::Host],
+    commands: &[
+        Command::Relaunch,
+        Command::Cancel,
+        Command::Timeline,
+        Command::Host,
+        Command::Results,
+        Command::JobDetails,
+    ],
     own_keys: OUTPUT_KEYS,
 };
 

@@ -1,8 +1,7 @@
 //! Builds a template's form from its prompts and its survey, and reads the launch out of that form.
 
-use super::choices::Choices;
 use crate::console::commands::Hint;
-use crate::console::form::{Field, Form};
+use crate::console::form::{Field, Form, Labelled};
 use crate::console::style::{fact, plain};
 use crate::domain::Problem;
 use crate::domain::launch::{
@@ -30,7 +29,7 @@ fn key_of(question: &Question) -> String {
     format!("survey {}", question.variable)
 }
 
-pub fn form_for(template: &Template, inventories: &Choices<InventoryLink>, preset: Option<Preset>) -> Form {
+pub fn form_for(template: &Template, inventories: &Labelled<InventoryLink>, preset: Option<Preset>) -> Form {
     let defaults = &template.defaults;
     let own_limit = defaults.limit.as_deref().unwrap_or_default();
     let mut fields = Vec::new();
@@ -125,7 +124,7 @@ fn assignments(text: &str) -> Result<Vec<Assignment>, Hint> {
 }
 
 /// The launch without its variables, which is enough to count its hosts.
-pub fn target_spec(template: &Template, inventories: &Choices<InventoryLink>, form: &Form) -> LaunchSpec {
+pub fn target_spec(template: &Template, inventories: &Labelled<InventoryLink>, form: &Form) -> LaunchSpec {
     let typed = |key| Some(form.text(key).to_owned()).filter(|text| !text.is_empty());
     LaunchSpec {
         template: template.id.clone(),

@@ -2,12 +2,13 @@
 
 use std::mem;
 
-use super::choices::{self, Choices};
+use super::choices;
 use super::fields::{self, Preset};
 use super::{ChosenHosts, review};
 use crate::console::app::App;
 use crate::console::commands::CommandResult;
-use crate::console::form::{Field, Form, FormContext, FormHandler, Ticket};
+use crate::console::event::Effect;
+use crate::console::form::{Field, Form, FormContext, FormHandler, Labelled, Ticket};
 use crate::console::style::{Tone, fact, plain};
 use crate::domain::launch::{InventoryLink, LaunchSpec, Template};
 use crate::domain::text::clipped;
@@ -37,8 +38,8 @@ pub struct Launching {
     template: Option<Template>,
     hosts: Option<ChosenHosts>,
     hosts_inventory: Option<InventoryLink>,
-    templates: Choices<Template>,
-    inventories: Choices<InventoryLink>,
+    templates: Labelled<Template>,
+    inventories: Labelled<InventoryLink>,
 
     /// The request that the form waits for.
     awaited: Option<Ticket>,
@@ -55,8 +56,8 @@ impl Launching {
             template,
             hosts,
             hosts_inventory: None,
-            templates: Choices::default(),
-            inventories: Choices::default(),
+            templates: Labelled::default(),
+            inventories: Labelled::default(),
             awaited: None,
             submitted: LaunchSpec::default(),
             counting: None,
@@ -207,7 +208,7 @@ impl Launching {
             table.clear_marks();
         }
         app.tell(Ok(format!("launched {} as {}", row.job.name, row.job.id)));
-        app.follow_job(row);
+        app.open_job(row.job.id, Some(row));
     }
 
     fn take_reply(&mut self, reply: Reply, form: &mut Form, context: &mut FormContext) -> CommandResult {
@@ -256,7 +257,7 @@ impl FormHandler for Launching {
                 form.waiting_for = Some("checking…");
             }
             Step::Confirming { request, .. } => {
-                self.awaited = Some(context.ask(request.clone()));
+                self.awaited = Some(context.act(|tag| Effect::Ask(tag, request.clone().into())));
                 form.waiting_for = Some("launching…");
             }
         }

@@ -261,6 +261,7 @@ mod tests {
             callback: None,
             server_type: None,
             cancelling: false,
+            approval: None,
             overdue: false,
             stale: false,
         }

@@ -47,8 +47,16 @@ impl View for Callbacks {
         Command::Output,
         Command::Timeline,
         Command::Host,
+        Command::Results,
+        Command::JobDetails,
     ];
-    const HELP_ONLY: &[Command] = &[Command::Release, Command::PauseType, Command::Timeline];
+    const HELP_ONLY: &[Command] = &[
+        Command::Release,
+        Command::PauseType,
+        Command::Timeline,
+        Command::Results,
+        Command::JobDetails,
+    ];
     const KEYS: &[Binding] = &[Binding::new(Group::GoTo, &[Key::Char('x')], SHOW_REFUSALS)
         .label("refused")
         .help("Show the calls that were refused")];
@@ -116,7 +124,7 @@ impl View for Callbacks {
             facts.push(fact("Status", tone.text(reason)));
         }
 
-        let (label, evidence) = row.evidence();
+        let (label, evidence) = row.step_of().unwrap_or_else(|| row.evidence());
         facts.push(fact(label, plain(evidence)));
         if let Some(plan) = &row.plan {
             facts.push(fact("Plan", plain(plan)));

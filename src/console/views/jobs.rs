@@ -32,6 +32,8 @@ impl View for Jobs {
         Command::Output,
         Command::Timeline,
         Command::Host,
+        Command::Results,
+        Command::JobDetails,
     ];
     const HELP_ONLY: &[Command] = &[Command::Output];
 
@@ -91,7 +93,7 @@ impl View for Jobs {
             Some("BY") => SortKey::optional_text(job.started_by.as_deref()),
             Some("TOOK") => SortKey::count(run_time_millis(job).unwrap_or(u128::MAX)),
             Some("AGE") => SortKey::newest_first(job.created_at),
-            Some(_) => SortKey::text(row.note()),
+            Some(_) => SortKey::text(&row.note()),
             None => {
                 let rank = if job.status.is_active() { 0 } else { 1 };
                 SortKey::ranked(rank, -job.created_at.as_microsecond())
@@ -104,6 +106,9 @@ impl View for Jobs {
         let mut facts = Vec::new();
         if let Some(reason) = &job.reason {
             facts.push(fact("Failed", Tone::Bad.text(reason)));
+        }
+        if let Some(approval) = &row.approval {
+            facts.push(fact("Waits", Tone::Attention.text(approval)));
         }
         if let Some(task) = &job.task {
             facts.push(fact("Task", Tone::Busy.text(task)));
@@ -146,7 +151,7 @@ impl View for Jobs {
 pub fn status_text(row: &JobRow) -> Text {
     let tone = match row.job.status {
         _ if row.stale => Tone::Quiet,
-        _ if row.cancelling || row.overdue => Tone::Attention,
+        _ if row.cancelling || row.overdue || row.approval.is_some() => Tone::Attention,
         JobStatus::Waiting | JobStatus::Running => Tone::Busy,
         JobStatus::Successful => Tone::Good,
         JobStatus::Failed | JobStatus::Error => Tone::Bad,

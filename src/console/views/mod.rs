@@ -41,6 +41,9 @@ register_views! {
         hosts::Hosts,
         groups::Groups,
         refusals::Refusals,
+        nodes::Nodes,
+        results::Results,
+        job_details::JobDetails,
     ]
 }
 

@@ -1,6 +1,7 @@
 //! The Types view: each server type, with the health of its mapping.
 
 use super::prelude::*;
+use crate::console::add_type;
 use crate::console::app::Link;
 use crate::console::event::Effect;
 use crate::domain::access::Role;
@@ -15,8 +16,14 @@ pub struct Types;
 
 const EDIT_CONFIG: Command = Command::Custom(CustomCommand {
     name: "edit-config",
-    run: edit_config,
-    is_useful: |app| !matches!(app.site.link, Link::Remote(_)),
+    run: |app| require_local_config(app).map(|()| app.effects.push(Effect::EditConfig)),
+    is_useful: |app| require_local_config(app).is_ok(),
+});
+
+const ADD_TYPE: Command = Command::Custom(CustomCommand {
+    name: "add-type",
+    run: |app| require_local_config(app).map(|()| add_type::open(app)),
+    is_useful: |app| require_local_config(app).is_ok(),
 });
 
 impl View for Types {
@@ -33,10 +40,16 @@ impl View for Types {
         Column::last("NOTE"),
     ];
     const COMMANDS: &[Command] = &[Command::PauseType, Command::PauseAll];
-    const KEYS: &[Binding] = &[Binding::new(Group::Act, &[Key::Char('e')], EDIT_CONFIG)
-        .label("edit config")
-        .help("Edit the config in $EDITOR")
-        .needs(Role::Admin)];
+    const KEYS: &[Binding] = &[
+        Binding::new(Group::Act, &[Key::Char('a')], ADD_TYPE)
+            .label("add type")
+            .help("Add a server type, from what the controller has")
+            .needs(Role::Admin),
+        Binding::new(Group::Act, &[Key::Char('e')], EDIT_CONFIG)
+            .label("edit config")
+            .help("Edit the config in $EDITOR")
+            .needs(Role::Admin),
+    ];
     const SHOWS_READ_TIME: bool = true;
 
     fn refresh(_: &Revisions) -> Refresh {
@@ -111,7 +124,7 @@ impl View for Types {
     fn empty_text(&self, _: &App) -> Vec<Text> {
         advice(
             "No server types yet.",
-            "Press e to add a [types.NAME] table, or run `hostgate types import provision.yml`.",
+            "Press a to add one, or run `hostgate types import provision.yml`.",
         )
     }
 
@@ -151,11 +164,9 @@ fn approval(row: &TypeRow) -> String {
     format!("automatic from {}", row.auto_approve.join(", "))
 }
 
-fn edit_config(app: &mut App) -> CommandResult {
-    if let Link::Remote(server) = &app.site.link {
-        return Err(format!("the config is on {server}; edit it there"));
+fn require_local_config(app: &App) -> CommandResult {
+    match &app.site.link {
+        Link::Remote(server) => Err(format!("the config is on {server}; edit it there")),
+        _ => Ok(()),
     }
-
-    app.effects.push(Effect::EditConfig);
-    Ok(())
 }

@@ -30,6 +30,10 @@ use super::time::elapsed;
 pub struct Marker(String);
 
 impl Marker {
+    pub fn random() -> Self {
+        Self::from_random(fastrand::u64(..))
+    }
+
     pub fn from_random(bits: u64) -> Self {
         Self(format!("hostgate-{bits:016x}"))
     }

@@ -124,13 +124,16 @@ impl Attempts {
     }
 
     /// What the callback's row says while its job is active.
-    fn progress_note(&self, attempt: &Attempt, LiveJob { job, is_cancelling }: &LiveJob) -> String {
+    fn progress_note(&self, attempt: &Attempt, live: &LiveJob) -> String {
+        let job = &live.job;
         let id = job.id;
 
         if let Some(fault) = &attempt.fault {
             format!("cancelling {id}: {fault}")
-        } else if *is_cancelling {
+        } else if live.is_cancelling {
             format!("cancelling {id}")
+        } else if let Some(approval) = &live.awaited_approval {
+            approval.to_string()
         } else if job.status == JobStatus::Waiting {
             format!("{id} is waiting in the controller")
         } else if attempt.is_overdue(job, self.clock.now()) {

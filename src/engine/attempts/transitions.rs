@@ -83,17 +83,13 @@ fn what_was_approved(plan: &Plan) -> String {
     parts.join(", ")
 }
 
-fn new_marker() -> Marker {
-    Marker::from_random(fastrand::u64(..))
-}
-
 fn insert_attempt(db: &Db, callback: CallbackId, cause: Cause, plan: Plan, not_before: Timestamp) -> Result<()> {
-    db.save_attempt(&Attempt::new(new_marker(), callback, cause, plan, not_before))
+    db.save_attempt(&Attempt::new(Marker::random(), callback, cause, plan, not_before))
 }
 
 /// The successor takes the temporary host's name over in the same transaction, so no other callback gets in between.
 fn start_successor(db: &Db, finished: &Attempt, plan: &Plan) -> Result<()> {
-    let successor = finished.successor(new_marker(), plan.clone(), db.now());
+    let successor = finished.successor(Marker::random(), plan.clone(), db.now());
     db.save_attempt(&successor)?;
 
     db.release_all_of(finished.marker.as_str())?;

@@ -69,6 +69,8 @@ impl Gates {
             .writer
             .write(move |db| record(db, id, state, ours).and_then(|()| db.callback(id)))
             .await?;
+        // The next poll does this again, and reports a fault.
+        let _ = self.publish_waiting_workflows(callback.source).await;
         if recorded
             .decision
             .as_ref()

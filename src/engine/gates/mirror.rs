@@ -1,6 +1,6 @@
 //! Keeps a pending callback for each request that waits at a gate.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +18,7 @@ use crate::domain::warning::{self, Warning, WarningCode};
 use crate::domain::{Problem, ProblemKind, Result};
 use crate::engine::callbacks::insert_with_warnings;
 use crate::engine::services::LoadedConfig;
+use crate::protocol::AwaitedApproval;
 use crate::store::Db;
 
 /// The requests for a console's first screen go first.
@@ -81,6 +82,7 @@ impl Gates {
 
             for attempt in attempts.unwrap_or_default() {
                 if let Some(source) = attempt.plan.job_spec.action.waits_at()
+                    && self.config.get().backends.gate(source).is_ok()
                     && self.scope.includes(attempt.callback)
                     && !has_leader()
                 {
@@ -128,7 +130,39 @@ impl Gates {
         mirrored.and(approved)
     }
 
+    /// Mirrors the controller's approvals once, so that a command's list of jobs says which of them wait for one.
+    pub async fn refresh_approvals(&self) {
+        if let Ok(gate) = self.config.get().backends.gate(Source::AwxApproval) {
+            self.refresh(gate).await;
+        }
+    }
+
+    /// Tells `jobs` which workflows wait at this gate.
+    pub(super) async fn publish_waiting_workflows(&self, source: Source) -> Result<()> {
+        if !source.is_in_controller() {
+            return Ok(());
+        }
+
+        let mut approvals = HashMap::new();
+        for callback in self.store.read(move |db| db.pending_at_gate(source)).await? {
+            let Some(step) = callback.workflow_step else { continue };
+            for job in step.jobs {
+                approvals.entry(job).or_insert_with(|| AwaitedApproval {
+                    name: step.name.clone(),
+                    callback: callback.id,
+                });
+            }
+        }
+        self.jobs.set_awaited_approvals(approvals);
+        Ok(())
+    }
+
     async fn mirror(&self, gate: &dyn Gate) -> Result<()> {
+        let recorded = self.record_changes(gate).await;
+        recorded.and(self.publish_waiting_workflows(gate.source()).await)
+    }
+
+    async fn record_changes(&self, gate: &dyn Gate) -> Result<()> {
         let source = gate.source();
         let known = self.store.read(move |db| db.pending_at_gate(source)).await?;
         let waiting = gate.waiting().await?;
@@ -217,14 +251,11 @@ impl Arrival {
         }
 
         let mut new = self.callback(db, config);
-        let own_attempt = self
-            .request
-            .job
-            .map(|job| config.attempt_of_job(db, job))
-            .transpose()?
-            .flatten();
-        if let Some(attempt) = own_attempt {
+        let outermost_job = new.workflow_step.as_ref().and_then(|step| step.jobs.last().copied());
+        let own_attempt = outermost_job.map(|job| config.attempt_of_job(db, job)).transpose()?;
+        if let Some((attempt, step)) = own_attempt.flatten().zip(new.workflow_step.as_mut()) {
             // A step of a workflow that we launched is the same machine, not a clone of it.
+            step.callback = Some(attempt.callback);
             new.previous = Some(attempt.callback);
             db.insert_callback(&mut new)?;
         } else {
@@ -266,6 +297,7 @@ impl Arrival {
             name,
         );
         callback.consequence = Some(self.request.consequence.clone());
+        callback.workflow_step = self.request.workflow_step.clone().map(Box::new);
         callback
     }
 

@@ -16,6 +16,7 @@ use strum::EnumCount;
 use tokio::sync::{Mutex, MutexGuard};
 
 use super::actions::Actions;
+use super::jobs::Jobs;
 use super::services::{Alerts, ControllerLink, CurrentConfig, CurrentScope, RetryingWriter, Services};
 use crate::clock::Clock;
 use crate::domain::callback::Source;
@@ -30,13 +31,14 @@ pub struct Gates {
     controller: Arc<ControllerLink>,
     scope: Arc<CurrentScope>,
     actions: Arc<Actions>,
+    jobs: Arc<Jobs>,
 
     /// One for each gate, so that a gate that hangs delays no other. They hold within this process only.
     locks: [Mutex<()>; Source::COUNT],
 }
 
 impl Gates {
-    pub fn new(services: &Services, actions: Arc<Actions>) -> Self {
+    pub fn new(services: &Services, actions: Arc<Actions>, jobs: Arc<Jobs>) -> Self {
         Self {
             store: services.store.clone(),
             writer: services.writer.clone(),
@@ -46,6 +48,7 @@ impl Gates {
             controller: services.controller.clone(),
             scope: services.scope.clone(),
             actions,
+            jobs,
             locks: Default::default(),
         }
     }

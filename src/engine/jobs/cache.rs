@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 use tokio::sync::Notify;
 
 use crate::domain::job::{Backend, Job, JobId};
+use crate::protocol::AwaitedApproval;
 
 /// Past this, the oldest finished jobs are dropped. They can be paged in again.
 const MAX_JOBS: usize = 5000;
@@ -24,6 +25,7 @@ pub struct CacheRevisions {
 pub struct LiveJob {
     pub job: Job,
     pub is_cancelling: bool,
+    pub awaited_approval: Option<AwaitedApproval>,
 }
 
 struct Entry {
@@ -40,6 +42,8 @@ pub struct JobCache {
     /// Wakes the attempt that follows a job, and no other.
     followers: HashMap<JobId, Weak<Notify>>,
     cancelling: HashSet<JobId>,
+    /// For each workflow that waits for a person, the first approval that it waits for.
+    awaited_approvals: HashMap<JobId, AwaitedApproval>,
     /// The jobs from before a restart, shown until their backend answers. No verdict is ever based on them.
     saved: Vec<Job>,
     /// For each backend that has answered, the highest job number that its polls have seen.
@@ -156,6 +160,22 @@ impl JobCache {
         self.cancelling.contains(&id)
     }
 
+    pub fn set_awaited_approvals(&mut self, approvals: HashMap<JobId, AwaitedApproval>) {
+        let before = std::mem::replace(&mut self.awaited_approvals, approvals);
+        let mut changed = Vec::from_iter(before.keys().chain(self.awaited_approvals.keys()).copied());
+        changed.retain(|id| before.get(id) != self.awaited_approvals.get(id));
+
+        for id in changed {
+            self.touch(id);
+            self.wake_follower(id);
+        }
+    }
+
+    pub fn awaited_approval(&self, job: &Job) -> Option<AwaitedApproval> {
+        let approval = self.awaited_approvals.get(&job.id);
+        approval.filter(|_| job.status.is_active()).cloned()
+    }
+
     pub fn is_any_cancelling(&self) -> bool {
         self.cancelling.iter().any(|id| self.active.contains(id))
     }
@@ -180,6 +200,7 @@ impl JobCache {
     pub fn live(&self, id: JobId) -> Option<LiveJob> {
         let job = self.jobs.get(&id)?.job.clone();
         Some(LiveJob {
+            awaited_approval: self.awaited_approval(&job),
             job,
             is_cancelling: self.is_cancelling(id),
         })

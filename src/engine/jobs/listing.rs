@@ -179,9 +179,17 @@ impl Jobs {
         row.ok_or_else(|| Problem::not_found(format!("there is no job {id}")))
     }
 
+    pub fn add_awaited_approvals(&self, rows: &mut [JobRow]) {
+        let cache = self.cache.lock();
+        for row in rows {
+            row.approval = cache.awaited_approval(&row.job);
+        }
+    }
+
     async fn rows(&self, live: Vec<Job>, saved: Vec<Job>) -> Result<Vec<JobRow>> {
         let bare_row = |job: Job, stale| JobRow {
             callback: None,
+            approval: None,
             cancelling: self.is_cancelling(job.id),
             overdue: false,
             server_type: None,
@@ -190,6 +198,7 @@ impl Jobs {
         };
         let mut rows: Vec<JobRow> = live.into_iter().map(|job| bare_row(job, false)).collect();
         rows.extend(saved.into_iter().map(|job| bare_row(job, true)));
+        self.add_awaited_approvals(&mut rows);
 
         let config = self.config.get();
         self.store
@@ -207,7 +216,9 @@ fn complete_row(db: &Db, config: &LoadedConfig, mut row: JobRow) -> Result<JobRo
         row.server_type = Some(attempt.plan.server_type);
         // Our verdict says more than the backend's status, since a green job may have done nothing.
         row.job.reason = attempt.result.or(row.job.reason);
-    } else if let Some(launch) = db.launch_of_job(row.job.id, config.backends.controller_url().as_deref())? {
+    } else if row.job.id.backend.is_controller()
+        && let Some(launch) = db.launch_of_job(row.job.id, config.backends.controller_url().as_deref())?
+    {
         // The controller knows only hostgate's own account.
         row.job.started_by = Some(launch.by);
     }

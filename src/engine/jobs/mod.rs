@@ -5,6 +5,7 @@ mod listing;
 mod output;
 mod poller;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -20,6 +21,7 @@ use crate::clock::Clock;
 use crate::domain::job::{Backend, Job, JobId, JobStatus};
 use crate::domain::pending::Action;
 use crate::domain::{Code, Problem, Result};
+use crate::protocol::AwaitedApproval;
 use crate::store::Store;
 
 pub struct Jobs {
@@ -99,6 +101,10 @@ impl Jobs {
     /// Makes clients fetch the job's row again, when its attempt has changed.
     pub fn row_changed(&self, id: JobId) {
         self.update_cache(|cache| cache.touch(id));
+    }
+
+    pub fn set_awaited_approvals(&self, approvals: HashMap<JobId, AwaitedApproval>) {
+        self.update_cache(|cache| cache.set_awaited_approvals(approvals));
     }
 
     /// Drops all that is known of a backend's jobs. The next poll reads them again.

@@ -47,7 +47,7 @@ pub(super) fn require_variables(config: &Config, actor: &Actor, template: &Templ
     };
 
     let is_allowed = |name: &str| {
-        template.question(name).is_some() || awx.launch_vars.iter().any(|glob| WildMatch::new(glob).matches(name))
+        template.question(name).is_some() || awx.launch_vars.iter().any(|glob| glob.matches_variable(name))
     };
     let Some(name) = spec
         .variables

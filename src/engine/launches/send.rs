@@ -12,7 +12,7 @@ use crate::domain::{Code, Problem, Result, variables};
 use crate::engine::actions::LaunchIntent;
 use crate::engine::callbacks::recorded_reason;
 use crate::protocol::{JobRow, Launch, LaunchPreview, LaunchTarget};
-use crate::secrets::hashing::sha256;
+use crate::secrets::hashing::marker_for;
 use crate::secrets::masking;
 
 /// A launch whose answer was lost may still be on its way into the controller, so its job is looked for a few times.
@@ -23,12 +23,11 @@ const MAX_VALUE_LENGTH: usize = 200;
 const MAX_DETAILS_LENGTH: usize = 4000;
 
 /// The same operator and key always give the same marker, and a client cannot choose that of another job.
-fn marker_for(actor: &Actor, key: Option<&str>) -> Marker {
-    let bits = key.and_then(|key| {
-        let hash = sha256(format!("{}\n{key}", actor.name).as_bytes());
-        u64::from_str_radix(hash.get(hash.len().checked_sub(16)?..)?, 16).ok()
-    });
-    Marker::from_random(bits.unwrap_or_else(|| fastrand::u64(..)))
+fn marker_of(actor: &Actor, key: Option<&str>) -> Marker {
+    match key {
+        Some(key) => marker_for(&format!("launch\n{}\n{key}", actor.name)),
+        None => Marker::random(),
+    }
 }
 
 /// What the audit trail says that the job was given.
@@ -62,7 +61,7 @@ impl Launches {
             tracing::warn!(%problem, "an interrupted launch is not finished yet");
         }
 
-        let marker = marker_for(actor, request.key.as_deref());
+        let marker = marker_of(actor, request.key.as_deref());
         let wanted = marker.clone();
         if let Some(earlier) = self.store.read(move |db| db.launch(&wanted)).await? {
             return self.answer_again(earlier).await;

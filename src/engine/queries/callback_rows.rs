@@ -80,6 +80,7 @@ impl RowContext {
             plan: callback.steps(outline),
             stage: callback.plan().and_then(Plan::position),
             handover: handover.map(Box::new),
+            workflow_step: callback.workflow_step,
             mac: callback.claims.mac,
             observed_ip: callback.evidence.observed_ip,
             via: callback.evidence.via,

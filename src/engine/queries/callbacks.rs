@@ -72,7 +72,7 @@ impl Queries {
         .await
     }
 
-    async fn read_with_context<T: Send + 'static>(
+    pub(super) async fn read_with_context<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Db, RowContext) -> Result<T> + Send + 'static,
     ) -> Result<T> {

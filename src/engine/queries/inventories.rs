@@ -80,6 +80,14 @@ impl Queries {
         if wanted == InventoryRef::local().name {
             return Ok(Some(InventoryRef::local()));
         }
+        // A hand-over says which organization's it is. A local one is empty, and not missing, before its first host.
+        let mut handovers = config
+            .types
+            .iter()
+            .filter_map(|server_type| server_type.handover.as_ref());
+        if let Some(handover) = handovers.find(|handover| handover.inventory.name == wanted) {
+            return Ok(Some(handover.inventory.clone()));
+        }
         if let Some((backend, rest)) = split_id(wanted)
             && (backend == Backend::Local || backend.is_controller() && rest.parse::<u64>().is_ok())
         {

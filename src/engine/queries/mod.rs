@@ -1,10 +1,11 @@
-//! Answers the requests that only read: callbacks, the audit trail, inventories, server types, `doctor` and the status.
+//! Answers the requests that only read: callbacks, jobs, the audit trail, inventories, server types, `doctor` and the status.
 
 mod audit;
 mod callback_rows;
 mod callbacks;
 mod diagnosis;
 mod inventories;
+mod jobs;
 mod status;
 
 use std::sync::Arc;

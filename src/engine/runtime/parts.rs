@@ -9,8 +9,8 @@ use crate::engine::auth::Auth;
 use crate::engine::cleanup::Cleaner;
 use crate::engine::gates::Gates;
 use crate::engine::jobs::Jobs;
-use crate::engine::names::Names;
 use crate::engine::launches::Launches;
+use crate::engine::names::Names;
 use crate::engine::queries::Queries;
 use crate::engine::queue::Queue;
 use crate::engine::services::Services;
@@ -39,7 +39,7 @@ impl Parts {
         let launches = Launches::new(services, actions.clone(), jobs.clone(), cleaner.clone());
         let auth = Auth::new(services);
         let setup = Setup::new(services, actions.clone());
-        let gates = Arc::new(Gates::new(services, actions));
+        let gates = Arc::new(Gates::new(services, actions, jobs.clone()));
         let queue = Arc::new(Queue::new(services, gates.clone(), names));
         let queries = Queries::new(services, jobs.clone(), attempts.clone(), gates.clone());
 

@@ -12,7 +12,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/002_keeper.sql"),
     include_str!("migrations/003_vouchers.sql"),
     include_str!("migrations/004_pending_actions.sql"),
-    include_str!("migrations/005_lasting_names.sql"),
+    include_str!("migrations/005_names_and_launches.sql"),
 ];
 
 pub const CURRENT_VERSION: usize = MIGRATIONS.len();

@@ -50,7 +50,10 @@ fn types_that_are_written_inline_or_with_dots_get_another() {
 fn with_no_config_it_starts_from_the_starter_and_a_broken_one_is_left_alone() {
     let site = Site::without_config();
     add(&site, ADD).expect(0, "");
-    assert_eq!(site.read("config.toml"), format!("{}\n{ADDED}", include_str!("../../../assets/starter.toml")));
+    assert_eq!(
+        site.read("config.toml"),
+        format!("{}\n{ADDED}", include_str!("../../../assets/starter.toml"))
+    );
 
     site.configure("");
     let _server = site.serve();
@@ -109,7 +112,11 @@ fn the_file_keeps_its_owner_and_its_mode() {
     let path = site.path("config.toml");
     // Only root can give the file away, as the config of a service is.
     let _ = chown(&path, Some(4242), Some(4243));
-    let identity = || fs::metadata(&path).map(|file| (file.uid(), file.gid(), file.mode())).unwrap();
+    let identity = || {
+        fs::metadata(&path)
+            .map(|file| (file.uid(), file.gid(), file.mode()))
+            .unwrap()
+    };
     let before = identity();
 
     add(&site, ADD).expect(0, "");

@@ -38,8 +38,16 @@ fn a_running_engine_provisions_with_a_type_and_an_inventory_that_were_just_made(
     rig.provision("web", 1).1.expect(0, "done");
     assert_eq!(only_launch(&awx).extra_vars["disks"], 2);
 
-    add(&rig, "db --template 'Provision Linux' --inventory Staging --create-inventory").expect(0, "added type db");
-    assert_eq!(awx.requests_to("POST", "/inventories/").len(), 2, "one inventory and one host");
+    add(
+        &rig,
+        "db --template 'Provision Linux' --inventory Staging --create-inventory",
+    )
+    .expect(0, "added type db");
+    assert_eq!(
+        awx.requests_to("POST", "/inventories/").len(),
+        2,
+        "one inventory and one host"
+    );
 }
 
 #[test]
@@ -58,12 +66,21 @@ fn a_name_that_the_controller_cannot_use_changes_nothing() {
 
     let create = "--inventory New --create-inventory";
     for (line, words) in [
-        (format!("web --template 'provision linx' {create}"), "did you mean `Provision Linux`?"),
+        (
+            format!("web --template 'provision linx' {create}"),
+            "did you mean `Provision Linux`?",
+        ),
         ("web --template Build".into(), "give it as --workflow"),
-        (format!("{WEB} --credential Absent {create}"), "no credential named `Absent`"),
+        (
+            format!("{WEB} --credential Absent {create}"),
+            "no credential named `Absent`",
+        ),
         (format!("{WEB} --credential Typed"), "asks for a password at launch"),
         (format!("{WEB} --inventory New"), "give --create-inventory"),
-        (format!("{WEB} --inventory Everything --create-inventory"), "smart inventory"),
+        (
+            format!("{WEB} --inventory Everything --create-inventory"),
+            "smart inventory",
+        ),
         (format!("{WEB} --organization Absent"), "in organization Absent"),
     ] {
         refused(&site, &line, 1, words);
@@ -90,7 +107,10 @@ fn bad_flags_are_refused_and_a_secret_among_them_is_not_echoed() {
         ("web --template T", "hostgate login"),
         ("web --command true --var server_type=x", "set by hostgate"),
         ("web --command true --var db_password=hunter2", "looks like a secret"),
-        ("web --command true --var 'db={\"token\": \"hunter2\"}'", "looks like a secret"),
+        (
+            "web --command true --var 'db={\"token\": \"hunter2\"}'",
+            "looks like a secret",
+        ),
         ("web --command true --var hunter2", "NAME=VALUE"),
         ("web --playbook site.yml --private-key hunter2", "give a reference"),
     ] {
@@ -142,8 +162,14 @@ fn the_trail_says_what_became_of_an_inventory_that_was_refused_or_whose_answer_w
     awx.fault_next(1, "POST", "/inventories/", Fault::ActThenDrop);
     add(&site, &line).expect(0, "created the inventory New");
 
-    let results: Vec<_> = trail(&site).into_iter().filter(|entry| !entry.contains("intent")).collect();
-    assert_eq!(results[..3], ["tester error New", "tester error New", "tester create_inventory New"]);
+    let results: Vec<_> = trail(&site)
+        .into_iter()
+        .filter(|entry| !entry.contains("intent"))
+        .collect();
+    assert_eq!(
+        results[..3],
+        ["tester error New", "tester error New", "tester create_inventory New"]
+    );
     assert_eq!(awx.requests_to("POST", "/inventories/").len(), 3);
 }
 

@@ -1,6 +1,7 @@
 //! `hostgate types add`, and its form in the console.
 
 mod config_file;
+mod console;
 mod flags;
 mod questions;
 
@@ -11,15 +12,16 @@ use crate::support::site::{Ran, Site};
 
 /// Logged in to the stand-in, with no types. `more` goes on from `[awx]`.
 fn logged_in(awx: &FakeAwx, more: &str) -> Site {
-    let site = Site::new(&format!("\n[awx]\nurl = \"{}\"\ntoken = \"file:awx-token\"\n{more}", awx.url()));
+    let site = Site::new(&format!(
+        "\n[awx]\nurl = \"{}\"\ntoken = \"file:awx-token\"\n{more}",
+        awx.url()
+    ));
     site.write("awx-token", &awx.token());
     site
 }
 
-/// `line` is split as a shell would split it.
 fn add(site: &Site, line: &str) -> Ran {
-    let words = shell_words::split(&format!("types add {line}")).unwrap();
-    site.run(&words.iter().map(String::as_str).collect::<Vec<_>>())
+    site.run_line(&format!("types add {line}"))
 }
 
 /// Checks the exit code and the message, and that the config is as it was.
@@ -39,7 +41,11 @@ fn type_tables(site: &Site) -> String {
 
 /// The actor, action and target of each audit entry, oldest first.
 fn trail(site: &Site) -> Vec<String> {
-    let line = |entry: &Value| ["actor", "action", "target"].map(|key| entry[key].as_str().unwrap()).join(" ");
+    let line = |entry: &Value| {
+        ["actor", "action", "target"]
+            .map(|key| entry[key].as_str().unwrap())
+            .join(" ")
+    };
     let mut entries = site.json(&["audit"]).as_array().unwrap().clone();
     entries.sort_by_key(|entry| entry["id"].as_str().unwrap().parse::<u64>().unwrap());
     entries.iter().map(line).collect()

@@ -54,16 +54,29 @@ fn it_offers_what_the_controller_has_and_says_what_cannot_be_used() {
     answer(terminal, "Run", "everywhere");
     answer(terminal.see("Everywhere cannot be used"), "Run", "99");
     answer(terminal.see("type a number from 1 to 7"), "Run", "Surveyed");
-    answer(terminal.see_line(&["Linux Default Root", "(Machine)"]), "Credentials", "1");
+    answer(
+        terminal.see_line(&["Linux Default Root", "(Machine)"]),
+        "Credentials",
+        "1",
+    );
     answer(terminal, "disks", "2");
-    answer(terminal.see("it is a constructed inventory"), "Provisioning inventory [1]", "");
+    answer(
+        terminal.see("it is a constructed inventory"),
+        "Provisioning inventory [1]",
+        "",
+    );
     answer(terminal, "Name of the new inventory [Gate]", "Production");
     answer(terminal.see("exists already"), "Name of the new inventory", "");
     answer(terminal, "Hand over to", "");
     assert!(awx.requests().iter().all(|request| request.method == "GET"));
     answer(terminal, "Add it?", "");
 
-    assert_eq!(terminal.see("created the inventory Gate and added type web").exit_code(), 0);
+    assert_eq!(
+        terminal
+            .see("created the inventory Gate and added type web")
+            .exit_code(),
+        0
+    );
     assert_eq!(
         type_tables(&site),
         "[types.web]\ntemplate = \"Surveyed\"\ncredentials = [\"Linux Default Root\"]\n\n\
@@ -93,7 +106,10 @@ fn a_long_list_is_narrowed_by_typing_and_a_shared_name_brings_its_organization()
     answer(terminal, "Add it?", "y");
 
     assert_eq!(terminal.exit_code(), 0);
-    assert_eq!(type_tables(&site), "[types.web]\ntemplate = \"Provision Linux\"\norganization = \"Lab\"\n");
+    assert_eq!(
+        type_tables(&site),
+        "[types.web]\ntemplate = \"Provision Linux\"\norganization = \"Lab\"\n"
+    );
 }
 
 #[test]

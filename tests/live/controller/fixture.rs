@@ -26,7 +26,7 @@ pub struct RealAwx {
     pub inventory: Value,
     admin_token: String,
     client: Client,
-    organization: Value,
+    pub organization: Value,
     project: Value,
     user: Value,
     user_token: String,
@@ -174,8 +174,18 @@ impl RealAwx {
     #[track_caller]
     fn make(&self, list: &str, body: Value) -> Value {
         let object = self.post(list, body);
-        self.made.borrow_mut().push(route(&object, ""));
+        self.remove_at_the_end(&object);
         object
+    }
+
+    pub fn remove_at_the_end(&self, object: &Value) {
+        self.made.borrow_mut().push(route(object, ""));
+    }
+
+    /// The organization's object of this name.
+    pub fn find(&self, list: &str, name: &str) -> Value {
+        let query = format!("{list}?name={name}&organization={}", self.organization["id"]);
+        self.get(&query)["results"][0].take()
     }
 
     #[track_caller]
@@ -203,6 +213,20 @@ impl RealAwx {
         self.make_in_organization("inventories/", name, json!({"variables": "ansible_connection: local"}))
     }
 
+    /// An inventory to which hostgate's user may hand machines over, and its group `web`.
+    pub fn add_production(&self) -> (Value, Value) {
+        let production = self.add_inventory("Production");
+        self.grant(&production, "admin");
+        let web = self.post(&route(&production, "groups/"), json!({"name": "web"}));
+        (production, web)
+    }
+
+    /// The names in a list below an object, such as a group's `hosts/`, in order.
+    pub fn names_in(&self, object: &Value, list: &str) -> Vec<String> {
+        let query = format!("{list}?order_by=name&page_size=200");
+        column(&self.get(&route(object, &query))["results"], "name")
+    }
+
     pub fn add_host(&self, inventory: &Value, name: &str, variables: Value) -> Value {
         self.post(
             &route(inventory, "hosts/"),
@@ -212,10 +236,7 @@ impl RealAwx {
 
     /// The provisioning inventory's hosts, by name.
     pub fn host_names(&self) -> Vec<String> {
-        column(
-            &self.get(&route(&self.inventory, "hosts/?order_by=name&page_size=200"))["results"],
-            "name",
-        )
+        self.names_in(&self.inventory, "hosts/")
     }
 
     /// What hostgate needs of a template or a workflow.

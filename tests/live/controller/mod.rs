@@ -2,10 +2,12 @@
 
 mod cleanup;
 mod fixture;
+mod handover;
 mod jobs;
 mod launching;
 mod lists;
 mod proxied;
+mod templates;
 mod workflows;
 
 use fixture::RealAwx;

@@ -8,7 +8,7 @@ use crate::support::rig::{Rig, text};
 use crate::support::site::{Machine, Site, machine};
 use crate::support::{assert_contains, column, eventually};
 
-fn add_node(awx: &RealAwx, workflow: &Value, template: &Value) -> Value {
+pub fn add_node(awx: &RealAwx, workflow: &Value, template: &Value) -> Value {
     awx.post(
         &route(workflow, "workflow_nodes/"),
         json!({"unified_job_template": template["id"]}),

@@ -236,6 +236,8 @@ pub struct Template {
     pub ask_limit: bool,
     pub ask_variables: bool,
     pub ask_credential: bool,
+    pub ask_tags: bool,
+    pub ask_job_type: bool,
     /// Reads report every prompt as on while a launch obeys the real flags, as if edited between the two.
     pub claims_all_prompts: bool,
     pub allow_simultaneous: bool,
@@ -249,7 +251,7 @@ pub struct Template {
 }
 
 impl Template {
-    /// Every prompt is on and jobs succeed at once. It points at Production, so an ignored prompt does visible harm.
+    /// The prompts that provisioning needs are on, and jobs succeed at once. It points at Production, so an ignored prompt does visible harm.
     pub fn new(name: &str) -> Self {
         Self {
             name: name.into(),
@@ -261,6 +263,8 @@ impl Template {
             ask_limit: true,
             ask_variables: true,
             ask_credential: true,
+            ask_tags: false,
+            ask_job_type: false,
             claims_all_prompts: false,
             allow_simultaneous: true,
             check_mode: false,

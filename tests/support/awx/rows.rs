@@ -180,7 +180,8 @@ fn prompts(template: &Template) -> Value {
         "ask_limit_on_launch": shown(template.ask_limit),
         "ask_variables_on_launch": shown(template.ask_variables),
         "ask_credential_on_launch": (!template.is_workflow()).then(|| shown(template.ask_credential)),
-        "ask_job_type_on_launch": (!template.is_workflow()).then_some(false),
+        "ask_job_type_on_launch": (!template.is_workflow()).then_some(template.ask_job_type),
+        "ask_tags_on_launch": template.ask_tags,
         "survey_enabled": !template.survey.is_empty(),
     }))
 }

@@ -52,27 +52,36 @@ fn problem(question: &Value, name: &str, answer: &Value) -> Option<String> {
         "integer" => answer
             .as_i64()
             .map_or_else(|| expected("an integer"), |number| out_of_range(number, "")),
-        "multiplechoice" => {
-            let choices: Vec<&str> = match &question["choices"] {
-                Value::String(lines) => lines.lines().collect(),
-                list => list
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter_map(Value::as_str)
-                    .collect(),
-            };
-            let known = answer.as_str().is_some_and(|answer| choices.contains(&answer));
-            if known {
-                None
-            } else {
-                expected(&format!("one of ['{}']", choices.join("', '")))
-            }
-        }
+        "multiplechoice" => unknown_choice(question, name, answer),
+        "multiselect" => match answer.as_array() {
+            Some(items) => items.iter().find_map(|item| unknown_choice(question, name, item)),
+            None => Some(format!("'{name}' value is expected to be a list.")),
+        },
         "text" | "textarea" | "password" => match answer.as_str().map(|text| text.chars().count() as i64) {
             Some(length) => out_of_range(length, &format!("length is {length} ")),
             None => expected("a string"),
         },
         other => panic!("the stand-in has no survey question of type {other:?}"),
     }
+}
+
+fn unknown_choice(question: &Value, name: &str, answer: &Value) -> Option<String> {
+    let choices: Vec<&str> = match &question["choices"] {
+        Value::String(lines) => lines.lines().collect(),
+        list => list
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+            .collect(),
+    };
+    if answer.as_str().is_some_and(|answer| choices.contains(&answer)) {
+        return None;
+    }
+
+    let shown = answer.as_str().map_or_else(|| answer.to_string(), Into::into);
+    Some(format!(
+        "Value {shown} for '{name}' expected to be one of ['{}'].",
+        choices.join("', '")
+    ))
 }

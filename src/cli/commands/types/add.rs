@@ -18,7 +18,6 @@ use crate::domain::provision::Group;
 use crate::domain::variables::Variables;
 use crate::domain::{Problem, Result, address};
 use crate::protocol::AddedType;
-use crate::secrets::SecretRef;
 
 /// Add a server type to the config and check it; with no flags, offer what the controller has
 #[derive(Args)]
@@ -166,8 +165,6 @@ impl Add {
                  or run `hostgate types add` with no flags on a terminal, and it asks",
             ));
         };
-        let private_key = other.private_key.as_deref().map(str::parse::<SecretRef>);
-        let private_key = private_key.transpose().map_err(|problem| problem.about("--private-key"))?;
 
         Ok(NewType {
             credentials: controller.credentials.clone(),
@@ -179,7 +176,7 @@ impl Add {
             auto_approve: other.auto_approve.clone(),
             timeout: other.timeout,
             user: other.user.clone(),
-            private_key: private_key.map(|reference| reference.to_string()),
+            private_key: other.private_key.clone(),
             handover: handover.handover(name)?,
             replace: self.replace,
             ..NewType::new(name, runs)
@@ -226,7 +223,13 @@ fn print_result(options: &Options, added: &AddedType) -> Result<()> {
     }
 
     print::line(&format!("{} in {}", added.sentence(), added.config.display()))?;
-    let cells = |finding: &Finding| [finding.status.to_string(), finding.check.clone(), finding.message.clone()];
+    let cells = |finding: &Finding| {
+        [
+            finding.status.to_string(),
+            finding.check.clone(),
+            finding.message.clone(),
+        ]
+    };
     Table::new(options, ["STATUS", "CHECK", "RESULT"], cells).print(&added.row.findings, "")?;
 
     if added.row.health == Level::Error {

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use crate::app::{Session, add_type};
 use crate::cli::questions::{Item, ask, choose_any, choose_one, confirm, explain};
-use crate::domain::new_type::{LOCAL_PREFIX, NewHandover, NewType, Runs, parse_groups, parse_variables};
+use crate::domain::host::LOCAL_PREFIX;
+use crate::domain::new_type::{NewHandover, NewType, Runs, parse_groups, parse_variables};
 use crate::domain::text::{clipped, joined, quoted};
 use crate::domain::type_choices::{Choice, Kind, Needs, TemplateChoice, TypeChoices};
 use crate::domain::variables::Assignment;
@@ -39,7 +40,11 @@ pub async fn run(session: &Session, name: Option<&str>, replace: bool) -> Result
     interview.ask_handover(&mut new_type).await?;
 
     let verb = if new_type.replace { "Overwrite" } else { "Add" };
-    let creation = if new_type.create_inventory { " Its provisioning inventory will be created." } else { "" };
+    let creation = if new_type.create_inventory {
+        " Its provisioning inventory will be created."
+    } else {
+        ""
+    };
     explain(&format!("Type {name} {}.{creation}", new_type.summary()));
     Ok(confirm(&format!("{verb} it?"), true).await?.then_some(new_type))
 }
@@ -91,7 +96,12 @@ impl<'a> Interview<'a> {
         let mut items = Vec::new();
         if let Some(choices) = self.choices {
             for template in &choices.templates {
-                items.push(self.item(choices, template.into(), &template.choice, Job::Template(choices, template)));
+                items.push(self.item(
+                    choices,
+                    template.into(),
+                    &template.choice,
+                    Job::Template(choices, template),
+                ));
             }
         }
         explain(match self.choices {
@@ -108,7 +118,10 @@ impl<'a> Interview<'a> {
         match choose_one("Run", &items, None).await? {
             Job::Template(choices, template) => self.ask_about_template(name, choices, template).await,
             Job::Playbook => self.ask_about_playbook(name).await,
-            Job::Command => Ok(NewType::new(name, ask("Program and arguments", "", Runs::command).await?)),
+            Job::Command => Ok(NewType::new(
+                name,
+                ask("Program and arguments", "", Runs::command).await?,
+            )),
         }
     }
 
@@ -162,7 +175,10 @@ impl<'a> Interview<'a> {
 
         explain(&match needs.own_credentials.as_slice() {
             [] => "Which credentials should the job use? The template has none of its own.".into(),
-            own => format!("Which credentials should the job use? With none, it uses {}.", own.join(", ")),
+            own => format!(
+                "Which credentials should the job use? With none, it uses {}.",
+                own.join(", ")
+            ),
         });
         for credential in choose_any("Credentials, with commas between", &items).await? {
             self.pick(new_type, Kind::Credential, credential)?;
@@ -176,7 +192,10 @@ impl<'a> Interview<'a> {
         let mut items = vec![Item::new(None, "create a new inventory", "")];
         items.extend(choices.inventories.iter().map(item));
         let is_default = |item: &Item<Option<&Choice>>| {
-            item.fault.is_none() && item.value.is_some_and(|choice| choice.name == choices.default_inventory)
+            item.fault.is_none()
+                && item
+                    .value
+                    .is_some_and(|choice| choice.name == choices.default_inventory)
         };
         items.sort_by_key(|item| (!is_default(item), item.fault.is_some()));
 
@@ -191,7 +210,10 @@ impl<'a> Interview<'a> {
             if is_free(name) {
                 return required(name);
             }
-            Err(Problem::invalid(format!("{} exists already; choose another name", quoted(name))))
+            Err(Problem::invalid(format!(
+                "{} exists already; choose another name",
+                quoted(name)
+            )))
         };
         let default = Some(choices.default_inventory.as_str()).filter(|name| is_free(name));
         let name = ask("Name of the new inventory", default.unwrap_or_default(), parse).await?;
@@ -222,7 +244,13 @@ impl<'a> Interview<'a> {
         explain("What is each machine called there? {n:02} is the next free number, with two digits.");
         let parse = |pattern: &str| {
             let name_pattern = pattern.into();
-            self.check_with(new_type, NewHandover { name_pattern, ..handover.clone() })
+            self.check_with(
+                new_type,
+                NewHandover {
+                    name_pattern,
+                    ..handover.clone()
+                },
+            )
         };
         new_type.handover = Some(ask("Name pattern", &handover.name_pattern, parse).await?);
         Ok(())
@@ -235,7 +263,9 @@ impl<'a> Interview<'a> {
         if let Some(choices) = self.choices {
             for inventory in &choices.inventories {
                 let mut item = self.item(choices, Kind::Inventory, inventory, Destination::Controller(inventory));
-                item.fault = choices.handover_fault(inventory, new_type.inventory.as_deref()).or(item.fault);
+                item.fault = choices
+                    .handover_fault(inventory, new_type.inventory.as_deref())
+                    .or(item.fault);
                 items.push(item);
             }
         }
@@ -250,7 +280,10 @@ impl<'a> Interview<'a> {
         let known = add_type::groups_of(&self.session.client, new_type, &handover.inventory).await?;
         explain(&match known.as_slice() {
             [] => format!("Which groups does it join? {} has none yet.", handover.inventory),
-            known => format!("Which groups does it join? There are: {}", clipped(&known.join(", "), LONGEST_LIST)),
+            known => format!(
+                "Which groups does it join? There are: {}",
+                clipped(&known.join(", "), LONGEST_LIST)
+            ),
         });
 
         loop {
@@ -259,7 +292,12 @@ impl<'a> Interview<'a> {
             if missing.is_empty() {
                 return Ok(());
             }
-            if confirm(&format!("Create {} at the first hand-over?", joined(missing, ", ")), true).await? {
+            if confirm(
+                &format!("Create {} at the first hand-over?", joined(missing, ", ")),
+                true,
+            )
+            .await?
+            {
                 handover.create_groups = true;
                 return Ok(());
             }

@@ -1,6 +1,7 @@
 //! A thousand callbacks, a flaky controller, and an engine that is killed or frozen at random.
 
 mod faults;
+mod handovers;
 mod operators;
 mod trail;
 

@@ -66,6 +66,12 @@ pub fn prepare(state: &State, id: u64, body: &Value) -> Result<(Order, Map<Strin
             order.limit = limit.into();
         }
     }
+    if let Some(given) = body.get("job_tags") {
+        takes(template.ask_tags, "job_tags", given.clone());
+    }
+    if body["job_type"] == "check" && !order.check_mode {
+        order.check_mode = takes(template.ask_job_type, "job_type", "check".into());
+    }
     // To a workflow this is an unknown key, and those are dropped without a word.
     if let Some(given) = body.get("credentials").filter(|_| !template.is_workflow()) {
         let added = added_credentials(state, template, given)?;

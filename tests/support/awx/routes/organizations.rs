@@ -26,7 +26,9 @@ pub fn create_inventory(state: &mut State, request: &Request, _: u64) -> Answer 
     if name.is_empty() {
         return Err(Reply::invalid("name", "This field may not be blank."));
     }
-    let organization = (1..).zip(&state.organizations).find(|(id, _)| body["organization"] == *id);
+    let organization = (1..)
+        .zip(&state.organizations)
+        .find(|(id, _)| body["organization"] == *id);
     let (_, organization) = organization.ok_or_else(|| Reply::invalid("organization", "This field is required."))?;
 
     let inventory = Inventory {

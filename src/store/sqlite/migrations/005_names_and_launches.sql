@@ -11,3 +11,8 @@ CREATE INDEX lasting_names_by_time ON lasting_names (inventory, held_until, name
 
 -- Pending callbacks whose lasting name has yet to be looked up in its inventory.
 CREATE TABLE name_checks (callback INTEGER PRIMARY KEY REFERENCES callbacks ON DELETE CASCADE);
+
+-- Who asked for each launch of a template. `job` is null while the launch has no answer.
+CREATE TABLE launches (marker TEXT PRIMARY KEY, job TEXT, at INTEGER NOT NULL, data TEXT NOT NULL) WITHOUT ROWID;
+CREATE INDEX launches_by_job ON launches (job) WHERE job IS NOT NULL;
+CREATE INDEX launches_by_time ON launches (at);
