@@ -107,7 +107,7 @@ fn capture_demo() -> vt100::Screen {
     let site = Site::without_config();
     let mut demo = Terminal::open_sized(&site, &["demo"], (COLUMNS, ROWS));
     demo.see("1 refused")
-        .see("host removed")
+        .see("now web01")
         .see("Zero the data volumes")
         .press("jj")
         .see("same MAC")

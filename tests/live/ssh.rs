@@ -5,7 +5,8 @@ use std::net::TcpListener;
 use serde_json::json;
 
 use crate::programs::{
-    Daemon, make_ssh_key, phone_home, playbook_key, program, run, site_with_ansible, start_sshd, users_ssh_folder,
+    Daemon, make_ssh_key, phone_home, playbook_key, program, run, site_with_ansible, source, start_sshd,
+    users_ssh_folder,
 };
 use crate::support::site::{Server, Site};
 use crate::support::{assert_contains, column};
@@ -144,4 +145,38 @@ fn with_no_key_sent_the_first_one_seen_is_trusted_and_a_later_one_refused() {
         .run(&["relaunch", &id, "--wait"])
         .expect(1, "SSH host key of prov_525400000001");
     assert_eq!((lab.logins(), users_ssh_folder()), (0, before));
+}
+
+#[test]
+fn ansible_reaches_machines_that_were_handed_over_through_the_exported_inventory() {
+    let lab = Lab::new(
+        9,
+        "[types.lab.handover]\ninventory = \"local:fleet\"\ngroups = [\"web\"]\nname = \"web{n:02}\"",
+    );
+    let _sshd = lab.start_sshd(HOST_KEY);
+    lab.site
+        .run(&["approve", &lab.call(), "--wait"])
+        .expect(0, "now web01 in local:fleet");
+
+    let exported = lab.site.run(&["hosts", "local:fleet", "--ansible"]).expect(0, "web01");
+    lab.site.write("fleet.yml", &exported.out);
+    let options = "-F /dev/null -o IdentitiesOnly=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o ControlPath=none";
+    let mut ansible = program(&lab.site, "ansible-playbook");
+    ansible.args([
+        "-i",
+        "fleet.yml",
+        "--limit",
+        "web",
+        "--private-key",
+        "keys/login",
+        "--ssh-common-args",
+        options,
+    ]);
+    ansible
+        .args(["-e", &format!("ansible_port={}", lab.port)])
+        .arg(source("tests/live/playbooks/connect.yml"));
+
+    run(&mut ansible)
+        .expect(0, &format!("{} {}", lab.ip, lab.port))
+        .expect(0, &format!("provisioned web01 at {}", lab.ip));
 }

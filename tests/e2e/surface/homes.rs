@@ -348,6 +348,25 @@ fn what_was_queued_running_failed_or_still_to_be_removed_is_carried_on() {
 }
 
 #[test]
+fn a_machine_that_failed_halfway_goes_on_with_its_artifacts_under_its_reserved_name() {
+    let mut tried = 0;
+    for home in Opened::all().filter(|home| home.notes.get("failed at its second stage").is_some()) {
+        let (site, id) = (&home.site, home.note("failed at its second stage"));
+
+        site.run(&["relaunch", id, "--var", "wanted=7", "--wait"])
+            .expect(0, "now web02");
+
+        assert_eq!(rows(&site.callback(id)["jobs"]).len(), 3);
+        assert_eq!(
+            column(&site.json(&["hosts", "local:fleet"]), "name"),
+            ["web01", "web02"]
+        );
+        tried += 1;
+    }
+    assert!(tried > 0);
+}
+
+#[test]
 fn an_old_salt_pair_is_still_expected_and_can_still_be_decrypted() {
     let mut tried = 0;
     for home in Opened::all().filter(|home| home.notes.get("expected key").is_some()) {

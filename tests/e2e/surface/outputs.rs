@@ -47,6 +47,7 @@ fn read_everything(story: &mut Story) {
         ("logs", "local:1"),
         ("hosts", "Production"),
         ("find", "web09"),
+        ("show", "local:1"),
         ("snippet", "curl"),
         ("snippet", "salt --master salt.example.com"),
         ("completions", "bash"),

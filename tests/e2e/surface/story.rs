@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 
 use super::commands::HELP;
 use super::lists::Facts;
-use crate::support::awx::{Behavior, FakeAwx, OutsideJob, PROVISION_LINUX, PROVISIONING};
+use crate::support::awx::{
+    Behavior, FakeAwx, Host, Node, OutsideJob, PRODUCTION, PROVISION_LINUX, PROVISIONING, Template,
+};
 use crate::support::puppet::{Asks, FakeCa, Request, queued};
 use crate::support::salt::{FakeSalt, PENDING, public_key};
 use crate::support::site::{Ran, Server, Site, machine, send};
@@ -44,6 +46,12 @@ encrypt_with = "file:wrap"
 state = "web"
 minions = ["web*"]
 "#;
+const HANDOVER_TYPE: &str = r#"
+[types.staged]
+command = ["sh", "-c", "echo '{\"rack\": 7}' > $HOSTGATE_ARTIFACTS"]
+then = [{ command = ["sh", "-c", "test $HOSTGATE_VAR_RACK = $HOSTGATE_VAR_WANTED"] }]
+handover = { inventory = "local:fleet", groups = ["web"], name = "web{n:02}" }
+"#;
 const ANSIBLE: &str = "#!/bin/sh\nprintf '\\nPLAY RECAP\\n%s : ok=1 unreachable=0 failed=0\\n' \"$4\"\n";
 const STACK: &str = "modules: [{title: m, source: acme/box/cloud}]\nhosts: [{type: note, address: module.m.ips}]\n";
 
@@ -69,6 +77,7 @@ impl Outside {
         tables.push(("salt", after_listener()));
         puppet.set_up(site, "sign_tokens = true\n\n[types.agent.puppet]");
         tables.push(("puppet", after_listener()));
+        tables.push(("release", HANDOVER_TYPE.into()));
 
         let outputs = json!({"hostgate_hosts": {"sensitive": true, "value": [{"address": ["127.0.0.9"]}]}});
         site.write("wanted", &outputs.to_string());
@@ -152,10 +161,12 @@ impl Story {
 
         story.run_local_jobs();
         story.run_awx_jobs();
-        let later: [(&str, Part); 3] = [
+        let later: [(&str, Part); 5] = [
             ("stack", Self::use_terraform),
             ("salt", Self::use_salt),
             ("puppet", Self::use_puppet),
+            ("release", Self::hand_over),
+            ("launch", Self::launch),
         ];
         later
             .iter()
@@ -307,6 +318,41 @@ impl Story {
         let planned = self.start("agent");
         self.json("cancel", &planned);
         self.json("resume", "agent");
+    }
+
+    fn hand_over(&mut self) {
+        let [done, halfway, released] = [(); 3].map(|()| self.call("staged"));
+        self.json("approve", &format!("{done} --var wanted=7 --wait"));
+        self.ending(1, "approve", &format!("{halfway} {released} --var wanted=8 --wait"));
+        self.ending(1, "release", &format!("{released} 999"));
+        self.site.wait_for(&done, "cleanup", "removed");
+        self.note("failed at its second stage", halfway);
+    }
+
+    fn launch(&mut self) {
+        let awx = &self.outside.awx;
+        awx.add_host(PRODUCTION, Host::new("db01"));
+        let survey =
+            vec![json!({"variable": "window", "type": "multiplechoice", "choices": ["now"], "default": "now"})];
+        let patch = awx.add_template(Template {
+            survey,
+            ..Template::new("Patch")
+        });
+        awx.add_template(Template::workflow(
+            "Rollout",
+            [Node::Template(patch), Node::Approval("Go")],
+        ));
+
+        self.json("templates", "");
+        self.json("launch", "Patch --limit db01 --wait");
+        let workflow = text(&self.json("launch", "Rollout --limit db01")["id"]).to_owned();
+        let step = id_of(&self.site, "Go");
+        wait_until("the workflow says that it waits", || {
+            !self.site.json(&["show", &workflow])["approval"].is_null()
+        });
+        self.json("show", &workflow);
+        self.json("jobs", "");
+        self.json("approve", &step);
     }
 
     fn leave_calls_waiting(&mut self) {
