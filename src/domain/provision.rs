@@ -50,10 +50,16 @@ fn check_variable_name(text: &str) -> Result<String> {
         return refuse("is set by hostgate for each machine; leave it out");
     }
     if ["ansible_host", "ansible_ssh_host"].contains(&text) {
-        return refuse("would send the job to another machine than the one on record; give the address as --host");
+        return refuse(
+            "would send the job to another machine than the one on record; \
+             leave it out, or with `provision` give the address as --host",
+        );
     }
     if text.starts_with("ansible_") && variables::looks_secret(text) {
-        return refuse("looks like a secret, and would be stored unencrypted; use --password or --private-key");
+        return refuse(
+            "looks like a secret, and would be stored unencrypted; \
+             leave it to a credential, or with `provision` use --password or --private-key",
+        );
     }
     if text.starts_with(|c: char| c.is_ascii_digit()) {
         return refuse("is not a variable's name; start it with a letter");

@@ -101,6 +101,15 @@ impl Plan {
         Some(format!("stage {} ({})", self.position()?, self.job_spec.action))
     }
 
+    /// The step at which a relaunch goes on. None if it starts with the first.
+    pub fn goes_on_from(&self) -> Option<String> {
+        let step = self.step_name().filter(|_| self.stages_done() > 0)?;
+        Some(match self.due_handover() {
+            Some(_) => format!("the {step}"),
+            None => step,
+        })
+    }
+
     /// Every step in words, without the lasting name.
     pub fn outline(&self) -> String {
         outline(self.all_stages(), self.handover.as_deref())

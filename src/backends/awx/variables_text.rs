@@ -74,6 +74,10 @@ impl Layout {
                 ends_in_block_text: false,
             }),
             TokenType::FlowEntry { .. } if outer_depth == 1 => {}
+            // The span of the colon after a key is empty.
+            TokenType::Value { .. } if text.get(place.start..)?.starts_with(':') => {
+                self.entries.last_mut()?.extend(kind, place.start, ":");
+            }
             _ if outer_depth == 0 || self.depth == 0 || written.is_empty() => {}
             _ => self.entries.last_mut()?.extend(kind, place.start, written),
         }

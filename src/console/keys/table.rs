@@ -46,7 +46,7 @@ pub const OPTIONAL: &[Binding] = &[
         .needs(Role::Operator),
     Binding::new(Group::Act, &[Char('R')], Command::Release)
         .label("release name")
-        .help("Free the name that a failed or canceled callback holds")
+        .help("Free the name that a failed callback holds")
         .needs(Role::Operator),
     Binding::new(Group::Act, &[Char('z')], Command::PauseType)
         .label("pause/resume")
@@ -61,7 +61,7 @@ pub const OPTIONAL: &[Binding] = &[
     Binding::new(Group::Lists, &[Char('*'), Ctrl('a')], Command::MarkAll).help("Mark all rows that match the filter"),
     Binding::new(Group::GoTo, &[Char('l')], Command::Output)
         .label("output")
-        .help("Show the latest job's output, or a workflow's nodes"),
+        .help("Show the job's output, or a workflow's nodes"),
     Binding::new(Group::GoTo, &[Char('t')], Command::Timeline)
         .label("timeline")
         .help("Show the host's timeline"),
@@ -70,7 +70,7 @@ pub const OPTIONAL: &[Binding] = &[
         .help("Show the host in its inventory"),
     Binding::new(Group::GoTo, &[Char('b')], Command::Results)
         .label("by host")
-        .help("Show the job's results by host, failed ones first"),
+        .help("Show the job's results by host"),
     Binding::new(Group::GoTo, &[Char('i')], Command::JobDetails)
         .label("details")
         .help("Show who asked for the job, and its variables"),
@@ -212,7 +212,7 @@ const DIALOG_KEYS: &[Binding] = &[
         .help("Confirm; Enter never does"),
     Binding::new(Group::Dialogs, &[Char('A')], Command::Dialog(DialogCommand::Adopt))
         .label("adopt")
-        .help("Take over the lasting host that has the name already"),
+        .help("Take over the host that has the name already"),
     Binding::new(Group::Dialogs, &[Char('s')], Command::Dialog(DialogCommand::FromStart))
         .label("from start")
         .help("Relaunch from the first stage"),
@@ -221,7 +221,7 @@ const DIALOG_KEYS: &[Binding] = &[
         .help("Change the lasting name"),
     Binding::new(Group::Dialogs, &[Char('m')], edit(Field::Groups))
         .label("groups")
-        .help("Change the groups that the lasting host is a member of"),
+        .help("Change the lasting host's groups"),
     Binding::new(
         Group::Dialogs,
         &[Char('t'), Code(KeyCode::Right)],
@@ -265,7 +265,7 @@ const FORM_KEYS: &[Binding] = &[
     form_key(
         &[Code(KeyCode::Enter)],
         FormCommand::Accept,
-        "Take this answer and go on; on the last field, submit",
+        "Go on; on the last field, submit",
     ),
     form_key(&[Code(KeyCode::Tab)], FormCommand::Field(Forward), "Next field"),
     form_key(

@@ -517,7 +517,11 @@ proptest! {
         history in histories_of_several_steps(),
     ) {
         for run in history {
-            let plan = run.callback.plan().unwrap();
+            let Some(plan) = run.callback.plan() else {
+                // An approval that was taken back takes its plan with it.
+                prop_assert_eq!(run.callback.state, State::Pending);
+                continue;
+            };
             let is_made = plan.handover.as_ref().unwrap().progress == HandoverProgress::Made;
             prop_assert_eq!(run.callback.state == State::Done, is_made);
             prop_assert_eq!(run.times_audited(AuditAction::Stage), plan.stages_done());

@@ -42,8 +42,8 @@ impl Attempts {
         let plan = self.store.write(save).await?;
 
         let mut message = format!("{} is queued again, as callback {id}", callback.host_name);
-        if let Some(step) = plan.step_name().filter(|_| plan.stages_done() > 0) {
-            message += &format!("; it goes on from the {step}");
+        if let Some(step) = plan.goes_on_from() {
+            message += &format!("; it goes on from {step}");
         }
         for note in callback
             .relaunch_note()

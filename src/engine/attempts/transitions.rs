@@ -77,8 +77,8 @@ fn what_was_approved(plan: &Plan) -> String {
             clipped(&joined(assignments, " "), MAX_VARIABLES_IN_AUDIT)
         ));
     }
-    if let Some(step) = plan.step_name().filter(|_| plan.stages_done() > 0) {
-        parts.push(format!("from the {step}"));
+    if let Some(step) = plan.goes_on_from() {
+        parts.push(format!("from {step}"));
     }
     parts.join(", ")
 }

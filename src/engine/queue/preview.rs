@@ -168,7 +168,7 @@ fn preview_of_plan(callback: &Callback, plan: &Plan) -> DecisionPreview {
         seen: seen(Some(plan), &callback.warnings),
         job_variables: plan.job_variables(),
         handover: plan.handover.as_deref().map(HandoverRow::planned),
-        goes_on_from: plan.step_name().filter(|_| plan.stages_done() > 0),
+        goes_on_from: plan.goes_on_from(),
         ..preview_without_plan(callback)
     }
 }

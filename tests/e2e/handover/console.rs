@@ -16,7 +16,7 @@ fn the_dialog_shows_and_changes_where_the_machine_goes_and_h_follows_it_there() 
     let mut console = Terminal::open(&rig, &[]);
 
     console
-        .see("pending")
+        .see(&machine(1).host)
         .press("a")
         .see_line(&["Name", "web01"])
         .see_line(&["Inventory", "Production"]);

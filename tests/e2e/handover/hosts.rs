@@ -25,8 +25,8 @@ fn a_machine_ends_in_its_lasting_inventory_and_only_then_loses_its_temporary_hos
     let handover = ["inventory", "name", "groups", "state"].map(|field| callback["handover"][field].clone());
     assert_eq!(json!(handover), json!(["Production", "web07", ["web"], "done"]));
     assert_eq!(
-        actions(&callback)[..6],
-        ["call", "approve", "launch", "stage", "hand_over", "done"]
+        actions(&callback)[..7],
+        ["call", "approve", "add_host", "launch", "stage", "hand_over", "done"]
     );
 
     let host = awx.host(PRODUCTION, "web07").unwrap();
@@ -45,7 +45,7 @@ fn a_type_with_no_handover_says_so_in_its_json() {
     let id = rig.call("RHEL", 1);
 
     rig.run(&["approve", &id, "--name", "web07"])
-        .expect(2, "RHEL has no hand-over");
+        .expect(1, "RHEL has no hand-over");
     assert_eq!(rig.callback(&id).get("handover"), Some(&Value::Null));
 }
 
@@ -93,7 +93,7 @@ fn adopting_changes_only_the_address_the_planned_variables_and_the_groups() {
     );
     assert_eq!(
         host.variables,
-        yaml.replace("10.0.0.7", "\"127.1.0.1\"") + "rack: \"r7\"\n"
+        yaml.replace("10.0.0.7", "\"127.1.0.1\"") + "rack: \"r7\""
     );
 }
 
@@ -145,9 +145,10 @@ fn relaunching_a_machine_that_is_done_takes_its_own_host_again() {
 #[test]
 fn a_missing_group_fails_the_handover_before_any_host_is_made_unless_it_may_be_created() {
     let (awx, rig) = Rig::on_awx(TO_WEB);
+    awx.remove_all_hosts(PRODUCTION);
     rig.run(&["doctor"]).expect(1, "no group named `web`");
     let id = rig.call("RHEL", 1);
-    rig.run(&["approve", &id, "--group", "wbe"]).expect(2, "no group wbe");
+    rig.run(&["approve", &id, "--group", "wbe"]).expect(1, "no group wbe");
 
     rig.run(&["approve", &id, "--wait"]).expect(1, "create_groups = true");
     assert_eq!(awx.host_names(PRODUCTION), NO_HOSTS);

@@ -29,18 +29,19 @@ fn a_name_that_cannot_be_a_hosts_is_refused_and_the_callback_stays_pending() {
     rig.json(&["pause"]);
     rig.json(&["approve", &first, "--name", "taken"]);
 
+    for name in ["a b", "web,db"] {
+        rig.run(&["approve", &id, "--name", name]).expect(2, "host name");
+    }
     for (name, words) in [
-        ("a b", "host name"),
-        ("web,db", "host name"),
         ("LOCALHOST", "meaning of its own"),
         ("Prov_7", "only temporary hosts"),
         ("WEB", "name of a group"),
         ("TAKEN", "reserved for callback 1"),
     ] {
-        rig.run(&["approve", &id, "--name", name]).expect(2, words);
+        rig.run(&["approve", &id, "--name", name]).expect(1, words);
     }
     rig.run(&["approve", &id, "--adopt"])
-        .expect(2, "does not say which host to adopt");
+        .expect(1, "does not say which host to adopt");
     rig.run(&["approve", &id, &first, "--name", "x"])
         .expect(2, "for one machine");
     assert_eq!(
@@ -58,7 +59,7 @@ fn a_failed_callback_keeps_its_name_until_it_is_released() {
 
     rig.run(&["approve", &second, "--wait"]).expect(0, "now web02");
     rig.run(&["approve", &third, "--name", "web01"])
-        .expect(2, "hostgate release 1");
+        .expect(1, "hostgate release 1");
     rig.run(&["release", &second]).expect(1, "only one that failed");
     rig.run(&["release", &failed, "--reason", "sent back"])
         .expect(0, "web01 in Production is no longer reserved");
@@ -76,7 +77,7 @@ fn a_failed_callback_keeps_its_name_until_it_is_released() {
 
 #[test]
 fn a_name_from_a_claim_needs_a_person_or_trust_and_a_taken_one_is_a_warning() {
-    let (awx, rig) = Rig::on_awx(&format!("{APPROVE_ALL}{BY_OWN_NAME}"));
+    let (awx, rig) = with_group_web(&format!("{APPROVE_ALL}{BY_OWN_NAME}"));
     awx.add_host(PRODUCTION, Host::new("db01"));
     let held = call_as(&rig, 1, "app01");
     assert_contains(text(&rig.callback(&held)["auto_approval"]), "trust_claims");
@@ -104,7 +105,7 @@ fn a_name_from_a_claim_needs_a_person_or_trust_and_a_taken_one_is_a_warning() {
     rig.run(&["approve", &impostor, "--name", "db02", "--wait"])
         .expect(0, "now db02");
     rig.run(&["approve", &rig.call("RHEL", 4)])
-        .expect(2, "did not say what its name is");
+        .expect(1, "did not say what its name is");
     assert_eq!(awx.host_names(PRODUCTION), ["db01", "app02", "db02"]);
 }
 
@@ -128,7 +129,7 @@ fn a_name_from_an_artifact_never_adopts_and_a_bad_one_is_mended_with_no_new_job(
     awx.add_host(PRODUCTION, Host::new("db01"));
     let cases = [
         (json!({"name": "app01"}), None),
-        (json!({"name": "DB01"}), Some("host_exists")),
+        (json!({"name": "DB01"}), Some("already has a host named `db01`")),
         (json!({"name": "{{ 7*7 }}"}), Some("cannot be part of a host name")),
         (json!({}), Some("needs the artifact name")),
     ];

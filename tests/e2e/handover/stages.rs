@@ -78,7 +78,7 @@ fn a_failure_names_its_stage_and_a_relaunch_goes_on_from_there_with_the_artifact
     awx.next_jobs(harden, 2, Behavior::fail_task("Close ports", "no firewall"));
 
     let (id, ran) = rig.provision("RHEL", 1);
-    ran.expect(1, "stage 2 of 3 (template Harden): Close ports: no firewall");
+    ran.expect(1, "stage 2 of 3 (Harden): Close ports: no firewall");
     assert_eq!(
         (awx.host_names(PROVISIONING).len(), awx.host_names(PRODUCTION).len()),
         (1, 0)
@@ -102,7 +102,7 @@ fn a_stage_that_does_nothing_on_the_machine_fails_it() {
 
     rig.provision("RHEL", 1)
         .1
-        .expect(1, "stage 2 of 3 (template Harden): nothing ran");
+        .expect(1, "stage 2 of 3 (Harden): nothing ran");
 
     assert_eq!(
         (rig.read("registered"), awx.host_names(PRODUCTION)),
@@ -151,7 +151,7 @@ fn a_pause_holds_the_next_stage() {
     rig.json(&["pause"]);
     awx.finish_all_jobs();
     wait_until("the second stage waits", || {
-        text(&rig.callback(&id)["reason"]).starts_with("2 of 3: paused")
+        text(&rig.callback(&id)["reason"]).starts_with("2 of 3: all launches are paused")
     });
     assert_eq!(launched(&awx), ["Provision Linux"]);
 

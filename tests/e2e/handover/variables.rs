@@ -46,17 +46,17 @@ fn a_variable_that_cannot_be_given_approves_nothing() {
     let (awx, rig) = Rig::on_awx(DEFAULTS);
     let id = rig.call("RHEL", 1);
 
-    for (variable, words) in [
-        ("hunter2", "NAME=VALUE"),
-        ("db_password=hunter2", "looks like a secret"),
-        ("disks=many", "takes a number"),
-        ("ansible_host=10.0.0.1", "ansible_host"),
-        ("server_type=other", "set by hostgate"),
-        ("hostgate_name=x", "--name"),
-        ("rack={{ 7*7 }}", "Jinja"),
-        (&format!("rack={}", "x".repeat(17_000)), "at most 100 variables"),
+    for (variable, code, words) in [
+        ("hunter2", 2, "NAME=VALUE"),
+        ("db_password=hunter2", 1, "looks like a secret"),
+        ("disks=many", 1, "takes a number"),
+        ("ansible_host=10.0.0.1", 2, "ansible_host"),
+        ("server_type=other", 2, "set by hostgate"),
+        ("hostgate_name=x", 1, "--name"),
+        ("rack={{ 7*7 }}", 1, "Jinja"),
+        (&format!("rack={}", "x".repeat(17_000)), 1, "at most 100 variables"),
     ] {
-        let ran = rig.run(&["approve", &id, "--var", variable]).expect(2, words);
+        let ran = rig.run(&["approve", &id, "--var", variable]).expect(code, words);
         assert!(!ran.err.contains("hunter2"), "{ran:?}");
     }
     assert_eq!(

@@ -16,6 +16,7 @@ use crate::support::{assert_contains, column};
 /// A controller with three hosts in Production and the template Patch, and a home that is logged in to it.
 fn patching(change: impl FnOnce(&mut Template)) -> (FakeAwx, Site, u64) {
     let awx = FakeAwx::start();
+    awx.remove_all_hosts(PRODUCTION);
     for (name, group) in [("web01", "web"), ("web02", "web"), ("db01", "db")] {
         awx.add_host(PRODUCTION, Host::new(name).in_group(group));
     }

@@ -353,6 +353,7 @@ fn a_machine_that_failed_halfway_goes_on_with_its_artifacts_under_its_reserved_n
     for home in Opened::all().filter(|home| home.notes.get("failed at its second stage").is_some()) {
         let (site, id) = (&home.site, home.note("failed at its second stage"));
 
+        site.json(&["resume"]);
         site.run(&["relaunch", id, "--var", "wanted=7", "--wait"])
             .expect(0, "now web02");
 

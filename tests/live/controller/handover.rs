@@ -60,12 +60,12 @@ fn a_later_stage_gets_the_artifacts_as_data_and_a_relaunch_goes_on_from_it() {
 
     let id = rig.call("RHEL", 1);
     rig.run_line(&format!("approve {id} --var wanted_name=app7 --wait"))
-        .expect(1, "stage 2 of 2 (template Harden): Install packages");
+        .expect(1, "stage 2 of 2 (Harden): Install packages");
     rig.run_line(&format!("relaunch {id} --var mirror_is_down=false --wait"))
         .expect(0, "now app7 in Production");
 
     let callback = rig.wait_for(&id, "cleanup", "removed");
-    rig.run(&["logs", text(&callback["jobs"][2])])
+    rig.run(&["logs", "--follow", text(&callback["jobs"][2])])
         .expect(0, "in r7-{{ 7*7 }}");
     assert_eq!((awx.jobs_of(&first).len(), awx.jobs_of(&second).len()), (1, 2));
     assert_eq!(

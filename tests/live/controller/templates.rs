@@ -62,7 +62,7 @@ fn answers_get_the_surveys_types_and_a_password_is_shown_nowhere() {
         ),
     ] {
         let row = launch(flags).expect(0, "").json();
-        site.run(&["logs", text(&row["id"])]).expect(0, printed);
+        site.run(&["logs", "--follow", text(&row["id"])]).expect(0, printed);
         assert!(
             !site
                 .json(&["show", text(&row["id"])])

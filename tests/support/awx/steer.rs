@@ -117,6 +117,12 @@ impl FakeAwx {
         self.state().hosts.remove(&id).expect("the host exists");
     }
 
+    pub fn remove_all_hosts(&self, inventory: u64) {
+        for host in self.hosts(inventory) {
+            self.remove_host(host.id);
+        }
+    }
+
     /// What this template's jobs do from now on.
     pub fn set_behavior(&self, template: u64, behavior: Behavior) {
         self.edit_template(template, |template| template.behavior = behavior);
