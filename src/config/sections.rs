@@ -200,6 +200,13 @@ fn parse_max_output(text: &str) -> Result<u64> {
     }
 }
 
+impl Jobs {
+    /// `max_running`, to compare with a count of attempts.
+    pub fn slots(&self) -> usize {
+        self.max_running.get() as usize
+    }
+}
+
 impl Default for Jobs {
     fn default() -> Self {
         const TEN: NonZeroU32 = NonZeroU32::new(10).expect("a constant above zero");

@@ -49,7 +49,7 @@ pub struct Site {
 
 /// A box or a prompt that takes all keys until it closes.
 pub enum Overlay {
-    Dialog(Dialog),
+    Dialog(Box<Dialog>),
     Prompt(Prompt),
     Help { scroll: usize },
     Profiles { cursor: usize },

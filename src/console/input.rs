@@ -6,7 +6,6 @@ use tui_input::{Input, InputRequest};
 
 use super::app::{App, Overlay};
 use super::commands::CommandResult;
-use super::dialog::Dialog;
 use super::event::Leave;
 use super::keys::{self, Command, Key};
 use super::style::Tone;
@@ -77,11 +76,12 @@ impl App {
         }
 
         let input = match &mut self.overlay {
-            Some(Overlay::Prompt(prompt)) => &mut prompt.input,
-            Some(Overlay::Dialog(Dialog {
-                editing: Some(editing), ..
-            })) => &mut editing.input,
-            _ => return self.flash(Tone::Quiet.text("the pasted text was ignored; press / first to filter by it")),
+            Some(Overlay::Prompt(prompt)) => Some(&mut prompt.input),
+            Some(Overlay::Dialog(dialog)) => dialog.editing.as_mut().map(|editing| &mut editing.input),
+            _ => None,
+        };
+        let Some(input) = input else {
+            return self.flash(Tone::Quiet.text("the pasted text was ignored; press / first to filter by it"));
         };
 
         let room = MAX_INPUT_LENGTH.saturating_sub(input.value().len());

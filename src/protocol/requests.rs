@@ -84,7 +84,7 @@ requests! {
         server_type: Option<String>,
         consult_backend: bool,
         #[serde(default, skip_serializing_if = "is_default")]
-        choices: Choices,
+        choices: Box<Choices>,
         /// How many machines will get a number from the same name pattern before this one.
         #[serde(default, skip_serializing_if = "is_default")]
         ahead: u32,
@@ -97,7 +97,7 @@ requests! {
         /// What the operator was shown. If the plan or the warnings have changed since, nothing is approved.
         seen: Option<Seen>,
         #[serde(default, skip_serializing_if = "is_default")]
-        choices: Choices,
+        choices: Box<Choices>,
     } -> CallbackRow;
     /// Opens a callback and approves it at once. No secret travels with it.
     Provision { #[serde(rename = "order")] provision_spec: Box<ProvisionSpec>, reason: Option<String> } -> CallbackRow;
@@ -115,7 +115,7 @@ requests! {
         failed_hosts: bool,
         seen: Option<Seen>,
         #[serde(default, skip_serializing_if = "is_default")]
-        choices: Choices,
+        choices: Box<Choices>,
     } -> Effect;
     /// Frees the lasting name of a callback that failed or was canceled.
     Release { id: CallbackId, reason: Option<String> } -> Effect;

@@ -58,8 +58,12 @@ impl Lab {
     }
 
     fn call(&self) -> String {
-        let body = json!({"server_type": "lab", "ipaddress": self.ip, "macaddress": "52:54:00:00:00:01"});
-        self.server.post_callback(&self.ip, &self.token, &body).1["id"]
+        self.call_from(&self.ip, 1)
+    }
+
+    fn call_from(&self, ip: &str, machine: u8) -> String {
+        let body = json!({"server_type": "lab", "ipaddress": ip, "macaddress": format!("52:54:00:00:00:{machine:02}")});
+        self.server.post_callback(ip, &self.token, &body).1["id"]
             .as_str()
             .unwrap()
             .to_owned()
@@ -148,35 +152,40 @@ fn with_no_key_sent_the_first_one_seen_is_trusted_and_a_later_one_refused() {
 }
 
 #[test]
-fn ansible_reaches_machines_that_were_handed_over_through_the_exported_inventory() {
+fn ansible_reaches_five_machines_that_were_handed_over_through_the_exported_inventory() {
     let lab = Lab::new(
         9,
         "[types.lab.handover]\ninventory = \"local:fleet\"\ngroups = [\"web\"]\nname = \"web{n:02}\"",
     );
-    let _sshd = lab.start_sshd(HOST_KEY);
+    let addresses = [1, 2, 3, 4, 5].map(|number| format!("127.3.9.{number}"));
+    let listen = addresses
+        .each_ref()
+        .map(|ip| format!("ListenAddress {ip}:{}\n", lab.port));
+    let _sshd = start_sshd(
+        &lab.site,
+        &format!("{}:{}", lab.ip, lab.port),
+        HOST_KEY,
+        &listen.concat(),
+    );
+    let ids = (1..).zip(&addresses).map(|(number, ip)| lab.call_from(ip, number));
     lab.site
-        .run(&["approve", &lab.call(), "--wait"])
-        .expect(0, "now web01 in local:fleet");
+        .run_line(&format!("approve {} --wait", Vec::from_iter(ids).join(" ")))
+        .expect(0, "now web05 in local:fleet");
 
     let exported = lab.site.run(&["hosts", "local:fleet", "--ansible"]).expect(0, "web01");
     lab.site.write("fleet.yml", &exported.out);
-    let options = "-F /dev/null -o IdentitiesOnly=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o ControlPath=none";
+    let options = "-F /dev/null -o IdentitiesOnly=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null \
+                   -o ControlPath=none";
     let mut ansible = program(&lab.site, "ansible-playbook");
-    ansible.args([
-        "-i",
-        "fleet.yml",
-        "--limit",
-        "web",
-        "--private-key",
-        "keys/login",
-        "--ssh-common-args",
-        options,
-    ]);
     ansible
+        .args(["-i", "fleet.yml", "--limit", "web", "--private-key", "keys/login"])
+        .args(["--ssh-common-args", options])
         .args(["-e", &format!("ansible_port={}", lab.port)])
         .arg(source("tests/live/playbooks/connect.yml"));
 
-    run(&mut ansible)
-        .expect(0, &format!("{} {}", lab.ip, lab.port))
-        .expect(0, &format!("provisioned web01 at {}", lab.ip));
+    let printed = run(&mut ansible).expect(0, "PLAY RECAP").out;
+    for (number, ip) in (1..).zip(&addresses) {
+        assert_contains(&printed, &format!("{ip} {}", lab.port));
+        assert_contains(&printed, &format!("provisioned web0{number} at {ip}"));
+    }
 }

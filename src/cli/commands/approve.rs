@@ -43,7 +43,7 @@ impl EngineCommand for Approve {
             reason: self.reason.clone(),
             force: self.force,
             seen: None,
-            choices: choices.clone(),
+            choices: Box::new(choices.clone()),
         };
         let mut batch = Batch::new(options);
         let approved = batch.ask_each(session, "approve", &self.ids, request_for).await;

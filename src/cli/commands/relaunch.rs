@@ -48,7 +48,7 @@ impl EngineCommand for Relaunch {
             reason: self.reason.clone(),
             failed_hosts: self.failed_hosts,
             seen: None,
-            choices: choices.clone(),
+            choices: Box::new(choices.clone()),
         };
         let mut batch = Batch::new(options);
         let effects = batch.ask_each(session, "relaunch", &self.subjects, request_for).await;

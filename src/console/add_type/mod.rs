@@ -42,7 +42,7 @@ fn message(problem: Problem) -> String {
 
 /// Each holds what the forms before it have given.
 #[derive(Clone)]
-enum Step {
+enum Page {
     Loading,
     NameAndJob,
     JobSettings(String, job::Job),
@@ -52,9 +52,9 @@ enum Step {
 }
 
 struct AddingType {
-    step: Step,
+    page: Page,
     /// The earlier forms with their answers, to which esc goes back.
-    earlier: Vec<(Step, Form)>,
+    earlier: Vec<(Page, Form)>,
     /// None with no controller.
     choices: Option<TypeChoices>,
     /// The request that the form waits for, and the draft that the next form goes on from.
@@ -63,7 +63,7 @@ struct AddingType {
 
 pub fn open(app: &mut App) {
     let handler = AddingType {
-        step: Step::Loading,
+        page: Page::Loading,
         earlier: Vec::new(),
         choices: None,
         awaited: None,
@@ -75,33 +75,33 @@ pub fn open(app: &mut App) {
 }
 
 impl AddingType {
-    fn go_on(&mut self, step: Step, next: Form, form: &mut Form) {
-        let left = (mem::replace(&mut self.step, step), mem::replace(form, next));
+    fn go_on(&mut self, page: Page, next: Form, form: &mut Form) {
+        let left = (mem::replace(&mut self.page, page), mem::replace(form, next));
         self.earlier.push(left);
     }
 
     fn take_answers(&mut self, form: &mut Form, context: &mut FormContext) -> CommandResult {
         let choices = self.choices.as_ref();
-        match self.step.clone() {
-            Step::Loading => {}
-            Step::NameAndJob => {
+        match self.page.clone() {
+            Page::Loading => {}
+            Page::NameAndJob => {
                 let (name, job) = job::read_first_form(form, choices)?;
                 let mut fields = job::settings_fields(&job, choices);
                 fields.push(handover::destination_field(choices));
 
                 let next = Form::new(format!("Add the type {name}"), "go on", fields);
-                self.go_on(Step::JobSettings(name, job), next, form);
+                self.go_on(Page::JobSettings(name, job), next, form);
             }
-            Step::JobSettings(name, job) => {
+            Page::JobSettings(name, job) => {
                 let mut draft = job::read_settings(&name, &job, form, choices)?;
                 handover::read_destination(&mut draft, form, choices)?;
                 self.ask_about_handover(draft, form, context);
             }
-            Step::Handover(draft, known_groups) => {
+            Page::Handover(draft, known_groups) => {
                 let new_type = handover::read_form(draft.new_type, &known_groups, form)?;
                 self.confirm(new_type, form, context.app);
             }
-            Step::Confirming(new_type) => {
+            Page::Confirming(new_type) => {
                 self.awaited = Some((context.act(|tag| Effect::AddType(tag, new_type.into())), None));
                 form.waiting_for = Some("adding and checking…");
             }
@@ -146,7 +146,7 @@ impl AddingType {
             next.intro
                 .push(fact("Warning", Tone::Attention.text("a type of this name exists")));
         }
-        self.go_on(Step::Confirming(new_type), next, form);
+        self.go_on(Page::Confirming(new_type), next, form);
     }
 
     fn finish(row: &TypeRow, context: &mut FormContext) {
@@ -182,16 +182,16 @@ impl FormHandler for AddingType {
         match (reply, draft) {
             (Ok(Reply::ListTypeChoices(choices)), _) => {
                 self.choices = *choices;
-                self.step = Step::NameAndJob;
+                self.page = Page::NameAndJob;
                 *form = job::first_form(self.choices.as_ref());
             }
             (Ok(Reply::ListGroups(groups)), Some(draft)) => {
                 let next = handover::form(&draft.new_type, &groups);
-                self.go_on(Step::Handover(draft, *groups), next, form);
+                self.go_on(Page::Handover(draft, *groups), next, form);
             }
             (Ok(Reply::CheckType(row)), _) => Self::finish(&row, context),
             (Ok(_), _) => {}
-            (Err(problem), _) if matches!(self.step, Step::Loading) => {
+            (Err(problem), _) if matches!(self.page, Page::Loading) => {
                 context.app.tell(Err(problem));
                 context.close();
             }
@@ -201,11 +201,11 @@ impl FormHandler for AddingType {
 
     fn dismissed(&mut self, form: &mut Form, context: &mut FormContext) {
         // A type that is being written cannot be taken back, and its result is shown when it comes.
-        let is_being_written = matches!(self.step, Step::Confirming(_)) && self.awaited.is_some();
+        let is_being_written = matches!(self.page, Page::Confirming(_)) && self.awaited.is_some();
         self.awaited = None;
 
         match self.earlier.pop().filter(|_| !is_being_written) {
-            Some(earlier) => (self.step, *form) = earlier,
+            Some(earlier) => (self.page, *form) = earlier,
             None => context.close(),
         }
     }

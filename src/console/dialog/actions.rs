@@ -97,7 +97,7 @@ impl Dialog {
             reason: self.typed_reason(),
             force: !target.warnings.is_empty(),
             seen: Some(seen),
-            choices: self.choices_for(target),
+            choices: Box::new(self.choices_for(target)),
         };
         Ok(request.into())
     }
@@ -110,7 +110,7 @@ impl Dialog {
             reason: self.typed_reason(),
             failed_hosts: self.only_failed_hosts && !target.has_type,
             seen: Some(preview.seen),
-            choices: self.choices_for(target),
+            choices: Box::new(self.choices_for(target)),
         };
         Ok(request.into())
     }

@@ -214,7 +214,7 @@ impl App {
         };
 
         let dialog = Dialog::new(self.new_id(), selection, hidden_marks);
-        self.overlay = Some(Overlay::Dialog(dialog));
+        self.overlay = Some(Overlay::Dialog(Box::new(dialog)));
         self.advance_dialog();
     }
 

@@ -37,7 +37,7 @@ impl Dialog {
                 subject,
                 server_type: self.chosen_type_for(target),
                 consult_backend: next_stage == PreviewStage::AwaitingBackend,
-                choices: self.choices_for(target),
+                choices: Box::new(self.choices_for(target)),
                 ahead: self.numbered_before(index),
             };
             effects.push(Effect::Ask(Tag::Preview(tag), request.into()));

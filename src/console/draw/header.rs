@@ -84,6 +84,7 @@ fn count_spans(app: &App) -> Vec<Span<'static>> {
         span(counts.running, "running", Tone::Busy),
         span(counts.failed, "failed", Tone::Bad),
         span(counts.queued, "queued", Tone::Busy),
+        span(counts.refused, "refused", Tone::Quiet),
     ];
     spans.into_iter().flatten().collect()
 }
@@ -91,14 +92,7 @@ fn count_spans(app: &App) -> Vec<Span<'static>> {
 pub fn draw_tabs(app: &App, frame: &mut Frame, area: Rect) {
     let width = usize::from(area.width);
     let titles: Vec<&str> = TABS.iter().map(|tab| tab.info.title).collect();
-    let tabs = fitted_tab_line(&titles, app.current_tab, width);
-
-    let refused = app.status.as_ref().map_or(0, |status| status.counts.refused);
-    let note = Line::from(Tone::Quiet.span(&format!("{refused} refused ")));
-    if refused > 0 && tabs.width() + note.width() <= width {
-        frame.render_widget(note.right_aligned(), area);
-    }
-    frame.render_widget(tabs, area);
+    frame.render_widget(fitted_tab_line(&titles, app.current_tab, width), area);
 }
 
 /// If the tabs do not fit, the titles of all but the current one are shortened, the longest first.

@@ -2,10 +2,10 @@
 
 mod choices;
 mod fields;
+mod pages;
 mod review;
-mod steps;
 
-use self::steps::Launching;
+use self::pages::Launching;
 use super::app::App;
 use super::commands::Hint;
 use super::keys::Key;

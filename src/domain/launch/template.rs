@@ -5,6 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Question;
+use crate::domain::host::InventoryRef;
+use crate::domain::job::Backend;
 use crate::domain::text::quoted;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -47,6 +49,17 @@ pub struct InventoryLink {
     /// Such as `awx:3`.
     pub id: String,
     pub name: String,
+}
+
+impl InventoryLink {
+    /// The controller's inventory of this name, in whichever organization.
+    pub fn by_name(&self) -> InventoryRef {
+        InventoryRef {
+            backend: Backend::Awx,
+            name: self.name.clone(),
+            organization: None,
+        }
+    }
 }
 
 /// What a launch, a workflow or one of its nodes passes down. `None` leaves a field as it is.

@@ -39,13 +39,9 @@ struct Overview {
     pinned: Vec<Attempt>,
 }
 
-fn max_running(config: &Config) -> usize {
-    config.jobs.max_running.get() as usize
-}
-
 fn overview(db: &Db, config: &Config, readiness: &Readiness) -> Result<Overview> {
     let under_way = db.markers_under_way()?;
-    let has_free_slot = under_way.len() < max_running(config);
+    let has_free_slot = under_way.len() < config.jobs.slots();
 
     Ok(Overview {
         under_way,
@@ -63,7 +59,7 @@ struct Claimed {
 
 /// Counting and claiming in one transaction is what keeps `max_running` true across processes.
 fn claim(db: &Db, config: &Config, readiness: &Readiness) -> Result<Claimed> {
-    let free_slots = max_running(config).saturating_sub(db.slots_in_use()?);
+    let free_slots = config.jobs.slots().saturating_sub(db.slots_in_use()?);
     let mut claimed = Claimed {
         attempts: Vec::new(),
         first_failure: Ok(()),

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use super::Launches;
 use crate::backends::launcher::FoundInventory;
-use crate::domain::host::{Host, InventoryRef};
-use crate::domain::job::Backend;
+use crate::domain::host::Host;
 use crate::domain::launch::{HostPattern, InventoryLink, Reach, Run};
 use crate::domain::text::{joined, nearest, quoted};
 use crate::domain::{Code, Problem, Result};
@@ -51,11 +50,7 @@ fn refuse_temporary_hosts(run: &Run, what: &str) -> Problem {
 
 /// An inventory that the account cannot read is known only by its name, which then counts in any organization.
 fn require_lasting_inventory(config: &LoadedConfig, run: &Run, contents: Option<&Contents>) -> Result<()> {
-    let by_name = InventoryRef {
-        backend: Backend::Awx,
-        name: run.inventory.name.clone(),
-        organization: None,
-    };
+    let by_name = run.inventory.by_name();
     let inventory = contents.map_or(&by_name, |contents| &contents.inventory.reference);
 
     if config

@@ -129,12 +129,10 @@ impl RowContext {
     }
 
     fn why_not_started(&self, db: &Db) -> Result<&'static str> {
-        let max_running = self.config.jobs.max_running.get() as usize;
-
         Ok(match self.scope {
             WorkScope::Nothing => "waiting for an engine; start `hostgate` or `hostgate serve`",
             // A command frees no slot but its own, so this wait may never end.
-            WorkScope::Only(_) if db.slots_in_use()? >= max_running => {
+            WorkScope::Only(_) if db.slots_in_use()? >= self.config.jobs.slots() => {
                 "waiting for one of the jobs.max_running slots; `hostgate serve` frees any that a stopped engine left"
             }
             WorkScope::Only(_) | WorkScope::Everything => "waiting for its turn",

@@ -17,9 +17,10 @@ fn the_demo_lets_you_approve_deny_cancel_relaunch_and_purge_and_leaves_nothing_b
     demo.filter("abcdef")
         .press("a")
         .see("Approve 1 callback")
+        .see_line(&["Name", "web02"])
         .press("y")
         .see_no("Approve 1")
-        .see_line(&["done", "prov_525400abcdef"]);
+        .see_line(&["done", "prov_525400abcdef", "now web02"]);
     demo.filter("webb")
         .press("d")
         .see("Deny 1 callback")

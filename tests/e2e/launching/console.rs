@@ -69,7 +69,10 @@ fn marked_hosts_and_groups_become_the_limit() {
         .press(ENTER)
         .see("web02");
     launch_patch(console.filter("name:01").press("*"), "2 hosts in Production");
-    launch_patch(console.press("o").see("groups of Production"), "1 host in Production");
+    launch_patch(
+        console.press("o").see_line(&["web", "web01, web02"]),
+        "1 host in Production",
+    );
 
     let limits = Vec::from_iter(awx.launches().into_iter().map(|job| job.limit));
     assert_eq!(limits, ["db01,web01", "db"]);

@@ -5,6 +5,7 @@
     - name: Publish
       ansible.builtin.set_stats:
         data:
-          rack: "r7-{{ '{{' }} 7*7 {{ '}}' }}"
+          # set_stats itself would evaluate it without the tag.
+          rack: !unsafe "r7-{{ 7*7 }}"
           chosen_name: "{{ wanted_name | default('unnamed') }}"
         aggregate: false

@@ -22,7 +22,7 @@ const TEMPLATE: &str = "template";
 const MAX_SHOWN_LIMIT: usize = 100;
 const MAX_SHOWN_PROBLEM: usize = 200;
 
-enum Step {
+enum Page {
     Loading,
     ChoosingTemplate,
     Filling,
@@ -34,7 +34,7 @@ enum Step {
 }
 
 pub struct Launching {
-    step: Step,
+    page: Page,
     template: Option<Template>,
     hosts: Option<ChosenHosts>,
     hosts_inventory: Option<InventoryLink>,
@@ -52,7 +52,7 @@ pub struct Launching {
 impl Launching {
     pub fn open(app: &mut App, template: Option<Template>, hosts: Option<ChosenHosts>) {
         let handler = Self {
-            step: Step::Loading,
+            page: Page::Loading,
             template,
             hosts,
             hosts_inventory: None,
@@ -91,7 +91,7 @@ impl Launching {
             let place = format!("{} in {}", clipped(&hosts.limit, MAX_SHOWN_LIMIT), hosts.inventory_name);
             form.intro.push(fact("Runs on", plain(place)));
         }
-        self.step = Step::ChoosingTemplate;
+        self.page = Page::ChoosingTemplate;
     }
 
     fn show_fields(&mut self, form: &mut Form, context: &mut FormContext) {
@@ -104,7 +104,7 @@ impl Launching {
 
         *form = fields::form_for(template, &self.inventories, preset);
         form.summary = vec![fact("Runs on", Tone::Quiet.text("counting…"))];
-        self.step = Step::Filling;
+        self.page = Page::Filling;
         self.counting = None;
         self.count_hosts(form, context);
     }
@@ -129,7 +129,7 @@ impl Launching {
     }
 
     fn take_count(&mut self, counted: &LaunchSpec, reply: Result<Reply>, form: &mut Form, context: &mut FormContext) {
-        if !matches!(self.step, Step::Filling) {
+        if !matches!(self.page, Page::Filling) {
             return;
         }
         if self.target_spec(form).as_ref() != Some(counted) {
@@ -152,7 +152,7 @@ impl Launching {
         form.summary = review::summary(&preview.targets);
 
         let confirmation = review::confirmation(template, &preview, &reason, &app.site_name());
-        self.step = Step::Confirming {
+        self.page = Page::Confirming {
             filled: mem::replace(form, confirmation).into(),
             request: Launch {
                 spec: mem::take(&mut self.submitted).into(),
@@ -164,25 +164,25 @@ impl Launching {
     }
 
     fn go_back_to_fields(&mut self, form: &mut Form) {
-        if let Step::Confirming { filled, .. } = mem::replace(&mut self.step, Step::Filling) {
+        if let Page::Confirming { filled, .. } = mem::replace(&mut self.page, Page::Filling) {
             *form = *filled;
         }
     }
 
     fn show_problem(&mut self, problem: Problem, form: &mut Form, context: &mut FormContext) {
-        match self.step {
-            Step::Loading => {
+        match self.page {
+            Page::Loading => {
                 context.app.tell(Err(problem));
                 return context.close();
             }
             // The same request can be sent again, and starts no second job.
-            Step::Confirming { .. } if problem.is_retryable() => {
+            Page::Confirming { .. } if problem.is_retryable() => {
                 let advice = "Pressing y again is safe: it starts no second job";
                 form.message = Some(Tone::Bad.text(format!("{advice}. {problem}")));
                 return;
             }
-            Step::Confirming { .. } => self.go_back_to_fields(form),
-            Step::ChoosingTemplate | Step::Filling => {}
+            Page::Confirming { .. } => self.go_back_to_fields(form),
+            Page::ChoosingTemplate | Page::Filling => {}
         }
 
         let has_field = |key| form.field(key).is_some();
@@ -241,13 +241,13 @@ impl FormHandler for Launching {
     }
 
     fn submitted(&mut self, form: &mut Form, context: &mut FormContext) {
-        match &self.step {
-            Step::Loading => {}
-            Step::ChoosingTemplate => {
+        match &self.page {
+            Page::Loading => {}
+            Page::ChoosingTemplate => {
                 self.template = self.templates.get(form.text(TEMPLATE)).cloned();
                 self.show_fields(form, context);
             }
-            Step::Filling => {
+            Page::Filling => {
                 let parts = self.target_spec(form).zip(self.template.as_ref());
                 let Some(spec) = parts.and_then(|(spec, template)| fields::with_variables(spec, template, form)) else {
                     return;
@@ -256,7 +256,7 @@ impl FormHandler for Launching {
                 self.awaited = Some(context.ask(PreviewLaunch { spec: spec.into() }));
                 form.waiting_for = Some("checking…");
             }
-            Step::Confirming { request, .. } => {
+            Page::Confirming { request, .. } => {
                 self.awaited = Some(context.act(|tag| Effect::Ask(tag, request.clone().into())));
                 form.waiting_for = Some("launching…");
             }
@@ -271,7 +271,7 @@ impl FormHandler for Launching {
             return;
         }
 
-        if !matches!(self.step, Step::Loading) {
+        if !matches!(self.page, Page::Loading) {
             form.waiting_for = None;
         }
         let taken = reply.and_then(|reply| self.take_reply(reply, form, context).map_err(Problem::refused));
@@ -281,11 +281,11 @@ impl FormHandler for Launching {
     }
 
     fn dismissed(&mut self, form: &mut Form, context: &mut FormContext) {
-        match self.step {
+        match self.page {
             // A launch that is on its way cannot be taken back, and its result is shown when it comes.
-            Step::Confirming { .. } if self.awaited.is_none() => self.go_back_to_fields(form),
-            Step::Filling if self.awaited.take().is_some() => form.waiting_for = None,
-            Step::Filling if self.hosts.is_some() => self.show_templates(form),
+            Page::Confirming { .. } if self.awaited.is_none() => self.go_back_to_fields(form),
+            Page::Filling if self.awaited.take().is_some() => form.waiting_for = None,
+            Page::Filling if self.hosts.is_some() => self.show_templates(form),
             _ => context.close(),
         }
     }
