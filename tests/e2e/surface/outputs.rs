@@ -47,7 +47,9 @@ fn read_everything(story: &mut Story) {
         ("logs", "local:1"),
         ("hosts", "Production"),
         ("find", "web09"),
+        // These two jobs start together, so either may be the one that failed.
         ("show", "local:1"),
+        ("show", "local:2"),
         ("snippet", "curl"),
         ("snippet", "salt --master salt.example.com"),
         ("completions", "bash"),
