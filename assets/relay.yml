@@ -27,6 +27,8 @@
           server_type: "{{ server_type | default(omit) }}"
           ipaddress: "{{ ipaddress | default(omit) }}"
           macaddress: "{{ macaddress | default(omit) }}"
+          # The caller's own, if it sent any. This play runs on the controller, whose facts are not the machine's.
+          facts: "{{ facts | default(omit) }}"
         status_code: 202
       register: hostgate_answer
       until: hostgate_answer.status | default(0) not in [-1, 408, 429, 502, 503, 504]

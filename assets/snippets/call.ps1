@@ -25,13 +25,31 @@ public static class HostgatePin {
 }
 if ($PSVersionTable.PSVersion.Major -lt 6) { [Net.ServicePointManager]::SecurityProtocol = 'Tls12' }
 
+# What the machine can say about itself. A fact that cannot be read is left out.
+function Get-Fact {
+    $ErrorActionPreference = 'SilentlyContinue'
+    $found = @{ hostname = [Net.Dns]::GetHostName() }
+    if ($env:OS -eq 'Windows_NT') {
+        $product = Get-CimInstance Win32_ComputerSystemProduct
+        $found += @{ serial = $product.IdentifyingNumber; uuid = $product.UUID; vendor = $product.Vendor }
+        $found += @{ model = $product.Name; os = (Get-CimInstance Win32_OperatingSystem).Caption }
+    } else {
+        $files = @{ serial = 'product_serial'; uuid = 'product_uuid'; vendor = 'sys_vendor'; model = 'product_name' }
+        foreach ($name in $files.Keys) { $found[$name] = Get-Content "/sys/class/dmi/id/$($files[$name])" }
+        $found.os = (Get-Content /etc/os-release | Select-String '^PRETTY_NAME=') -replace '^PRETTY_NAME=|"'
+    }
+    $facts = @{}
+    foreach ($name in $found.Keys) { $facts[$name] = "$($found[$name])" -creplace '[^ -~]' -replace '(?<=^.{255}).+' }
+    $facts
+}
+
 # The address and MAC of the interface that reaches the listener, with or without a default route.
 function Get-Claim([uri] $Listener) {
     $probe = [Net.Sockets.TcpClient]::new($Listener.DnsSafeHost, $Listener.Port)
     $address = $probe.Client.LocalEndPoint.Address
     $probe.Close()
     if ($address.IsIPv4MappedToIPv6) { $address = $address.MapToIPv4() }
-    $claims = @{ server_type = $serverType; ipaddress = "$address" }
+    $claims = @{ server_type = $serverType; ipaddress = "$address"; facts = Get-Fact }
     foreach ($adapter in [Net.NetworkInformation.NetworkInterface]::GetAllNetworkInterfaces()) {
         $mac = "$($adapter.GetPhysicalAddress())"
         if ($adapter.GetIPProperties().UnicastAddresses.Address -contains $address -and $mac -match '^(?!0+$).{12}$') {

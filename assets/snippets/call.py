@@ -1,4 +1,4 @@
-"""Sends what cloud-init's phone_home would. Needs Python 3.6 or later."""
+"""Sends what cloud-init's phone_home would, and the machine's facts. Needs Python 3.6 or later."""
 
 import base64
 import http.client
@@ -17,7 +17,17 @@ TRIES = 200
 
 
 def read(path: str) -> str:
-    return Path(path).read_text(encoding="utf-8", errors="replace") if Path(path).exists() else ""
+    try:
+        return Path(path).read_text(encoding="utf-8", errors="replace")
+    except OSError:
+        return ""
+
+
+def facts() -> "dict[str, str]":
+    files = {"serial": "product_serial", "uuid": "product_uuid", "vendor": "sys_vendor", "model": "product_name"}
+    found = {name: read("/sys/class/dmi/id/" + file) for name, file in files.items()}
+    found["os"] = read("/etc/os-release").partition("PRETTY_NAME=")[2].partition("\n")[0].strip("\"'")
+    return {"facts." + name: "".join(c for c in text if " " <= c <= "~")[:255] for name, text in found.items()}
 
 
 def call() -> http.client.HTTPResponse:
@@ -28,6 +38,7 @@ def call() -> http.client.HTTPResponse:
         "fqdn": fqdn if fqdn.startswith(name + ".") else name,
         "instance_id": read("/var/lib/cloud/data/instance-id"),
     }
+    form.update(facts())
     for kind in ("rsa", "ecdsa", "ed25519"):
         form["pub_key_" + kind] = read("/etc/ssh/ssh_host_" + kind + "_key.pub")
     login = base64.b64encode((":" + unquote(URL.password or "")).encode()).decode()

@@ -27,6 +27,13 @@ request() {
         --output "$scratch/answer" "$@"
 }
 
+# One line that the listener will take, or nothing if the file cannot be read, as the serial without root.
+fact() {
+    { tr -cd ' -~' <"$1"; } 2>/dev/null | cut -c 1-255
+}
+firmware=/sys/class/dmi/id
+os=$(sed -n 's/^PRETTY_NAME=//p' /etc/os-release 2>/dev/null | tr -d '"' | tr -cd ' -~' | cut -c 1-255)
+
 # Prints the HTTP status, or fails with the exit code of curl.
 call() {
     # The address that reaches the listener, with or without a default route.
@@ -36,7 +43,12 @@ call() {
     # The token goes through a pipe, since every user can read arguments.
     printf '%s\n' "$token" | sed 's/[\\"]/\\&/g; s/.*/user = ":&"/' |
         request --config - --write-out '%{http_code}' --data-urlencode "server_type=$server_type" \
-            --data-urlencode "ipaddress=$address" ${mac:+--data-urlencode "macaddress=$mac"} "$url/v1/callbacks"
+            --data-urlencode "ipaddress=$address" ${mac:+--data-urlencode "macaddress=$mac"} \
+            --data-urlencode "facts.hostname=$(fact /proc/sys/kernel/hostname)" --data-urlencode "facts.os=$os" \
+            --data-urlencode "facts.serial=$(fact $firmware/product_serial)" \
+            --data-urlencode "facts.uuid=$(fact $firmware/product_uuid)" \
+            --data-urlencode "facts.vendor=$(fact $firmware/sys_vendor)" \
+            --data-urlencode "facts.model=$(fact $firmware/product_name)" "$url/v1/callbacks"
 }
 
 for pause in 1 2 4 8 16 32 60 60 60 60 60 60 60 60 60 none; do

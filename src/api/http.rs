@@ -6,7 +6,7 @@ use reqwest::{ClientBuilder, RequestBuilder, Response, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Envelope, HELLO_PATH, PRODUCT, REQUEST_PATH, Remote};
+use super::{Envelope, HELLO_PATH, IMPORT_PATH, PRODUCT, REQUEST_PATH, Remote};
 use crate::config::values::BaseUrl;
 use crate::domain::{Code, Problem, Result};
 use crate::net::client::{self, Trust};
@@ -80,7 +80,11 @@ impl HttpTransport {
             Request::GetStatus(_) => STATUS_TIMEOUT,
             _ => REQUEST_TIMEOUT,
         };
-        let url = format!("{}{REQUEST_PATH}", self.base_url);
+        let path = match envelope.request {
+            Request::ImportExpected(_) => IMPORT_PATH,
+            _ => REQUEST_PATH,
+        };
+        let url = format!("{}{path}", self.base_url);
         let post = self.http.post(url).json(envelope).timeout(timeout);
 
         match &self.token {

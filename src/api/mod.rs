@@ -17,6 +17,8 @@ pub use server::{serve_locally, serve_remotely};
 use crate::protocol::Request;
 
 const REQUEST_PATH: &str = "/v1/requests";
+/// The same for an admin, with room for an expected list.
+const IMPORT_PATH: &str = "/v1/imports";
 const HELLO_PATH: &str = "/v1/hello";
 const PRODUCT: &str = "hostgate";
 

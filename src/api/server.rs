@@ -13,7 +13,7 @@ use axum::{Extension, Json, Router};
 use serde_json::{Value, json};
 
 use super::refusal::Refusal;
-use super::{Envelope, HELLO_PATH, PRODUCT, REQUEST_PATH, metrics};
+use super::{Envelope, HELLO_PATH, IMPORT_PATH, PRODUCT, REQUEST_PATH, metrics};
 use crate::domain::access::{Actor, Role};
 use crate::domain::{Code, Problem, Result};
 use crate::engine::{Engine, HomeLock, LoginFailure, Surface};
@@ -24,10 +24,24 @@ use crate::protocol::{Reply, Request};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const MAX_CONNECTIONS: usize = 256;
-/// The largest request is a purge that names its hosts.
-const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
+/// The largest of these requests is a purge that names its hosts.
+const FOR_ANY_OPERATOR: Allowance = Allowance {
+    role: Role::Viewer,
+    max_bytes: 4 * 1024 * 1024,
+};
+const FOR_IMPORTS: Allowance = Allowance {
+    role: Role::Admin,
+    max_bytes: 64 * 1024 * 1024,
+};
 /// Accepting usually fails for lack of file descriptors, which passes as connections close.
 const ACCEPT_AGAIN_AFTER: Duration = Duration::from_millis(50);
+
+/// Who may make the server read how large a body.
+#[derive(Clone, Copy)]
+struct Allowance {
+    role: Role,
+    max_bytes: usize,
+}
 
 /// Serves the home's owner. Nobody else can reach the socket, so it asks for no token.
 pub fn serve_locally(engine: &Arc<Engine>, lock: &HomeLock) -> Result<()> {
@@ -36,7 +50,8 @@ pub fn serve_locally(engine: &Arc<Engine>, lock: &HomeLock) -> Result<()> {
     lock.announce(&listener.address())?;
 
     let router = Router::new()
-        .route(REQUEST_PATH, post(local_request))
+        .route(REQUEST_PATH, post(local_request).layer(Extension(FOR_ANY_OPERATOR)))
+        .route(IMPORT_PATH, post(local_request).layer(Extension(FOR_IMPORTS)))
         .with_state(engine.clone());
     tokio::spawn(
         engine
@@ -76,7 +91,8 @@ pub fn serve_remotely(engine: &Arc<Engine>) -> Result<()> {
     engine.set_endpoint(Surface::Api, endpoint.clone());
 
     let router = Router::new()
-        .route(REQUEST_PATH, post(remote_request))
+        .route(REQUEST_PATH, post(remote_request).layer(Extension(FOR_ANY_OPERATOR)))
+        .route(IMPORT_PATH, post(remote_request).layer(Extension(FOR_IMPORTS)))
         .route(HELLO_PATH, get(hello))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
@@ -111,8 +127,12 @@ async fn ready(State(engine): State<Arc<Engine>>) -> Result<&'static str, Refusa
     Ok("ready\n")
 }
 
-async fn local_request(State(engine): State<Arc<Engine>>, body: Body) -> Result<Json<Reply>, Refusal> {
-    let envelope = read_envelope(body).await?;
+async fn local_request(
+    State(engine): State<Arc<Engine>>,
+    Extension(allowance): Extension<Allowance>,
+    body: Body,
+) -> Result<Json<Reply>, Refusal> {
+    let envelope = read_envelope(body, allowance).await?;
     let actor = Actor {
         name: envelope.user,
         role: Role::Admin,
@@ -126,14 +146,15 @@ async fn local_request(State(engine): State<Arc<Engine>>, body: Body) -> Result<
 async fn remote_request(
     State(engine): State<Arc<Engine>>,
     Extension(peer): Extension<Peer>,
+    Extension(allowance): Extension<Allowance>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Json<Reply>, Refusal> {
     // The token is checked first, so that only an operator can make the server read a large body.
     let mut actor = identify(&engine, &headers, peer).await?;
-    actor.require(Role::Viewer)?;
+    actor.require(allowance.role)?;
 
-    let envelope = read_envelope(body).await?;
+    let envelope = read_envelope(body, allowance).await?;
     actor.read_only = envelope.read_only;
 
     let may_wait = matches!(envelope.request, Request::GetStatus(_));
@@ -157,8 +178,8 @@ async fn scrape(
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4")], text).into_response())
 }
 
-async fn read_envelope(body: Body) -> Result<Envelope> {
-    let bytes = read_body(body, MAX_BODY_BYTES).await?;
+async fn read_envelope(body: Body, allowance: Allowance) -> Result<Envelope> {
+    let bytes = read_body(body, allowance.max_bytes).await?;
 
     // The parser's error is not kept, because it can quote a value from the request.
     serde_json::from_slice(&bytes).map_err(|_| {

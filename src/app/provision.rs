@@ -13,7 +13,7 @@ use crate::domain::callback::{CallbackId, State};
 use crate::domain::job::JobId;
 use crate::domain::provision::{Playbook, ProvisionSpec};
 use crate::domain::{Problem, ProblemKind, Result, output};
-use crate::protocol::{self, CallbackRow, Cancel, ShowCallback, Subject};
+use crate::protocol::{self, CallbackRow, Cancel, Deny, ShowCallback, Subject};
 use crate::secrets::Keys;
 use crate::ssh;
 
@@ -81,12 +81,13 @@ async fn start_and_follow(
     stop: &CancellationToken,
     on_output: impl FnMut(&str),
 ) -> Result<CallbackRow> {
-    let id = session.ask(provision).await?.id;
+    let CallbackRow { id, state, .. } = session.ask(provision).await?;
     session.drive_if_standalone(vec![id]);
 
     let follower = Follower {
         session,
         id,
+        is_pending: state == State::Pending,
         started: Instant::now(),
         on_output,
         jobs_shown: 0,
@@ -100,6 +101,7 @@ async fn start_and_follow(
 struct Follower<'a, F> {
     session: &'a Session,
     id: CallbackId,
+    is_pending: bool,
     /// By our own clock, since a server's may differ.
     started: Instant,
     on_output: F,
@@ -143,6 +145,15 @@ impl<F: FnMut(&str)> Follower<'_, F> {
 
     /// Returns false if the cancel has to be sent again.
     async fn cancel(&self) -> bool {
+        // One that still waits for its second approver is withdrawn by a denial.
+        if self.is_pending {
+            let deny = Deny {
+                id: self.id,
+                reason: Some("interrupted".into()),
+            };
+            return self.session.ask(deny).await.is_ok();
+        }
+
         let cancel = Cancel {
             subject: Subject::Callback(self.id),
             reason: Some("interrupted".into()),
@@ -157,6 +168,7 @@ impl<F: FnMut(&str)> Follower<'_, F> {
     /// Reads the callback, and shows what is new since the last poll.
     async fn poll(&mut self) -> Result<CallbackRow> {
         let row = self.session.ask(ShowCallback { id: self.id }).await?.row;
+        self.is_pending = row.state == State::Pending;
         self.show_jobs(&row).await;
         self.show_queue_reason(&row);
         Ok(row)
@@ -193,16 +205,19 @@ impl<F: FnMut(&str)> Follower<'_, F> {
         }
     }
 
-    /// Says why the callback is still queued, because a silent wait looks like a hang.
+    /// Says why the callback is still waiting, because a silent wait looks like a hang.
     fn show_queue_reason(&mut self, row: &CallbackRow) {
-        if row.state != State::Queued || self.started.elapsed() <= NOTICEABLE_WAIT {
+        if !matches!(row.state, State::Pending | State::Queued) || self.started.elapsed() <= NOTICEABLE_WAIT {
             return;
         }
 
         if let Some(reason) = &row.reason
             && row.reason != self.queue_reason
         {
-            (self.on_output)(&format!("hostgate: {reason}"));
+            let advice = self
+                .is_pending
+                .then(|| format!("; another person must run `hostgate approve {}`", row.id));
+            (self.on_output)(&format!("hostgate: {reason}{}", advice.unwrap_or_default()));
             self.queue_reason = Some(reason.clone());
         }
     }

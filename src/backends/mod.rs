@@ -8,9 +8,11 @@ mod job_folders;
 mod lasting;
 pub mod launcher;
 pub mod local;
+mod netbox;
 pub mod puppet;
 mod registry;
 pub mod salt;
+mod sources;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -20,6 +22,7 @@ use futures_util::future::BoxFuture;
 
 pub use self::lasting::LastingInventory;
 pub use self::registry::{BackendContext, Backends, PollSignals};
+pub use self::sources::MachineSource;
 use crate::domain::attempt::Marker;
 use crate::domain::callback::{Claims, Source};
 use crate::domain::health::Finding;

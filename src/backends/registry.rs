@@ -11,12 +11,15 @@ use tokio_util::sync::CancellationToken;
 use super::awx::{Awx, Folders};
 use super::launcher::Launcher;
 use super::local::Local;
+use super::netbox::Netbox;
 use super::puppet::Puppet;
 use super::salt::Salt;
-use super::{Gate, Inventory, LastingInventory, Runner};
+use super::sources::InventorySource;
+use super::{Gate, Inventory, LastingInventory, MachineSource, Runner};
 use crate::config::Config;
 use crate::domain::callback::Source;
 use crate::domain::connection::Logins;
+use crate::domain::expected::ListName;
 use crate::domain::health::Finding;
 use crate::domain::host::InventoryRef;
 use crate::domain::job::Backend;
@@ -88,6 +91,7 @@ pub struct Backends {
     inventories: BTreeMap<Backend, Arc<dyn Inventory>>,
     lasting_inventories: BTreeMap<Backend, Arc<dyn LastingInventory>>,
     gates: Vec<Arc<dyn Gate>>,
+    sources: BTreeMap<ListName, Arc<dyn MachineSource>>,
     controller: Option<Controller>,
     supplied_secrets: Logins<bool>,
     clients: Clients,
@@ -104,6 +108,7 @@ impl Backends {
         backends.add_salt(config, previous, context);
         backends.add_puppet(config, previous);
         backends.add_local(config, context);
+        backends.add_sources(config);
         backends
     }
 
@@ -176,6 +181,32 @@ impl Backends {
         self.runners.insert(Backend::Local, local.clone());
         self.inventories.insert(Backend::Local, local.clone());
         self.lasting_inventories.insert(Backend::Local, local);
+    }
+
+    /// Comes last, since an inventory of any other backend can be a source.
+    fn add_sources(&mut self, config: &Config) {
+        for (name, table) in &config.expected {
+            if let Some(url) = &table.netbox {
+                self.sources
+                    .insert(name.clone(), Arc::new(Netbox::new(url, table, &config.directory)));
+            } else if let Ok(inventory) = table.inventory(config)
+                && let Some(backend) = self.inventories.get(&inventory.backend)
+            {
+                let source = InventorySource {
+                    backend: backend.clone(),
+                    inventory,
+                    fields: table.fields.clone(),
+                };
+                self.sources.insert(name.clone(), Arc::new(source));
+            }
+        }
+    }
+
+    pub fn source(&self, list: &ListName) -> Result<&dyn MachineSource> {
+        self.sources.get(list).map(Arc::as_ref).ok_or_else(|| {
+            let message = format!("the config has no [expected.{list}] table");
+            Problem::refused(message).with_code(Code::BackendNotSetUp)
+        })
     }
 
     pub fn controller(&self) -> Option<&Controller> {

@@ -7,7 +7,7 @@ use reqwest::{RequestBuilder, Response, StatusCode, header};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::route;
+use super::{facts, route};
 use crate::config::values::BaseUrl;
 use crate::domain::backoff::Backoff;
 use crate::domain::callback::{CallbackId, State};
@@ -204,7 +204,7 @@ impl Caller {
         let builder = self.builder()?;
 
         let route = route::find(&self.url).await?;
-        let mut claims = json!({SERVER_TYPE: server_type, IP_ADDRESS: route.ip});
+        let mut claims = json!({SERVER_TYPE: server_type, IP_ADDRESS: route.ip, "facts": facts::of_this_machine()});
         if let Some(mac) = &route.mac {
             claims[MAC_ADDRESS] = json!(mac);
         }

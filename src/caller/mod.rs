@@ -1,6 +1,7 @@
 //! The machine's side of a callback: making the call, and the scripts that make it where hostgate is not installed.
 
 mod client;
+pub mod facts;
 pub mod ini;
 mod route;
 pub mod snippet;

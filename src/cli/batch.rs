@@ -85,6 +85,12 @@ impl Batch {
         self.report(effect, &format!("{}: {}", effect.id, effect.message))
     }
 
+    /// For a relaunch that was to be waited for, and that still needs a second person.
+    pub fn report_unstarted(&mut self, effect: &Effect) -> Result<()> {
+        self.has_failure = true;
+        self.report_effect(effect)
+    }
+
     pub fn finish(self) -> Result<Exit> {
         if self.json {
             print::json(&self.items)?;

@@ -11,7 +11,7 @@ use crate::domain::{Code, Problem};
 
 /// A setting that is valid TOML but cannot be used.
 pub(super) struct Mistake {
-    /// The keys that lead to the setting, outermost first.
+    /// The keys that lead to the setting, outermost first. In a list, a number is the place of an item, from 1.
     keys: Vec<String>,
     pub message: String,
 }
@@ -31,6 +31,13 @@ impl Mistake {
         let mut offset = None;
 
         for name in &self.keys {
+            let place = name.parse::<usize>().ok().and_then(|number| number.checked_sub(1));
+            if let Some(inner) = place.and_then(|index| item.get(index)) {
+                offset = inner.span().map(|span| span.start).or(offset);
+                item = inner;
+                continue;
+            }
+
             let Some((key, inner)) = item.as_table_like().and_then(|table| table.get_key_value(name)) else {
                 break;
             };

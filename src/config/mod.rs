@@ -3,12 +3,14 @@
 pub mod changes;
 mod checks;
 pub mod edit;
+pub mod expected;
 mod handover;
 mod home;
 mod job_spec;
 mod mistake;
 pub mod pasted;
 pub mod puppet;
+mod rules;
 pub mod salt;
 pub mod sections;
 mod stages;
@@ -28,10 +30,12 @@ use type_table::TypeTable;
 pub use types::playbook_type;
 
 use crate::domain::Result;
+use crate::domain::expected::ListName;
 use crate::domain::host::InventoryRef;
 use crate::domain::job::Backend;
 use crate::files;
 use crate::planning::Types;
+use crate::planning::rules::Rules;
 use crate::secrets::SecretRef;
 
 /// The whole of config.toml, with one field for each table.
@@ -49,6 +53,14 @@ pub struct Config {
     pub cleanup: sections::Cleanup,
     pub retention: sections::Retention,
     pub notify: sections::Notify,
+    pub notices: sections::Notices,
+    /// The lists that are kept in step with a source.
+    pub expected: BTreeMap<ListName, expected::SourceTable>,
+    #[serde(rename = "rules")]
+    rule_tables: Vec<rules::RuleTable>,
+    /// Built from `rule_tables` once the types are known.
+    #[serde(skip)]
+    pub rules: Rules,
     #[serde(rename = "types")]
     type_tables: BTreeMap<String, TypeTable>,
     /// Built from `type_tables` once the rest has been checked.
@@ -77,6 +89,8 @@ impl Config {
         checks::check(&config).map_err(|mistake| file.setting_problem(&mistake))?;
         config.types = types::resolve(&config).map_err(|mistake| file.setting_problem(&mistake))?;
         handover::check_inventories_are_apart(&config).map_err(|mistake| file.setting_problem(&mistake))?;
+        expected::check(&config).map_err(|mistake| file.setting_problem(&mistake))?;
+        config.rules = rules::resolve(&config).map_err(|mistake| file.setting_problem(&mistake))?;
         Ok(config)
     }
 
@@ -146,6 +160,7 @@ impl Config {
             references.extend(&server.token);
         }
         references.extend(&self.notify.webhook);
+        references.extend(self.expected.values().flat_map(|source| &source.token));
         references.extend(&self.salt_keygen.encrypt_with);
 
         references.extend(self.type_tables.values().flat_map(TypeTable::secret_references));

@@ -288,3 +288,19 @@ impl Default for Notify {
         }
     }
 }
+
+/// `[notices]`: where a new machine's address, MAC and name are looked for.
+#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Notices {
+    /// Globs for the names of inventories.
+    pub inventories: Vec<String>,
+}
+
+impl Default for Notices {
+    fn default() -> Self {
+        Self {
+            inventories: vec!["*".into()],
+        }
+    }
+}

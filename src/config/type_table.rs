@@ -37,6 +37,7 @@ pub struct TypeTable {
     pub timeout: Option<Duration>,
     #[serde(deserialize_with = "values::networks")]
     pub auto_approve: Vec<IpNet>,
+    pub approvers: Option<u32>,
     pub aliases: Vec<String>,
     pub allow_vars: Vec<NameGlob>,
     pub allow_groups: Vec<NameGlob>,

@@ -42,6 +42,7 @@ fn server_type(name: &str, table: &TypeTable, config: &Config) -> Result<ServerT
         later_stages: later_stages(name, table, config)?,
         handover: handover(name, table, config)?,
         trusts_claims: table.handover.as_ref().is_some_and(|handover| handover.trust_claims),
+        needs_two_approvers: needs_two_approvers(name, table)?,
         remote_limits: RemoteLimits {
             variables: table.allow_vars.clone(),
             groups: table.allow_groups.clone(),
@@ -50,6 +51,14 @@ fn server_type(name: &str, table: &TypeTable, config: &Config) -> Result<ServerT
         patterns: table.minions.clone(),
         ..ServerType::new(name, first_stage)
     })
+}
+
+fn needs_two_approvers(name: &str, table: &TypeTable) -> Result<bool, Mistake> {
+    match table.approvers {
+        None | Some(1) => Ok(false),
+        Some(2) => Ok(true),
+        Some(_) => Err(Mistake::at(&["types", name, "approvers"], "this is 1 or 2")),
+    }
 }
 
 /// Checks that a type's name and aliases are plain text, and that no earlier type has one of them.

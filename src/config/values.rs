@@ -208,3 +208,32 @@ mod tests {
         );
     }
 }
+
+/// One text, or a list of them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Texts(pub Vec<String>);
+
+impl<'de> Deserialize<'de> for Texts {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(
+            untagged,
+            expecting = "expected text in quotes, or a list of such texts; \"*\" stands for any value"
+        )]
+        enum Written {
+            One(String),
+            Several(Vec<String>),
+        }
+
+        let texts = match Written::deserialize(input)? {
+            Written::One(text) => vec![text],
+            Written::Several(texts) => texts,
+        };
+        if texts.is_empty() || texts.iter().any(|text| text.trim().is_empty()) {
+            return Err(de::Error::custom(
+                "an empty value would match nothing; give one, or remove the key",
+            ));
+        }
+        Ok(Self(texts.iter().map(|text| text.trim().to_owned()).collect()))
+    }
+}

@@ -167,7 +167,8 @@ impl App {
 
         let columns = table.columns();
         let first_candidate = table.sort().column.map_or(0, |index| index + 1);
-        let column = (first_candidate..columns.len()).find(|index| columns[*index].is_shown_at(screen_width));
+        let can_sort = |index: &usize| columns[*index].is_shown_at(screen_width) && !columns[*index].is_optional;
+        let column = (first_candidate..columns.len()).find(can_sort);
         table.set_sort(Sort {
             column,
             reversed: false,

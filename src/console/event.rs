@@ -8,6 +8,7 @@ use super::fetch::FetchKind;
 use super::form::FormTag;
 use super::pager::PagerRequest;
 use crate::domain::Result;
+use crate::domain::expected::FileImport;
 use crate::domain::job::JobId;
 use crate::domain::new_type::NewType;
 use crate::protocol::{Reply, Request, Status};
@@ -62,6 +63,8 @@ pub enum Effect {
     EditConfig,
     /// Writes a type to the config. The reply is that of `CheckType`, for the new type.
     AddType(Tag, Box<NewType>),
+    /// Reads a file on this machine, and imports it. The reply is that of `ImportExpected`.
+    ImportList(Tag, Box<FileImport>),
     SaveLog(JobId),
     Leave(Leave),
 }

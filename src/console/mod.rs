@@ -19,6 +19,7 @@ mod event;
 mod fetch;
 mod focus;
 mod form;
+mod import_list;
 mod input;
 mod keys;
 mod launch;

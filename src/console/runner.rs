@@ -18,7 +18,7 @@ use super::app::App;
 use super::event::{Effect, Event, Leave};
 use super::terminal::Terminal;
 use crate::api::Client;
-use crate::app::{Session, add_type, job_output};
+use crate::app::{Session, add_type, import_list, job_output};
 use crate::domain::{Problem, Result};
 use crate::platform;
 use crate::protocol::{GetStatus, Reply};
@@ -119,6 +119,13 @@ impl Console {
                 tasks.spawn(async move {
                     let added = add_type::add(&client, &home, *new_type).await;
                     Event::Reply(tag, added.map(|added| Reply::CheckType(added.row.into())))
+                });
+            }
+            Effect::ImportList(tag, import) => {
+                let client = tasks.client.clone();
+                tasks.spawn(async move {
+                    let change = import_list::import(&client, *import).await;
+                    Event::Reply(tag, change.map(|change| Reply::ImportExpected(change.into())))
                 });
             }
             Effect::EditConfig => {

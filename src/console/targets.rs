@@ -5,7 +5,7 @@ use super::commands::Hint;
 use super::dialog::{Action, Selection, SimpleAction, Target, TargetId};
 use super::focus::Focus;
 use super::keys::Command;
-use super::style::{fact, plain};
+use super::style::{Tone, fact, plain};
 use crate::domain::callback::State;
 use crate::domain::job::Backend;
 use crate::protocol::{self, CallbackRow, JobRow, Subject};
@@ -102,7 +102,11 @@ fn approve_target(focus: Focus) -> Result<Target, Hint> {
 }
 
 fn deny_target(focus: Focus) -> Result<Target, Hint> {
-    pending_callback(focus).map(callback_target)
+    // A denial also ends a relaunch that waits for its second approver.
+    match focus.callback.filter(|row| row.needs_second_approver) {
+        Some(row) => Ok(callback_target(row)),
+        None => pending_callback(focus).map(callback_target),
+    }
 }
 
 fn pending_callback(focus: Focus<'_>) -> Result<&CallbackRow, Hint> {
@@ -133,12 +137,18 @@ fn release_target(focus: Focus) -> Result<Target, Hint> {
     if !matches!(row.state, State::Failed | State::Canceled) {
         return Err(wrong_state(row, "only a failed or canceled one can release its name"));
     }
-    let Some(handover) = row.handover.as_ref().filter(|handover| handover.name.is_some()) else {
+    let name = row.handover.as_ref().filter(|handover| handover.name.is_some());
+    let listed = row
+        .expected
+        .as_ref()
+        .map(|found| format!("a row of list {}", found.list));
+    let held = Vec::from_iter(name.map(ToString::to_string).into_iter().chain(listed));
+    if held.is_empty() {
         return Err(format!("{} holds no lasting name", row.host_name));
-    };
+    }
 
     Ok(Target {
-        identity: vec![fact("Holds", plain(handover))],
+        identity: held.iter().map(|what| fact("Holds", plain(what))).collect(),
         ..callback_target(row)
     })
 }
@@ -178,6 +188,7 @@ fn wrong_state(row: &CallbackRow, rule: &str) -> Hint {
 
 fn callback_target(row: &CallbackRow) -> Target {
     let mut details = Vec::new();
+    details.extend(Some(row.best_name().into_owned()).filter(|name| *name != row.host_name));
     details.extend(row.ip.map(|ip| ip.to_string()));
     details.extend(row.server_type.clone());
 
@@ -186,6 +197,24 @@ fn callback_target(row: &CallbackRow) -> Target {
         identity.push(fact("Fingerprint", plain(fingerprint)));
     }
     identity.extend(row.asks_for().map(|detail| fact("Asks for", plain(detail))));
+
+    identity.extend(
+        row.claims()
+            .into_iter()
+            .chain(row.expectation())
+            .map(|(label, text)| fact(label, plain(text))),
+    );
+    identity.extend(
+        row.notices
+            .iter()
+            .map(|notice| fact("Notice", Tone::Attention.text(&notice.message))),
+    );
+    for first in row.approvals.iter().filter(|_| row.needs_second_approver) {
+        identity.push(fact(
+            "Approved",
+            Tone::Strong.text(format!("first by {}: {}", first.by, first.reason)),
+        ));
+    }
 
     let id = TargetId::Subject(Subject::Callback(row.id));
     Target {

@@ -56,8 +56,15 @@ pub enum AuditAction {
     Stage,
     /// The lasting host was made or adopted, and read back.
     HandOver,
-    /// A callback gave up its lasting name.
+    /// A callback gave up its lasting name and its expected row.
     Release,
+    /// An expected list was read from a file, or changed with its source.
+    ImportList,
+    RemoveList,
+    /// A row of an expected list is awaited again.
+    ResetRow,
+    /// NetBox was told that a machine is done.
+    WriteBack,
 }
 
 /// The reason of an `error` entry. If the other system was unavailable, it may have acted all the same.

@@ -9,13 +9,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
+use super::approvals::{Approval, PlanApproval};
 pub use super::claims::{Claims, Detail, Evidence, ExpectedKey};
+use super::expected::{ExpectedMachine, RowMatch};
 use super::handover::Handover;
 use super::job::{Backend, JobId};
 use super::job_report::WorkflowStep;
 use super::mac::Mac;
+use super::machine_notice::MachineNotice;
 use super::plan::Plan;
 use super::provision::ProvisionSpec;
+use super::ruling::{MatchedRule, Ruling};
 use super::text::{joined, quoted};
 use super::time::elapsed;
 use super::warning::Warning;
@@ -97,6 +101,11 @@ impl Source {
 
     pub fn gate(self) -> Option<Self> {
         self.is_gate().then_some(self)
+    }
+
+    /// Whether the machine called the listener, itself or through a relay.
+    pub fn is_call(self) -> bool {
+        !self.is_gate() && self != Self::Provision
     }
 
     /// Whether any server type could run on a machine that came this way.
@@ -214,6 +223,20 @@ pub struct Callback {
     /// Set if it stands for an approval that a workflow waits for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workflow_step: Option<Box<WorkflowStep>>,
+    /// The row of an expected list that its claims fit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected: Option<Box<RowMatch>>,
+    /// None if the config had no rules when it was decided.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ruling: Option<Box<Ruling>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<MachineNotice>,
+    /// An approval that waits for a second person's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_approval: Option<Box<PlanApproval>>,
+    /// Both approvals of its plan, if that needed two.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvals: Vec<Approval>,
 }
 
 impl Callback {
@@ -240,6 +263,11 @@ impl Callback {
             remarks: Vec::new(),
             has_released_name: false,
             workflow_step: None,
+            expected: None,
+            ruling: None,
+            notices: Vec::new(),
+            first_approval: None,
+            approvals: Vec::new(),
         }
     }
 
@@ -273,11 +301,44 @@ impl Callback {
         non_empty(joined(self.consequence.iter().chain(&outline), " → "))
     }
 
-    /// The approved type, or before that the claimed one.
+    /// Keeps the first warning of each kind, and returns whether this one was new.
+    ///
+    /// Whoever approved before it came has not accepted it, so their approval no longer counts.
+    pub fn add_warning(&mut self, warning: Warning) -> bool {
+        let is_new = self.warnings.iter().all(|known| known.code != warning.code);
+        if is_new {
+            self.warnings.push(warning);
+            self.first_approval = None;
+        }
+        is_new
+    }
+
+    /// What its expected row gives it.
+    pub fn expected_machine(&self) -> Option<&ExpectedMachine> {
+        let usable = self.expected.as_ref().filter(|row| row.is_usable)?;
+        Some(&usable.machine)
+    }
+
+    pub fn matched_rule(&self) -> Option<&MatchedRule> {
+        self.ruling.as_ref()?.rule.as_ref()
+    }
+
+    /// The type that its rule gives, or else its expected row, or else the one that it claims.
+    pub fn requested_type(&self) -> Option<&str> {
+        let of_rule = self.matched_rule().and_then(|rule| rule.server_type.as_deref());
+        of_rule.or(self.type_before_rules())
+    }
+
+    pub fn type_before_rules(&self) -> Option<&str> {
+        let of_row = self.expected_machine().and_then(|row| row.server_type.as_deref());
+        of_row.or(self.claims.server_type.as_deref())
+    }
+
+    /// The approved type, or before that the requested one.
     pub fn server_type(&self) -> Option<&str> {
         self.plan()
             .map(|plan| plan.server_type.as_str())
-            .or(self.claims.server_type.as_deref())
+            .or(self.requested_type())
     }
 
     pub fn move_to(&mut self, next: State, reason: Option<String>, now: Timestamp) -> Result<()> {
@@ -291,6 +352,7 @@ impl Callback {
         self.state = next;
         self.reason = reason;
         self.closed_at = (!next.is_open()).then_some(now);
+        self.first_approval = None;
         Ok(())
     }
 

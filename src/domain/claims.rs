@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::access::TokenId;
 use super::attempt::Marker;
+use super::facts::{FactName, MachineFacts};
+use super::is_default;
 use super::mac::Mac;
 use super::variables::Variables;
 
@@ -29,6 +31,22 @@ pub struct Claims {
     pub fingerprint: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<Detail>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub facts: MachineFacts,
+}
+
+impl Claims {
+    /// The name that the machine gives for itself, in its facts or in the way of its dialect.
+    pub fn own_name(&self) -> Option<&str> {
+        self.hostname.as_deref().or(self.facts.hostname.as_deref())
+    }
+
+    /// The facts, with the name that cloud-init or a gate reports.
+    pub fn all_facts(&self) -> MachineFacts {
+        let mut facts = self.facts.clone();
+        facts.add(FactName::Hostname, self.hostname.as_deref().unwrap_or_default());
+        facts
+    }
 }
 
 /// Something more that a request at a gate asks for, such as another name in its certificate.

@@ -9,7 +9,7 @@ use super::{Code, Problem, Result, serde_as_text};
 
 const MAX_LABEL_LENGTH: usize = 63;
 const MAX_COUNTER_WIDTH: usize = 9;
-const PLACEHOLDERS: &str = "{n}, {n:02}, {hostname}, {mac}, {type} and {artifact.KEY}";
+const PLACEHOLDERS: &str = "{n}, {n:02}, {hostname}, {serial}, {mac}, {type} and {artifact.KEY}";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Placeholder {
@@ -18,6 +18,7 @@ pub enum Placeholder {
         width: usize,
     },
     Hostname,
+    Serial,
     Mac,
     Type,
     /// A value that a job publishes with `set_stats`.
@@ -38,6 +39,7 @@ impl Placeholder {
         match text {
             "n" => Some(Self::Counter { width: 0 }),
             "hostname" => Some(Self::Hostname),
+            "serial" => Some(Self::Serial),
             "mac" => Some(Self::Mac),
             "type" => Some(Self::Type),
             _ => None,
@@ -46,7 +48,7 @@ impl Placeholder {
 
     /// Whether its value rests on the machine's own word.
     pub fn is_claim(&self) -> bool {
-        matches!(self, Self::Hostname | Self::Mac)
+        matches!(self, Self::Hostname | Self::Serial | Self::Mac)
     }
 
     pub fn is_counter(&self) -> bool {
@@ -64,6 +66,7 @@ impl fmt::Display for Placeholder {
             Self::Counter { width: 0 } => f.write_str("{n}"),
             Self::Counter { width } => write!(f, "{{n:0{width}}}"),
             Self::Hostname => f.write_str("{hostname}"),
+            Self::Serial => f.write_str("{serial}"),
             Self::Mac => f.write_str("{mac}"),
             Self::Type => f.write_str("{type}"),
             Self::Artifact(key) => write!(f, "{{artifact.{key}}}"),
@@ -222,6 +225,12 @@ impl Counter {
         let has_same_text = before.eq_ignore_ascii_case(&self.before) && after.eq_ignore_ascii_case(&self.after);
         let is_number = digits.bytes().all(|byte| byte.is_ascii_digit());
         (has_same_text && is_number).then(|| digits.parse().ok())?
+    }
+
+    /// The first and the last text, in lower case, between which every name of the run sorts.
+    pub fn bounds(&self) -> [String; 2] {
+        // `:` is the byte after `9`.
+        ['0', ':'].map(|digit| format!("{}{digit}", self.before.to_lowercase()))
     }
 
     pub fn name_with(&self, number: u64) -> String {

@@ -95,6 +95,10 @@ pub enum Code {
     EngineStopping,
     /// The callback has already been approved or denied, or it has expired.
     CallbackNotPending,
+    /// The plan needs the approval of a second person, and this request cannot be it.
+    SecondApproverNeeded,
+    /// An expected list has a mistake, whose line the message names, or is over a limit.
+    ListInvalid,
 
     // Launching a template.
     /// An answer or a variable is missing, or is not what the survey allows; the message names each one.

@@ -25,6 +25,8 @@ pub enum WarningCode {
     TokenRevoked,
     /// Its lasting inventory has a host of the name that it would get.
     HostExists,
+    /// Its expected row has another caller or has been spent, it fits several rows, or it differs from its row.
+    ExpectedConflict,
 }
 
 impl WarningCode {
@@ -44,6 +46,7 @@ impl WarningCode {
             Self::OddName => "odd name",
             Self::TokenRevoked => "token revoked",
             Self::HostExists => "host exists",
+            Self::ExpectedConflict => "list conflict",
         }
     }
 
@@ -113,15 +116,6 @@ pub fn seen_before(Callback { id, state, .. }: &Callback) -> Warning {
         WarningCode::SeenBefore,
         format!("called before as {id}, which {outcome}"),
     )
-}
-
-/// Keeps the first warning of each kind. Returns whether this one was new.
-pub fn add(warnings: &mut Vec<Warning>, warning: Warning) -> bool {
-    let is_new = warnings.iter().all(|known| known.code != warning.code);
-    if is_new {
-        warnings.push(warning);
-    }
-    is_new
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::matching;
 use super::services::LoadedConfig;
 use crate::domain::audit::{AuditAction, ENGINE, NO_REASON};
 use crate::domain::callback::{Callback, CallbackId, Decision, State};
@@ -31,7 +32,7 @@ pub fn insert_with_warnings<T>(
     for other in &related {
         if let Some(found) = warning::from_related(callback, other) {
             callback.previous.get_or_insert(other.id);
-            warning::add(&mut callback.warnings, found);
+            callback.add_warning(found);
         }
     }
     let result = before_saving(callback);
@@ -40,7 +41,7 @@ pub fn insert_with_warnings<T>(
     // Either of two clones may be the impostor, so the earlier one gets the warning too.
     for mut other in related.into_iter().filter(|other| other.state.is_open()) {
         if let Some(found) = warning::from_related(&other, callback)
-            && warning::add(&mut other.warnings, found)
+            && other.add_warning(found)
         {
             db.save_callback(&other)?;
         }
@@ -71,6 +72,7 @@ pub fn close_by_decision(db: &Db, id: CallbackId, approved: bool, by: &str, reas
     });
     callback.deciding = None;
 
+    matching::set_rows_of(db, id, &[])?;
     db.audit_callback(by, action, &callback, reason)?;
     db.save_callback(&callback)
 }
@@ -78,6 +80,7 @@ pub fn close_by_decision(db: &Db, id: CallbackId, approved: bool, by: &str, reas
 pub fn expire(db: &Db, mut callback: Callback, why: String) -> Result<()> {
     db.audit_callback(ENGINE, AuditAction::Expire, &callback, &why)?;
     callback.move_to(State::Expired, Some(why), db.now())?;
+    matching::set_rows_of(db, callback.id, &[])?;
     db.save_callback(&callback)
 }
 

@@ -70,6 +70,7 @@ impl Engine {
             setup,
             gates,
             queue,
+            expected,
             launches,
             queries,
         } = &self.runtime.parts;
@@ -107,6 +108,14 @@ impl Engine {
             Request::MatchHosts(ask) => Reply::MatchHosts(launches.match_hosts(&actor, &ask.spec).await?.into()),
             Request::PreviewLaunch(ask) => Reply::PreviewLaunch(launches.preview(&actor, &ask.spec).await?.into()),
             Request::Launch(ask) => Reply::Launch(launches.launch(&actor, ask).await?.into()),
+
+            Request::ListExpectedLists(ask) => Reply::ListExpectedLists(expected.list_lists(ask.fresh).await?.into()),
+            Request::ListExpectedRows(ask) => Reply::ListExpectedRows(expected.list_rows(ask).await?.into()),
+            Request::ImportExpected(ask) => Reply::ImportExpected(expected.import(by, ask).await?.into()),
+            Request::RemoveExpected(ask) => Reply::RemoveExpected(expected.remove(by, ask).await?.into()),
+            Request::ResetExpected(ask) => Reply::ResetExpected(expected.reset(by, ask).await?.into()),
+            Request::ListRules(_) => Reply::ListRules(queries.list_rules().await?.into()),
+            Request::TestRules(ask) => Reply::TestRules(queries.test_rules(ask.ids).await?.into()),
 
             Request::PreviewPurge(ask) => Reply::PreviewPurge(cleaner.preview_purge(ask).await.into()),
             Request::Purge(ask) => Reply::Purge(cleaner.purge(&by, ask).await.into()),

@@ -6,19 +6,23 @@
 //! Any process can run an engine on the same store. One of them is the leader, which runs the background loops.
 
 mod actions;
+mod approvers;
 mod attempts;
 mod auth;
 mod callbacks;
 mod cleanup;
 mod dispatch;
+mod expected;
 mod gates;
 mod jobs;
 mod launches;
 mod locks;
+mod matching;
 mod names;
 mod notify;
 mod queries;
 mod queue;
+mod rules;
 mod runtime;
 mod services;
 mod setup;

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 pub use disk::DiskSpace;
 pub use drafts::{DraftFolder, draft_file, is_draft, sweep};
 pub use locks::{FOLDER_LOCK, is_locked, open_lock};
-pub use read::{decode, read, read_bytes, read_if_present};
+pub use read::{decode, read, read_bytes, read_if_present, read_up_to};
 pub use records::{entries, read_json, write_json};
 pub use write::{remove_if_present, replace, require_replaceable, sync_folder};
 

@@ -8,25 +8,32 @@ use crate::domain::{Code, Problem, Result};
 
 /// The limit on a file that is read into memory: a config, a stack, a certificate or a record.
 const LARGEST_FILE_MIB: usize = 16;
-const LARGEST_FILE_BYTES: usize = LARGEST_FILE_MIB << 20;
 
 pub(super) fn require_within_limit(bytes: &[u8]) -> io::Result<()> {
-    if bytes.len() <= LARGEST_FILE_BYTES {
+    require_at_most(bytes, LARGEST_FILE_MIB)
+}
+
+fn require_at_most(bytes: &[u8], limit_mib: usize) -> io::Result<()> {
+    if bytes.len() <= limit_mib << 20 {
         return Ok(());
     }
 
-    let why = format!("it is larger than the limit of {LARGEST_FILE_MIB} MiB; check that it is the right file");
+    let why = format!("it is larger than the limit of {limit_mib} MiB; check that it is the right file");
     Err(io::Error::new(io::ErrorKind::FileTooLarge, why))
 }
 
 /// As `std::fs::read`, but a file past the limit is an error, even a pipe or a device that never ends.
 pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
+    read_bytes_up_to(path, LARGEST_FILE_MIB)
+}
+
+fn read_bytes_up_to(path: &Path, limit_mib: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     File::open(path)?
-        .take(LARGEST_FILE_BYTES as u64 + 1)
+        .take(((limit_mib as u64) << 20) + 1)
         .read_to_end(&mut bytes)?;
 
-    require_within_limit(&bytes)?;
+    require_at_most(&bytes, limit_mib)?;
     Ok(bytes)
 }
 
@@ -46,7 +53,11 @@ pub fn decode(bytes: &[u8]) -> Result<String> {
 
 /// Reads a text file that a person named or wrote, so a failure is theirs to mend and is not retried.
 pub fn read_if_present(path: &Path) -> Result<Option<String>> {
-    let bytes = match read_bytes(path) {
+    read_text(path, LARGEST_FILE_MIB)
+}
+
+fn read_text(path: &Path, limit_mib: usize) -> Result<Option<String>> {
+    let bytes = match read_bytes_up_to(path, limit_mib) {
         Ok(bytes) => bytes,
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         Err(error) => {
@@ -61,7 +72,12 @@ pub fn read_if_present(path: &Path) -> Result<Option<String>> {
 
 /// As `read_if_present`, but a missing file is an error.
 pub fn read(path: &Path) -> Result<String> {
-    read_if_present(path)?.ok_or_else(|| {
+    read_up_to(path, LARGEST_FILE_MIB)
+}
+
+/// As `read`, for a kind of file that has a limit of its own.
+pub fn read_up_to(path: &Path, limit_mib: usize) -> Result<String> {
+    read_text(path, limit_mib)?.ok_or_else(|| {
         let message = format!("{} does not exist; check the path", path.display());
         Problem::invalid(message).with_code(Code::FileError)
     })

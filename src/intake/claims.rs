@@ -1,12 +1,12 @@
-//! Turns a request's fields into claims. Only the type, the MAC and the address are read, and every other field is
-//! dropped.
+//! Turns a request's fields into claims. Only the type, the MAC, the address and the facts are read, and every other
+//! field is dropped.
 
 use std::net::IpAddr;
 
 use serde_json::Value;
 
-use super::extra_vars;
 use super::fields::{Fields, invalid_field, refuse_powershell_object};
+use super::{extra_vars, facts};
 use crate::domain::callback::Claims;
 use crate::domain::mac::Mac;
 use crate::domain::text::is_unprintable;
@@ -22,12 +22,14 @@ pub fn read(mut fields: Fields, observed: IpAddr) -> Result<Claims> {
     let inner = extra_vars::read(&fields)?;
     fields.extend(inner);
 
-    Ok(Claims {
+    let mut claims = Claims {
         server_type: server_type(&fields)?,
         mac: mac(&fields)?,
         addresses: addresses(&fields, observed)?,
         ..Claims::default()
-    })
+    };
+    facts::add(&mut claims.facts, &fields)?;
+    Ok(claims)
 }
 
 /// For a dialect whose callers always claim something, so that a call with no claim comes from a broken script.

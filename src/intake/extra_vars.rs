@@ -10,6 +10,7 @@ use serde_json::Value;
 use serde_saphyr::granit_parser::ErrorKind;
 use serde_saphyr::{Error as YamlError, ExternalMessageSource};
 
+use super::facts::FACTS;
 use super::fields::{EXAMPLE, Fields, invalid_field, is_same_name, refuse_powershell_object, too_complex};
 use crate::domain::variables::{IP_ADDRESS, MAC_ADDRESS, SERVER_TYPE};
 use crate::domain::{Problem, Result};
@@ -124,7 +125,7 @@ impl<'de> Visitor<'de> for YamlVisitor {
             let is_one_of = |names: &[&str]| names.iter().any(|known| is_same_name(&name, known));
             let value = if is_one_of(self.text_fields) {
                 Value::from(map.next_value::<Option<String>>()?)
-            } else if is_one_of(&CLAIM_FIELDS) {
+            } else if is_one_of(&CLAIM_FIELDS) || is_one_of(&[FACTS]) {
                 map.next_value::<Value>()?
             } else {
                 map.next_value::<IgnoredAny>()?;

@@ -9,6 +9,7 @@ mod call_log;
 mod claims;
 mod exchange;
 mod extra_vars;
+mod facts;
 mod fields;
 mod login;
 mod native;

@@ -7,7 +7,7 @@ use axum::response::Response;
 
 use super::exchange::Exchange;
 use super::fields::{Fields, invalid_field};
-use super::{claims, native};
+use super::{claims, facts, native};
 use crate::domain::Result;
 use crate::domain::callback::{Claims, Source};
 use crate::domain::variables::{IP_ADDRESS, MAC_ADDRESS, SERVER_TYPE};
@@ -40,6 +40,8 @@ fn with_full_names(query: Fields) -> Fields {
             "type" => SERVER_TYPE,
             "mac" => MAC_ADDRESS,
             "ip" => IP_ADDRESS,
+            "serial" => "facts.serial",
+            "uuid" => "facts.uuid",
             _ => &name,
         };
         if value != "" {
@@ -49,7 +51,8 @@ fn with_full_names(query: Fields) -> Fields {
     fields
 }
 
-/// Adds what cloud-init itself posts: the host's name, its instance id and its SSH host keys.
+/// Adds what cloud-init itself posts: the host's name, its instance id and its SSH host keys. The script that
+/// stands in for cloud-init's module posts facts as well.
 fn add_posted_claims(claims: &mut Claims, body: &Fields) -> Result<()> {
     let given = |name| {
         let text = body.text(name)?.trim();
@@ -59,6 +62,8 @@ fn add_posted_claims(claims: &mut Claims, body: &Fields) -> Result<()> {
     let hostname = given("fqdn").or(given("hostname"));
     claims.hostname = claims::label("hostname", hostname.unwrap_or_default())?;
     claims.instance_id = claims::label("instance_id", given("instance_id").unwrap_or_default())?;
+
+    facts::add(&mut claims.facts, body)?;
 
     for field in KEY_FIELDS {
         if let Some(text) = given(field) {

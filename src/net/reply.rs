@@ -45,6 +45,12 @@ pub struct Reply {
     pub(super) proxy: Option<String>,
 }
 
+impl AsRef<Self> for Reply {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
 impl Reply {
     /// Returns `None` if the body has another shape. The parser's error is dropped, because it can quote a secret.
     pub fn json<T: DeserializeOwned>(&self) -> Option<T> {

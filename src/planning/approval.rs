@@ -10,6 +10,7 @@ use super::evidence::{self, Finding};
 use crate::domain::access::Token;
 use crate::domain::callback::{Callback, CallbackId, ExpectedKey};
 use crate::domain::name_pattern::Placeholder;
+use crate::domain::ruling::RuleAction;
 use crate::domain::text::joined;
 use crate::domain::warning::WarningCode;
 
@@ -69,6 +70,8 @@ pub enum Verdict {
     /// This operator asked for it, which is an approval.
     ApprovedBy(String),
     Hold(HoldReason),
+    /// Denied by a rule, for this reason.
+    Deny(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -80,7 +83,7 @@ pub enum HoldReason {
     GateRefused,
 }
 
-/// Evidence that is sufficient approves, unless there is any warning.
+/// The callback's rule comes first. With none, evidence that is sufficient approves. Any warning stops an approval.
 pub fn decide(facts: &Facts) -> Verdict {
     if let Some(operator) = facts.operator {
         return Verdict::ApprovedBy(operator.into());
@@ -89,6 +92,15 @@ pub fn decide(facts: &Facts) -> Verdict {
     let mut sufficient = None;
     let mut rejected = None;
     let mut missing = None;
+    if let Some(ruling) = &facts.callback.ruling {
+        let why = ruling.why.clone();
+        match ruling.rule.as_ref().map(|rule| rule.then) {
+            Some(RuleAction::Deny) => return Verdict::Deny(why),
+            Some(RuleAction::Hold) => return Verdict::Hold(HoldReason::Evidence(why)),
+            Some(RuleAction::Approve) => sufficient = Some(why),
+            None => missing = Some(why),
+        }
+    }
     for finding in evidence::findings(facts) {
         match finding {
             Finding::Sufficient(why) => sufficient.get_or_insert(why),
@@ -118,6 +130,10 @@ pub fn decide(facts: &Facts) -> Verdict {
 
 /// Such a machine would choose its own place in the lasting inventory, with nobody looking.
 fn is_named_by_untrusted_claim(facts: &Facts) -> bool {
+    if facts.callback.expected_machine().is_some_and(|row| row.name.is_some()) {
+        return false;
+    }
+
     let server_type = facts.types.proposed(facts.callback);
     let handover = server_type.and_then(|known| known.handover.as_ref().filter(|_| !known.trusts_claims));
     handover.is_some_and(|handover| handover.name.has(Placeholder::is_claim))
@@ -139,6 +155,7 @@ impl Verdict {
     pub fn sentence_at_gate(&self) -> String {
         match self {
             Self::Approve(why) => format!("a running engine approves it: {why}"),
+            Self::Deny(why) => format!("a running engine denies it: {why}"),
             other => other.to_string(),
         }
     }
@@ -148,15 +165,28 @@ impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Approve(why) => write!(f, "approved automatically: {why}"),
+            Self::Deny(why) => write!(f, "denied automatically: {why}"),
             Self::ApprovedBy(operator) => write!(f, "{operator} vouches for it"),
             Self::Hold(HoldReason::Warnings(codes)) => {
-                let labels = joined(codes.iter().map(|code| code.label()), ", ");
-                write!(f, "not approved automatically, because of: {labels}")
+                write!(f, "not approved automatically, because of: {}", labels(codes))
             }
-            Self::Hold(HoldReason::Evidence(why)) => write!(f, "not approved automatically: {why}"),
-            Self::Hold(HoldReason::GateRefused) => f.write_str("not approved automatically: its gate refused"),
+            Self::Hold(reason) => write!(f, "not approved automatically: {reason}"),
         }
     }
+}
+
+impl fmt::Display for HoldReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Warnings(codes) => write!(f, "its warnings stop any automatic approval: {}", labels(codes)),
+            Self::Evidence(why) => f.write_str(why),
+            Self::GateRefused => f.write_str("its gate refused"),
+        }
+    }
+}
+
+fn labels(codes: &[WarningCode]) -> String {
+    joined(codes.iter().map(|code| code.label()), ", ")
 }
 
 #[cfg(test)]

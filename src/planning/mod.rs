@@ -2,14 +2,18 @@
 //! callback.
 
 pub mod approval;
+mod approvers;
 mod choice;
 mod connection;
 pub mod evidence;
+pub mod expected;
+pub mod lasting_hosts;
 pub mod naming;
 mod operator;
 mod provision;
 mod relaunch;
 mod remote_limits;
+pub mod rules;
 mod server_type;
 #[cfg(test)]
 mod tests;

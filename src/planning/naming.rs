@@ -19,7 +19,11 @@ pub(super) fn fill_from_callback(handover: &mut Handover, callback: &Callback, s
     let missing = |what: &str| unusable(format!("the machine did not say what its {what} is"));
 
     let filled = handover.name.fill(|placeholder| match placeholder {
-        Placeholder::Hostname => claims.hostname.clone().map(Some).ok_or_else(|| missing("name")),
+        Placeholder::Hostname => claims
+            .own_name()
+            .map(|name| Some(name.into()))
+            .ok_or_else(|| missing("name")),
+        Placeholder::Serial => claims.facts.serial.clone().map(Some).ok_or_else(|| missing("serial")),
         Placeholder::Mac => claims
             .mac
             .as_ref()
@@ -78,7 +82,9 @@ impl InventoryNames {
 
     /// Fails if one of `groups` is not there, unless the hand-over makes missing groups.
     pub fn require_groups(&self, handover: &Handover, groups: &[Group]) -> Result<()> {
-        let is_missing = |group: &&Group| !handover.create_groups && !self.groups.iter().any(|name| *name == ***group);
+        let is_missing = |group: &&Group| {
+            !handover.create_groups && !self.groups.iter().any(|name| name.eq_ignore_ascii_case(group))
+        };
         let Some(missing) = groups.iter().find(is_missing) else {
             return Ok(());
         };

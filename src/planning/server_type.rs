@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ipnet::IpNet;
 
 use super::connection::merge_connection_vars;
-use super::{Operator, RemoteLimits, naming, operator, provision, relaunch, variables};
+use super::{Operator, RemoteLimits, expected, naming, operator, provision, relaunch, variables};
 use crate::domain::callback::{Callback, Source};
 use crate::domain::connection::{Address, Logins};
 use crate::domain::handover::Handover;
@@ -29,6 +29,7 @@ pub struct ServerType {
     pub handover: Option<Handover>,
     /// Whether an automatic approval may give a lasting name that is built from the machine's claims.
     pub trusts_claims: bool,
+    pub needs_two_approvers: bool,
     pub remote_limits: RemoteLimits,
     /// Globs for names at its gate. A request whose name matches gets this type, unless an operator chooses another.
     pub patterns: Vec<String>,
@@ -45,6 +46,7 @@ impl ServerType {
             later_stages: Vec::new(),
             handover: None,
             trusts_claims: false,
+            needs_two_approvers: false,
             remote_limits: RemoteLimits::default(),
             patterns: Vec::new(),
         }
@@ -89,6 +91,7 @@ impl ServerType {
         if let Some(spec) = &callback.provision_spec {
             provision::apply(self, spec, &mut plan)?;
         }
+        expected::apply_row(self, callback, &mut plan)?;
         relaunch::keep_choices(self, callback, by, &mut plan)?;
         if let Some(operator) = by {
             operator::apply(self, operator, &mut plan)?;

@@ -40,16 +40,16 @@ impl Types {
 
     /// The type that a callback gets unless an operator chooses another.
     pub fn proposed(&self, callback: &Callback) -> Option<&ServerType> {
-        if callback.source.is_gate() {
+        let has_type_from_rule = callback.matched_rule().is_some_and(|rule| rule.server_type.is_some());
+        if callback.source.is_gate() && !has_type_from_rule {
             return self.with_longest_matching_pattern(callback);
         }
 
-        let claimed = callback.claims.server_type.as_ref()?;
-        self.find(claimed)
+        self.find(callback.requested_type()?)
     }
 
     /// Of two patterns that are equally long, the earlier one wins.
-    fn with_longest_matching_pattern(&self, callback: &Callback) -> Option<&ServerType> {
+    pub(super) fn with_longest_matching_pattern(&self, callback: &Callback) -> Option<&ServerType> {
         let gate = callback.source.gate();
         let longest_match = |server_type: &ServerType| {
             let patterns = server_type.patterns.iter();
@@ -105,7 +105,7 @@ impl Types {
             return None;
         }
 
-        let Some(name) = &callback.claims.server_type else {
+        let Some(name) = callback.requested_type() else {
             let message = "the call names no type; choose one when approving";
             return Some(Warning::new(WarningCode::MissingType, message));
         };

@@ -1,12 +1,18 @@
 //! Describes a callback in words, in the same way for the console and the commands.
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 
 use super::{CallbackDetail, CallbackRow};
+use crate::domain::approvals::Approval;
+use crate::domain::audit::ENGINE;
 use crate::domain::callback::State;
+use crate::domain::facts::FactName;
 use crate::domain::text::{clipped, counted, joined};
 use crate::domain::time::age;
 use crate::domain::variables;
+use crate::domain::warning::WarningCode;
 
 /// A label and its text.
 type Fact = (&'static str, String);
@@ -30,11 +36,106 @@ impl CallbackRow {
         }
     }
 
-    /// The NOTE column: its warnings while it is pending, and otherwise the reason for its state.
+    /// The best name that there is for the machine. One that rests on the machine's own word ends in a question mark.
+    pub fn best_name(&self) -> Cow<'_, str> {
+        let is_approved = self.decided_by.is_some() && self.state != State::Denied;
+        let planned = self.handover.as_ref().and_then(|handover| handover.name.as_deref());
+        if let Some(name) = planned.filter(|_| is_approved) {
+            return name.into();
+        }
+
+        let listed = self.expected.as_ref().and_then(|row| row.name.as_deref());
+        let has_conflict = self
+            .warnings
+            .iter()
+            .any(|warning| warning.code == WarningCode::ExpectedConflict);
+        if let Some(name) = listed.filter(|_| !has_conflict) {
+            return name.into();
+        }
+
+        let claimed = listed
+            .or(self.facts.hostname.as_deref())
+            .or(self.facts.serial.as_deref());
+        match claimed.filter(|_| self.source.is_call()) {
+            Some(name) => format!("{name}?").into(),
+            None => self.host_name.as_str().into(),
+        }
+    }
+
+    /// None if the question does not arise, as when there are no lists.
+    pub fn is_expected(&self) -> Option<bool> {
+        (self.expected.is_some() || self.unexpected).then_some(!self.unexpected)
+    }
+
+    /// What it says about its hardware and system, as one labelled line.
+    pub fn claims(&self) -> Option<Fact> {
+        let describe = |(name, value): (FactName, &str)| match name {
+            FactName::Hostname => format!("name {value}"),
+            FactName::Serial => format!("serial {value}"),
+            FactName::Uuid => format!("UUID {value}"),
+            FactName::Vendor | FactName::Model | FactName::Os => value.to_owned(),
+        };
+        // The UUID is the longest, and says the least to a person.
+        let mut facts = Vec::from_iter(self.facts.iter());
+        facts.sort_by_key(|(name, _)| *name == FactName::Uuid);
+
+        let has_more_than_name = facts.iter().any(|(name, _)| *name != FactName::Hostname);
+        has_more_than_name.then(|| ("Claims", joined(facts.into_iter().map(describe), " · ")))
+    }
+
+    /// The row that it fits, or that it fits none, as one labelled line.
+    pub fn expectation(&self) -> Option<Fact> {
+        match &self.expected {
+            Some(row) => Some(("Expected", row.to_string())),
+            None => self
+                .unexpected
+                .then(|| ("Expected", "no: it matches no row of any list".into())),
+        }
+    }
+
+    /// One line for each approval of a plan that needs two.
+    pub fn approvers(&self, now: Timestamp) -> Vec<Fact> {
+        if !self.needs_second_approver && self.approvals.len() < 2 {
+            return Vec::new();
+        }
+
+        let line = |(label, approval): (&'static str, &Approval)| {
+            (
+                label,
+                format!("by {}, {} ago: {}", approval.by, age(approval.at, now), approval.reason),
+            )
+        };
+        ["Approved", "Seconded"]
+            .into_iter()
+            .zip(&self.approvals)
+            .map(line)
+            .collect()
+    }
+
+    /// Why the rules decided as they did, unless the line about its automatic approval says that.
+    pub fn ruling(&self) -> Option<Fact> {
+        let why = self
+            .rule_reason
+            .as_ref()
+            .filter(|why| !self.auto_approval.contains(*why))?;
+        Some(("Rule", why.clone()))
+    }
+
+    /// The person who decided it, if one did.
+    pub fn decider(&self) -> Option<&str> {
+        self.decided_by.as_deref().filter(|actor| *actor != ENGINE)
+    }
+
+    /// The NOTE column: while it is pending its warnings or notices, and otherwise the reason for its state.
     pub fn note(&self) -> String {
-        if self.state == State::Pending && !self.warnings.is_empty() {
-            let labels = self.warnings.iter().map(|warning| warning.code.label());
-            return format!("! {}", joined(labels, ", "));
+        if self.state == State::Pending && !self.needs_second_approver {
+            if !self.warnings.is_empty() {
+                let labels = self.warnings.iter().map(|warning| warning.code.label());
+                return format!("! {}", joined(labels, ", "));
+            }
+            if !self.notices.is_empty() {
+                return joined(self.notices.iter().map(|notice| notice.code.label()), ", ");
+            }
         }
         match (&self.workflow_step, &self.reason) {
             (Some(step), Some(reason)) => format!("step {}: {reason}", step.name),
@@ -125,7 +226,7 @@ impl CallbackDetail {
     pub fn facts(&self, now: Timestamp) -> Vec<Fact> {
         let mut facts = self.call_facts(now);
         facts.extend(self.machine_facts());
-        facts.extend(self.decision_facts());
+        facts.extend(self.decision_facts(now));
 
         for other in &self.related {
             facts.push(("Related", other.as_related(now)));
@@ -167,6 +268,8 @@ impl CallbackDetail {
         if let Some(name) = &self.row.reported_name {
             facts.push(("Own name", name.clone()));
         }
+        facts.extend(self.row.claims());
+        facts.extend(self.row.expectation());
         if let Some(id) = &self.instance_id {
             facts.push(("Instance", id.clone()));
         }
@@ -180,14 +283,17 @@ impl CallbackDetail {
     }
 
     /// What bears on the decision, and what has followed from it.
-    fn decision_facts(&self) -> Vec<Fact> {
+    fn decision_facts(&self, now: Timestamp) -> Vec<Fact> {
         let row = &self.row;
         let mut facts = Vec::new();
 
         for warning in &row.warnings {
             facts.push(("Warning", format!("{}: {}", warning.code.label(), warning.message)));
         }
+        facts.extend(row.notices.iter().map(|notice| ("Notice", notice.message.clone())));
+        facts.extend(row.ruling());
         facts.push(("Approval", row.auto_approval.clone()));
+        facts.extend(row.approvers(now));
 
         if let Some(plan) = &row.plan {
             facts.push(("Plan", plan.clone()));

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::callback::{Callback, State};
 use crate::domain::handover::Handover;
+use crate::domain::plan::Plan;
+use crate::domain::text::{clipped, joined};
+use crate::domain::variables;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -82,5 +85,30 @@ impl fmt::Display for HandoverRow {
             f.write_str("; adopts the existing host")?;
         }
         Ok(())
+    }
+}
+
+impl Plan {
+    /// The type, and all that is particular to this machine, for the audit trail.
+    pub fn particulars(&self) -> String {
+        /// In characters. The callback's plan has the whole of them.
+        const MAX_VARIABLES: usize = 2000;
+        let mut parts = vec![format!("as {}", self.server_type)];
+
+        if let Some(handover) = &self.handover {
+            parts.push(format!("to be {}", HandoverRow::planned(handover)));
+        }
+        if !self.given_variables.is_empty() {
+            let given = self
+                .job_variables()
+                .into_iter()
+                .filter(|variable| variable.by.is_some());
+            let assignments = given.map(|variable| format!("{}={}", variable.name, variables::shown(&variable.value)));
+            parts.push(format!("with {}", clipped(&joined(assignments, " "), MAX_VARIABLES)));
+        }
+        if let Some(step) = self.goes_on_from() {
+            parts.push(format!("from {step}"));
+        }
+        parts.join(", ")
     }
 }

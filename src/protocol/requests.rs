@@ -8,14 +8,18 @@ use ipnet::IpNet;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::expected::{ListChange, ListSummary, ListedMachine};
 use super::job_detail::JobDetail;
 use super::launches::{LaunchPreview, LaunchTarget, TemplateRow};
 use super::rows::*;
+use super::rules::{RuleRow, RuleTest};
 use super::status::{Revisions, Status};
 use crate::domain::access::Role;
 use crate::domain::audit::{AuditEntry, Refusal};
 use crate::domain::callback::{CallbackId, Source};
 use crate::domain::choices::Choices;
+use crate::domain::expected::ListName;
+use crate::domain::expected::csv_file::NumberedMachine;
 use crate::domain::health::Finding;
 use crate::domain::host::Host;
 use crate::domain::job::JobId;
@@ -117,7 +121,7 @@ requests! {
         #[serde(default, skip_serializing_if = "is_default")]
         choices: Box<Choices>,
     } -> Effect;
-    /// Frees the lasting name of a callback that failed or was canceled.
+    /// Frees the lasting name and the expected row of a callback that failed or was canceled.
     Release { id: CallbackId, reason: Option<String> } -> Effect;
     Cancel { subject: Subject, reason: Option<String> } -> Effect;
     SetPause { server_type: Option<String>, paused: bool, reason: Option<String> } -> PauseChange;
@@ -162,6 +166,25 @@ requests! {
         /// Any text. However often an operator sends the same key, at most one job is started.
         key: Option<String>,
     } -> JobRow;
+    /// With `fresh`, reads their sources first.
+    ListExpectedLists { fresh: bool } -> Vec<ListSummary>;
+    /// The rows of one list, or of all.
+    ListExpectedRows { list: Option<ListName>, window: Window } -> Page<ListedMachine>;
+    /// Makes these the rows of the list, all or none. `server_type` is for the rows that name none.
+    ImportExpected {
+        list: ListName,
+        file: String,
+        server_type: Option<String>,
+        rows: Vec<NumberedMachine>,
+        reason: Option<String>,
+    } -> ListChange;
+    RemoveExpected { list: ListName, reason: Option<String> } -> ListChange;
+    /// Awaits a row's machine again. `name` may also be its serial, MAC or UUID.
+    ResetExpected { list: ListName, name: String, reason: Option<String> } -> ListedMachine;
+    ListRules {} -> Vec<RuleRow>;
+    /// What the rules would make of these callbacks, or with none, of the open ones. It changes nothing.
+    TestRules { ids: Vec<CallbackId> } -> Vec<RuleTest>;
+
     /// The temporary hosts, each with why it is stale or kept.
     PreviewPurge as "survey" { older_than: Option<Duration>, fresh: bool } -> Listing<PurgeRow>;
     /// Removes what is still stale, among `only` if that is given.
@@ -202,6 +225,9 @@ impl Request {
             | Revoke(_) => Role::Operator,
             DescribeJob(_) | ListTemplates(_) | MatchHosts(_) | PreviewLaunch(_) => Role::Viewer,
             Release(_) | Launch(_) => Role::Operator,
+            ListExpectedLists(_) | ListExpectedRows(_) | ListRules(_) | TestRules(_) => Role::Viewer,
+            // A row can steer a rule.
+            ImportExpected(_) | RemoveExpected(_) | ResetExpected(_) => Role::Admin,
             // A token can approve by itself, and the config says what code runs.
             GetTokenSalt(_) | CreateToken(_) | RevokeToken(_) | ReloadConfig(_) => Role::Admin,
             ListTypeChoices(_) | ListGroups(_) | CreateInventory(_) | CheckType(_) => Role::Admin,

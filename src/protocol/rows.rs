@@ -7,17 +7,20 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{HandoverRow, Seen, Subject};
+use super::{ExpectedAs, HandoverRow, Seen, Subject};
 use crate::domain::access::Token;
+use crate::domain::approvals::Approval;
 use crate::domain::attempt::Pause;
 use crate::domain::audit::AuditEntry;
 use crate::domain::callback::{CallbackId, Cleanup, Detail, Source, State};
 use crate::domain::choices::JobVariable;
+use crate::domain::facts::MachineFacts;
 use crate::domain::health::{Finding, Level};
 use crate::domain::host::InventorySummary;
 use crate::domain::job::{Backend, Job, JobId, JobInputs};
 use crate::domain::job_report::WorkflowStep;
 use crate::domain::mac::Mac;
+use crate::domain::machine_notice::MachineNotice;
 use crate::domain::stages::StagePosition;
 use crate::domain::text::joined;
 use crate::domain::variables::Variables;
@@ -66,6 +69,28 @@ pub struct CallbackRow {
     /// Set if it stands for an approval that a workflow waits for, and not for a machine.
     #[serde(default)]
     pub workflow_step: Option<Box<WorkflowStep>>,
+    /// What the machine says about itself.
+    #[serde(default)]
+    pub facts: Box<MachineFacts>,
+    #[serde(default)]
+    pub expected: Option<Box<ExpectedAs>>,
+    /// Whether it is an open call that fits no row, although there are expected lists.
+    #[serde(default)]
+    pub unexpected: bool,
+    #[serde(default)]
+    pub notices: Vec<MachineNotice>,
+    /// The rule that matched it.
+    #[serde(default)]
+    pub rule: Option<String>,
+    /// On what that rule matched, or why none did.
+    #[serde(default)]
+    pub rule_reason: Option<String>,
+    /// Who has approved its plan.
+    #[serde(default)]
+    pub approvals: Vec<Approval>,
+    /// Whether `approvals` has one approval, which waits for a second person's.
+    #[serde(default)]
+    pub needs_second_approver: bool,
 }
 
 /// A callback, as `hostgate show` and the detail pane show it.
@@ -113,6 +138,9 @@ pub struct Effect {
     pub callback: Option<CallbackId>,
     pub job: Option<JobId>,
     pub message: String,
+    /// Nothing has been queued, because a second person must ask for the same relaunch.
+    #[serde(default, skip_serializing_if = "crate::domain::is_default")]
+    pub needs_second_approver: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -239,6 +267,8 @@ pub struct TypeRow {
     pub then: Vec<String>,
     #[serde(default)]
     pub handover: Option<HandoverRow>,
+    #[serde(default)]
+    pub needs_two_approvers: bool,
 }
 
 impl TypeRow {

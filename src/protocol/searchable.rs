@@ -7,7 +7,7 @@ use crate::domain::host::Host;
 use crate::domain::text::joined;
 use crate::domain::variables;
 
-fn text_or_empty(value: &Option<impl ToString>) -> String {
+pub(super) fn text_or_empty(value: &Option<impl ToString>) -> String {
     value.as_ref().map(ToString::to_string).unwrap_or_default()
 }
 
@@ -24,16 +24,23 @@ impl Searchable for CallbackRow {
         "job",
         "note",
         "fingerprint",
+        "serial",
+        "facts",
+        "list",
+        "expected",
+        "rule",
     ];
 
     fn values(&self) -> Vec<String> {
         let names = [&self.host_name].into_iter().chain(&self.reported_name);
         let lasting_name = self.handover.as_ref().and_then(|handover| handover.name.as_ref());
+        let listed_name = self.expected.as_ref().and_then(|row| row.name.as_ref());
+        let other_facts = [&self.facts.uuid, &self.facts.vendor, &self.facts.model, &self.facts.os];
         let other_observed_ip = self.observed_ip.filter(|seen| Some(*seen) != self.ip);
         vec![
             self.state.to_string(),
             text_or_empty(&self.server_type),
-            joined(names.chain(lasting_name), " "),
+            joined(names.chain(lasting_name).chain(listed_name), " "),
             joined(self.ip.iter().chain(&other_observed_ip), " "),
             text_or_empty(&self.mac),
             self.id.to_string(),
@@ -42,6 +49,13 @@ impl Searchable for CallbackRow {
             joined(&self.jobs, " "),
             self.note(),
             text_or_empty(&self.fingerprint),
+            text_or_empty(&self.facts.serial),
+            joined(other_facts.into_iter().flatten(), " "),
+            text_or_empty(&self.expected.as_ref().map(|row| &row.list)),
+            self.is_expected()
+                .map_or("", |is_expected| if is_expected { "yes" } else { "no" })
+                .into(),
+            text_or_empty(&self.rule),
         ]
     }
 }

@@ -25,6 +25,9 @@ pub struct Revisions {
     pub jobs_epoch: u64,
     /// Changes when this engine adds or removes a host. What others change on the controller does not count.
     pub hosts: u64,
+    /// Changes when an expected list gains, loses or changes rows.
+    #[serde(default)]
+    pub expected: u64,
     /// Anything else in the status.
     pub status: u64,
 }

@@ -51,7 +51,7 @@ impl Db<'_> {
         self.count(self.dialect().revision, &[])
     }
 
-    fn next_revision(&self) -> Result<u64> {
+    pub(super) fn next_revision(&self) -> Result<u64> {
         self.execute(self.dialect().raise_revision, &[])?;
         self.revision()
     }
@@ -161,6 +161,18 @@ impl Db<'_> {
     pub fn pending_before(&self, cutoff: Timestamp, other_than: &[Source], limit: usize) -> Result<Vec<Callback>> {
         let sql = self.dialect().pending_callbacks_before;
         self.rows(sql, &[&cutoff, &to_json(&other_than)?, &limit], read_callback)
+    }
+
+    /// Oldest first.
+    pub fn open_callback_ids(&self) -> Result<Vec<CallbackId>> {
+        let sql = "SELECT id FROM callbacks WHERE state IN ('pending', 'queued', 'running') ORDER BY id";
+        self.rows(sql, &[], |row| Ok(CallbackId(row.integer(0)?)))
+    }
+
+    /// The ids of the pending callbacks that came after `after`, oldest first.
+    pub fn pending_ids_after(&self, after: CallbackId) -> Result<Vec<CallbackId>> {
+        let sql = "SELECT id FROM callbacks WHERE state = 'pending' AND id > ?1 ORDER BY id";
+        self.rows(sql, &[&after], |row| Ok(CallbackId(row.integer(0)?)))
     }
 
     pub fn pending_at_gate(&self, source: Source) -> Result<Vec<Callback>> {

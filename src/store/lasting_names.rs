@@ -73,7 +73,8 @@ impl Db<'_> {
     }
 
     pub fn add_name_check(&self, callback: CallbackId) -> Result<()> {
-        self.execute("INSERT INTO name_checks (callback) VALUES (?1)", &[&callback])
+        let sql = "INSERT INTO name_checks (callback) VALUES (?1) ON CONFLICT (callback) DO NOTHING";
+        self.execute(sql, &[&callback])
     }
 
     /// The oldest ones after the callback `after`.

@@ -6,8 +6,20 @@ use serde::de::DeserializeOwned;
 use super::Db;
 use super::value::to_json;
 use crate::domain::Result;
+use crate::domain::callback::CallbackId;
+
+const NOTICED_UP_TO_KEY: &str = "noticed_up_to";
 
 impl Db<'_> {
+    /// The notices of every pending callback up to this one have been looked up.
+    pub fn noticed_up_to(&self) -> Result<CallbackId> {
+        Ok(self.meta(NOTICED_UP_TO_KEY)?.unwrap_or(CallbackId(0)))
+    }
+
+    pub fn set_noticed_up_to(&self, id: CallbackId) -> Result<()> {
+        self.set_meta(NOTICED_UP_TO_KEY, &id)
+    }
+
     /// A value that no longer parses counts as absent.
     pub fn meta<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         let text = self.text("SELECT value FROM meta WHERE key = ?1", &[&key])?;

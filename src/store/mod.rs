@@ -12,6 +12,8 @@ mod db;
 mod dialect;
 mod driver;
 mod error;
+mod expected_lists;
+mod expected_rows;
 mod lasting_names;
 mod launches;
 mod meta;
@@ -23,12 +25,14 @@ mod refusals;
 mod removals;
 mod reservations;
 mod retention;
+mod rule_approvals;
 mod sqlite;
 #[cfg(test)]
 mod tests;
 mod tokens;
 mod value;
 mod vouchers;
+mod write_backs;
 
 use std::path::Path;
 use std::sync::mpsc;

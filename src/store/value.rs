@@ -10,6 +10,7 @@ use super::error::StoreError;
 use crate::domain::access::TokenId;
 use crate::domain::attempt::Marker;
 use crate::domain::callback::CallbackId;
+use crate::domain::expected::{ListName, RowId};
 use crate::domain::{Problem, Result};
 
 #[derive(Debug, Clone, Copy)]
@@ -75,6 +76,18 @@ impl Param for Timestamp {
 impl Param for CallbackId {
     fn value(&self) -> Value<'_> {
         Value::Integer(self.0)
+    }
+}
+
+impl Param for RowId {
+    fn value(&self) -> Value<'_> {
+        Value::Integer(self.0)
+    }
+}
+
+impl Param for ListName {
+    fn value(&self) -> Value<'_> {
+        Value::Text(self)
     }
 }
 

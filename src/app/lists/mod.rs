@@ -1,4 +1,4 @@
-//! Reads the lists of callbacks, jobs and audit entries, which come from the engine in pages.
+//! Reads the lists of callbacks, jobs, audit entries and expected rows, which come from the engine in pages.
 
 mod paging;
 
@@ -10,8 +10,9 @@ pub use paging::{LongList, Paged};
 use super::Session;
 use crate::domain::Result;
 use crate::domain::audit::AuditEntry;
+use crate::domain::expected::ListName;
 use crate::protocol::filter::{Filter, Searchable};
-use crate::protocol::{CallbackRow, FROM_THE_TOP, JobRow, ListCallbacks, ListJobs, Listing, Window};
+use crate::protocol::{CallbackRow, FROM_THE_TOP, JobRow, ListCallbacks, ListJobs, ListedMachine, Listing, Window};
 
 const RECENT_JOBS: usize = 50;
 /// With more open callbacks than this, they are read in pages and not in one request.
@@ -38,14 +39,14 @@ pub async fn callbacks<'a>(
             rows.retain(|row| include_ended || row.state.is_open());
             matching(rows, filter)
         };
-        return LongList::scan(session, select, usize::MAX, measure).await;
+        return LongList::scan(session, (), select, usize::MAX, measure).await;
     }
 
     let open = session.ask(ListCallbacks { window: Window::Open }).await?;
     let mut rows = matching(open.rows, filter);
     rows.sort_by_key(|row| row.id);
     measure(&rows);
-    Ok(LongList::of(session, rows))
+    Ok(LongList::of(session, (), rows))
 }
 
 async fn count_open(session: &Session) -> Result<u64> {
@@ -62,7 +63,18 @@ pub async fn audit<'a>(
     measure: impl FnMut(&[AuditEntry]),
 ) -> Result<LongList<'a, AuditEntry>> {
     let select = move |rows| matching(rows, filter);
-    LongList::scan(session, select, last.unwrap_or(usize::MAX), measure).await
+    LongList::scan(session, (), select, last.unwrap_or(usize::MAX), measure).await
+}
+
+/// The rows of one expected list or of all that match, oldest first. `measure` sees every row before this returns.
+pub async fn expected_rows<'a>(
+    session: &'a Session,
+    list: Option<ListName>,
+    filter: Option<&'a str>,
+    measure: impl FnMut(&[ListedMachine]),
+) -> Result<LongList<'a, ListedMachine>> {
+    let select = move |rows| matching(rows, filter);
+    LongList::scan(session, list, select, usize::MAX, measure).await
 }
 
 /// The `last` jobs that match, newest first. With no `last`, the active and recent ones that match.

@@ -7,8 +7,11 @@ use std::ops::RangeInclusive;
 
 use crate::app::Session;
 use crate::domain::audit::AuditEntry;
+use crate::domain::expected::ListName;
 use crate::domain::{Problem, Result};
-use crate::protocol::{Ask, CallbackRow, Cursor, FROM_THE_TOP, ListAudit, ListCallbacks, Page, Window};
+use crate::protocol::{
+    Ask, CallbackRow, Cursor, FROM_THE_TOP, ListAudit, ListCallbacks, ListExpectedRows, ListedMachine, Page, Window,
+};
 
 pub const PAGE_SIZE: usize = 1000;
 /// A list that is no longer than this is read only once.
@@ -17,15 +20,18 @@ const MAX_ROWS_IN_MEMORY: usize = 5000;
 /// A row of a list in which a newer row has a higher number.
 pub trait Paged: Sized {
     type Request: Ask<Reply = Page<Self>>;
+    /// What narrows the list on the engine's side.
+    type Scope;
 
-    fn request(window: Window) -> Self::Request;
+    fn request(scope: &Self::Scope, window: Window) -> Self::Request;
     fn number(&self) -> u64;
 }
 
 impl Paged for CallbackRow {
     type Request = ListCallbacks;
+    type Scope = ();
 
-    fn request(window: Window) -> ListCallbacks {
+    fn request((): &(), window: Window) -> ListCallbacks {
         ListCallbacks { window }
     }
 
@@ -36,13 +42,30 @@ impl Paged for CallbackRow {
 
 impl Paged for AuditEntry {
     type Request = ListAudit;
+    type Scope = ();
 
-    fn request(window: Window) -> ListAudit {
+    fn request((): &(), window: Window) -> ListAudit {
         ListAudit { window }
     }
 
     fn number(&self) -> u64 {
         self.id.parse().unwrap_or_default()
+    }
+}
+
+impl Paged for ListedMachine {
+    type Request = ListExpectedRows;
+    type Scope = Option<ListName>;
+
+    fn request(list: &Option<ListName>, window: Window) -> ListExpectedRows {
+        ListExpectedRows {
+            list: list.clone(),
+            window,
+        }
+    }
+
+    fn number(&self) -> u64 {
+        self.id.0.unsigned_abs()
     }
 }
 
@@ -63,8 +86,9 @@ struct SelectedRows<T> {
     older: Option<Cursor>,
 }
 
-pub struct LongList<'a, T> {
+pub struct LongList<'a, T: Paged> {
     session: &'a Session,
+    scope: T::Scope,
     /// Drops the rows of a page that are not wanted.
     select: Box<dyn Fn(Vec<T>) -> Vec<T> + 'a>,
     /// Newest first.
@@ -78,9 +102,10 @@ pub fn endless_pages() -> Problem {
 
 impl<'a, T: Paged> LongList<'a, T> {
     /// A list that is in memory already, oldest first.
-    pub(super) fn of(session: &'a Session, rows: Vec<T>) -> Self {
+    pub(super) fn of(session: &'a Session, scope: T::Scope, rows: Vec<T>) -> Self {
         Self {
             session,
+            scope,
             select: Box::new(|rows| rows),
             parts: vec![Part::InMemory(rows)],
         }
@@ -89,6 +114,7 @@ impl<'a, T: Paged> LongList<'a, T> {
     /// Finds the newest `limit` rows that `select` keeps, and shows each of them to `measure`.
     pub(super) async fn scan(
         session: &'a Session,
+        scope: T::Scope,
         select: impl Fn(Vec<T>) -> Vec<T> + 'a,
         limit: usize,
         mut measure: impl FnMut(&[T]),
@@ -96,6 +122,7 @@ impl<'a, T: Paged> LongList<'a, T> {
         let _step = session.context.slow_step("reading");
         let mut list = Self {
             session,
+            scope,
             select: Box::new(select),
             parts: Vec::new(),
         };
@@ -148,7 +175,7 @@ impl<'a, T: Paged> LongList<'a, T> {
     }
 
     async fn read_page(&self, window: Window) -> Result<SelectedRows<T>> {
-        let page = self.session.ask(T::request(window)).await?;
+        let page = self.session.ask(T::request(&self.scope, window)).await?;
         let older = if page.rows.is_empty() { None } else { page.next };
 
         let mut rows = (self.select)(page.rows);

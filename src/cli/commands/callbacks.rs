@@ -9,6 +9,7 @@ use crate::cli::table::{Table, or_dash};
 use crate::cli::{EngineCommand, Exit, Options, print};
 use crate::domain::Result;
 use crate::domain::audit::Refusal;
+use crate::domain::text::joined;
 use crate::domain::time::age;
 use crate::protocol::{CallbackRow, ListRefusals};
 
@@ -40,7 +41,7 @@ impl EngineCommand for Callbacks {
 impl Callbacks {
     async fn list_callbacks(&self, session: &Session, options: &Options) -> Result<()> {
         let now = Timestamp::now();
-        let header = ["ID", "STATE", "HOST", "ADDRESS", "TYPE", "FROM", "AGE", "NOTE"];
+        let header = ["ID", "STATE", "HOST", "ADDRESS", "TYPE", "FROM", "AGE", "NAME", "NOTE"];
         let mut table = Table::new(options, header, |row: &CallbackRow| {
             [
                 row.id.to_string(),
@@ -50,7 +51,8 @@ impl Callbacks {
                 or_dash(row.server_type.as_ref()),
                 row.source.to_string(),
                 age(row.first_seen, now),
-                row.note(),
+                or_dash(Some(row.best_name()).filter(|name| *name != row.host_name)),
+                note(row),
             ]
         });
 
@@ -95,4 +97,17 @@ impl Callbacks {
         });
         table.print(&rows, &self.filter.if_empty::<Refusal>("no call has been refused"))
     }
+}
+
+/// The table has no column for the list, so the note says when a machine is on none.
+fn note(row: &CallbackRow) -> String {
+    let parts = [
+        row.note(),
+        if row.unexpected {
+            "unexpected".into()
+        } else {
+            String::new()
+        },
+    ];
+    joined(parts.iter().filter(|part| !part.is_empty()), "; ")
 }

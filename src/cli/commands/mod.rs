@@ -19,6 +19,8 @@ super::command::register_commands! {
     show::Show,
     approve::Approve,
     deny::Deny,
+    expected::Expected,
+    rules::Rules,
     pause::Pause,
     resume::Resume,
     jobs::Jobs,

@@ -61,7 +61,9 @@ impl EngineCommand for Relaunch {
         for effect in &effects {
             batch.report_effect(effect)?;
         }
-        let has_queued = effects.iter().any(|effect| effect.callback.is_some());
+        let has_queued = effects
+            .iter()
+            .any(|effect| effect.callback.is_some() && !effect.needs_second_approver);
         if has_queued && session.is_standalone() {
             print::note(
                 "no engine is running, so the relaunch stays queued; \
@@ -74,6 +76,11 @@ impl EngineCommand for Relaunch {
 
 /// Waits for the callbacks first, and then for the jobs that belong to no callback.
 async fn wait_and_report(session: &Session, effects: &[Effect], batch: &mut Batch) -> Result<()> {
+    let (unstarted, effects): (Vec<&Effect>, _) = effects.iter().partition(|effect| effect.needs_second_approver);
+    for effect in unstarted {
+        batch.report_unstarted(effect)?;
+    }
+
     let callbacks = effects.iter().filter_map(|effect| effect.callback).collect();
     for row in progress::wait_for_callbacks(session, callbacks).await? {
         batch.report_ended_callback(&row)?;

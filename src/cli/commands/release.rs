@@ -1,4 +1,4 @@
-//! `hostgate release` frees the lasting names of callbacks that will not be relaunched.
+//! `hostgate release` frees the lasting names and expected rows of callbacks that will not be relaunched.
 
 use clap::Args;
 
@@ -9,7 +9,7 @@ use crate::domain::Result;
 use crate::domain::callback::CallbackId;
 use crate::protocol;
 
-/// Free the lasting name that a failed or canceled callback still holds
+/// Free the lasting name and the expected row that a failed or canceled callback still holds
 #[derive(Args)]
 #[command(after_help = "Example:\n  hostgate release 12 --reason \"sent back to the vendor\"")]
 pub struct Release {

@@ -187,6 +187,9 @@ fn progress_of(reply: &Result<Reply>) -> Progress {
 /// What a successful action did.
 fn describe(reply: &Reply) -> String {
     match reply {
+        Reply::Approve(row) if row.needs_second_approver => "approved; it now needs a second person".into(),
+        Reply::RemoveExpected(change) => format!("removed list {}", change.list),
+        Reply::ResetExpected(row) => format!("{} is {}", row.label, row.state),
         Reply::Approve(row) => match &row.handover {
             Some(handover) => format!("approved; it will be {handover}"),
             None => "approved".into(),

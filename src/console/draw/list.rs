@@ -102,7 +102,8 @@ fn lay_out_columns(
 
     let mut shown = Vec::new();
     for (index, column) in table.columns()[..last].iter().enumerate() {
-        if column.is_shown_at(screen_width) {
+        let is_unused = column.is_optional && widest_cell(index) == 0;
+        if column.is_shown_at(screen_width) && !is_unused {
             let width = widest_cell(index)
                 .min(column.max_width.into())
                 .max(titles[index].width());

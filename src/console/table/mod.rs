@@ -20,6 +20,7 @@ pub struct Column {
     /// The column is as wide as its cells need, up to this.
     pub max_width: u16,
     min_screen_width: u16,
+    pub is_optional: bool,
 }
 
 impl Column {
@@ -28,6 +29,7 @@ impl Column {
             title,
             max_width,
             min_screen_width: 0,
+            is_optional: false,
         }
     }
 
@@ -40,6 +42,14 @@ impl Column {
     pub const fn on_screens_from(self, min_screen_width: u16) -> Self {
         Self {
             min_screen_width,
+            ..self
+        }
+    }
+
+    /// Hides the column while it is empty in every row on the screen, as it is at a site that does not use the feature.
+    pub const fn optional(self) -> Self {
+        Self {
+            is_optional: true,
             ..self
         }
     }

@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use super::refusals::Refusals;
-use crate::domain::audit::ENGINE;
+use super::rules;
 use crate::domain::callback::{CallbackId, State};
 use crate::protocol::{CallbackRow, ListCallbacks, Status};
 
@@ -28,6 +28,7 @@ impl View for Callbacks {
         Column::new("HOST", 24),
         Column::new("ADDRESS", 24),
         Column::new("TYPE", 14),
+        Column::new("LIST", 12).optional(),
         Column::new("MAC", 23).on_screens_from(140),
         Column::new("FROM", 12).on_screens_from(100),
         Column::new("TOKEN", 16).on_screens_from(160),
@@ -57,9 +58,12 @@ impl View for Callbacks {
         Command::Results,
         Command::JobDetails,
     ];
-    const KEYS: &[Binding] = &[Binding::new(Group::GoTo, &[Key::Char('x')], SHOW_REFUSALS)
-        .label("refused")
-        .help("Show the calls that were refused")];
+    const KEYS: &[Binding] = &[
+        Binding::new(Group::GoTo, &[Key::Char('x')], SHOW_REFUSALS)
+            .label("refused")
+            .help("Show the calls that were refused"),
+        rules::SHOW,
+    ];
 
     // Other views look up a host's callback in these rows, and the bell must ring on any screen.
     const REFRESHES_IN_BACKGROUND: bool = true;
@@ -86,9 +90,10 @@ impl View for Callbacks {
         vec![
             Tone::Quiet.text(row.id),
             state_tone(row.state).text(row.state),
-            plain(&row.host_name),
+            plain(row.best_name()),
             or_dash(row.ip),
             or_dash(row.server_type.as_ref()),
+            list_cell(row),
             or_dash(row.mac.as_ref()),
             plain(row.source),
             or_dash(row.token.as_ref()),
@@ -101,8 +106,9 @@ impl View for Callbacks {
         match column {
             Some("ID") => SortKey::number(row.id.0),
             Some("STATE") => SortKey::number(row.state as i64),
-            // The host's name is made from its MAC, so both sort alike.
-            Some("HOST" | "MAC") => SortKey::text(&row.host_name),
+            Some("HOST") => SortKey::text(&row.best_name()),
+            // The temporary host's name is made from the MAC.
+            Some("MAC") => SortKey::text(&row.host_name),
             Some("ADDRESS") => SortKey::address(row.ip),
             Some("TYPE") => SortKey::optional_text(row.server_type.as_deref()),
             Some("FROM") => SortKey::number(row.source as i64),
@@ -113,7 +119,7 @@ impl View for Callbacks {
         }
     }
 
-    fn facts(row: &CallbackRow, _: &DisplayClock) -> Vec<Fact> {
+    fn facts(row: &CallbackRow, clock: &DisplayClock) -> Vec<Fact> {
         let mut facts = Vec::new();
         if let Some(reason) = &row.reason {
             let tone = if row.state == State::Failed {
@@ -124,12 +130,17 @@ impl View for Callbacks {
             facts.push(fact("Status", tone.text(reason)));
         }
 
+        let as_fact = |(label, text): (&str, String)| fact(label, plain(text));
+        facts.extend(row.approvers(clock.now).into_iter().map(as_fact));
+
         let (label, evidence) = row.step_of().unwrap_or_else(|| row.evidence());
         facts.push(fact(label, plain(evidence)));
+        facts.extend(row.claims().map(as_fact));
+        facts.extend(row.expectation().map(as_fact));
         if let Some(plan) = &row.plan {
             facts.push(fact("Plan", plain(plan)));
         }
-        facts.extend(row.lasting_host().map(|(label, place)| fact(label, plain(place))));
+        facts.extend(row.lasting_host().map(as_fact));
 
         let warning_tone = if row.state == State::Pending {
             Tone::Attention
@@ -140,14 +151,16 @@ impl View for Callbacks {
             facts.push(fact("Warning", warning_tone.text(&warning.message)));
         }
 
+        facts.extend(row.notices.iter().map(|notice| fact("Notice", plain(&notice.message))));
         facts.extend(row.asks_for().map(|detail| fact("Asks for", plain(detail))));
         if let Some(name) = &row.reported_name {
             facts.push(fact("Own name", plain(name)));
         }
-        facts.push(match &row.decided_by {
-            Some(actor) if actor != ENGINE => fact("Decided", plain(format!("by {actor}"))),
-            _ => fact("Approval", Tone::Quiet.text(&row.auto_approval)),
+        facts.push(match row.decider() {
+            Some(actor) => fact("Decided", plain(format!("by {actor}"))),
+            None => fact("Approval", Tone::Quiet.text(&row.auto_approval)),
         });
+        facts.extend(row.ruling().map(as_fact));
         facts
     }
 
@@ -185,6 +198,14 @@ impl View for Callbacks {
 
     fn rings_bell(row: &CallbackRow) -> bool {
         row.state == State::Pending
+    }
+}
+
+fn list_cell(row: &CallbackRow) -> Text {
+    match &row.expected {
+        Some(found) => Tone::Good.text(&found.list),
+        None if row.unexpected => Tone::Attention.text("unexpected"),
+        None => plain(""),
     }
 }
 

@@ -35,6 +35,7 @@ register_views! {
         cleanup::Cleanup,
         audit::Audit,
         templates::Templates,
+        expected::Expected,
     ]
     // Views with no tab, which a command opens with `App::open_view`. They may have fields.
     nested: [
@@ -44,6 +45,9 @@ register_views! {
         nodes::Nodes,
         results::Results,
         job_details::JobDetails,
+        expected_rows::ExpectedRows,
+        rules::Rules,
+        rule_tests::RuleTests,
     ]
 }
 

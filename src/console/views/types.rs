@@ -158,10 +158,14 @@ fn outline(row: &TypeRow) -> String {
 }
 
 fn approval(row: &TypeRow) -> String {
-    if row.auto_approve.is_empty() {
-        return "by an operator".into();
+    let networks = row.auto_approve.join(", ");
+
+    match (row.needs_two_approvers, networks.is_empty()) {
+        (false, true) => "by an operator".into(),
+        (false, false) => format!("automatic from {networks}"),
+        (true, true) => "by two people".into(),
+        (true, false) => format!("by two people, or from {networks} by one"),
     }
-    format!("automatic from {}", row.auto_approve.join(", "))
 }
 
 fn require_local_config(app: &App) -> CommandResult {

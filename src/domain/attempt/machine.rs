@@ -186,7 +186,7 @@ fn take_back_approval(next: &mut Transition, token: &str, now: Timestamp) -> Res
         None => format!("token {token} was revoked before the launch"),
     };
     let callback = next.callback_mut();
-    warning::add(&mut callback.warnings, warning::token_revoked(token));
+    callback.add_warning(warning::token_revoked(token));
     callback.move_to(State::Pending, None, now)?;
     callback.decision = None;
     callback.evidence.auto_approval = format!("its automatic approval was taken back: {why}");

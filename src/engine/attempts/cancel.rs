@@ -104,6 +104,7 @@ impl Attempts {
         let id = callback.as_ref().map(|callback| callback.id);
         let effect = |job, message: &str| Effect {
             id: subject,
+            needs_second_approver: false,
             callback: id,
             job,
             message: message.into(),

@@ -1,17 +1,20 @@
 //! Runs a callback that has ended once more, as a new attempt.
 
+use jiff::Timestamp;
+
 use super::Attempts;
 use super::transitions::{apply_unless_moved, enqueue};
 use crate::config::Config;
 use crate::domain::access::Actor;
+use crate::domain::approvals::{Approval, PlanApproval, Proposal};
 use crate::domain::attempt::{Attempt, Cause, Event, Step};
 use crate::domain::callback::{Callback, CallbackId, State};
 use crate::domain::handover::HandoverProgress;
 use crate::domain::plan::Plan;
 use crate::domain::{Code, Problem, Result, is_default};
+use crate::engine::approvers::{self, Approvals};
 use crate::engine::callbacks::{self, recorded_reason, require_as_seen};
 use crate::engine::names::{self, Lookup};
-use crate::planning::Operator;
 use crate::protocol::{Effect, Relaunch, Subject};
 use crate::store::Db;
 
@@ -34,12 +37,18 @@ impl Attempts {
         require_ended_run(&callback)?;
 
         let config = self.config.get();
-        let lookup = self
-            .names
-            .look_up(&config, &plan_again(&config, &callback, &actor, &request)?)
-            .await?;
+        let (_, plan) = plan_again(&config, &callback, &actor, &request, self.clock.now())?;
+        let lookup = self.names.look_up(&config, &plan).await?;
         let save = move |db: &Db| queue_again(db, &config, id, unanswered.as_ref(), &actor, &request, &lookup);
-        let plan = self.store.write(save).await?;
+        let Some(plan) = self.store.write(save).await? else {
+            return Ok(Effect {
+                id: subject,
+                callback: Some(id),
+                job: None,
+                message: "this is the first of two approvals; a second person must ask for the same relaunch".into(),
+                needs_second_approver: true,
+            });
+        };
 
         let mut message = format!("{} is queued again, as callback {id}", callback.host_name);
         if let Some(step) = plan.goes_on_from() {
@@ -57,6 +66,7 @@ impl Attempts {
         }
         Ok(Effect {
             id: subject,
+            needs_second_approver: false,
             callback: Some(id),
             job: None,
             message,
@@ -79,6 +89,11 @@ impl Attempts {
             )));
         }
 
+        let config = self.config.get();
+        if old.backend.is_controller() && config.types.iter().any(|known| known.needs_two_approvers) {
+            approvers::refuse_guarded_template(&config, &self.jobs.show(old).await?.job.name, None)?;
+        }
+
         let reason = recorded_reason(request.reason.as_deref());
         let new = self
             .jobs
@@ -86,6 +101,7 @@ impl Attempts {
             .await?;
         Ok(Effect {
             id: subject,
+            needs_second_approver: false,
             callback: None,
             job: Some(new),
             message: format!("relaunched as {new}"),
@@ -112,15 +128,26 @@ fn unanswered_attempt(db: &Db, id: CallbackId) -> Result<Option<Attempt>> {
     Ok(db.attempts_of(id)?.pop().filter(|last| last.step == Step::Unknown))
 }
 
-fn plan_again(config: &Config, callback: &Callback, actor: &Actor, request: &Relaunch) -> Result<Plan> {
-    let chosen = request.server_type.as_deref();
-    let operator = Operator {
+fn plan_again(
+    config: &Config,
+    callback: &Callback,
+    actor: &Actor,
+    request: &Relaunch,
+    now: Timestamp,
+) -> Result<(Proposal, Plan)> {
+    let asked = approvers::Request {
         actor,
+        server_type: request.server_type.as_deref(),
         choices: &request.choices,
+        has_seen_plan: request.seen.is_some(),
     };
+    let proposal = approvers::proposal_of(config, callback, asked, now)?;
 
-    let types = &config.types;
-    types.plan(&types.as_acted_on_by(actor, callback, chosen), chosen, Some(operator))
+    let plan = config.types.plan_of(callback, &proposal)?;
+    Ok((
+        proposal,
+        plan.ok_or_else(|| Problem::refused("no job has run for this callback"))?,
+    ))
 }
 
 /// A note if an unfinished hand-over may have made a host that the new `plan` no longer has.
@@ -135,7 +162,8 @@ fn host_left_behind(callback: &Callback, plan: &Plan) -> Option<String> {
     (!is_kept && last.name.finished().is_some()).then(|| format!("an earlier try may have left {}", last.place()))
 }
 
-/// `unanswered` is the attempt whose job has just been looked for in vain. Returns the plan that is queued.
+/// `unanswered` is the attempt whose job has just been looked for in vain. Returns the plan that is queued, or none if
+/// that needs a second person.
 fn queue_again(
     db: &Db,
     config: &Config,
@@ -144,7 +172,7 @@ fn queue_again(
     actor: &Actor,
     request: &Relaunch,
     lookup: &Lookup,
-) -> Result<Plan> {
+) -> Result<Option<Plan>> {
     let mut callback = db.callback(id)?;
     require_ended_run(&callback)?;
 
@@ -159,13 +187,42 @@ fn queue_again(
         return Err(Problem::refused(why).with_code(Code::LaunchUnknown));
     }
 
-    let mut plan = plan_again(config, &callback, actor, request)?;
-    names::settle_and_reserve(db, config, id, &mut plan, lookup)?;
-    require_as_seen(request.seen.as_ref(), Some(&plan), &callback)?;
+    let (proposal, plan) = plan_again(config, &callback, actor, request, db.now())?;
+    let mut settled = plan.clone();
+    names::settle(db, config, id, &mut settled, lookup, 0)?;
+    require_as_seen(request.seen.as_ref(), Some(&settled), &callback)?;
 
     let reason = recorded_reason(request.reason.as_deref());
-    enqueue(db, &mut callback, plan.clone(), Cause::Relaunch, &actor.name, &reason)?;
-    Ok(plan)
+    let approval = Approval {
+        by: actor.name.clone(),
+        at: db.now(),
+        reason: reason.clone(),
+    };
+    if approvers::count(
+        db,
+        config,
+        &mut callback,
+        PlanApproval {
+            approval,
+            proposal,
+            plan,
+        },
+        &mut settled,
+    )? == Approvals::SecondNeeded
+    {
+        return Ok(None);
+    }
+
+    names::reserve(db, id, &settled)?;
+    enqueue(
+        db,
+        &mut callback,
+        settled.clone(),
+        Cause::Relaunch,
+        &actor.name,
+        &reason,
+    )?;
+    Ok(Some(settled))
 }
 
 fn require_ended_run(callback: &Callback) -> Result<()> {

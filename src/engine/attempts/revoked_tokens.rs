@@ -34,7 +34,7 @@ pub fn warn_calls_of_revoked_tokens(db: &Db) -> Result<Vec<CallbackId>> {
 
     for (token_id, token) in db.revoked_tokens_with_open_calls()? {
         for mut callback in db.unlaunched_calls_of(token_id)? {
-            if warning::add(&mut callback.warnings, warning::token_revoked(&token.name)) {
+            if callback.add_warning(warning::token_revoked(&token.name)) {
                 db.save_callback(&callback)?;
             }
             calls.push(callback.id);

@@ -4,22 +4,18 @@ use jiff::Timestamp;
 
 use super::Attempts;
 use crate::config::Config;
+use crate::domain::Result;
 use crate::domain::attempt::{self, Attempt, Cause, Effect, Ending, Event, Marker, Pause, RetryPolicy, Step};
 use crate::domain::audit::{AuditAction, ENGINE, NoticeKind};
 use crate::domain::callback::{Callback, CallbackId, Decision, State};
 use crate::domain::host::PendingRemoval;
 use crate::domain::job::Verdict;
 use crate::domain::plan::Plan;
-use crate::domain::text::{clipped, joined};
-use crate::domain::{Result, variables};
+use crate::engine::matching;
 use crate::engine::notify::queue_notice;
 use crate::engine::services::raise_incident;
-use crate::protocol::HandoverRow;
 use crate::secrets::masking::mask;
 use crate::store::Db;
-
-/// In characters. The callback's plan has the whole of them.
-const MAX_VARIABLES_IN_AUDIT: usize = 2000;
 
 /// An attempt after an event.
 pub(super) struct Applied {
@@ -34,6 +30,7 @@ pub(super) struct Applied {
 pub fn enqueue(db: &Db, callback: &mut Callback, plan: Plan, cause: Cause, by: &str, reason: &str) -> Result<()> {
     let now = db.now();
     callback.move_to(State::Queued, None, now)?;
+    matching::spend_row(db, callback, &plan)?;
     callback.deciding = None;
     callback.has_released_name = false;
     callback.warnings.retain(|warning| warning.code.can_be_accepted());
@@ -46,7 +43,7 @@ pub fn enqueue(db: &Db, callback: &mut Callback, plan: Plan, cause: Cause, by: &
     } else {
         AuditAction::Approve
     };
-    db.audit_callback(by, action, callback, &format!("{}: {reason}", what_was_approved(&plan)))?;
+    db.audit_callback(by, action, callback, &format!("{}: {reason}", plan.particulars()))?;
 
     callback.decision = Some(Decision {
         approved: true,
@@ -57,30 +54,6 @@ pub fn enqueue(db: &Db, callback: &mut Callback, plan: Plan, cause: Cause, by: &
     });
     db.save_callback(callback)?;
     insert_attempt(db, callback.id, cause, plan, now)
-}
-
-/// The type, and all that is particular to this machine, for the audit trail.
-fn what_was_approved(plan: &Plan) -> String {
-    let mut parts = vec![format!("as {}", plan.server_type)];
-
-    if let Some(handover) = &plan.handover {
-        parts.push(format!("to be {}", HandoverRow::planned(handover)));
-    }
-    if !plan.given_variables.is_empty() {
-        let given = plan
-            .job_variables()
-            .into_iter()
-            .filter(|variable| variable.by.is_some());
-        let assignments = given.map(|variable| format!("{}={}", variable.name, variables::shown(&variable.value)));
-        parts.push(format!(
-            "with {}",
-            clipped(&joined(assignments, " "), MAX_VARIABLES_IN_AUDIT)
-        ));
-    }
-    if let Some(step) = plan.goes_on_from() {
-        parts.push(format!("from {step}"));
-    }
-    parts.join(", ")
 }
 
 fn insert_attempt(db: &Db, callback: CallbackId, cause: Cause, plan: Plan, not_before: Timestamp) -> Result<()> {
@@ -130,6 +103,7 @@ pub(super) fn apply_with_callback(
     }
     if next.has_changed_callback() {
         db.save_callback(next.callback())?;
+        matching::follow_state(db, config, next.callback())?;
     }
 
     let attempt = next.attempt;

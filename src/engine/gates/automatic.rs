@@ -1,17 +1,26 @@
-//! Approves requests at a gate with no operator. `planning::approval` decides; this gathers its facts and acts.
+//! Approves and denies requests at a gate with no operator. `planning::approval` decides; this gathers its facts and acts.
 
 use super::Gates;
 use crate::backends::{Gate, Voucher};
 use crate::config::Config;
+use crate::domain::approvals::Proposal;
 use crate::domain::attempt::Marker;
 use crate::domain::audit::ENGINE;
 use crate::domain::callback::{Callback, CallbackId, Decision, Source, State};
-use crate::domain::warning::{self, Warning, WarningCode};
+use crate::domain::warning::{Warning, WarningCode};
 use crate::domain::{Problem, Result};
+use crate::engine::rules;
 use crate::planning::approval::{self, Expectation, Facts, HoldReason, Verdict, VoucherState};
 use crate::store::Db;
 
-fn verdict(db: &Db, config: &Config, callback: &Callback, voucher: Option<VoucherState>) -> Result<Verdict> {
+fn verdict(db: &Db, config: &Config, callback: &mut Callback, voucher: Option<VoucherState>) -> Result<Verdict> {
+    if config.rules.need_notices() && callback.id > db.noticed_up_to()? {
+        return Ok(Verdict::Hold(HoldReason::Evidence(
+            "the rules decide once its notices have been looked up".into(),
+        )));
+    }
+    rules::apply_rules(db, config, callback, None)?;
+
     let key = db.expected_key(callback.source, &callback.host_name)?;
     let expected_key = key.map(|key| Expectation {
         key,
@@ -48,17 +57,49 @@ pub(super) fn check_voucher(db: &Db, config: &Config, callback: &mut Callback, v
     Ok(())
 }
 
-/// The pending callbacks at this gate that may go in by themselves, each with its verdict.
-fn approvable(db: &Db, config: &Config, source: Source) -> Result<Vec<(Callback, Verdict)>> {
-    let mut found = Vec::new();
-    for callback in db.pending_at_gate(source)? {
-        let voucher = callback.evidence.voucher.clone().map(VoucherState::Valid);
+/// The verdict on a pending callback, if the engine can act on it. The callback then has its ruling.
+fn actionable(db: &Db, config: &Config, callback: &mut Callback) -> Result<Option<Verdict>> {
+    let voucher = callback.evidence.voucher.clone().map(VoucherState::Valid);
+    let verdict = verdict(db, config, callback, voucher)?;
+    // The engine's approval counts once, and does not take the place of a person's approval of another plan.
+    let first = config.types.standing_approval(callback, db.now());
+    let may_approve = first.is_none_or(|first| first.approval.by != ENGINE && !first.proposal.has_choices());
 
-        if let verdict @ Verdict::Approve(_) = verdict(db, config, &callback, voucher)? {
-            found.push((callback, verdict));
+    Ok(match verdict {
+        _ if callback.state != State::Pending => None,
+        Verdict::Approve(_) if may_approve => Some(verdict),
+        Verdict::Deny(_)
+            if callback
+                .warnings
+                .iter()
+                .all(|warning| warning.code != WarningCode::CannotPass) =>
+        {
+            Some(verdict)
         }
+        _ => None,
+    })
+}
+
+fn actionable_ids(db: &Db, config: &Config, source: Source) -> Result<Vec<CallbackId>> {
+    let mut ids = Vec::new();
+    for mut callback in db.pending_at_gate(source)? {
+        ids.extend(actionable(db, config, &mut callback)?.map(|_| callback.id));
     }
-    Ok(found)
+    Ok(ids)
+}
+
+/// Judges it once more, since the approvals before it count against its rule's `max_per_hour`, and saves its ruling.
+fn prepare(db: &Db, config: &Config, id: CallbackId, only: Option<&Marker>) -> Result<Option<(Callback, Verdict)>> {
+    let mut callback = db.callback(id)?;
+    let ruling = callback.ruling.clone();
+    let Some(verdict) = actionable(db, config, &mut callback)?.filter(|_| is_in_scope(&callback, only)) else {
+        return Ok(None);
+    };
+
+    if callback.ruling != ruling {
+        db.save_callback(&callback)?;
+    }
+    Ok(Some((callback, verdict)))
 }
 
 /// The callback may have been decided while its gate was being asked.
@@ -75,10 +116,7 @@ fn change_if_pending(db: &Db, id: CallbackId, change: impl FnOnce(&mut Callback)
 /// Leaves the callback with a warning, which also keeps it from being tried again at every poll.
 fn note_failed_approval(callback: &mut Callback, problem: Problem) {
     let reason = if callback.warnings.is_empty() {
-        warning::add(
-            &mut callback.warnings,
-            Warning::new(WarningCode::CannotPass, problem.message),
-        );
+        callback.add_warning(Warning::new(WarningCode::CannotPass, problem.message));
         HoldReason::GateRefused
     } else {
         HoldReason::Warnings(callback.warnings.iter().map(|warning| warning.code).collect())
@@ -97,13 +135,19 @@ impl Gates {
         if pending.is_empty() {
             return Ok(());
         }
+        self.signals.arrival.notify_one();
         self.check_vouchers_again(self.config.get().backends.gate(source)?, pending, only)
             .await?;
 
         let config = self.config.get();
-        for (callback, verdict) in self.store.read(move |db| approvable(db, &config, source)).await? {
-            if is_in_scope(&callback, only) {
-                self.approve(&callback, &verdict).await?;
+        for id in self.store.read(move |db| actionable_ids(db, &config, source)).await? {
+            let (config, only) = (self.config.get(), only.cloned());
+            if let Some((callback, verdict)) = self
+                .store
+                .write(move |db| prepare(db, &config, id, only.as_ref()))
+                .await?
+            {
+                self.carry_out(&callback, &verdict).await?;
             }
         }
         Ok(())
@@ -136,22 +180,32 @@ impl Gates {
     }
 
     /// Fails only if the gate is down. A refusal is noted on the callback.
-    async fn approve(&self, callback: &Callback, verdict: &Verdict) -> Result<()> {
+    async fn carry_out(&self, callback: &Callback, verdict: &Verdict) -> Result<()> {
         let decided = async {
-            let plan = self.config.get().types.optional_plan(callback, None, None)?;
-            let reason = verdict.to_string();
-            self.decide(
-                callback,
-                Decision {
-                    approved: true,
-                    by: ENGINE.into(),
-                    at: self.clock.now(),
-                    reason,
-                    plan,
-                },
-            )
-            .await
+            let mut decision = Decision {
+                approved: matches!(verdict, Verdict::Approve(_)),
+                by: ENGINE.into(),
+                at: self.clock.now(),
+                reason: verdict.to_string(),
+                plan: None,
+            };
+            if !decision.approved {
+                return self.decide(callback, decision).await;
+            }
+
+            let config = self.config.get();
+            decision.plan = config.types.optional_plan(callback, None, None)?;
+            self.approve_if_enough(callback, decision, Proposal::automatic())
+                .await?;
+            if callback.matched_rule().is_none() {
+                return Ok(());
+            }
+            let callback = callback.clone();
+            self.writer
+                .write(move |db| rules::count_approval(db, &config, &callback))
+                .await
         };
+
         let problem = match decided.await {
             Err(problem) if !problem.is_retryable() => problem,
             result => return result,

@@ -6,12 +6,14 @@ use jiff::Timestamp;
 
 use super::Gates;
 use crate::backends::{Gate, GateState};
+use crate::domain::approvals::{Approval, PlanApproval, Proposal};
 use crate::domain::attempt::Cause;
 use crate::domain::audit::{AuditAction, ENGINE, not_done};
 use crate::domain::callback::{Callback, CallbackId, Decision, State};
 use crate::domain::time::{brief, elapsed};
-use crate::domain::warning::{self, Warning, WarningCode};
+use crate::domain::warning::{Warning, WarningCode};
 use crate::domain::{Problem, ProblemKind, Result};
+use crate::engine::approvers::{self, Approvals};
 use crate::engine::attempts::enqueue;
 use crate::engine::callbacks::{close_by_decision, expire, require_no_warnings};
 use crate::engine::services::raise_incident;
@@ -26,6 +28,40 @@ pub(super) fn may_still_take_effect(decision: &Decision, now: Timestamp) -> bool
 }
 
 impl Gates {
+    /// As `decide`, but the first of two approvals only goes on record, and the gate is not told of it.
+    pub async fn approve_if_enough(&self, callback: &Callback, decision: Decision, proposal: Proposal) -> Result<()> {
+        let config = self.config.get();
+        let Some(mut plan) = decision
+            .plan
+            .clone()
+            .filter(|plan| config.types.needs_two_approvers(callback, plan))
+        else {
+            return self.decide(callback, decision).await;
+        };
+
+        let approval = Approval {
+            by: decision.by.clone(),
+            at: decision.at,
+            reason: decision.reason.clone(),
+        };
+        let new = PlanApproval {
+            approval,
+            proposal,
+            plan: plan.clone(),
+        };
+        let decided = callback.clone();
+        let count = move |db: &Db| {
+            let mut current = still_as_decided(db, &decided, true)?;
+            let approvals = approvers::count(db, &config, &mut current, new, &mut plan)?;
+            db.save_callback(&current).map(|()| approvals)
+        };
+
+        match self.store.write(count).await? {
+            Approvals::Enough => self.decide(callback, decision).await,
+            Approvals::SecondNeeded => Ok(()),
+        }
+    }
+
     /// Succeeds only if the gate then shows this decision. `callback` is as it was when it was decided.
     pub async fn decide(&self, callback: &Callback, decision: Decision) -> Result<()> {
         let config = self.config.get();
@@ -196,17 +232,21 @@ impl Gates {
     }
 }
 
-/// The gate's lock holds only within one process, so this is what keeps two processes from deciding opposite ways.
-///
-/// An approval accepts the warnings that the callback had when it was `decided`, and no others.
-fn save_intent(db: &Db, decided: &Callback, decision: Decision) -> Result<()> {
+/// The callback as it is now. An approval accepts the warnings that it had when it was `decided`, and no others.
+fn still_as_decided(db: &Db, decided: &Callback, is_approval: bool) -> Result<Callback> {
     let callback = db.callback(decided.id)?;
     callback.require_pending()?;
 
     let is_new = |warning: &Warning| decided.warnings.iter().all(|known| known.code != warning.code);
-    if decision.approved && callback.warnings.iter().any(is_new) {
-        return require_no_warnings(&callback).map_err(|problem| problem.about("a warning has just come"));
+    if is_approval && callback.warnings.iter().any(is_new) {
+        require_no_warnings(&callback).map_err(|problem| problem.about("a warning has just come"))?;
     }
+    Ok(callback)
+}
+
+/// The gate's lock holds only within one process, so this is what keeps two processes from deciding opposite ways.
+fn save_intent(db: &Db, decided: &Callback, decision: Decision) -> Result<()> {
+    let callback = still_as_decided(db, decided, decision.approved)?;
 
     if let Some(other) = &callback.deciding
         && other.approved != decision.approved
@@ -271,7 +311,7 @@ fn add_warnings(db: &Db, id: CallbackId, found: Vec<Warning>) -> Result<()> {
 
     let mut is_any_new = false;
     for warning in found {
-        is_any_new |= warning::add(&mut callback.warnings, warning);
+        is_any_new |= callback.add_warning(warning);
     }
 
     if is_any_new && callback.state == State::Pending {

@@ -263,7 +263,7 @@ impl Arrival {
             insert_with_warnings(db, &mut new, |new| {
                 new.previous = earlier_id.or(new.previous);
                 for found in warnings {
-                    warning::add(&mut new.warnings, found);
+                    new.add_warning(found);
                 }
             })?;
         }
@@ -333,7 +333,7 @@ fn warn_rivals(db: &Db, new: &Callback) -> Result<()> {
             WarningCode::NameTaken,
             format!("callback {} claims the same name", new.id),
         );
-        if warning::add(&mut other.warnings, conflict) {
+        if other.add_warning(conflict) {
             db.save_callback(&other)?;
         }
     }

@@ -17,13 +17,14 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use super::actions::Actions;
 use super::jobs::Jobs;
-use super::services::{Alerts, ControllerLink, CurrentConfig, CurrentScope, RetryingWriter, Services};
+use super::services::{Alerts, ControllerLink, CurrentConfig, CurrentScope, RetryingWriter, Services, Signals};
 use crate::clock::Clock;
 use crate::domain::callback::Source;
 use crate::store::Store;
 
 pub struct Gates {
     store: Store,
+    signals: Arc<Signals>,
     writer: RetryingWriter,
     clock: Clock,
     config: Arc<CurrentConfig>,
@@ -41,6 +42,7 @@ impl Gates {
     pub fn new(services: &Services, actions: Arc<Actions>, jobs: Arc<Jobs>) -> Self {
         Self {
             store: services.store.clone(),
+            signals: services.signals.clone(),
             writer: services.writer.clone(),
             clock: services.clock.clone(),
             config: services.config.clone(),

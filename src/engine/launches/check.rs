@@ -49,6 +49,7 @@ impl Launches {
             .get(config, spec.template.clone(), freshness, fetch)
             .await?;
         permission::require_template(config, actor, &root.template)?;
+        permission::refuse_guarded_steps(config, &root)?;
 
         let inventory = match &spec.inventory {
             Some(wanted) => Some(self.find_inventory(config, wanted, freshness).await?.link),

@@ -6,9 +6,10 @@ use crate::config::Config;
 use crate::config::sections::Awx;
 use crate::domain::access::Actor;
 use crate::domain::health::{Finding, Level};
-use crate::domain::launch::{LaunchSpec, Template};
+use crate::domain::launch::{LaunchSpec, Step, Template};
 use crate::domain::text::{joined, nearest, quoted};
 use crate::domain::{Code, Problem, Result};
+use crate::engine::approvers::refuse_guarded_template;
 use crate::engine::services::LoadedConfig;
 
 /// Whether an entry of `launchable` covers the template. Another organization's template of that name is not meant.
@@ -39,6 +40,14 @@ pub(super) fn require_template(config: &Config, actor: &Actor, template: &Templa
         return Err(Problem::refused(missing_role(template)).with_code(Code::BackendPermissionMissing));
     }
     Ok(())
+}
+
+/// Refuses a template of a type that needs two approvers, also as a node of a workflow.
+pub(super) fn refuse_guarded_steps(config: &Config, step: &Step) -> Result<()> {
+    refuse_guarded_template(config, &step.template.name, step.template.organization.as_deref())?;
+    step.nodes
+        .iter()
+        .try_for_each(|node| refuse_guarded_steps(config, node))
 }
 
 pub(super) fn require_variables(config: &Config, actor: &Actor, template: &Template, spec: &LaunchSpec) -> Result<()> {

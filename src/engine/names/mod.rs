@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-pub use self::settling::{check_name, settle, settle_and_reserve};
+pub use self::settling::{check_name, reserve, settle};
 use super::services::{ControllerLink, LoadedConfig, Services};
 use crate::clock::Clock;
 use crate::domain::handover::Handover;
@@ -29,6 +29,7 @@ const LONGEST_REUSE: Duration = Duration::from_secs(30);
 
 /// An inventory's names, with when they were read.
 pub struct Snapshot {
+    inventory: InventoryRef,
     pub names: InventoryNames,
     /// Taken before the request, so the list has every host that was handed over before this time.
     as_of: Timestamp,
@@ -107,6 +108,7 @@ impl Names {
 
         let reuse = LONGEST_REUSE.min(self.clock.elapsed(started) * REUSE_PER_READ);
         Ok(Snapshot {
+            inventory: inventory.clone(),
             names: taken?.into(),
             as_of,
             fresh_until: self.clock.instant() + reuse,

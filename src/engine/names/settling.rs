@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::Lookup;
 use crate::config::Config;
 use crate::domain::callback::{CallbackId, State};
+use crate::domain::expected::ExpectedRow;
 use crate::domain::handover::Handover;
 use crate::domain::name_pattern::{check_lasting_name, unusable};
 use crate::domain::plan::Plan;
@@ -34,12 +35,20 @@ pub fn settle(db: &Db, config: &Config, id: CallbackId, plan: &mut Plan, lookup:
 
     match lookup {
         // A group that an operator has just typed may be a slip. One from the config may be made before it is needed.
-        Lookup::Known(snapshot) => snapshot.names.require_groups(handover, &handover.group_changes.add)?,
+        Lookup::Known(snapshot) if snapshot.inventory == handover.inventory => {
+            snapshot.names.require_groups(handover, &handover.group_changes.add)?;
+        }
+        // A list or a rule can give the callback another type between the look-up and this transaction.
+        Lookup::Known(_) | Lookup::NotNeeded => {
+            return Err(Problem::unavailable(
+                "its plan changed while its name was looked up; try again",
+            ));
+        }
         Lookup::Unavailable(problem) if counter.is_some() || handover.may_adopt => {
             let what = format!("its name depends on the hosts in {}", handover.inventory);
             return Err(problem.clone().about(what));
         }
-        Lookup::Unavailable(_) | Lookup::NotNeeded => {}
+        Lookup::Unavailable(_) => {}
     }
 
     let name = match counter {
@@ -48,6 +57,7 @@ pub fn settle(db: &Db, config: &Config, id: CallbackId, plan: &mut Plan, lookup:
             let none = InventoryNames::default();
             let (names, as_of) = lookup.names(&none);
             let reserved = db.highest_reserved_number(&handover.inventory, &counter, as_of)?;
+            let reserved = reserved.max(db.highest_awaited_number(&counter)?);
             let highest = reserved.max(names.highest_number(&counter)).unwrap_or(0);
             Some(counter.name_with(highest.saturating_add(1).saturating_add(ahead.into())))
         }
@@ -60,10 +70,8 @@ pub fn settle(db: &Db, config: &Config, id: CallbackId, plan: &mut Plan, lookup:
     }
 }
 
-/// As `settle`, and then holds the name for the callback in place of any that it had.
-pub fn settle_and_reserve(db: &Db, config: &Config, id: CallbackId, plan: &mut Plan, lookup: &Lookup) -> Result<()> {
-    settle(db, config, id, plan, lookup, 0)?;
-
+/// Holds the name of a settled plan for the callback, in place of any that it had.
+pub fn reserve(db: &Db, id: CallbackId, plan: &Plan) -> Result<()> {
     match plan
         .handover
         .as_ref()
@@ -97,8 +105,28 @@ pub fn check_name(
         return Err(held_by(holder, db.callback(holder)?.state, handover, &name));
     }
 
+    refuse_name_of_another_row(db, id, &name)?;
     names.assign(handover, &name)?;
     Ok(name)
+}
+
+/// A callback that has spent a row keeps that row's name, even if a later list has it too.
+fn refuse_name_of_another_row(db: &Db, id: CallbackId, name: &str) -> Result<()> {
+    let rows = db.rows_named(name)?;
+    if rows.is_empty() || rows.iter().any(|row| row.spent_by() == Some(id)) {
+        return Ok(());
+    }
+
+    let own = db.callback(id)?.identifiers();
+    let is_anothers =
+        |row: &&ExpectedRow| !row.is_spent && !row.machine.identifiers().iter().any(|listed| own.contains(listed));
+    match rows.iter().find(is_anothers) {
+        Some(row) => Err(unusable(format!(
+            "{name} is the name of a machine that list {} awaits; {CHOOSE_A_NAME}",
+            row.list
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn held_by(holder: CallbackId, state: State, handover: &Handover, name: &str) -> Problem {

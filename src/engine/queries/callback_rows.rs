@@ -3,21 +3,51 @@
 use std::sync::Arc;
 
 use crate::domain::Result;
+use crate::domain::approvals::{Approval, PlanApproval};
 use crate::domain::attempt::Pause;
 use crate::domain::callback::{Callback, State};
 use crate::domain::job::Backend;
 use crate::domain::plan::Plan;
 use crate::engine::services::{LoadedConfig, WorkScope};
 use crate::planning::ServerType;
-use crate::protocol::{CallbackRow, HandoverRow};
+use crate::protocol::{CallbackRow, ExpectedAs, HandoverRow};
 use crate::store::Db;
 
 /// What a row depends on besides its callback.
 pub(super) struct RowContext {
     pub config: Arc<LoadedConfig>,
     pub pauses: Vec<Pause>,
+    pub has_expected_lists: bool,
     pub waiting_backends: Vec<(Backend, String)>,
     pub scope: WorkScope,
+}
+
+/// What a callback was approved for, or while it is pending, what approving it would do.
+struct Intention {
+    server_type: Option<String>,
+    outline: Option<String>,
+    handover: Option<HandoverRow>,
+}
+
+fn awaiting_second(callback: &Callback, first: &PlanApproval) -> String {
+    let by = &first.approval.by;
+    match callback.state {
+        State::Pending => format!("needs a second approver; {by} was the first"),
+        _ => format!("its relaunch needs a second approver; {by} was the first"),
+    }
+}
+
+fn approvals(callback: &Callback, first: Option<&PlanApproval>) -> Vec<Approval> {
+    match (first, &callback.decision) {
+        (Some(first), _) => vec![first.approval.clone()],
+        (None, Some(decision)) if decision.approved && callback.approvals.is_empty() => vec![Approval {
+            by: decision.by.clone(),
+            at: decision.at,
+            reason: decision.reason.clone(),
+        }],
+        (None, Some(decision)) if decision.approved => callback.approvals.clone(),
+        (None, _) => Vec::new(),
+    }
 }
 
 fn outline_with_name(plan: &Plan) -> String {
@@ -47,28 +77,32 @@ impl RowContext {
 
     pub fn row(&self, db: &Db, callback: Callback) -> Result<CallbackRow> {
         let types = &self.config.types;
-        let proposed = types.proposed(&callback).filter(|_| callback.state == State::Pending);
-        let outline = callback
-            .plan()
-            .map(outline_with_name)
-            .or_else(|| proposed.map(ServerType::outline));
-        let handover = HandoverRow::of(&callback).or_else(|| proposed?.handover.as_ref().map(HandoverRow::planned));
-        let server_type = callback.server_type().or(proposed.map(|known| known.name.as_str()));
-
-        let reason = match callback.state {
-            State::Queued => callback
-                .plan()
-                .map(|plan| self.why_queued(db, &callback, plan))
-                .transpose()?,
+        let first = types.standing_approval(&callback, db.now());
+        let Intention {
+            server_type,
+            outline,
+            handover,
+        } = self.intention(&callback, first);
+        let reason = match (first, callback.plan()) {
+            (Some(first), _) => Some(awaiting_second(&callback, first)),
+            (None, Some(plan)) if callback.state == State::Queued => Some(self.why_queued(db, &callback, plan)?),
             _ => callback.reason.clone(),
         };
+        let is_open_call = callback.source.is_call() && callback.state.is_open();
 
         Ok(CallbackRow {
             id: callback.id,
             source: callback.source,
             state: callback.state,
             reason: with_stage(&callback, reason),
-            server_type: server_type.map(|name| types.canonical(name).to_owned()),
+            server_type,
+            facts: callback.claims.all_facts().into(),
+            expected: callback.expected.as_deref().map(|found| ExpectedAs::from(found).into()),
+            unexpected: self.has_expected_lists && is_open_call && callback.expected.is_none(),
+            rule: callback.matched_rule().map(|rule| rule.name.clone()),
+            approvals: approvals(&callback, first),
+            needs_second_approver: first.is_some(),
+            reported_name: callback.claims.own_name().map(str::to_owned),
             ip: callback.address(),
             ip_claimed: !callback.claims.addresses.is_empty(),
             warnings: callback
@@ -85,7 +119,8 @@ impl RowContext {
             observed_ip: callback.evidence.observed_ip,
             via: callback.evidence.via,
             host_name: callback.host_name,
-            reported_name: callback.claims.hostname,
+            notices: callback.notices,
+            rule_reason: callback.ruling.map(|ruling| ruling.why),
             fingerprint: callback.claims.fingerprint,
             details: callback.claims.details,
             jobs: callback.jobs,
@@ -99,6 +134,40 @@ impl RowContext {
             decided_by: callback.decision.map(|decision| decision.by),
             cleanup: callback.cleanup,
         })
+    }
+
+    fn intention(&self, callback: &Callback, first: Option<&PlanApproval>) -> Intention {
+        let types = &self.config.types;
+        let is_pending = callback.state == State::Pending;
+        if let Some(PlanApproval { plan, .. }) = first.filter(|_| is_pending) {
+            return Intention {
+                server_type: Some(plan.server_type.clone()),
+                outline: Some(plan.outline()),
+                handover: plan.handover.as_deref().map(HandoverRow::planned),
+            };
+        }
+
+        let proposed = types.proposed(callback).filter(|_| is_pending);
+        let of_proposed = || {
+            // Its row may give it a name and groups.
+            let with_row = callback
+                .expected_machine()
+                .and_then(|_| proposed?.plan_for(callback, None).ok()?.handover);
+            with_row
+                .as_deref()
+                .or(proposed?.handover.as_ref())
+                .map(HandoverRow::planned)
+        };
+        let server_type = callback.server_type().or(proposed.map(|known| known.name.as_str()));
+
+        Intention {
+            server_type: server_type.map(|name| types.canonical(name).to_owned()),
+            outline: callback
+                .plan()
+                .map(outline_with_name)
+                .or_else(|| proposed.map(ServerType::outline)),
+            handover: HandoverRow::of(callback).or_else(of_proposed),
+        }
     }
 
     fn why_queued(&self, db: &Db, callback: &Callback, plan: &Plan) -> Result<String> {

@@ -57,7 +57,9 @@ impl Queries {
             let callback = db.callback(id)?;
             let related = context.rows(db, db.related_callbacks(&callback)?)?;
             let claims = callback.claims.clone();
-            let job_variables = callback.plan().map(Plan::job_variables).unwrap_or_default();
+            let first = context.config.types.standing_approval(&callback, db.now());
+            let plan = first.map(|first| &first.plan).or(callback.plan());
+            let job_variables = plan.map(Plan::job_variables).unwrap_or_default();
 
             Ok(CallbackDetail {
                 row: context.row(db, callback)?,
@@ -87,6 +89,7 @@ impl Queries {
                     RowContext {
                         config,
                         pauses: db.pauses()?,
+                        has_expected_lists: db.has_expected_lists()?,
                         waiting_backends,
                         scope,
                     },

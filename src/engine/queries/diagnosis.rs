@@ -13,6 +13,7 @@ use crate::domain::health::{Finding, Level, worst};
 use crate::engine::launches::diagnose_launchable;
 use crate::engine::notify::webhook_url;
 use crate::engine::services::{Freshness, LoadedConfig};
+use crate::engine::{approvers, rules};
 use crate::planning::ServerType;
 use crate::protocol::{HandoverRow, TypeRow};
 use crate::secrets::commands;
@@ -82,6 +83,7 @@ impl Queries {
                 .map(|stage| stage.action.to_string())
                 .collect(),
             handover: server_type.handover.as_ref().map(HandoverRow::planned),
+            needs_two_approvers: server_type.needs_two_approvers,
         })
     }
 
@@ -114,6 +116,9 @@ impl Queries {
         for server_type in config.types.iter() {
             findings.extend(diagnose_type(&config, server_type, can_use_controller).await?);
         }
+        findings.extend(self.expected.diagnose().await?);
+        let reader = config.clone();
+        findings.extend(self.store.read(move |db| rules::diagnose(db, &reader)).await?);
         findings.extend(diagnose_webhook(&config).await);
         Ok(findings)
     }
@@ -146,6 +151,7 @@ async fn check_steps(config: &LoadedConfig, server_type: &ServerType) -> Result<
         let check = backend.diagnose_handover(&handover.inventory, &handover.type_groups, handover.create_groups);
         findings.extend(unless_skipped("hand-over", check).await);
     }
+    findings.extend(approvers::diagnose(config, server_type));
     Ok(findings)
 }
 

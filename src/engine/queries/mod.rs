@@ -6,6 +6,7 @@ mod callbacks;
 mod diagnosis;
 mod inventories;
 mod jobs;
+mod rules;
 mod status;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use self::diagnosis::TypeCheck;
 use self::status::Endpoints;
 pub use self::status::Surface;
 use super::attempts::Attempts;
+use super::expected::Expected;
 use super::gates::Gates;
 use super::jobs::Jobs;
 use super::services::{Alerts, Cache, ControllerLink, CurrentConfig, CurrentScope, Revisions, Services, Tasks};
@@ -41,6 +43,7 @@ pub struct Queries {
     jobs: Arc<Jobs>,
     attempts: Arc<Attempts>,
     gates: Arc<Gates>,
+    expected: Arc<Expected>,
 
     endpoints: Mutex<Endpoints>,
     inventories: Cache<Backend, Vec<InventorySummary>>,
@@ -49,7 +52,13 @@ pub struct Queries {
 }
 
 impl Queries {
-    pub fn new(services: &Services, jobs: Arc<Jobs>, attempts: Arc<Attempts>, gates: Arc<Gates>) -> Self {
+    pub fn new(
+        services: &Services,
+        jobs: Arc<Jobs>,
+        attempts: Arc<Attempts>,
+        gates: Arc<Gates>,
+        expected: Arc<Expected>,
+    ) -> Self {
         Self {
             store: services.store.clone(),
             clock: services.clock.clone(),
@@ -62,6 +71,7 @@ impl Queries {
             jobs,
             attempts,
             gates,
+            expected,
             endpoints: Mutex::default(),
             inventories: Cache::new(&services.clock),
             hosts: Cache::new(&services.clock),

@@ -157,13 +157,15 @@ impl Queries {
     }
 
     async fn current_revisions(&self) -> Result<Revisions> {
-        let (callbacks, audit) = self.store.read(|db| Ok((db.revision()?, db.last_audit_id()?))).await?;
+        let read = |db: &Db| Ok((db.revision()?, db.last_audit_id()?, db.expected_revision()?));
+        let (callbacks, audit, expected) = self.store.read(read).await?;
         let jobs = self.jobs.cache_revisions();
 
         Ok(Revisions {
             epoch: self.revisions.epoch(),
             callbacks,
             audit,
+            expected,
             jobs: jobs.jobs,
             jobs_epoch: jobs.epoch,
             hosts: self.revisions.hosts(),

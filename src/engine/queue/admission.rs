@@ -1,21 +1,22 @@
-//! Takes a machine's call: applies its token's terms, joins repeats, and approves it if the evidence is enough.
+//! Takes a machine's call: applies its token's terms, joins repeats, and decides it if the evidence is enough.
 
 use std::net::IpAddr;
 
 use jiff::Timestamp;
 
-use super::{Queue, name_checks};
+use super::automatic::{Planned, carry_out};
+use super::{Queue, deferred};
 use crate::config::Config;
 use crate::domain::access::{Token, TokenId};
-use crate::domain::attempt::Cause;
-use crate::domain::audit::{AuditAction, ENGINE};
+use crate::domain::audit::AuditAction;
 use crate::domain::callback::{Callback, CallbackId, Claims, Evidence, Source, host_name};
 use crate::domain::text::quoted;
 use crate::domain::{Code, Problem, ProblemKind, Result};
-use crate::engine::attempts::enqueue;
 use crate::engine::auth::Bearer;
 use crate::engine::callbacks::insert_with_warnings;
-use crate::planning::approval::{self, Facts, Verdict};
+use crate::engine::matching;
+use crate::engine::rules::judge_call;
+use crate::planning::approval::Verdict;
 use crate::secrets::hashing::sha256;
 use crate::store::Db;
 
@@ -39,8 +40,9 @@ impl Queue {
         let has_handovers = config.types.iter().any(|server_type| server_type.handover.is_some());
         let result = self.store.write(move |db| admit(db, &config, call, bearer.id)).await;
         if has_handovers {
-            self.has_new_name_check.notify_one();
+            self.signals.deferred_decision.notify_one();
         }
+        self.signals.arrival.notify_one();
 
         match &result {
             Ok(_) => self.alerts.clear("store"),
@@ -83,29 +85,59 @@ fn admit(db: &Db, config: &Config, mut call: Call, token_id: TokenId) -> Result<
     callback.evidence.token = Some(token.name.clone());
     callback.evidence.token_id = Some(token_id);
 
-    let verdict = insert_with_warnings(db, &mut callback, |new| {
-        let verdict = approval::decide(&Facts {
-            token: Some(&token),
-            ..Facts::about(new, &config.types, db.now())
-        });
-        new.evidence.auto_approval = match &verdict {
-            Verdict::Approve(why) if name_checks::is_needed(config, new, &verdict) => {
-                format!("it is approved automatically once its lasting name has been checked: {why}")
-            }
-            _ => verdict.to_string(),
-        };
-        verdict
-    })?;
+    let rows = matching::fitting_rows(db, &callback)?;
+    let next = insert_with_warnings(db, &mut callback, |new| {
+        matching::tie(db, new, &rows)?;
+        first_look(db, config, new, &token)
+    })??;
+    if !rows.is_empty() {
+        matching::set_rows_of(db, callback.id, &rows)?;
+    }
     db.audit_callback(&format!("token {}", token.name), AuditAction::Call, &callback, &arrival)?;
 
-    if name_checks::is_needed(config, &callback, &verdict) {
-        db.add_name_check(callback.id)?;
-    } else if let Verdict::Approve(_) = verdict
-        && let Ok(plan) = config.types.plan(&callback, None, None)
-    {
-        enqueue(db, &mut callback, plan, Cause::Approval, ENGINE, &verdict.to_string())?;
+    match next {
+        Next::Wait => {}
+        Next::DecideLater => db.add_name_check(callback.id)?,
+        Next::CarryOut(verdict) => {
+            let planned = config.types.plan(&callback, None, None).map(|plan| Planned {
+                settled: plan.clone(),
+                plan,
+            });
+            carry_out(db, config, &mut callback, &verdict, planned)?;
+        }
     }
     Ok(callback)
+}
+
+/// What becomes of a call that has just been saved.
+enum Next {
+    /// For an operator.
+    Wait,
+    DecideLater,
+    CarryOut(Verdict),
+}
+
+/// Decides as much as can be decided without asking a backend, and says so in the callback's evidence.
+fn first_look(db: &Db, config: &Config, callback: &mut Callback, token: &Token) -> Result<Next> {
+    if config.rules.need_notices() {
+        callback.evidence.auto_approval = "the rules decide once its notices have been looked up".into();
+        return Ok(Next::DecideLater);
+    }
+
+    let verdict = judge_call(db, config, callback, Some(token))?;
+    let needs_name_check = deferred::needs_name_check(config, callback, &verdict);
+    callback.evidence.auto_approval = match &verdict {
+        Verdict::Approve(why) if needs_name_check => {
+            format!("it is approved automatically once its lasting name has been checked: {why}")
+        }
+        _ => verdict.to_string(),
+    };
+
+    Ok(match verdict {
+        _ if needs_name_check => Next::DecideLater,
+        Verdict::Hold(_) => Next::Wait,
+        verdict => Next::CarryOut(verdict),
+    })
 }
 
 fn apply_token_terms(call: &mut Call, token: &Token, config: &Config) -> Result<()> {
@@ -136,8 +168,14 @@ fn apply_token_terms(call: &mut Call, token: &Token, config: &Config) -> Result<
 }
 
 /// Equal for calls with the same token, address and claims. It is stored, so its form never changes.
+///
+/// Of the facts only the serial and the UUID count, since a machine's name and system change as it is provisioned.
 fn repeat_key(call: &Call, token_id: TokenId) -> String {
-    let identity = serde_json::json!([token_id, call.observed, call.claims]);
+    let claims = Claims {
+        facts: call.claims.facts.identifying(),
+        ..call.claims.clone()
+    };
+    let identity = serde_json::json!([token_id, call.observed, claims]);
     sha256(identity.to_string().as_bytes())[..32].to_owned()
 }
 

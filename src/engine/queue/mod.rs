@@ -1,12 +1,14 @@
 //! Holds callbacks from their arrival to their decision, and pauses the launches that follow.
 //!
-//! A callback arrives by a call (`admission`) or by `hostgate provision` (`provision`). It leaves by a decision
-//! (`decisions`) or by waiting too long (`expiry`).
+//! A callback arrives by a call (`admission`) or by `hostgate provision` (`provision`). It leaves by an
+//! operator's decision (`decisions`), by an automatic one (`automatic`), or by waiting too long (`expiry`).
 
 mod admission;
+mod automatic;
 mod decisions;
+mod deferred;
 mod expiry;
-mod name_checks;
+mod notices;
 mod pauses;
 mod preview;
 mod provision;
@@ -17,13 +19,11 @@ mod tests;
 
 use std::sync::Arc;
 
-use tokio::sync::Notify;
-
 pub use self::admission::Call;
 use self::refusals::UnsavedRefusals;
 use super::gates::Gates;
 use super::names::Names;
-use super::services::{Alerts, CurrentConfig, CurrentScope, Liveness, Revisions, Services};
+use super::services::{Alerts, ControllerLink, CurrentConfig, CurrentScope, Liveness, Revisions, Services, Signals};
 use crate::clock::Clock;
 use crate::store::Store;
 
@@ -39,7 +39,8 @@ pub struct Queue {
     names: Arc<Names>,
 
     refusals: UnsavedRefusals,
-    has_new_name_check: Notify,
+    controller: Arc<ControllerLink>,
+    signals: Arc<Signals>,
 }
 
 impl Queue {
@@ -55,7 +56,8 @@ impl Queue {
             gates,
             names,
             refusals: UnsavedRefusals::default(),
-            has_new_name_check: Notify::new(),
+            controller: services.controller.clone(),
+            signals: services.signals.clone(),
         }
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Queue;
 use crate::backends::Selection;
 use crate::domain::access::Actor;
+use crate::domain::approvals::Proposal;
 use crate::domain::attempt::Marker;
 use crate::domain::callback::{Callback, CallbackId, State};
 use crate::domain::host::HostRecord;
@@ -14,7 +15,6 @@ use crate::domain::{Problem, Result, variables};
 use crate::engine::callbacks::{self, seen};
 use crate::engine::names::{self, Lookup};
 use crate::engine::services::LoadedConfig;
-use crate::planning::Operator;
 use crate::protocol::{DecisionPreview, HandoverRow, Preview, Subject};
 use crate::secrets::commands;
 use crate::store::Db;
@@ -35,21 +35,23 @@ impl Queue {
             return preview_other_job(&config, subject).await;
         };
 
-        let chosen = request.server_type.as_deref();
-        let callback = config.types.as_acted_on_by(actor, &callback, chosen);
-        let operator = Operator {
-            actor,
-            choices: &request.choices,
-        };
-        let Some(plan) = config.types.optional_plan(&callback, chosen, Some(operator))? else {
+        let now = self.clock.now();
+        let own = Proposal::new(actor, request.server_type.as_deref(), &request.choices);
+        let proposal = config.types.effective_proposal(&callback, own, now);
+        let Some(plan) = config.types.plan_of(&callback, &proposal)? else {
             return Ok(preview_without_plan(&callback));
         };
 
+        let first = config.types.standing_approval(&callback, now);
+        let first = first.map(|first| (&first.approval.by, first.plan.has_same_terms_as(&plan)));
         let lookup = self.names.look_up(&config, &plan).await?;
         let plan = self.with_name(callback.id, plan, lookup.clone(), request.ahead).await?;
 
         let mut preview = preview_of_plan(&callback, &plan);
         preview.notes.extend(note_on_handover(&plan, &lookup));
+        if config.types.needs_two_approvers(&callback, &plan) {
+            preview.notes.extend(note_on_approvers(first, &actor.name));
+        }
         if request.consult_backend && plan.due_handover().is_none() {
             let consulted = self.add_backend_notes(&config, callback.id, &plan, &mut preview);
             if self.clock.timeout(BACKEND_TIMEOUT, consulted).await.is_none() {
@@ -107,6 +109,19 @@ impl Queue {
             ));
         }
         Ok(())
+    }
+}
+
+/// `first` is who has approved the callback already, and whether that was the same plan.
+fn note_on_approvers(first: Option<(&String, bool)>, own_name: &str) -> Option<String> {
+    match first {
+        None => Some("it needs two people, so it starts only once a second has approved".into()),
+        Some((by, false)) => Some(format!(
+            "this is not the plan that {by} approved, so it needs a second person again"
+        )),
+        Some((by, true)) => by
+            .eq_ignore_ascii_case(own_name)
+            .then(|| "you gave its first approval, so another person must give the second".into()),
     }
 }
 

@@ -1,14 +1,17 @@
-//! `hostgate provision`: opens a callback for a machine that did not call in, and approves it at once.
+//! `hostgate provision`: opens a callback for a machine that did not call in, and approves it.
 
 use super::Queue;
 use crate::config::{self, Config};
 use crate::domain::access::Actor;
+use crate::domain::approvals::{Approval, PlanApproval, Proposal};
 use crate::domain::attempt::Cause;
 use crate::domain::audit::AuditAction;
 use crate::domain::callback::{Callback, CallbackId, Claims, Evidence, Source};
+use crate::domain::choices::Choices;
 use crate::domain::job::Backend;
 use crate::domain::provision::ProvisionSpec;
 use crate::domain::{Problem, Result};
+use crate::engine::approvers::{self, Approvals};
 use crate::engine::attempts::enqueue;
 use crate::engine::callbacks::recorded_reason;
 use crate::engine::names;
@@ -40,12 +43,25 @@ impl Queue {
         let lookup = self.names.look_up(&config, &plan).await?;
         let save = move |db: &Db| {
             db.insert_callback(&mut callback)?;
-            names::settle_and_reserve(db, &config, callback.id, &mut plan, &lookup)?;
+            let mut settled = plan.clone();
+            names::settle(db, &config, callback.id, &mut settled, &lookup, 0)?;
 
             let arrival = format!("{} of {}", callback.source, plan.require_address()?);
             db.audit_callback(&actor.name, AuditAction::Call, &callback, &arrival)?;
 
-            enqueue(db, &mut callback, plan, Cause::Approval, &actor.name, &reason)?;
+            let first = PlanApproval {
+                approval: Approval {
+                    by: actor.name.clone(),
+                    at: db.now(),
+                    reason: reason.clone(),
+                },
+                proposal: Proposal::new(&actor, None, &Choices::default()),
+                plan,
+            };
+            if approvers::count(db, &config, &mut callback, first, &mut settled)? == Approvals::Enough {
+                names::reserve(db, callback.id, &settled)?;
+                enqueue(db, &mut callback, settled, Cause::Approval, &actor.name, &reason)?;
+            }
             Ok(callback.id)
         };
         self.store.write(save).await

@@ -1,4 +1,4 @@
-//! Frees the lasting name of a callback that will not be relaunched.
+//! Frees the lasting name and the expected row of a callback that will not be relaunched.
 
 use super::Queue;
 use crate::domain::attempt::Step;
@@ -6,6 +6,7 @@ use crate::domain::audit::AuditAction;
 use crate::domain::callback::{CallbackId, State};
 use crate::domain::{Code, Problem, Result};
 use crate::engine::callbacks::recorded_reason;
+use crate::engine::matching;
 use crate::protocol::{Effect, Release, Subject};
 use crate::store::Db;
 
@@ -16,6 +17,7 @@ impl Queue {
 
         Ok(Effect {
             id: Subject::Callback(id),
+            needs_second_approver: false,
             callback: Some(id),
             job: None,
             message: format!("{place} is no longer reserved"),
@@ -23,7 +25,7 @@ impl Queue {
     }
 }
 
-/// Returns the name with its inventory.
+/// Returns what was freed, in words.
 fn release(db: &Db, id: CallbackId, by: &str, reason: &str) -> Result<String> {
     let refuse = |why: String| Err(Problem::refused(why).with_code(Code::WrongState));
     let mut callback = db.callback(id)?;
@@ -44,14 +46,22 @@ fn release(db: &Db, id: CallbackId, by: &str, reason: &str) -> Result<String> {
         ));
     }
 
-    let place = callback.handover().map(|handover| handover.place());
-    let (true, Some(place)) = (db.release_lasting_name(id)?, place) else {
+    let mut freed = Vec::new();
+    if db.release_lasting_name(id)? {
+        freed.extend(callback.handover().map(|handover| handover.place()));
+        callback.has_released_name = true;
+    }
+    if let Some(row) = db.row_spent_by(id)? {
+        freed.push(format!("row {}", row.label()));
+        matching::free_row(db, row)?;
+    }
+    if freed.is_empty() {
         return refuse(format!(
-            "callback {id} holds no lasting name, so there is nothing to release"
+            "callback {id} holds no lasting name and no expected row, so there is nothing to release"
         ));
-    };
+    }
 
-    callback.has_released_name = true;
+    let place = freed.join(", with ");
     db.audit_callback(by, AuditAction::Release, &callback, &format!("{place}: {reason}"))?;
     db.save_callback(&callback)?;
     Ok(place)

@@ -56,6 +56,7 @@ impl Runtime {
             gates,
             cleaner,
             queue,
+            expected,
             ..
         } = &self.parts;
         jobs.show_saved().await;
@@ -69,7 +70,10 @@ impl Runtime {
         for source in Source::iter().filter(|source| source.is_gate()) {
             loops.spawn(gates.clone().run_mirror(source));
         }
-        loops.spawn(queue.clone().run_name_checks());
+        loops.spawn(queue.clone().run_deferred_decisions());
+        loops.spawn(queue.clone().run_notices());
+        loops.spawn(expected.clone().run_sources());
+        loops.spawn(expected.clone().run_write_backs());
         loops.spawn(self.reloader.clone().run());
         loops.spawn(housekeeping::Housekeeping::new(&self.services, queue.clone(), cleaner.clone()).run());
         loops.spawn(cleaner.clone().run_sweeps());

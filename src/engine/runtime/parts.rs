@@ -7,6 +7,7 @@ use crate::engine::actions::Actions;
 use crate::engine::attempts::Attempts;
 use crate::engine::auth::Auth;
 use crate::engine::cleanup::Cleaner;
+use crate::engine::expected::Expected;
 use crate::engine::gates::Gates;
 use crate::engine::jobs::Jobs;
 use crate::engine::launches::Launches;
@@ -24,6 +25,7 @@ pub struct Parts {
     pub setup: Setup,
     pub gates: Arc<Gates>,
     pub queue: Arc<Queue>,
+    pub expected: Arc<Expected>,
     pub launches: Launches,
     pub queries: Queries,
 }
@@ -41,7 +43,14 @@ impl Parts {
         let setup = Setup::new(services, actions.clone());
         let gates = Arc::new(Gates::new(services, actions, jobs.clone()));
         let queue = Arc::new(Queue::new(services, gates.clone(), names));
-        let queries = Queries::new(services, jobs.clone(), attempts.clone(), gates.clone());
+        let expected = Arc::new(Expected::new(services));
+        let queries = Queries::new(
+            services,
+            jobs.clone(),
+            attempts.clone(),
+            gates.clone(),
+            expected.clone(),
+        );
 
         Self {
             jobs,
@@ -51,6 +60,7 @@ impl Parts {
             setup,
             gates,
             queue,
+            expected,
             launches,
             queries,
         }

@@ -7,6 +7,7 @@ mod controller;
 mod liveness;
 mod revisions;
 mod scope;
+mod signals;
 mod tasks;
 mod writer;
 
@@ -19,6 +20,7 @@ pub use self::controller::ControllerLink;
 pub use self::liveness::Liveness;
 pub use self::revisions::Revisions;
 pub use self::scope::{CurrentScope, WorkScope};
+pub use self::signals::Signals;
 pub use self::tasks::{TaskGroup, Tasks};
 pub use self::writer::RetryingWriter;
 use crate::clock::Clock;
@@ -34,6 +36,7 @@ pub struct Services {
     pub controller: Arc<ControllerLink>,
     pub processes: Arc<dyn Liveness>,
     pub scope: Arc<CurrentScope>,
+    pub signals: Arc<Signals>,
     pub tasks: Tasks,
     pub writer: RetryingWriter,
 }
@@ -55,6 +58,7 @@ impl Services {
             controller,
             processes,
             scope: Arc::default(),
+            signals: Arc::default(),
             tasks,
             writer,
         }

@@ -1,0 +1,73 @@
+//! The values by which a callback and an expected row are matched.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::ExpectedMachine;
+use crate::domain::callback::Callback;
+use crate::domain::mac::Mac;
+use crate::domain::system_uuid::SystemUuid;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum IdentifierKind {
+    Mac,
+    Serial,
+    Uuid,
+}
+
+impl IdentifierKind {
+    /// What a sentence calls it.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Mac => "MAC",
+            Self::Serial => "serial",
+            Self::Uuid => "UUID",
+        }
+    }
+}
+
+/// Two are equal if they mean the same, however each was spelled.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Identifier {
+    pub kind: IdentifierKind,
+    pub value: String,
+}
+
+/// The form in which the store looks it up, which therefore never changes.
+impl fmt::Display for Identifier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.kind, self.value)
+    }
+}
+
+fn identifiers(macs: &[Mac], serial: Option<&str>, uuid: Option<SystemUuid>) -> Vec<Identifier> {
+    let mut found = Vec::new();
+    let mut add = |kind, value| found.push(Identifier { kind, value });
+
+    for mac in macs {
+        add(IdentifierKind::Mac, mac.hex());
+    }
+    if let Some(serial) = serial {
+        add(IdentifierKind::Serial, serial.to_lowercase());
+    }
+    if let Some(uuid) = uuid.or_else(|| SystemUuid::in_vmware_serial(serial?)) {
+        add(IdentifierKind::Uuid, uuid.comparable().to_string());
+    }
+    found
+}
+
+impl ExpectedMachine {
+    pub fn identifiers(&self) -> Vec<Identifier> {
+        identifiers(&self.macs, self.serial.as_deref(), self.uuid)
+    }
+}
+
+impl Callback {
+    pub fn identifiers(&self) -> Vec<Identifier> {
+        let facts = &self.claims.facts;
+        identifiers(self.claims.mac.as_slice(), facts.serial.as_deref(), facts.system_uuid())
+    }
+}
