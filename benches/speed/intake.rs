@@ -21,7 +21,7 @@ pub struct Load {
 }
 
 impl Load {
-    fn rate(&self) -> f64 {
+    pub fn rate(&self) -> f64 {
         self.latencies.len() as f64 / self.took.as_secs_f64()
     }
 }
@@ -46,7 +46,7 @@ async fn converse(address: &str, requests: impl Iterator<Item = String>, status:
     latencies
 }
 
-fn load(server: &Server, numbers: Range<u32>, status: &str, request: impl Fn(u32) -> String) -> Load {
+pub fn load(server: &Server, numbers: Range<u32>, status: &str, request: impl Fn(u32) -> String) -> Load {
     let (address, started) = (server.url.trim_start_matches("http://"), Instant::now());
     let share = |connection| {
         converse(
@@ -75,11 +75,15 @@ pub fn calls(server: &Server, token: &str, numbers: Range<u32>) -> Load {
             a + 16,
             number.wrapping_mul(2_654_435_761)
         );
-        format!(
-            "POST /v1/callbacks HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {token}\r\ncontent-length: {}\r\n\r\n{body}",
-            body.len()
-        )
+        post("/v1/callbacks", token, &body)
     })
+}
+
+pub fn post(path: &str, token: &str, body: &str) -> String {
+    format!(
+        "POST {path} HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {token}\r\ncontent-length: {}\r\n\r\n{body}",
+        body.len()
+    )
 }
 
 pub fn roomy_site() -> Site {

@@ -9,6 +9,7 @@ mod fixture;
 mod support;
 
 mod commands;
+mod expected;
 mod handovers;
 mod history;
 mod intake;
@@ -36,6 +37,9 @@ fn main() {
     let wanted = |group: &str| named.is_empty() || named.iter().any(|name| name == group);
     if wanted("intake") {
         intake::run();
+    }
+    if wanted("expected") {
+        expected::run();
     }
     if wanted("console") {
         keys::run();

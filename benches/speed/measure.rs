@@ -57,9 +57,13 @@ pub fn report_within(work: &str, ours: Duration, floor: &str, least: Duration, t
 
 /// `VmRSS` is the memory in use now, and `VmHWM` the most ever.
 pub fn mebibytes(pid: u32, field: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find(|line| line.starts_with(field)).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    try_mebibytes(pid, field).unwrap()
+}
+
+pub fn try_mebibytes(pid: u32, field: &str) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let line = status.lines().find(|line| line.starts_with(field))?;
+    Some(line.split_whitespace().nth(1)?.parse::<f64>().ok()? / 1024.0)
 }
 
 /// User and system time of all threads, past ones included.

@@ -7,6 +7,7 @@ mod callers;
 mod console;
 mod docs;
 mod engine;
+mod expected;
 mod handover;
 mod launching;
 mod layers;

@@ -6,6 +6,7 @@ mod support;
 mod callers;
 mod controller;
 mod keyring;
+mod netbox;
 mod playbook;
 mod programs;
 mod provision;

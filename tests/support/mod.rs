@@ -3,7 +3,9 @@
 #![allow(dead_code)]
 
 pub mod awx;
+pub mod netbox;
 pub mod puppet;
+pub mod rack;
 pub mod rig;
 pub mod salt;
 pub mod site;

@@ -8,3 +8,5 @@ mod http;
 mod lists;
 mod outputs;
 mod story;
+
+pub use story::id_of;

@@ -36,6 +36,9 @@ fn read_everything(story: &mut Story) {
         "status",
         "purge",
         "man",
+        "expected",
+        "expected lists",
+        "rules",
     ] {
         story.json(command, "");
     }
@@ -87,6 +90,7 @@ fn change_everything(story: &mut Story) {
         ("resume", "broken"),
         ("types import", "wrapper.yml"),
         ("types add", "added --command true"),
+        ("expected remove", "order"),
         ("backup", "copy.db"),
     ] {
         story.json(command, rest);

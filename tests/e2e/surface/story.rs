@@ -52,6 +52,20 @@ command = ["sh", "-c", "echo '{\"rack\": 7}' > $HOSTGATE_ARTIFACTS"]
 then = [{ command = ["sh", "-c", "test $HOSTGATE_VAR_RACK = $HOSTGATE_VAR_WANTED"] }]
 handover = { inventory = "local:fleet", groups = ["web"], name = "web{n:02}" }
 "#;
+const RULES: &str = r#"
+[types.guarded]
+command = ["true"]
+approvers = 2
+
+[[rules]]
+name = "order 4711"
+when = { expected = "order", token = "rack" }
+then = "approve"
+type = "note"
+max_per_hour = 40
+"#;
+const ORDER: &str = "name,serial,mac,uuid\nfirst,A1B,,\nsecond,C2D,,\n\
+                     third,E3F,52:54:00:ee:00:03,421f245c-7fa8-60fa-8a1b-0123456789ab\n";
 const ANSIBLE: &str = "#!/bin/sh\nprintf '\\nPLAY RECAP\\n%s : ok=1 unreachable=0 failed=0\\n' \"$4\"\n";
 const STACK: &str = "modules: [{title: m, source: acme/box/cloud}]\nhosts: [{type: note, address: module.m.ips}]\n";
 
@@ -78,6 +92,7 @@ impl Outside {
         puppet.set_up(site, "sign_tokens = true\n\n[types.agent.puppet]");
         tables.push(("puppet", after_listener()));
         tables.push(("release", HANDOVER_TYPE.into()));
+        tables.push(("rules", RULES.into()));
 
         let outputs = json!({"hostgate_hosts": {"sensitive": true, "value": [{"address": ["127.0.0.9"]}]}});
         site.write("wanted", &outputs.to_string());
@@ -161,12 +176,13 @@ impl Story {
 
         story.run_local_jobs();
         story.run_awx_jobs();
-        let later: [(&str, Part); 5] = [
+        let later: [(&str, Part); 6] = [
             ("stack", Self::use_terraform),
             ("salt", Self::use_salt),
             ("puppet", Self::use_puppet),
             ("release", Self::hand_over),
             ("launch", Self::launch),
+            ("expected", Self::expect_machines),
         ];
         later
             .iter()
@@ -353,6 +369,29 @@ impl Story {
         self.json("show", &workflow);
         self.json("jobs", "");
         self.json("approve", &step);
+    }
+
+    fn expect_machines(&mut self) {
+        self.site.write("order.csv", ORDER);
+        self.json("expected import", "order.csv --list order --type note");
+
+        for (number, serial) in (1..).zip(["A1B", "C2D"]) {
+            let facts = json!({
+                "serial": serial, "hostname": "image", "vendor": "Dell Inc.", "model": "R650", "os": "RHEL 9",
+                "uuid": format!("421f245c-7fa8-60fa-8a1b-00000000000{number}"),
+            });
+            let body = json!({"facts": facts});
+            let (_, answer) = self
+                .server
+                .post_callback(&format!("127.3.0.{number}"), &self.notes["rack"], &body);
+            self.site.wait_for(text(&answer["id"]), "cleanup", "removed");
+            self.json("rules test", text(&answer["id"]));
+        }
+        self.json("expected reset", "order second");
+
+        let guarded = self.call("guarded");
+        self.json("approve", &format!("{guarded} --reason 'first of two'"));
+        self.note("awaits a second approver", guarded);
     }
 
     fn leave_calls_waiting(&mut self) {

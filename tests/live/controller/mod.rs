@@ -1,6 +1,7 @@
 //! Scenarios on a real AWX, with hostgate logged in as an ordinary user.
 
 mod cleanup;
+mod expected;
 mod fixture;
 mod handover;
 mod jobs;
