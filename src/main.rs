@@ -19,6 +19,7 @@ mod net;
 mod panics;
 mod planning;
 mod platform;
+mod proof;
 mod protocol;
 mod secrets;
 mod ssh;

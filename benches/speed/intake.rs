@@ -16,8 +16,9 @@ const BATCH: u32 = 10_000;
 pub const RECORDS: u32 = 100_000;
 
 pub struct Load {
-    took: Duration,
+    pub took: Duration,
     latencies: Vec<Duration>,
+    pub bodies: Vec<Vec<u8>>,
 }
 
 impl Load {
@@ -27,8 +28,8 @@ impl Load {
 }
 
 /// HTTP by hand, since the load shares two cores with what it measures.
-async fn converse(address: &str, requests: impl Iterator<Item = String>, status: &str) -> Vec<Duration> {
-    let (mut stream, mut latencies) = (BufReader::new(TcpStream::connect(address).await.unwrap()), Vec::new());
+async fn converse(address: &str, requests: impl Iterator<Item = String>, status: &str) -> Vec<(Duration, Vec<u8>)> {
+    let (mut stream, mut answers) = (BufReader::new(TcpStream::connect(address).await.unwrap()), Vec::new());
     for request in requests {
         let (started, mut head) = (Instant::now(), String::new());
         stream.write_all(request.as_bytes()).await.unwrap();
@@ -40,10 +41,11 @@ async fn converse(address: &str, requests: impl Iterator<Item = String>, status:
             .unwrap()
             .parse()
             .unwrap();
-        stream.read_exact(&mut vec![0; length]).await.unwrap();
-        latencies.push(started.elapsed());
+        let mut body = vec![0; length];
+        stream.read_exact(&mut body).await.unwrap();
+        answers.push((started.elapsed(), body));
     }
-    latencies
+    answers
 }
 
 pub fn load(server: &Server, numbers: Range<u32>, status: &str, request: impl Fn(u32) -> String) -> Load {
@@ -59,10 +61,15 @@ pub fn load(server: &Server, numbers: Range<u32>, status: &str, request: impl Fn
         .enable_io()
         .build()
         .unwrap();
-    let latencies = runtime.block_on(join_all((0..CONNECTIONS).map(share))).concat();
+    let (latencies, bodies) = runtime
+        .block_on(join_all((0..CONNECTIONS).map(share)))
+        .into_iter()
+        .flatten()
+        .unzip();
     Load {
         took: started.elapsed(),
         latencies,
+        bodies,
     }
 }
 

@@ -15,6 +15,7 @@ mod history;
 mod intake;
 mod keys;
 mod measure;
+mod proofs;
 mod queue;
 mod screens;
 
@@ -40,6 +41,9 @@ fn main() {
     }
     if wanted("expected") {
         expected::run();
+    }
+    if wanted("proofs") {
+        proofs::run();
     }
     if wanted("console") {
         keys::run();

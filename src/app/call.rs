@@ -6,9 +6,11 @@ use std::time::Duration;
 use crate::caller::{Caller, Receipt, Verification, ini};
 use crate::config::values::Fingerprint;
 use crate::domain::callback::State;
+use crate::domain::proof::ProofKind;
 use crate::domain::{Problem, Result};
 use crate::files;
 use crate::net::client::Trust;
+use crate::proof::Machine;
 
 pub struct Call {
     pub ini_file: PathBuf,
@@ -17,6 +19,9 @@ pub struct Call {
     pub ca_file: Option<PathBuf>,
     pub insecure: bool,
     pub retries: u32,
+    /// Besides those that the INI file names.
+    pub proofs: Vec<ProofKind>,
+    pub machine: Machine,
     /// Whether to wait until the callback has ended.
     pub wait: bool,
     pub timeout: Option<Duration>,
@@ -44,6 +49,8 @@ impl Call {
             url: settings.url,
             secret: settings.secret,
             retries: self.retries,
+            proofs: [&self.proofs[..], &settings.proofs].concat(),
+            machine: self.machine.clone(),
             report: on_warning,
         };
         let mut receipt = caller.call(&settings.server_type).await?;

@@ -9,6 +9,7 @@ pub mod backup;
 pub mod call;
 mod context;
 pub mod doctor;
+pub mod identity;
 pub mod import_list;
 pub mod import_types;
 pub mod job_output;

@@ -9,6 +9,7 @@ use crate::config::salt::DottedName;
 use crate::config::sections::ServerCertificate;
 use crate::config::values::BaseUrl;
 use crate::domain::connection::Address;
+use crate::domain::proof::ProofKind;
 use crate::domain::text::is_unprintable;
 use crate::domain::{Problem, Result};
 use crate::files;
@@ -33,6 +34,7 @@ pub struct Request {
     pub token: Option<Secret>,
     /// The URL at which machines reach the listener. `None` takes it from the running listener or the config.
     pub url: Option<BaseUrl>,
+    pub proofs: Vec<ProofKind>,
 }
 
 pub struct Snippet {
@@ -42,6 +44,11 @@ pub struct Snippet {
 
 pub async fn for_listener(session: &Session, request: Request) -> Result<Snippet> {
     let format = request.format;
+    if !request.proofs.is_empty() && format == Format::CloudInit && request.token.is_none() {
+        return Err(Problem::invalid(
+            "user data with --prove must hold its token; give --token-stdin",
+        ));
+    }
     let site = describe_site(session, request).await?;
     let text = match format {
         Format::Curl => site.curl()?,
@@ -96,6 +103,7 @@ async fn describe_site(session: &Session, request: Request) -> Result<Site> {
         url: listener.url,
         server_type: request.server_type,
         token: request.token,
+        proofs: request.proofs,
     })
 }
 

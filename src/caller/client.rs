@@ -4,18 +4,22 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use reqwest::{RequestBuilder, Response, StatusCode, header};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::proving::Proving;
 use super::{facts, route};
 use crate::config::values::BaseUrl;
 use crate::domain::backoff::Backoff;
 use crate::domain::callback::{CallbackId, State};
 use crate::domain::mac::Mac;
+use crate::domain::proof::ProofKind;
 use crate::domain::text::clipped;
 use crate::domain::variables::{IP_ADDRESS, MAC_ADDRESS, SERVER_TYPE};
 use crate::domain::{Problem, ProblemKind, Result};
 use crate::net::client::{self, Trust};
+use crate::proof::{Machine, exchange};
 use crate::secrets::{ExposeSecret, Secret};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -128,6 +132,8 @@ pub struct Caller {
     pub verification: Verification,
     /// How many times in a row a temporary failure is retried.
     pub retries: u32,
+    pub proofs: Vec<ProofKind>,
+    pub machine: Machine,
     /// Is told of each retry and each change of state.
     pub report: fn(&str),
 }
@@ -151,7 +157,7 @@ impl Caller {
         problem.caused_by(error)
     }
 
-    async fn send(&self, request: RequestBuilder) -> Result<Answer, Failure> {
+    async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, Failure> {
         // Unlike a bearer token, a Basic password may hold any character.
         let request = request.basic_auth("", Some(self.secret.expose_secret()));
         let mut response = request.send().await.map_err(|error| self.request_failed(error))?;
@@ -194,7 +200,7 @@ impl Caller {
         }
     }
 
-    /// A call is safe to repeat, since the same claims join the same callback.
+    /// A call is safe to repeat, since the same claims join the same callback. Each try has a new challenge.
     pub async fn call(&self, server_type: &str) -> Result<Receipt> {
         self.with_retries(async || self.call_once(server_type).await).await
     }
@@ -212,8 +218,15 @@ impl Caller {
         // The call takes the route that was found, so that the listener sees the address that the call claims.
         let host = self.url.url().host_str().unwrap_or_default();
         let http = client::finish(builder.resolve(host, route.listener))?;
+        if !self.proofs.is_empty() {
+            let (proving, request) = Proving::prepare(&self.machine, &self.proofs).await?;
+            let issued = self
+                .send(http.post(format!("{}/v1/challenges", self.url)).json(&request))
+                .await?;
+            claims[exchange::FIELD] = json!(proving.answer(issued, &self.url, route.ip).await?);
+        }
         let request = http.post(format!("{}/v1/callbacks", self.url)).json(&claims);
-        let answer = self.send(request).await?;
+        let answer: Answer = self.send(request).await?;
 
         Ok(Receipt {
             id: answer.id,
@@ -237,7 +250,7 @@ impl Caller {
             }
             tokio::time::sleep(jittered_delay(BETWEEN_POLLS, polls_in_state)).await;
 
-            let answer = self.with_retries(async || self.send(http.get(&url)).await).await?;
+            let answer: Answer = self.with_retries(async || self.send(http.get(&url)).await).await?;
             if answer.state == receipt.state {
                 polls_in_state = polls_in_state.saturating_add(1);
             } else {

@@ -3,7 +3,9 @@
 mod client;
 pub mod facts;
 pub mod ini;
+mod proving;
 mod route;
 pub mod snippet;
 
 pub use client::{Caller, Receipt, Verification};
+pub use route::own_macs;

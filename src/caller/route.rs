@@ -60,6 +60,20 @@ fn mac_of(ip: IpAddr) -> Option<Mac> {
     }
 }
 
+/// Of the ports that have an address. Bridges and tunnels of containers are left out where Linux tells them apart, since
+/// machines often share their MACs.
+pub fn own_macs() -> Vec<Mac> {
+    let is_port = |interface: &NetworkInterface| {
+        !std::path::Path::new("/sys/devices/virtual/net")
+            .join(&interface.name)
+            .exists()
+    };
+    let ports = NetworkInterface::show().unwrap_or_default().into_iter().filter(is_port);
+    let mut macs = Vec::from_iter(ports.filter_map(|port| port.addr.iter().find_map(|address| mac_of(address.ip()))));
+    macs.dedup();
+    macs
+}
+
 async fn route_to(listener: SocketAddr) -> Result<Route, RouteError> {
     let connected = timeout(CONNECT_TIMEOUT, TcpStream::connect(listener)).await;
     let stream = connected.map_err(io::Error::from)??;

@@ -7,6 +7,7 @@ use rustls::server::ParsedCertificate;
 use crate::config::Config;
 use crate::config::values::{BaseUrl, Fingerprint};
 use crate::domain::connection::Address;
+use crate::domain::proof::ProofKind;
 use crate::domain::text::joined;
 use crate::domain::{Problem, Result};
 use crate::secrets::{ExposeSecret, Secret};
@@ -16,6 +17,9 @@ const POWERSHELL: &str = include_str!("../../assets/snippets/call.ps1");
 const PHONE_HOME: &str = include_str!("../../assets/snippets/phone-home.yml");
 const PHONE_HOME_TLS: &str = include_str!("../../assets/snippets/phone-home-tls.yml");
 const PHONE_HOME_SCRIPT: &str = include_str!("../../assets/snippets/call.py");
+const PROVING_SHELL: &str = include_str!("../../assets/snippets/prove.sh");
+const PROVING_POWERSHELL: &str = include_str!("../../assets/snippets/prove.ps1");
+const PROVING_CLOUD_INIT: &str = include_str!("../../assets/snippets/prove.yml");
 const UNIT: &str = include_str!("../../assets/snippets/hostgate-call.service");
 const SALT_MINION: &str = include_str!("../../assets/snippets/salt-minion.tpl");
 
@@ -30,6 +34,8 @@ pub struct Site {
     pub token: Option<Secret>,
     /// In PEM, if the listener's certificate is a generated one.
     pub certificate: Option<String>,
+    /// With any, the snippet runs `hostgate call`.
+    pub proofs: Vec<ProofKind>,
 }
 
 /// Replaces each `@NAME@` in one pass, so that a value is never read as a template.
@@ -69,6 +75,14 @@ pub fn salt_minion(master: &Address, config: &Config) -> String {
         ("STARTUP_STATES", startup_states.into()),
     ];
     fill(SALT_MINION, &values)
+}
+
+/// Fills in user data that writes a script to a file.
+fn with_script(template: &str, script: &str) -> String {
+    fill(
+        template,
+        &[("SCRIPT", textwrap::indent(script, "      ").trim().to_owned())],
+    )
 }
 
 fn in_shell_quotes(text: &str) -> String {
@@ -112,6 +126,7 @@ impl Site {
             ("URL", escape(&self.url.to_string())),
             ("TYPE", escape(server_type)),
             ("TOKEN", escape(token)),
+            ("PROVE", joined(&self.proofs, ",")),
             (trust_name, escape(&trust.unwrap_or_default())),
         ];
         fill(template, &values)
@@ -148,13 +163,24 @@ impl Site {
         Ok(self.certificate.as_ref().map(|pem| joined(pem.lines(), "\n")))
     }
 
+    fn fingerprint(&self) -> Result<Option<String>> {
+        Ok(self.certificate_der()?.map(|der| Fingerprint::of(&der).to_string()))
+    }
+
     pub fn curl(&self) -> Result<String> {
+        if !self.proofs.is_empty() {
+            return Ok(self.script(PROVING_SHELL, in_shell_quotes, "FINGERPRINT", self.fingerprint()?));
+        }
         Ok(self.script(SHELL, in_shell_quotes, "CERTIFICATE", self.authority()?))
     }
 
     pub fn powershell(&self) -> Result<String> {
-        let fingerprint = self.certificate_der()?.map(|der| Fingerprint::of(&der).to_string());
-        Ok(self.script(POWERSHELL, in_powershell_quotes, "FINGERPRINT", fingerprint))
+        let template = if self.proofs.is_empty() {
+            POWERSHELL
+        } else {
+            PROVING_POWERSHELL
+        };
+        Ok(self.script(template, in_powershell_quotes, "FINGERPRINT", self.fingerprint()?))
     }
 
     /// cloud-init cannot send a header, so the token and the type are in the URL.
@@ -175,19 +201,25 @@ impl Site {
     }
 
     pub fn cloud_init(&self) -> Result<String> {
+        let call = if self.proofs.is_empty() {
+            self.phone_home()?
+        } else {
+            with_script(PROVING_CLOUD_INIT, &self.curl()?)
+        };
+        // The first line is added here because yamllint takes it for a malformed comment.
+        Ok(format!("#cloud-config\n{call}"))
+    }
+
+    fn phone_home(&self) -> Result<String> {
         let url = ("URL", self.phone_home_url());
-        let call = match self.authority()? {
+        Ok(match self.authority()? {
             None => fill(PHONE_HOME, &[url]),
             // Adding the certificate with `ca_certs` would not do, since the RHEL family's trust bundle takes only CAs.
             Some(certificate) => {
                 let script = fill(PHONE_HOME_SCRIPT, &[url, ("CERTIFICATE", certificate)]);
-                let indented = textwrap::indent(&script, "      ");
-                fill(PHONE_HOME_TLS, &[("SCRIPT", indented.trim().to_owned())])
+                with_script(PHONE_HOME_TLS, &script)
             }
-        };
-
-        // The first line is added here because yamllint takes it for a malformed comment.
-        Ok(format!("#cloud-config\n{call}"))
+        })
     }
 
     /// A unit that feeds the curl script to a shell.

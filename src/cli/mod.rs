@@ -9,6 +9,7 @@ mod exit;
 mod filter;
 mod input;
 mod logging;
+mod machine;
 mod print;
 mod progress;
 mod questions;

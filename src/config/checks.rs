@@ -9,6 +9,7 @@ use super::{Config, Mistake};
 /// Checks every table but those of the server types.
 pub(super) fn check(config: &Config) -> Result<(), Mistake> {
     check_prefix(&config.cleanup.prefix)?;
+    super::proof::check(config)?;
     if let Some(awx) = &config.awx {
         check_awx(awx)?;
     }

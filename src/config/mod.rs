@@ -9,6 +9,7 @@ mod home;
 mod job_spec;
 mod mistake;
 pub mod pasted;
+pub mod proof;
 pub mod puppet;
 mod rules;
 pub mod salt;
@@ -54,6 +55,7 @@ pub struct Config {
     pub retention: sections::Retention,
     pub notify: sections::Notify,
     pub notices: sections::Notices,
+    pub proof: proof::ProofTable,
     /// The lists that are kept in step with a source.
     pub expected: BTreeMap<ListName, expected::SourceTable>,
     #[serde(rename = "rules")]

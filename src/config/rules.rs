@@ -11,6 +11,7 @@ use crate::domain::address;
 use crate::domain::callback::Source;
 use crate::domain::mac::Mac;
 use crate::domain::machine_notice::NoticeCode;
+use crate::domain::proof::ProofKind;
 use crate::domain::ruling::RuleAction;
 use crate::domain::system_uuid::SystemUuid;
 use crate::domain::text::{is_unprintable, quoted};
@@ -49,6 +50,8 @@ struct WhenTable {
     model: Option<Texts>,
     os: Option<Texts>,
     notice: Option<Texts>,
+    proof: Option<Texts>,
+    account: Option<Texts>,
 }
 
 impl WhenTable {
@@ -66,6 +69,8 @@ impl WhenTable {
             Key::Model => &self.model,
             Key::Os => &self.os,
             Key::Notice => &self.notice,
+            Key::Proof => &self.proof,
+            Key::Account => &self.account,
         };
         texts.as_ref()
     }
@@ -104,7 +109,7 @@ impl Written<'_> {
         if table.then == RuleAction::Approve && !table.trust_claims && !when.iter().any(Condition::is_safeguard) {
             return Err(self.mistake(
                 &["when"],
-                "any caller can claim these values, so a rule that approves must also name a `token` or a `network` \
+                "any caller can claim these values, so a rule that approves must also name a `token`, a `network` or a `proof` \
                  (* and /0 do not count); to approve on claims alone, set `trust_claims = true`",
             ));
         }
@@ -203,6 +208,29 @@ impl Written<'_> {
                 .map(Into::into)
                 .collect(),
             Key::Notice => NoticeCode::iter().map(Into::into).collect(),
+            Key::Proof => {
+                let accounts = &self.config.types.known_accounts;
+                let (usable, others): (Vec<_>, Vec<_>) = ProofKind::iter().partition(|kind| accounts.could_know(*kind));
+                if let Some(kind) = others.iter().find(|kind| text.eq_ignore_ascii_case((*kind).into())) {
+                    return Err(format!(
+                        "only a known proof matches; list your accounts in [proof.{kind}]"
+                    ));
+                }
+                usable.into_iter().map(Into::into).collect()
+            }
+            Key::Account
+                if !self
+                    .config
+                    .types
+                    .known_accounts
+                    .iter()
+                    .any(|account| glob.matches(account)) =>
+            {
+                return Err(format!(
+                    "only a known proof matches, and no [proof.KIND] has {} in its accounts",
+                    quoted(text)
+                ));
+            }
             _ => return Ok(glob),
         };
         if possible.iter().any(|value| glob.matches(value)) {

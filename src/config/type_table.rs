@@ -13,6 +13,7 @@ use super::salt::States;
 use super::stages::StageTable;
 use super::values;
 use crate::domain::connection::{Address, Connection, HostKey, Logins, Protocol, User};
+use crate::domain::proof::ProofKind;
 use crate::domain::variables::Variables;
 use crate::planning::NameGlob;
 use crate::secrets::SecretRef;
@@ -38,6 +39,7 @@ pub struct TypeTable {
     #[serde(deserialize_with = "values::networks")]
     pub auto_approve: Vec<IpNet>,
     pub approvers: Option<u32>,
+    pub require_proof: Vec<ProofKind>,
     pub aliases: Vec<String>,
     pub allow_vars: Vec<NameGlob>,
     pub allow_groups: Vec<NameGlob>,

@@ -4,13 +4,16 @@ use super::handover::handover;
 use super::stages::{first_stage, later_stages};
 use super::type_table::TypeTable;
 use super::{Config, Mistake};
+use crate::domain::plan::JobSpec;
 use crate::domain::provision::{PLAYBOOK_TYPE, Playbook};
 use crate::domain::text::is_unprintable;
 use crate::domain::{Problem, Result};
+use crate::planning::proof::RequiredProof;
 use crate::planning::{RemoteLimits, ServerType, Types};
 
 pub(super) fn resolve(config: &Config) -> Result<Types, Mistake> {
     let mut types = Types::default();
+    types.known_accounts = config.proof.known_accounts();
     for (name, table) in &config.type_tables {
         let server_type = server_type(name, table, config)?;
         check_names(&server_type, &types)?;
@@ -43,6 +46,7 @@ fn server_type(name: &str, table: &TypeTable, config: &Config) -> Result<ServerT
         handover: handover(name, table, config)?,
         trusts_claims: table.handover.as_ref().is_some_and(|handover| handover.trust_claims),
         needs_two_approvers: needs_two_approvers(name, table)?,
+        required_proof: required_proof(name, table, config, &first_stage)?,
         remote_limits: RemoteLimits {
             variables: table.allow_vars.clone(),
             groups: table.allow_groups.clone(),
@@ -51,6 +55,23 @@ fn server_type(name: &str, table: &TypeTable, config: &Config) -> Result<ServerT
         patterns: table.minions.clone(),
         ..ServerType::new(name, first_stage)
     })
+}
+
+fn required_proof(
+    name: &str,
+    table: &TypeTable,
+    config: &Config,
+    first_stage: &JobSpec,
+) -> Result<RequiredProof, Mistake> {
+    let (kinds, accounts) = (table.require_proof.clone(), config.proof.known_accounts());
+    let message = if let Some(gate) = first_stage.action.backend().gate().filter(|_| !kinds.is_empty()) {
+        format!("machines of this type come in by {gate}, which carries no proof; remove this")
+    } else if let Some(kind) = kinds.iter().find(|kind| !accounts.could_know(**kind)) {
+        format!("only a known proof counts; list your accounts in [proof.{kind}]")
+    } else {
+        return Ok(RequiredProof { kinds, accounts });
+    };
+    Err(Mistake::at(&["types", name, "require_proof"], message))
 }
 
 fn needs_two_approvers(name: &str, table: &TypeTable) -> Result<bool, Mistake> {

@@ -199,8 +199,9 @@ fn callback_target(row: &CallbackRow) -> Target {
     identity.extend(row.asks_for().map(|detail| fact("Asks for", plain(detail))));
 
     identity.extend(
-        row.claims()
+        row.proved()
             .into_iter()
+            .chain(row.claims())
             .chain(row.expectation())
             .map(|(label, text)| fact(label, plain(text))),
     );

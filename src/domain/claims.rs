@@ -10,6 +10,7 @@ use super::attempt::Marker;
 use super::facts::{FactName, MachineFacts};
 use super::is_default;
 use super::mac::Mac;
+use super::proof::Proof;
 use super::variables::Variables;
 
 /// What the machine says of itself. A callback's claims never change: other claims make another callback.
@@ -100,6 +101,8 @@ pub struct Evidence {
     /// The request has a voucher that its gate could not check when it arrived.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub voucher_unchecked: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub proofs: Vec<Proof>,
 }
 
 impl Evidence {
@@ -117,6 +120,7 @@ impl Evidence {
             voucher: None,
             vouched_by: None,
             voucher_unchecked: false,
+            proofs: Vec::new(),
         }
     }
 }

@@ -30,6 +30,7 @@ pub mod pending;
 pub mod plan;
 pub mod problem;
 mod problem_code;
+pub mod proof;
 pub mod provision;
 pub mod puppet;
 pub mod ruling;

@@ -187,6 +187,9 @@ pub struct Plan {
     /// From `--var` on an approval or a relaunch. Every stage has them among its `extra_vars` too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub given_variables: BTreeMap<VariableName, GivenValue>,
+    /// The machine proved its one key in `ssh_host_keys`, so no setting of the site may let another in.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_proved_host_key: bool,
 }
 
 impl Plan {
@@ -196,6 +199,13 @@ impl Plan {
             Some(handover) => handover.inventory.backend,
             None => self.job_spec.action.backend(),
         }
+    }
+
+    pub fn proved_host_key(&self) -> Option<&str> {
+        self.ssh_host_keys
+            .first()
+            .filter(|_| self.has_proved_host_key)
+            .map(String::as_str)
     }
 
     pub fn require_address(&self) -> Result<&Address> {

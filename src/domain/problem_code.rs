@@ -100,6 +100,20 @@ pub enum Code {
     /// An expected list has a mistake, whose line the message names, or is over a limit.
     ListInvalid,
 
+    // Proof of identity.
+    /// The proof or the offer cannot be read, or is over its limit.
+    ProofMalformed,
+    /// The proof is not genuine, or was made for another listener, challenge, address or host key.
+    ProofInvalid,
+    /// The challenge or the cloud's document has expired; make a new proof.
+    ProofExpired,
+    /// The proof's challenge has been used before.
+    ProofReplayed,
+    /// The config has no table for that kind of proof, or its `ca_file` cannot be used.
+    ProofNotSetUp,
+    /// The type has `require_proof`, and the machine has no known proof of such a kind.
+    ProofRequired,
+
     // Launching a template.
     /// An answer or a variable is missing, or is not what the survey allows; the message names each one.
     AnswerInvalid,
@@ -186,6 +200,15 @@ pub enum Code {
     StackBusy,
     /// OpenTofu or Terraform failed; the message has its first error, and the job's output has the rest.
     StackToolFailed,
+}
+
+impl Code {
+    pub fn is_about_proof(self) -> bool {
+        matches!(
+            self,
+            Self::ProofMalformed | Self::ProofInvalid | Self::ProofExpired | Self::ProofReplayed | Self::ProofNotSetUp
+        )
+    }
 }
 
 impl From<ProblemKind> for Code {

@@ -61,7 +61,7 @@ pub fn joined<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -
 }
 
 /// The items of a list that a caller has separated by white space, commas or semicolons.
-pub(super) fn list_items(text: &str) -> impl Iterator<Item = &str> {
+pub fn list_items(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c.is_whitespace() || c == ',' || c == ';')
         .filter(|item| !item.is_empty())
 }

@@ -35,6 +35,15 @@ const SECRET_WORDS: [&str; 7] = [
 /// These count only as the last word of a name, because they are part of many others, such as `keyboard`.
 const SECRET_LAST_WORDS: [&str; 5] = ["pass", "pwd", "pw", "key", "psk"];
 
+/// An inventory that is an expected list has these. A private key that a site keeps under such a name stays hidden.
+fn is_public_key(name: &str, value: &Value) -> bool {
+    let text = value.as_str().unwrap_or_default();
+    (name.ends_with("tpm_key") && text.parse::<super::proof::TpmKey>().is_ok())
+        || (name.ends_with("host_key")
+            && !text.contains("PRIVATE")
+            && text.parse::<super::proof::SshFingerprint>().is_ok())
+}
+
 pub fn looks_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     let last_word = name.rsplit(['_', '-', '.']).next().unwrap_or_default();
@@ -54,7 +63,7 @@ fn hide_within(value: &mut Value) {
 /// console is often shared or recorded.
 pub fn redacted(mut variables: Variables) -> Variables {
     for (name, value) in &mut variables {
-        if looks_secret(name) && !value.is_boolean() && !value.is_null() {
+        if looks_secret(name) && !value.is_boolean() && !value.is_null() && !is_public_key(name, value) {
             *value = HIDDEN.into();
         } else {
             hide_within(value);

@@ -27,6 +27,8 @@ pub enum WarningCode {
     HostExists,
     /// Its expected row has another caller or has been spent, it fits several rows, or it differs from its row.
     ExpectedConflict,
+    /// Its cloud's document is old, or gives another address.
+    DoubtfulProof,
 }
 
 impl WarningCode {
@@ -47,6 +49,7 @@ impl WarningCode {
             Self::TokenRevoked => "token revoked",
             Self::HostExists => "host exists",
             Self::ExpectedConflict => "list conflict",
+            Self::DoubtfulProof => "doubtful proof",
         }
     }
 

@@ -67,6 +67,7 @@ impl Engine {
             cleaner,
             attempts,
             auth,
+            proofs: _,
             setup,
             gates,
             queue,

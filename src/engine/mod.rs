@@ -20,6 +20,7 @@ mod locks;
 mod matching;
 mod names;
 mod notify;
+mod proofs;
 mod queries;
 mod queue;
 mod rules;
@@ -41,6 +42,7 @@ pub use self::actions::CommandAction;
 pub use self::auth::{Bearer, LoginFailure};
 pub use self::locks::HomeLock;
 use self::locks::ProcessLock;
+pub use self::proofs::Proved;
 pub use self::queries::Surface;
 pub use self::queue::Call;
 use self::runtime::{Leftovers, Parts, Reloader, Runtime};
@@ -51,6 +53,7 @@ use crate::config::{Config, Home};
 use crate::domain::Result;
 use crate::domain::callback::{Callback, CallbackId, State};
 use crate::files;
+use crate::proof::exchange::{ChallengeRequest, IssuedChallenge, Submission};
 use crate::protocol::Endpoint;
 use crate::secrets::{ExposeSecret, Keys, Secret, masking};
 use crate::store::Store;
@@ -106,6 +109,8 @@ impl Engine {
     /// Takes on all work. Holding the home's lock shows that no other engine leads.
     pub async fn become_leader(&self, _lock: &HomeLock) {
         self.runtime.become_leader().await;
+        // Saved now, so that no challenge costs a write. After a failure, the first challenge tries again.
+        let _ = self.runtime.parts.proofs.key().await;
         self.runtime.services.tasks.all.spawn(self.leftovers.clone().run());
     }
 
@@ -159,11 +164,26 @@ impl Engine {
     }
 
     pub fn set_endpoint(&self, surface: Surface, endpoint: Endpoint) {
+        if matches!(surface, Surface::Listener) {
+            self.runtime.parts.proofs.set_listener_address(endpoint.bound);
+        }
         self.runtime.parts.queries.set_endpoint(surface, endpoint);
     }
 
     pub async fn authenticate(&self, secret: Secret, name: Option<&str>, from: IpAddr) -> Result<Bearer, LoginFailure> {
         self.runtime.parts.auth.authenticate(secret, name, from).await
+    }
+
+    pub async fn issue_challenge(&self, request: ChallengeRequest, bearer: &Bearer) -> Result<IssuedChallenge> {
+        self.runtime.parts.proofs.issue(request, bearer.id).await
+    }
+
+    pub async fn verify_proofs(&self, submission: Submission, address: IpAddr, bearer: &Bearer) -> Result<Proved> {
+        self.runtime.parts.proofs.verify(submission, address, bearer.id).await
+    }
+
+    pub async fn wait_for_turn_to_refuse_proof(&self) {
+        self.runtime.parts.proofs.wait_for_turn_to_refuse().await;
     }
 
     pub async fn admit(&self, call: Call, bearer: Bearer) -> Result<Callback> {

@@ -20,7 +20,7 @@ const MAX_SEGMENTS: usize = 8;
 const MAX_WORD_BYTES: usize = 32;
 
 /// The fixed words of the listener's routes. The debug log shows any other part of a path as `*`.
-const ROUTE_WORDS: &str = "healthz readyz v1 callbacks phone-home api controller gateway v2 ping config me o token \
+const ROUTE_WORDS: &str = "healthz readyz v1 callbacks challenges phone-home api controller gateway v2 ping config me o token \
     login tokens users personal_tokens job_templates workflow_job_templates launch callback survey_spec bulk \
     job_launch jobs workflow_jobs unified_jobs job_events workflow_nodes stdout";
 

@@ -15,7 +15,7 @@ use super::origin::Origin;
 use crate::domain::access::Role;
 use crate::domain::callback::{Callback, CallbackId, Claims, Source};
 use crate::domain::{Code, Problem, Result};
-use crate::engine::{Bearer, Call, Engine, LoginFailure};
+use crate::engine::{Bearer, Call, Engine, LoginFailure, Proved};
 use crate::net::server::{Peer, read_body};
 use crate::net::throttle::THROTTLED;
 use crate::secrets::Secret;
@@ -115,6 +115,16 @@ impl Exchange {
 
     /// Gives the call to the engine, and returns its callback once that is on disk.
     pub async fn admit(self, source: Source, claims: Claims, bearer: Bearer) -> Result<Callback> {
+        self.admit_proved(source, claims, None, bearer).await
+    }
+
+    pub async fn admit_proved(
+        self,
+        source: Source,
+        claims: Claims,
+        proved: Option<Proved>,
+        bearer: Bearer,
+    ) -> Result<Callback> {
         let observed = self.origin.observed;
         if self.origin.is_proxy && claims.addresses.is_empty() {
             let message = format!(
@@ -130,6 +140,7 @@ impl Exchange {
             observed,
             via: self.origin.via,
             ignored_forwarding: self.origin.ignored_forwarding,
+            proved,
         };
         self.engine.admit(call, bearer).await
     }

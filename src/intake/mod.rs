@@ -80,6 +80,9 @@ async fn serve(State(engine): State<Arc<Engine>>, Extension(peer): Extension<Pee
             response
         }
         Err(problem) => {
+            if problem.code.is_about_proof() {
+                engine.wait_for_turn_to_refuse_proof().await;
+            }
             let response = refusal::response(&problem);
             line.log(from, response.status(), Some(problem.code), started);
             RefusalLog(engine).note(from, &line, response.status(), &problem);
@@ -96,10 +99,13 @@ async fn route(exchange: Exchange, method: &str, segments: &[&str]) -> Result<Re
             Ok("ready\n".into_response())
         }
         ("POST", ["v1", "callbacks"]) => native::call(exchange).await,
+        ("POST", ["v1", "challenges"]) => native::challenge(exchange).await,
         ("GET", ["v1", "callbacks", id]) => native::state(exchange, id).await,
         // With `post: []`, cloud-init sends a GET.
         ("POST" | "GET", ["v1", "phone-home", ..]) => phone_home::call(exchange).await,
-        (_, ["v1", "callbacks"]) => Err(Problem::invalid("this route takes only POST").with_code(Code::WrongMethod)),
+        (_, ["v1", "callbacks" | "challenges"]) => {
+            Err(Problem::invalid("this route takes only POST").with_code(Code::WrongMethod))
+        }
         ("POST", [.., "job_templates", _, "callback"]) => awx_callback::call(exchange).await,
         _ => {
             let Some(start) = awx_launch::route_start(segments) else {

@@ -28,6 +28,7 @@ pub fn compare(callback: &Callback, rows: &[ExpectedRow], rival: Option<Callback
             joined(rows.iter().map(ExpectedRow::label), " and ")
         ));
     } else {
+        conflicts.extend(unproved_key(&own, row));
         conflicts.extend(differences(&own, &listed, row));
     }
     conflicts.extend(spender.map(|spender| spent(row, spender)));
@@ -54,11 +55,26 @@ fn spent(row: &ExpectedRow, spender: CallbackId) -> String {
     )
 }
 
+/// Of two keys the TPM's must be proved, since a host key can be copied, and changes when the machine is installed anew.
+fn unproved_key(own: &[Identifier], row: &ExpectedRow) -> Option<String> {
+    let key = row.machine.keys().next().filter(|key| !own.contains(key))?;
+    let how = if own.iter().any(|proved| proved.kind == key.kind) {
+        "proved another"
+    } else {
+        "did not prove it"
+    };
+    Some(format!(
+        "row {} gives its machine's {}, and this one {how}",
+        row.label(),
+        key.kind.label()
+    ))
+}
+
 /// A MAC may differ, since a list seldom has every port of a machine.
 fn differences(own: &[Identifier], listed: &[Identifier], row: &ExpectedRow) -> Vec<String> {
     let differs = |claimed: &Identifier| {
         let same_kind = listed.iter().find(|identifier| identifier.kind == claimed.kind)?;
-        (claimed.kind != IdentifierKind::Mac && same_kind != claimed).then(|| {
+        (matches!(claimed.kind, IdentifierKind::Serial | IdentifierKind::Uuid) && same_kind != claimed).then(|| {
             format!(
                 "its {} is not that of row {}{}",
                 claimed.kind.label(),
@@ -127,7 +143,7 @@ pub(super) fn apply_row(server_type: &ServerType, callback: &Callback, plan: &mu
 }
 
 /// A row that is a host of the lasting inventory stands for that host. If the host has another address it may be in use,
-/// and a claim is not enough to redirect it.
+/// and only a proof of its key is enough to redirect it.
 fn host_to_adopt(machine: &ExpectedMachine, callback: &Callback, handover: &Handover) -> Option<String> {
     let Origin::Inventory {
         inventory,
@@ -139,5 +155,10 @@ fn host_to_adopt(machine: &ExpectedMachine, callback: &Callback, handover: &Hand
     };
     let is_callers = |address: &String| address.parse().ok() == callback.address();
 
-    (inventory.may_be(&handover.inventory) && address.as_ref().is_none_or(is_callers)).then(|| host_id.clone())
+    let has_proved_key = machine
+        .keys()
+        .next()
+        .is_some_and(|key| callback.identifiers().contains(&key));
+    (inventory.may_be(&handover.inventory) && (has_proved_key || address.as_ref().is_none_or(is_callers)))
+        .then(|| host_id.clone())
 }

@@ -10,6 +10,7 @@ pub mod expected;
 pub mod lasting_hosts;
 pub mod naming;
 mod operator;
+pub mod proof;
 mod provision;
 mod relaunch;
 mod remote_limits;

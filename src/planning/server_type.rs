@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use ipnet::IpNet;
 
 use super::connection::merge_connection_vars;
+use super::proof::{RequiredProof, pin_host_key};
 use super::{Operator, RemoteLimits, expected, naming, operator, provision, relaunch, variables};
 use crate::domain::callback::{Callback, Source};
 use crate::domain::connection::{Address, Logins};
@@ -30,6 +31,7 @@ pub struct ServerType {
     /// Whether an automatic approval may give a lasting name that is built from the machine's claims.
     pub trusts_claims: bool,
     pub needs_two_approvers: bool,
+    pub required_proof: RequiredProof,
     pub remote_limits: RemoteLimits,
     /// Globs for names at its gate. A request whose name matches gets this type, unless an operator chooses another.
     pub patterns: Vec<String>,
@@ -47,6 +49,7 @@ impl ServerType {
             handover: None,
             trusts_claims: false,
             needs_two_approvers: false,
+            required_proof: RequiredProof::default(),
             remote_limits: RemoteLimits::default(),
             patterns: Vec::new(),
         }
@@ -86,6 +89,7 @@ impl ServerType {
     /// What approving or relaunching `callback` as this type will do. A `{n}` in its lasting name is not filled in yet.
     pub fn plan_for(&self, callback: &Callback, by: Option<Operator>) -> Result<Plan> {
         self.check_source(callback.source)?;
+        self.required_proof.check(&self.name, callback)?;
         let mut plan = self.plain_plan(callback)?;
 
         if let Some(spec) = &callback.provision_spec {
@@ -98,6 +102,7 @@ impl ServerType {
         }
 
         finish_stages(&mut plan, callback)?;
+        pin_host_key(&mut plan, callback)?;
         self.finish_handover(&mut plan, callback, by)?;
 
         if let Some(last) = callback.plan() {
@@ -129,6 +134,7 @@ impl ServerType {
             },
             handover: self.handover.clone().map(Box::new),
             given_variables: BTreeMap::new(),
+            has_proved_host_key: false,
         };
 
         if self.gate().is_none() {

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use wildmatch::WildMatch;
 
 use super::ServerType;
+use super::proof::KnownAccounts;
 use crate::domain::callback::Callback;
 use crate::domain::host::InventoryRef;
 use crate::domain::provision::PLAYBOOK_TYPE;
@@ -13,22 +14,28 @@ use crate::domain::warning::{Warning, WarningCode};
 use crate::domain::{Code, Problem, Result};
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Types(Vec<ServerType>);
+pub struct Types {
+    all: Vec<ServerType>,
+    pub known_accounts: KnownAccounts,
+}
 
 impl From<Vec<ServerType>> for Types {
     fn from(types: Vec<ServerType>) -> Self {
-        Self(types)
+        Self {
+            all: types,
+            known_accounts: KnownAccounts::default(),
+        }
     }
 }
 
 impl Types {
     /// Adds a type. If two types share a name, `find` returns the earlier one.
     pub fn push(&mut self, server_type: ServerType) {
-        self.0.push(server_type);
+        self.all.push(server_type);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &ServerType> {
-        self.0.iter()
+        self.all.iter()
     }
 
     /// The inventories to which the types add their temporary hosts.
@@ -83,7 +90,7 @@ impl Types {
         if name == PLAYBOOK_TYPE {
             return "it stands for `hostgate provision --playbook`, so run that again".into();
         }
-        if self.0.is_empty() {
+        if self.all.is_empty() {
             return "the config has no [types.NAME] table yet".into();
         }
 

@@ -268,6 +268,12 @@ impl CallbackDetail {
         if let Some(name) = &self.row.reported_name {
             facts.push(("Own name", name.clone()));
         }
+        for proof in &self.row.proofs {
+            facts.push((
+                "Proved",
+                format!("{proof}; {}", proof.limits(!self.ssh_host_keys.is_empty())),
+            ));
+        }
         facts.extend(self.row.claims());
         facts.extend(self.row.expectation());
         if let Some(id) = &self.instance_id {

@@ -93,6 +93,9 @@ pub struct ListedMachine {
     pub macs: Vec<Mac>,
     pub serial: Option<String>,
     pub uuid: Option<String>,
+    pub tpm_key: Option<String>,
+    /// Its fingerprint.
+    pub ssh_host_key: Option<String>,
     pub server_type: Option<String>,
     pub groups: Vec<String>,
     pub variables: BTreeMap<String, String>,
@@ -116,6 +119,8 @@ impl From<ExpectedRow> for ListedMachine {
             macs: machine.macs,
             serial: machine.serial.map(|serial| serial.to_string()),
             uuid: machine.uuid.map(|uuid| uuid.to_string()),
+            tpm_key: machine.tpm_key.map(|key| key.to_string()),
+            ssh_host_key: machine.ssh_host_key.map(|key| key.to_string()),
             server_type: machine.server_type,
             groups: machine.groups.iter().map(ToString::to_string).collect(),
             variables: machine
@@ -131,7 +136,9 @@ impl From<ExpectedRow> for ListedMachine {
 }
 
 impl Searchable for ListedMachine {
-    const FIELDS: &[&str] = &["state", "list", "name", "serial", "mac", "uuid", "type", "callback"];
+    const FIELDS: &[&str] = &[
+        "state", "list", "name", "serial", "mac", "uuid", "type", "callback", "key",
+    ];
 
     fn values(&self) -> Vec<String> {
         vec![
@@ -143,6 +150,7 @@ impl Searchable for ListedMachine {
             text_or_empty(&self.uuid),
             text_or_empty(&self.server_type),
             text_or_empty(&self.callback),
+            joined(self.tpm_key.iter().chain(&self.ssh_host_key), " "),
         ]
     }
 }
@@ -225,11 +233,16 @@ impl From<&RowMatch> for ExpectedAs {
     }
 }
 
-/// Says "claimed", since matching a list proves nothing about who called.
+/// Says "claimed" or "proved", since matching a list by a claim shows nothing about who called.
 impl fmt::Display for ExpectedAs {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let row = self.name.as_deref().unwrap_or("a row");
-        let kinds = joined(self.matched.iter().map(|kind| kind.label()), ", ");
-        write!(f, "matches {row} of list {} by its claimed {kinds}", self.list)
+        let is_proved = self.matched.iter().any(|kind| kind.is_key());
+        let strongest = self.matched.iter().filter(|kind| kind.is_key() == is_proved);
+        let (how, kinds) = (
+            if is_proved { "proved" } else { "claimed" },
+            joined(strongest.map(|kind| kind.label()), ", "),
+        );
+        write!(f, "matches {row} of list {} by its {how} {kinds}", self.list)
     }
 }

@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::ProofRow;
 use super::{ExpectedAs, HandoverRow, Seen, Subject};
 use crate::domain::access::Token;
 use crate::domain::approvals::Approval;
@@ -21,6 +22,7 @@ use crate::domain::job::{Backend, Job, JobId, JobInputs};
 use crate::domain::job_report::WorkflowStep;
 use crate::domain::mac::Mac;
 use crate::domain::machine_notice::MachineNotice;
+use crate::domain::proof::ProofKind;
 use crate::domain::stages::StagePosition;
 use crate::domain::text::joined;
 use crate::domain::variables::Variables;
@@ -91,6 +93,8 @@ pub struct CallbackRow {
     /// Whether `approvals` has one approval, which waits for a second person's.
     #[serde(default)]
     pub needs_second_approver: bool,
+    #[serde(default)]
+    pub proofs: Vec<ProofRow>,
 }
 
 /// A callback, as `hostgate show` and the detail pane show it.
@@ -269,6 +273,9 @@ pub struct TypeRow {
     pub handover: Option<HandoverRow>,
     #[serde(default)]
     pub needs_two_approvers: bool,
+    /// A machine needs a known proof of one of these kinds.
+    #[serde(default)]
+    pub require_proof: Vec<ProofKind>,
 }
 
 impl TypeRow {

@@ -29,6 +29,7 @@ impl Searchable for CallbackRow {
         "list",
         "expected",
         "rule",
+        "proof",
     ];
 
     fn values(&self) -> Vec<String> {
@@ -36,6 +37,10 @@ impl Searchable for CallbackRow {
         let lasting_name = self.handover.as_ref().and_then(|handover| handover.name.as_ref());
         let listed_name = self.expected.as_ref().and_then(|row| row.name.as_ref());
         let other_facts = [&self.facts.uuid, &self.facts.vendor, &self.facts.model, &self.facts.os];
+        let proofs = self
+            .proofs
+            .iter()
+            .map(|proof| format!("{} {} {}", proof.kind, proof.subject, text_or_empty(&proof.account)));
         let other_observed_ip = self.observed_ip.filter(|seen| Some(*seen) != self.ip);
         vec![
             self.state.to_string(),
@@ -56,6 +61,7 @@ impl Searchable for CallbackRow {
                 .map_or("", |is_expected| if is_expected { "yes" } else { "no" })
                 .into(),
             text_or_empty(&self.rule),
+            joined(self.proof_word().map(str::to_owned).into_iter().chain(proofs), " "),
         ]
     }
 }

@@ -4,6 +4,7 @@ mod agent;
 mod diagnosis;
 mod hop;
 mod key;
+mod pin;
 mod probe;
 mod route;
 
@@ -42,3 +43,4 @@ fn command(program: &str, hidden_variables: &[String]) -> Result<Command> {
     }
     Ok(command)
 }
+pub use pin::proved_key_variables;

@@ -20,6 +20,7 @@ mod meta;
 mod notices;
 mod pauses;
 mod pending;
+mod proofs;
 mod queue;
 mod refusals;
 mod removals;

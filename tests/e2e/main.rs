@@ -13,6 +13,7 @@ mod launching;
 mod layers;
 mod main_job;
 mod promises;
+mod proof;
 mod provision;
 mod puppet;
 mod salt;

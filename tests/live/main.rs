@@ -9,6 +9,7 @@ mod keyring;
 mod netbox;
 mod playbook;
 mod programs;
+mod proof;
 mod provision;
 mod puppet;
 mod reasons;

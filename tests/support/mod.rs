@@ -3,7 +3,9 @@
 #![allow(dead_code)]
 
 pub mod awx;
+pub mod loopback;
 pub mod netbox;
+pub mod proofs;
 pub mod puppet;
 pub mod rack;
 pub mod rig;

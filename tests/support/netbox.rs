@@ -7,11 +7,10 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::http::{Method, StatusCode, header};
 use axum::{Json, Router};
-use hyper_util::rt::TokioIo;
-use hyper_util::service::TowerToHyperService;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
-use tokio::runtime::Runtime;
+
+use super::loopback::LoopbackServer;
 
 pub const TOKEN: &str = "nbt_key.planted-netbox-secret";
 const PAGE_SIZE: usize = 15;
@@ -33,31 +32,17 @@ pub struct Contents {
 pub struct FakeNetbox {
     pub url: String,
     contents: Arc<Mutex<Contents>>,
-    _runtime: Runtime,
+    _server: LoopbackServer,
 }
 
 impl FakeNetbox {
     pub fn start() -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .enable_all()
-            .build()
-            .unwrap();
-        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
         let contents = Arc::<Mutex<Contents>>::default();
-        let service = TowerToHyperService::new(Router::new().fallback(answer).with_state(contents.clone()));
-
-        runtime.spawn(async move {
-            while let Ok((stream, _)) = listener.accept().await {
-                let builder = hyper::server::conn::http1::Builder::new();
-                tokio::spawn(builder.serve_connection(TokioIo::new(stream), service.clone()));
-            }
-        });
+        let server = LoopbackServer::start(Router::new().fallback(answer).with_state(contents.clone()));
         Self {
-            url,
+            url: server.url.clone(),
             contents,
-            _runtime: runtime,
+            _server: server,
         }
     }
 

@@ -89,6 +89,9 @@ impl Site {
             ("USER", "tester"),
             ("LANG", "C.UTF-8"),
             ("TZ", "UTC"),
+            // No test may reach a cloud's metadata service or this machine's TPM.
+            ("HOSTGATE_METADATA_URL", "http://127.0.0.1:9"),
+            ("TPM2TOOLS_TCTI", "swtpm:path=/nonexistent"),
         ];
         let mut env: BTreeMap<_, _> = env
             .into_iter()

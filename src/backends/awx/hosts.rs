@@ -30,7 +30,12 @@ const NAMES_PER_REQUEST: usize = 80;
 
 /// The fields of a temporary host. Its variables go as a string of JSON, because YAML would read some as numbers.
 fn host_body(plan: &Plan, marker: &Marker) -> Value {
-    let variables = json!({"ansible_host": plan.address}).to_string();
+    let pinning = plan
+        .proved_host_key()
+        .map(|key| crate::ssh::proved_key_variables(key, marker));
+    let mut variables = pinning.unwrap_or_default();
+    variables.insert("ansible_host".into(), json!(plan.address));
+    let variables = json!(variables).to_string();
     json!({"name": plan.host_name, "description": host::description(marker), "enabled": true, "variables": variables})
 }
 

@@ -204,6 +204,14 @@ impl Local {
         let options = ssh::known_hosts_options(&self.known_hosts.join(host), host, &plan.ssh_host_keys)?;
         let arguments = shell_words::join(options.iter().flat_map(|option| ["-o", option]));
 
+        if plan.has_proved_host_key {
+            // The first value of an option counts, so the site's `ssh_args` could otherwise turn the check off.
+            set(
+                host_vars,
+                "ansible_ssh_args",
+                format!("{arguments} {SHARED_CONNECTION}"),
+            );
+        }
         for program in ["ssh", "sftp", "scp"] {
             set(host_vars, &format!("ansible_{program}_extra_args"), &arguments);
         }

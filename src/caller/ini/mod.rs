@@ -10,12 +10,13 @@ use std::str::FromStr;
 use sections::{Entry, Section};
 
 use crate::config::values::{BaseUrl, Fingerprint};
-use crate::domain::text::nearest;
+use crate::domain::proof::ProofKind;
+use crate::domain::text::{list_items, nearest};
 use crate::domain::{Problem, Result};
 use crate::secrets::Secret;
 
 const SECTION: &str = "provision";
-const KEYS: [&str; 8] = [
+const KEYS: [&str; 9] = [
     "hostname",
     "username",
     "password",
@@ -24,6 +25,7 @@ const KEYS: [&str; 8] = [
     "job_template",
     "fingerprint",
     "ca_file",
+    "prove",
 ];
 
 #[derive(Debug)]
@@ -34,6 +36,7 @@ pub struct Settings {
     pub server_type: String,
     pub fingerprint: Option<Fingerprint>,
     pub ca_file: Option<PathBuf>,
+    pub proofs: Vec<ProofKind>,
 }
 
 /// `warn` is told of what is legal but probably not meant, even if the file is then refused.
@@ -60,6 +63,7 @@ pub fn parse(text: &str, mut warn: impl FnMut(String)) -> Result<Settings> {
             .map(|entry| parsed("fingerprint", entry))
             .transpose()?,
         ca_file: keys.get("ca_file").map(|entry| PathBuf::from(&entry.value)),
+        proofs: keys.get("prove").map(proofs).transpose()?.unwrap_or_default(),
     })
 }
 
@@ -89,6 +93,11 @@ fn secret(keys: &Section) -> Result<&Entry> {
         }
         (None, None) => Err(missing("password or token")),
     }
+}
+
+fn proofs(entry: &Entry) -> Result<Vec<ProofKind>> {
+    let kinds = list_items(&entry.value).map(str::parse).collect::<Result<_>>();
+    kinds.map_err(|problem| on_line(entry.line, format!("prove: {problem}")))
 }
 
 fn parsed<T: FromStr<Err = Problem>>(key: &str, entry: &Entry) -> Result<T> {

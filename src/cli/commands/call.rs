@@ -6,9 +6,11 @@ use std::time::Duration;
 use clap::Args;
 
 use crate::app::call;
+use crate::cli::machine::KeyArgs;
 use crate::cli::{Command, Exit, Options, print};
-use crate::config::values::{Fingerprint, parse_duration};
+use crate::config::values::{BaseUrl, Fingerprint, parse_duration};
 use crate::domain::Result;
+use crate::domain::proof::ProofKind;
 
 /// On a new machine: ask the listener named in provision.ini to provision it
 #[derive(Args)]
@@ -29,6 +31,14 @@ pub struct Call {
     /// Accept any certificate; anyone who intercepts the call can then read the token
     #[arg(long, conflicts_with_all = ["fingerprint", "ca_file"])]
     insecure: bool,
+    /// Prove who this machine is, by tpm, ssh, aws, gcp or azure; repeatable, and added to prove= in the INI file
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    prove: Vec<ProofKind>,
+    #[command(flatten)]
+    keys: KeyArgs,
+    /// Where a cloud's proof is asked for [default: the metadata service's usual address]
+    #[arg(long, value_name = "URL", env = "HOSTGATE_METADATA_URL", hide_env_values = true)]
+    metadata_url: Option<BaseUrl>,
     /// Try again this many times while the listener is down or busy
     #[arg(long, value_name = "COUNT", default_value_t = 15)]
     retries: u32,
@@ -52,6 +62,8 @@ impl Command for Call {
             ca_file: self.ca_file,
             insecure: self.insecure,
             retries: self.retries,
+            proofs: self.prove,
+            machine: self.keys.machine(self.metadata_url),
             wait: self.wait,
             timeout: self.timeout,
         };

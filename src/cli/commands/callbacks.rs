@@ -99,10 +99,11 @@ impl Callbacks {
     }
 }
 
-/// The table has no column for the list, so the note says when a machine is on none.
+/// The table has no column for the proof or the list, so the note says if a machine is proved, or on no list.
 fn note(row: &CallbackRow) -> String {
     let parts = [
         row.note(),
+        row.proof_word().unwrap_or_default().into(),
         if row.unexpected {
             "unexpected".into()
         } else {

@@ -46,4 +46,5 @@ super::command::register_commands! {
     man::Man,
     demo_job::DemoJob,
     call::Call,
+    identity::Identity,
 }

@@ -9,6 +9,7 @@ use crate::cli::{EngineCommand, Exit, Options, input, print};
 use crate::config::salt::DottedName;
 use crate::config::values::BaseUrl;
 use crate::domain::connection::Address;
+use crate::domain::proof::ProofKind;
 use crate::domain::{Problem, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -39,6 +40,9 @@ pub struct Snippet {
     /// Read a token from standard input and put it in the script, which otherwise reads HOSTGATE_TOKEN
     #[arg(long)]
     token_stdin: bool,
+    /// Have the machine prove who it is, by tpm, ssh, aws, gcp or azure; repeatable. Its image then needs hostgate
+    #[arg(long, value_name = "KIND", value_delimiter = ',', requires = "server_type")]
+    prove: Vec<ProofKind>,
     /// The URL at which machines reach the listener
     #[arg(long)]
     url: Option<BaseUrl>,
@@ -82,6 +86,7 @@ impl Snippet {
             server_type: self.server_type,
             token,
             url: self.url,
+            proofs: self.prove,
         };
         let snippet = snippet::for_listener(session, request).await?;
 

@@ -29,6 +29,7 @@ impl View for Callbacks {
         Column::new("ADDRESS", 24),
         Column::new("TYPE", 14),
         Column::new("LIST", 12).optional(),
+        Column::new("PROOF", 8).optional(),
         Column::new("MAC", 23).on_screens_from(140),
         Column::new("FROM", 12).on_screens_from(100),
         Column::new("TOKEN", 16).on_screens_from(160),
@@ -94,6 +95,7 @@ impl View for Callbacks {
             or_dash(row.ip),
             or_dash(row.server_type.as_ref()),
             list_cell(row),
+            if row.is_proved() { Tone::Good } else { Tone::Attention }.text(row.proof_word().unwrap_or_default()),
             or_dash(row.mac.as_ref()),
             plain(row.source),
             or_dash(row.token.as_ref()),
@@ -135,6 +137,7 @@ impl View for Callbacks {
 
         let (label, evidence) = row.step_of().unwrap_or_else(|| row.evidence());
         facts.push(fact(label, plain(evidence)));
+        facts.extend(row.proved().map(as_fact));
         facts.extend(row.claims().map(as_fact));
         facts.extend(row.expectation().map(as_fact));
         if let Some(plan) = &row.plan {

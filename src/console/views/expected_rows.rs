@@ -141,6 +141,8 @@ impl View for ExpectedRows {
             ("MACs", joined(&row.macs, ", ")),
             ("Serial", row.serial.clone().unwrap_or_default()),
             ("UUID", row.uuid.clone().unwrap_or_default()),
+            ("TPM key", row.tpm_key.clone().unwrap_or_default()),
+            ("Host key", row.ssh_host_key.clone().unwrap_or_default()),
             ("Groups", row.groups.join(", ")),
             ("Variables", joined(variables, "  ")),
         ];

@@ -160,12 +160,19 @@ fn outline(row: &TypeRow) -> String {
 fn approval(row: &TypeRow) -> String {
     let networks = row.auto_approve.join(", ");
 
-    match (row.needs_two_approvers, networks.is_empty()) {
+    let who = match (row.needs_two_approvers, networks.is_empty()) {
         (false, true) => "by an operator".into(),
         (false, false) => format!("automatic from {networks}"),
         (true, true) => "by two people".into(),
         (true, false) => format!("by two people, or from {networks} by one"),
+    };
+    if row.require_proof.is_empty() {
+        return who;
     }
+    format!(
+        "{who}, and only with a known {} proof",
+        crate::domain::text::joined(&row.require_proof, " or ")
+    )
 }
 
 fn require_local_config(app: &App) -> CommandResult {

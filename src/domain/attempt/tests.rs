@@ -60,6 +60,7 @@ impl Run {
             fingerprint: None,
             mac: None,
             ssh_host_keys: Vec::new(),
+            has_proved_host_key: false,
             provision_spec: None,
             pinned_process: None,
             stages: Default::default(),

@@ -7,7 +7,7 @@ use crate::domain::text::{joined, quoted};
 use crate::domain::{Problem, Result};
 
 /// The usual headers of each field, without case, spaces and punctuation. MACs have too many to list.
-const SPELLINGS: [(Field, &[&str]); 5] = [
+const SPELLINGS: [(Field, &[&str]); 7] = [
     (
         Field::Name,
         &[
@@ -52,6 +52,11 @@ const SPELLINGS: [(Field, &[&str]); 5] = [
             "productuuid",
             "smbiosguid",
         ],
+    ),
+    (Field::TpmKey, &["tpmkey", "ekpubhash", "ekpublichash"]),
+    (
+        Field::SshHostKey,
+        &["sshhostkey", "hostkey", "sshfingerprint", "sshhostkeyfingerprint"],
     ),
     (Field::Type, &["type", "servertype"]),
     (Field::Groups, &["group", "groups"]),

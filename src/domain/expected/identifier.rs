@@ -16,6 +16,8 @@ pub enum IdentifierKind {
     Mac,
     Serial,
     Uuid,
+    TpmKey,
+    SshHostKey,
 }
 
 impl IdentifierKind {
@@ -25,7 +27,14 @@ impl IdentifierKind {
             Self::Mac => "MAC",
             Self::Serial => "serial",
             Self::Uuid => "UUID",
+            Self::TpmKey => "TPM key",
+            Self::SshHostKey => "SSH host key",
         }
+    }
+
+    /// Whether a caller has it only by proving it. The others are claims.
+    pub fn is_key(self) -> bool {
+        matches!(self, Self::TpmKey | Self::SshHostKey)
     }
 }
 
@@ -61,13 +70,37 @@ fn identifiers(macs: &[Mac], serial: Option<&str>, uuid: Option<SystemUuid>) -> 
 
 impl ExpectedMachine {
     pub fn identifiers(&self) -> Vec<Identifier> {
-        identifiers(&self.macs, self.serial.as_deref(), self.uuid)
+        let mut found = identifiers(&self.macs, self.serial.as_deref(), self.uuid);
+        found.extend(self.keys());
+        found
+    }
+
+    /// The stronger one comes first.
+    pub fn keys(&self) -> impl Iterator<Item = Identifier> {
+        let keys = [
+            (IdentifierKind::TpmKey, self.tpm_key.as_deref()),
+            (IdentifierKind::SshHostKey, self.ssh_host_key.as_deref()),
+        ];
+        keys.into_iter().filter_map(|(kind, value)| {
+            Some(Identifier {
+                kind,
+                value: value?.into(),
+            })
+        })
     }
 }
 
 impl Callback {
     pub fn identifiers(&self) -> Vec<Identifier> {
         let facts = &self.claims.facts;
-        identifiers(self.claims.mac.as_slice(), facts.serial.as_deref(), facts.system_uuid())
+        let mut found = identifiers(self.claims.mac.as_slice(), facts.serial.as_deref(), facts.system_uuid());
+        let proofs = self.evidence.proofs.iter();
+        found.extend(proofs.filter_map(|proof| {
+            Some(Identifier {
+                kind: proof.kind.listed_as()?,
+                value: proof.subject.clone(),
+            })
+        }));
+        found
     }
 }

@@ -14,6 +14,7 @@ use crate::domain::handover::GroupChanges;
 use crate::domain::host::InventoryRef;
 use crate::domain::mac::Mac;
 use crate::domain::name_pattern::check_lasting_name;
+use crate::domain::proof::{SshFingerprint, TpmKey};
 use crate::domain::provision::{Group, HostName, VariableName};
 use crate::domain::system_uuid::SystemUuid;
 use crate::domain::text::{is_unprintable, list_items, quoted};
@@ -84,6 +85,8 @@ pub enum Field {
     Mac,
     Serial,
     Uuid,
+    TpmKey,
+    SshHostKey,
     Type,
     Groups,
     Variable(VariableName),
@@ -91,11 +94,13 @@ pub enum Field {
 
 crate::domain::serde_as_text!(Field);
 
-const NAMED_FIELDS: [(&str, Field); 6] = [
+const NAMED_FIELDS: [(&str, Field); 8] = [
     ("name", Field::Name),
     ("mac", Field::Mac),
     ("serial", Field::Serial),
     ("uuid", Field::Uuid),
+    ("tpm_key", Field::TpmKey),
+    ("ssh_host_key", Field::SshHostKey),
     ("type", Field::Type),
     ("groups", Field::Groups),
 ];
@@ -164,6 +169,10 @@ pub struct ExpectedMachine {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub uuid: Option<SystemUuid>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub tpm_key: Option<TpmKey>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ssh_host_key: Option<SshFingerprint>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub server_type: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<Group>,
@@ -187,6 +196,8 @@ impl ExpectedMachine {
             Field::Mac => self.add_macs(text)?,
             Field::Serial => self.serial = Some(text.parse()?),
             Field::Uuid => self.uuid = Some(text.parse()?).filter(|uuid: &SystemUuid| !uuid.is_junk()),
+            Field::TpmKey => self.tpm_key = Some(text.parse()?),
+            Field::SshHostKey => self.ssh_host_key = Some(text.parse()?),
             Field::Type => self.server_type = Some(text.into()),
             Field::Groups => self.groups = list_items(text).map(str::parse).collect::<Result<_>>()?,
             Field::Variable(name) => drop(self.variables.insert(name.clone(), text.into())),
@@ -220,7 +231,7 @@ impl ExpectedMachine {
     pub fn check(&self, temporary_prefix: &str) -> Result<()> {
         if self.identifiers().is_empty() {
             return Err(Problem::invalid(
-                "it has no MAC, serial or UUID, so no caller could match it; add one, or remove the row",
+                "it has no MAC, serial, UUID or key, so no caller could match it; add one, or remove the row",
             ));
         }
         if self.macs.len() > MAX_MACS {

@@ -8,9 +8,10 @@ use crate::domain::attempt::Pause;
 use crate::domain::callback::{Callback, State};
 use crate::domain::job::Backend;
 use crate::domain::plan::Plan;
+use crate::domain::proof::Proof;
 use crate::engine::services::{LoadedConfig, WorkScope};
 use crate::planning::ServerType;
-use crate::protocol::{CallbackRow, ExpectedAs, HandoverRow};
+use crate::protocol::{CallbackRow, ExpectedAs, HandoverRow, ProofRow};
 use crate::store::Db;
 
 /// What a row depends on besides its callback.
@@ -88,6 +89,12 @@ impl RowContext {
             (None, Some(plan)) if callback.state == State::Queued => Some(self.why_queued(db, &callback, plan)?),
             _ => callback.reason.clone(),
         };
+        let proof_row = |proof: &Proof| ProofRow {
+            kind: proof.kind,
+            subject: proof.subject.clone(),
+            account: proof.account.clone(),
+            known: types.known_accounts.is_known(proof, &callback),
+        };
         let is_open_call = callback.source.is_call() && callback.state.is_open();
 
         Ok(CallbackRow {
@@ -101,6 +108,7 @@ impl RowContext {
             unexpected: self.has_expected_lists && is_open_call && callback.expected.is_none(),
             rule: callback.matched_rule().map(|rule| rule.name.clone()),
             approvals: approvals(&callback, first),
+            proofs: callback.evidence.proofs.iter().map(proof_row).collect(),
             needs_second_approver: first.is_some(),
             reported_name: callback.claims.own_name().map(str::to_owned),
             ip: callback.address(),

@@ -84,6 +84,7 @@ impl Queries {
                 .collect(),
             handover: server_type.handover.as_ref().map(HandoverRow::planned),
             needs_two_approvers: server_type.needs_two_approvers,
+            require_proof: server_type.required_proof.kinds.clone(),
         })
     }
 
@@ -117,6 +118,7 @@ impl Queries {
             findings.extend(diagnose_type(&config, server_type, can_use_controller).await?);
         }
         findings.extend(self.expected.diagnose().await?);
+        findings.extend(config.verifiers.diagnose(self.clock.now()).await);
         let reader = config.clone();
         findings.extend(self.store.read(move |db| rules::diagnose(db, &reader)).await?);
         findings.extend(diagnose_webhook(&config).await);

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use jiff::Timestamp;
+use serde_json::json;
 
 use super::automatic::{Planned, carry_out};
 use super::{Queue, deferred};
@@ -10,18 +11,19 @@ use crate::config::Config;
 use crate::domain::access::{Token, TokenId};
 use crate::domain::audit::AuditAction;
 use crate::domain::callback::{Callback, CallbackId, Claims, Evidence, Source, host_name};
+use crate::domain::proof::Proof;
 use crate::domain::text::quoted;
 use crate::domain::{Code, Problem, ProblemKind, Result};
 use crate::engine::auth::Bearer;
 use crate::engine::callbacks::insert_with_warnings;
 use crate::engine::matching;
+use crate::engine::proofs::{self, Proved};
 use crate::engine::rules::judge_call;
 use crate::planning::approval::Verdict;
 use crate::secrets::hashing::sha256;
 use crate::store::Db;
 
 /// What every dialect of the listener makes of a request.
-#[derive(Debug, Clone)]
 pub struct Call {
     pub source: Source,
     pub claims: Claims,
@@ -31,6 +33,13 @@ pub struct Call {
     pub via: Option<IpAddr>,
     /// What a peer that is not a trusted proxy wrote in a forwarding header.
     pub ignored_forwarding: Option<String>,
+    pub proved: Option<Proved>,
+}
+
+impl Call {
+    fn proofs(&self) -> &[Proof] {
+        self.proved.as_ref().map_or(&[], |proved| &proved.proofs)
+    }
 }
 
 impl Queue {
@@ -69,6 +78,10 @@ fn admit(db: &Db, config: &Config, mut call: Call, token_id: TokenId) -> Result<
     let mut token = db.token(token_id)?;
     token.check_valid(call.observed, db.now())?;
     apply_token_terms(&mut call, &token, config)?;
+    if let Some(proved) = &call.proved {
+        proved.spend_challenge(db)?;
+        call.claims.ssh_host_keys = proved.host_key.iter().map(ToString::to_string).collect();
+    }
 
     let key = repeat_key(&call, token_id);
     if let Some(mut known) = db.latest_with_key(&key)?.filter(|known| known.accepts_repeat(db.now())) {
@@ -80,16 +93,22 @@ fn admit(db: &Db, config: &Config, mut call: Call, token_id: TokenId) -> Result<
 
     use_token(db, config, token_id, &mut token)?;
 
-    let arrival = format!("{} from {}", call.source, call.observed);
+    let mut arrival = format!("{} from {}", call.source, call.observed);
+    for proof in call.proofs() {
+        arrival += &format!("; proved {} {}", proof.kind.label(), proof.subject);
+        arrival.extend(proof.account.iter().map(|account| format!(" in {account}")));
+    }
     let mut callback = new_callback(call, key, config, db.now());
     callback.evidence.token = Some(token.name.clone());
     callback.evidence.token_id = Some(token_id);
 
     let rows = matching::fitting_rows(db, &callback)?;
     let next = insert_with_warnings(db, &mut callback, |new| {
+        proofs::warn_if_instance_was_seen(db, new)?;
         matching::tie(db, new, &rows)?;
         first_look(db, config, new, &token)
     })??;
+    proofs::remember_instances(db, &callback)?;
     if !rows.is_empty() {
         matching::set_rows_of(db, callback.id, &rows)?;
     }
@@ -167,7 +186,7 @@ fn apply_token_terms(call: &mut Call, token: &Token, config: &Config) -> Result<
     Ok(())
 }
 
-/// Equal for calls with the same token, address and claims. It is stored, so its form never changes.
+/// Equal for calls with the same token, address, claims and proofs. It is stored, so its form never changes.
 ///
 /// Of the facts only the serial and the UUID count, since a machine's name and system change as it is provisioned.
 fn repeat_key(call: &Call, token_id: TokenId) -> String {
@@ -175,7 +194,9 @@ fn repeat_key(call: &Call, token_id: TokenId) -> String {
         facts: call.claims.facts.identifying(),
         ..call.claims.clone()
     };
-    let identity = serde_json::json!([token_id, call.observed, claims]);
+    let mut parts = vec![json!(token_id), json!(call.observed), json!(claims)];
+    parts.extend(call.proofs().iter().map(|proof| proof.identity().into()));
+    let identity = json!(parts);
     sha256(identity.to_string().as_bytes())[..32].to_owned()
 }
 
@@ -201,6 +222,7 @@ fn new_callback(call: Call, key: String, config: &Config, now: Timestamp) -> Cal
     let evidence = Evidence {
         observed_ip: Some(call.observed),
         via: call.via,
+        proofs: call.proofs().to_vec(),
         ignored_forwarding: call.ignored_forwarding,
         ..Evidence::first_seen_at(now)
     };

@@ -12,6 +12,7 @@ use crate::engine::gates::Gates;
 use crate::engine::jobs::Jobs;
 use crate::engine::launches::Launches;
 use crate::engine::names::Names;
+use crate::engine::proofs::Proofs;
 use crate::engine::queries::Queries;
 use crate::engine::queue::Queue;
 use crate::engine::services::Services;
@@ -22,6 +23,7 @@ pub struct Parts {
     pub cleaner: Arc<Cleaner>,
     pub attempts: Arc<Attempts>,
     pub auth: Auth,
+    pub proofs: Proofs,
     pub setup: Setup,
     pub gates: Arc<Gates>,
     pub queue: Arc<Queue>,
@@ -57,6 +59,7 @@ impl Parts {
             cleaner,
             attempts,
             auth,
+            proofs: Proofs::new(services),
             setup,
             gates,
             queue,

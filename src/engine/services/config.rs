@@ -10,6 +10,7 @@ use crate::config::Config;
 use crate::domain::Result;
 use crate::domain::attempt::Attempt;
 use crate::domain::job::JobId;
+use crate::proof::Verifiers;
 use crate::store::Db;
 
 /// It never changes. A reload makes another, so that one piece of work sees one config from its start to its end.
@@ -18,6 +19,7 @@ pub struct LoadedConfig {
     /// The text that the settings were read from.
     pub text: String,
     pub backends: Backends,
+    pub verifiers: Verifiers,
     /// How many reloads came before it.
     pub(super) generation: u64,
 }
@@ -30,6 +32,7 @@ impl LoadedConfig {
 
         let backends = Backends::build(&settings, previous.map(|old| (&old.settings, &old.backends)), context);
         Self {
+            verifiers: Verifiers::new(&settings),
             settings,
             text,
             backends,

@@ -17,6 +17,7 @@ macro_rules! kinds {
 kinds! {
     claimed_address::ClaimedAddress,
     forwarding::Forwarding,
+    doubtful_proof::DoubtfulProof,
     expected_key::ExpectedKey,
     voucher::Voucher,
     preapproved_token::PreapprovedToken,

@@ -12,6 +12,7 @@ use crate::domain::callback::Callback;
 use crate::domain::facts::MachineFacts;
 use crate::domain::text::{joined, quoted};
 use crate::planning::Types;
+use crate::planning::proof::why_unknown;
 
 /// The keys that are compared as text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumCount, strum::EnumIter)]
@@ -29,6 +30,8 @@ pub enum Key {
     Model,
     Os,
     Notice,
+    Proof,
+    Account,
 }
 
 /// Text in which `*` stands for any text and `?` for any one character. Letter case is ignored.
@@ -82,6 +85,8 @@ impl Condition {
     pub fn is_safeguard(&self) -> bool {
         match self {
             Self::Text(Key::Token, globs) => globs.iter().all(Glob::is_selective),
+            // Only known proofs are compared.
+            Self::Text(Key::Proof | Key::Account, _) => true,
             Self::Text(..) => false,
             Self::Network(networks) => IpNet::aggregate(networks)
                 .iter()
@@ -102,6 +107,9 @@ impl Condition {
     /// What the callback has for this key, in words.
     pub(super) fn found_in(&self, subject: &Subject) -> String {
         let found = match self {
+            Self::Text(Key::Proof | Key::Account, _) if subject.unknown_proof.is_some() => {
+                subject.unknown_proof.clone()
+            }
             Self::Text(key, _) => subject.values(*key).first().map(|value| quoted(value)),
             Self::Network(_) => subject.observed.map(|ip| format!("the address {ip}")),
         };
@@ -122,6 +130,8 @@ impl fmt::Display for Condition {
 pub(super) struct Subject {
     by_key: [Vec<String>; Key::COUNT],
     observed: Option<IpAddr>,
+    /// Why its first proof that is not known does not count.
+    unknown_proof: Option<String>,
 }
 
 impl Subject {
@@ -136,6 +146,12 @@ impl Subject {
         Self {
             by_key,
             observed: callback.evidence.observed_ip,
+            unknown_proof: callback
+                .evidence
+                .proofs
+                .iter()
+                .find(|proof| !types.known_accounts.is_known(proof, callback))
+                .map(why_unknown),
         }
     }
 
@@ -169,6 +185,13 @@ fn values_of(key: Key, callback: &Callback, facts: &MachineFacts, types: &Types)
         Key::Vendor => texts(&facts.vendor),
         Key::Model => texts(&facts.model),
         Key::Os => texts(&facts.os),
+        Key::Proof => texts(types.known_accounts.known_proofs(callback).map(|proof| proof.kind)),
+        Key::Account => texts(
+            types
+                .known_accounts
+                .known_proofs(callback)
+                .flat_map(|proof| &proof.account),
+        ),
         Key::Notice => texts(callback.notices.iter().map(|notice| <&str>::from(notice.code))),
     }
 }

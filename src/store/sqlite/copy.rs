@@ -10,6 +10,7 @@ use super::Sqlite;
 use super::migrate::{not_a_store, usable_version};
 use crate::domain::{Code, Problem, Result};
 use crate::files::{self, DraftFolder, with_suffix};
+use crate::store::proofs::CHALLENGE_KEY;
 
 /// The database, its write-ahead log, and the index of that log.
 const FILE_SUFFIXES: [&str; 3] = ["", "-wal", "-shm"];
@@ -32,7 +33,8 @@ impl Sqlite {
         Ok(source)
     }
 
-    /// A whole, consistent copy in a private file, even while an engine writes to the source.
+    /// A whole, consistent copy in a private file, even while an engine writes to the source. Only the key of the
+    /// challenges is left out, and an engine makes a new one.
     pub fn copy_into(&self, drafts: &DraftFolder) -> Result<NamedTempFile> {
         let folder = drafts.path();
         let copy = NamedTempFile::new_in(folder).map_err(|error| Problem::io("write in", folder, error))?;
@@ -40,6 +42,10 @@ impl Sqlite {
         // The path is passed as bytes, since it need not be UTF-8.
         let path = copy.path().as_os_str().as_encoded_bytes();
         self.connection.execute("VACUUM INTO CAST(? AS TEXT)", [path])?;
+
+        let connection = Connection::open(copy.path())?;
+        connection.execute_batch("PRAGMA journal_mode = OFF; PRAGMA secure_delete = ON")?;
+        connection.execute("DELETE FROM meta WHERE key = ?", [CHALLENGE_KEY])?;
         Ok(copy)
     }
 

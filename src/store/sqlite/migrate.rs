@@ -14,6 +14,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/004_pending_actions.sql"),
     include_str!("migrations/005_names_and_launches.sql"),
     include_str!("migrations/006_expected_lists.sql"),
+    include_str!("migrations/007_proofs.sql"),
 ];
 
 pub const CURRENT_VERSION: usize = MIGRATIONS.len();

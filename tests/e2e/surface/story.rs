@@ -9,6 +9,8 @@ use super::lists::Facts;
 use crate::support::awx::{
     Behavior, FakeAwx, Host, Node, OutsideJob, PRODUCTION, PROVISION_LINUX, PROVISIONING, Template,
 };
+use crate::support::proofs::keys::HostKey;
+use crate::support::proofs::{SSH_NAMESPACE, Terms};
 use crate::support::puppet::{Asks, FakeCa, Request, queued};
 use crate::support::salt::{FakeSalt, PENDING, public_key};
 use crate::support::site::{Ran, Server, Site, machine, send};
@@ -176,13 +178,14 @@ impl Story {
 
         story.run_local_jobs();
         story.run_awx_jobs();
-        let later: [(&str, Part); 6] = [
+        let later: [(&str, Part); 7] = [
             ("stack", Self::use_terraform),
             ("salt", Self::use_salt),
             ("puppet", Self::use_puppet),
             ("release", Self::hand_over),
             ("launch", Self::launch),
             ("expected", Self::expect_machines),
+            ("identity", Self::prove_identity),
         ];
         later
             .iter()
@@ -369,6 +372,33 @@ impl Story {
         self.json("show", &workflow);
         self.json("jobs", "");
         self.json("approve", &step);
+    }
+
+    fn prove_identity(&mut self) {
+        let (key, address) = (HostKey::generate(), "127.3.0.9");
+        self.site.write("host_key.pub", &key.public());
+        self.json("identity", "--host-key host_key");
+        self.site.write(
+            "keys.csv",
+            &format!("tpm_key,ssh_host_key\n,{}\n{},\n", key.public(), "ab".repeat(32)),
+        );
+        self.json("expected import", "keys.csv --list keys --type note");
+
+        let token = &self.notes["rack"];
+        let (_, issued) = send(self.server.post_from(address, "/v1/challenges").bearer_auth(token));
+        let terms = Terms {
+            listener: self.server.url.clone(),
+            issued,
+            address: address.into(),
+            host_key: Some(key.public()),
+        };
+        let (_, answer) = self.server.post_callback(
+            address,
+            token,
+            &terms.call("ssh", key.sign(SSH_NAMESPACE, &terms.binding())),
+        );
+        self.json("approve", &format!("{} --wait", text(&answer["id"])));
+        self.site.wait_for(text(&answer["id"]), "cleanup", "removed");
     }
 
     fn expect_machines(&mut self) {

@@ -18,6 +18,19 @@ pub fn with_token_built_in(gate: &Gate, kind: &str) -> String {
         .out
 }
 
+/// The two that every machine has, and that need no root.
+fn assert_sent_facts(callback: &serde_json::Value) {
+    let facts = &callback["facts"];
+    let own_name = gethostname::gethostname().into_string().unwrap();
+
+    // A name that tells nothing counts as absent.
+    assert_eq!(
+        facts["hostname"].as_str(),
+        Some(&*own_name).filter(|name| *name != "localhost")
+    );
+    assert!(facts["os"].as_str().is_some_and(|os| os.contains("Linux")), "{facts}");
+}
+
 fn each_gate() -> impl Iterator<Item = Gate> {
     [Scheme::Http, Scheme::Https]
         .into_iter()
@@ -32,7 +45,7 @@ fn the_curl_snippet_passes_shellcheck_and_onboards() {
 
         run(gate.program("sh").arg(&script).env("HOSTGATE_TOKEN", "wrong")).expect(1, "401");
         run(gate.program("sh").arg(&script).env("HOSTGATE_TOKEN", &gate.token)).expect(0, "pending");
-        onboard(&gate.site, "127.0.0.1");
+        assert_sent_facts(&onboard(&gate.site, "127.0.0.1"));
     }
 }
 
@@ -40,7 +53,7 @@ fn the_curl_snippet_passes_shellcheck_and_onboards() {
 fn the_powershell_snippet_onboards() {
     for gate in each_gate() {
         run(&mut powershell(&gate.site, &with_token_built_in(&gate, "powershell"))).expect(0, "pending");
-        onboard(&gate.site, "127.0.0.1");
+        assert_sent_facts(&onboard(&gate.site, "127.0.0.1"));
     }
 }
 

@@ -158,3 +158,10 @@ fn a_job_that_waits_in_awx_is_canceled_but_someone_elses_needs_a_role() {
         ["running", "canceled"]
     );
 }
+
+#[test]
+fn a_job_on_this_machine_accepts_only_the_proved_host_key() {
+    let (_awx, _, site) = super::provisioning("connect.yml", "aliases = [\"web\"]\n");
+
+    crate::proof::ssh::check_takeover(site);
+}

@@ -191,7 +191,13 @@ fn a_rack_goes_from_netbox_to_the_fleet_and_its_devices_end_as_active() {
         &(rig.read("config.toml") + &netbox.table("others", "dc2")),
     );
     assert_eq!(column(&wait_for_rows(&rig, "others", 2), "name"), ["node41", "guest"]);
-    rig.run(&["doctor"]).expect(0, "may make the changes");
+    // A reading during the write-backs may have found the list changing, and that alert lasts until the next one.
+    eventually(|| {
+        Some(rig.run(&["doctor"]))
+            .filter(|ran| ran.code == 0)
+            .ok_or("doctor finds a fault".into())
+    })
+    .expect(0, "may make the changes");
     rig.run(&["approve", &rack::call_with(&rig, 300, json!({})), "--wait"])
         .expect(0, "now guest");
     wait_until("the virtual machine is active", || {
