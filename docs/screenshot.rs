@@ -107,8 +107,8 @@ fn capture_demo() -> vt100::Screen {
     let site = Site::without_config();
     let mut demo = Terminal::open_sized(&site, &["demo"], (COLUMNS, ROWS));
     demo.see("1 refused")
-        .see("now web01")
-        .see("Zero the data volumes")
+        .see("now web22")
+        .see("Zero the data")
         .press("jj")
         .see("same MAC")
         .see("q quit");

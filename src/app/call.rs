@@ -53,6 +53,11 @@ impl Call {
             machine: self.machine.clone(),
             report: on_warning,
         };
+        if !caller.proofs.is_empty() && caller.machine.host_key()?.is_none() {
+            on_warning(
+                "no SSH host key was found, so the job cannot tell this machine from another at its address; give --host-key, or call once sshd has its keys",
+            );
+        }
         let mut receipt = caller.call(&settings.server_type).await?;
         if self.wait {
             caller.follow(&mut receipt).await?;

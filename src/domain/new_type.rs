@@ -152,7 +152,7 @@ impl NewHandover {
     /// Its groups that are not `known`, and that a hand-over would not create.
     pub fn missing_groups(&self, known: &[String]) -> Vec<&Group> {
         let is_created = self.create_groups || self.is_local();
-        let is_missing = |group: &&Group| !is_created && !known.contains(&group.to_string());
+        let is_missing = |group: &&Group| !is_created && !known.iter().any(|name| name.eq_ignore_ascii_case(group));
         self.groups.iter().filter(is_missing).collect()
     }
 }

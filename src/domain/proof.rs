@@ -9,7 +9,7 @@ use strum::IntoEnumIterator;
 
 use super::checked::checked_text;
 use super::connection::HostKey;
-use super::expected::IdentifierKind;
+use super::expected::{Identifier, IdentifierKind};
 use super::text::{joined, quoted};
 use super::{Problem, Result, serde_as_text};
 
@@ -67,7 +67,7 @@ impl ProofKind {
     }
 }
 
-/// A proof that has been checked. Whether it is known depends on the lists and the config, and so is not stored.
+/// A proof that has been checked.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Proof {
     pub kind: ProofKind,
@@ -77,6 +77,9 @@ pub struct Proof {
     pub account: Option<String>,
     /// Why it may not be the caller's own, although it is genuine.
     pub doubt: Option<String>,
+    /// Whether an expected list has its key now. It is never stored: `Db::mark_listed_keys` sets it.
+    #[serde(skip)]
+    pub is_listed: bool,
 }
 
 impl Proof {
@@ -86,7 +89,16 @@ impl Proof {
             subject,
             account: None,
             doubt: None,
+            is_listed: false,
         }
+    }
+
+    /// None for a cloud's proof.
+    pub fn key(&self) -> Option<Identifier> {
+        Some(Identifier {
+            kind: self.kind.listed_as()?,
+            value: self.subject.clone(),
+        })
     }
 
     /// The same for each proof of one key or instance. It is stored, so its form never changes.

@@ -41,6 +41,10 @@ pub fn tie(db: &Db, callback: &mut Callback, rows: &[ExpectedRow]) -> Result<boo
 
     let has_other_row = callback.expected != found;
     if has_other_row {
+        // A rule may have matched on the row that it no longer has.
+        if found.is_none() && callback.ruling.take().is_some() {
+            callback.evidence.auto_approval = "not approved automatically: its row is no longer on a list".into();
+        }
         callback.expected = found;
         // It was about the name that the callback would have had until now.
         callback

@@ -99,7 +99,9 @@ fn test_one(db: &Db, config: &Config, mut callback: Callback) -> Result<RuleTest
     let token = token_of(db, &callback)?;
     let verdict = judge_call(db, config, &mut callback, token.as_ref())?;
 
+    let unplannable = config.types.optional_plan(&callback, None, None).err();
     let (outcome, mut why) = match verdict {
+        Verdict::Approve(_) if let Some(problem) = unplannable => (RuleAction::Hold, problem.message),
         Verdict::Approve(why) | Verdict::ApprovedBy(why) => (RuleAction::Approve, why),
         Verdict::Deny(why) => (RuleAction::Deny, why),
         Verdict::Hold(reason) => (RuleAction::Hold, reason.to_string()),

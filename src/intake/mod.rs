@@ -80,12 +80,12 @@ async fn serve(State(engine): State<Arc<Engine>>, Extension(peer): Extension<Pee
             response
         }
         Err(problem) => {
+            let response = refusal::response(&problem);
+            line.log(from, response.status(), Some(problem.code), started);
+            RefusalLog(engine.clone()).note(from, &line, response.status(), &problem);
             if problem.code.is_about_proof() {
                 engine.wait_for_turn_to_refuse_proof().await;
             }
-            let response = refusal::response(&problem);
-            line.log(from, response.status(), Some(problem.code), started);
-            RefusalLog(engine).note(from, &line, response.status(), &problem);
             response
         }
     }

@@ -48,7 +48,7 @@ pub fn compare(callback: &Callback, rows: &[ExpectedRow], rival: Option<Callback
 
 fn spent(row: &ExpectedRow, spender: CallbackId) -> String {
     format!(
-        "row {} was spent on callback {spender}; if this machine replaces that one, run `hostgate expected reset {} {}`",
+        "row {} was spent on callback {spender}; deny this machine, or if it replaces that one, run `hostgate expected reset {} {}`",
         row.label(),
         row.list,
         shell_words::quote(&row.machine.label())

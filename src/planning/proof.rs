@@ -26,24 +26,13 @@ impl FromIterator<(ProofKind, String)> for KnownAccounts {
 
 impl KnownAccounts {
     /// Anyone can buy a TPM or rent a VM, so a proof counts only if its key is listed or its account is ours.
-    pub fn is_known(&self, proof: &Proof, callback: &Callback) -> bool {
-        match (proof.kind.listed_as(), &proof.account) {
-            (Some(column), _) => callback
-                .expected
-                .as_ref()
-                .is_some_and(|row| row.matched.contains(&column)),
-            (None, account) => account
-                .as_ref()
-                .is_some_and(|account| self.0.contains(&(proof.kind, account.to_lowercase()))),
-        }
+    pub fn is_known(&self, proof: &Proof) -> bool {
+        let is_ours = |account: &String| self.0.contains(&(proof.kind, account.to_lowercase()));
+        proof.is_listed || proof.account.as_ref().is_some_and(is_ours)
     }
 
     pub fn known_proofs<'a>(&'a self, callback: &'a Callback) -> impl Iterator<Item = &'a Proof> {
-        callback
-            .evidence
-            .proofs
-            .iter()
-            .filter(|proof| self.is_known(proof, callback))
+        callback.evidence.proofs.iter().filter(|proof| self.is_known(proof))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {
@@ -82,7 +71,7 @@ impl RequiredProof {
             .proofs
             .iter()
             .filter(|proof| self.kinds.contains(&proof.kind));
-        if self.kinds.is_empty() || of_kinds.clone().any(|proof| self.accounts.is_known(proof, callback)) {
+        if self.kinds.is_empty() || of_kinds.clone().any(|proof| self.accounts.is_known(proof)) {
             return Ok(());
         }
 

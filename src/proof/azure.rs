@@ -162,11 +162,16 @@ impl Azure {
             .unwrap_or_else(|| Arc::new([]));
         let mut checked = self.check_chain(signer, &configured, now);
         if checked == Err(webpki::Error::UnknownIssuer) {
-            if let Some(_turn) = self.site.turn().await {
-                self.fetch_issuers(signer, || self.check_chain(signer, &configured, now).is_ok())
-                    .await?;
+            let is_enough = || self.check_chain(signer, &configured, now).is_ok();
+            if let Some(_turn) = self.site.turn().await
+                && let Err(problem) = self.fetch_issuers(signer, is_enough).await
+            {
+                tracing::warn!(%problem, "cannot fetch an intermediate certificate of Azure's");
             }
             checked = self.check_chain(signer, &configured, now);
+            if checked.is_err() && self.missing_issuer(signer).is_some() {
+                return Err(VendorSite::not_fetched("its intermediate certificate"));
+            }
         }
 
         checked.map_err(|error| match error {
@@ -208,15 +213,30 @@ impl Azure {
             .map(drop)
     }
 
-    async fn fetch_issuers(&self, signer: &CertificateDer<'_>, is_enough: impl Fn() -> bool) -> Result<()> {
-        let mut next = issuer_file(signer);
+    /// The first file on the way up from `signer` that has not been fetched.
+    fn missing_issuer(&self, signer: &CertificateDer) -> Option<String> {
+        let mut fetched = self.fetched_issuers.lock();
+        let mut name = issuer_file(signer)?;
         for _ in 0..MOST_FETCHED_PER_CHAIN {
-            let Some(name) = next.filter(|_| !is_enough()) else {
-                break;
+            let Some(issuer) = fetched.get(&name) else {
+                return Some(name);
             };
-            let issuer = self.site.get(&format!("/{name}")).await?;
-            next = issuer_file(&issuer);
-            self.fetched_issuers.lock().put(name, issuer.into());
+            name = issuer_file(issuer)?;
+        }
+        None
+    }
+
+    async fn fetch_issuers(&self, signer: &CertificateDer<'_>, is_enough: impl Fn() -> bool) -> Result<()> {
+        while let Some(name) = self.missing_issuer(signer).filter(|_| !is_enough()) {
+            let issuer = CertificateDer::from(self.site.get(&format!("/{name}")).await?);
+            // One that webpki cannot parse would fail every chain that it is offered for.
+            if EndEntityCert::try_from(&issuer).is_err() {
+                return Err(Problem::unavailable(format!(
+                    "{} gave no certificate for {name}",
+                    self.site.url
+                )));
+            }
+            self.fetched_issuers.lock().put(name, issuer);
         }
         Ok(())
     }
@@ -288,9 +308,19 @@ impl Verifier for Azure {
     }
 
     async fn diagnose(&self, now: Timestamp) -> Vec<Finding> {
-        if let Some(certificates) = &self.more_certificates {
-            return vec![certificates.diagnose(now)];
+        let mut findings = Vec::from_iter(
+            self.more_certificates
+                .iter()
+                .map(|certificates| certificates.diagnose(now)),
+        );
+        let configured = self
+            .more_certificates
+            .as_ref()
+            .and_then(|certificates| certificates.anchors().ok());
+        if configured.is_some_and(|anchors| anchors.iter().any(|anchor| anchor.is_root)) {
+            return findings;
         }
+
         let is_usual = |root: &TrustAnchor| memchr::memmem::find(&root.subject, USUAL_ROOT.as_bytes()).is_some();
         let (level, message) = if SYSTEM_ROOTS.iter().any(is_usual) {
             (
@@ -306,6 +336,7 @@ impl Verifier for Azure {
                 format!("the system does not trust {USUAL_ROOT}; put it in proof.azure.ca_file, from {PUBLISHED_AT}"),
             )
         };
-        vec![Finding::new(level, "proof azure", message)]
+        findings.push(Finding::new(level, "proof azure", message));
+        findings
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -92,6 +93,7 @@ pub(super) struct Gcp {
     certificates: Option<CaFile>,
     site: VendorSite,
     keys: Mutex<Option<(Instant, HashMap<String, RsaKey>)>>,
+    has_last_fetch_failed: AtomicBool,
 }
 
 impl Gcp {
@@ -103,6 +105,7 @@ impl Gcp {
                 .map(|path| CaFile::new(config_dir, path, ProofKind::Gcp, PUBLISHED_AT)),
             site: VendorSite::new(&table.keys_url),
             keys: Mutex::default(),
+            has_last_fetch_failed: AtomicBool::new(false),
         }
     }
 
@@ -127,9 +130,7 @@ impl Gcp {
     fn current_key(&self, id: &str) -> Result<Option<RsaKey>> {
         match &*self.keys.lock() {
             Some((fetched, keys)) if fetched.elapsed() < KEYS_LIFETIME => Ok(keys.get(id).cloned()),
-            _ => Err(Problem::unavailable(
-                "Google's keys could not be fetched; see `hostgate doctor` on the server",
-            )),
+            _ => Err(VendorSite::not_fetched("Google's keys")),
         }
     }
 
@@ -146,13 +147,20 @@ impl Gcp {
 
         if !matches!(self.current_key(&token.key_id), Ok(Some(_)))
             && let Some(_turn) = self.site.turn().await
-            && let Err(problem) = self.fetch_keys().await
         {
-            tracing::warn!(%problem, "cannot fetch Google's keys");
+            let fetched = self
+                .fetch_keys()
+                .await
+                .inspect_err(|problem| tracing::warn!(%problem, "cannot fetch Google's keys"));
+            self.has_last_fetch_failed.store(fetched.is_err(), Ordering::Relaxed);
         }
-        Ok(self
-            .current_key(&token.key_id)?
-            .is_some_and(|key| key.verify(algorithm, signed, &token.signature).is_ok()))
+        match self.current_key(&token.key_id)? {
+            Some(key) => Ok(key.verify(algorithm, signed, &token.signature).is_ok()),
+            None if self.has_last_fetch_failed.load(Ordering::Relaxed) => {
+                Err(VendorSite::not_fetched("Google's newest keys"))
+            }
+            None => Ok(false),
+        }
     }
 }
 

@@ -99,7 +99,7 @@ async fn azure_documents_pass_only_with_their_chain_and_in_their_time() {
             .contains("chain has ended")
     );
     // With no intermediate, it tries to fetch the one that the certificate names.
-    assert!(refusal(&[root], july).await.contains("cannot reach 127.0.0.1:9"));
+    assert!(refusal(&[root], july).await.contains("could not be fetched yet"));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::config::values::BaseUrl;
-use crate::domain::{Problem, Result};
+use crate::domain::{Code, Problem, Result};
 use crate::net::client::Lazy;
 use crate::net::upstream::{MIB, Upstream};
 
@@ -44,6 +44,14 @@ impl VendorSite {
         let last_turn = self.last_turn.lock().await;
         let is_due = last_turn.is_none_or(|ended| ended.elapsed() >= BETWEEN_TURNS);
         is_due.then(|| Turn(last_turn))
+    }
+
+    /// For a caller whose proof cannot be judged without a download, and who should therefore try again.
+    pub fn not_fetched(what: &str) -> Problem {
+        Problem::unavailable(format!(
+            "{what} could not be fetched yet; see `hostgate doctor` and the log on the server"
+        ))
+        .with_code(Code::ProofNotSetUp)
     }
 
     /// `below` is added to the site's URL. No redirect is followed.

@@ -104,7 +104,10 @@ impl Db<'_> {
 
     pub fn callback(&self, id: CallbackId) -> Result<Callback> {
         let found = self.row("SELECT id, data FROM callbacks WHERE id = ?1", &[&id], read_callback)?;
-        found.ok_or_else(|| Problem::not_found(format!("there is no callback {id}; see `hostgate callbacks --all`")))
+        let mut callback = found
+            .ok_or_else(|| Problem::not_found(format!("there is no callback {id}; see `hostgate callbacks --all`")))?;
+        self.mark_listed_keys(&mut callback)?;
+        Ok(callback)
     }
 
     pub fn latest_with_key(&self, key: &str) -> Result<Option<Callback>> {

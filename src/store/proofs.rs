@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::Db;
 use crate::domain::Result;
-use crate::domain::callback::CallbackId;
+use crate::domain::callback::{Callback, CallbackId};
 
 /// No backup has it, since whoever knows it can answer for any TPM.
 pub(super) const CHALLENGE_KEY: &str = "challenge_key";
@@ -30,6 +30,14 @@ impl Db<'_> {
             &[&expires_at, &nonce],
         )?;
         Ok(true)
+    }
+
+    /// Looked up at each use, so that taking a key off the lists also stops a relaunch.
+    pub fn mark_listed_keys(&self, callback: &mut Callback) -> Result<()> {
+        for proof in &mut callback.evidence.proofs {
+            proof.is_listed = !self.rows_with(proof.key().as_slice())?.is_empty();
+        }
+        Ok(())
     }
 
     pub fn last_call_of_instance(&self, identity: &str) -> Result<Option<CallbackId>> {

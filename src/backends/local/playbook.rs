@@ -177,6 +177,10 @@ impl Local {
 
         // Without this, a site-wide `host_key_checking = False` would accept any host key.
         set(host_vars, "ansible_ssh_host_key_checking", true);
+        if plan.has_proved_host_key {
+            // A site's own `control_path` may lead out of the job's folder, to a connection that nobody checked.
+            set(host_vars, "ansible_control_path", "%(directory)s/%%r");
+        }
         if !plan.has_connection() {
             self.add_known_hosts_variables(host_vars, plan)?;
             return Ok(None);

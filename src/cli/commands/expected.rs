@@ -100,10 +100,14 @@ impl EngineCommand for Expected {
             }
             Some(Action::Reset { list, name, reason }) => {
                 let row = session.ask(ResetExpected { list, name, reason }).await?;
+                let caller = row
+                    .callback
+                    .map(|id| format!(", and callback {id} fits it"))
+                    .unwrap_or_default();
                 print::outcome(
                     options,
                     &row,
-                    &format!("{} of list {} is {}", row.label, row.list, row.state),
+                    &format!("{} of list {} is free again{caller}", row.label, row.list),
                 )?;
             }
         }

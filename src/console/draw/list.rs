@@ -112,6 +112,10 @@ fn lay_out_columns(
     }
 
     let wanted_for_last = widest_cell(last).min(MIN_LAST_COLUMN_WIDTH).max(titles[last].width());
+    let has_optional = shown.iter().any(|column| table.columns()[column.index].is_optional);
+    if has_optional && width_left(&shown, screen_width) < wanted_for_last {
+        shown.retain(|column| !table.columns()[column.index].yields_to_optional);
+    }
     while width_left(&shown, screen_width) < wanted_for_last {
         match shown.iter_mut().max_by_key(|column| column.width) {
             Some(widest) if widest.width > MIN_SHRUNK_COLUMN_WIDTH => widest.width -= 1,

@@ -21,6 +21,7 @@ pub struct Column {
     pub max_width: u16,
     min_screen_width: u16,
     pub is_optional: bool,
+    pub yields_to_optional: bool,
 }
 
 impl Column {
@@ -30,6 +31,7 @@ impl Column {
             max_width,
             min_screen_width: 0,
             is_optional: false,
+            yields_to_optional: false,
         }
     }
 
@@ -50,6 +52,14 @@ impl Column {
     pub const fn optional(self) -> Self {
         Self {
             is_optional: true,
+            ..self
+        }
+    }
+
+    /// Hides the column when an optional one has taken the room, before any other is cut short.
+    pub const fn yielding(self) -> Self {
+        Self {
+            yields_to_optional: true,
             ..self
         }
     }

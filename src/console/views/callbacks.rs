@@ -28,12 +28,11 @@ impl View for Callbacks {
         Column::new("HOST", 24),
         Column::new("ADDRESS", 24),
         Column::new("TYPE", 14),
-        Column::new("LIST", 12).optional(),
-        Column::new("PROOF", 8).optional(),
+        Column::new("KNOWN", 12).optional(),
         Column::new("MAC", 23).on_screens_from(140),
         Column::new("FROM", 12).on_screens_from(100),
         Column::new("TOKEN", 16).on_screens_from(160),
-        Column::new("AGE", 4),
+        Column::new("AGE", 4).yielding(),
         Column::last("NOTE"),
     ];
     const COMMANDS: &[Command] = &[
@@ -94,8 +93,7 @@ impl View for Callbacks {
             plain(row.best_name()),
             or_dash(row.ip),
             or_dash(row.server_type.as_ref()),
-            list_cell(row),
-            if row.is_proved() { Tone::Good } else { Tone::Attention }.text(row.proof_word().unwrap_or_default()),
+            known_cell(row),
             or_dash(row.mac.as_ref()),
             plain(row.source),
             or_dash(row.token.as_ref()),
@@ -137,21 +135,25 @@ impl View for Callbacks {
 
         let (label, evidence) = row.step_of().unwrap_or_else(|| row.evidence());
         facts.push(fact(label, plain(evidence)));
+        // A small screen shows only the first few lines, so those are the ones that bear on a decision.
+        let warnings = |tone: Tone| {
+            row.warnings
+                .iter()
+                .map(move |warning| fact("Warning", tone.text(&warning.message)))
+        };
+        if row.state == State::Pending {
+            facts.extend(warnings(Tone::Attention));
+        }
         facts.extend(row.proved().map(as_fact));
-        facts.extend(row.claims().map(as_fact));
         facts.extend(row.expectation().map(as_fact));
+        facts.extend(row.claims().map(as_fact));
         if let Some(plan) = &row.plan {
             facts.push(fact("Plan", plain(plan)));
         }
         facts.extend(row.lasting_host().map(as_fact));
 
-        let warning_tone = if row.state == State::Pending {
-            Tone::Attention
-        } else {
-            Tone::Quiet
-        };
-        for warning in &row.warnings {
-            facts.push(fact("Warning", warning_tone.text(&warning.message)));
+        if row.state != State::Pending {
+            facts.extend(warnings(Tone::Quiet));
         }
 
         facts.extend(row.notices.iter().map(|notice| fact("Notice", plain(&notice.message))));
@@ -204,7 +206,11 @@ impl View for Callbacks {
     }
 }
 
-fn list_cell(row: &CallbackRow) -> Text {
+/// Its proof if it has one, and otherwise its list.
+fn known_cell(row: &CallbackRow) -> Text {
+    if let Some(word) = row.proof_word() {
+        return if row.is_proved() { Tone::Good } else { Tone::Attention }.text(word);
+    }
     match &row.expected {
         Some(found) => Tone::Good.text(&found.list),
         None if row.unexpected => Tone::Attention.text("unexpected"),

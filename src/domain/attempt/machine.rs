@@ -180,11 +180,8 @@ fn take_back_approval(next: &mut Transition, token: &str, now: Timestamp) -> Res
         next.callback_mut().cleanup = Some(Cleanup::Kept);
     }
 
-    let step = next.attempt.plan.step_name();
-    let why = match step.filter(|_| next.attempt.plan.stages_done() > 0) {
-        Some(step) => format!("token {token} was revoked before the {step}"),
-        None => format!("token {token} was revoked before the launch"),
-    };
+    let step = next.attempt.plan.goes_on_from().unwrap_or_else(|| "the launch".into());
+    let why = format!("token {token} was revoked before {step}");
     let callback = next.callback_mut();
     callback.add_warning(warning::token_revoked(token));
     callback.move_to(State::Pending, None, now)?;

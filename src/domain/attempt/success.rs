@@ -30,8 +30,8 @@ pub(super) fn succeed(next: &mut Transition, artifacts: Variables, now: Timestam
 
 /// The cancel came too late for the job, and in time for the rest of the plan.
 fn stop_before(next: &mut Transition, plan: Plan, by: &str, now: Timestamp) -> Result<()> {
-    let step = plan.step_name().unwrap_or_default();
-    next.audit_by(by, AuditAction::Cancel, format!("the {step} was not started"));
+    let step = plan.goes_on_from().unwrap_or_default();
+    next.audit_by(by, AuditAction::Cancel, format!("{step} was not started"));
 
     let has_host = has_temporary_host(&plan);
     let callback = next.callback_mut();

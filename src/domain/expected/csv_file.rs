@@ -1,6 +1,9 @@
 //! Reads an expected list from CSV, as vendors and spreadsheets save it. A damaged cell is reported, never repaired.
 
+use std::sync::LazyLock;
+
 use csv::{ReaderBuilder, StringRecord};
+use regex::Regex;
 
 use super::columns::{self, Column, ColumnChoice};
 use super::{ExpectedMachine, Field, MAX_ROWS, Mistakes, too_many_rows};
@@ -28,7 +31,7 @@ pub fn read(text: &str, choices: &[ColumnChoice]) -> Result<Vec<NumberedMachine>
 
     // A report of several pages repeats its header.
     for row in body.filter(|row| row.cells != header.row.cells) {
-        match read_row(&row, titles.len(), &columns) {
+        match read_row(&row, &header, &columns) {
             Ok(Some(machine)) => machines.push((row.line, machine)),
             Ok(None) => {}
             Err(problem) => mistakes.add(row.line, problem),
@@ -145,7 +148,13 @@ fn find_header(text: &str, choices: &[ColumnChoice]) -> Option<Header> {
 }
 
 /// None for a row that has nothing in the columns that are used, such as a line for cables or a total.
-fn read_row(row: &Row, width: usize, columns: &[Column]) -> Result<Option<ExpectedMachine>> {
+fn read_row(row: &Row, header: &Header, columns: &[Column]) -> Result<Option<ExpectedMachine>> {
+    let width = header.row.cells.len();
+    if row.cells.iter().any(|cell| holds_rows(cell, header)) {
+        return Err(Problem::invalid(
+            "a quote makes one cell of this line and of whole rows below it; remove the quote, or double it",
+        ));
+    }
     if row.has_unclosed_quote {
         return Err(Problem::invalid("a quote is not closed; close it, or remove it"));
     }
@@ -164,9 +173,25 @@ fn read_row(row: &Row, width: usize, columns: &[Column]) -> Result<Option<Expect
     for column in columns {
         let text = cell_of(column);
         let taken = refuse_damage(&column.field, text).and_then(|()| machine.set(&column.field, text));
-        taken.map_err(|problem| problem.about(format!("column {}", quoted(&column.header))))?;
+        taken.map_err(|problem| {
+            let advice = if column.field == Field::Name {
+                "; or leave the names out with --column name="
+            } else {
+                ""
+            };
+            Problem::invalid(format!("column {}: {problem}{advice}", quoted(&column.header)))
+        })?;
     }
     Ok(Some(machine))
+}
+
+/// Two stray quotes, as in `"19 inch` and `19"`, are legal CSV. With few columns, a note's own lines could look like rows.
+fn holds_rows(cell: &str, Header { separator, row }: &Header) -> bool {
+    let width = row.cells.len();
+    let mut later_lines = cell.lines().skip(1).peekable();
+    width > 2
+        && later_lines.peek().is_some()
+        && later_lines.all(|line| line.split(char::from(*separator)).count() == width)
 }
 
 /// Exports write `="00123"` or `'00123` to keep a spreadsheet from reading text as a number.
@@ -180,6 +205,8 @@ fn refuse_damage(field: &Field, text: &str) -> Result<()> {
         return Ok(());
     } else if is_in_scientific_notation(text) {
         "is in scientific notation, so a spreadsheet has dropped some of its digits"
+    } else if *field == Field::Serial && is_formatted_number_or_date(text) {
+        "has been formatted as a number or a date by a spreadsheet"
     } else if text.starts_with(['#', '=']) {
         "is a spreadsheet's formula or error, and not a value"
     } else {
@@ -190,6 +217,17 @@ fn refuse_damage(field: &Field, text: &str) -> Result<()> {
         "{} {what}; get the original file, or format the column as text and enter it again",
         quoted(text)
     )))
+}
+
+/// Such as `1,234,567`, `1234567.0` or `12-Mar`.
+fn is_formatted_number_or_date(text: &str) -> bool {
+    static FORMS: LazyLock<Regex> = LazyLock::new(|| {
+        let months = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec";
+        let pattern =
+            format!(r"^([0-9]{{1,3}}(,[0-9]{{3}})+|[0-9]+[.,]0+|[0-9]{{1,2}}-({months})|({months})-[0-9]{{2}})$");
+        Regex::new(&pattern).expect("a constant pattern")
+    });
+    FORMS.is_match(text)
 }
 
 /// Such as `6.37702E+15`, or `6,37702E+15` in some languages. `12E45` can be a real serial.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::ExpectedMachine;
 use crate::domain::callback::Callback;
 use crate::domain::mac::Mac;
+use crate::domain::proof::Proof;
 use crate::domain::system_uuid::SystemUuid;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
@@ -94,13 +95,7 @@ impl Callback {
     pub fn identifiers(&self) -> Vec<Identifier> {
         let facts = &self.claims.facts;
         let mut found = identifiers(self.claims.mac.as_slice(), facts.serial.as_deref(), facts.system_uuid());
-        let proofs = self.evidence.proofs.iter();
-        found.extend(proofs.filter_map(|proof| {
-            Some(Identifier {
-                kind: proof.kind.listed_as()?,
-                value: proof.subject.clone(),
-            })
-        }));
+        found.extend(self.evidence.proofs.iter().filter_map(Proof::key));
         found
     }
 }

@@ -52,6 +52,9 @@ pub struct ExpectedList {
     pub skipped: Skipped,
     /// A hash of what its source last gave, so that an unchanged source costs no comparison of rows.
     pub content_hash: Option<String>,
+    /// What the last import gave the rows that name no type.
+    #[serde(default)]
+    pub server_type: Option<String>,
 }
 
 impl ExpectedList {
@@ -64,6 +67,7 @@ impl ExpectedList {
             problem: None,
             skipped: Skipped::default(),
             content_hash: None,
+            server_type: None,
         }
     }
 }

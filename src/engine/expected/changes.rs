@@ -34,7 +34,11 @@ impl Expected {
         let config = self.config.get();
         refuse_list_of_source(&config, &list)?;
 
-        let machines = files::blocking(move || checked_rows(&config, rows, server_type.as_deref())).await?;
+        let name = list.clone();
+        let known = self.store.read(move |db| db.expected_list(&name)).await?;
+        let server_type = server_type.or(known.and_then(|known| known.server_type));
+        let list_type = server_type.clone();
+        let machines = files::blocking(move || checked_rows(&config, rows, list_type.as_deref())).await?;
         let file = printable(&clipped(&file, MAX_FILE_NAME_LENGTH)).into_owned();
 
         self.change(move |db| {
@@ -47,6 +51,7 @@ impl Expected {
 
             let list = ExpectedList {
                 read_at: Some(db.now()),
+                server_type,
                 ..ExpectedList::new(list, ListSource::Csv, file)
             };
             let change = replace_rows(db, &list, machines)?;
@@ -171,7 +176,13 @@ fn checked_rows(
     let mut first_lines = HashMap::new();
     for (line, machine) in &mut rows {
         if let Err(problem) = check_machine(config, machine, list_type) {
-            mistakes.add(*line, problem);
+            // A vendor's Type column usually holds the model.
+            let advice = if problem.code == Code::UnknownType {
+                "; or leave that column out with --column type="
+            } else {
+                ""
+            };
+            mistakes.add(*line, format!("{problem}{advice}"));
         }
 
         let identifiers = machine

@@ -76,7 +76,8 @@ impl RowContext {
         callbacks.into_iter().map(|callback| self.row(db, callback)).collect()
     }
 
-    pub fn row(&self, db: &Db, callback: Callback) -> Result<CallbackRow> {
+    pub fn row(&self, db: &Db, mut callback: Callback) -> Result<CallbackRow> {
+        db.mark_listed_keys(&mut callback)?;
         let types = &self.config.types;
         let first = types.standing_approval(&callback, db.now());
         let Intention {
@@ -93,7 +94,7 @@ impl RowContext {
             kind: proof.kind,
             subject: proof.subject.clone(),
             account: proof.account.clone(),
-            known: types.known_accounts.is_known(proof, &callback),
+            known: types.known_accounts.is_known(proof),
         };
         let is_open_call = callback.source.is_call() && callback.state.is_open();
 

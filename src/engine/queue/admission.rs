@@ -102,6 +102,7 @@ fn admit(db: &Db, config: &Config, mut call: Call, token_id: TokenId) -> Result<
     callback.evidence.token = Some(token.name.clone());
     callback.evidence.token_id = Some(token_id);
 
+    db.mark_listed_keys(&mut callback)?;
     let rows = matching::fitting_rows(db, &callback)?;
     let next = insert_with_warnings(db, &mut callback, |new| {
         proofs::warn_if_instance_was_seen(db, new)?;

@@ -150,7 +150,7 @@ impl Subject {
                 .evidence
                 .proofs
                 .iter()
-                .find(|proof| !types.known_accounts.is_known(proof, callback))
+                .find(|proof| !types.known_accounts.is_known(proof))
                 .map(why_unknown),
         }
     }

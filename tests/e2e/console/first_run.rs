@@ -12,15 +12,15 @@ fn the_demo_lets_you_approve_deny_cancel_relaunch_and_purge_and_leaves_nothing_b
     demo.see("DEMO")
         .see("unknown type")
         .see("duplicate MAC")
-        .see_line(&["failed", "legacy", "Install packages"]);
+        .see_line(&["failed", "legacy", "Install package"]);
 
     demo.filter("abcdef")
         .press("a")
         .see("Approve 1 callback")
-        .see_line(&["Name", "web02"])
+        .see_line(&["Name", "web25"])
         .press("y")
         .see_no("Approve 1")
-        .see_line(&["done", "prov_525400abcdef", "now web02"]);
+        .see_line(&["done", "web25", "now web25"]);
     demo.filter("webb")
         .press("d")
         .see("Deny 1 callback")

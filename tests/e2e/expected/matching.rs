@@ -128,7 +128,7 @@ fn a_row_lets_in_one_machine_until_it_is_reset() {
         .expect(1, &format!("was spent on callback {original}"));
 
     rig.run_line("expected reset order g0wq001")
-        .expect(0, "node01 of list order is arrived");
+        .expect(0, "node01 of list order is free again, and callback");
     assert!(!warnings(&rig, &rebuilt).contains(&CONFLICT.into()));
     rig.run(&["approve", &rebuilt, "--adopt", "--wait"])
         .expect(0, "now node01");

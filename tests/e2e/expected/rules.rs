@@ -196,3 +196,22 @@ fn a_rule_decides_requests_at_a_gate_and_two_people_accept_a_key() {
     site.run(&["approve", &id, "--wait"]).expect(0, "done");
     assert_eq!(column(&site.callback(&id)["approvals"], "by"), ["hostgate", "tester"]);
 }
+
+#[test]
+fn a_test_holds_what_cannot_be_planned_and_a_row_that_is_dropped_takes_its_ruling_with_it() {
+    let rig = with_web(RULE);
+    rig.write("order.csv", "name,serial,groups\nnode01,G0WQ001,admins\n");
+    rig.run_line("expected import order.csv --list order")
+        .expect(0, "1 added");
+    let id = text(&call(&rig, 1, json!({"serial": "G0WQ001"}))["id"]).to_owned();
+    rig.wait_for(&id, "auto_approval", "does not allow the group admins");
+
+    let tested = &rig.json(&["rules", "test", &id])[0];
+    assert_eq!(tested["outcome"], "hold");
+    assert_contains(text(&tested["why"]), "does not allow the group admins");
+
+    import(&rig, "name,serial\nnode02,G0WQ002\n");
+    assert_eq!(rig.callback(&id)["rule"], Value::Null);
+    rig.run_line("expected import order.csv --list order")
+        .expect(0, "no change");
+}

@@ -1,9 +1,12 @@
 //! AWS, GCP and Azure, against a stand-in.
 
+use std::sync::atomic::Ordering;
+
 use jiff::{SignedDuration, Timestamp};
 
 use super::*;
 use crate::support::proofs::clouds::{ACCOUNTS, Clouds, Instance, Signer};
+use crate::support::wait_until;
 
 fn on(clouds: &Clouds) -> Rig {
     Rig::new(clouds.site(&format!("{WEB}{ANY_KNOWN_PROOF}")))
@@ -168,4 +171,32 @@ fn doctor_names_an_anchor_that_is_missing_or_ending_and_a_new_one_needs_no_reloa
 
     rig.write("aws.pem", &format!("\u{feff}{}", certificate.replace('\n', "\r\n")));
     taken(&rig, &fresh_call());
+}
+
+#[test]
+fn machines_are_told_to_try_again_while_a_vendors_keys_cannot_be_fetched_and_then_get_in() {
+    let clouds = Clouds::start();
+    let rig = on(&clouds);
+    let status = |kind, number| {
+        post(
+            &rig,
+            &call(&rig, &clouds.contents.signer, number, &instance(kind, number)),
+        )
+        .0
+    };
+
+    clouds.contents.is_behind_portal.store(true, Ordering::Relaxed);
+    assert_eq!(
+        [
+            status("gcp", 1),
+            status("gcp", 1),
+            status("azure", 2),
+            status("azure", 2)
+        ],
+        [503; 4]
+    );
+
+    clouds.contents.is_behind_portal.store(false, Ordering::Relaxed);
+    wait_until("a GCP instance is taken", || status("gcp", 1) == 202);
+    wait_until("an Azure VM is taken", || status("azure", 2) == 202);
 }

@@ -139,3 +139,20 @@ fn an_awx_job_is_given_only_the_proved_host_key() {
     assert_contains(arguments, "StrictHostKeyChecking=yes");
     assert_contains(arguments, &key.public());
 }
+
+#[test]
+fn a_key_that_is_taken_off_the_lists_stops_a_relaunch_and_one_in_a_later_row_is_known() {
+    let (rig, tpm) = (
+        Rig::new(Site::new(&format!("{WEB}require_proof = [\"tpm\"]"))),
+        SoftTpm::generate(),
+    );
+    import(&rig, &format!("name,serial,tpm_key\nolder,SN1,\nweb07,,{}\n", tpm.key));
+    let id = taken(&rig, &claiming_row(call_with_tpm(&rig, 1, &tpm)));
+    rig.run(&["approve", &id, "--force", "--name", "web07", "--wait"])
+        .expect(0, "done");
+
+    rig.json(&["expected", "remove", "order"]);
+
+    assert_eq!(rig.callback(&id)["proofs"][0]["known"], false);
+    rig.run(&["relaunch", &id]).expect(1, "which is in no expected list");
+}

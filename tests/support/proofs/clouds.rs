@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use aws_lc_rs::rsa;
 use axum::Router;
@@ -152,6 +153,8 @@ pub struct Contents {
     pub signer: Signer,
     /// The path of each request.
     pub asked: Mutex<Vec<String>>,
+    /// Every answer is a proxy's web page.
+    pub is_behind_portal: AtomicBool,
 }
 
 pub struct Clouds {
@@ -168,6 +171,7 @@ impl Clouds {
         let contents = Arc::new(Contents {
             signer: Signer::named(name),
             asked: Mutex::default(),
+            is_behind_portal: AtomicBool::new(false),
         });
         Self {
             server: LoopbackServer::start(Router::new().fallback(answer).with_state(contents.clone())),
@@ -198,6 +202,7 @@ async fn answer(State(contents): State<Arc<Contents>>, request: Request) -> Resu
     let document = |kind, binding: &str| signer.document(&Instance::ours(kind, 1, "127.0.0.1"), binding);
 
     let text = match path {
+        _ if contents.is_behind_portal.load(Ordering::Relaxed) => "<html>Sign in</html>".into(),
         "/latest/api/token" if request.method() == "PUT" && has("x-aws-ec2-metadata-token-ttl-seconds", "60") => {
             "session".into()
         }

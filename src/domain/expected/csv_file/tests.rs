@@ -133,3 +133,18 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn rows_between_two_stray_quotes_and_serials_that_were_reformatted_are_refused() {
+    assert_refused(
+        "name,serial,notes\na,A1B,\"19 inch\nb,C2D,x\nc,E3F,rack 19\"\n",
+        &["line 2", "whole rows"],
+    );
+    for serial in ["1,234,567", "1234567.0", "12-Mar"] {
+        assert_refused(
+            &format!("name;serial\na;{serial}\n"),
+            &["line 2", "formatted as a number or a date"],
+        );
+    }
+    assert_refused("Item Name,serial\nWeb Server 1,A1B\n", &["--column name="]);
+}
