@@ -18,6 +18,14 @@ pub struct Approval {
 }
 
 impl Approval {
+    pub fn new(by: &str, at: Timestamp, reason: &str) -> Self {
+        Self {
+            by: by.into(),
+            at,
+            reason: reason.into(),
+        }
+    }
+
     /// A person is known by the name of their token, or on the server by their login name. All automatic approvals have
     /// the engine's name, and so count as one person.
     pub fn is_by_same_person_as(&self, other: &Self) -> bool {

@@ -193,23 +193,12 @@ fn queue_again(
     require_as_seen(request.seen.as_ref(), Some(&settled), &callback)?;
 
     let reason = recorded_reason(request.reason.as_deref());
-    let approval = Approval {
-        by: actor.name.clone(),
-        at: db.now(),
-        reason: reason.clone(),
+    let approval = PlanApproval {
+        approval: Approval::new(&actor.name, db.now(), &reason),
+        proposal,
+        plan,
     };
-    if approvers::count(
-        db,
-        config,
-        &mut callback,
-        PlanApproval {
-            approval,
-            proposal,
-            plan,
-        },
-        &mut settled,
-    )? == Approvals::SecondNeeded
-    {
+    if approvers::count(db, config, &mut callback, approval, &mut settled)? == Approvals::SecondNeeded {
         return Ok(None);
     }
 

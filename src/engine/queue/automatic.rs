@@ -48,11 +48,7 @@ pub(super) fn carry_out(
 
 fn approve(db: &Db, config: &Config, callback: &mut Callback, planned: Planned, reason: String) -> Result<()> {
     let Planned { plan, mut settled } = planned;
-    let approval = Approval {
-        by: ENGINE.into(),
-        at: db.now(),
-        reason: reason.clone(),
-    };
+    let approval = Approval::new(ENGINE, db.now(), &reason);
 
     // It neither counts twice, nor takes the place of a person's approval of another plan.
     if let Some(first) = config.types.standing_approval(callback, db.now())

@@ -117,23 +117,12 @@ fn approve_call(db: &Db, config: &Config, actor: &Actor, request: &Approve, look
     names::settle(db, config, callback.id, &mut settled, lookup, 0)?;
     let reason = check_approval(&callback, Some(&settled), request)?;
 
-    let approval = Approval {
-        by: actor.name.clone(),
-        at: db.now(),
-        reason: reason.clone(),
+    let approval = PlanApproval {
+        approval: Approval::new(&actor.name, db.now(), &reason),
+        proposal,
+        plan,
     };
-    if approvers::count(
-        db,
-        config,
-        &mut callback,
-        PlanApproval {
-            approval,
-            proposal,
-            plan,
-        },
-        &mut settled,
-    )? == Approvals::SecondNeeded
-    {
+    if approvers::count(db, config, &mut callback, approval, &mut settled)? == Approvals::SecondNeeded {
         return Ok(());
     }
     names::reserve(db, callback.id, &settled)?;

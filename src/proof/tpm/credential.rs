@@ -31,7 +31,7 @@ impl EndorsementKey {
     pub fn read(tpm2b_public: &[u8]) -> Result<Self> {
         let unusable = || malformed("ek is not the TPM2B_PUBLIC of an RSA-2048 or P-256 endorsement key");
         let public = tpm_public::endorsement_key(tpm2b_public).ok_or_else(unusable)?;
-        let id = sha256(&subject_public_key_info(&public).map_err(|_| unusable())?.as_ref()[..]).parse()?;
+        let id = sha256(subject_public_key_info(&public).map_err(|_| unusable())?.as_ref()).parse()?;
         Ok(Self { id, public })
     }
 
