@@ -25,7 +25,8 @@ pub fn fitting_rows(db: &Db, callback: &Callback) -> Result<Vec<ExpectedRow>> {
 
 /// Sets a pending callback's row, and its `expected_conflict`. Returns whether either has changed.
 pub fn tie(db: &Db, callback: &mut Callback, rows: &[ExpectedRow]) -> Result<bool> {
-    let callers = rows.first().map(|row| db.callers_of(row.id, 2)).transpose()?;
+    let claimed = rows.first().filter(|row| row.callback.is_some());
+    let callers = claimed.map(|row| db.callers_of(row.id, 2)).transpose()?;
     let rival = callers.into_iter().flatten().find(|caller| *caller != callback.id);
     let (mut found, conflict) = match compare(callback, rows, rival) {
         Some(Comparison { found, conflict }) => (Some(Box::new(found)), conflict),
@@ -59,6 +60,15 @@ fn keep_tokens_type(db: &Db, callback: &mut Callback, found: &mut RowMatch) -> R
         return Ok(());
     };
 
+    // A token's type is always the claimed one too.
+    if callback
+        .claims
+        .server_type
+        .as_ref()
+        .is_none_or(|claimed| claimed == listed)
+    {
+        return Ok(());
+    }
     if let Some(only) = db.token(token)?.server_type.filter(|only| only != listed) {
         callback.notices.push(MachineNotice {
             code: NoticeCode::RowTypeIgnored,
@@ -89,6 +99,15 @@ fn set_conflict(callback: &mut Callback, conflict: Option<String>) -> bool {
                 "not approved automatically: it had a list conflict, which is over".into();
             true
         }
+    }
+}
+
+/// As `set_rows_of`, for a callback that has just been inserted. Nearly every such call is the first for its one row.
+pub fn set_rows_of_new(db: &Db, id: CallbackId, rows: &[ExpectedRow]) -> Result<()> {
+    match rows {
+        [] => Ok(()),
+        [row] if row.callback.is_none() => db.add_first_caller(row.id, id),
+        _ => set_rows_of(db, id, rows),
     }
 }
 

@@ -4,6 +4,8 @@
 
 use rustls::pki_types::{CertificateDer, SubjectPublicKeyInfoDer};
 
+use super::ber;
+
 /// How the version field starts. Version 1 has no such field.
 const VERSION_TAG: u8 = 0xa0;
 /// The serial number, the signature's algorithm, the issuer, the dates and the subject.
@@ -17,7 +19,7 @@ pub struct Outline {
 
 /// The members of a sequence, each still encoded.
 fn members(der: &[u8]) -> Option<Vec<Vec<u8>>> {
-    yasna::parse_der(der, |sequence| sequence.collect_sequence_of(|member| member.read_der())).ok()
+    ber::parse(der, |sequence| sequence.collect_sequence_of(|member| member.read_der())).ok()
 }
 
 impl Outline {

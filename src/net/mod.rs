@@ -1,5 +1,6 @@
 //! HTTP and TLS code that hostgate's clients and servers share.
 
+pub mod ber;
 mod certificate;
 pub mod client;
 mod connections;

@@ -214,6 +214,14 @@ impl Db<'_> {
         )
     }
 
+    /// For a row that was awaited. It shares the revision of the callback, which must have just been saved.
+    pub fn add_first_caller(&self, row: RowId, callback: CallbackId) -> Result<()> {
+        self.add_caller(row, callback)?;
+        let sql = "UPDATE expected_rows SET state = 'arrived', callback = ?2,
+                   revision = (SELECT revision FROM callbacks WHERE id = ?2) WHERE id = ?1";
+        self.execute(sql, &[&row, &callback])
+    }
+
     pub fn drop_caller(&self, row: RowId, callback: CallbackId) -> Result<()> {
         self.execute(
             "DELETE FROM expected_callers WHERE row_id = ?1 AND callback = ?2",

@@ -3,10 +3,16 @@
 #![no_main]
 #![allow(dead_code)]
 
+#[path = "../../src/net/ber.rs"]
+pub mod ber;
 #[path = "../support/proofs/formats.rs"]
 mod formats;
 #[path = "../../src/proof/parsers/mod.rs"]
 mod parsers;
+
+mod net {
+    pub use crate::ber;
+}
 
 use std::sync::LazyLock;
 

@@ -7,6 +7,7 @@ use yasna::{ASN1Result, BERReader, Tag};
 use super::x509::extension_text;
 use crate::domain::puppet::{Attribute, extension_name};
 use crate::domain::text::quoted;
+use crate::net::ber;
 
 /// An extension's OID, and its value as text.
 pub type Extension = (String, String);
@@ -24,8 +25,8 @@ fn read_extension(reader: BERReader) -> ASN1Result<Extension> {
 /// Returns `None` if the text is not a certificate.
 pub fn of_certificate(pem: &str) -> Option<Vec<Extension>> {
     let der = pem::parse(pem).ok()?.into_contents();
-    let parts = yasna::parse_ber(&der, |all| all.collect_sequence_of(|part| part.read_der())).ok()?;
-    let fields = yasna::parse_ber(parts.first()?, |all| {
+    let parts = ber::parse(&der, |all| all.collect_sequence_of(|part| part.read_der())).ok()?;
+    let fields = ber::parse(parts.first()?, |all| {
         all.collect_sequence_of(|field| field.read_tagged_der())
     })
     .ok()?;
@@ -33,7 +34,7 @@ pub fn of_certificate(pem: &str) -> Option<Vec<Extension>> {
     let Some(list) = fields.iter().find(|field| field.tag() == Tag::context(3)) else {
         return Some(Vec::new());
     };
-    yasna::parse_ber(list.value(), |list| list.collect_sequence_of(read_extension)).ok()
+    ber::parse(list.value(), |list| list.collect_sequence_of(read_extension)).ok()
 }
 
 /// Describes the first of `wanted` that is missing or different in `existing`, as in "has pp_role `web`, not `db`".

@@ -8,6 +8,7 @@ use yasna::models::TaggedDerValue;
 use yasna::{ASN1Result, BERReader, Tag};
 
 use crate::domain::puppet::CHALLENGE_PASSWORD;
+use crate::net::ber;
 use crate::secrets::Secret;
 use crate::secrets::hashing::{sha256, sha256_in_pairs};
 
@@ -56,7 +57,7 @@ fn text(value: &TaggedDerValue) -> String {
 
 /// An extension's value as text.
 pub fn extension_text(value: &[u8]) -> String {
-    match yasna::parse_ber(value, |reader| reader.read_tagged_der()) {
+    match ber::parse(value, |reader| reader.read_tagged_der()) {
         Ok(string) => text(&string),
         // Old agents leave out the string's own header.
         Err(_) => String::from_utf8_lossy(value).into_owned(),
@@ -65,7 +66,7 @@ pub fn extension_text(value: &[u8]) -> String {
 
 /// The fields of the signed part, each still encoded.
 fn signed_fields(der: &[u8]) -> ASN1Result<Vec<Vec<u8>>> {
-    let fields = |der: &[u8]| yasna::parse_ber(der, |reader| reader.collect_sequence_of(|field| field.read_der()));
+    let fields = |der: &[u8]| ber::parse(der, |reader| reader.collect_sequence_of(|field| field.read_der()));
     fields(fields(der)?.first().map_or(&[], Vec::as_slice))
 }
 
@@ -98,7 +99,7 @@ impl Contents {
 
         if let Some(attributes) = fields.get(3) {
             let each = |set: BERReader| set.read_set_of(|attribute| contents.read_attribute(attribute));
-            yasna::parse_ber(attributes, |reader| reader.read_tagged_implicit(Tag::context(0), each)).ok()?;
+            ber::parse(attributes, |reader| reader.read_tagged_implicit(Tag::context(0), each)).ok()?;
         }
         Some(contents)
     }
@@ -133,7 +134,7 @@ impl Contents {
             let value = fields.next().read_bytes()?;
 
             if oid == ALTERNATIVE_NAMES {
-                let names = yasna::parse_ber(&value, |all| all.collect_sequence_of(|name| name.read_tagged_der()))?;
+                let names = ber::parse(&value, |all| all.collect_sequence_of(|name| name.read_tagged_der()))?;
                 self.alternative_names.extend(names.iter().map(alternative_name));
             } else {
                 self.extensions.push((oid, extension_text(&value)));
@@ -155,7 +156,7 @@ impl Request {
 
 fn common_name(subject: &[u8]) -> Option<String> {
     let read_pair = |pair: BERReader| pair.read_sequence(|two| Ok((oid(two.next())?, two.next().read_tagged_der()?)));
-    let parts = yasna::parse_ber(subject, |reader| {
+    let parts = ber::parse(subject, |reader| {
         reader.collect_sequence_of(|part| part.collect_set_of(read_pair))
     })
     .ok()?;

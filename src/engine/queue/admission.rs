@@ -110,9 +110,7 @@ fn admit(db: &Db, config: &Config, mut call: Call, token_id: TokenId) -> Result<
         first_look(db, config, new, &token)
     })??;
     proofs::remember_instances(db, &callback)?;
-    if !rows.is_empty() {
-        matching::set_rows_of(db, callback.id, &rows)?;
-    }
+    matching::set_rows_of_new(db, callback.id, &rows)?;
     db.audit_callback(&format!("token {}", token.name), AuditAction::Call, &callback, &arrival)?;
 
     match next {

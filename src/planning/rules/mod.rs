@@ -58,20 +58,26 @@ impl Rules {
         rules.peek()?;
 
         let subject = Subject::of(callback, types);
-        let mut nearest = None;
+        let mut nearest: Option<(usize, &Rule)> = None;
         for rule in rules {
-            let mut unmet = rule.when.iter().filter(|condition| !condition.holds_for(&subject));
-            let Some(first_unmet) = unmet.next() else {
-                return Some(Outcome::Matched(rule));
-            };
-
-            let met = rule.when.len() - 1 - unmet.count();
-            if nearest.is_none_or(|(most_met, _, _)| met > most_met) {
-                nearest = Some((met, rule, first_unmet));
+            // Most rules are left at their first unmet condition. The network is last, and the quickest to compare.
+            let enough_to_lose = nearest.map_or(usize::MAX, |(most_met, _)| {
+                rule.when.len().saturating_sub(most_met).max(1)
+            });
+            let unmet = rule
+                .when
+                .iter()
+                .rev()
+                .filter(|condition| !condition.holds_for(&subject));
+            match unmet.take(enough_to_lose).count() {
+                0 => return Some(Outcome::Matched(rule)),
+                count if count < enough_to_lose => nearest = Some((rule.when.len() - count, rule)),
+                _ => {}
             }
         }
 
-        let (_, rule, unmet) = nearest?;
+        let (_, rule) = nearest?;
+        let unmet = rule.when.iter().find(|condition| !condition.holds_for(&subject))?;
         let (name, found) = (quoted(&rule.name), unmet.found_in(&subject));
         Some(Outcome::NoMatch(format!(
             "no rule matches; the nearest, {name}, needs {unmet}, and it has {found}"

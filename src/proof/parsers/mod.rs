@@ -1,4 +1,4 @@
-//! The parsers of what callers send. They use nothing else of hostgate, so that tests/fuzz can build them alone.
+//! The parsers of what callers send. Of hostgate they use only `net::ber`, so that tests/fuzz can build them alone.
 
 pub mod ecdsa;
 pub mod jwt;

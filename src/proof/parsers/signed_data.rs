@@ -7,6 +7,8 @@ use aws_lc_rs::digest::{SHA256, digest};
 use aws_lc_rs::signature::{RSA_PKCS1_2048_8192_SHA256, UnparsedPublicKey};
 use yasna::{ASN1Error, ASN1ErrorKind, ASN1Result, BERReader, BERReaderSeq, Tag};
 
+use crate::net::ber;
+
 const SIGNED_DATA: [u64; 7] = [1, 2, 840, 113549, 1, 7, 2];
 const MESSAGE_DIGEST: [u64; 7] = [1, 2, 840, 113549, 1, 9, 4];
 /// The tags of `[0]` and of a set. Attributes are sent with the first, and signed with the second.
@@ -30,7 +32,7 @@ fn invalid<T>() -> ASN1Result<T> {
 }
 
 impl SignedData {
-    pub fn read(ber: &[u8]) -> Option<Self> {
+    pub fn read(bytes: &[u8]) -> Option<Self> {
         let content_info = |fields: &mut BERReaderSeq| {
             if fields.next().read_oid()?.components()[..] != SIGNED_DATA {
                 return invalid();
@@ -39,7 +41,7 @@ impl SignedData {
                 .next()
                 .read_tagged(Tag::context(0), |inner| inner.read_sequence(Self::read_fields))
         };
-        yasna::parse_ber(ber, |reader| reader.read_sequence(content_info)).ok()
+        ber::parse(bytes, |reader| reader.read_sequence(content_info)).ok()
     }
 
     fn read_fields(fields: &mut BERReaderSeq) -> ASN1Result<Self> {
@@ -112,7 +114,7 @@ fn message_digests(attributes: &[u8]) -> ASN1Result<Vec<Vec<u8>>> {
         }
         fields.next().read_der().map(|_| Vec::new())
     };
-    let found = yasna::parse_ber(attributes, |set| {
+    let found = ber::parse(attributes, |set| {
         set.collect_set_of(|attribute| attribute.read_sequence(digests_in))
     })?;
     Ok(found.concat())
