@@ -93,6 +93,9 @@ impl Db<'_> {
     pub fn save_row_state(&self, row: &ExpectedRow) -> Result<()> {
         let sql = "UPDATE expected_rows SET state = ?1, callback = ?2, is_spent = ?3, revision = ?4 WHERE id = ?5";
         let (state, is_spent) = (row.state.to_string(), i64::from(row.is_spent));
+        let keep_first_caller = "INSERT INTO expected_callers (row_id, callback) SELECT id, callback FROM expected_rows
+                                 WHERE id = ?1 AND is_spent = 0 AND callback IS NOT NULL ON CONFLICT DO NOTHING";
+        self.execute(keep_first_caller, &[&row.id])?;
         self.execute(
             sql,
             &[&state, &row.callback, &is_spent, &self.next_revision()?, &row.id],
@@ -108,12 +111,16 @@ impl Db<'_> {
 
     /// The rows that have any of these identifiers, oldest first.
     pub fn rows_with(&self, identifiers: &[Identifier]) -> Result<Vec<ExpectedRow>> {
-        let sql = "SELECT row_id FROM expected_identifiers WHERE identifier = ?1 ORDER BY row_id LIMIT ?2";
+        // A caller usually has three, and one statement for them is quicker than one each.
+        let sql = "SELECT * FROM (SELECT row_id FROM expected_identifiers WHERE identifier = ?1 ORDER BY row_id LIMIT ?4) a
+            UNION ALL SELECT * FROM (SELECT row_id FROM expected_identifiers WHERE identifier = ?2 ORDER BY row_id LIMIT ?4) b
+            UNION ALL SELECT * FROM (SELECT row_id FROM expected_identifiers WHERE identifier = ?3 ORDER BY row_id LIMIT ?4) c";
         let mut ids = Vec::new();
-
-        for identifier in identifiers {
-            let read_id = |row: &dyn Row| Ok(RowId(row.integer(0)?));
-            ids.extend(self.rows(sql, &[&identifier.to_string(), &MOST_ROWS_PER_IDENTIFIER], read_id)?);
+        for three in identifiers.chunks(3) {
+            let [a, b, c] = [0, 1, 2].map(|index| three.get(index).map(Identifier::to_string));
+            ids.extend(self.rows(sql, &[&a, &b, &c, &MOST_ROWS_PER_IDENTIFIER], |row| {
+                Ok(RowId(row.integer(0)?))
+            })?);
         }
         ids.sort_unstable();
         ids.dedup();
@@ -194,16 +201,20 @@ impl Db<'_> {
     }
 }
 
-/// The pending callbacks that fit a row.
+/// The pending callbacks that fit a row. They are those in `expected_callers`, and the `callback` of a row that is not
+/// spent. Most rows only ever have that one, and a call then writes to one table less.
 impl Db<'_> {
     /// Oldest first.
     pub fn callers_of(&self, row: RowId, limit: usize) -> Result<Vec<CallbackId>> {
-        let sql = "SELECT callback FROM expected_callers WHERE row_id = ?1 ORDER BY callback LIMIT ?2";
+        let sql = "SELECT callback FROM expected_callers WHERE row_id = ?1
+                   UNION SELECT callback FROM expected_rows WHERE id = ?1 AND is_spent = 0 AND callback IS NOT NULL
+                   ORDER BY callback LIMIT ?2";
         self.rows(sql, &[&row, &limit], |found| Ok(CallbackId(found.integer(0)?)))
     }
 
     pub fn rows_of_caller(&self, callback: CallbackId) -> Result<Vec<RowId>> {
-        let sql = "SELECT row_id FROM expected_callers WHERE callback = ?1";
+        let sql = "SELECT row_id FROM expected_callers WHERE callback = ?1
+                   UNION SELECT id FROM expected_rows WHERE callback = ?1 AND is_spent = 0";
         self.rows(sql, &[&callback], |found| Ok(RowId(found.integer(0)?)))
     }
 
@@ -216,13 +227,15 @@ impl Db<'_> {
 
     /// For a row that was awaited. It shares the revision of the callback, which must have just been saved.
     pub fn add_first_caller(&self, row: RowId, callback: CallbackId) -> Result<()> {
-        self.add_caller(row, callback)?;
         let sql = "UPDATE expected_rows SET state = 'arrived', callback = ?2,
                    revision = (SELECT revision FROM callbacks WHERE id = ?2) WHERE id = ?1";
         self.execute(sql, &[&row, &callback])
     }
 
     pub fn drop_caller(&self, row: RowId, callback: CallbackId) -> Result<()> {
+        let sql = "UPDATE expected_rows SET state = 'awaited', callback = NULL, revision = ?3
+                   WHERE id = ?1 AND callback = ?2 AND is_spent = 0";
+        self.execute(sql, &[&row, &callback, &self.next_revision()?])?;
         self.execute(
             "DELETE FROM expected_callers WHERE row_id = ?1 AND callback = ?2",
             &[&row, &callback],
