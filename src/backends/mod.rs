@@ -19,6 +19,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use futures_util::future::BoxFuture;
+use tokio::sync::Notify;
 
 pub use self::lasting::LastingInventory;
 pub use self::registry::{BackendContext, Backends, PollSignals};
@@ -92,6 +93,11 @@ pub trait Runner: Send + Sync {
     /// Makes sure that the plan would run on its host alone, and returns the launch unsent. This changes nothing:
     /// only awaiting `CheckedLaunch::send` starts the job.
     async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch>;
+    /// As `check`. Once the inventory is found and the rest is likely to pass, it may say so, and the host can be added
+    /// meanwhile.
+    async fn check_beside_host(&self, plan: &Plan, marker: &Marker, _may_add_host: &Notify) -> Result<CheckedLaunch> {
+        self.check(plan, marker).await
+    }
     /// Why a job launched now would be lost, for a backend that machines connect to by themselves.
     async fn why_unreachable(&self, _plan: &Plan) -> Result<Option<String>> {
         Ok(None)

@@ -8,7 +8,7 @@ use strum::EnumCount;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::awx::{Awx, Folders};
+use super::awx::{Awx, Folders, Websocket};
 use super::launcher::Launcher;
 use super::local::Local;
 use super::netbox::Netbox;
@@ -62,6 +62,14 @@ pub struct Controller {
 impl Controller {
     pub async fn diagnose_link(&self) -> Vec<Finding> {
         self.client.diagnose_link().await
+    }
+
+    pub async fn open_websocket(&self) -> Result<Websocket> {
+        self.client.open_websocket().await
+    }
+
+    pub fn is_behind_gateway(&self) -> bool {
+        self.client.is_behind_gateway()
     }
 
     pub async fn type_choices(&self, provisioning: &[InventoryRef], check_templates: bool) -> Result<TypeChoices> {

@@ -127,8 +127,11 @@ pub struct Awx {
     #[serde(default = "default_request_timeout", deserialize_with = "values::duration")]
     pub timeout: Duration,
     /// Whether pending workflow approvals join the queue.
-    #[serde(default = "approvals_by_default")]
+    #[serde(default = "on_by_default")]
     pub approvals: bool,
+    /// Whether the controller's websocket wakes the polls.
+    #[serde(default = "on_by_default")]
+    pub websocket: bool,
     /// Globs for the names of the templates that may be launched from over the network.
     #[serde(default)]
     pub launchable: Vec<String>,
@@ -145,7 +148,7 @@ pub(super) fn default_request_timeout() -> Duration {
     Duration::from_secs(30)
 }
 
-fn approvals_by_default() -> bool {
+pub(super) fn on_by_default() -> bool {
     true
 }
 
@@ -162,7 +165,8 @@ impl Awx {
             organization: None,
             inventory: default_inventory(),
             timeout: default_request_timeout(),
-            approvals: approvals_by_default(),
+            approvals: on_by_default(),
+            websocket: on_by_default(),
             launchable: Vec::new(),
             launch_vars: Vec::new(),
         }

@@ -19,7 +19,7 @@ pub struct Outline {
 
 /// The members of a sequence, each still encoded.
 fn members(der: &[u8]) -> Option<Vec<Vec<u8>>> {
-    ber::parse(der, |sequence| sequence.collect_sequence_of(|member| member.read_der())).ok()
+    ber::parse_der(der, |sequence| sequence.collect_sequence_of(|member| member.read_der())).ok()
 }
 
 impl Outline {

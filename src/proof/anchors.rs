@@ -27,15 +27,13 @@ pub(super) struct Anchor {
     /// The bits of its public key: for RSA, the modulus and the exponent in DER.
     pub key: Vec<u8>,
     pub is_root: bool,
-    subject: String,
-    ends: Timestamp,
+    pub subject: String,
+    pub ends: Timestamp,
 }
 
 impl Anchor {
     /// `block` is one certificate in PEM, with whatever text comes before it.
     fn read(block: &str) -> Option<Self> {
-        let der = pem::parse(block).ok()?.into_contents();
-        let certificate = parse_certificate(&der)?;
         let comment = block
             .lines()
             .filter_map(|line| line.trim().strip_prefix('#'))
@@ -43,12 +41,27 @@ impl Anchor {
 
         Some(Self {
             label: comment.map(|text| text.trim().into()),
+            ..Self::from_der(pem::parse(block).ok()?.into_contents())?
+        })
+    }
+
+    pub fn from_der(der: Vec<u8>) -> Option<Self> {
+        let certificate = parse_certificate(&der)?;
+        Some(Self {
+            label: None,
             key: certificate.public_key().subject_public_key.data.to_vec(),
             is_root: certificate.subject() == certificate.issuer(),
             subject: certificate.subject().to_string(),
             ends: Timestamp::from_second(certificate.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX),
             der: der.into(),
         })
+    }
+
+    /// Says when it ends, if that is soon or past.
+    pub fn warning_of_end(&self, now: Timestamp) -> Option<String> {
+        let name = self.label.as_ref().unwrap_or(&self.subject);
+        let verb = if self.ends < now { "ended" } else { "ends" };
+        (self.ends < later(now, WARNING_PERIOD)).then(|| format!("{name} {verb} on {}", self.ends.strftime("%F")))
     }
 
     pub fn for_webpki(&self) -> Option<TrustAnchor<'_>> {
@@ -131,7 +144,7 @@ impl CaFile {
         };
 
         let path = self.path.display();
-        let ending = Vec::from_iter(anchors.iter().filter(|anchor| anchor.ends < later(now, WARNING_PERIOD)));
+        let ending = Vec::from_iter(anchors.iter().filter_map(|anchor| anchor.warning_of_end(now)));
         if ending.is_empty() {
             return Finding::new(
                 Level::Ok,
@@ -139,14 +152,7 @@ impl CaFile {
                 format!("{path} has {}", counted(anchors.len(), "certificate")),
             );
         }
-        let named = ending.iter().take(MOST_NAMED).map(|anchor| {
-            let verb = if anchor.ends < now { "ended" } else { "ends" };
-            format!(
-                "{} {verb} on {}",
-                anchor.label.as_ref().unwrap_or(&anchor.subject),
-                anchor.ends.strftime("%F")
-            )
-        });
+        let named = ending.iter().take(MOST_NAMED);
         Finding::new(
             Level::Warning,
             check,

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -27,7 +28,7 @@ use crate::config::proof::AzureTable;
 use crate::domain::health::{Finding, Level};
 use crate::domain::proof::{Proof, ProofKind};
 use crate::domain::time::later;
-use crate::domain::{Problem, Result};
+use crate::domain::{Code, Problem, ProblemKind, Result};
 
 const PUBLISHED_AT: &str = "https://learn.microsoft.com/azure/security/fundamentals/azure-ca-details";
 /// The signer has one of these names, or one below it.
@@ -122,6 +123,10 @@ pub(super) struct Azure {
     site: VendorSite,
     /// By file name. They are only intermediates, so they need no trust.
     fetched_issuers: Mutex<LruCache<String, CertificateDer<'static>>>,
+    /// The file that Microsoft's site did not have, at the latest download.
+    unpublished_issuer: Mutex<Option<String>>,
+    /// Whether the latest download failed.
+    is_site_down: AtomicBool,
 }
 
 impl Azure {
@@ -133,6 +138,8 @@ impl Azure {
                 .map(|path| CaFile::new(config_dir, path, ProofKind::Azure, PUBLISHED_AT)),
             site: VendorSite::new(&table.issuers_url),
             fetched_issuers: Mutex::new(LruCache::new(MOST_KEPT_ISSUERS)),
+            unpublished_issuer: Mutex::default(),
+            is_site_down: AtomicBool::default(),
         }
     }
 
@@ -163,14 +170,16 @@ impl Azure {
         let mut checked = self.check_chain(signer, &configured, now);
         if checked == Err(webpki::Error::UnknownIssuer) {
             let is_enough = || self.check_chain(signer, &configured, now).is_ok();
-            if let Some(_turn) = self.site.turn().await
-                && let Err(problem) = self.fetch_issuers(signer, is_enough).await
-            {
-                tracing::warn!(%problem, "cannot fetch an intermediate certificate of Azure's");
+            if let Some(_turn) = self.site.turn().await {
+                let fetched = self.fetch_issuers(signer, is_enough).await;
+                self.is_site_down.store(fetched.is_err(), Ordering::Relaxed);
+                if let Err(problem) = fetched {
+                    tracing::warn!(%problem, "cannot fetch an intermediate certificate of Azure's");
+                }
             }
             checked = self.check_chain(signer, &configured, now);
-            if checked.is_err() && self.missing_issuer(signer).is_some() {
-                return Err(VendorSite::not_fetched("its intermediate certificate"));
+            if let Some(name) = self.missing_issuer(signer).filter(|_| checked.is_err()) {
+                return Err(self.why_not_fetched(&name));
             }
         }
 
@@ -182,6 +191,45 @@ impl Azure {
                 "its certificate leads to no trusted root; add the chain from {PUBLISHED_AT} to proof.azure.ca_file"
             )),
         })
+    }
+
+    /// Only an outage of Microsoft's site is the listener's fault.
+    fn why_not_fetched(&self, name: &str) -> Problem {
+        if self.is_site_down.load(Ordering::Relaxed) {
+            VendorSite::not_fetched("its intermediate certificate")
+        } else if self.unpublished_issuer.lock().as_deref() == Some(name) {
+            not_valid("its certificate names an issuer that Microsoft does not publish")
+        } else {
+            Problem::refused("its issuer is not known, and another was looked up just now; try again in 10 seconds")
+                .with_code(Code::ProofNotSetUp)
+        }
+    }
+
+    fn check_system_root(&self, now: Timestamp) -> (Level, String) {
+        let roots = rustls_native_certs::load_native_certs().certs.into_iter();
+        let roots = roots.filter_map(|der| Anchor::from_der(der.to_vec()));
+        let usual = roots
+            .filter(|root| root.subject.contains(USUAL_ROOT))
+            .max_by_key(|root| root.ends);
+        let fix = format!("in proof.azure.ca_file, from {PUBLISHED_AT}");
+
+        match usual.map(|root| root.warning_of_end(now)) {
+            None => (
+                Level::Error,
+                format!("the system does not trust {USUAL_ROOT}; put it {fix}"),
+            ),
+            Some(Some(end)) => (
+                Level::Warning,
+                format!("in the system's store, {end}; put Azure's current root {fix}"),
+            ),
+            Some(None) => (
+                Level::Ok,
+                format!(
+                    "the system trusts {USUAL_ROOT}, and intermediates come from {}",
+                    self.site.url
+                ),
+            ),
+        }
     }
 
     fn check_chain(&self, signer: &CertificateDer, configured: &[Anchor], now: Timestamp) -> Result<(), webpki::Error> {
@@ -228,7 +276,13 @@ impl Azure {
 
     async fn fetch_issuers(&self, signer: &CertificateDer<'_>, is_enough: impl Fn() -> bool) -> Result<()> {
         while let Some(name) = self.missing_issuer(signer).filter(|_| !is_enough()) {
-            let issuer = CertificateDer::from(self.site.get(&format!("/{name}")).await?);
+            let issuer = match self.site.get(&format!("/{name}")).await {
+                Err(problem) if problem.kind == ProblemKind::NotFound => {
+                    *self.unpublished_issuer.lock() = Some(name);
+                    return Ok(());
+                }
+                fetched => CertificateDer::from(fetched?),
+            };
             // One that webpki cannot parse would fail every chain that it is offered for.
             if EndEntityCert::try_from(&issuer).is_err() {
                 return Err(Problem::unavailable(format!(
@@ -321,21 +375,7 @@ impl Verifier for Azure {
             return findings;
         }
 
-        let is_usual = |root: &TrustAnchor| memchr::memmem::find(&root.subject, USUAL_ROOT.as_bytes()).is_some();
-        let (level, message) = if SYSTEM_ROOTS.iter().any(is_usual) {
-            (
-                Level::Ok,
-                format!(
-                    "the system trusts {USUAL_ROOT}, and intermediates come from {}",
-                    self.site.url
-                ),
-            )
-        } else {
-            (
-                Level::Error,
-                format!("the system does not trust {USUAL_ROOT}; put it in proof.azure.ca_file, from {PUBLISHED_AT}"),
-            )
-        };
+        let (level, message) = self.check_system_root(now);
         findings.push(Finding::new(level, "proof azure", message));
         findings
     }

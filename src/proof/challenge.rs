@@ -3,14 +3,13 @@
 use aws_lc_rs::hmac;
 use jiff::Timestamp;
 
+use super::parsers::sealed::Sealed;
 use super::{expired, malformed, not_valid};
 use crate::domain::Result;
 use crate::domain::access::TokenId;
 use crate::secrets::hashing::random_hex;
 
 const NONCE_BYTES: usize = 16;
-/// A millisecond count, the nonce and the seal take 111.
-const MAX_LENGTH: usize = 128;
 
 #[derive(Clone)]
 pub struct SealingKey(hmac::Key);
@@ -38,34 +37,31 @@ impl Challenge {
         })
     }
 
-    /// `MILLISECONDS.NONCE.SEAL`. To the machine it is only text.
+    /// To the machine it is only text.
     pub fn sealed(&self) -> String {
         let seal = hmac::sign(&self.key.0, self.labelled("seal").as_bytes());
-        format!(
-            "{}.{}.{}",
-            self.expires_at.as_millisecond(),
-            self.nonce,
-            hex::encode(seal)
-        )
+        let sealed = Sealed {
+            expires_at_millis: self.expires_at.as_millisecond(),
+            nonce: &self.nonce,
+            seal: seal.as_ref().into(),
+        };
+        sealed.text()
     }
 
     /// Accepts only a challenge that was sealed with this key for this token, and that has not expired.
     pub fn open(text: &str, key: &SealingKey, token: TokenId, now: Timestamp) -> Result<Self> {
-        let read = || {
-            let (milliseconds, rest) = text.split_once('.').filter(|_| text.len() <= MAX_LENGTH)?;
-            let (nonce, seal) = rest.split_once('.')?;
-            let expires_at = Timestamp::from_millisecond(milliseconds.parse().ok()?).ok()?;
-            Some((
-                Self {
-                    nonce: nonce.into(),
-                    expires_at,
-                    token,
-                    key: key.clone(),
-                },
-                hex::decode(seal).ok()?,
-            ))
+        let unreadable = || malformed("the challenge is not one from POST /v1/challenges");
+        let Sealed {
+            expires_at_millis,
+            nonce,
+            seal,
+        } = Sealed::read(text).ok_or_else(unreadable)?;
+        let challenge = Self {
+            nonce: nonce.into(),
+            expires_at: Timestamp::from_millisecond(expires_at_millis).map_err(|_| unreadable())?,
+            token,
+            key: key.clone(),
         };
-        let (challenge, seal) = read().ok_or_else(|| malformed("the challenge is not one from POST /v1/challenges"))?;
 
         hmac::verify(&key.0, challenge.labelled("seal").as_bytes(), &seal)
             .map_err(|_| not_valid("this listener did not give that challenge to this token; ask for a new one"))?;

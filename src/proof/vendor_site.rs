@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use reqwest::StatusCode;
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::config::values::BaseUrl;
@@ -58,9 +59,11 @@ impl VendorSite {
     pub async fn get(&self, below: &str) -> Result<Vec<u8>> {
         let request = self.client.get().await?.get(format!("{}{below}", self.url));
         let reply = self.upstream.send(request, TIMEOUT, MIB).await?;
-        if !reply.status.is_success() {
-            return Err(Problem::unavailable(format!("{} answered {}", self.url, reply.status)));
+        let refusal = || format!("{} answered {}", self.url, reply.status);
+        match reply.status {
+            StatusCode::NOT_FOUND => Err(Problem::not_found(refusal())),
+            status if status.is_success() => Ok(reply.body),
+            _ => Err(Problem::unavailable(refusal())),
         }
-        Ok(reply.body)
     }
 }

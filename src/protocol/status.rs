@@ -38,6 +38,24 @@ pub struct ControllerStatus {
     pub name: String,
     pub last_ok: Option<Timestamp>,
     pub problem: Option<String>,
+    #[serde(default)]
+    pub websocket: WebsocketState,
+    #[serde(default)]
+    pub url: Option<String>,
+    /// Whether it is AAP 2.5 or later, whose web pages have other addresses.
+    #[serde(default)]
+    pub gateway: bool,
+}
+
+/// The controller's websocket, which wakes the polls.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", tag = "state", content = "problem")]
+pub enum WebsocketState {
+    /// It is switched off, or has not been tried yet.
+    #[default]
+    Off,
+    Open,
+    Failed(String),
 }
 
 /// The address of the listener or of the operator API.

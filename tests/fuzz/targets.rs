@@ -18,7 +18,7 @@ use std::sync::LazyLock;
 
 use aws_lc_rs::rsa::{KeyPair, KeySize};
 use aws_lc_rs::signature::KeyPair as _;
-use parsers::{ecdsa, jwt, signed_data, tpm_public};
+use parsers::{ecdsa, jwt, sealed, signed_data, tpm_public};
 
 const CONTENT: &[u8] = b"the one document that the key has signed";
 
@@ -38,6 +38,7 @@ fn write_seeds() {
         ],
         "jwt" => vec![b"eyJhbGciOiJSUzI1NiIsImtpZCI6ImsifQ.e30.AAAA".into()],
         "ecdsa" => vec![formats::ssh_string(&[1; 32]).repeat(2)],
+        "challenge" => vec![format!("1798700000000.{}.{}", "0a".repeat(16), "1b".repeat(32)).into()],
         other => panic!("there is no target {other}"),
     };
     let corpus = std::env::var("FUZZ_CORPUS").unwrap();
@@ -56,6 +57,10 @@ libfuzzer_sys::fuzz_target!(init: write_seeds(), |input: &[u8]| match TARGET.as_
     "jwt" => {
         let text = String::from_utf8_lossy(input);
         assert!(jwt::Jwt::read_rs256(&text).is_none_or(|token| text.starts_with(token.signed_part) && text.matches('.').count() == 2));
+    }
+    "challenge" => {
+        let text = String::from_utf8_lossy(input);
+        assert!(sealed::Sealed::read(&text).is_none_or(|read| text.len() <= 128 && !read.nonce.contains('.') && text.ends_with(&hex::encode(read.seal))));
     }
     _ => assert!(ecdsa::from_ssh(input).is_none_or(|der| yasna::parse_der(&der, |whole| whole.read_der()).is_ok())),
 });

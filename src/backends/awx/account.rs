@@ -23,6 +23,11 @@ impl Awx {
         self.http.discover().await
     }
 
+    /// Whether it is AAP 2.5 or later, as far as its answers have shown.
+    pub fn is_behind_gateway(&self) -> bool {
+        self.http.is_behind_gateway()
+    }
+
     pub async fn account(&self) -> Result<Account> {
         let mut accounts: Vec<Account> = self.http.first("me/", &[], 1).await?;
 

@@ -4,6 +4,7 @@
 
 use futures_util::future::{BoxFuture, try_join_all};
 use reqwest::StatusCode;
+use tokio::sync::Notify;
 
 use super::Awx;
 use super::answer::WRITE_SCOPE;
@@ -210,26 +211,45 @@ fn variable_faults(prompts: &Prompts, offered: &Offered, survey_variables: Optio
 }
 
 impl Awx {
-    pub(super) async fn check_template(&self, job_spec: &JobSpec, offered: &Offered) -> Result<CheckedTemplate> {
-        match self.check_template_once(job_spec, offered).await {
+    /// `inventory_found` is notified as soon as the inventory's current id is known.
+    pub(super) async fn check_template(
+        &self,
+        job_spec: &JobSpec,
+        offered: &Offered,
+        inventory_found: Option<&Notify>,
+    ) -> Result<CheckedTemplate> {
+        match self.check_template_once(job_spec, offered, inventory_found).await {
             // The cause may be an id from the cache that is out of date.
             Err(problem) if !problem.is_retryable() => {
                 self.names.forget();
-                self.check_template_once(job_spec, offered).await
+                self.check_template_once(job_spec, offered, None).await
             }
             result => result,
         }
     }
 
-    async fn check_template_once(&self, job_spec: &JobSpec, offered: &Offered) -> Result<CheckedTemplate> {
+    async fn check_template_once(
+        &self,
+        job_spec: &JobSpec,
+        offered: &Offered,
+        inventory_found: Option<&Notify>,
+    ) -> Result<CheckedTemplate> {
         let target = Target::of(job_spec)?;
         let inventory_name = job_spec.require_inventory()?.named();
 
         // Only the template may come from the cache, because only its prompts show whether it still has its name.
         let find_credential = |name| self.names.find_afresh(&self.http, Kind::Credential, name);
+        let find_inventory = async {
+            let inventory = self
+                .names
+                .find_afresh(&self.http, Kind::Inventory, &inventory_name)
+                .await?;
+            inventory_found.inspect(|found| found.notify_one());
+            Ok(inventory)
+        };
         let ((template, prompts), inventory, type_credentials) = tokio::try_join!(
             self.template_with_prompts(&target),
-            self.names.find_afresh(&self.http, Kind::Inventory, &inventory_name),
+            find_inventory,
             try_join_all(target.credentials.iter().map(find_credential)),
         )?;
         let route = template_route(target.kind, template.id);

@@ -168,7 +168,7 @@ impl Awx {
         let target = Target::of(job_spec)?;
         let name = &target.name.name;
         self.names.find_afresh(&self.http, target.kind, target.name).await?;
-        let checked = self.check_template(job_spec, &Offered::by_type(job_spec)).await?;
+        let checked = self.check_template(job_spec, &Offered::by_type(job_spec), None).await?;
 
         let how = match checked.survey_variables {
             Some(_) => "takes its variables by survey",

@@ -44,6 +44,7 @@ pub struct Http {
     /// Keeps `api_path` between runs, which saves each command a request.
     api_path_file: Option<PathBuf>,
     has_seen_node_header: AtomicBool,
+    is_behind_gateway: AtomicBool,
 }
 
 /// The file holds the controller's URL and then the path. A path that was saved for another controller is ignored.
@@ -76,6 +77,7 @@ impl Http {
             api_path: api_path.into(),
             api_path_file,
             has_seen_node_header: AtomicBool::new(false),
+            is_behind_gateway: AtomicBool::new(false),
             settings,
         }
     }
@@ -152,6 +154,9 @@ impl Http {
         let sent_at = Timestamp::now();
         let reply = self.upstream.send(request, self.settings.timeout, largest).await?;
         self.observe_clock(&reply, sent_at);
+        if reply.status.is_success() {
+            self.is_behind_gateway.store(is_behind_gateway, Ordering::Relaxed);
+        }
 
         let has_node_header = reply.headers.contains_key(NODE_HEADER);
         let had_seen_node_header = self.has_seen_node_header.fetch_or(has_node_header, Ordering::Relaxed);
@@ -232,6 +237,25 @@ impl Http {
             return send_to(&new_path).await;
         }
         Ok(answer)
+    }
+
+    /// The start of a request to open the websocket. Its credential has worked before, so it cannot lock the account.
+    pub async fn websocket_request(&self) -> Result<RequestBuilder> {
+        let api_path = self.api_path().await?;
+        let link = if is_gateway(&api_path) {
+            format!("{api_path}websocket/")
+        } else {
+            self.site_path("websocket/")
+        };
+
+        let credential = self.login.working_credential().await?;
+        self.build_request(&Method::GET, self.url(&link), None, Some(credential))
+            .await
+    }
+
+    /// False until the API has been found.
+    pub fn is_behind_gateway(&self) -> bool {
+        self.is_behind_gateway.load(Ordering::Relaxed)
     }
 
     pub async fn post(&self, route: &str, body: &Value) -> Result<Answer, NoReply> {

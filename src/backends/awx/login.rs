@@ -128,6 +128,13 @@ impl Login {
         Err(Problem::unauthorized(message).with_code(Code::BackendNotLoggedIn))
     }
 
+    /// The credential that the controller accepted last.
+    pub async fn working_credential(&self) -> Result<Credential> {
+        let state = self.state.lock().await;
+        let working = state.credential.clone().filter(|_| state.has_worked);
+        working.ok_or_else(|| Problem::unavailable("the controller has not accepted the credential yet"))
+    }
+
     /// Sends a request with the credential. If that is refused and has been replaced meanwhile, the new one is tried.
     pub async fn send<F>(&self, exchange: impl Fn(Credential) -> F) -> Result<Answer, NoReply>
     where

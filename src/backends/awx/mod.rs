@@ -29,20 +29,28 @@ mod template_wire;
 mod templates;
 mod type_choices;
 mod variables_text;
+mod websocket;
 mod wire;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use login::Credential;
+pub use websocket::{Hint, Websocket};
+
+use parking_lot::Mutex;
 
 use crate::config::sections;
+use crate::domain::plan::Named;
 
 pub struct Awx {
     http: Arc<http::Http>,
     names: Arc<names::Names>,
     job_kinds: jobs::JobKinds,
     outputs: output::OutputCache,
+    /// The templates and workflows that passed their latest check.
+    passed_templates: Mutex<HashSet<Named>>,
 }
 
 /// Where the backend may keep files.
@@ -75,6 +83,7 @@ impl Awx {
             names: Arc::default(),
             job_kinds: jobs::JobKinds::default(),
             outputs: output::OutputCache::new(scratch),
+            passed_templates: Mutex::default(),
         }
     }
 }

@@ -5,7 +5,7 @@ use futures_util::future::BoxFuture;
 use super::Awx;
 use super::jobs::{events_route, is_settled, route};
 use super::wire::{Event, HostSummaryRow, Node, PLAYBOOK_JOB, WORKFLOW_JOB};
-use crate::domain::job::{Artifacts, HostSummary, Outcome, TaskFailure};
+use crate::domain::job::{Artifacts, HostSummary, JobStatus, Outcome, TaskFailure};
 use crate::domain::text::quoted;
 use crate::domain::{Problem, Result, output};
 
@@ -177,18 +177,28 @@ impl Awx {
     }
 
     async fn job_outcome(&self, id: u64, host: &str, runs: &mut Vec<HostRun>) -> Result<Option<Outcome>> {
-        let (job, artifacts) = self.detail_with_artifacts(id).await?;
-        if !is_settled(&job, self.http.clock.now()) {
+        let summaries_route = route(PLAYBOOK_JOB, id) + "job_host_summaries/";
+        let read_summary = async || {
+            let summaries: Vec<HostSummaryRow> = self.http.all(&summaries_route, &[("host_name", host)]).await?;
+            Ok(summaries.into_iter().find(|row| row.host_name == host))
+        };
+        let ((job, artifacts), mut summary) = tokio::try_join!(self.detail_with_artifacts(id), read_summary())?;
+
+        // A success with nothing ignored is judged by its summary alone, so its other events need not be saved yet.
+        let needs_events = job.status() != JobStatus::Successful || summary.as_ref().is_none_or(|row| row.ignored > 0);
+        if needs_events && !is_settled(&job, self.http.clock.now()) {
             return Ok(None);
+        }
+        // The summary may have been read just before it was saved, and the job just after.
+        if summary.is_none() {
+            summary = read_summary().await?;
         }
         let mut outcome = Outcome {
             artifacts,
             ..Outcome::default()
         };
 
-        let summaries_route = route(PLAYBOOK_JOB, id) + "job_host_summaries/";
-        let summaries: Vec<HostSummaryRow> = self.http.all(&summaries_route, &[("host_name", host)]).await?;
-        if let Some(row) = summaries.iter().find(|row| row.host_name == host) {
+        if let Some(row) = summary {
             runs.push(HostRun {
                 job: id,
                 has_ignored_results: row.ignored > 0,

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::json;
+use tokio::sync::Notify;
 
 use super::Awx;
+use super::check::Target;
 use super::http::{PAGE_SIZE, Query};
 use super::jobs::route;
 use super::launch::start_job;
@@ -74,7 +76,24 @@ impl Runner for Awx {
     }
 
     async fn check(&self, plan: &Plan, marker: &Marker) -> Result<CheckedLaunch> {
-        let checked = self.check_template(&plan.job_spec, &Offered::by_plan(plan)).await?;
+        self.check_beside_host(plan, marker, &Notify::new()).await
+    }
+
+    async fn check_beside_host(&self, plan: &Plan, marker: &Marker, may_add_host: &Notify) -> Result<CheckedLaunch> {
+        let name = Target::of(&plan.job_spec)?.name;
+        let has_passed_before = self.passed_templates.lock().contains(name);
+        let inventory_found = has_passed_before.then_some(may_add_host);
+
+        let checked = self
+            .check_template(&plan.job_spec, &Offered::by_plan(plan), inventory_found)
+            .await;
+        if checked.is_ok() {
+            self.passed_templates.lock().insert(name.clone());
+        } else {
+            self.passed_templates.lock().remove(name);
+        }
+
+        let checked = checked?;
         self.require_data_stays_data(plan).await?;
         Ok(self.prepare_launch(checked, plan, marker))
     }

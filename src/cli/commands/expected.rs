@@ -80,7 +80,7 @@ struct Import {
     /// The server type of the rows that name none
     #[arg(long = "type", value_name = "TYPE")]
     server_type: Option<String>,
-    /// The column that holds name, mac, serial, uuid, type, groups or var:NAME; with no header, none does
+    /// The column that holds name, mac, serial, uuid, tpm_key, ssh_host_key, type, groups or var:NAME; with no header, none does
     #[arg(long = "column", value_name = "FIELD=HEADER")]
     columns: Vec<ColumnChoice>,
     /// A reason to record in the audit trail

@@ -33,6 +33,10 @@ pub enum Event {
     },
     /// Its temporary host is about to be added.
     AddingHost,
+    /// The host was added while the plan was being checked, and the check failed.
+    HostAdded {
+        host_id: String,
+    },
     /// Everything is ready for the launch. This is the last moment at which anything can stop it.
     Prepared {
         host_id: Option<String>,
@@ -91,7 +95,7 @@ impl Event {
         match self {
             Self::Claimed { .. } => step == Step::Waiting,
             Self::TakenOver { .. } => step.is_under_way(),
-            Self::AddingHost | Self::Prepared { .. } => step == Step::Preparing,
+            Self::AddingHost | Self::HostAdded { .. } | Self::Prepared { .. } => step == Step::Preparing,
             Self::Restored => matches!(step, Step::Preparing | Step::HandingOver),
             Self::Named(_) => step == Step::HandingOver,
             Self::Postponed { .. } => matches!(step, Step::Preparing | Step::Launching | Step::HandingOver),

@@ -42,6 +42,7 @@ pub fn next(attempt: Attempt, callback: Callback, event: Event, now: Timestamp) 
         Event::Claimed { owner } => claim(&mut next, owner, now)?,
         Event::TakenOver { owner } => next.attempt.owner = Some(owner),
         Event::AddingHost => next.attempt.may_have_host = true,
+        Event::HostAdded { host_id } => record_host(&mut next, Some(host_id))?,
         Event::Prepared {
             host_id,
             revoked_token,

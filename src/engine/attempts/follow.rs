@@ -15,7 +15,7 @@ use crate::secrets::masking::mask;
 use crate::store::Db;
 
 /// The delay grows, since each job whose events lag costs a request of its own.
-const OUTCOME_BACKOFF: Backoff = Backoff::new(Duration::from_millis(500), Duration::from_secs(4));
+const OUTCOME_BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(4));
 const FOLLOW_PERIOD: Duration = Duration::from_secs(1);
 const UNSAVED_CANCEL_CHECK_PERIOD: Duration = Duration::from_millis(100);
 /// Another process may save a cancel and die before it sends it.

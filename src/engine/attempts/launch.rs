@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use tokio::sync::Notify;
+
 use super::Attempts;
 use super::revoked_tokens::revoked_token_of;
 use super::transitions::{apply, apply_unless_moved, apply_with_callback};
-use crate::backends::{Added, LaunchFailure, Launched, Removal};
+use crate::backends::{Added, CheckedLaunch, LaunchFailure, Launched, Removal, Selection};
 use crate::config::Config;
 use crate::domain::attempt::{Attempt, Event, Marker, Step};
 use crate::domain::audit::ENGINE;
@@ -87,16 +89,12 @@ impl Attempts {
         config
             .backends
             .require_same_controller(attempt.plan.job_spec.controller.as_deref())?;
-        let checked = config
-            .backends
-            .runner(backend)?
-            .check(&attempt.plan, &attempt.marker)
-            .await?;
+        let (checked, added_meanwhile) = self.check_and_start_adding(&config, attempt).await?;
         self.wait_for_machine(&config, attempt).await?;
 
         let host_id = match &attempt.plan.job_spec.inventory {
-            Some(inventory) => Some(self.add_host(&config, attempt, inventory).await?),
-            None => None,
+            Some(inventory) if added_meanwhile.is_none() => Some(self.add_host(&config, attempt, inventory).await?),
+            _ => added_meanwhile,
         };
         *attempt = self.commit_to_launch(attempt, host_id).await?;
 
@@ -115,6 +113,31 @@ impl Attempts {
             }
         }
         Ok(())
+    }
+
+    /// Checks the plan. If the backend lets the temporary host be added meanwhile, its id is returned too.
+    async fn check_and_start_adding(
+        &self,
+        config: &LoadedConfig,
+        attempt: &Attempt,
+    ) -> Result<(CheckedLaunch, Option<String>), PrepareError> {
+        let runner = config.backends.runner(attempt.plan.backend())?;
+        let may_add_host = Notify::new();
+        let mut check = runner.check_beside_host(&attempt.plan, &attempt.marker, &may_add_host);
+
+        let inventory = tokio::select! {
+            biased;
+            checked = &mut check => return Ok((checked?, None)),
+            () = may_add_host.notified() => attempt.plan.job_spec.require_inventory()?,
+        };
+        match tokio::join!(check, self.add_host(config, attempt, inventory)) {
+            (Ok(checked), added) => Ok((checked, Some(added?))),
+            (Err(problem), Ok(host_id)) => {
+                self.record(attempt, Event::HostAdded { host_id }).await?;
+                Err(problem.into())
+            }
+            (Err(problem), Err(_)) => Err(problem.into()),
+        }
     }
 
     /// A machine that was only just let in may take a while to connect to its backend.
@@ -201,8 +224,19 @@ impl Attempts {
         let backend = config.backends.inventory(attempt.plan.backend())?;
         let mut has_replaced = false;
 
+        // An earlier stage has added the host, so adding it again would only be refused.
+        let mut expected = None;
+        if attempt.plan.stages_done() > 0 && attempt.host_id.is_some() {
+            let same_name = Selection::Names(std::slice::from_ref(&attempt.plan.host_name));
+            expected = backend.records(inventory, same_name).await?.pop();
+        }
+
         loop {
-            let existing = match backend.add(&attempt.plan, &attempt.marker).await? {
+            let added = match expected.take() {
+                Some(existing) => Added::Taken(existing),
+                None => backend.add(&attempt.plan, &attempt.marker).await?,
+            };
+            let existing = match added {
                 Added::New(id) => return Ok(AddedHost { id, is_new: true }),
                 Added::Taken(existing) => existing,
             };

@@ -23,6 +23,7 @@ use crate::store::Db;
 
 /// The requests for a console's first screen go first.
 const FIRST_POLL_AFTER: Duration = Duration::from_secs(1);
+const SHORTEST_PERIOD: Duration = Duration::from_millis(250);
 const OWN_REQUEST_PERIOD: Duration = Duration::from_secs(3);
 const PERIOD_WHILE_NOT_SET_UP: Duration = Duration::from_secs(4);
 
@@ -64,9 +65,30 @@ impl Gates {
             };
             self.report(source, &result);
 
-            self.clock
-                .sleep(gate.map_or(PERIOD_WHILE_NOT_SET_UP, |gate| gate.pace().poll_every))
-                .await;
+            let period = gate.map_or(PERIOD_WHILE_NOT_SET_UP, |gate| gate.pace().poll_every);
+            if source.is_in_controller() && gate.is_some() && result.is_ok() && !is_known_outage {
+                self.wait_for_controller(period).await;
+            } else {
+                self.clock.sleep(period).await;
+            }
+        }
+    }
+
+    /// Waits until the controller's websocket announces an approval, or a poll is due anyway.
+    async fn wait_for_controller(&self, usual_period: Duration) {
+        let started = self.clock.instant();
+        self.clock.sleep(SHORTEST_PERIOD).await;
+
+        while self.clock.elapsed(started) < self.controller.poll_period(usual_period) {
+            let hint = self.controller.approvals_changed.notified();
+            if self
+                .clock
+                .timeout(usual_period.saturating_sub(SHORTEST_PERIOD), hint)
+                .await
+                .is_some()
+            {
+                return;
+            }
         }
     }
 

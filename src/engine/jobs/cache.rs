@@ -197,6 +197,11 @@ impl JobCache {
         self.newest.get(&backend).copied()
     }
 
+    /// Changes whenever a job of this backend starts or ends.
+    pub fn progress(&self, backend: Backend) -> (Option<u64>, usize) {
+        (self.newest_number(backend), self.active(backend).count())
+    }
+
     pub fn live(&self, id: JobId) -> Option<LiveJob> {
         let job = self.jobs.get(&id)?.job.clone();
         Some(LiveJob {

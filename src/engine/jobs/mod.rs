@@ -4,6 +4,7 @@ mod cache;
 mod listing;
 mod output;
 mod poller;
+mod websocket;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Jobs;
 use crate::backends::Runner;
@@ -14,6 +14,9 @@ use crate::secrets::masking::mask;
 
 /// Between polls while no job of ours runs.
 const IDLE_PERIOD: Duration = Duration::from_secs(4);
+/// Hints can cause this many polls with no rest between them, and after those one for each `HINTED_POLL_GAP`.
+const HINTED_POLLS_AT_ONCE: u32 = 8;
+const HINTED_POLL_GAP: Duration = Duration::from_secs(1);
 const BACKOFF: Backoff = Backoff::seconds(1, 20);
 const EXPLAINED_PER_POLL: usize = 3;
 /// Of the jobs that a poll left out, this many are asked for one by one.
@@ -30,6 +33,17 @@ struct PollerState {
     failures: u32,
     /// The cache's revision when the controller's jobs were last saved.
     saved_revision: u64,
+    /// When the polls that hints have caused so far would be over, at one for each `HINTED_POLL_GAP`.
+    hinted_polls_end: Option<Instant>,
+}
+
+impl PollerState {
+    /// A job's few changes in a row are all shown at once, while a busy controller is polled only once a second.
+    fn rest_after_hinted_poll(&mut self, now: Instant) -> Duration {
+        let end = self.hinted_polls_end.map_or(now, |end| end.max(now)) + HINTED_POLL_GAP;
+        self.hinted_polls_end = Some(end);
+        (end - now).saturating_sub(HINTED_POLL_GAP * HINTED_POLLS_AT_ONCE)
+    }
 }
 
 #[derive(Default)]
@@ -41,24 +55,40 @@ struct LookedUp {
 impl Jobs {
     pub async fn run_poller(self: Arc<Self>, backend: Backend) {
         let mut state = PollerState::default();
+        let mut was_woken = true;
         loop {
             let started = self.clock.instant();
             let config = self.config.get();
             let mut period = IDLE_PERIOD;
 
             if let Ok(pace) = config.backends.runner(backend).map(Runner::pace) {
-                match self.poll_and_report(&config, backend, &mut state).await {
-                    Ok(true) => period = pace.busy,
-                    Ok(false) => {}
-                    Err(_) => period = self.clock.elapsed(started) + BACKOFF.delay(state.failures - 1),
+                let known_before = self.cache.lock().progress(backend);
+                let polled = self.poll_and_report(&config, backend, &mut state).await;
+                if backend.is_controller() && !was_woken && known_before != self.cache.lock().progress(backend) {
+                    self.controller.record_missed_hint();
                 }
-                self.clock.sleep(pace.shortest).await;
+
+                let gets_hints = backend.is_controller() && polled.is_ok() && self.controller.gets_hints();
+                period = match polled {
+                    Ok(true) if gets_hints => IDLE_PERIOD,
+                    Ok(true) => pace.busy,
+                    Ok(false) if gets_hints => self.controller.poll_period(IDLE_PERIOD),
+                    Ok(false) => IDLE_PERIOD,
+                    Err(_) => self.clock.elapsed(started) + BACKOFF.delay(state.failures - 1),
+                };
+                let shortest_rest = if gets_hints {
+                    state.rest_after_hinted_poll(self.clock.instant())
+                } else {
+                    pace.shortest
+                };
+                self.clock.sleep(shortest_rest).await;
             } else if backend.is_controller() {
                 self.alerts.clear("controller");
             }
 
             let rest = period.saturating_sub(self.clock.elapsed(started));
-            self.clock.timeout(rest, self.poll_signals.of(backend).notified()).await;
+            let signal = self.poll_signals.of(backend).notified();
+            was_woken = self.clock.timeout(rest, signal).await.is_some();
         }
     }
 

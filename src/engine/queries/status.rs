@@ -129,10 +129,13 @@ impl Queries {
     }
 
     fn controller_status(&self, config: &LoadedConfig) -> Option<ControllerStatus> {
-        let name = config.backends.controller()?.name.clone();
+        let controller = config.backends.controller()?;
         let link = self.controller.state();
         Some(ControllerStatus {
-            name,
+            name: controller.name.clone(),
+            url: Some(controller.url.clone()),
+            gateway: controller.is_behind_gateway(),
+            websocket: link.websocket,
             last_ok: link.last_ok,
             problem: link.problem,
         })

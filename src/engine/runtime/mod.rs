@@ -115,6 +115,7 @@ impl Runtime {
         for backend in Backend::iter() {
             loops.spawn(self.parts.jobs.clone().run_poller(backend));
         }
+        loops.spawn(self.parts.jobs.clone().run_websocket());
         *self.loops.lock() = Some(loops.clone());
         loops
     }

@@ -1,26 +1,37 @@
-//! Whether the controller is answering, as this process's polls for jobs last found it.
+//! Whether the controller is answering, as this process's polls for jobs last found it, and the state of its websocket.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::Revisions;
 use crate::clock::Clock;
 use crate::domain::Problem;
 use crate::domain::job::Backend;
+use crate::protocol::WebsocketState;
+
+/// Between polls while the websocket announces changes. These polls find what it left out, and an outage.
+const PERIOD_WITH_HINTS: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Default)]
 pub struct LinkState {
     pub last_ok: Option<Timestamp>,
     /// Why the last poll failed, if it did.
     pub problem: Option<String>,
+    pub websocket: WebsocketState,
+    /// A poll has found a change that no hint announced, and no hint has come since.
+    has_missed_hint: bool,
 }
 
 pub struct ControllerLink {
     clock: Clock,
     revisions: Arc<Revisions>,
     state: Mutex<LinkState>,
+    /// Wakes the poll for workflow approvals.
+    pub approvals_changed: Notify,
 }
 
 impl ControllerLink {
@@ -29,6 +40,7 @@ impl ControllerLink {
             clock,
             revisions,
             state: Mutex::default(),
+            approvals_changed: Notify::new(),
         }
     }
 
@@ -43,6 +55,38 @@ impl ControllerLink {
         }
         state.problem = failure.map(Problem::to_string);
         self.revisions.status_changed();
+    }
+
+    /// Returns whether that opened or closed it.
+    pub fn set_websocket(&self, websocket: WebsocketState) -> bool {
+        let is_open = websocket == WebsocketState::Open;
+        let before = std::mem::replace(&mut self.state.lock().websocket, websocket);
+        self.revisions.status_changed();
+        is_open != (before == WebsocketState::Open)
+    }
+
+    pub fn record_hint(&self) {
+        self.state.lock().has_missed_hint = false;
+    }
+
+    /// On a cluster whose nodes do not relay their messages, the websocket is open and says nothing.
+    pub fn record_missed_hint(&self) {
+        self.state.lock().has_missed_hint = true;
+    }
+
+    pub fn gets_hints(&self) -> bool {
+        let state = self.state.lock();
+        state.websocket == WebsocketState::Open && !state.has_missed_hint
+    }
+
+    /// The time between two polls that would be `usual` with no websocket.
+    pub fn poll_period(&self, usual: Duration) -> Duration {
+        if self.gets_hints() { PERIOD_WITH_HINTS } else { usual }
+    }
+
+    pub fn has_answered_last_poll(&self) -> bool {
+        let state = self.state.lock();
+        state.last_ok.is_some() && state.problem.is_none()
     }
 
     pub fn state(&self) -> LinkState {

@@ -2,6 +2,7 @@
 
 pub mod ecdsa;
 pub mod jwt;
+pub mod sealed;
 pub mod signed_data;
 #[cfg(test)]
 mod tests;

@@ -200,3 +200,44 @@ fn machines_are_told_to_try_again_while_a_vendors_keys_cannot_be_fetched_and_the
     wait_until("a GCP instance is taken", || status("gcp", 1) == 202);
     wait_until("an Azure VM is taken", || status("azure", 2) == 202);
 }
+
+#[test]
+fn a_forged_azure_document_whose_issuer_is_not_published_gets_a_4xx() {
+    let clouds = Clouds::start();
+    let rig = on(&clouds);
+    let forged = |issuer_file| {
+        let signer = Signer::issued_by("metadata.azure.com", issuer_file);
+        call(&rig, &signer, 1, &instance("azure", 1))
+    };
+    let (first, second) = (forged("Nobody.crt"), forged("Other.crt"));
+
+    assert_refused(&rig, &first, "proof_invalid", "Microsoft does not publish");
+
+    // It is told to wait if it comes before the next download is due, and is refused if it comes later.
+    assert!(matches!(post(&rig, &second).0, 429 | 403));
+    assert_eq!(rig.json(&["callbacks", "--all"]), json!([]));
+}
+
+#[test]
+fn doctor_names_azures_root_when_the_systems_store_lacks_it_or_it_is_about_to_end() {
+    let mut site = crate::support::site::Site::new("[proof.azure]\nissuers_url = \"http://127.0.0.1:1\"");
+    let store = site.path("roots.pem").display().to_string();
+    site.env.insert("SSL_CERT_FILE".into(), store);
+    let trust = |name: &str, days: u64| {
+        let mut root = rcgen::CertificateParams::default();
+        root.distinguished_name.push(rcgen::DnType::CommonName, name);
+        root.not_after = (std::time::SystemTime::now() + std::time::Duration::from_hours(24 * days)).into();
+        let root = root.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap();
+        site.write("roots.pem", &root.pem());
+    };
+
+    trust("Another root", 400);
+    site.run(&["doctor"])
+        .expect(1, "does not trust DigiCert Global Root G2");
+    trust("DigiCert Global Root G2", 10);
+    site.run(&["doctor"])
+        .expect(0, "Root G2 ends on")
+        .expect(0, "azure-ca-details");
+    trust("DigiCert Global Root G2", 400);
+    site.run(&["doctor"]).expect(0, "the system trusts DigiCert");
+}

@@ -24,6 +24,7 @@ mod state;
 mod steer;
 mod survey;
 mod tls;
+mod websocket;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::sync::Arc;
@@ -41,6 +42,7 @@ pub use self::{
     job::Kind,
     state::{Settings, Tokens},
     tls::Tls,
+    websocket::Websocket,
 };
 use self::{faults::Faults, server::Server, state::State, tls::Identity};
 use super::patience;

@@ -110,16 +110,20 @@ async fn connect(stream: TcpStream, shared: Arc<Shared>, tls: Option<TlsAcceptor
     }
 }
 
-async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin, shared: Arc<Shared>) -> io::Result<()> {
+async fn serve(stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static, shared: Arc<Shared>) -> io::Result<()> {
     let service = service_fn(|request| exchange(request, shared.clone()));
     http1::Builder::new()
         .serve_connection(TokioIo::new(stream), service)
+        .with_upgrades()
         .await
         .map_err(io::Error::other)
 }
 
 /// An error makes hyper close the connection with no reply.
 async fn exchange(request: hyper::Request<Incoming>, shared: Arc<Shared>) -> io::Result<hyper::Response<Body>> {
+    if request.uri().path().ends_with("/websocket/") {
+        return Ok(super::websocket::answer(request, shared));
+    }
     let (head, body) = request.into_parts();
     let body = to_bytes(Body::new(body), usize::MAX).await.map_err(io::Error::other)?;
     let header = |name: &str| {

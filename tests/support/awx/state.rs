@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::catalog::Group;
 use super::job::Job;
-use super::{Access, Act, Behavior, Credential, Host, Inventory, Template};
+use super::{Access, Act, Behavior, Credential, Host, Inventory, Template, Websocket};
 use super::{LINUX_ROOT, PRODUCTION, PROVISION_LINUX, PROVISIONING};
 
 /// What a request for a new token gets.
@@ -37,6 +37,7 @@ pub struct Settings {
     pub tokens_end_in: Duration,
     /// `ALLOW_JINJA_IN_EXTRA_VARS`, which only a superuser can read.
     pub jinja_in_extra_vars: &'static str,
+    pub websocket: Websocket,
 }
 
 impl Default for Settings {
@@ -50,6 +51,7 @@ impl Default for Settings {
             clock_behind: Duration::ZERO,
             tokens_end_in: Duration::from_hours(1000 * 365 * 24),
             jinja_in_extra_vars: "template",
+            websocket: Websocket::Blocked,
         }
     }
 }

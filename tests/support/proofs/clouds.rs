@@ -25,7 +25,7 @@ pub const ACCOUNTS: [(&str, &str); 3] = [
     ("azure", "aaaaaaaa-0000-4000-8000-000000000001"),
 ];
 /// Only named in a certificate. hostgate is told to fetch from the stand-in instead.
-const ISSUER_URL: &str = "http://www.microsoft.com/pkiops/certs/Test%20CA.crt";
+const ISSUERS_FOLDER: &str = "http://www.microsoft.com/pkiops/certs/";
 
 /// What a cloud says of one instance.
 #[derive(Clone)]
@@ -69,6 +69,11 @@ fn authority(name: &str) -> CertificateParams {
 impl Signer {
     /// Azure's signer has `name` in its certificate.
     pub fn named(name: &str) -> Self {
+        Self::issued_by(name, "Test%20CA.crt")
+    }
+
+    /// `issuer_file` is what its certificate names in Microsoft's folder.
+    pub fn issued_by(name: &str, issuer_file: &str) -> Self {
         let key = KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap();
         let root = CertifiedIssuer::self_signed(authority("Test root"), KeyPair::generate().unwrap()).unwrap();
         let intermediate =
@@ -79,7 +84,7 @@ impl Signer {
             0x30,
             &[
                 b"\x06\x08\x2b\x06\x01\x05\x05\x07\x30\x02",
-                &der(0x86, &[ISSUER_URL.as_bytes()]),
+                &der(0x86, &[ISSUERS_FOLDER.as_bytes(), issuer_file.as_bytes()]),
             ],
         );
         leaf.custom_extensions.push(CustomExtension::from_oid_content(
