@@ -1,15 +1,12 @@
 //! Reads a job's whole output, for `hostgate logs` and for the console's key that saves it to a file.
 
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
+use super::console_files::Export;
 use crate::api::{Client, LogReader};
 use crate::domain::job::JobId;
 use crate::domain::{Problem, Result, output};
-use crate::files;
 use crate::protocol::{LogLine, LogPlace, ReadLog, ShowCallback, Subject};
 
 const FOLLOW_POLL: Duration = Duration::from_millis(250);
@@ -94,24 +91,13 @@ impl JobOutput<'_> {
 
 /// Writes the output so far to a new file in the current folder, and returns its path.
 pub async fn save_to_file(client: Client, job: JobId) -> Result<PathBuf> {
-    let time = Timestamp::now().strftime("%Y%m%dT%H%M%S").to_string();
-    let name = format!("hostgate-{}-{}-{time}.log", job.backend, job.number);
-    let path = std::path::absolute(&name).map_err(|error| Problem::io("write", Path::new(&name), error))?;
-    let write_error = |error| Problem::io("write", &path, error);
-
-    let mut file = files::draft_file(Path::new(".")).map_err(write_error)?;
+    let mut file = Export::start(&format!("{}-{}", job.backend, job.number), "log")?;
     let output = JobOutput {
         client: &client,
         job,
         follow: false,
         keep_colour: false,
     };
-    let append = |text: &str| {
-        file.write_all(text.as_bytes()).map_err(write_error)?;
-        Ok(true)
-    };
-    output.stream(append).await?;
-
-    file.persist(&path).map_err(|failure| write_error(failure.error))?;
-    Ok(path)
+    output.stream(|text: &str| file.append(text).map(|()| true)).await?;
+    file.finish()
 }

@@ -7,6 +7,7 @@ pub mod add_type;
 pub mod ansible_inventory;
 pub mod backup;
 pub mod call;
+pub mod console_files;
 mod context;
 pub mod doctor;
 pub mod identity;
@@ -28,6 +29,7 @@ pub mod session;
 pub mod signals;
 pub mod snippet;
 pub mod stack;
+pub mod targets;
 pub mod token;
 pub mod wait;
 

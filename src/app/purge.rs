@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use super::Session;
-use crate::domain::Result;
+use crate::domain::text::quoted;
+use crate::domain::{Problem, Result};
+use crate::protocol::strict_filter::StrictFilter;
 use crate::protocol::{self, Listing, PreviewPurge, PurgeAction, PurgeRow};
 
 pub struct Purge {
@@ -19,6 +21,23 @@ pub struct Preview {
 }
 
 impl Preview {
+    /// With no names and no filter, all hosts stay in it. A name that no temporary host has is an error.
+    pub fn keep_only(&mut self, names: &[String], filter: Option<&StrictFilter>) -> Result<()> {
+        let Listing { rows, problems } = &mut self.listing;
+        if let Some(missing) = names.iter().find(|name| rows.iter().all(|row| row.name != **name)) {
+            let why = format!(
+                "there is no temporary host {}; `hostgate purge` lists them",
+                quoted(missing)
+            );
+            return Err(problems.pop().unwrap_or_else(|| Problem::not_found(why)));
+        }
+
+        rows.retain(|row| {
+            (names.is_empty() || names.contains(&row.name)) && filter.is_none_or(|filter| filter.matches(row))
+        });
+        Ok(())
+    }
+
     /// The ids of the hosts that would be removed.
     pub fn stale_hosts(&self) -> Vec<String> {
         let rows = self.listing.rows.iter();

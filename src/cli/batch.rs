@@ -10,7 +10,7 @@ use crate::app::Session;
 use crate::domain::callback::State;
 use crate::domain::job::JobStatus;
 use crate::domain::{Problem, Result};
-use crate::protocol::{Ask, CallbackRow, Effect, JobRow};
+use crate::protocol::{Ask, CallbackRow, Effect, JobRow, Subject};
 
 pub struct Batch {
     json: bool,
@@ -56,7 +56,7 @@ impl Batch {
         print::problem(&problem.about(format!("cannot {verb} {id}")));
     }
 
-    fn report(&mut self, item: &impl Serialize, sentence: &str) -> Result<()> {
+    pub fn report(&mut self, item: &impl Serialize, sentence: &str) -> Result<()> {
         if self.json {
             self.items.push(json!(item));
             return Ok(());
@@ -82,7 +82,11 @@ impl Batch {
     }
 
     pub fn report_effect(&mut self, effect: &Effect) -> Result<()> {
-        self.report(effect, &format!("{}: {}", effect.id, effect.message))
+        let id = effect.id.to_string();
+        if matches!(effect.id, Subject::Job(_)) && effect.message.split_whitespace().any(|word| word == id) {
+            return self.report(effect, &effect.message);
+        }
+        self.report(effect, &format!("{id}: {}", effect.message))
     }
 
     /// For a relaunch that was to be waited for, and that still needs a second person.

@@ -28,7 +28,12 @@ pub fn new_app(home: &Home, is_demo: bool) -> App {
         is_demo,
         link: Link::Own,
     };
-    App::new(site, Timestamp::now(), TimeZone::system())
+    let mut app = App::new(site, Timestamp::now(), TimeZone::system());
+    // The engine reports a config that cannot be read.
+    if let Ok(config) = Config::load(home) {
+        app.configure(&config.console);
+    }
+    app
 }
 
 /// Gives the terminal back, and waits for an engine in this process to stop.

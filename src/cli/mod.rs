@@ -14,6 +14,7 @@ mod print;
 mod progress;
 mod questions;
 mod table;
+mod targets;
 
 use std::process::ExitCode;
 

@@ -1,15 +1,19 @@
-//! Prints rows as aligned columns, or as a JSON array.
+//! Prints rows as aligned columns, as CSV, or as a JSON array.
+
+use std::io::IsTerminal;
 
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Options, print};
 use crate::app::lists::{LongList, Paged};
-use crate::domain::Result;
+use crate::domain::spreadsheet::csv_line;
 use crate::domain::text::printable;
+use crate::domain::{Problem, Result};
 
 /// Spaces between two columns.
 const GAP: usize = 2;
+const MIN_WRAPPED_WIDTH: usize = 20;
 
 /// Gives the cells of one row.
 type CellsOf<'a, T, const N: usize> = Box<dyn Fn(&T) -> [String; N] + 'a>;
@@ -17,6 +21,9 @@ type CellsOf<'a, T, const N: usize> = Box<dyn Fn(&T) -> [String; N] + 'a>;
 /// Prints a list of `T` with `N` columns.
 pub struct Table<'a, T, const N: usize> {
     json: bool,
+    csv: bool,
+    /// The width at which the last column is wrapped.
+    screen_width: Option<usize>,
     header: [String; N],
     cells: CellsOf<'a, T, N>,
     widths: Widths<N>,
@@ -27,11 +34,24 @@ impl<'a, T: Serialize, const N: usize> Table<'a, T, N> {
     pub fn new(options: &Options, header: [&str; N], cells: impl Fn(&T) -> [String; N] + 'a) -> Self {
         Self {
             json: options.json,
+            csv: false,
+            screen_width: None,
             header: header.map(String::from),
             cells: Box::new(cells),
             widths: Widths(header.map(str::width)),
             has_rows: false,
         }
+    }
+
+    pub fn as_csv_if(self, csv: bool) -> Self {
+        Self { csv, ..self }
+    }
+
+    /// On a terminal, wraps the last column under itself. A script still gets one line for each row.
+    pub fn wrapped(self) -> Self {
+        let size = std::io::stdout().is_terminal().then(crossterm::terminal::size);
+        let screen_width = size.and_then(Result::ok).map(|(columns, _)| columns.into());
+        Self { screen_width, ..self }
     }
 
     /// Prints a whole list. If it is empty, `if_empty` tells the operator what to do next.
@@ -43,7 +63,7 @@ impl<'a, T: Serialize, const N: usize> Table<'a, T, N> {
 
     /// Widens the columns to fit these rows.
     pub fn measure(&mut self, rows: &[T]) {
-        if self.json {
+        if self.json || self.csv {
             return;
         }
         for row in rows {
@@ -53,6 +73,9 @@ impl<'a, T: Serialize, const N: usize> Table<'a, T, N> {
 
     /// Returns false once nobody is reading.
     fn write(&mut self, rows: &[T]) -> Result<bool> {
+        if self.json && self.csv {
+            return Err(Problem::invalid("--csv and --json are two formats; give one of them"));
+        }
         if rows.is_empty() {
             return Ok(true);
         }
@@ -68,18 +91,43 @@ impl<'a, T: Serialize, const N: usize> Table<'a, T, N> {
 
         let mut text = String::new();
         if is_first {
-            text += &self.widths.line(&self.header);
+            text += &self.line(&self.header);
         }
         for row in rows {
-            text += &self.widths.line(&(self.cells)(row));
+            text += &self.line(&(self.cells)(row));
         }
         print::raw(&text)
+    }
+
+    fn line(&self, cells: &[String; N]) -> String {
+        if self.csv {
+            return csv_line(cells);
+        }
+
+        let line = self.widths.line(cells);
+        let indent = " ".repeat(self.widths.0.iter().rev().skip(1).map(|width| width + GAP).sum());
+        match self
+            .screen_width
+            .filter(|width| *width >= indent.len() + MIN_WRAPPED_WIDTH)
+        {
+            Some(width) => textwrap::fill(
+                &line,
+                textwrap::Options::new(width)
+                    .subsequent_indent(&indent)
+                    .break_words(false)
+                    .word_splitter(textwrap::WordSplitter::NoHyphenation),
+            ),
+            None => line,
+        }
     }
 
     fn finish(self, if_empty: &str) -> Result<()> {
         if self.json {
             print::raw(if self.has_rows { "\n]\n" } else { "[]\n" })?;
         } else if !self.has_rows {
+            if self.csv {
+                print::raw(&csv_line(&self.header))?;
+            }
             print::note(if_empty);
         }
         Ok(())
@@ -89,6 +137,7 @@ impl<'a, T: Serialize, const N: usize> Table<'a, T, N> {
 impl<T: Serialize + Paged, const N: usize> Table<'_, T, N> {
     /// Prints a list that may be too long for memory. All its rows must have been given to `measure`.
     pub async fn print_long(mut self, mut list: LongList<'_, T>, if_empty: &str) -> Result<()> {
+        self.write(&[])?;
         while let Some(rows) = list.next_rows().await? {
             if !self.write(&rows)? {
                 return Ok(());

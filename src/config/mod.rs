@@ -2,6 +2,7 @@
 
 pub mod changes;
 mod checks;
+pub mod console;
 pub mod edit;
 pub mod expected;
 mod handover;
@@ -56,6 +57,7 @@ pub struct Config {
     pub notify: sections::Notify,
     pub notices: sections::Notices,
     pub proof: proof::ProofTable,
+    pub console: console::ConsoleTable,
     /// The lists that are kept in step with a source.
     pub expected: BTreeMap<ListName, expected::SourceTable>,
     #[serde(rename = "rules")]

@@ -9,17 +9,23 @@ use ratatui::layout::Size;
 use super::dialog::Dialog;
 use super::event::{Effect, Event, Id, Leave, Tag};
 use super::form::OpenForm;
-use super::input::Prompt;
+use super::keys::Command;
 use super::list::AnyList;
 use super::navigation::Screen;
+use super::palette::Palette;
+use super::prompt::{Prompt, UsedFilter};
+use super::settings::Settings;
 use super::style::{Text, Tone};
 use super::time::DisplayClock;
 use super::{pager, views};
+use crate::config::console::ConsoleTable;
 use crate::domain::time::until_next_second;
-use crate::domain::{Problem, Result};
+use crate::domain::{Problem, ProblemKind, Result};
 use crate::protocol::{ReloadConfig, Request, Status};
 
 const FLASH_SECONDS: u64 = 8;
+/// The engine's status comes sooner than this, and is drawn too.
+const IDLE_TICK: Duration = Duration::from_secs(10);
 /// The engine gets this long to restart before the console reconnects or takes its place.
 const REJOIN_AFTER_SECONDS: u64 = 3;
 /// A smaller difference between the engine's clock and ours is only the time that the reply took.
@@ -51,6 +57,7 @@ pub struct Site {
 pub enum Overlay {
     Dialog(Box<Dialog>),
     Prompt(Prompt),
+    Palette(Palette),
     Help { scroll: usize },
     Profiles { cursor: usize },
 }
@@ -59,6 +66,8 @@ pub enum Overlay {
 pub struct Disconnection {
     pub reason: String,
     pub since: Timestamp,
+    /// The engine answers, and does not accept our token.
+    pub is_refusal: bool,
 }
 
 /// A message above the key bar. It goes away at the next key, or after a few seconds.
@@ -84,6 +93,17 @@ pub struct App {
     /// It is shown in place of any overlay, which comes back when the form closes.
     pub(super) form: Option<OpenForm>,
     pub(super) flash: Option<Flash>,
+    pub(super) settings: Settings,
+    /// Why the config's `[console]` table is not in use.
+    pub(super) settings_problem: Option<String>,
+    /// The latest first.
+    pub(super) used_filters: Vec<UsedFilter>,
+    /// Something that can be confirmed has opened, and no pause in the keys has come since.
+    pub(super) awaits_pause: bool,
+    /// The screen's row, and when it was clicked.
+    pub(super) last_click: Option<(u16, Timestamp)>,
+    /// When the last event came that was more than the passing of time.
+    last_change_at: Timestamp,
     /// When a row last arrived that deserves the bell.
     pub(super) last_arrival_at: Option<Timestamp>,
     /// What the current call of `update` will return.
@@ -96,7 +116,7 @@ impl App {
     pub fn new(site: Site, now: Timestamp, zone: TimeZone) -> Self {
         let mut app = Self {
             site,
-            clock: DisplayClock { now, zone },
+            clock: DisplayClock::new(now, zone),
             skew: SignedDuration::ZERO,
             size: Size::new(80, 24),
             status: None,
@@ -107,6 +127,12 @@ impl App {
             overlay: None,
             form: None,
             flash: None,
+            settings: Settings::default(),
+            settings_problem: None,
+            used_filters: Vec::new(),
+            awaits_pause: false,
+            last_click: None,
+            last_change_at: now,
             last_arrival_at: None,
             effects: Vec::new(),
             rejoined_at: now,
@@ -119,6 +145,22 @@ impl App {
         app
     }
 
+    /// Settings that cannot be used leave the present ones in place, and a banner says why.
+    pub fn configure(&mut self, table: &ConsoleTable) {
+        self.settings_problem = match Settings::from_config(table) {
+            Ok(settings) => {
+                self.settings = settings;
+                None
+            }
+            Err(problem) => Some(format!("[console] in the config is not used: {problem}")),
+        };
+    }
+
+    /// What to press for `command`, for a hint.
+    pub(super) fn key_for(&self, command: Command) -> String {
+        self.settings.keymap.key_for(command)
+    }
+
     pub(super) fn update(&mut self, event: Event, now: Timestamp) -> Vec<Effect> {
         if let Event::Status(Ok(status)) = &event {
             self.skew = clock_skew(status.now, now);
@@ -127,7 +169,18 @@ impl App {
         self.flash
             .take_if(|flash| self.clock.seconds_since(flash.shown_at) >= FLASH_SECONDS);
 
+        let is_idle = match &event {
+            Event::Tick => true,
+            Event::Status(Ok(new)) => self.status.as_ref().is_some_and(|old| old.revisions == new.revisions),
+            _ => false,
+        };
+        if !is_idle {
+            self.last_change_at = self.clock.now;
+        }
+
         match event {
+            Event::Mouse(mouse) => self.handle_mouse(mouse),
+            Event::InputPaused => self.awaits_pause = false,
             Event::Key(key) => self.handle_key(key),
             Event::Paste(text) => self.handle_paste(&text),
             Event::Resize(width, height) => self.size = Size::new(width, height),
@@ -135,9 +188,21 @@ impl App {
             Event::Status(Ok(status)) => self.handle_status(status),
             Event::Status(Err(problem)) => self.handle_disconnection(problem),
             Event::Reply(tag, reply) => self.handle_reply(tag, reply),
-            Event::LogSaved(saved) => self.tell(saved.map(|path| format!("saved to {}", path.display()))),
-            Event::EditorClosed(Ok(())) => self.ask(Tag::Reload, ReloadConfig {}),
-            Event::EditorClosed(Err(problem)) => self.tell(Err(problem)),
+            Event::FileSaved(saved) => self.tell(saved.map(|path| format!("saved to {}", path.display()))),
+            Event::EditorClosed(Ok(table)) => {
+                table.inspect(|table| self.configure(table));
+                self.ask(Tag::Reload, ReloadConfig {});
+            }
+            Event::FilterSaved(Ok(table)) => {
+                self.configure(&table);
+                self.tell(Ok("the filter is saved in the config".into()));
+            }
+            Event::EditorClosed(Err(problem)) | Event::FilterSaved(Err(problem)) => self.tell(Err(problem)),
+            Event::LinkOpened(Ok(())) => self.tell(Ok("opened in the browser".into())),
+            Event::LinkOpened(Err(url)) => {
+                self.tell(Ok(format!("there is no browser here, so the link was copied: {url}")));
+                self.effects.push(Effect::Copy(url.into()));
+            }
         }
 
         self.send_due_requests();
@@ -147,7 +212,12 @@ impl App {
     pub(super) fn time_until_next_tick(&self) -> Duration {
         match self.pager() {
             Some(pager) if pager.is_live() => pager::POLL_INTERVAL,
-            _ => until_next_second(self.clock.now),
+            _ if self.clock.has_shown_seconds.get()
+                || self.clock.seconds_since(self.last_change_at) <= FLASH_SECONDS =>
+            {
+                until_next_second(self.clock.now)
+            }
+            _ => IDLE_TICK,
         }
     }
 
@@ -166,12 +236,17 @@ impl App {
             self.effects.push(Effect::Title(title));
         }
 
+        let newest_known = self.status.as_ref().map(|old| old.newest_pending);
+        if newest_known.is_some_and(|known| status.newest_pending > known) {
+            self.ring_bell();
+        }
         self.status = Some(status);
     }
 
     fn handle_disconnection(&mut self, problem: Problem) {
         let since = self.disconnection.as_ref().map_or(self.clock.now, |old| old.since);
         self.disconnection = Some(Disconnection {
+            is_refusal: matches!(problem.kind, ProblemKind::Unauthorized | ProblemKind::Forbidden),
             reason: problem.message,
             since,
         });

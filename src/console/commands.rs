@@ -2,19 +2,22 @@
 
 use super::app::{App, Link, Overlay};
 use super::dialog::{Action, Selection};
-use super::event::{Effect, Leave};
-use super::input::PromptKind;
-use super::keys::{Binding, Command, Motion, PagerCommand};
+use super::event::{Effect, Leave, Tag};
+use super::keys::{Binding, Command, Group, Motion, PagerCommand};
+use super::list::OnAllMatches;
 use super::navigation::Screen;
+use super::palette::Palette;
 use super::style::Tone;
 use super::table::Sort;
 use super::view::View;
 use super::views::callbacks::Callbacks;
+use super::views::found::Found;
 use super::views::job_details::JobDetails;
+use super::views::report;
 use super::views::results::Results;
 use crate::domain::access::Role;
 use crate::domain::text::{clipped, counted, printable};
-use crate::protocol::LogQuery;
+use crate::protocol::{AddNote, LogQuery, Subject};
 
 /// Tells the operator why a key did nothing, and what to do instead.
 pub type Hint = String;
@@ -25,6 +28,11 @@ const NO_LIST: &str = "this screen has no rows";
 impl App {
     /// The engine checks roles too. This check only spares the operator a dialog that cannot work.
     pub(super) fn check_permission(&self, binding: &Binding) -> CommandResult {
+        if binding.is_local_only
+            && let Link::Remote(server) = &self.site.link
+        {
+            return Err(format!("the config is on {server}; edit it there"));
+        }
         if binding.needs == Role::Viewer {
             return Ok(());
         }
@@ -35,8 +43,10 @@ impl App {
         let Some(status) = &self.status else {
             return Err("the console is still connecting; try again in a moment".into());
         };
-        if self.disconnection.is_some() {
-            return Err("the engine cannot be reached; try again once the console reconnects".into());
+        match &self.disconnection {
+            Some(refusal) if refusal.is_refusal => return Err(refusal.reason.clone()),
+            Some(_) => return Err("the engine cannot be reached; try again once the console reconnects".into()),
+            None => {}
         }
         status.actor.require(binding.needs).map_err(|problem| problem.message)
     }
@@ -48,6 +58,7 @@ impl App {
 
         !binding.label.is_empty()
             && !is_help_only
+            && !self.settings.keymap.keys_of(binding).is_empty()
             && self.check_permission(binding).is_ok()
             && self.is_useful(binding.command)
     }
@@ -56,9 +67,14 @@ impl App {
     fn is_useful(&self, command: Command) -> bool {
         let table = self.table();
         match command {
-            Command::Approve | Command::Deny | Command::Relaunch | Command::Cancel | Command::Release => {
-                self.has_targets(command)
-            }
+            Command::Approve
+            | Command::Deny
+            | Command::Relaunch
+            | Command::Cancel
+            | Command::Release
+            | Command::Acknowledge => self.has_targets(command),
+            Command::StopType => self.focused_type().is_some(),
+            Command::Close => self.stack.is_empty(),
             Command::Open | Command::Mark | Command::PauseType => table.is_some_and(|table| table.counts().shown > 0),
             Command::TakeOver => self.may_take_over(),
             Command::Output => self.focus().host_id.is_some() || self.related_job().is_some(),
@@ -75,6 +91,15 @@ impl App {
         }
     }
 
+    pub(super) fn run_binding(&mut self, binding: &Binding, command: Command) -> CommandResult {
+        self.check_permission(binding)?;
+
+        if binding.group == Group::Act && self.list().is_some_and(|list| list.is_waiting_for_all_matches()) {
+            return Err("the matching rows are still being read; try again in a moment".into());
+        }
+        self.run_command(command)
+    }
+
     pub(super) fn run_command(&mut self, command: Command) -> CommandResult {
         match command {
             Command::Approve
@@ -82,8 +107,11 @@ impl App {
             | Command::Relaunch
             | Command::Cancel
             | Command::Release
+            | Command::Acknowledge
+            | Command::StopType
             | Command::PauseType
             | Command::PauseAll => self.open_dialog(self.selection_for(command)?),
+            Command::Note => self.ask_for_note()?,
             Command::TakeOver => self.offer_to_take_over()?,
 
             Command::Open => self.open_row()?,
@@ -92,17 +120,32 @@ impl App {
             Command::Host => self.open_host()?,
             Command::Results => self.open_view(Results(self.require_related_job()?)),
             Command::JobDetails => self.open_view(JobDetails(self.require_related_job()?)),
-            Command::FindHost => self.open_prompt(PromptKind::FindHost),
+            Command::FindHost => self.ask_question(
+                "find",
+                "a name, address or MAC, among all hosts and callbacks",
+                |app, text| {
+                    app.open_view(Found(text.into()));
+                    Ok(())
+                },
+            ),
+            Command::Report => report::open(self)?,
+            Command::OpenLink => self.open_link()?,
+            Command::CopyLink => self.copy_link()?,
+            Command::Palette => self.overlay = Some(Overlay::Palette(Palette::default())),
+            Command::Mouse => self.toggle_mouse(),
             Command::ShowTab(index) => self.show_tab(index),
             Command::CycleTab(direction) => self.cycle_tab(direction),
             Command::Profile => self.open_profile_menu()?,
             Command::Help => self.overlay = Some(Overlay::Help { scroll: 0 }),
             Command::Back => self.go_back(),
-            Command::Quit => self.leave(Leave::Quit),
+            Command::Close if !self.stack.is_empty() => drop(self.stack.pop()),
+            Command::Close | Command::Quit => self.leave(Leave::Quit),
 
             Command::Mark => self.table_mut().ok_or(NO_LIST)?.toggle_mark(),
-            Command::MarkAll => self.table_mut().ok_or(NO_LIST)?.toggle_all_marks(),
-            Command::Filter => self.open_prompt(PromptKind::Filter),
+            Command::MarkAll => self.run_on_all_matches(OnAllMatches::Mark)?,
+            Command::Export => self.run_on_all_matches(OnAllMatches::Export)?,
+            Command::Filter => self.open_filter_prompt(),
+            Command::Since => self.ask_for_period()?,
             Command::Sort => self.sort_by_next_column(),
             Command::Reverse => self.reverse_sort(),
             Command::Move(motion) => self.move_by(motion),
@@ -117,18 +160,56 @@ impl App {
         Ok(())
     }
 
-    /// Asks first if leaving would stop the engine while it runs local jobs.
+    /// Asks first if leaving would stop the engine while it runs local jobs, or while machines wait for it.
     pub(super) fn leave(&mut self, leave: Leave) {
-        let local_jobs = self.status.as_ref().map_or(0, |status| status.counts.local_jobs);
-        if self.site.link != Link::Own || local_jobs == 0 {
+        let counts = self.status.as_ref().map(|status| status.counts).unwrap_or_default();
+        let waiting = if self.site.is_demo {
+            0
+        } else {
+            counts.pending + counts.queued
+        };
+        if self.site.link != Link::Own || counts.local_jobs + waiting == 0 {
             self.effects.push(Effect::Leave(leave));
             return;
         }
 
-        let object = format!("and interrupt {}", counted(local_jobs as usize, "local job"));
-        let detail = "The engine runs in this console and stops with it. Its local jobs will fail as interrupted, \
-                      and will not run again unless you relaunch them.";
-        self.open_dialog(Selection::without_rows(Action::Leave(leave), &object, detail));
+        let mut object = format!("with {} waiting", counted(waiting as usize, "machine"));
+        let mut detail =
+            "The engine runs in this console and stops with it. Until hostgate runs again, no machine can \
+                          call and nothing is launched. The queue is kept."
+                .to_owned();
+        if counts.local_jobs > 0 {
+            object = format!("and interrupt {}", counted(counts.local_jobs as usize, "local job"));
+            detail += " Its local jobs will fail as interrupted, and will not run again unless you relaunch them.";
+        }
+        self.open_dialog(Selection::without_rows(Action::Leave(leave), &object, &detail));
+    }
+
+    fn ask_for_note(&mut self) -> CommandResult {
+        let focus = self.focus();
+        let subject = focus
+            .callback_id
+            .map(Subject::Callback)
+            .or(focus.job.map(|row| Subject::Job(row.job.id)));
+        let subject = subject.ok_or("a note goes on a callback or a job, and this row is neither")?;
+
+        self.awaits_pause = true;
+        self.ask_question(
+            &format!("note on {subject}"),
+            "for its timeline and the shift's report",
+            move |app, text| {
+                app.require_pause()?;
+                app.ask(
+                    Tag::Done,
+                    AddNote {
+                        subject,
+                        text: text.into(),
+                    },
+                );
+                Ok(())
+            },
+        );
+        Ok(())
     }
 
     fn offer_to_take_over(&mut self) -> CommandResult {
@@ -206,21 +287,34 @@ impl App {
 
     fn run_pager_command(&mut self, command: PagerCommand) -> CommandResult {
         let viewport = self.viewport();
+        let [search_key, wrap_key] =
+            [PagerCommand::Search, PagerCommand::Wrap].map(|other| self.key_for(Command::Pager(other)));
         let Some(pager) = self.pager_mut() else {
             return Ok(());
         };
 
         match command {
             PagerCommand::Follow => pager.toggle_follow(viewport),
-            PagerCommand::Search => self.open_prompt(PromptKind::SearchOutput),
+            PagerCommand::Search => self.ask_question("/", "text to look for in the whole output", |app, text| {
+                let viewport = app.viewport();
+                if let Some(pager) = app.pager_mut() {
+                    pager.search_for_text(text.into(), viewport);
+                }
+                Ok(())
+            }),
             PagerCommand::Match(direction) => {
-                let text = pager.search_text.clone().ok_or("press / to search first")?;
+                let text = pager
+                    .search_text
+                    .clone()
+                    .ok_or_else(|| format!("press {search_key} to search first"))?;
                 pager.search(LogQuery::Text(text), direction, viewport);
             }
             PagerCommand::Failure(direction) => pager.search(LogQuery::FailedTask, direction, viewport),
             PagerCommand::Wrap => pager.toggle_wrap(),
             PagerCommand::Pan(_) if pager.is_wrapping => {
-                return Err("lines are wrapped; press w to scroll sideways instead".into());
+                return Err(format!(
+                    "lines are wrapped; press {wrap_key} to scroll sideways instead"
+                ));
             }
             PagerCommand::Pan(direction) => pager.pan(direction),
             PagerCommand::Save => {

@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
-use crossterm::event::KeyEvent;
+use crossterm::event::{KeyEvent, MouseEvent};
+use url::Url;
 
 use super::fetch::FetchKind;
 use super::form::FormTag;
 use super::pager::PagerRequest;
+use crate::config::console::ConsoleTable;
 use crate::domain::Result;
 use crate::domain::expected::FileImport;
 use crate::domain::job::JobId;
@@ -16,12 +18,19 @@ use crate::protocol::{Reply, Request, Status};
 pub enum Event {
     Key(KeyEvent),
     Paste(String),
+    Mouse(MouseEvent),
+    /// No key has come for a moment, so the burst of keys that opened a dialog is over.
+    InputPaused,
     Resize(u16, u16),
     Tick,
     Status(Result<Box<Status>>),
     Reply(Tag, Result<Reply>),
-    LogSaved(Result<PathBuf>),
-    EditorClosed(Result<()>),
+    FileSaved(Result<PathBuf>),
+    /// With the `[console]` table, if the config is valid.
+    EditorClosed(Result<Option<ConsoleTable>>),
+    FilterSaved(Result<ConsoleTable>),
+    /// With a link that was not opened, since this machine has no browser.
+    LinkOpened(std::result::Result<(), Url>),
 }
 
 /// Identifies one open list, page or dialog. Ids are not reused, so a late reply matches nothing and is dropped.
@@ -42,6 +51,9 @@ pub enum Tag {
         target: usize,
     },
     Form(FormTag),
+    /// An action with no dialog, whose result is flashed.
+    Done,
+    ReportToSave,
     Reload,
 }
 
@@ -66,6 +78,18 @@ pub enum Effect {
     /// Reads a file on this machine, and imports it. The reply is that of `ImportExpected`.
     ImportList(Tag, Box<FileImport>),
     SaveLog(JobId),
+    /// Writes a file to the current folder. Its name is made of `stem`, the time and `extension`.
+    SaveFile {
+        stem: String,
+        extension: &'static str,
+        text: String,
+    },
+    SaveFilter {
+        view: String,
+        name: String,
+        text: String,
+    },
+    OpenLink(Url),
     Leave(Leave),
 }
 

@@ -1,24 +1,32 @@
-//! Decides when a list or a page needs fetching. Each has at most one request in flight.
+//! Decides when a list or a page needs fetching. Each has one request in flight at most, besides one for older rows.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::event::Id;
 use super::time::DisplayClock;
+use crate::domain::time::elapsed;
 use crate::domain::{Problem, Result};
-use crate::protocol::{Ask, Cursor, Listing, Page, Reply, Request, Window};
+use crate::protocol::{Ask, Cursor, Extent, Listing, Matches, Page, Reply, Request, Search, Window};
 
 const FIRST_PAGE_ROWS: usize = 300;
 const PAGE_ROWS: usize = 1000;
 /// Rows that the engine reads from a backend must not be fetched at every change of a busy queue.
 const MIN_GAP_SECONDS: u64 = 2;
+/// A list that takes longer than this to read rests after each reading, so that it cannot keep a busy engine busier.
+const SLOW_READING: Duration = Duration::from_millis(50);
+const REST_PER_READING: u32 = 3;
 const RETRY_SECONDS: u64 = 5;
-pub const DEFAULT_MAX_AGE_SECONDS: u64 = 30;
+const DEFAULT_MAX_AGE_SECONDS: u64 = 30;
 
-/// When a view's rows are fetched again. They always are after ctrl-r, and when the engine restarts or reloads.
+/// When a view's rows are fetched again. They always are after ctrl-r, and when the engine restarts.
 #[derive(Debug, Clone, Copy)]
 pub enum Refresh {
     Whole(WholeRefresh),
     Paged(PagedRefresh),
+    /// The engine filters and sorts. The request must take a `Search` and return `Matches`, and the view needs `number`.
+    Searched(WholeRefresh),
 }
 
 /// Every fetch replaces all rows.
@@ -31,14 +39,13 @@ pub struct WholeRefresh {
     pub max_age_seconds: u64,
 }
 
-/// The newest page is fetched first. Later fetches bring only what changed, or older pages.
+/// The newest page is fetched first. Later fetches bring only what changed, or older pages. The request must take a
+/// `Window` and return a `Page`.
 #[derive(Debug, Clone, Copy)]
 pub struct PagedRefresh {
     pub revision: u64,
     /// When this changes, the list starts again from the newest page.
     pub generation: u64,
-    /// If so, a filter does not page in the whole history.
-    pub has_endless_history: bool,
 }
 
 impl Refresh {
@@ -59,37 +66,39 @@ impl Refresh {
             max_age_seconds: seconds,
         })
     }
+}
 
-    /// Fetches the changed rows when `revision` grows. The request must take a `Window` and return a `Page`.
-    pub fn paged(revision: u64) -> Self {
-        Self::Paged(PagedRefresh {
+impl WholeRefresh {
+    /// As `Refresh::whole`, with no wait between two fetches, for rows that come from the store.
+    pub fn at_once(revision: u64) -> WholeRefresh {
+        WholeRefresh {
             revision,
-            generation: 0,
-            has_endless_history: false,
-        })
+            min_gap_seconds: 0,
+            max_age_seconds: DEFAULT_MAX_AGE_SECONDS,
+        }
     }
 }
 
 /// What a view may need to build its request.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct FetchOptions {
     /// The rows that a paged list needs next.
     pub window: Window,
     /// Whether the engine should bypass its cache and ask the backends.
     pub fresh: bool,
+    /// The rows that a searched list needs next.
+    pub search: Search,
+    pub kind: FetchKind,
 }
 
 impl FetchOptions {
     fn from_the_top(fresh: bool) -> Self {
         let window = Window::Newest { limit: FIRST_PAGE_ROWS };
-        Self { window, fresh }
-    }
-
-    pub fn kind(self) -> FetchKind {
-        match self.window {
-            Window::Newest { .. } | Window::Open => FetchKind::Whole,
-            Window::Changed { .. } => FetchKind::Changes,
-            Window::Older { .. } => FetchKind::Older,
+        Self {
+            window,
+            fresh,
+            search: Search::default(),
+            kind: FetchKind::Whole,
         }
     }
 }
@@ -98,6 +107,8 @@ impl FetchOptions {
 pub enum FetchKind {
     /// The reply replaces all rows.
     Whole,
+    /// The newest rows once more. They are added to those that are held, as are the next two kinds.
+    Newest,
     Changes,
     Older,
 }
@@ -128,6 +139,7 @@ pub struct Batch<Row> {
     /// Why some sources gave no rows.
     pub problems: Vec<Problem>,
     pub position: Option<PagePosition>,
+    pub extent: Option<Extent>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -142,6 +154,16 @@ impl<Row> From<Vec<Row>> for Batch<Row> {
             rows,
             problems: Vec::new(),
             position: None,
+            extent: None,
+        }
+    }
+}
+
+impl<Row> From<Matches<Row>> for Batch<Row> {
+    fn from(matches: Matches<Row>) -> Self {
+        Self {
+            extent: Some(matches.extent),
+            ..matches.rows.into()
         }
     }
 }
@@ -149,9 +171,8 @@ impl<Row> From<Vec<Row>> for Batch<Row> {
 impl<Row> From<Listing<Row>> for Batch<Row> {
     fn from(listing: Listing<Row>) -> Self {
         Self {
-            rows: listing.rows,
             problems: listing.problems,
-            position: None,
+            ..listing.rows.into()
         }
     }
 }
@@ -159,12 +180,11 @@ impl<Row> From<Listing<Row>> for Batch<Row> {
 impl<Row> From<Page<Row>> for Batch<Row> {
     fn from(page: Page<Row>) -> Self {
         Self {
-            rows: page.rows,
-            problems: Vec::new(),
             position: Some(PagePosition {
                 revision: page.revision,
                 next: page.next,
             }),
+            ..page.rows.into()
         }
     }
 }
@@ -181,7 +201,12 @@ struct Version {
 #[derive(Default)]
 pub struct FetchState {
     pub id: Id,
-    in_flight: Option<FetchKind>,
+    /// When the request in flight was sent.
+    sent_at: Option<Timestamp>,
+    is_paging: bool,
+    pub is_searched: bool,
+    /// How long the last answer took.
+    took: Duration,
     version: Option<Version>,
     /// The revision up to which a paged list has all changes.
     revision: u64,
@@ -202,11 +227,16 @@ impl FetchState {
     }
 
     pub fn is_busy(&self) -> bool {
-        self.in_flight.is_some()
+        self.sent_at.is_some()
+    }
+
+    /// Whether its last search had to go through a very long list.
+    pub fn is_costly(&self) -> bool {
+        self.is_searched && self.took >= SLOW_READING
     }
 
     pub fn is_paging(&self) -> bool {
-        self.in_flight == Some(FetchKind::Older)
+        self.is_paging
     }
 
     pub fn has_older_rows(&self) -> bool {
@@ -221,7 +251,8 @@ impl FetchState {
 
     /// Stops waiting for a reply that may never come, so that everything is fetched again.
     pub fn forget_request(&mut self) {
-        self.in_flight = None;
+        self.sent_at = None;
+        self.is_paging = false;
         self.has_failed = false;
         self.version = None;
     }
@@ -234,8 +265,22 @@ impl FetchState {
         !self.is_busy() && (!self.has_failed || self.has_waited(clock, RETRY_SECONDS))
     }
 
+    fn has_rested(&self, refresh: WholeRefresh, clock: &DisplayClock) -> bool {
+        if refresh.min_gap_seconds > 0 || self.took < SLOW_READING {
+            return self.has_waited(clock, refresh.min_gap_seconds);
+        }
+        self.answered_at
+            .is_none_or(|at| elapsed(at, clock.now) >= self.took * REST_PER_READING)
+    }
+
     /// If a fetch of all rows is due, records that it is in flight and returns its options.
-    pub fn start_whole(&mut self, refresh: WholeRefresh, epoch: u64, clock: &DisplayClock) -> Option<FetchOptions> {
+    pub fn start_whole(
+        &mut self,
+        refresh: WholeRefresh,
+        epoch: u64,
+        is_urgent: bool,
+        clock: &DisplayClock,
+    ) -> Option<FetchOptions> {
         if !self.may_send(clock) {
             return None;
         }
@@ -245,67 +290,70 @@ impl FetchState {
             number: refresh.revision,
         };
         let is_new_epoch = self.version.is_none_or(|held| held.epoch != epoch);
-        let has_changed = self.version != Some(version) && self.has_waited(clock, refresh.min_gap_seconds);
+        let has_changed = self.version != Some(version) && self.has_rested(refresh, clock);
         let is_too_old = self.has_waited(clock, refresh.max_age_seconds);
-        if !(self.is_forced || self.has_failed || is_new_epoch || has_changed || is_too_old) {
+        if !(is_urgent || self.is_forced || self.has_failed || is_new_epoch || has_changed || is_too_old) {
             return None;
         }
 
-        self.in_flight = Some(FetchKind::Whole);
+        self.sent_at = Some(clock.now);
         self.version = Some(version);
         Some(FetchOptions::from_the_top(std::mem::take(&mut self.is_forced)))
     }
 
     /// If a page is due, records that it is in flight and returns its options.
-    pub fn start_page(
-        &mut self,
-        refresh: PagedRefresh,
-        epoch: u64,
-        wants_older_rows: bool,
-        clock: &DisplayClock,
-    ) -> Option<FetchOptions> {
+    pub fn start_page(&mut self, refresh: PagedRefresh, clock: &DisplayClock) -> Option<FetchOptions> {
         if !self.may_send(clock) {
             return None;
         }
 
         let version = Version {
-            epoch,
+            epoch: 0,
             number: refresh.generation,
         };
         let mut options = FetchOptions::from_the_top(self.is_forced);
         if self.version != Some(version) {
             self.version = Some(version);
-        } else if self.is_forced {
-            self.is_forced = false;
+        } else if std::mem::take(&mut self.is_forced) {
+            options.kind = FetchKind::Newest;
         } else if self.revision < refresh.revision {
+            options.kind = FetchKind::Changes;
             options.window = Window::Changed {
                 since: self.revision,
                 limit: PAGE_ROWS,
             };
-        } else if wants_older_rows {
-            options.window = self.take_older_window(refresh)?;
         } else {
             return None;
         }
 
-        self.in_flight = Some(options.kind());
+        self.sent_at = Some(clock.now);
         Some(options)
     }
 
-    fn take_older_window(&mut self, refresh: PagedRefresh) -> Option<Window> {
-        let cursor = self.older_rows?;
-        if refresh.has_endless_history {
-            self.pages_allowed = self.pages_allowed.checked_sub(1)?;
-        }
-        Some(Window::Older {
+    /// As `start_page`, for the next older page. A backend can take seconds over it, so changes do not wait for it.
+    pub fn start_older_page(&mut self, clock: &DisplayClock) -> Option<FetchOptions> {
+        let cursor = self.older_rows.filter(|_| !self.is_paging && self.may_send(clock))?;
+        self.pages_allowed = self.pages_allowed.checked_sub(1)?;
+        self.is_paging = true;
+
+        let window = Window::Older {
             cursor,
             limit: PAGE_ROWS,
+        };
+        Some(FetchOptions {
+            window,
+            kind: FetchKind::Older,
+            ..FetchOptions::from_the_top(false)
         })
     }
 
     /// Records that the request has ended, and returns its reply if it succeeded.
-    pub fn finish(&mut self, reply: Result<Reply>, now: Timestamp) -> Option<Reply> {
-        self.in_flight = None;
+    pub fn finish(&mut self, kind: FetchKind, reply: Result<Reply>, now: Timestamp) -> Option<Reply> {
+        if kind == FetchKind::Older {
+            self.is_paging = false;
+        } else if let Some(sent_at) = self.sent_at.take() {
+            self.took = elapsed(sent_at, now);
+        }
         self.answered_at = Some(now);
         self.has_failed = reply.is_err();
 
@@ -328,10 +376,10 @@ impl FetchState {
     }
 
     pub fn record_page(&mut self, kind: FetchKind, position: PagePosition) {
-        if kind != FetchKind::Older {
+        if matches!(kind, FetchKind::Whole | FetchKind::Changes) {
             self.revision = position.revision;
         }
-        if kind != FetchKind::Changes {
+        if matches!(kind, FetchKind::Whole | FetchKind::Older) {
             self.older_rows = position.next;
         }
     }

@@ -2,6 +2,7 @@
 
 use super::app::App;
 use super::commands::Hint;
+use super::links::WebPage;
 use super::navigation::Screen;
 use super::table::AnyTable;
 use super::views::callbacks::Callbacks;
@@ -26,6 +27,8 @@ pub struct Focus<'a> {
     pub host_id: Option<&'a str>,
     /// The type to pause or resume.
     pub server_type: Option<&'a str>,
+    /// Its page in the controller's web UI, if that is not its job's or its host's.
+    pub web_page: Option<WebPage<'a>>,
 }
 
 impl<'a> Focus<'a> {
@@ -44,6 +47,7 @@ impl<'a> Focus<'a> {
         Self {
             job: Some(row),
             callback_id: row.callback,
+            server_type: row.server_type.as_deref(),
             host_name: first_host.filter(|name| !name.is_empty()),
             ..Self::default()
         }

@@ -6,13 +6,13 @@ use jiff::Timestamp;
 
 use super::app::App;
 use super::event::{Effect, Id, Tag};
-use super::fetch::{FetchKind, FetchState, ReadReply, Refresh};
+use super::fetch::{FetchKind, FetchOptions, FetchState, ReadReply, Refresh};
 use super::style::Text;
 use super::table::{AnyTable, Sort, Table};
 use super::time::DisplayClock;
 use super::view::{View, ViewInfo};
 use crate::domain::Result;
-use crate::protocol::{Reply, Revisions};
+use crate::protocol::{MAX_MATCHES, Reply, Revisions, Search};
 
 /// Older rows are fetched once the cursor is this many rows from the end.
 const PREFETCH_ROWS: usize = 10;
@@ -23,6 +23,17 @@ pub struct List<V: View> {
     pub fetch: FetchState,
     /// Comes from the latest query, because a view can have several kinds of request.
     read_reply: ReadReply<V::Row>,
+    /// The latest search that was sent.
+    search: Search,
+    /// What to do once the engine has sent every matching row.
+    waiting: Option<OnAllMatches>,
+}
+
+/// A command that needs every row that matches the filter.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnAllMatches {
+    Mark,
+    Export,
 }
 
 impl<V: View> List<V> {
@@ -32,6 +43,8 @@ impl<V: View> List<V> {
             table: Table::default(),
             fetch: FetchState::new(id),
             read_reply: |_| None,
+            search: Search::default(),
+            waiting: None,
         })
     }
 
@@ -46,7 +59,8 @@ impl<V: View> List<V> {
 /// What the operator should be told about a reply.
 #[derive(Default)]
 pub struct ReplyOutcome {
-    pub rings_bell: bool,
+    /// A command that waited for these rows.
+    pub finished: Option<OnAllMatches>,
     pub dropped_marks: bool,
 }
 
@@ -54,6 +68,7 @@ pub struct ReplyOutcome {
 pub trait AnyList: Any {
     fn info(&self) -> ViewInfo;
     fn heading(&self) -> String;
+    fn summary(&self, app: &App) -> Vec<Text>;
     fn empty_text(&self, app: &App) -> Vec<Text>;
     fn table(&self) -> &dyn AnyTable;
     fn table_mut(&mut self) -> &mut dyn AnyTable;
@@ -63,6 +78,9 @@ pub trait AnyList: Any {
     /// The request to send now, if one is due.
     fn next_request(&mut self, revisions: &Revisions, clock: &DisplayClock) -> Option<Effect>;
     fn handle_reply(&mut self, kind: FetchKind, reply: Result<Reply>, now: Timestamp) -> ReplyOutcome;
+    /// Fetches every matching row, and then has `handle_reply` hand the command back.
+    fn wait_for_all_matches(&mut self, command: Option<OnAllMatches>);
+    fn is_waiting_for_all_matches(&self) -> bool;
     /// Called when the operator switches to this list's tab.
     fn handle_return(&mut self);
     /// Called with the reply to every confirmed action.
@@ -73,6 +91,10 @@ impl dyn AnyList {
     pub fn downcast<V: View>(&self) -> Option<&List<V>> {
         (self as &dyn Any).downcast_ref()
     }
+
+    pub fn downcast_mut<V: View>(&mut self) -> Option<&mut List<V>> {
+        (self as &mut dyn Any).downcast_mut()
+    }
 }
 
 impl<V: View> AnyList for List<V> {
@@ -82,6 +104,10 @@ impl<V: View> AnyList for List<V> {
 
     fn heading(&self) -> String {
         self.view.heading()
+    }
+
+    fn summary(&self, app: &App) -> Vec<Text> {
+        V::summary(self.table.all(), app)
     }
 
     fn empty_text(&self, app: &App) -> Vec<Text> {
@@ -106,24 +132,35 @@ impl<V: View> AnyList for List<V> {
 
     fn next_request(&mut self, revisions: &Revisions, clock: &DisplayClock) -> Option<Effect> {
         let options = match V::refresh(revisions) {
-            Refresh::Whole(refresh) => self.fetch.start_whole(refresh, revisions.epoch, clock)?,
-            Refresh::Paged(refresh) => {
-                let wants_older_rows = self.wants_older_rows();
-                self.fetch
-                    .start_page(refresh, revisions.epoch, wants_older_rows, clock)?
+            Refresh::Whole(refresh) => self.fetch.start_whole(refresh, revisions.epoch, false, clock)?,
+            Refresh::Paged(refresh) => match self.fetch.start_page(refresh, clock) {
+                None if self.wants_older_rows() => self.fetch.start_older_page(clock)?,
+                options => options?,
+            },
+            Refresh::Searched(refresh) => {
+                let is_urgent = self.waiting.is_some() || self.table.needs_other_rows();
+                let options = self.fetch.start_whole(refresh, revisions.epoch, is_urgent, clock)?;
+                self.fetch.is_searched = true;
+                self.search = self.table.wanted_search(self.waiting.is_some());
+                FetchOptions {
+                    search: self.search.clone(),
+                    ..options
+                }
             }
         };
 
+        let tag = Tag::List(self.fetch.id, options.kind);
         let query = self.view.query(options);
         self.read_reply = query.read_reply;
-        Some(Effect::Ask(Tag::List(self.fetch.id, options.kind()), query.request))
+        Some(Effect::Ask(tag, query.request))
     }
 
     fn handle_reply(&mut self, kind: FetchKind, reply: Result<Reply>, now: Timestamp) -> ReplyOutcome {
         if reply.is_err() && kind == FetchKind::Whole {
             self.fetch.start_over();
+            self.waiting = None;
         }
-        let Some(batch) = self.fetch.finish(reply, now).and_then(self.read_reply) else {
+        let Some(batch) = self.fetch.finish(kind, reply, now).and_then(self.read_reply) else {
             return ReplyOutcome::default();
         };
 
@@ -132,20 +169,27 @@ impl<V: View> AnyList for List<V> {
             self.fetch.record_page(kind, position);
         }
 
-        let is_news = |row: &V::Row| V::rings_bell(row) && self.table.get(&V::id(row)).is_none();
-        let rings_bell = kind == FetchKind::Changes && batch.rows.iter().any(is_news);
         let marks_before = self.table.counts().marked;
-        match kind {
-            FetchKind::Whole => self.table.replace(batch.rows),
-            FetchKind::Changes | FetchKind::Older => self.table.merge(batch.rows),
+        match (batch.extent, kind) {
+            (Some(extent), _) => self.table.replace_window(batch.rows, self.search.clone(), extent),
+            (None, FetchKind::Whole) => self.table.replace(batch.rows),
+            (None, _) => self.table.merge(batch.rows),
         }
 
         // A row that is missing from an unpaged reply no longer exists, so the loss of its mark is no surprise.
         let is_paged = batch.position.is_some();
         ReplyOutcome {
-            rings_bell,
+            finished: self.waiting.take_if(|_| self.search.limit == MAX_MATCHES),
             dropped_marks: is_paged && self.table.counts().marked < marks_before,
         }
+    }
+
+    fn wait_for_all_matches(&mut self, command: Option<OnAllMatches>) {
+        self.waiting = command;
+    }
+
+    fn is_waiting_for_all_matches(&self) -> bool {
+        self.waiting.is_some()
     }
 
     fn handle_return(&mut self) {

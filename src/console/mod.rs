@@ -11,6 +11,7 @@
 //! Each list on the screen is a `view::View`. The views and their registry are in `views`.
 
 mod add_type;
+mod all_matches;
 mod app;
 mod commands;
 mod dialog;
@@ -21,14 +22,20 @@ mod focus;
 mod form;
 mod import_list;
 mod input;
+mod keep_host;
 mod keys;
 mod launch;
+mod links;
 mod list;
+mod mouse;
 mod navigation;
 mod pager;
+mod palette;
+mod prompt;
 mod runner;
 #[cfg(test)]
 mod screens;
+mod settings;
 mod style;
 mod sync;
 mod table;
@@ -43,3 +50,4 @@ pub use app::{App, Link, Site};
 pub use event::Leave;
 pub use keys::reference as key_reference;
 pub use runner::Console;
+pub use settings::Settings;

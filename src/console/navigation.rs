@@ -69,6 +69,11 @@ impl App {
         self.list().into_iter().chain(tabs).find_map(|list| list.downcast())
     }
 
+    /// The list on the screen, if it is of view `V`.
+    pub(super) fn shown_list_mut<V: View>(&mut self) -> Option<&mut List<V>> {
+        self.list_mut()?.downcast_mut()
+    }
+
     pub(super) fn all_lists_mut(&mut self) -> impl Iterator<Item = &mut Box<dyn AnyList>> {
         let stacked = self.stack.iter_mut().filter_map(|screen| match screen {
             Screen::List(list) => Some(list),
@@ -123,7 +128,15 @@ impl App {
         }
     }
 
+    /// An operator who has looked into a row, or acted on it, expects to find the cursor on it afterwards.
+    pub(super) fn pin_cursor(&mut self) {
+        if let Some(table) = self.table_mut() {
+            table.pin_cursor();
+        }
+    }
+
     fn push_screen(&mut self, screen: Screen) {
+        self.pin_cursor();
         if self.stack.len() == MAX_STACK_DEPTH {
             self.stack.remove(0);
         }
@@ -191,10 +204,10 @@ impl App {
             return Ok(());
         }
 
-        // The host's callback may be among those that are not loaded yet. A filter pages them in.
+        // The host's callback may be among those that are not loaded yet. A filter finds it.
         let has_older_callbacks = self
             .list_of::<Callbacks>()
-            .is_some_and(|list| list.fetch.has_older_rows());
+            .is_some_and(|list| list.table.all().len() < list.table.counts().all);
         if has_older_callbacks && let Some(name) = self.focus().inventory_host_name() {
             let filter = format!("host:\"{name}\"");
             self.show_tab_of::<Callbacks>();

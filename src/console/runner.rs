@@ -6,7 +6,7 @@ use std::pin::Pin;
 use std::time::{Duration, Instant};
 
 use crossterm::clipboard::CopyToClipboard;
-use crossterm::event::{Event as TerminalEvent, EventStream};
+use crossterm::event::{Event as TerminalEvent, EventStream, MouseEventKind};
 use crossterm::style::Print;
 use crossterm::terminal::SetTitle;
 use futures_util::StreamExt;
@@ -18,7 +18,9 @@ use super::app::App;
 use super::event::{Effect, Event, Leave};
 use super::terminal::Terminal;
 use crate::api::Client;
-use crate::app::{Session, add_type, import_list, job_output};
+use crate::app::{Session, add_type, console_files, import_list, job_output};
+use crate::config::Config;
+use crate::config::Home;
 use crate::domain::{Problem, Result};
 use crate::platform;
 use crate::protocol::{GetStatus, Reply};
@@ -28,6 +30,9 @@ const STATUS_GAP: Duration = Duration::from_millis(40);
 const RECONNECT_GAP: Duration = Duration::from_secs(1);
 /// Replies that come in a burst share one frame for this long. A key press is always drawn at once.
 const FRAME_GAP: Duration = Duration::from_millis(8);
+/// Keys that follow each other more closely than this are one burst. A dialog is drawn only after such a pause, so
+/// whoever has seen it can confirm it.
+const INPUT_PAUSE: Duration = Duration::from_millis(10);
 
 /// Holds the terminal for the whole run, across reconnections and changes of profile.
 pub struct Console {
@@ -62,7 +67,18 @@ impl Console {
 
         let mut drawn_at = Instant::now();
         let mut tick_at = Instant::now();
-        while let Some(event) = self.next_event(&mut tasks, tick_at).await {
+        let mut pause_at = Instant::now();
+        loop {
+            let (timer_at, on_timer) = if app.awaits_pause {
+                (pause_at, Event::InputPaused)
+            } else {
+                (tick_at, Event::Tick)
+            };
+            let Some(event) = self.next_event(&mut tasks, timer_at, on_timer).await else {
+                return Ok(Leave::Quit);
+            };
+
+            let is_key = matches!(event, Event::Key(_));
             let is_from_engine = matches!(event, Event::Status(_) | Event::Reply(..));
             for effect in app.update(event, Timestamp::now()) {
                 if let Some(leave) = self.carry_out(effect, &mut tasks, session).await? {
@@ -72,18 +88,24 @@ impl Console {
             tasks.drop_finished();
 
             let is_in_burst = is_from_engine && !tasks.events.is_empty();
-            if is_in_burst && drawn_at.elapsed() < FRAME_GAP {
+            if is_key {
+                pause_at = Instant::now() + INPUT_PAUSE;
+            }
+            if app.awaits_pause || (is_in_burst && drawn_at.elapsed() < FRAME_GAP) {
                 continue;
             }
-            self.draw(app)?;
+
+            // Drawing fails only when the terminal has gone, which is a way to quit.
+            if self.draw(app).is_err() {
+                return Ok(Leave::Quit);
+            }
             drawn_at = Instant::now();
             tick_at = drawn_at + app.time_until_next_tick();
         }
-        Ok(Leave::Quit)
     }
 
     /// None once the process is told to end, or the terminal has gone.
-    async fn next_event(&mut self, tasks: &mut Tasks, tick_at: Instant) -> Option<Event> {
+    async fn next_event(&mut self, tasks: &mut Tasks, timer_at: Instant, on_timer: Event) -> Option<Event> {
         let input = self.input.as_mut()?;
         loop {
             let terminal_event = tokio::select! {
@@ -91,13 +113,21 @@ impl Console {
                 () = &mut self.termination => return None,
                 terminal_event = input.next() => terminal_event?.ok()?,
                 Some(event) = tasks.events.recv() => return Some(event),
-                () = tokio::time::sleep_until(tick_at.into()) => return Some(Event::Tick),
+                () = tokio::time::sleep_until(timer_at.into()) => return Some(on_timer),
             };
 
             match terminal_event {
                 TerminalEvent::Key(key) => return Some(Event::Key(key)),
                 TerminalEvent::Paste(text) => return Some(Event::Paste(text)),
                 TerminalEvent::Resize(width, height) => return Some(Event::Resize(width, height)),
+                TerminalEvent::Mouse(mouse)
+                    if !matches!(
+                        mouse.kind,
+                        MouseEventKind::Moved | MouseEventKind::Drag(_) | MouseEventKind::Up(_)
+                    ) =>
+                {
+                    return Some(Event::Mouse(mouse));
+                }
                 _ => {}
             }
         }
@@ -112,7 +142,22 @@ impl Console {
             }
             Effect::SaveLog(job) => {
                 let client = tasks.client.clone();
-                tasks.spawn(async move { Event::LogSaved(job_output::save_to_file(client, job).await) });
+                tasks.spawn(async move { Event::FileSaved(job_output::save_to_file(client, job).await) });
+            }
+            Effect::SaveFile { stem, extension, text } => {
+                tasks.spawn(async move { Event::FileSaved(console_files::save_text(stem, extension, text).await) });
+            }
+            Effect::SaveFilter { view, name, text } => {
+                let (may_write, home) = (session.context.require_writable(), session.home.clone());
+                let save = async move {
+                    may_write?;
+                    console_files::save_filter(&home, &view, &name, &text).await
+                };
+                tasks.spawn(async move { Event::FilterSaved(save.await) });
+            }
+            Effect::OpenLink(url) => {
+                let opened = platform::open_in_browser(url.as_str());
+                let _ = tasks.sender.send(Event::LinkOpened(opened.map_err(|_| url)));
             }
             Effect::AddType(tag, new_type) => {
                 let (client, home) = (tasks.client.clone(), session.home.clone());
@@ -129,7 +174,7 @@ impl Console {
                 });
             }
             Effect::EditConfig => {
-                let event = self.edit_config(&session.home.config_file()).await?;
+                let event = self.edit_config(&session.home).await?;
                 let _ = tasks.sender.send(event);
             }
             Effect::Copy(text) => self.send(CopyToClipboard::to_clipboard_from(text))?,
@@ -148,15 +193,17 @@ impl Console {
     }
 
     /// Lends the terminal to the operator's editor. It fails only if the terminal cannot be taken back.
-    async fn edit_config(&mut self, path: &Path) -> Result<Event> {
+    async fn edit_config(&mut self, home: &Home) -> Result<Event> {
         self.input = None;
         self.terminal = None;
 
-        let result = run_editor(path).await;
+        let result = run_editor(&home.config_file()).await;
 
         // A Ctrl-C that was meant for the editor reached this process too, so the old signal listener is replaced.
         *self = Self::open()?;
-        Ok(Event::EditorClosed(result))
+        Ok(Event::EditorClosed(
+            result.map(|()| Config::load(home).ok().map(|config| config.console)),
+        ))
     }
 }
 

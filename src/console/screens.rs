@@ -12,7 +12,7 @@ use ratatui::layout::Size;
 use serde_json::{Value, json};
 
 use super::event::{Effect, Event};
-use super::views::TABS;
+use super::views::{TAB_KEYS, TABS};
 use super::{App, Link, Site};
 use crate::protocol::{Reply, Request};
 
@@ -95,6 +95,7 @@ impl TestConsole {
                 KeyCode::Char(key)
             };
             self.send(Event::Key(KeyEvent::from(code)));
+            self.send(Event::InputPaused);
         }
         self
     }
@@ -120,7 +121,7 @@ fn assert_screen_after(name: &str, keys: &str) {
 }
 
 fn key_of_tab(index: usize) -> String {
-    (index + 1).to_string()
+    TAB_KEYS[index].name()
 }
 
 #[test]
@@ -166,6 +167,13 @@ fn other_screens_at_both_sizes() {
         ("job_details", "2i"),
         ("nothing_matches", "/zzz\n"),
         ("profiles", "P"),
+        ("palette", ":"),
+        ("palette_narrowed", ":sto"),
+        ("report", "H"),
+        ("found", "Fweb\n"),
+        ("stop", "X"),
+        ("keep_form", "5K"),
+        ("quit", "q"),
         ("help", "?"),
     ] {
         assert_screen_after(name, keys);

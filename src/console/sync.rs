@@ -1,11 +1,13 @@
 //! Sends the requests that keep the screens up to date, and routes each reply to the screen that asked.
 
 use super::app::{App, Overlay};
+use super::dialog::describe;
 use super::event::{Effect, Id, Tag};
 use super::fetch::FetchKind;
 use super::navigation::Screen;
 use super::pager::PagerRequest;
 use super::style::Tone;
+use super::views;
 use crate::domain::Result;
 use crate::protocol::Reply;
 
@@ -22,7 +24,7 @@ impl App {
         };
 
         for list in &mut self.tabs {
-            if list.info().refreshes_in_background {
+            if list.info().refreshes_in_background && !list.fetch().is_costly() {
                 self.effects.extend(list.next_request(&revisions, &self.clock));
             }
         }
@@ -68,6 +70,8 @@ impl App {
             Tag::Preview(tag) => self.handle_preview_reply(tag, reply),
             Tag::Action { dialog, target } => self.handle_action_reply(dialog, target, reply),
             Tag::Form(tag) => self.handle_form_reply(tag, reply),
+            Tag::Done => self.tell(reply.map(|reply| describe(&reply))),
+            Tag::ReportToSave => views::report::save(self, reply),
             Tag::Reload => self.tell(reply.map(|_| "the config was reloaded".into())),
         }
     }
@@ -79,8 +83,12 @@ impl App {
         };
 
         let outcome = list.handle_reply(kind, reply, now);
-        if outcome.rings_bell {
-            self.ring_bell();
+        if let Some(command) = outcome
+            .finished
+            .filter(|_| self.list().is_some_and(|shown| shown.fetch().id == id))
+        {
+            let result = self.run_on_held_matches(command);
+            self.show_hint(result);
         }
         if outcome.dropped_marks {
             self.flash(Tone::Attention.text("the list was reloaded, and marks on older rows were dropped"));
@@ -110,7 +118,7 @@ impl App {
         }
     }
 
-    fn ring_bell(&mut self) {
+    pub(super) fn ring_bell(&mut self) {
         let was_quiet = self
             .last_arrival_at
             .is_none_or(|at| self.clock.seconds_since(at) >= BELL_GAP_SECONDS);

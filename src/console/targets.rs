@@ -42,11 +42,29 @@ impl App {
             Command::Relaunch => self.select(Action::Relaunch, relaunch_target),
             Command::Cancel => self.select(Action::Simple(CANCEL), cancel_target),
             Command::Release => self.select(Action::Simple(RELEASE), release_target),
-            Command::PauseAll => Ok(self.pause_selection(None)),
-            Command::PauseType => {
+            Command::Acknowledge => self.select(Action::Acknowledge, acknowledge_target),
+            Command::StopType => {
                 let name = self
                     .focused_type()
-                    .ok_or("this row has no configured type to pause; Z pauses all launches")?;
+                    .ok_or("this row has no configured type; choose the one to stop in view 4")?;
+                let detail = "This pauses the type, and cancels all of it that is queued, waiting or running. Its pending \
+                              callbacks stay, and nothing is launched until you resume it.";
+                Ok(Selection::without_rows(
+                    Action::Stop {
+                        server_type: name.into(),
+                    },
+                    name,
+                    detail,
+                ))
+            }
+            Command::PauseAll => Ok(self.pause_selection(None)),
+            Command::PauseType => {
+                let name = self.focused_type().ok_or_else(|| {
+                    format!(
+                        "this row has no configured type to pause; {} pauses all launches",
+                        self.key_for(Command::PauseAll)
+                    )
+                })?;
                 Ok(self.pause_selection(Some(name)))
             }
             _ => Err(NOTHING_TO_ACT_ON.into()),
@@ -130,6 +148,30 @@ fn cancel_target(focus: Focus) -> Result<Target, Hint> {
         return Err(wrong_state(row, "only a queued or running one can be canceled"));
     }
     Ok(callback_target(row))
+}
+
+fn acknowledge_target(focus: Focus) -> Result<Target, Hint> {
+    if let Some(row) = focus.job {
+        if row.callback.is_none() || row.job.reason.is_none() {
+            return Err(format!(
+                "{} is not the failed job of a callback, so it needs no acknowledging",
+                row.job.id
+            ));
+        }
+        return Ok(job_target(row));
+    }
+
+    let row = focus.callback.ok_or(NOTHING_TO_ACT_ON)?;
+    if let Some(seen) = &row.acknowledged {
+        return Err(format!("{} was {seen}", row.host_name));
+    }
+    if row.state != State::Failed {
+        return Err(wrong_state(row, "only a failure can be acknowledged"));
+    }
+    Ok(Target {
+        identity: vec![fact("Failed", plain(row.note()))],
+        ..callback_target(row)
+    })
 }
 
 fn release_target(focus: Focus) -> Result<Target, Hint> {

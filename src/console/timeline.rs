@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::event::{Effect, Id, Tag};
-use super::fetch::{DEFAULT_MAX_AGE_SECONDS, FetchState, WholeRefresh};
+use super::fetch::{FetchKind, FetchState, WholeRefresh};
 use super::style::{Fact, Tone, fact};
 use super::time::DisplayClock;
 use super::views::callbacks::state_tone;
@@ -35,19 +35,15 @@ impl Timeline {
     }
 
     pub fn next_request(&mut self, revisions: &Revisions, clock: &DisplayClock) -> Option<Effect> {
-        let refresh = WholeRefresh {
-            revision: revisions.callbacks + revisions.audit,
-            min_gap_seconds: 0,
-            max_age_seconds: DEFAULT_MAX_AGE_SECONDS,
-        };
-        self.fetch.start_whole(refresh, revisions.epoch, clock)?;
+        let refresh = WholeRefresh::at_once(revisions.callbacks + revisions.audit);
+        self.fetch.start_whole(refresh, revisions.epoch, false, clock)?;
 
         let request = ShowCallback { id: self.callback };
         Some(Effect::Ask(Tag::Timeline(self.fetch.id), request.into()))
     }
 
     pub fn handle_reply(&mut self, reply: Result<Reply>, now: Timestamp) {
-        if let Some(Reply::ShowCallback(detail)) = self.fetch.finish(reply, now) {
+        if let Some(Reply::ShowCallback(detail)) = self.fetch.finish(FetchKind::Whole, reply, now) {
             self.detail = Some(detail);
         }
     }

@@ -20,7 +20,7 @@ use crate::protocol::{Reply, Revisions};
 pub trait View: Sized + 'static {
     /// `Searchable` names the filter's fields. Implement it in the view's file, or if a command's `--filter` needs it
     /// too, in `protocol/searchable.rs`.
-    type Row: Searchable + Sync + 'static;
+    type Row: Searchable + 'static;
     type RowId: Clone + Eq + Hash;
 
     /// The name on the tab and in the key reference.
@@ -35,7 +35,7 @@ pub trait View: Sized + 'static {
     /// Keys that only this view has, each with a `Command::Custom`.
     const KEYS: &'static [Binding] = &[];
 
-    /// Whether the rows are kept up to date while another view is shown.
+    /// Whether the rows are kept up to date while another view is shown, unless reading them is slow.
     const REFRESHES_IN_BACKGROUND: bool = false;
     /// Whether the title line says when the rows were read. Set it for rows that can change unknown to the engine.
     const SHOWS_READ_TIME: bool = false;
@@ -55,7 +55,15 @@ pub trait View: Sized + 'static {
     fn cells(row: &Self::Row, clock: &DisplayClock) -> Vec<Text>;
 
     /// The row's place when sorted by the column with this title. `None` asks for the view's default order.
-    fn sort_key(row: &Self::Row, column: Option<&str>) -> SortKey;
+    /// A list that the engine searches needs none.
+    fn sort_key(_row: &Self::Row, _column: Option<&str>) -> SortKey {
+        SortKey::default()
+    }
+
+    /// In a list that the engine searches, the row's id in the store.
+    fn number(_id: &Self::RowId) -> Option<u64> {
+        None
+    }
 
     /// What the panel under the list and the details page say about the row, the most important fact first.
     fn facts(row: &Self::Row, clock: &DisplayClock) -> Vec<Fact>;
@@ -82,9 +90,9 @@ pub trait View: Sized + 'static {
         Self::TITLE.to_owned()
     }
 
-    /// Whether the terminal's bell rings when this row is added to a paged list.
-    fn rings_bell(_row: &Self::Row) -> bool {
-        false
+    /// What the title line says about the whole list.
+    fn summary(_rows: &[Self::Row], _app: &App) -> Vec<Text> {
+        Vec::new()
     }
 
     /// Whether to fetch these rows again as soon as the operator switches to the tab.

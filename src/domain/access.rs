@@ -96,13 +96,18 @@ impl Token {
     pub fn check_valid(&self, from: IpAddr, now: Timestamp) -> Result<()> {
         let name = &self.name;
 
+        let issuer = if self.role == Role::Caller {
+            "an operator"
+        } else {
+            "an admin"
+        };
         if self.revoked_at.is_some() {
-            let message = format!("token {name} was revoked; ask an operator for a new one");
+            let message = format!("token {name} was revoked; ask {issuer} for a new one");
             return Err(Problem::unauthorized(message).with_code(Code::TokenRevoked));
         }
 
         if self.is_expired(now) {
-            let message = format!("token {name} has expired; ask an operator for a new one");
+            let message = format!("token {name} has expired; ask {issuer} for a new one");
             return Err(Problem::unauthorized(message).with_code(Code::TokenExpired));
         }
 

@@ -65,6 +65,19 @@ pub enum AuditAction {
     ResetRow,
     /// NetBox was told that a machine is done.
     WriteBack,
+    /// Someone has seen a failure.
+    Acknowledge,
+    Note,
+    /// A temporary host is spared from sweeps and purges.
+    Keep,
+    /// It is no longer spared.
+    Unkeep,
+    /// The controller stopped answering.
+    Outage,
+    OutageEnd,
+    /// Any other alert was raised.
+    Alert,
+    AlertEnd,
 }
 
 /// The reason of an `error` entry. If the other system was unavailable, it may have acted all the same.

@@ -20,6 +20,7 @@ use super::machine_notice::MachineNotice;
 use super::plan::Plan;
 use super::provision::ProvisionSpec;
 use super::ruling::{MatchedRule, Ruling};
+use super::shift::{Acknowledgement, Note};
 use super::text::{joined, quoted};
 use super::time::elapsed;
 use super::warning::Warning;
@@ -30,7 +31,7 @@ const REPEATS_JOIN_DENIED: Duration = Duration::from_secs(24 * 3600);
 const REPEATS_JOIN_DONE: Duration = Duration::from_secs(10 * 60);
 
 /// The note on a callback whose temporary host has gone.
-pub const HOST_REMOVED: &str = "host removed";
+pub const HOST_REMOVED: &str = "temporary host removed";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallbackId(pub i64);
@@ -237,6 +238,12 @@ pub struct Callback {
     /// Both approvals of its plan, if that needed two.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approvals: Vec<Approval>,
+    /// Set while it is failed, once someone has seen that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acknowledged: Option<Box<Acknowledgement>>,
+    /// The earlier ones are in its timeline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_note: Option<Box<Note>>,
 }
 
 impl Callback {
@@ -268,6 +275,8 @@ impl Callback {
             notices: Vec::new(),
             first_approval: None,
             approvals: Vec::new(),
+            acknowledged: None,
+            last_note: None,
         }
     }
 
@@ -353,16 +362,23 @@ impl Callback {
         self.reason = reason;
         self.closed_at = (!next.is_open()).then_some(now);
         self.first_approval = None;
+        self.acknowledged = None;
         Ok(())
     }
 
     /// The reason to show for a callback that is done: where the machine is, its remarks, and the state of its clean-up.
     pub fn with_remarks(&self, cleanup_note: Option<String>) -> Option<String> {
         let place = self.handover().map(|handover| format!("now {}", handover.place()));
+
         // Beside the lasting host's name, this note would read as if that host had been removed.
         let cleanup_note = cleanup_note.filter(|note| place.is_none() || note != HOST_REMOVED);
 
-        non_empty(joined(place.iter().chain(&self.remarks).chain(&cleanup_note), "; "))
+        let details = place
+            .iter()
+            .chain(&self.remarks)
+            .chain(&cleanup_note)
+            .map(String::as_str);
+        Some(joined(std::iter::once("provisioned").chain(details), "; "))
     }
 
     /// Refuses a second decision, and says who made the first.

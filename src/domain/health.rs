@@ -19,6 +19,9 @@ pub struct Finding {
     pub check: String,
     pub status: Level,
     pub message: String,
+    /// Nothing is wrong, and the message says what could be better.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub advice: bool,
 }
 
 impl Finding {
@@ -27,6 +30,23 @@ impl Finding {
             check: check.into(),
             status,
             message: message.into(),
+            advice: false,
+        }
+    }
+
+    pub fn advice(check: impl Into<String>, message: impl Into<String>) -> Self {
+        Self {
+            advice: true,
+            ..Self::new(Level::Ok, check, message)
+        }
+    }
+
+    /// The STATUS column.
+    pub fn word(&self) -> String {
+        if self.advice {
+            "advice".into()
+        } else {
+            self.status.to_string()
         }
     }
 

@@ -192,7 +192,7 @@ pub fn staleness(
     } else if let Some(who) = wanted_by {
         Err(format!("wanted by {who}"))
     } else if idle < stale_after {
-        Err(format!("idle for {}, stale after {}", brief(idle), brief(stale_after)))
+        Err(format!("not stale until it has been idle for {}", brief(stale_after)))
     } else {
         Ok(format!("idle for {}", brief(idle)))
     }

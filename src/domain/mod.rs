@@ -34,6 +34,8 @@ pub mod proof;
 pub mod provision;
 pub mod puppet;
 pub mod ruling;
+pub mod shift;
+pub mod spreadsheet;
 pub mod stages;
 pub mod system_uuid;
 pub mod text;

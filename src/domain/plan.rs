@@ -152,7 +152,9 @@ impl fmt::Display for JobSpec {
 /// The steps of a `JobSpec` in words. With no inventory there is no temporary host.
 pub fn steps(inventory: Option<impl fmt::Display>, action: impl fmt::Display) -> String {
     match inventory {
-        Some(inventory) => format!("add to {inventory} → {action} → remove"),
+        Some(inventory) => {
+            format!("1. add a temporary host to {inventory}  2. run {action}  3. remove the temporary host")
+        }
         None => action.to_string(),
     }
 }

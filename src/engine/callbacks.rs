@@ -16,7 +16,7 @@ use crate::protocol::{Seen, Subject};
 use crate::secrets::hashing::sha256;
 use crate::store::Db;
 
-const MAX_REASON_LENGTH: usize = 1000;
+pub const MAX_REASON_LENGTH: usize = 1000;
 
 /// Inserts a callback. Adds warnings to it, and to open callbacks with the same MAC or address.
 ///
@@ -100,8 +100,13 @@ pub fn of_subject(db: &Db, config: &LoadedConfig, subject: Subject) -> Result<Op
 
 /// An operator's reason, as the audit trail keeps it.
 pub fn recorded_reason(given: Option<&str>) -> String {
-    let reason = given.map(str::trim).filter(|reason| !reason.is_empty());
-    clipped(reason.unwrap_or(NO_REASON), MAX_REASON_LENGTH)
+    given_reason(given).unwrap_or_else(|| NO_REASON.into())
+}
+
+/// None if the operator gave no reason.
+pub fn given_reason(given: Option<&str>) -> Option<String> {
+    let reason = given.map(str::trim).filter(|reason| !reason.is_empty())?;
+    Some(clipped(reason, MAX_REASON_LENGTH))
 }
 
 /// Stands for what a preview shows, so that the decision can be held to it.

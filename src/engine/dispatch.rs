@@ -8,7 +8,7 @@ use super::runtime::Parts;
 use super::{Engine, auth};
 use crate::domain::access::{Actor, Role};
 use crate::domain::{Code, Problem, Result};
-use crate::protocol::{Reply, Request};
+use crate::protocol::{Reply, Request, SetPause};
 use crate::secrets::commands;
 
 impl Engine {
@@ -88,6 +88,19 @@ impl Engine {
             Request::Release(ask) => Reply::Release(queue.release(by, ask).await?.into()),
             Request::Preview(ask) => Reply::Preview(queue.preview(&actor, ask).await?.into()),
             Request::SetPause(ask) => Reply::SetPause(queue.set_pause(by, ask).await?.into()),
+            Request::Acknowledge(ask) => {
+                Reply::Acknowledge(queries.callback_row(queue.acknowledge(by, ask).await?).await?.into())
+            }
+            Request::AddNote(ask) => Reply::AddNote(queue.add_note(by, ask).await?.into()),
+            Request::Stop(ask) => {
+                let pause = SetPause {
+                    server_type: Some(ask.server_type.clone()),
+                    paused: true,
+                    reason: ask.reason.clone(),
+                };
+                let pause = queue.set_pause(by.clone(), pause).await?;
+                Reply::Stop(attempts.stop_type(by, ask, pause).await?.into())
+            }
             Request::ListRefusals(_) => Reply::ListRefusals(queue.list_refusals().await?.into()),
 
             Request::Relaunch(ask) => Reply::Relaunch(attempts.relaunch(actor, ask).await?.into()),
@@ -119,10 +132,19 @@ impl Engine {
             Request::TestRules(ask) => Reply::TestRules(queries.test_rules(ask.ids).await?.into()),
 
             Request::PreviewPurge(ask) => Reply::PreviewPurge(cleaner.preview_purge(ask).await.into()),
+            Request::KeepHost(ask) => Reply::KeepHost(cleaner.keep_host(by, ask).await?.into()),
             Request::Purge(ask) => Reply::Purge(cleaner.purge(&by, ask).await.into()),
 
             Request::GetStatus(ask) => Reply::GetStatus(queries.status(actor, ask.seen).await?.into()),
             Request::ListCallbacks(ask) => Reply::ListCallbacks(queries.list_callbacks(ask.window).await?.into()),
+            Request::SearchCallbacks(ask) => Reply::SearchCallbacks(queries.search_callbacks(ask.search).await?.into()),
+            Request::SearchAudit(ask) => Reply::SearchAudit(queries.search_audit(ask.search).await?.into()),
+            Request::SearchExpectedRows(ask) => {
+                Reply::SearchExpectedRows(queries.search_expected_rows(ask).await?.into())
+            }
+            Request::ListAttention(_) => Reply::ListAttention(queries.list_attention().await?.into()),
+            Request::GetReport(ask) => Reply::GetReport(queries.report(actor, ask.since).await?.into()),
+            Request::FindMachines(ask) => Reply::FindMachines(queries.find_machines(&ask.text).await?.into()),
             Request::ShowCallback(ask) => Reply::ShowCallback(queries.show_callback(ask.id).await?.into()),
             Request::ListAudit(ask) => Reply::ListAudit(queries.list_audit(ask.window).await?.into()),
             Request::ListInventories(ask) => Reply::ListInventories(queries.list_inventories(ask.fresh).await.into()),

@@ -38,6 +38,7 @@ pub struct Proofs {
 }
 
 /// A call's proofs, which have all been checked. Its challenge is not spent yet.
+#[derive(Clone)]
 pub struct Proved {
     challenge: Challenge,
     pub proofs: Vec<Proof>,

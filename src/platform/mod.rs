@@ -36,3 +36,21 @@ pub fn user_name() -> String {
 pub fn wants_colour() -> bool {
     std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
+
+/// Opens a web page with `$BROWSER`, or else with the desktop's browser. Over SSH there is none.
+pub fn open_in_browser(url: &str) -> std::io::Result<()> {
+    let is_set = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    if let Some(browser) = is_set("BROWSER") {
+        return open::with_detached(url, browser);
+    }
+
+    let has_desktop = if cfg!(any(windows, target_os = "macos")) {
+        is_set("SSH_CONNECTION").is_none()
+    } else {
+        is_set("DISPLAY").or(is_set("WAYLAND_DISPLAY")).is_some()
+    };
+    if !has_desktop {
+        return Err(std::io::ErrorKind::Unsupported.into());
+    }
+    open::that_detached(url)
+}

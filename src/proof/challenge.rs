@@ -20,6 +20,7 @@ impl SealingKey {
     }
 }
 
+#[derive(Clone)]
 pub struct Challenge {
     pub nonce: String,
     pub expires_at: Timestamp,

@@ -121,6 +121,21 @@ impl CallbackRow {
         Some(("Rule", why.clone()))
     }
 
+    /// Who has seen its failure, and its latest note, as labelled lines.
+    pub fn remarks_of_operators(&self, now: Timestamp) -> Vec<Fact> {
+        let seen = self
+            .acknowledged
+            .iter()
+            .map(|seen| ("Seen", format!("{} ago, {seen}", age(seen.at, now))));
+        let note = self.last_note.iter().map(|note| {
+            (
+                "Note",
+                format!("{} ({}, {} ago)", note.text, note.by, age(note.at, now)),
+            )
+        });
+        seen.chain(note).collect()
+    }
+
     /// The person who decided it, if one did.
     pub fn decider(&self) -> Option<&str> {
         self.decided_by.as_deref().filter(|actor| *actor != ENGINE)
@@ -128,6 +143,9 @@ impl CallbackRow {
 
     /// The NOTE column: while it is pending its warnings or notices, and otherwise the reason for its state.
     pub fn note(&self) -> String {
+        if self.acknowledged.is_some() {
+            return format!("acknowledged: {}", self.reason.as_deref().unwrap_or_default());
+        }
         if self.state == State::Pending && !self.needs_second_approver {
             if !self.warnings.is_empty() {
                 let labels = self.warnings.iter().map(|warning| warning.code.label());
@@ -225,6 +243,7 @@ impl CallbackDetail {
     /// Everything that is known about it, as labelled lines.
     pub fn facts(&self, now: Timestamp) -> Vec<Fact> {
         let mut facts = self.call_facts(now);
+        facts.extend(self.row.remarks_of_operators(now));
         facts.extend(self.machine_facts());
         facts.extend(self.decision_facts(now));
 

@@ -74,6 +74,7 @@ impl ListSummary {
 
 impl Searchable for ListSummary {
     const FIELDS: &[&str] = &["name", "source", "note"];
+    const TIME: Option<fn(&Self) -> Timestamp> = Some(|list| list.read_at.unwrap_or_default());
 
     fn values(&self) -> Vec<String> {
         vec![

@@ -1,23 +1,34 @@
-//! The filter language of the console and of `--filter`: words, `field:value`, and `!` to negate.
+//! The filter language of the console and of `--filter`: words, `field:value`, `a|b` for either, and `!` to negate.
 
-use std::ops::Range;
+use std::net::IpAddr;
 
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use memchr::memmem::Finder;
 
-use crate::domain::text::{joined, printable};
+use crate::domain::mac::Mac;
+use crate::domain::text::printable;
+use crate::domain::time::parse_since;
+use crate::domain::{Problem, Result};
 
 /// Separates the fields in a haystack. No value holds it, because it is a control character.
 const FIELD_END: u8 = 0x1f;
+/// The term that keeps the rows from a time on.
+pub const SINCE: &str = "since";
 
 /// Other names for fields, such as column titles and JSON keys, each with the field that it stands for. One applies
 /// only in a list that has no field of that name.
-const SYNONYMS: [(&str, &str); 15] = [
+const SYNONYMS: [(&str, &str); 19] = [
     ("status", "state"),
     ("health", "state"),
     ("action", "state"),
     ("who", "by"),
     ("actor", "by"),
+    ("by", "who"),
+    ("actor", "who"),
+    ("why", "reason"),
     ("why", "note"),
+    ("note", "reason"),
     ("reason", "note"),
     ("address", "ip"),
     ("from", "source"),
@@ -32,85 +43,111 @@ const SYNONYMS: [(&str, &str); 15] = [
 /// A row that can be filtered.
 pub trait Searchable {
     const FIELDS: &'static [&'static str];
+    /// When something last happened to a row, in a list whose rows have such a time.
+    const TIME: Option<fn(&Self) -> Timestamp> = None;
 
     /// One value for each of `FIELDS`.
     fn values(&self) -> Vec<String>;
 
+    /// For a field whose value lists several things, each of them. A filter that acts must match one whole.
+    fn parts_of(&self, _field: &str) -> Option<Vec<String>> {
+        None
+    }
+
     /// All of the row's text in one lower-case string. It is made once, so that each key press only has to scan it.
     fn haystack(&self) -> String {
         let values = self.values();
-        let text = joined(values.iter().map(|value| printable(value)), "\x1f");
-        text.to_lowercase()
+        let parts = Vec::from_iter(values.iter().map(|value| printable(value)));
+        parts.join("\x1f").to_lowercase()
     }
 }
 
-/// The haystacks of a list's rows, end to end. A long list is scanned several times faster in one string.
-#[derive(Default)]
-pub struct Haystacks {
-    text: String,
-    /// Where each row's haystack is in `text`.
-    spans: Vec<Range<usize>>,
-    /// How much of `text` belongs to haystacks that have been replaced.
-    unused_bytes: usize,
+/// One word of a filter, as it was typed but in lower case.
+pub(super) struct Word {
+    pub negated: bool,
+    /// Without the `!` and the quotes.
+    pub text: String,
+    is_quoted: bool,
 }
 
-impl Haystacks {
-    pub fn starting_at(&self, start: usize) -> impl Iterator<Item = &str> {
-        self.spans.iter().skip(start).map(|span| &self.text[span.clone()])
-    }
-
-    /// Replaces the haystack of the row at `index`. With an index past the end, it adds a row.
-    pub fn set(&mut self, index: usize, haystack: &str) {
-        let span = self.text.len()..self.text.len() + haystack.len();
-        self.text += haystack;
-
-        match self.spans.get_mut(index) {
-            Some(old) => self.unused_bytes += std::mem::replace(old, span).len(),
-            None => self.spans.push(span),
-        }
-
-        if self.unused_bytes > self.text.len() / 2 {
-            self.compact();
-        }
-    }
-
-    fn compact(&mut self) {
-        let mut compacted = Self::default();
-        for (index, haystack) in self.starting_at(0).enumerate() {
-            compacted.set(index, haystack);
-        }
-        *self = compacted;
+impl Word {
+    /// What a field's `value` may be: its parts between bars unless it was quoted, and other spellings of a MAC.
+    pub fn alternatives(&self, value: &str) -> Vec<String> {
+        let parts = value.split(|c| c == '|' && !self.is_quoted);
+        parts.filter(|part| !part.is_empty()).flat_map(spellings).collect()
     }
 }
 
-/// One word of a filter.
+/// Splits at spaces outside double quotes. A quote that is still open, as while typing, runs to the end.
+pub(super) fn words(text: &str) -> Vec<Word> {
+    let mut in_quotes = false;
+    let is_separator = move |c: char| {
+        if c == '"' {
+            in_quotes = !in_quotes;
+        }
+        c.is_whitespace() && !in_quotes
+    };
+
+    let word = |typed: &str| {
+        let text = typed.replace('"', "").to_lowercase();
+        Word {
+            negated: text.starts_with('!'),
+            text: text.strip_prefix('!').unwrap_or(&text).to_owned(),
+            is_quoted: typed.contains('"'),
+        }
+    };
+    text.split(is_separator)
+        .filter(|typed| !typed.is_empty())
+        .map(word)
+        .collect()
+}
+
+/// The text itself, and if it is a MAC or the part of one, also as rows spell that.
+fn spellings(text: &str) -> Vec<String> {
+    let is_byte = |part: &str| part.len() == 2 && part.bytes().all(|digit| digit.is_ascii_hexdigit());
+
+    let mut all = vec![text.to_owned()];
+    match text.parse::<Mac>() {
+        // An address such as 192.168.100.200 also reads as twelve hex digits.
+        Ok(mac) if text.parse::<IpAddr>().is_err() => all.extend([mac.to_string(), mac.hex()]),
+        _ if text.trim_end_matches('-').split('-').all(is_byte) => all.push(text.replace('-', ":")),
+        _ => {}
+    }
+    all.sort();
+    all.dedup();
+    all
+}
+
 #[derive(Debug, Clone)]
 struct Term {
     /// The index of the only field to search. With none, the whole row is searched.
     field: Option<usize>,
-    needle: Finder<'static>,
+    /// Any one of them will do.
+    needles: Vec<Finder<'static>>,
     negated: bool,
 }
 
 impl Term {
-    /// None for a word with nothing to search for yet, such as `state:`.
-    fn parse(word: &str, fields: &[&str]) -> Option<Self> {
-        let negated = word.starts_with('!');
-        let mut needle = word.strip_prefix('!').unwrap_or(word);
-        let mut field = None;
+    /// None for `since:`, and for a word with nothing to search for yet, such as `state:`.
+    fn parse(word: &Word, fields: &[&str]) -> Option<Self> {
+        let (field, needles) = match word.text.split_once(':') {
+            Some((SINCE, _)) => return None,
+            Some((name, value)) if let Some(index) = field_index(name, fields) => {
+                (Some(index), word.alternatives(value))
+            }
+            _ if word.text.is_empty() => return None,
+            _ => (None, spellings(&word.text)),
+        };
 
-        if let Some((name, value)) = needle.split_once(':')
-            && let Some(index) = field_index(name, fields)
-        {
-            field = Some(index);
-            needle = value;
-        }
-
-        (!needle.is_empty()).then(|| Self {
+        (!needles.is_empty()).then(|| Self {
             field,
-            needle: Finder::new(needle).into_owned(),
-            negated,
+            needles: needles.iter().map(|needle| Finder::new(needle).into_owned()).collect(),
+            negated: word.negated,
         })
+    }
+
+    fn is_found_in(&self, text: &[u8]) -> bool {
+        self.needles.iter().any(|needle| needle.find(text).is_some())
     }
 
     fn matches(&self, haystack: &[u8]) -> bool {
@@ -118,32 +155,12 @@ impl Term {
             Some(index) => field_text(haystack, index),
             None => Some(haystack),
         };
-
-        let is_found = searched.is_some_and(|text| self.needle.find(text).is_some());
-        is_found != self.negated
-    }
-
-    /// Whether `other` matches every row that this term matches.
-    fn implies(&self, other: &Self) -> bool {
-        if self.field != other.field || self.negated != other.negated {
-            return false;
-        }
-
-        // A row with "abc" has "ab" too, and a row without "ab" is without "abc" too.
-        if self.negated {
-            other.needle_contains(self)
-        } else {
-            self.needle_contains(other)
-        }
-    }
-
-    fn needle_contains(&self, other: &Self) -> bool {
-        other.needle.find(self.needle.needle()).is_some()
+        searched.is_some_and(|text| self.is_found_in(text)) != self.negated
     }
 }
 
 /// The index of the field that has this name, or that this name is a synonym of.
-fn field_index(name: &str, fields: &[&str]) -> Option<usize> {
+pub(super) fn field_index(name: &str, fields: &[&str]) -> Option<usize> {
     let index_of = |name: &str| fields.iter().position(|field| *field == name);
 
     index_of(name).or_else(|| {
@@ -153,7 +170,7 @@ fn field_index(name: &str, fields: &[&str]) -> Option<usize> {
 }
 
 /// The part of a haystack that holds the field at `index`.
-fn field_text(haystack: &[u8], index: usize) -> Option<&[u8]> {
+pub fn field_text(haystack: &[u8], index: usize) -> Option<&[u8]> {
     let mut field_ends = memchr::memchr_iter(FIELD_END, haystack);
 
     let start = match index {
@@ -164,43 +181,74 @@ fn field_text(haystack: &[u8], index: usize) -> Option<&[u8]> {
     Some(&haystack[start..end])
 }
 
+/// The time that the filter's `since:` stands for, if it has one.
+pub fn since_in<T: Searchable>(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Option<Timestamp>> {
+    let mut latest = None;
+    for word in words(text) {
+        let Some((SINCE, value)) = word.text.split_once(':') else {
+            continue;
+        };
+        if word.negated {
+            return Err(Problem::invalid("since: cannot be negated; leave out the !"));
+        }
+        require_time::<T>()?;
+        latest = latest.max(Some(parse_since(value, now, zone)?));
+    }
+    Ok(latest)
+}
+
+pub fn require_time<T: Searchable>() -> Result<()> {
+    match T::TIME {
+        Some(_) => Ok(()),
+        None => Err(Problem::invalid(
+            "the rows of this list have no time; filter it by text instead",
+        )),
+    }
+}
+
+/// Whether the row is from `since` on.
+pub fn is_since<T: Searchable>(row: &T, since: Option<Timestamp>) -> bool {
+    since.zip(T::TIME).is_none_or(|(since, time_of)| time_of(row) >= since)
+}
+
 /// Matches a row when every term does.
 #[derive(Debug, Clone, Default)]
-pub struct Filter(Vec<Term>);
-
-/// Splits at spaces outside double quotes. A quote that is still open, as while typing, runs to the end.
-fn words(text: &str) -> impl Iterator<Item = String> {
-    let mut in_quotes = false;
-    let is_separator = move |c: char| {
-        if c == '"' {
-            in_quotes = !in_quotes;
-        }
-        c.is_whitespace() && !in_quotes
-    };
-
-    text.split(is_separator).map(|word| word.replace('"', ""))
+pub struct Filter {
+    terms: Vec<Term>,
+    pub since: Option<Timestamp>,
 }
 
 impl Filter {
     /// A word before a colon that is not one of `fields` is plain text, so that `52:54:00` and `awx:7` work.
+    /// The caller sets `since`, from `since_in`.
     pub fn parse(text: &str, fields: &[&str]) -> Self {
-        let text = text.to_lowercase();
-        Self(words(&text).filter_map(|word| Term::parse(&word, fields)).collect())
-    }
-
-    /// Whether `wider` matches every row that this filter matches. Typing another letter usually narrows a filter, and
-    /// then only the rows that matched before need to be searched again.
-    pub fn narrows(&self, wider: &Self) -> bool {
-        let is_implied = |other: &Term| self.0.iter().any(|term| term.implies(other));
-        wider.0.iter().all(is_implied)
+        Self {
+            terms: words(text)
+                .iter()
+                .filter_map(|word| Term::parse(word, fields))
+                .collect(),
+            since: None,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.terms.is_empty() && self.since.is_none()
     }
 
+    /// Looks at the text alone.
     pub fn matches(&self, haystack: &str) -> bool {
-        self.0.iter().all(|term| term.matches(haystack.as_bytes()))
+        self.terms.iter().all(|term| term.matches(haystack.as_bytes()))
+    }
+
+    /// False if no haystack within `text` can match.
+    pub fn may_match_within(&self, text: &str) -> bool {
+        self.terms
+            .iter()
+            .all(|term| term.negated || term.is_found_in(text.as_bytes()))
+    }
+
+    pub fn keeps<T: Searchable>(&self, row: &T) -> bool {
+        is_since(row, self.since) && (self.terms.is_empty() || self.matches(&row.haystack()))
     }
 }
 
@@ -238,6 +286,13 @@ mod tests {
             "name:\"n lin",
             "!done",
             "state:",
+            "state:done|failed",
+            "state:failed|",
+            "52-54-00-AB-CD-EF",
+            "mac:5254.00ab.cdef",
+            "mac:525400ABCDEF",
+            "54-00-ab",
+            "since:1h",
         ] {
             assert!(matches(filter, row), "{filter}");
         }
@@ -248,6 +303,9 @@ mod tests {
             "!state:failed",
             "\"linux provision\"",
             "failedprov",
+            "state:\"done|failed\"",
+            "done|failed",
+            "!state:done|failed",
         ] {
             assert!(!matches(filter, row), "{filter}");
         }
@@ -255,28 +313,6 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::domain::seeded())]
-
-        #[test]
-        fn a_narrower_filter_matches_nothing_more(
-            texts in ["(!?(name:|mac:)?[ab]{0,2} ){0,2}", "(!?(name:|mac:)?[ab]{0,2} ){0,2}"],
-            values in ["[ab]{0,3}", "[ab]{0,3}", "[ab]{0,3}"],
-        ) {
-            let [narrow, wide] = texts.map(|text| Filter::parse(&text, Row::FIELDS));
-            let haystack = Row(values).haystack();
-            prop_assert!(!narrow.narrows(&wide) || !narrow.matches(&haystack) || wide.matches(&haystack));
-        }
-
-        #[test]
-        fn packed_haystacks_hold_what_was_set_last(changes in prop::collection::vec((0..4usize, "[aé]{0,9}"), 0..40)) {
-            let mut packed = Haystacks::default();
-            let mut plain = Vec::<String>::new();
-            for (at, text) in changes {
-                let at = at.min(plain.len());
-                packed.set(at, &text);
-                plain.splice(at..plain.len().min(at + 1), [text]);
-            }
-            prop_assert_eq!(packed.starting_at(0).collect::<Vec<_>>(), plain);
-        }
 
         #[test]
         fn a_field_term_sees_that_field_alone(values in ["[ab\x1f]{0,3}", "[ab\x1f]{0,3}", "[ab\x1f]{0,3}"], field in 0..3usize) {

@@ -5,14 +5,18 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use ipnet::IpNet;
+use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::attention::{AttentionRow, FoundMachine, Stopped};
 use super::expected::{ListChange, ListSummary, ListedMachine};
 use super::job_detail::JobDetail;
 use super::launches::{LaunchPreview, LaunchTarget, TemplateRow};
+use super::report::Report;
 use super::rows::*;
 use super::rules::{RuleRow, RuleTest};
+use super::search::{Matches, Search};
 use super::status::{Revisions, Status};
 use crate::domain::access::Role;
 use crate::domain::audit::{AuditEntry, Refusal};
@@ -80,6 +84,21 @@ requests! {
     /// With `seen`, the engine waits a few seconds for a revision to change before it answers.
     GetStatus { seen: Option<Revisions> } -> Status;
     ListCallbacks { window: Window } -> Page<CallbackRow>;
+    SearchCallbacks { search: Search } -> Matches<CallbackRow>;
+    SearchAudit { search: Search } -> Matches<AuditEntry>;
+    SearchExpectedRows { list: ListName, search: Search } -> Matches<ListedMachine>;
+    /// What needs an operator now, and then what is in progress or has just ended.
+    ListAttention {} -> Vec<AttentionRow>;
+    GetReport { since: Timestamp } -> Report;
+    /// Says that a failure has been seen. A job stands for its callback.
+    Acknowledge { subject: Subject, note: Option<String> } -> CallbackRow;
+    AddNote { subject: Subject, text: String } -> Effect;
+    /// Pauses a type, and cancels all of it that is queued or running.
+    Stop { server_type: String, reason: Option<String> } -> Stopped;
+    /// Spares the temporary hosts with this name or id from sweeps and purges, for `period` or until that is lifted.
+    KeepHost { host: String, keep: bool, period: Option<Duration>, reason: Option<String> } -> Vec<PurgeRow>;
+    /// By part of a name, address or MAC, in every inventory and among the callbacks.
+    FindMachines { text: String } -> Listing<FoundMachine>;
     ShowCallback { id: CallbackId } -> CallbackDetail;
     ListRefusals {} -> Vec<Refusal>;
     /// What approving or relaunching would do, without doing it.
@@ -225,6 +244,13 @@ impl Request {
             | Revoke(_) => Role::Operator,
             DescribeJob(_) | ListTemplates(_) | MatchHosts(_) | PreviewLaunch(_) => Role::Viewer,
             Release(_) | Launch(_) => Role::Operator,
+            SearchCallbacks(_)
+            | SearchAudit(_)
+            | SearchExpectedRows(_)
+            | ListAttention(_)
+            | GetReport(_)
+            | FindMachines(_) => Role::Viewer,
+            Acknowledge(_) | AddNote(_) | Stop(_) | KeepHost(_) => Role::Operator,
             ListExpectedLists(_) | ListExpectedRows(_) | ListRules(_) | TestRules(_) => Role::Viewer,
             // A row can steer a rule.
             ImportExpected(_) | RemoveExpected(_) | ResetExpected(_) => Role::Admin,

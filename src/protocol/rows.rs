@@ -23,6 +23,7 @@ use crate::domain::job_report::WorkflowStep;
 use crate::domain::mac::Mac;
 use crate::domain::machine_notice::MachineNotice;
 use crate::domain::proof::ProofKind;
+use crate::domain::shift::{Acknowledgement, KeptHost, Note};
 use crate::domain::stages::StagePosition;
 use crate::domain::text::joined;
 use crate::domain::variables::Variables;
@@ -95,6 +96,11 @@ pub struct CallbackRow {
     pub needs_second_approver: bool,
     #[serde(default)]
     pub proofs: Vec<ProofRow>,
+    /// Who has seen its failure.
+    #[serde(default)]
+    pub acknowledged: Option<Box<Acknowledgement>>,
+    #[serde(default)]
+    pub last_note: Option<Box<Note>>,
 }
 
 /// A callback, as `hostgate show` and the detail pane show it.
@@ -341,6 +347,22 @@ pub struct PurgeRow {
     pub action: PurgeAction,
     pub reason: String,
     pub last_active: Timestamp,
+    /// Set while an operator keeps it.
+    #[serde(default)]
+    pub kept: Option<Box<KeptHost>>,
+    /// The callback that added it.
+    #[serde(default)]
+    pub callback: Option<CallbackId>,
+}
+
+impl PurgeRow {
+    /// Whether an operator keeps it, in words.
+    pub fn keeping_sentence(&self) -> String {
+        match &self.kept {
+            Some(kept) => format!("{} is {kept}", self.name),
+            None => format!("{} is no longer kept", self.name),
+        }
+    }
 }
 
 /// What must be typed to confirm a purge of this many hosts, if a plain yes is not enough.

@@ -1,5 +1,7 @@
 //! Lists the fields that a filter can search in each kind of row.
 
+use jiff::Timestamp;
+
 use super::filter::Searchable;
 use super::rows::*;
 use crate::domain::audit::{AuditEntry, Refusal};
@@ -9,6 +11,36 @@ use crate::domain::variables;
 
 pub(super) fn text_or_empty(value: &Option<impl ToString>) -> String {
     value.as_ref().map(ToString::to_string).unwrap_or_default()
+}
+
+impl CallbackRow {
+    fn names(&self) -> impl Iterator<Item = &String> {
+        let lasting_name = self.handover.as_ref().and_then(|handover| handover.name.as_ref());
+        let listed_name = self.expected.as_ref().and_then(|row| row.name.as_ref());
+        [&self.host_name]
+            .into_iter()
+            .chain(&self.reported_name)
+            .chain(lasting_name)
+            .chain(listed_name)
+    }
+
+    fn other_facts(&self) -> impl Iterator<Item = &String> {
+        let facts = &self.facts;
+        [&facts.uuid, &facts.vendor, &facts.model, &facts.os]
+            .into_iter()
+            .flatten()
+    }
+
+    fn proof_words(&self) -> impl Iterator<Item = String> {
+        let of_proofs = self.proofs.iter().flat_map(|proof| {
+            [
+                proof.kind.to_string(),
+                proof.subject.clone(),
+                text_or_empty(&proof.account),
+            ]
+        });
+        self.proof_word().map(str::to_owned).into_iter().chain(of_proofs)
+    }
 }
 
 impl Searchable for CallbackRow {
@@ -31,21 +63,29 @@ impl Searchable for CallbackRow {
         "rule",
         "proof",
     ];
+    const TIME: Option<fn(&Self) -> Timestamp> = Some(|row| row.closed_at.unwrap_or_default().max(row.last_seen));
+
+    fn parts_of(&self, field: &str) -> Option<Vec<String>> {
+        fn texts(parts: impl IntoIterator<Item = impl ToString>) -> Option<Vec<String>> {
+            Some(parts.into_iter().map(|part| part.to_string()).collect())
+        }
+
+        match field {
+            "host" => texts(self.names()),
+            "ip" => texts(self.ip.iter().chain(&self.observed_ip)),
+            "job" => texts(&self.jobs),
+            "facts" => texts(self.other_facts()),
+            "proof" => texts(self.proof_words()),
+            _ => None,
+        }
+    }
 
     fn values(&self) -> Vec<String> {
-        let names = [&self.host_name].into_iter().chain(&self.reported_name);
-        let lasting_name = self.handover.as_ref().and_then(|handover| handover.name.as_ref());
-        let listed_name = self.expected.as_ref().and_then(|row| row.name.as_ref());
-        let other_facts = [&self.facts.uuid, &self.facts.vendor, &self.facts.model, &self.facts.os];
-        let proofs = self
-            .proofs
-            .iter()
-            .map(|proof| format!("{} {} {}", proof.kind, proof.subject, text_or_empty(&proof.account)));
         let other_observed_ip = self.observed_ip.filter(|seen| Some(*seen) != self.ip);
         vec![
             self.state.to_string(),
             text_or_empty(&self.server_type),
-            joined(names.chain(lasting_name).chain(listed_name), " "),
+            joined(self.names(), " "),
             joined(self.ip.iter().chain(&other_observed_ip), " "),
             text_or_empty(&self.mac),
             self.id.to_string(),
@@ -55,19 +95,28 @@ impl Searchable for CallbackRow {
             self.note(),
             text_or_empty(&self.fingerprint),
             text_or_empty(&self.facts.serial),
-            joined(other_facts.into_iter().flatten(), " "),
+            joined(self.other_facts(), " "),
             text_or_empty(&self.expected.as_ref().map(|row| &row.list)),
             self.is_expected()
                 .map_or("", |is_expected| if is_expected { "yes" } else { "no" })
                 .into(),
             text_or_empty(&self.rule),
-            joined(self.proof_word().map(str::to_owned).into_iter().chain(proofs), " "),
+            joined(self.proof_words(), " "),
         ]
     }
 }
 
 impl Searchable for JobRow {
     const FIELDS: &[&str] = &["state", "name", "type", "limit", "id", "inventory", "by", "note"];
+    /// An active job is part of any period.
+    const TIME: Option<fn(&Self) -> Timestamp> = Some(|row| match row.job.finished_at {
+        _ if row.job.status.is_active() => Timestamp::MAX,
+        finished_at => finished_at.unwrap_or(row.job.created_at),
+    });
+
+    fn parts_of(&self, field: &str) -> Option<Vec<String>> {
+        (field == "state").then(|| vec![self.state(), self.job.status.to_string()])
+    }
 
     fn values(&self) -> Vec<String> {
         let job = &self.job;
@@ -150,7 +199,8 @@ impl Searchable for TypeRow {
 }
 
 impl Searchable for PurgeRow {
-    const FIELDS: &[&str] = &["state", "host", "inventory", "note"];
+    const FIELDS: &[&str] = &["state", "host", "inventory", "reason"];
+    const TIME: Option<fn(&Self) -> Timestamp> = Some(|row| row.last_active);
 
     fn values(&self) -> Vec<String> {
         let state = if self.action == PurgeAction::WouldRemove {
@@ -163,7 +213,8 @@ impl Searchable for PurgeRow {
 }
 
 impl Searchable for AuditEntry {
-    const FIELDS: &[&str] = &["by", "action", "target", "callback", "note"];
+    const FIELDS: &[&str] = &["who", "action", "target", "callback", "reason"];
+    const TIME: Option<fn(&Self) -> Timestamp> = Some(|entry| entry.at);
 
     fn values(&self) -> Vec<String> {
         vec![
@@ -177,13 +228,29 @@ impl Searchable for AuditEntry {
 }
 
 impl Searchable for Refusal {
-    const FIELDS: &[&str] = &["ip", "state", "note"];
+    const FIELDS: &[&str] = &["ip", "state", "reason"];
+    const TIME: Option<fn(&Self) -> Timestamp> = Some(|refusal| refusal.last_seen);
 
     fn values(&self) -> Vec<String> {
         vec![
             self.observed_ip.to_string(),
             self.status.to_string(),
             self.reason.clone(),
+        ]
+    }
+}
+
+impl Searchable for TokenRow {
+    const FIELDS: &[&str] = &["name", "state", "role", "type"];
+    const TIME: Option<fn(&Self) -> Timestamp> = Some(|row| row.token.revoked_at.unwrap_or(row.token.created_at));
+
+    fn values(&self) -> Vec<String> {
+        let token = &self.token;
+        vec![
+            token.name.clone(),
+            self.state.clone(),
+            token.role.to_string(),
+            text_or_empty(&token.server_type),
         ]
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::access::Actor;
 use crate::domain::attempt::Pause;
-use crate::domain::callback::Source;
+use crate::domain::callback::{CallbackId, Source};
 
 /// A number for each topic, which changes when that topic's rows do.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,7 +81,7 @@ pub struct Counts {
     pub pending: u64,
     pub queued: u64,
     pub running: u64,
-    /// In the last 24 hours.
+    /// In the last 24 hours, and not acknowledged.
     pub failed: u64,
     /// In the last 24 hours.
     pub refused: u64,
@@ -111,4 +111,7 @@ pub struct Status {
     #[serde(default)]
     pub type_gates: BTreeMap<String, Source>,
     pub activity: Activity,
+    /// The pending callback that arrived last.
+    #[serde(default)]
+    pub newest_pending: Option<CallbackId>,
 }

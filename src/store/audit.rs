@@ -64,6 +64,12 @@ impl Db<'_> {
         self.rows(sql, &[&id, &limit], read_entry)
     }
 
+    pub fn audit_with_ids(&self, ids: std::ops::Range<u64>) -> Result<Vec<AuditEntry>> {
+        let sql = "SELECT id, at, actor, action, target, callback, reason FROM audit
+                   WHERE id >= ?1 AND id < ?2 ORDER BY id";
+        self.rows(sql, &[&ids.start, &ids.end], read_entry)
+    }
+
     /// The entries of one callback, oldest first.
     pub fn timeline(&self, callback: CallbackId) -> Result<Vec<AuditEntry>> {
         let sql = "SELECT id, at, actor, action, target, callback, reason FROM audit

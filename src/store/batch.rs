@@ -1,5 +1,6 @@
 //! Group commit: the writes that queue up during one sync to disk share the next one.
 
+use std::iter::Peekable;
 use std::sync::mpsc;
 
 use tokio::sync::watch;
@@ -13,8 +14,20 @@ use crate::domain::{Code, Result};
 /// Bounds how long the first write of a batch waits for the rest.
 const MOST_WRITES_PER_COMMIT: usize = 256;
 
-/// Does one caller's work inside the batch. It gets an error in place of the `Db` if the batch could not begin.
-pub type Write = Box<dyn FnOnce(Result<&Db>) -> Reply + Send>;
+pub enum Write {
+    /// Does one caller's work inside the batch. It gets an error in place of the `Db` if the batch could not begin.
+    Once(Box<dyn FnOnce(Result<&Db>) -> Reply + Send>),
+    Repeatable(Box<dyn Repeatable>),
+}
+
+/// Work that can be undone and run again.
+pub trait Repeatable: Send {
+    /// Keeps its result for the reply. It does not undo itself if it fails.
+    fn run(&mut self, db: &Db) -> Result<()>;
+    /// `outcome` is an error if the work failed or was not committed.
+    fn reply(self: Box<Self>, outcome: Result<()>);
+}
+
 /// Answers that caller, given the result of the batch's commit.
 pub type Reply = Box<dyn FnOnce(Result<()>) + Send>;
 
@@ -45,12 +58,16 @@ impl Writer {
         let changes_before = self.driver.change_count();
 
         let begun = self.begin();
-        let replies: Vec<Reply> = writes
-            .map(|write| match &begun {
-                Ok(_) => write(Ok(&self.db())),
-                Err(problem) => write(Err(problem.clone())),
-            })
-            .collect();
+        let mut writes = writes.peekable();
+        let mut replies: Vec<Reply> = Vec::new();
+        while let Some(write) = writes.next() {
+            match (write, &begun) {
+                (Write::Once(work), Ok(_)) => replies.push(work(Ok(&self.db()))),
+                (Write::Once(work), Err(problem)) => replies.push(work(Err(problem.clone()))),
+                (Write::Repeatable(first), Ok(_)) => replies.extend(self.run_together(first, &mut writes)),
+                (Write::Repeatable(work), Err(_)) => replies.push(Box::new(|outcome| work.reply(outcome))),
+            }
+        }
 
         let outcome = begun.and_then(|last_audit_id| self.commit(last_audit_id));
         if outcome.is_err() {
@@ -63,6 +80,27 @@ impl Writer {
         for reply in replies {
             reply(outcome.clone());
         }
+    }
+
+    /// Runs `first` and the repeatable writes that follow it under one savepoint, since each savepoint copies every page
+    /// that is changed under it. If any of them fails, all are undone, and each is run again by itself.
+    fn run_together(&self, first: Box<dyn Repeatable>, rest: &mut Peekable<impl Iterator<Item = Write>>) -> Vec<Reply> {
+        let mut group = vec![first];
+        let together = self.db().atomically(Scope::Write, |db| {
+            group[0].run(db)?;
+            while let Some(Write::Repeatable(work)) = rest.next_if(|write| matches!(write, Write::Repeatable(_))) {
+                group.push_mut(work).run(&self.db())?;
+            }
+            Ok(())
+        });
+
+        let reply_to = |mut work: Box<dyn Repeatable>| -> Reply {
+            let result = together
+                .clone()
+                .or_else(|_| self.db().atomically(Scope::Write, |db| work.run(db)));
+            Box::new(move |commit| work.reply(commit.and(result)))
+        };
+        group.into_iter().map(reply_to).collect()
     }
 
     /// Returns the id of the last audit entry before the batch.

@@ -59,8 +59,7 @@ impl Db<'_> {
     /// Saves a new callback, and sets its id.
     pub fn insert_callback(&self, callback: &mut Callback) -> Result<()> {
         let id = self.insert(
-            "INSERT INTO callbacks (revision, source, key, state, since, token, mac, address, data)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+            self.dialect().insert_callback,
             &[
                 &self.next_revision()?,
                 &callback.source.to_string(),
@@ -80,13 +79,14 @@ impl Db<'_> {
 
     pub fn save_callback(&self, callback: &Callback) -> Result<()> {
         self.execute(
-            "UPDATE callbacks SET revision = ?1, state = ?2, since = ?3, data = ?4 WHERE id = ?5",
+            "UPDATE callbacks SET revision = ?1, state = ?2, since = ?3, data = ?4, is_acknowledged = ?6 WHERE id = ?5",
             &[
                 &self.next_revision()?,
                 &callback.state.to_string(),
                 &since(callback),
                 &to_json(callback)?,
                 &callback.id,
+                &i64::from(callback.acknowledged.is_some()),
             ],
         )
     }
@@ -205,9 +205,40 @@ impl Db<'_> {
         Ok(totals.into_iter().flatten().collect())
     }
 
+    /// Failures that someone has acknowledged do not count.
     pub fn failed_since(&self, time: Timestamp) -> Result<u64> {
-        let sql = "SELECT count(*) FROM callbacks WHERE state = 'failed' AND since >= ?1";
+        let sql = "SELECT count(*) FROM callbacks WHERE state = 'failed' AND is_acknowledged = 0 AND since >= ?1";
         self.count(sql, &[&time])
+    }
+
+    /// The newest of those that `failed_since` counts.
+    pub fn unseen_failures(&self, time: Timestamp, limit: usize) -> Result<Vec<Callback>> {
+        let sql = "SELECT id, data FROM callbacks WHERE state = 'failed' AND is_acknowledged = 0 AND since >= ?1
+                   ORDER BY since DESC LIMIT ?2";
+        self.rows(sql, &[&time, &limit], read_callback)
+    }
+
+    /// The pending callback that arrived last.
+    pub fn newest_pending(&self) -> Result<Option<CallbackId>> {
+        let sql = "SELECT id FROM callbacks WHERE state = 'pending' ORDER BY since DESC, id DESC LIMIT 1";
+        Ok(self.integer(sql, &[])?.map(CallbackId))
+    }
+
+    /// The first callbacks in `state`, each with when it arrived or closed. Open ones come oldest first, others newest first.
+    pub fn first_ids_in(&self, state: State, limit: usize) -> Result<Vec<(Timestamp, CallbackId)>> {
+        let sql = if state.is_open() {
+            "SELECT since, id FROM callbacks WHERE state = ?1 ORDER BY since, id LIMIT ?2"
+        } else {
+            "SELECT since, id FROM callbacks WHERE state = ?1 ORDER BY since DESC, id DESC LIMIT ?2"
+        };
+        self.rows(sql, &[&state.to_string(), &limit], |row| {
+            Ok((row.timestamp(0)?, CallbackId(row.integer(1)?)))
+        })
+    }
+
+    pub fn callbacks_with_ids(&self, ids: Range<u64>) -> Result<Vec<Callback>> {
+        let sql = "SELECT id, data FROM callbacks WHERE id >= ?1 AND id < ?2 ORDER BY id";
+        self.rows(sql, &[&ids.start, &ids.end], read_callback)
     }
 
     pub fn open_for_token(&self, token: TokenId) -> Result<u64> {

@@ -4,6 +4,8 @@
 ///
 /// Each comment gives the parameters, and then the columns of the result.
 pub struct Dialect {
+    /// Takes `revision, source, key, state, since, token, mac, address, data`.
+    pub insert_callback: &'static str,
     // These treat a value in `meta` as a number.
     /// No parameters. The revision of the callbacks.
     pub revision: &'static str,

@@ -56,4 +56,6 @@ pub trait Driver: Send {
 pub struct Connections {
     pub writer: Box<dyn Driver>,
     pub reader: Box<dyn Driver>,
+    /// A second reader, for long reads.
+    pub scanner: Box<dyn Driver>,
 }

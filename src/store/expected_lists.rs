@@ -53,11 +53,17 @@ impl Db<'_> {
     }
 
     pub fn expected_counts(&self, list: &ListName) -> Result<BTreeMap<RowState, u64>> {
-        let sql = "SELECT state, count(*) FROM expected_rows WHERE list = ?1 GROUP BY state";
-        let counts = self.rows(sql, &[list], |row| {
-            let state = row.text(0)?.parse::<RowState>().map_err(StoreError::unreadable)?;
+        // Joining the list's name to nothing keeps the planner on the index of callbacks, which has all that this reads.
+        let sql =
+            "SELECT state, count(*) FROM expected_rows WHERE callback IS NOT NULL AND list || '' = ?1 GROUP BY state";
+        let of_state = self.rows(sql, &[list], |row| {
+            let state: RowState = row.text(0)?.parse().map_err(StoreError::unreadable)?;
             Ok((state, row.integer(1)?.unsigned_abs()))
         })?;
-        Ok(BTreeMap::from_iter(counts))
+
+        let mut counts = BTreeMap::from_iter(of_state);
+        let all = self.count("SELECT count(*) FROM expected_rows WHERE list = ?1", &[list])?;
+        counts.insert(RowState::Awaited, all.saturating_sub(counts.values().sum()));
+        Ok(counts)
     }
 }

@@ -8,6 +8,13 @@ use crate::domain::attempt::Attempt;
 use crate::domain::callback::CallbackId;
 
 impl Db<'_> {
+    pub fn is_being_removed(&self, host_name: &str) -> Result<bool> {
+        Ok(self.count(
+            "SELECT count(*) FROM reservations WHERE host_name = ?1 AND removing",
+            &[&host_name],
+        )? > 0)
+    }
+
     /// The callback whose attempt has reserved this name.
     pub fn holding_host(&self, host_name: &str) -> Result<Option<CallbackId>> {
         let sql = "SELECT callback FROM reservations r JOIN attempts ON marker = holder WHERE r.host_name = ?1";

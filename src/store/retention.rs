@@ -17,6 +17,8 @@ impl Db<'_> {
         self.execute("DELETE FROM refusals WHERE last_seen < ?1", &[&cutoff])?;
         self.execute("DELETE FROM activity WHERE quarter < ?1", &[&quarter_of(cutoff)])?;
         self.execute("DELETE FROM launches WHERE at < ?1", &[&cutoff])?;
+        self.execute("DELETE FROM alerts WHERE ended_at < ?1", &[&cutoff])?;
+        self.execute("DELETE FROM kept_hosts WHERE until < ?1", &[&cutoff])?;
 
         Ok(callbacks + entries)
     }

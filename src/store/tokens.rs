@@ -27,6 +27,11 @@ impl Db<'_> {
         self.execute(sql, &[&token.revoked_at.is_some(), &to_json(token)?, &id])
     }
 
+    /// As `save_token` for one that has only been used, which leaves the table's indexes alone.
+    pub fn save_token_use(&self, id: TokenId, token: &Token) -> Result<()> {
+        self.execute("UPDATE tokens SET data = ?1 WHERE id = ?2", &[&to_json(token)?, &id])
+    }
+
     /// Oldest first.
     pub fn tokens(&self) -> Result<Vec<Token>> {
         self.records("SELECT data FROM tokens ORDER BY id", &[])

@@ -4,46 +4,42 @@ mod paging;
 
 use std::cmp::Reverse;
 
-use paging::PAGE_SIZE;
 pub use paging::{LongList, Paged};
+use paging::{PAGE_SIZE, Reach};
 
 use super::Session;
 use crate::domain::Result;
 use crate::domain::audit::AuditEntry;
 use crate::domain::expected::ListName;
-use crate::protocol::filter::{Filter, Searchable};
+use crate::protocol::filter::{Filter, Searchable, is_since};
 use crate::protocol::{CallbackRow, FROM_THE_TOP, JobRow, ListCallbacks, ListJobs, ListedMachine, Listing, Window};
 
 const RECENT_JOBS: usize = 50;
 /// With more open callbacks than this, they are read in pages and not in one request.
 const MAX_OPEN_AT_ONCE: u64 = 10_000;
 
-/// Keeps the rows that match `filter`, which is in the same language as the console's.
-pub fn matching<T: Searchable>(mut rows: Vec<T>, filter: Option<&str>) -> Vec<T> {
-    let filter = Filter::parse(filter.unwrap_or_default(), T::FIELDS);
-    if !filter.is_empty() {
-        rows.retain(|row| filter.matches(&row.haystack()));
-    }
+fn matching<T: Searchable>(mut rows: Vec<T>, filter: &Filter) -> Vec<T> {
+    rows.retain(|row| filter.keeps(row));
     rows
 }
 
-/// The callbacks that match, oldest first. `measure` sees every row before this returns.
+/// The callbacks that `keeps` keeps, oldest first. `measure` sees every row before this returns.
 pub async fn callbacks<'a>(
     session: &'a Session,
     include_ended: bool,
-    filter: Option<&'a str>,
+    keeps: impl Fn(&CallbackRow) -> bool + 'a,
     mut measure: impl FnMut(&[CallbackRow]),
 ) -> Result<LongList<'a, CallbackRow>> {
     if include_ended || count_open(session).await? > MAX_OPEN_AT_ONCE {
         let select = move |mut rows: Vec<CallbackRow>| {
-            rows.retain(|row| include_ended || row.state.is_open());
-            matching(rows, filter)
+            rows.retain(|row| (include_ended || row.state.is_open()) && keeps(row));
+            rows
         };
-        return LongList::scan(session, (), select, usize::MAX, measure).await;
+        return LongList::scan(session, (), select, Reach::ALL, measure).await;
     }
 
-    let open = session.ask(ListCallbacks { window: Window::Open }).await?;
-    let mut rows = matching(open.rows, filter);
+    let mut rows = session.ask(ListCallbacks { window: Window::Open }).await?.rows;
+    rows.retain(keeps);
     rows.sort_by_key(|row| row.id);
     measure(&rows);
     Ok(LongList::of(session, (), rows))
@@ -59,27 +55,31 @@ async fn count_open(session: &Session) -> Result<u64> {
 pub async fn audit<'a>(
     session: &'a Session,
     last: Option<usize>,
-    filter: Option<&'a str>,
+    filter: Filter,
     measure: impl FnMut(&[AuditEntry]),
 ) -> Result<LongList<'a, AuditEntry>> {
-    let select = move |rows| matching(rows, filter);
-    LongList::scan(session, (), select, last.unwrap_or(usize::MAX), measure).await
+    let reach = Reach {
+        rows: last.unwrap_or(usize::MAX),
+        since: filter.since,
+    };
+    let select = move |rows| matching(rows, &filter);
+    LongList::scan(session, (), select, reach, measure).await
 }
 
 /// The rows of one expected list or of all that match, oldest first. `measure` sees every row before this returns.
 pub async fn expected_rows<'a>(
     session: &'a Session,
     list: Option<ListName>,
-    filter: Option<&'a str>,
+    filter: Filter,
     measure: impl FnMut(&[ListedMachine]),
 ) -> Result<LongList<'a, ListedMachine>> {
-    let select = move |rows| matching(rows, filter);
-    LongList::scan(session, list, select, usize::MAX, measure).await
+    let select = move |rows| matching(rows, &filter);
+    LongList::scan(session, list, select, Reach::ALL, measure).await
 }
 
-/// The `last` jobs that match, newest first. With no `last`, the active and recent ones that match.
-pub async fn jobs(session: &Session, last: Option<usize>, filter: Option<&str>) -> Result<Listing<JobRow>> {
-    let mut listing = match last {
+/// The `last` jobs that match, newest first. With no `last` and no time, the active and recent ones that match.
+pub async fn jobs(session: &Session, last: Option<usize>, filter: &Filter) -> Result<Listing<JobRow>> {
+    let mut listing = match last.or(filter.since.map(|_| usize::MAX)) {
         Some(count) => Listing {
             rows: page_back_through_jobs(session, count, filter).await?,
             problems: Vec::new(),
@@ -90,12 +90,13 @@ pub async fn jobs(session: &Session, last: Option<usize>, filter: Option<&str>) 
     listing
         .rows
         .sort_by_key(|row| Reverse((row.job.created_at, row.job.id)));
+    listing.rows.dedup_by_key(|row| row.job.id);
     listing.rows.truncate(last.unwrap_or(usize::MAX));
     Ok(listing)
 }
 
 /// While a backend is down, this returns the jobs that the engine already knows, with the backend's problem.
-async fn recent_jobs(session: &Session, filter: Option<&str>) -> Result<Listing<JobRow>> {
+async fn recent_jobs(session: &Session, filter: &Filter) -> Result<Listing<JobRow>> {
     let window = Window::Newest { limit: RECENT_JOBS };
     let mut problems = Vec::new();
 
@@ -118,7 +119,7 @@ async fn recent_jobs(session: &Session, filter: Option<&str>) -> Result<Listing<
 }
 
 /// Reads pages from the newest back, until at least `count` jobs have matched or there are no more.
-async fn page_back_through_jobs(session: &Session, count: usize, filter: Option<&str>) -> Result<Vec<JobRow>> {
+async fn page_back_through_jobs(session: &Session, count: usize, filter: &Filter) -> Result<Vec<JobRow>> {
     let _step = session.context.slow_step("reading");
     let mut rows = Vec::new();
     let mut next = Some(FROM_THE_TOP);
@@ -126,9 +127,10 @@ async fn page_back_through_jobs(session: &Session, count: usize, filter: Option<
     while let Some(cursor) = next
         && rows.len() < count
     {
-        let limit = match filter {
-            Some(_) => PAGE_SIZE,
-            None => PAGE_SIZE.min(count - rows.len()),
+        let limit = if filter.is_empty() {
+            PAGE_SIZE.min(count - rows.len())
+        } else {
+            PAGE_SIZE
         };
         let window = Window::Older { cursor, limit };
         let page = session.ask(ListJobs { window, fresh: false }).await?;
@@ -136,8 +138,15 @@ async fn page_back_through_jobs(session: &Session, count: usize, filter: Option<
             return Err(paging::endless_pages());
         }
 
+        next = page
+            .next
+            .filter(|_| page.rows.iter().any(|row| is_since(row, filter.since)));
         rows.extend(matching(page.rows, filter));
-        next = page.next;
+    }
+
+    // A job that has run for long is on an older page than the period reaches.
+    if filter.since.is_some() {
+        rows.extend(recent_jobs(session, filter).await?.rows);
     }
     Ok(rows)
 }

@@ -5,10 +5,13 @@
 
 use std::ops::RangeInclusive;
 
+use jiff::Timestamp;
+
 use crate::app::Session;
 use crate::domain::audit::AuditEntry;
 use crate::domain::expected::ListName;
 use crate::domain::{Problem, Result};
+use crate::protocol::filter::{Searchable, is_since};
 use crate::protocol::{
     Ask, CallbackRow, Cursor, FROM_THE_TOP, ListAudit, ListCallbacks, ListExpectedRows, ListedMachine, Page, Window,
 };
@@ -18,7 +21,7 @@ pub const PAGE_SIZE: usize = 1000;
 const MAX_ROWS_IN_MEMORY: usize = 5000;
 
 /// A row of a list in which a newer row has a higher number.
-pub trait Paged: Sized {
+pub trait Paged: Searchable + Sized {
     type Request: Ask<Reply = Page<Self>>;
     /// What narrows the list on the engine's side.
     type Scope;
@@ -69,6 +72,21 @@ impl Paged for ListedMachine {
     }
 }
 
+/// How far back a list is read.
+#[derive(Clone, Copy)]
+pub(super) struct Reach {
+    pub rows: usize,
+    /// For a list whose rows are in the order of their times: no page is read after the first that has an earlier one.
+    pub since: Option<Timestamp>,
+}
+
+impl Reach {
+    pub const ALL: Self = Self {
+        rows: usize::MAX,
+        since: None,
+    };
+}
+
 enum Part<T> {
     InMemory(Vec<T>),
     ToReadAgain {
@@ -111,12 +129,12 @@ impl<'a, T: Paged> LongList<'a, T> {
         }
     }
 
-    /// Finds the newest `limit` rows that `select` keeps, and shows each of them to `measure`.
+    /// Finds the newest rows within reach that `select` keeps, and shows each of them to `measure`.
     pub(super) async fn scan(
         session: &'a Session,
         scope: T::Scope,
         select: impl Fn(Vec<T>) -> Vec<T> + 'a,
-        limit: usize,
+        Reach { rows: limit, since }: Reach,
         mut measure: impl FnMut(&[T]),
     ) -> Result<Self> {
         let _step = session.context.slow_step("reading");
@@ -136,7 +154,7 @@ impl<'a, T: Paged> LongList<'a, T> {
                 cursor,
                 limit: PAGE_SIZE,
             };
-            let SelectedRows { mut rows, older } = list.read_page(window).await?;
+            let SelectedRows { mut rows, older } = list.read_page(window, since).await?;
             if older.is_some_and(|older| older >= cursor) {
                 return Err(endless_pages());
             }
@@ -167,16 +185,18 @@ impl<'a, T: Paged> LongList<'a, T> {
             None => Ok(None),
             Some(Part::InMemory(rows)) => Ok(Some(rows)),
             Some(Part::ToReadAgain { window, numbers }) => {
-                let mut rows = self.read_page(window).await?.rows;
+                let mut rows = self.read_page(window, None).await?.rows;
                 rows.retain(|row| numbers.contains(&row.number()));
                 Ok(Some(rows))
             }
         }
     }
 
-    async fn read_page(&self, window: Window) -> Result<SelectedRows<T>> {
+    async fn read_page(&self, window: Window, since: Option<Timestamp>) -> Result<SelectedRows<T>> {
         let page = self.session.ask(T::request(&self.scope, window)).await?;
-        let older = if page.rows.is_empty() { None } else { page.next };
+        let older = page
+            .next
+            .filter(|_| !page.rows.is_empty() && page.rows.iter().all(|row| is_since(row, since)));
 
         let mut rows = (self.select)(page.rows);
         rows.sort_by_key(T::number);

@@ -41,15 +41,29 @@ fn connection_failure(problem: Problem) -> Finding {
 }
 
 fn login_finding(account: &Account) -> Finding {
-    let advice = if account.is_superuser {
-        ", a superuser; hostgate needs less"
-    } else {
-        ""
-    };
-    Finding::new(Level::Ok, "login", format!("logged in as {}{advice}", account.username))
+    let logged_in = format!("logged in as {}", account.username);
+    if account.is_superuser {
+        return Finding::advice("login", format!("{logged_in}, a superuser; hostgate needs less"));
+    }
+    Finding::new(Level::Ok, "login", logged_in)
 }
 
 impl Awx {
+    async fn diagnose_websocket(&self) -> Option<Finding> {
+        if !self.http.settings.websocket {
+            return None;
+        }
+        Some(match self.open_websocket().await {
+            Ok(_) => Finding::new(Level::Ok, "websocket", "it opens, so jobs show as soon as they change"),
+            Err(problem) => Finding::advice(
+                "websocket",
+                format!(
+                    "{problem}, so jobs are polled every few seconds; let any proxy pass /websocket/, or set awx.websocket = false"
+                ),
+            ),
+        })
+    }
+
     /// Checks all that does not depend on a server type.
     pub async fn diagnose_link(&self) -> Vec<Finding> {
         let api_path = match self.discover().await {
@@ -73,6 +87,7 @@ impl Awx {
         if let Ok(account) = account {
             findings.extend(self.diagnose_token(&api_path, &account).await);
             findings.extend(self.diagnose_subscription(&api_path).await);
+            findings.extend(self.diagnose_websocket().await);
         }
         findings
     }
@@ -189,7 +204,7 @@ impl Awx {
         if default_limit.trim().is_empty() {
             let tip = "the default limit is empty; one that matches nothing, such as no_such_host, \
                        keeps a launch harmless if the prompt is ever switched off";
-            findings.push(Finding::new(Level::Ok, "default limit", tip));
+            findings.push(Finding::advice("default limit", tip));
         }
         Ok(findings)
     }

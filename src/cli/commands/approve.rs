@@ -3,8 +3,10 @@
 use clap::Args;
 
 use crate::app::Session;
+use crate::app::targets::Verb;
 use crate::cli::batch::Batch;
 use crate::cli::choices::ChoiceArgs;
+use crate::cli::targets::TargetArgs;
 use crate::cli::{EngineCommand, Exit, Options, progress};
 use crate::domain::Result;
 use crate::domain::callback::CallbackId;
@@ -13,11 +15,13 @@ use crate::protocol;
 /// Approve callbacks, so that their machines are provisioned
 #[derive(Args)]
 #[command(after_help = "Examples:\n  hostgate approve 12 13 --reason \"rack 7\" --wait\n  \
-                        hostgate approve 14 --name db03 --group db --var disk_gb=500")]
+                        hostgate approve 14 --name db03 --group db --var disk_gb=500\n  hostgate approve --filter list:po-4711 --yes")]
 pub struct Approve {
     /// Callback ids, from `hostgate callbacks`
-    #[arg(required = true, value_name = "ID")]
+    #[arg(id = "named", required_unless_present = "filter", value_name = "ID")]
     ids: Vec<CallbackId>,
+    #[command(flatten)]
+    targets: TargetArgs,
     /// Provision as this server type instead of the one that the machine asked for
     #[arg(long = "type", value_name = "TYPE")]
     server_type: Option<String>,
@@ -25,7 +29,7 @@ pub struct Approve {
     #[arg(long)]
     reason: Option<String>,
     /// Approve callbacks even if they have warnings
-    #[arg(long)]
+    #[arg(long, conflicts_with = "filter")]
     force: bool,
     /// Wait until the callbacks have ended, and exit 0 only if all are done
     #[arg(long)]
@@ -36,7 +40,14 @@ pub struct Approve {
 
 impl EngineCommand for Approve {
     async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
-        let choices = self.choices.into_choices(self.ids.len())?;
+        let Some(ids) = self
+            .targets
+            .callbacks(session, options, Verb::Approve, self.ids)
+            .await?
+        else {
+            return Ok(Exit::Success);
+        };
+        let choices = self.choices.into_choices(ids.len())?;
         let request_for = |id| protocol::Approve {
             id,
             server_type: self.server_type.clone(),
@@ -46,7 +57,7 @@ impl EngineCommand for Approve {
             choices: Box::new(choices.clone()),
         };
         let mut batch = Batch::new(options);
-        let approved = batch.ask_each(session, "approve", &self.ids, request_for).await;
+        let approved = batch.ask_each(session, "approve", &ids, request_for).await;
 
         if self.wait {
             let ids = approved.iter().map(|row| row.id).collect();

@@ -1,16 +1,14 @@
 //! `hostgate callbacks` lists callbacks, or the calls that the listener refused.
 
 use clap::Args;
-use jiff::Timestamp;
 
 use crate::app::{Session, lists};
-use crate::cli::filter::FilterArg;
+use crate::cli::filter::ListArgs;
 use crate::cli::table::{Table, or_dash};
 use crate::cli::{EngineCommand, Exit, Options, print};
 use crate::domain::Result;
 use crate::domain::audit::Refusal;
 use crate::domain::text::joined;
-use crate::domain::time::age;
 use crate::protocol::{CallbackRow, ListRefusals};
 
 /// List the open callbacks: pending, queued and running
@@ -24,7 +22,7 @@ pub struct Callbacks {
     #[arg(long, conflicts_with = "all")]
     refused: bool,
     #[command(flatten)]
-    filter: FilterArg,
+    filter: ListArgs,
 }
 
 impl EngineCommand for Callbacks {
@@ -40,23 +38,63 @@ impl EngineCommand for Callbacks {
 
 impl Callbacks {
     async fn list_callbacks(&self, session: &Session, options: &Options) -> Result<()> {
-        let now = Timestamp::now();
-        let header = ["ID", "STATE", "HOST", "ADDRESS", "TYPE", "FROM", "AGE", "NAME", "NOTE"];
-        let mut table = Table::new(options, header, |row: &CallbackRow| {
-            [
-                row.id.to_string(),
-                row.state.to_string(),
-                row.host_name.clone(),
-                or_dash(row.ip),
-                or_dash(row.server_type.as_ref()),
-                row.source.to_string(),
-                age(row.first_seen, now),
-                or_dash(Some(row.best_name()).filter(|name| *name != row.host_name)),
-                note(row),
-            ]
-        });
+        if self.filter.is_csv() {
+            let header = [
+                "ID", "STATE", "HOST", "ADDRESS", "TYPE", "FROM", "ARRIVED", "NAME", "NOTE", "MAC", "SERIAL",
+            ];
+            let table = self.filter.table(options, header, |row: &CallbackRow| {
+                let [id, state, host, address, server_type, from, arrived, name, note] = self.cells(row);
+                let (mac, serial) = (or_dash(row.mac.as_ref()), or_dash(row.facts.serial.as_ref()));
+                [
+                    id,
+                    state,
+                    host,
+                    address,
+                    server_type,
+                    from,
+                    arrived,
+                    name,
+                    note,
+                    mac,
+                    serial,
+                ]
+            });
+            return self.print_callbacks(session, options, table).await;
+        }
 
-        let list = lists::callbacks(session, self.all, self.filter.text(), |rows| table.measure(rows)).await?;
+        let header = ["ID", "STATE", "HOST", "ADDRESS", "TYPE", "FROM", "AGE", "NAME", "NOTE"];
+        let table = self.filter.table(options, header, |row: &CallbackRow| self.cells(row));
+        self.print_callbacks(session, options, table).await
+    }
+
+    fn cells(&self, row: &CallbackRow) -> [String; 9] {
+        [
+            row.id.to_string(),
+            row.state.to_string(),
+            row.host_name.clone(),
+            or_dash(row.ip),
+            or_dash(row.server_type.as_ref()),
+            row.source.to_string(),
+            self.filter.age(row.first_seen),
+            or_dash(Some(row.best_name()).filter(|name| *name != row.host_name)),
+            note(row),
+        ]
+    }
+
+    async fn print_callbacks<const N: usize>(
+        &self,
+        session: &Session,
+        options: &Options,
+        mut table: Table<'_, CallbackRow, N>,
+    ) -> Result<()> {
+        let filter = self.filter.filter::<CallbackRow>()?;
+        let list = lists::callbacks(
+            session,
+            self.all,
+            move |row| filter.keeps(row),
+            |rows| table.measure(rows),
+        )
+        .await?;
         self.print_what_the_list_omits(session, options).await?;
 
         let if_empty = self.filter.if_empty::<CallbackRow>(
@@ -75,23 +113,22 @@ impl Callbacks {
         let failed = status.counts.failed;
         if failed > 0 && !self.all && !options.json {
             print::note(&format!(
-                "{failed} failed in the last 24h; see --all --filter state:failed"
+                "{failed} failed in the last 24h and not acknowledged; see --all --filter state:failed"
             ));
         }
         Ok(())
     }
 
     async fn list_refusals(&self, session: &Session, options: &Options) -> Result<()> {
-        let now = Timestamp::now();
-        let rows = self.filter.apply(session.ask(ListRefusals {}).await?);
+        let rows = self.filter.apply(session.ask(ListRefusals {}).await?)?;
 
         let header = ["FROM", "STATUS", "CALLS", "LAST", "REASON"];
-        let table = Table::new(options, header, |row: &Refusal| {
+        let table = self.filter.table(options, header, |row: &Refusal| {
             [
                 row.observed_ip.to_string(),
                 row.status.to_string(),
                 row.count.to_string(),
-                age(row.last_seen, now),
+                self.filter.age(row.last_seen),
                 row.reason.clone(),
             ]
         });

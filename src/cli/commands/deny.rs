@@ -3,7 +3,9 @@
 use clap::Args;
 
 use crate::app::Session;
+use crate::app::targets::Verb;
 use crate::cli::batch::Batch;
+use crate::cli::targets::TargetArgs;
 use crate::cli::{EngineCommand, Exit, Options};
 use crate::domain::Result;
 use crate::domain::callback::CallbackId;
@@ -14,8 +16,10 @@ use crate::protocol;
 #[command(after_help = "Example:\n  hostgate deny 14 --reason \"not one of ours\"")]
 pub struct Deny {
     /// Callback ids, from `hostgate callbacks`
-    #[arg(required = true, value_name = "ID")]
+    #[arg(id = "named", required_unless_present = "filter", value_name = "ID")]
     ids: Vec<CallbackId>,
+    #[command(flatten)]
+    targets: TargetArgs,
     /// A reason to record in the audit trail
     #[arg(long)]
     reason: Option<String>,
@@ -23,13 +27,16 @@ pub struct Deny {
 
 impl EngineCommand for Deny {
     async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
+        let Some(ids) = self.targets.callbacks(session, options, Verb::Deny, self.ids).await? else {
+            return Ok(Exit::Success);
+        };
         let request_for = |id| protocol::Deny {
             id,
             reason: self.reason.clone(),
         };
 
         let mut batch = Batch::new(options);
-        for row in batch.ask_each(session, "deny", &self.ids, request_for).await {
+        for row in batch.ask_each(session, "deny", &ids, request_for).await {
             batch.report_callback(&row)?;
         }
         batch.finish()

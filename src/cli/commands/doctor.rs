@@ -5,9 +5,11 @@ use clap::Args;
 use crate::app::doctor;
 use crate::cli::table::Table;
 use crate::cli::{Command, Exit, Options, print};
-use crate::domain::Result;
+use crate::config::{Config, Home};
+use crate::console::Settings;
 use crate::domain::health::{Finding, Level, worst};
 use crate::domain::text::counted;
+use crate::domain::{Result, is_default};
 
 /// Check the config, keyring, TLS, login, inventories and every type
 #[derive(Args)]
@@ -16,10 +18,14 @@ pub struct Doctor {}
 
 impl Command for Doctor {
     async fn run(self, options: &Options) -> Result<Exit> {
-        let diagnosis = doctor::diagnose(&options.context()).await?;
+        let context = options.context();
+        let mut diagnosis = doctor::diagnose(&context).await?;
+        diagnosis.findings.extend(check_console(&context.home()?));
         let findings = &diagnosis.findings;
 
-        Table::new(options, ["STATUS", "CHECK", "RESULT"], cells).print(findings, "")?;
+        Table::new(options, ["STATUS", "CHECK", "RESULT"], cells)
+            .wrapped()
+            .print(findings, "")?;
         if !options.json {
             print::note(&summary(findings));
         }
@@ -31,12 +37,15 @@ impl Command for Doctor {
     }
 }
 
+/// Only the console knows its keys, so the config's own check leaves them out.
+fn check_console(home: &Home) -> Option<Finding> {
+    let table = Config::load(home).ok()?.console;
+    let checked = Settings::from_config(&table).map(|_| "its keys, colours and filters can be used".into());
+    (!is_default(&table)).then(|| Finding::from_result("console", checked))
+}
+
 fn cells(finding: &Finding) -> [String; 3] {
-    [
-        finding.status.to_string(),
-        finding.check.clone(),
-        finding.message.clone(),
-    ]
+    [finding.word(), finding.check.clone(), finding.message.clone()]
 }
 
 fn summary(findings: &[Finding]) -> String {

@@ -6,8 +6,8 @@ use clap::{Args, Subcommand};
 use jiff::Timestamp;
 
 use crate::app::{Session, import_list, lists};
-use crate::cli::filter::FilterArg;
-use crate::cli::table::{Table, or_dash};
+use crate::cli::filter::ListArgs;
+use crate::cli::table::or_dash;
 use crate::cli::{EngineCommand, Exit, Options, print};
 use crate::domain::Result;
 use crate::domain::expected::{ColumnChoice, FileImport, ListName};
@@ -29,7 +29,7 @@ pub struct Expected {
     #[arg(long, value_name = "NAME")]
     list: Option<ListName>,
     #[command(flatten)]
-    filter: FilterArg,
+    filter: ListArgs,
     #[command(subcommand)]
     action: Option<Action>,
 }
@@ -40,7 +40,7 @@ enum Action {
     #[command(after_help = "Example:\n  hostgate expected lists")]
     Lists {
         #[command(flatten)]
-        filter: FilterArg,
+        filter: ListArgs,
     },
     Import(Import),
     /// Remove a list with all its rows
@@ -142,12 +142,12 @@ impl Import {
     }
 }
 
-async fn list_rows(session: &Session, options: &Options, list: Option<ListName>, filter: &FilterArg) -> Result<()> {
+async fn list_rows(session: &Session, options: &Options, list: Option<ListName>, filter: &ListArgs) -> Result<()> {
     let mut summaries = session.ask_slow("reading", ListExpectedLists { fresh: true }).await?;
     summaries.retain(|summary| list.as_ref().is_none_or(|name| summary.name == *name));
 
     let header = ["LIST", "NAME", "STATE", "CALLBACK", "TYPE", "SERIAL", "MACS"];
-    let mut table = Table::new(options, header, |row: &ListedMachine| {
+    let mut table = filter.table(options, header, |row: &ListedMachine| {
         [
             row.list.to_string(),
             or_dash(row.name.as_ref()),
@@ -158,7 +158,10 @@ async fn list_rows(session: &Session, options: &Options, list: Option<ListName>,
             joined(&row.macs, " "),
         ]
     });
-    let rows = lists::expected_rows(session, list, filter.text(), |rows| table.measure(rows)).await?;
+    let rows = lists::expected_rows(session, list, filter.filter::<ListedMachine>()?, |rows| {
+        table.measure(rows)
+    })
+    .await?;
     table
         .print_long(rows, &filter.if_empty::<ListedMachine>(NO_LISTS))
         .await?;
@@ -177,11 +180,10 @@ async fn list_rows(session: &Session, options: &Options, list: Option<ListName>,
     Ok(())
 }
 
-async fn list_lists(session: &Session, options: &Options, filter: &FilterArg) -> Result<()> {
-    let lists = filter.apply(session.ask_slow("reading", ListExpectedLists { fresh: true }).await?);
-    let now = Timestamp::now();
+async fn list_lists(session: &Session, options: &Options, filter: &ListArgs) -> Result<()> {
+    let lists = filter.apply(session.ask_slow("reading", ListExpectedLists { fresh: true }).await?)?;
 
-    let table = Table::new(
+    let table = filter.table(
         options,
         ["LIST", "FROM", "PROGRESS", "DONE", "READ", "NOTE"],
         |list: &ListSummary| {
@@ -190,7 +192,7 @@ async fn list_lists(session: &Session, options: &Options, filter: &FilterArg) ->
                 list.source.to_string(),
                 list.progress(),
                 list.done.to_string(),
-                or_dash(list.read_at.map(|at| age(at, now))),
+                or_dash(list.read_at.map(|at| filter.age(at))),
                 list.note(),
             ]
         },

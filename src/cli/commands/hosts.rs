@@ -4,7 +4,7 @@ use clap::Args;
 
 use crate::app::Session;
 use crate::app::ansible_inventory::AnsibleInventory;
-use crate::cli::filter::FilterArg;
+use crate::cli::filter::ListArgs;
 use crate::cli::table::{Table, or_dash};
 use crate::cli::{EngineCommand, Exit, Options, print};
 use crate::domain::Result;
@@ -19,10 +19,10 @@ pub struct Hosts {
     /// The inventory's name, or its id from `hostgate inventories`
     inventory: String,
     /// Print a YAML inventory for Ansible; it leaves out disabled hosts, secrets, and the variables of groups
-    #[arg(long)]
+    #[arg(long, conflicts_with = "csv")]
     ansible: bool,
     #[command(flatten)]
-    filter: FilterArg,
+    filter: ListArgs,
 }
 
 impl EngineCommand for Hosts {
@@ -31,7 +31,7 @@ impl EngineCommand for Hosts {
             inventory: self.inventory,
             fresh: true,
         };
-        let hosts = self.filter.apply(session.ask_slow("reading", request).await?);
+        let hosts = self.filter.apply(session.ask_slow("reading", request).await?)?;
 
         if self.ansible {
             let inventory = AnsibleInventory::of(hosts);
@@ -40,7 +40,9 @@ impl EngineCommand for Hosts {
             return Ok(Exit::Success);
         }
 
-        host_table(options).print(&hosts, &self.filter.if_empty::<Host>("no hosts to show"))?;
+        host_table(options)
+            .as_csv_if(self.filter.is_csv())
+            .print(&hosts, &self.filter.if_empty::<Host>("no hosts to show"))?;
         Ok(Exit::Success)
     }
 }

@@ -3,8 +3,8 @@
 use clap::Args;
 
 use crate::app::Session;
-use crate::cli::filter::FilterArg;
-use crate::cli::table::{Table, or_dash};
+use crate::cli::filter::ListArgs;
+use crate::cli::table::or_dash;
 use crate::cli::{EngineCommand, Exit, Options, print};
 use crate::domain::Result;
 use crate::protocol::{InventoryRow, ListInventories};
@@ -14,15 +14,17 @@ use crate::protocol::{InventoryRow, ListInventories};
 #[command(after_help = "Example:\n  hostgate inventories --json")]
 pub struct Inventories {
     #[command(flatten)]
-    filter: FilterArg,
+    filter: ListArgs,
 }
 
 impl EngineCommand for Inventories {
     async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
         let listing = session.ask(ListInventories { fresh: true }).await?;
-        let rows = self.filter.apply(listing.rows);
+        let rows = self.filter.apply(listing.rows)?;
 
-        let table = Table::new(options, ["ID", "NAME", "ORGANIZATION", "HOSTS", "USE"], cells);
+        let table = self
+            .filter
+            .table(options, ["ID", "NAME", "ORGANIZATION", "HOSTS", "USE"], cells);
         table.print(&rows, &self.filter.if_empty::<InventoryRow>("no inventories"))?;
         Ok(print::problems(&listing.problems))
     }

@@ -1,14 +1,12 @@
 //! `hostgate jobs` lists the jobs of every backend.
 
 use clap::Args;
-use jiff::Timestamp;
 
 use crate::app::{Session, lists};
-use crate::cli::filter::FilterArg;
-use crate::cli::table::{Table, or_dash};
+use crate::cli::filter::ListArgs;
+use crate::cli::table::or_dash;
 use crate::cli::{EngineCommand, Exit, Options, print};
 use crate::domain::Result;
-use crate::domain::time::age;
 use crate::protocol::JobRow;
 
 /// List active and recent jobs, whoever started them
@@ -19,22 +17,22 @@ pub struct Jobs {
     #[arg(long, value_name = "COUNT")]
     last: Option<usize>,
     #[command(flatten)]
-    filter: FilterArg,
+    filter: ListArgs,
 }
 
 impl EngineCommand for Jobs {
     async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
-        let listing = lists::jobs(session, self.last, self.filter.text()).await?;
+        let listing = lists::jobs(session, self.last, &self.filter.filter::<JobRow>()?).await?;
 
-        let now = Timestamp::now();
-        let header = ["ID", "STATUS", "NAME", "LIMIT", "AGE", "NOTE"];
-        let table = Table::new(options, header, |row: &JobRow| {
+        let age = if self.filter.is_csv() { "CREATED" } else { "AGE" };
+        let header = ["ID", "STATUS", "NAME", "LIMIT", age, "NOTE"];
+        let table = self.filter.table(options, header, |row: &JobRow| {
             [
                 row.job.id.to_string(),
                 row.state(),
                 row.job.name.clone(),
                 or_dash(Some(&row.job.limit)),
-                age(row.job.created_at, now),
+                self.filter.age(row.job.created_at),
                 row.note().into(),
             ]
         });

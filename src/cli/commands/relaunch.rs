@@ -2,9 +2,11 @@
 
 use clap::Args;
 
+use crate::app::targets::Verb;
 use crate::app::{Session, wait};
 use crate::cli::batch::Batch;
 use crate::cli::choices::ChoiceArgs;
+use crate::cli::targets::TargetArgs;
 use crate::cli::{EngineCommand, Exit, Options, print, progress};
 use crate::domain::Result;
 use crate::domain::choices::Choices;
@@ -15,8 +17,10 @@ use crate::protocol::{self, Effect, Subject};
 #[command(after_help = "Examples:\n  hostgate relaunch awx:103 --wait\n  hostgate relaunch 12 --var mirror=backup")]
 pub struct Relaunch {
     /// A job such as awx:103, or a callback's id
-    #[arg(required = true, value_name = "JOB")]
+    #[arg(id = "named", required_unless_present = "filter", value_name = "JOB")]
     subjects: Vec<Subject>,
+    #[command(flatten)]
+    targets: TargetArgs,
     /// For a callback: provision as this server type instead
     #[arg(long = "type", value_name = "TYPE")]
     server_type: Option<String>,
@@ -38,9 +42,16 @@ pub struct Relaunch {
 
 impl EngineCommand for Relaunch {
     async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
+        let Some(subjects) = self
+            .targets
+            .subjects(session, options, Verb::Relaunch, self.subjects)
+            .await?
+        else {
+            return Ok(Exit::Success);
+        };
         let choices = Choices {
             from_start: self.from_start,
-            ..self.choices.into_choices(self.subjects.len())?
+            ..self.choices.into_choices(subjects.len())?
         };
         let request_for = |subject| protocol::Relaunch {
             subject,
@@ -51,7 +62,7 @@ impl EngineCommand for Relaunch {
             choices: Box::new(choices.clone()),
         };
         let mut batch = Batch::new(options);
-        let effects = batch.ask_each(session, "relaunch", &self.subjects, request_for).await;
+        let effects = batch.ask_each(session, "relaunch", &subjects, request_for).await;
 
         if self.wait {
             wait_and_report(session, &effects, &mut batch).await?;

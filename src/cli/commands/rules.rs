@@ -3,7 +3,8 @@
 use clap::{Args, Subcommand};
 
 use crate::app::Session;
-use crate::cli::table::{Table, or_dash};
+use crate::cli::filter::ListArgs;
+use crate::cli::table::or_dash;
 use crate::cli::{EngineCommand, Exit, Options};
 use crate::domain::Result;
 use crate::domain::callback::CallbackId;
@@ -15,6 +16,8 @@ use crate::protocol::{ListRules, RuleRow, RuleTest, TestRules};
 pub struct Rules {
     #[command(subcommand)]
     action: Option<Action>,
+    #[command(flatten)]
+    list: ListArgs,
 }
 
 #[derive(Subcommand)]
@@ -25,21 +28,23 @@ enum Action {
         /// Callback ids [default: all open callbacks]
         #[arg(value_name = "ID")]
         ids: Vec<CallbackId>,
+        #[command(flatten)]
+        list: ListArgs,
     },
 }
 
 impl EngineCommand for Rules {
     async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
         match self.action {
-            None => list(session, options).await?,
-            Some(Action::Test { ids }) => test(session, options, ids).await?,
+            None => list(session, options, &self.list).await?,
+            Some(Action::Test { ids, list }) => test(session, options, ids, &list).await?,
         }
         Ok(Exit::Success)
     }
 }
 
-async fn list(session: &Session, options: &Options) -> Result<()> {
-    let table = Table::new(options, ["NO", "NAME", "THEN", "WHEN"], |rule: &RuleRow| {
+async fn list(session: &Session, options: &Options, args: &ListArgs) -> Result<()> {
+    let table = args.table(options, ["NO", "NAME", "THEN", "WHEN"], |rule: &RuleRow| {
         [
             rule.number.to_string(),
             rule.name.clone(),
@@ -48,13 +53,13 @@ async fn list(session: &Session, options: &Options) -> Result<()> {
         ]
     });
     table.print(
-        &session.ask(ListRules {}).await?,
-        "no rules yet; add a [[rules]] table to the config",
+        &args.apply(session.ask(ListRules {}).await?)?,
+        &args.if_empty::<RuleRow>("no rules yet; add a [[rules]] table to the config"),
     )
 }
 
-async fn test(session: &Session, options: &Options, ids: Vec<CallbackId>) -> Result<()> {
-    let table = Table::new(options, ["ID", "HOST", "RULE", "OUTCOME", "WHY"], |row: &RuleTest| {
+async fn test(session: &Session, options: &Options, ids: Vec<CallbackId>, args: &ListArgs) -> Result<()> {
+    let table = args.table(options, ["ID", "HOST", "RULE", "OUTCOME", "WHY"], |row: &RuleTest| {
         [
             row.id.to_string(),
             row.host_name.clone(),
@@ -64,7 +69,7 @@ async fn test(session: &Session, options: &Options, ids: Vec<CallbackId>) -> Res
         ]
     });
     table.print(
-        &session.ask(TestRules { ids }).await?,
-        "no callback is open; name ended ones by their ids",
+        &args.apply(session.ask(TestRules { ids }).await?)?,
+        &args.if_empty::<RuleTest>("no callback is open; name ended ones by their ids"),
     )
 }

@@ -6,7 +6,7 @@ use crate::app::Session;
 use crate::cli::{EngineCommand, Exit, Options, print, table};
 use crate::domain::Result;
 use crate::domain::text::counted;
-use crate::protocol::{self, Counts, Endpoint};
+use crate::protocol::{self, Counts, Endpoint, WebsocketState};
 
 /// Show whether the engine runs, where it listens, and what needs attention
 #[derive(Args)]
@@ -44,6 +44,9 @@ fn facts_of(status: protocol::Status) -> Vec<(&'static str, String)> {
     if let Some(controller) = status.controller {
         let problem = controller.problem.unwrap_or_default();
         facts.push(("Controller", format!("{} {problem}", controller.name)));
+        if let WebsocketState::Failed(why) = controller.websocket {
+            facts.push(("Websocket", format!("{why}; jobs are polled every few seconds instead")));
+        }
     }
     facts.extend(facts_of_counts(&status.counts));
 
@@ -66,7 +69,7 @@ fn facts_of_counts(counts: &Counts) -> [(&'static str, String); 3] {
         counts.pending, counts.queued, counts.running
     );
     let recent = format!(
-        "{} failed and not relaunched, {} refused",
+        "{} failed and not relaunched or acknowledged, {} refused",
         counts.failed, counts.refused
     );
     let removals = counted(counts.cleanup_pending as usize, "removal");

@@ -3,8 +3,8 @@
 use clap::Args;
 
 use crate::app::Session;
-use crate::cli::filter::FilterArg;
-use crate::cli::table::{self, Table, or_dash};
+use crate::cli::filter::ListArgs;
+use crate::cli::table::{self, or_dash};
 use crate::cli::{EngineCommand, Exit, Options};
 use crate::domain::text::quoted;
 use crate::domain::{Problem, Result};
@@ -17,14 +17,14 @@ pub struct Templates {
     /// Show only the template with this name or id, with each question of its survey
     name: Option<String>,
     #[command(flatten)]
-    filter: FilterArg,
+    filter: ListArgs,
 }
 
 impl EngineCommand for Templates {
     async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
         let mut rows = self
             .filter
-            .apply(session.ask_slow("reading", ListTemplates { fresh: true }).await?);
+            .apply(session.ask_slow("reading", ListTemplates { fresh: true }).await?)?;
         if let Some(name) = &self.name {
             rows.retain(|row| row.template.name == *name || row.template.id == *name);
             if rows.is_empty() {
@@ -33,12 +33,14 @@ impl EngineCommand for Templates {
             }
         }
 
-        if self.name.is_some() && !options.json {
+        if self.name.is_some() && !options.json && !self.filter.is_csv() {
             rows.iter().try_for_each(|row| table::facts(row.facts()))?;
             return Ok(Exit::Success);
         }
 
-        let table = Table::new(options, ["ID", "NAME", "KIND", "INVENTORY", "LAUNCH", "ASKS"], cells);
+        let table = self
+            .filter
+            .table(options, ["ID", "NAME", "KIND", "INVENTORY", "LAUNCH", "ASKS"], cells);
         let advice = "no templates; run `hostgate login URL` with an account that can read some";
         table.print(&rows, &self.filter.if_empty::<TemplateRow>(advice))?;
         Ok(Exit::Success)

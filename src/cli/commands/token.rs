@@ -9,7 +9,8 @@ use ipnet::IpNet;
 use serde_json::json;
 
 use crate::app::{Session, token};
-use crate::cli::table::{Table, or_dash};
+use crate::cli::filter::ListArgs;
+use crate::cli::table::or_dash;
 use crate::cli::{EngineCommand, Exit, Options, input, print};
 use crate::config::values::parse_duration;
 use crate::domain::access::Role;
@@ -25,7 +26,7 @@ pub enum Token {
     Create(Create),
     /// List tokens; their secrets cannot be shown again
     #[command(after_help = "Example:\n  hostgate token list")]
-    List,
+    List(ListArgs),
     /// Stop a token from working, at once
     #[command(after_help = "Example:\n  hostgate token revoke rack-7")]
     Revoke {
@@ -77,7 +78,7 @@ impl EngineCommand for Token {
         match self {
             Self::Create(create) if create.from_stdin => create.with_given_secret(session, options).await?,
             Self::Create(create) => create.with_new_secret(session, options).await?,
-            Self::List => list(session, options).await?,
+            Self::List(args) => list(session, options, &args).await?,
             Self::Revoke { name } => {
                 let row = session.ask(RevokeToken { name }).await?;
                 print::outcome(options, &row, &format!("revoked {}", row.token.name))?;
@@ -144,11 +145,14 @@ impl Create {
     }
 }
 
-async fn list(session: &Session, options: &Options) -> Result<()> {
-    let rows = session.ask(ListTokens {}).await?;
+async fn list(session: &Session, options: &Options, args: &ListArgs) -> Result<()> {
+    let rows = args.apply(session.ask(ListTokens {}).await?)?;
 
-    let table = Table::new(options, ["NAME", "STATE", "ROLE", "TYPE", "USES", "TERMS"], cells);
-    table.print(&rows, "no tokens yet; make one with `hostgate token create NAME`")
+    let table = args.table(options, ["NAME", "STATE", "ROLE", "TYPE", "USES", "TERMS"], cells);
+    table.print(
+        &rows,
+        &args.if_empty::<TokenRow>("no tokens yet; make one with `hostgate token create NAME`"),
+    )
 }
 
 fn cells(row: &TokenRow) -> [String; 6] {

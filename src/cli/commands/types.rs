@@ -9,7 +9,7 @@ use clap::{Args, Subcommand};
 
 use crate::app::Session;
 use crate::app::import_types::{self, Imported, Outcome};
-use crate::cli::filter::FilterArg;
+use crate::cli::filter::ListArgs;
 use crate::cli::table::Table;
 use crate::cli::{EngineCommand, Exit, Options};
 use crate::domain::Result;
@@ -20,7 +20,7 @@ use crate::protocol::{ListTypes, TypeRow};
 #[command(after_help = "Examples:\n  hostgate types\n  hostgate types add\n  hostgate types import provision.yml")]
 pub struct Types {
     #[command(flatten)]
-    filter: FilterArg,
+    filter: ListArgs,
     #[command(subcommand)]
     change: Option<Change>,
 }
@@ -55,13 +55,13 @@ impl EngineCommand for Types {
 impl Types {
     async fn list(&self, session: &Session, options: &Options) -> Result<Exit> {
         let types = session.ask_slow("checking", ListTypes { fresh: true }).await?;
-        let rows = self.filter.apply(types);
+        let rows = self.filter.apply(types)?;
 
         let place = if session.is_remote() { " on the server" } else { "" };
         let if_empty = format!("no types yet; run `hostgate types add`{place}");
 
         let header = ["TYPE", "HEALTH", "BACKEND", "RUNS", "NOTE"];
-        let table = Table::new(options, header, |row: &TypeRow| {
+        let table = self.filter.table(options, header, |row: &TypeRow| {
             [
                 row.name.clone(),
                 row.health.to_string(),

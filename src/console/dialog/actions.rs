@@ -1,17 +1,19 @@
 //! Sends a confirmed action to the engine, target by target, and records each result.
 
+use std::time::Duration;
+
 use super::{Action, Dialog, Progress, Target};
 use crate::console::app::App;
 use crate::console::event::{Effect, Id, Tag};
 use crate::domain::callback::CallbackId;
-use crate::domain::text::counted;
+use crate::domain::text::{counted, joined};
 use crate::domain::{Problem, Result};
 use crate::protocol::{self, Listing, PurgeAction, PurgeRow, Reply, Request, Seen, Subject};
 
 impl Dialog {
     pub(super) fn send_actions(&mut self, effects: &mut Vec<Effect>) {
         let max_in_flight = match &self.action {
-            Action::Purge => return self.send_purge(effects),
+            Action::Purge { older_than } => return self.send_purge(*older_than, effects),
             Action::Simple(action) => action.max_in_flight,
             // Sending one at a time keeps the order of the queue.
             _ => 1,
@@ -68,8 +70,17 @@ impl Dialog {
                 };
                 Ok(request.into())
             }
+            Action::Acknowledge => {
+                let subject = target.id.subject().ok_or_else(wrong_target)?;
+                Ok(protocol::Acknowledge { subject, note: reason }.into())
+            }
+            Action::Stop { server_type } => Ok(protocol::Stop {
+                server_type: server_type.clone(),
+                reason,
+            }
+            .into()),
             Action::Simple(action) => (action.request)(&target.id, reason).ok_or_else(wrong_target),
-            Action::Purge | Action::Leave(_) => Err(wrong_target()),
+            Action::Purge { .. } | Action::Leave(_) => Err(wrong_target()),
         }
     }
 
@@ -116,7 +127,7 @@ impl Dialog {
     }
 
     /// A purge is one request for all targets, because the controller removes hosts in bulk.
-    fn send_purge(&mut self, effects: &mut Vec<Effect>) {
+    fn send_purge(&mut self, older_than: Option<Duration>, effects: &mut Vec<Effect>) {
         if self
             .targets
             .iter()
@@ -127,7 +138,7 @@ impl Dialog {
 
         let host_ids = self.targets.iter().filter_map(|target| target.id.row());
         let request = protocol::Purge {
-            older_than: None,
+            older_than,
             only: Some(host_ids.map(str::to_owned).collect()),
             reason: self.typed_reason(),
         };
@@ -139,7 +150,7 @@ impl Dialog {
     }
 
     fn store_result(&mut self, index: usize, reply: &Result<Reply>) {
-        if matches!(self.action, Action::Purge) {
+        if matches!(self.action, Action::Purge { .. }) {
             for target in &mut self.targets {
                 target.progress = match reply {
                     Ok(Reply::Purge(listing)) => purge_progress(target, listing),
@@ -179,23 +190,29 @@ fn purge_progress(target: &Target, listing: &Listing<PurgeRow>) -> Progress {
 
 fn progress_of(reply: &Result<Reply>) -> Progress {
     match reply {
+        Ok(Reply::Stop(stopped)) if !stopped.not_canceled.is_empty() => Progress::Failed(stopped.message.clone()),
         Ok(reply) => Progress::Done(describe(reply)),
         Err(problem) => Progress::Failed(problem.message.clone()),
     }
 }
 
 /// What a successful action did.
-fn describe(reply: &Reply) -> String {
+pub fn describe(reply: &Reply) -> String {
     match reply {
         Reply::Approve(row) if row.needs_second_approver => "approved; it now needs a second person".into(),
         Reply::RemoveExpected(change) => format!("removed list {}", change.list),
-        Reply::ResetExpected(row) => format!("{} is {}", row.label, row.state),
+        Reply::ResetExpected(row) => format!("{} is free again", row.label),
         Reply::Approve(row) => match &row.handover {
             Some(handover) => format!("approved; it will be {handover}"),
             None => "approved".into(),
         },
+        Reply::Acknowledge(_) => "acknowledged".into(),
+        Reply::Stop(stopped) => stopped.message.clone(),
+        Reply::KeepHost(rows) => joined(rows.iter().map(PurgeRow::keeping_sentence), "; "),
         Reply::Deny(_) => "denied".into(),
-        Reply::Relaunch(effect) | Reply::Cancel(effect) | Reply::Release(effect) => effect.message.clone(),
+        Reply::Relaunch(effect) | Reply::Cancel(effect) | Reply::Release(effect) | Reply::AddNote(effect) => {
+            effect.message.clone()
+        }
         Reply::SetPause(change) => change.message.clone(),
         Reply::Purge(listing) => {
             let removed = listing.rows.iter().filter(|row| row.action == PurgeAction::Removed);

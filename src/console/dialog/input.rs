@@ -84,13 +84,18 @@ impl App {
     }
 
     fn run_dialog_command(&mut self, command: DialogCommand) -> CommandResult {
+        let pause = self.require_pause();
         let Some(Overlay::Dialog(dialog)) = &mut self.overlay else {
             return Ok(());
         };
 
         match command {
-            DialogCommand::Confirm => {
+            DialogCommand::Confirm | DialogCommand::ConfirmUnwarned => {
+                pause?;
                 dialog.confirm()?;
+                if command == DialogCommand::ConfirmUnwarned {
+                    dialog.leave_out_warned();
+                }
                 let action = dialog.action.clone();
                 self.update_list_after(&action);
             }

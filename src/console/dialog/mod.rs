@@ -8,6 +8,7 @@ mod input;
 mod previews;
 mod target;
 
+pub use self::actions::describe;
 pub use self::choices::Editing;
 use self::target::PreviewStage;
 pub use self::target::{Action, Progress, Selection, SimpleAction, Target, TargetId};
@@ -68,13 +69,17 @@ impl Dialog {
     /// The number that the operator must type to confirm a large purge.
     pub fn count_to_type(&self) -> Option<String> {
         match self.action {
-            Action::Purge => confirmation_count(self.targets.len()),
+            Action::Purge { .. } => confirmation_count(self.targets.len()),
             _ => None,
         }
     }
 
     pub fn count_targets(&self, is_counted: impl Fn(&Target) -> bool) -> usize {
         self.targets.iter().filter(|target| is_counted(target)).count()
+    }
+
+    pub fn count_warned(&self) -> usize {
+        self.count_targets(|target| !target.warnings.is_empty())
     }
 
     pub fn only_target(&self) -> Option<&Target> {
@@ -93,6 +98,7 @@ impl Dialog {
         match command {
             Command::Move(_) | Command::Dialog(DialogCommand::Dismiss) => true,
             _ if self.is_confirmed => false,
+            Command::Dialog(DialogCommand::ConfirmUnwarned) => (1..self.targets.len()).contains(&self.count_warned()),
             Command::Dialog(DialogCommand::ChooseType(_)) => self.can_choose_type(),
             Command::Dialog(DialogCommand::FailedHosts) => self.can_limit_to_failed_hosts(),
             Command::Dialog(DialogCommand::Edit(field)) => self.offers_field(field),
@@ -160,6 +166,13 @@ impl Dialog {
         Ok(())
     }
 
+    /// The targets with warnings stay in the list, since replies find their target by its place.
+    fn leave_out_warned(&mut self) {
+        for target in self.targets.iter_mut().filter(|target| !target.warnings.is_empty()) {
+            target.progress = Progress::Failed("left pending, since it has warnings".into());
+        }
+    }
+
     /// Whether the action is running and has targets that it has not reached.
     fn can_stop(&self) -> bool {
         self.is_confirmed
@@ -212,6 +225,11 @@ impl App {
             Some(table) if selection.action.acts_on_rows() => table.hidden_marks(),
             _ => 0,
         };
+
+        if selection.action.acts_on_rows() {
+            self.pin_cursor();
+        }
+        self.awaits_pause = true;
 
         let dialog = Dialog::new(self.new_id(), selection, hidden_marks);
         self.overlay = Some(Overlay::Dialog(Box::new(dialog)));

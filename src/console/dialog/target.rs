@@ -1,5 +1,7 @@
 //! What a dialog is asked to do, and to which targets.
 
+use std::time::Duration;
+
 use crate::console::commands::Hint;
 use crate::console::event::Leave;
 use crate::console::style::Fact;
@@ -13,7 +15,9 @@ pub enum Action {
     Approve,
     Deny,
     Relaunch,
-    Purge,
+    Acknowledge,
+    Purge { older_than: Option<Duration> },
+    Stop { server_type: String },
     Pause { server_type: Option<String>, paused: bool },
     Leave(Leave),
     Simple(SimpleAction),
@@ -37,7 +41,9 @@ impl Action {
             Self::Approve => "Approve",
             Self::Deny => "Deny",
             Self::Relaunch => "Relaunch",
-            Self::Purge => "Purge",
+            Self::Acknowledge => "Acknowledge",
+            Self::Purge { .. } => "Purge",
+            Self::Stop { .. } => "Stop",
             Self::Pause { paused: true, .. } => "Pause",
             Self::Pause { paused: false, .. } => "Resume",
             Self::Leave(Leave::TakeOver) => "Take over",
@@ -52,7 +58,16 @@ impl Action {
     }
 
     pub fn acts_on_rows(&self) -> bool {
-        !matches!(self, Self::Pause { .. } | Self::Leave(_))
+        !matches!(self, Self::Pause { .. } | Self::Stop { .. } | Self::Leave(_))
+    }
+
+    /// What its dialog calls the text that goes to the audit trail.
+    pub fn reason_label(&self) -> &'static str {
+        if matches!(self, Self::Acknowledge) {
+            "Note"
+        } else {
+            "Reason"
+        }
     }
 }
 

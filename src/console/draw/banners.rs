@@ -4,6 +4,7 @@ use ratatui::text::Line;
 
 use super::text::wrapped;
 use crate::console::app::{App, Link};
+use crate::console::keys::Command;
 use crate::console::navigation::Screen;
 use crate::console::style::{Text, Tone};
 use crate::protocol::Status;
@@ -20,6 +21,10 @@ pub fn lines(app: &App) -> Vec<Line<'static>> {
 
 fn messages(app: &App) -> Vec<Text> {
     if let Some(disconnection) = &app.disconnection {
+        if disconnection.is_refusal {
+            let advice = "then run `hostgate login` with it, and open the console again";
+            return vec![Tone::Bad.text(format!("{}, {advice}", disconnection.reason))];
+        }
         return vec![Tone::Bad.text(disconnection_message(app, &disconnection.reason))];
     }
     let Some(status) = &app.status else { return Vec::new() };
@@ -30,6 +35,8 @@ fn messages(app: &App) -> Vec<Text> {
         .filter(|problem| !engine_problems.contains(problem));
     let problems = engine_problems.iter().copied().chain(other_problems);
     let mut messages: Vec<Text> = problems.map(|problem| Tone::Bad.text(problem)).collect();
+
+    messages.extend(app.settings_problem.iter().map(|problem| Tone::Attention.text(problem)));
 
     for pause in &status.pauses {
         let tone = if pause.automatic { Tone::Bad } else { Tone::Attention };
@@ -42,7 +49,10 @@ fn disconnection_message(app: &App, reason: &str) -> String {
     match app.site.link {
         Link::Own => reason.to_owned(),
         Link::Service if app.may_take_over() => {
-            format!("waiting for the service; T runs the engine here instead ({reason})")
+            format!(
+                "waiting for the service; {} runs the engine here instead ({reason})",
+                app.key_for(Command::TakeOver)
+            )
         }
         Link::Service => format!("waiting for the service ({reason})"),
         Link::Attached | Link::Remote(_) => format!("{reason}; trying again"),

@@ -11,7 +11,7 @@ use crate::console::style::{Fact, Text, Tone, fact, plain};
 use crate::domain::job::JobInputs;
 use crate::domain::text::{counted, joined};
 use crate::domain::variables;
-use crate::protocol::{DecisionPreview, HandoverRow};
+use crate::protocol::{DecisionPreview, HandoverRow, Subject};
 
 /// Any further targets are only counted. Those that need attention are listed first.
 const MAX_LISTED_TARGETS: usize = 200;
@@ -22,7 +22,7 @@ const INDENT: &str = "     ";
 
 pub fn contents(app: &App, dialog: &Dialog, width: u16) -> BoxContents {
     let tone = match dialog.action {
-        Action::Approve | Action::Relaunch | Action::Pause { .. } => Tone::Busy,
+        Action::Approve | Action::Relaunch | Action::Acknowledge | Action::Pause { .. } => Tone::Busy,
         _ => Tone::Bad,
     };
     let footer = if dialog.is_confirmed {
@@ -178,7 +178,7 @@ fn target_list(dialog: &Dialog, width: u16) -> Vec<Line<'static>> {
     listed.extend(others);
     listed.truncate(MAX_LISTED_TARGETS);
 
-    let longest_name = listed.iter().map(|target| target.name.len()).max().unwrap_or(0);
+    let longest_name = listed.iter().map(|target| listed_name(target).len()).max().unwrap_or(0);
     let name_width = longest_name.min(MAX_NAME_WIDTH);
 
     let mut lines = Vec::new();
@@ -194,6 +194,14 @@ fn target_list(dialog: &Dialog, width: u16) -> Vec<Line<'static>> {
         lines.push(Tone::Quiet.span(&format!("   and {unlisted} more")).into());
     }
     lines
+}
+
+/// Clones have the same name, so a callback's id is given too.
+fn listed_name(target: &Target) -> String {
+    match target.id.subject() {
+        Some(Subject::Callback(id)) => format!("{id} {}", target.name),
+        _ => target.name.clone(),
+    }
 }
 
 fn needs_attention(dialog: &Dialog, target: &Target) -> bool {
@@ -212,7 +220,7 @@ fn target_summary(target: &Target, name_width: usize, width: usize) -> Vec<Line<
         Progress::Failed(message) => ('✗', Tone::Bad.text(message)),
     };
     let symbol = text.tone.span(&format!(" {symbol} "));
-    let name = Tone::Plain.span(&format!("{}  ", fit(&target.name, name_width)));
+    let name = Tone::Plain.span(&format!("{}  ", fit(&listed_name(target), name_width)));
 
     // The text is wrapped behind blanks, and the first line's blanks are then swapped for the symbol and the name.
     let blanks = Span::raw(" ".repeat(symbol.width() + name.width()));
@@ -272,8 +280,8 @@ fn bulk_notices(dialog: &Dialog) -> Vec<Fact> {
     let mut facts = Vec::new();
     if let Some(reason) = dialog.skipped.first() {
         let notice = match dialog.skipped.len() {
-            1 => format!("1 marked row, because {reason}"),
-            count => format!("{count} marked rows. For example, {reason}"),
+            1 => format!("1 marked row is skipped: {reason}"),
+            count => format!("{count} marked rows are skipped. For example, {reason}"),
         };
         facts.push(fact("Skipped", Tone::Attention.text(notice)));
     }
@@ -283,10 +291,13 @@ fn bulk_notices(dialog: &Dialog) -> Vec<Fact> {
     }
 
     let total = dialog.targets.len();
-    let warned = dialog.count_targets(|target| !target.warnings.is_empty());
+    let warned = dialog.count_warned();
     if warned > 0 && total > 1 {
         let have = if warned == 1 { "has" } else { "have" };
-        let notice = format!("{warned} of {total} {have} warnings. y approves them all anyway");
+        let mut notice = format!("{warned} of {total} {have} warnings. y approves all {total}");
+        if warned < total {
+            notice += &format!("; w only the other {}", total - warned);
+        }
         facts.push(fact("Warnings", Tone::Attention.text(notice)));
     }
     facts
@@ -335,7 +346,7 @@ fn settings(dialog: &Dialog) -> Vec<Fact> {
         } else {
             plain(reason)
         };
-        facts.push(fact("Reason", text));
+        facts.push(fact(dialog.action.reason_label(), text));
     }
     facts
 }

@@ -4,6 +4,7 @@ use ratatui::text::Line;
 
 use super::text::wrapped;
 use crate::console::app::App;
+use crate::console::keys::{Command, Motion};
 use crate::console::list::AnyList;
 use crate::console::style::{Text, Tone, advice};
 
@@ -33,13 +34,19 @@ fn explanation(app: &App, list: &dyn AnyList) -> Vec<Text> {
     }
 
     // There are rows, so the filter hides them all.
+    if list.table().is_searching() {
+        return vec![Tone::Quiet.text("searching…")];
+    }
     if fetch.is_paging() {
         return vec![Tone::Quiet.text("looking further back…")];
     }
     if fetch.has_older_rows() {
         return advice(
             "Nothing matches so far.",
-            "Press G to look further back, or esc to clear the filter.",
+            &format!(
+                "Press {} to look further back, or esc to clear the filter.",
+                app.key_for(Command::Move(Motion::Bottom))
+            ),
         );
     }
     advice("Nothing matches the filter.", "Press esc to clear it.")

@@ -10,9 +10,10 @@ use tui_input::Input;
 use super::text::{rule, wrapped};
 use crate::console::app::{App, Overlay};
 use crate::console::dialog::Dialog;
-use crate::console::input::{Prompt, PromptKind};
-use crate::console::keys::{self, Binding, Command, DialogCommand, Field};
+use crate::console::keys::{self, Binding, Command, DialogCommand, Field, Keymap};
+use crate::console::prompt::{Prompt, PromptKind};
 use crate::console::style::Tone;
+use crate::domain::callback::State;
 use crate::domain::text::joined;
 
 const MAX_FLASH_LINES: usize = 4;
@@ -23,6 +24,13 @@ pub fn draw(app: &App, frame: &mut Frame, key_bar_area: Rect) {
     match &app.overlay {
         _ if let Some(open) = &app.form => frame.render_widget(super::form::key_bar(&open.form), key_bar_area),
         Some(Overlay::Prompt(prompt)) => draw_prompt(app, prompt, frame, key_bar_area),
+        Some(Overlay::Palette(palette)) => draw_field(
+            frame,
+            key_bar_area,
+            ":",
+            &palette.input,
+            "a few letters of a view or an action",
+        ),
         _ => frame.render_widget(key_bar(app, key_bar_area.width.into()), key_bar_area),
     }
 
@@ -41,7 +49,7 @@ pub fn draw(app: &App, frame: &mut Frame, key_bar_area: Rect) {
 fn rule_and_flash(app: &App, width: u16) -> Vec<Line<'static>> {
     let plain_rule = || rule(Vec::new(), Vec::new(), width);
     let Some(flash) = &app.flash else {
-        return vec![plain_rule()];
+        return vec![rule(Vec::new(), filter_keys(app), width)];
     };
 
     let span = flash.text.span();
@@ -58,6 +66,18 @@ fn rule_and_flash(app: &App, width: u16) -> Vec<Line<'static>> {
     lines
 }
 
+fn filter_keys(app: &App) -> Vec<Span<'static>> {
+    match &app.overlay {
+        Some(Overlay::Prompt(Prompt {
+            kind: PromptKind::Filter { .. },
+            ..
+        })) => {
+            vec![Tone::Quiet.span("a|b either · !word not · since:8h · ctrl-p earlier · ctrl-s save")]
+        }
+        _ => Vec::new(),
+    }
+}
+
 pub fn key_hint(key: &str, label: &str) -> [Span<'static>; 2] {
     [
         Tone::Busy.span(&format!(" {key}")).bold(),
@@ -70,16 +90,34 @@ fn key_bar(app: &App, width: usize) -> Line<'static> {
 
     match &app.overlay {
         Some(Overlay::Dialog(dialog)) if let Some(editing) = &dialog.editing => match editing.field {
-            Field::Reason => Line::from_iter(key_hint("enter", "keep the reason")),
+            Field::Reason => Line::from_iter(key_hint(
+                "enter",
+                &format!("keep the {}", dialog.action.reason_label().to_lowercase()),
+            )),
             _ => Line::from([key_hint("enter", "keep"), key_hint("esc", "leave as it was")].concat()),
         },
-        Some(Overlay::Dialog(dialog)) => fitted_hints(&dialog_bindings(dialog), width),
+        Some(Overlay::Dialog(dialog)) => {
+            let hint = |binding: &Binding| Hint {
+                key: Keymap::default().first_key_name(binding),
+                label: match binding.command {
+                    Command::Dialog(DialogCommand::Edit(Field::Reason)) => dialog.action.reason_label().to_lowercase(),
+                    _ => binding.label.into(),
+                },
+                is_essential: binding.command == Command::Dialog(DialogCommand::Dismiss),
+            };
+            fitted_hints(&Vec::from_iter(dialog_bindings(dialog).into_iter().map(hint)), width)
+        }
         Some(Overlay::Help { .. }) => with_close("j k", "scroll"),
         Some(Overlay::Profiles { .. }) => with_close("enter", "switch"),
-        Some(Overlay::Prompt(_)) | None => {
+        Some(Overlay::Prompt(_) | Overlay::Palette(_)) | None => {
             let mut bindings = app.key_context().bindings();
             bindings.retain(|binding| app.is_in_key_bar(binding));
-            fitted_hints(&bindings, width)
+            let hint = |binding: &Binding| Hint {
+                key: app.settings.keymap.first_key_name(binding),
+                label: binding.label.into(),
+                is_essential: is_essential(app, binding.command),
+            };
+            fitted_hints(&Vec::from_iter(bindings.into_iter().map(hint)), width)
         }
     }
 }
@@ -93,49 +131,61 @@ fn dialog_bindings(dialog: &Dialog) -> Vec<&'static Binding> {
     bindings
 }
 
-/// As many of the keys as fit, in order. The keys that leave the screen or open the help are never dropped.
-fn fitted_hints(bindings: &[&Binding], width: usize) -> Line<'static> {
-    let essential = bindings.iter().filter(|binding| is_essential(binding));
-    let reserved: usize = essential.map(|binding| hint_width(binding)).sum();
+/// One key of the key bar.
+struct Hint {
+    key: String,
+    label: String,
+    is_essential: bool,
+}
+
+impl Hint {
+    fn width(&self) -> usize {
+        const SPACES: usize = 3;
+        self.key.chars().count() + self.label.len() + SPACES
+    }
+}
+
+/// As many of the keys as fit, in order. The essential ones are never dropped.
+fn fitted_hints(hints: &[Hint], width: usize) -> Line<'static> {
+    let reserved: usize = hints.iter().filter(|hint| hint.is_essential).map(Hint::width).sum();
     // The last hint's trailing space may fall off the screen.
     let mut room = (width + 1).saturating_sub(reserved);
 
     let mut spans = Vec::new();
-    for binding in bindings {
-        if !is_essential(binding) {
-            let Some(left) = room.checked_sub(hint_width(binding)) else {
+    for hint in hints {
+        if !hint.is_essential {
+            let Some(left) = room.checked_sub(hint.width()) else {
                 continue;
             };
             room = left;
         }
-        spans.extend(key_hint(&binding.first_key_name(), binding.label));
+        spans.extend(key_hint(&hint.key, &hint.label));
     }
     Line::from(spans)
 }
 
-fn is_essential(binding: &Binding) -> bool {
-    matches!(
-        binding.command,
-        Command::Back | Command::Help | Command::Quit | Command::Dialog(DialogCommand::Dismiss)
-    )
-}
-
-fn hint_width(binding: &Binding) -> usize {
-    const SPACES: usize = 3;
-    binding.first_key_name().len() + binding.label.len() + SPACES
+/// The keys that leave the screen or lead to all others, and on a row whose job runs or failed, the likeliest next one.
+fn is_essential(app: &App, command: Command) -> bool {
+    match command {
+        Command::Output => app
+            .focus()
+            .callback
+            .is_some_and(|row| matches!(row.state, State::Failed | State::Running)),
+        _ => matches!(
+            command,
+            Command::Back | Command::Palette | Command::Help | Command::Close
+        ),
+    }
 }
 
 fn draw_prompt(app: &App, prompt: &Prompt, frame: &mut Frame, area: Rect) {
-    let mut draw = |label, placeholder: &str| draw_field(frame, area, label, &prompt.input, placeholder);
-
-    match prompt.kind {
-        PromptKind::Filter => {
+    match &prompt.kind {
+        PromptKind::Filter { .. } => {
             let fields = app.table().map(|table| table.filter_fields()).unwrap_or_default();
             let fields = joined(fields.iter().map(|field| format!("{field}:")), " ");
-            draw("/", &format!("words, or {fields}"));
+            draw_field(frame, area, "/", &prompt.input, &format!("words, or {fields}"));
         }
-        PromptKind::SearchOutput => draw("/", "text to look for in the whole output"),
-        PromptKind::FindHost => draw("find host", "a name, address or MAC, in any inventory"),
+        PromptKind::Question(question) => draw_field(frame, area, &question.label, &prompt.input, question.placeholder),
     }
 }
 

@@ -2,17 +2,21 @@
 
 use ratatui::Frame;
 use ratatui::layout::Rect;
+use ratatui::style::Stylize;
 use ratatui::text::{Line, Span};
 use unicode_width::UnicodeWidthStr;
 
 use super::text::{fit, total_width};
-use crate::console::app::App;
+use crate::console::app::{App, Link};
 use crate::console::style::{Text, Tone, badge};
-use crate::console::views::TABS;
+use crate::console::views::{TAB_KEYS, TABS};
 use crate::domain::access::Role;
+use crate::protocol::{ControllerStatus, WebsocketState};
 
 /// The controller is polled every four seconds, so this much silence means that a poll hangs.
 const SILENT_AFTER_SECONDS: u64 = 15;
+/// While the websocket is open, it is polled every thirty.
+const SILENT_AFTER_SECONDS_WITH_WEBSOCKET: u64 = 45;
 /// Counts are dropped until this much of the site's name fits.
 const MIN_SITE_WIDTH: usize = 10;
 
@@ -53,6 +57,9 @@ fn connection_state(app: &App) -> Text {
     let age = |time| app.clock.age(time).text;
 
     if let Some(disconnection) = &app.disconnection {
+        if disconnection.is_refusal {
+            return Tone::Bad.text("TOKEN REFUSED");
+        }
         return Tone::Bad.text(format!("NO ENGINE for {}", age(disconnection.since)));
     }
     let Some(status) = &app.status else {
@@ -62,15 +69,34 @@ fn connection_state(app: &App) -> Text {
         return Tone::Good.text("live");
     };
 
+    let mut state = controller_state(app, controller);
+    // Beside a remote server's address, it would read as that server's state.
+    if matches!(app.site.link, Link::Remote(_)) && state.tone != Tone::Good {
+        state.text = format!("controller {}", state.text);
+    }
+    state
+}
+
+fn controller_state(app: &App, controller: &ControllerStatus) -> Text {
+    let age = |time| app.clock.age(time).text;
     let is_down = controller.problem.is_some();
+    let silent_after = match controller.websocket {
+        WebsocketState::Open => SILENT_AFTER_SECONDS_WITH_WEBSOCKET,
+        _ => SILENT_AFTER_SECONDS,
+    };
+
     match controller.last_ok {
         None if is_down => Tone::Bad.text("DOWN"),
         None => Tone::Quiet.text("connecting…"),
         Some(at) if is_down => Tone::Bad.text(format!("DOWN, data {} old", age(at))),
-        Some(at) if app.clock.seconds_since(at) >= SILENT_AFTER_SECONDS => {
+        Some(at) if app.clock.seconds_since(at) >= silent_after => {
             Tone::Attention.text(format!("silent for {}", age(at)))
         }
-        Some(at) => Tone::Good.text(format!("ok {} ago", age(at))),
+        Some(at) => Tone::Good.text(match controller.websocket {
+            WebsocketState::Open => "live".into(),
+            WebsocketState::Off => format!("ok {} ago", age(at)),
+            WebsocketState::Failed(_) => format!("ok {} ago, no websocket", age(at)),
+        }),
     }
 }
 
@@ -90,39 +116,48 @@ fn count_spans(app: &App) -> Vec<Span<'static>> {
 }
 
 pub fn draw_tabs(app: &App, frame: &mut Frame, area: Rect) {
-    let width = usize::from(area.width);
-    let titles: Vec<&str> = TABS.iter().map(|tab| tab.info.title).collect();
-    frame.render_widget(fitted_tab_line(&titles, app.current_tab, width), area);
+    frame.render_widget(Line::from(app_tabs(app).concat()), area);
 }
 
-/// If the tabs do not fit, the titles of all but the current one are shortened, the longest first.
-fn fitted_tab_line(titles: &[&str], current: usize, width: usize) -> Line<'static> {
-    let mut max_title_width = titles.iter().map(|title| title.width()).max().unwrap_or(0);
-    loop {
-        let line = tab_line(titles, current, max_title_width);
-        if line.width() <= width || max_title_width == 0 {
-            return line;
-        }
-        max_title_width -= 1;
-    }
+pub fn tab_at(app: &App, column: u16) -> Option<usize> {
+    let mut end = 0;
+    app_tabs(app).iter().position(|tab| {
+        end += total_width(tab);
+        usize::from(column) < end
+    })
 }
 
-fn tab_line(titles: &[&str], current: usize, max_title_width: usize) -> Line<'static> {
-    let mut line = Line::default();
-    for (index, title) in titles.iter().enumerate() {
-        let digit = index + 1;
-        if index == current {
-            line.push_span(badge(&format!("{digit} {title}"), Tone::Strong));
-            continue;
-        }
+fn app_tabs(app: &App) -> Vec<Vec<Span<'static>>> {
+    let tabs = Vec::from_iter(TAB_KEYS.iter().zip(TABS).map(|(key, tab)| (key.name(), tab.info.title)));
+    fitted_tabs(&tabs, app.current_tab, app.size.width.into())
+}
 
-        line.push_span(Tone::Quiet.span(&format!(" {digit} ")));
-        if max_title_width > 0 {
+/// The spans of each tab. If they do not fit they lose their spaces, and then all but the current one are shortened.
+fn fitted_tabs(tabs: &[(String, &str)], current: usize, width: usize) -> Vec<Vec<Span<'static>>> {
+    let spans = |gap: &str, max_title_width: usize| {
+        let of_tab = |(index, (key, title)): (usize, &(String, &str))| {
+            if index == current {
+                return vec![
+                    " ".into(),
+                    Tone::Strong.span(&format!("{key}{gap}{title}")).reversed(),
+                    Tone::Plain.span(gap),
+                ];
+            }
             let title = fit(title, title.width().min(max_title_width));
-            line.push_span(Tone::Plain.span(&format!("{title} ")));
-        }
-    }
-    line
+            vec![
+                Tone::Quiet.span(&format!(" {key}{gap}")),
+                Tone::Plain.span(&format!("{title}{gap}")),
+            ]
+        };
+        Vec::from_iter(tabs.iter().enumerate().map(of_tab))
+    };
+
+    let longest = tabs.iter().map(|(_, title)| title.width()).max().unwrap_or(0);
+    let tighter = (1..=longest).rev().map(|max_title_width| spans("", max_title_width));
+    let mut layouts = std::iter::once(spans(" ", longest)).chain(tighter);
+    layouts
+        .find(|layout| total_width(&layout.concat()) <= width)
+        .unwrap_or_else(|| spans("", 0))
 }
 
 #[cfg(test)]
@@ -131,12 +166,14 @@ mod tests {
 
     #[test]
     fn tabs_that_do_not_fit_are_shortened_except_for_the_current_one() {
-        let titles = ["Callbacks", "Jobs", "Inventories"];
+        let tabs =
+            [("1", "Callbacks"), ("2", "Jobs"), ("3", "Inventories")].map(|(key, title)| (key.to_owned(), title));
 
-        let tabs_at = |width| fitted_tab_line(&titles, 0, width).to_string();
+        let tabs_at = |width| Line::from(fitted_tabs(&tabs, 0, width).concat()).to_string();
 
         assert_eq!(tabs_at(36), " 1 Callbacks  2 Jobs  3 Inventories ");
-        assert_eq!(tabs_at(31), " 1 Callbacks  2 Jobs  3 Inven… ");
-        assert_eq!(tabs_at(19), " 1 Callbacks  2  3 ");
+        assert_eq!(tabs_at(30), " 1Callbacks 2Jobs 3Inventories");
+        assert_eq!(tabs_at(25), " 1Callbacks 2Jobs 3Inven…");
+        assert_eq!(tabs_at(15), " 1Callbacks 2 3");
     }
 }

@@ -10,11 +10,12 @@ mod header;
 mod list;
 mod output;
 mod overlay;
+mod palette;
 mod text;
 mod title_line;
 
 use ratatui::Frame;
-use ratatui::layout::{Constraint, Layout, Rect, Size};
+use ratatui::layout::{Constraint, Layout, Position, Rect, Size};
 use ratatui::style::Color;
 use ratatui::text::Line;
 use ratatui::widgets::Paragraph;
@@ -34,6 +35,13 @@ struct Regions {
     banners: Rect,
     body: Rect,
     key_bar: Rect,
+}
+
+/// Something that can be clicked.
+pub enum Spot {
+    Tab(usize),
+    /// How many rows it is below the top one on the screen.
+    Row(usize),
 }
 
 pub struct ScrollRange {
@@ -85,6 +93,16 @@ impl App {
         list::ListAreas::within(self.regions().body).visible_rows().max(1)
     }
 
+    pub(super) fn spot_at(&self, position: Position) -> Option<Spot> {
+        let regions = self.regions();
+        if regions.tabs.contains(position) {
+            return header::tab_at(self, position.x).map(Spot::Tab);
+        }
+
+        let offset = usize::from(position.y.checked_sub(regions.body.y + 1)?);
+        (offset < self.list_page_rows()).then_some(Spot::Row(offset))
+    }
+
     /// How far the open timeline or page of details can scroll.
     pub(super) fn max_page_scroll(&self) -> usize {
         self.page_lines().len().saturating_sub(self.viewport().height)
@@ -114,19 +132,28 @@ impl App {
             return;
         }
 
+        self.clock.has_shown_seconds.set(false);
         let regions = self.regions();
         header::draw_header(self, frame, regions.header);
         header::draw_tabs(self, frame, regions.tabs);
-        title_line::draw(self, frame, regions.title_line);
         frame.render_widget(Paragraph::new(banners::lines(self)), regions.banners);
         self.draw_body(frame, regions.body);
+        // It tells what lies above the screen, which is known only once the body has scrolled.
+        title_line::draw(self, frame, regions.title_line);
         overlay::draw(self, frame);
         footer::draw(self, frame, regions.key_bar);
 
-        if !use_colour {
-            for cell in &mut frame.buffer_mut().content {
-                cell.set_fg(Color::Reset).set_bg(Color::Reset);
-            }
+        for cell in frame
+            .buffer_mut()
+            .content
+            .iter_mut()
+            .filter(|cell| cell.fg != Color::Reset)
+        {
+            cell.fg = if use_colour {
+                self.settings.colour_for(cell.fg)
+            } else {
+                Color::Reset
+            };
         }
     }
 

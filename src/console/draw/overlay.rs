@@ -1,4 +1,4 @@
-//! Draws the boxes that open over a screen: a form, a dialog, the help and the list of profiles.
+//! Draws the boxes that open over a screen: a form, a dialog, the palette, the help and the list of profiles.
 
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Margin, Rect};
@@ -33,7 +33,7 @@ pub struct BoxContents {
 }
 
 impl BoxContents {
-    fn menu(title: &str, lines: Vec<Line<'static>>, scroll: usize) -> Self {
+    pub fn menu(title: &str, lines: Vec<Line<'static>>, scroll: usize) -> Self {
         Self {
             title: title.into(),
             tone: Tone::Busy,
@@ -66,8 +66,8 @@ pub fn draw(app: &App, frame: &mut Frame) {
     let footer = [vec![Line::default()], contents.footer].concat();
     frame.render_widget(Paragraph::new(footer), layout.footer_area);
 
-    if let Some(editing) = dialog.and_then(|dialog| dialog.editing.as_ref()) {
-        draw_edited_field(editing, frame, layout.footer_area);
+    if let Some((editing, dialog)) = dialog.and_then(|dialog| dialog.editing.as_ref()).zip(dialog) {
+        draw_edited_field(editing, dialog.action.reason_label(), frame, layout.footer_area);
     }
 }
 
@@ -131,6 +131,7 @@ fn contents(app: &App, width: u16) -> Option<BoxContents> {
 
     match app.overlay.as_ref()? {
         Overlay::Dialog(dialog) => Some(super::dialog::contents(app, dialog, width)),
+        Overlay::Palette(palette) => Some(super::palette::contents(app, palette, width)),
         Overlay::Help { scroll } => Some(BoxContents::menu("Keys", help_lines(app), *scroll)),
         Overlay::Profiles { cursor } => {
             let lines = profile_lines(&app.site.profiles, *cursor, width);
@@ -167,7 +168,9 @@ fn help_line(app: &App, heading: &str, binding: &Binding) -> Line<'static> {
     };
     Line::from(vec![
         Tone::Quiet.span(&format!(" {}", fit(heading, HELP_GROUP_WIDTH))),
-        Tone::Busy.span(&fit(&binding.key_names(), HELP_KEYS_WIDTH)).bold(),
+        Tone::Busy
+            .span(&fit(&app.settings.keymap.key_names(binding), HELP_KEYS_WIDTH))
+            .bold(),
         help,
     ])
 }
@@ -219,7 +222,7 @@ fn closing_keys(dialog: &Dialog) -> Vec<Span<'static>> {
 }
 
 /// The field takes the place of the footer's last line, which is the reason.
-fn draw_edited_field(Editing { field, input }: &Editing, frame: &mut Frame, footer_area: Rect) {
+fn draw_edited_field(Editing { field, input }: &Editing, reason_label: &str, frame: &mut Frame, footer_area: Rect) {
     let row = Rect {
         y: footer_area.bottom().saturating_sub(1),
         height: 1,
@@ -233,5 +236,10 @@ fn draw_edited_field(Editing { field, input }: &Editing, frame: &mut Frame, foot
         Field::Variables => "NAME=VALUE OTHER='two words'",
         Field::Reason => "for the audit trail",
     };
-    draw_field(frame, row, &format!("{field:<12}"), input, placeholder);
+    let label = if *field == Field::Reason {
+        reason_label.into()
+    } else {
+        field.to_string()
+    };
+    draw_field(frame, row, &format!("{label:<12}"), input, placeholder);
 }

@@ -28,7 +28,9 @@ pub fn draw(app: &App, frame: &mut Frame, area: Rect) {
     }
     if let Some(list) = app.list() {
         let filter = list.table().filter_text();
-        if !filter.is_empty() {
+        if filter.is_empty() {
+            left.extend(list.summary(app));
+        } else {
             left.push(Tone::Busy.text(format!("/{filter}")));
         }
         right = list_state(app, list);
@@ -79,6 +81,15 @@ fn list_state(app: &App, list: &dyn AnyList) -> Vec<Text> {
         parts.push(Tone::Attention.text(format!("{marked} marked")));
     }
 
+    let new_rows = list.table().new_rows_above();
+    if new_rows > 0 {
+        parts.push(Tone::Attention.text(format!("↑ {new_rows} new above")));
+    }
+    if list.table().is_searching() || list.is_waiting_for_all_matches() {
+        parts.push(Tone::Busy.text("searching…"));
+        return parts;
+    }
+
     // Other fetches are quick and frequent, so announcing them would only flicker.
     let fetch = list.fetch();
     let shows_read_time = list.info().shows_read_time;
@@ -104,7 +115,7 @@ fn row_count(list: &dyn AnyList) -> String {
     if list.table().filter_text().is_empty() {
         return format!("{}{plus}", counts.all);
     }
-    format!("{} of {}{plus}", counts.shown, counts.all)
+    format!("{} of {}{plus}", counts.matching, counts.all)
 }
 
 fn with_separators(parts: &[Text]) -> Vec<Span<'static>> {

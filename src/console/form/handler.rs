@@ -109,6 +109,7 @@ impl App {
         };
 
         let (index, before) = (form.focus, form.fields.get(form.focus).map(contents));
+        let is_confirmation = form.fields.is_empty();
         let intent = edit(form);
 
         if let Some(field) = form.fields.get_mut(index)
@@ -125,10 +126,17 @@ impl App {
 
         match intent? {
             Intent::Nothing => {}
-            Intent::Submit => self.call_handler(|handler, form, context| {
-                form.message = None;
-                handler.submitted(form, context);
-            }),
+            Intent::Submit => {
+                if is_confirmation {
+                    self.require_pause()?;
+                }
+                // The form's next step may be a confirmation.
+                self.awaits_pause = true;
+                self.call_handler(|handler, form, context| {
+                    form.message = None;
+                    handler.submitted(form, context);
+                });
+            }
             Intent::Dismiss => self.call_handler(|handler, form, context| handler.dismissed(form, context)),
         }
         Ok(())

@@ -10,6 +10,9 @@ pub enum Command {
     Relaunch,
     Cancel,
     Release,
+    Acknowledge,
+    Note,
+    StopType,
     PauseType,
     PauseAll,
     TakeOver,
@@ -21,17 +24,26 @@ pub enum Command {
     Results,
     JobDetails,
     FindHost,
+    Report,
+    OpenLink,
+    CopyLink,
+    Palette,
+    Mouse,
     /// Holds an index into `views::TABS`.
     ShowTab(usize),
     CycleTab(Direction),
     Profile,
     Help,
     Back,
+    /// Closes the screen that is open on top of a tab, or else quits.
+    Close,
     Quit,
 
     Mark,
     MarkAll,
     Filter,
+    Since,
+    Export,
     Sort,
     Reverse,
     Move(Motion),
@@ -42,6 +54,68 @@ pub enum Command {
     Dialog(DialogCommand),
     Form(FormCommand),
     Custom(CustomCommand),
+}
+
+impl Command {
+    /// What the config and the palette call it. None for a command whose keys are fixed.
+    pub fn name(self) -> Option<&'static str> {
+        use Direction::{Backward, Forward};
+
+        Some(match self {
+            Self::Approve => "approve",
+            Self::Deny => "deny",
+            Self::Relaunch => "relaunch",
+            Self::Cancel => "cancel",
+            Self::Release => "release",
+            Self::Acknowledge => "acknowledge",
+            Self::Note => "note",
+            Self::StopType => "stop",
+            Self::PauseType => "pause",
+            Self::PauseAll => "pause-all",
+            Self::TakeOver => "take-over",
+            Self::Open => "open",
+            Self::Output => "output",
+            Self::Timeline => "timeline",
+            Self::Host => "host",
+            Self::Results => "results",
+            Self::JobDetails => "job-details",
+            Self::FindHost => "find",
+            Self::Report => "report",
+            Self::OpenLink => "open-link",
+            Self::CopyLink => "copy-link",
+            Self::Palette => "palette",
+            Self::Mouse => "mouse",
+            Self::CycleTab(Forward) => "next-view",
+            Self::CycleTab(Backward) => "previous-view",
+            Self::Profile => "profile",
+            Self::Help => "help",
+            Self::Back => "back",
+            Self::Close => "close",
+            Self::Quit => "quit",
+            Self::Mark => "mark",
+            Self::MarkAll => "mark-all",
+            Self::Filter => "filter",
+            Self::Since => "since",
+            Self::Export => "export-csv",
+            Self::Sort => "sort",
+            Self::Reverse => "reverse",
+            Self::Move(motion) => motion.into(),
+            Self::Copy => "copy",
+            Self::Refresh => "refresh",
+            Self::Pager(PagerCommand::Follow) => "follow",
+            Self::Pager(PagerCommand::Search) => "search",
+            Self::Pager(PagerCommand::Match(Forward)) => "next-match",
+            Self::Pager(PagerCommand::Match(Backward)) => "previous-match",
+            Self::Pager(PagerCommand::Failure(Forward)) => "next-failure",
+            Self::Pager(PagerCommand::Failure(Backward)) => "previous-failure",
+            Self::Pager(PagerCommand::Wrap) => "wrap",
+            Self::Pager(PagerCommand::Pan(Forward)) => "scroll-right",
+            Self::Pager(PagerCommand::Pan(Backward)) => "scroll-left",
+            Self::Pager(PagerCommand::Save) => "save-output",
+            Self::Custom(custom) => custom.name,
+            Self::ShowTab(_) | Self::Dialog(_) | Self::Form(_) => return None,
+        })
+    }
 }
 
 /// A command on a job's output.
@@ -59,6 +133,7 @@ pub enum PagerCommand {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DialogCommand {
     Confirm,
+    ConfirmUnwarned,
     ChooseType(Direction),
     Edit(Field),
     Adopt,
@@ -118,7 +193,8 @@ impl Direction {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Motion {
     Up,
     Down,

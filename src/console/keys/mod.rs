@@ -4,17 +4,18 @@
 //! are in `table`, and a view adds its own with `View::KEYS`.
 
 mod command;
+mod keymap;
 mod reference;
 mod table;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 pub use self::command::{Command, CustomCommand, DialogCommand, Direction, Field, FormCommand, Motion, PagerCommand};
+pub use self::keymap::Keymap;
 pub use self::reference::{reference, where_it_works};
 pub use self::table::{DETAILS, DIALOG, FORM, OUTPUT, TIMELINE};
 use super::views;
 use crate::domain::access::Role;
-use crate::domain::text::joined;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Key {
@@ -34,7 +35,7 @@ impl Key {
         }
     }
 
-    fn name(self) -> String {
+    pub fn name(self) -> String {
         match self {
             Self::Char(' ') => "space".into(),
             Self::Char(c) => c.into(),
@@ -42,6 +43,7 @@ impl Key {
             Self::Code(KeyCode::BackTab) => "shift-tab".into(),
             Self::Code(KeyCode::PageUp) => "pgup".into(),
             Self::Code(KeyCode::PageDown) => "pgdn".into(),
+            Self::Code(KeyCode::F(number)) => format!("f{number}"),
             Self::Code(code) => format!("{code:?}").to_lowercase(),
         }
     }
@@ -84,6 +86,10 @@ pub struct Binding {
     pub help: &'static str,
     /// The least role that may run the command.
     pub needs: Role,
+    /// It changes the config, which no role may do over the network.
+    pub is_local_only: bool,
+    /// The palette can run it from another view, since it does not act on a row.
+    pub needs_no_row: bool,
 }
 
 impl Binding {
@@ -95,6 +101,8 @@ impl Binding {
             label: "",
             help: "",
             needs: Role::Viewer,
+            is_local_only: false,
+            needs_no_row: false,
         }
     }
 
@@ -110,22 +118,25 @@ impl Binding {
         Self { needs, ..self }
     }
 
+    pub const fn local_only(self) -> Self {
+        Self {
+            is_local_only: true,
+            ..self
+        }
+    }
+
+    pub const fn needing_no_row(self) -> Self {
+        Self {
+            needs_no_row: true,
+            ..self
+        }
+    }
+
     /// The command that `key` runs. All digit keys share one binding, and each shows its own tab.
     pub fn command_for(&self, key: Key) -> Command {
         match self.command {
             Command::ShowTab(_) => Command::ShowTab(self.keys.iter().position(|own| *own == key).unwrap_or(0)),
             command => command,
-        }
-    }
-
-    pub fn first_key_name(&self) -> String {
-        self.keys.first().map(|key| key.name()).unwrap_or_default()
-    }
-
-    pub fn key_names(&self) -> String {
-        match self.command {
-            Command::ShowTab(_) => format!("1-{}", self.keys.len()),
-            _ => joined(self.keys.iter().map(|key| key.name()), " "),
         }
     }
 }
@@ -152,7 +163,7 @@ pub struct KeyContext {
 
 impl KeyContext {
     /// Every screen's keys: the views in the order of their registry, then the pages, then the dialog and the form.
-    fn all() -> impl Iterator<Item = Self> {
+    pub fn all() -> impl Iterator<Item = Self> {
         let views = views::all().map(|view| view.key_context);
         views.chain([TIMELINE, DETAILS, OUTPUT, DIALOG, FORM])
     }
@@ -178,6 +189,7 @@ impl KeyContext {
         bindings
     }
 
+    /// By the default keys, which dialogs and forms keep. Other screens use a `Keymap`.
     pub fn lookup(self, key: Key) -> Option<&'static Binding> {
         self.bindings().into_iter().find(|binding| binding.keys.contains(&key))
     }
@@ -189,19 +201,17 @@ mod tests {
 
     #[test]
     fn no_key_means_two_things_on_one_screen() {
-        for context in KeyContext::all() {
-            let mut seen = Vec::new();
-            for key in context.bindings().into_iter().flat_map(|binding| binding.keys) {
-                assert!(!seen.contains(key), "{key:?} is bound twice in {}", context.name);
-                seen.push(*key);
-            }
-        }
+        assert_eq!(Keymap::default().clashes(KeyContext::all()), [""; 0]);
     }
 
     #[test]
     fn every_binding_has_a_help_text() {
         for binding in KeyContext::all().flat_map(KeyContext::bindings) {
-            assert!(!binding.help.is_empty(), "`{}` has no help text", binding.key_names());
+            assert!(
+                !binding.help.is_empty(),
+                "`{}` has no help text",
+                Keymap::default().key_names(binding)
+            );
         }
     }
 
@@ -216,14 +226,18 @@ mod tests {
     }
 
     #[test]
-    fn each_tab_has_the_digit_of_its_place_in_the_registry() {
-        for (index, digit) in ('1'..='9').enumerate() {
-            let key = Key::Char(digit);
+    fn the_released_views_keep_their_digits() {
+        let title = |digit| match TIMELINE
+            .lookup(Key::Char(digit))
+            .map(|binding| binding.command_for(Key::Char(digit)))
+        {
+            Some(Command::ShowTab(index)) => views::TABS[index].info.title,
+            _ => "",
+        };
 
-            let command = TIMELINE.lookup(key).map(|binding| binding.command_for(key));
-
-            let expected = (index < views::TABS.len()).then_some(Command::ShowTab(index));
-            assert!(command == expected, "{digit}");
-        }
+        assert_eq!(
+            ['1', '2', '3', '4', '5', '6'].map(title),
+            ["Callbacks", "Jobs", "Inventories", "Types", "Cleanup", "Audit"]
+        );
     }
 }

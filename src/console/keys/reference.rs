@@ -1,11 +1,12 @@
 //! Lists every binding with the screens that it works on, for `hostgate keys` and for hints.
 
-use super::{Binding, Group, Key, KeyContext, table};
+use super::{Binding, Group, Key, KeyContext, Keymap, table};
 use crate::domain::access::Role;
 use crate::domain::text::joined;
 
 const INTRODUCTION: &str = "# Keys\n\n`hostgate keys` prints this page from the console's key table. In the console, \
-                            `?` shows the keys of the screen that you are on.\n";
+                            `?` shows the keys of the screen that you are on. An action that has a name can be given \
+                            [another key](console.md#keys-colours-and-the-mouse).\n";
 
 struct Entry {
     binding: &'static Binding,
@@ -37,8 +38,9 @@ fn entries() -> Vec<Entry> {
 }
 
 /// The hint for an action's key that was pressed on a screen where it does nothing.
-pub fn where_it_works(key: Key) -> Option<String> {
-    let is_action_of_key = |entry: &Entry| entry.binding.needs > Role::Viewer && entry.binding.keys.contains(&key);
+pub fn where_it_works(keymap: &Keymap, key: Key) -> Option<String> {
+    let is_action_of_key =
+        |entry: &Entry| entry.binding.needs > Role::Viewer && keymap.keys_of(entry.binding).contains(&key);
     let screens = joined(
         entries()
             .into_iter()
@@ -55,10 +57,24 @@ pub fn reference() -> String {
     let mut page = INTRODUCTION.to_owned();
 
     for group in Group::ORDER {
-        page += &format!("\n## {group}\n\n| Keys | Does | Where | Least role |\n|---|---|---|---|\n");
+        page += &format!("\n## {group}\n\n| Keys | Name | Does | Where | Least role |\n|---|---|---|---|---|\n");
         for Entry { binding, screens } in entries.iter().filter(|entry| entry.binding.group == group) {
-            let keys = joined(binding.key_names().split(' ').map(|name| format!("`{name}`")), " ");
-            page += &format!("| {keys} | {} | {screens} | {} |\n", binding.help, binding.needs);
+            let keys = joined(
+                Keymap::default()
+                    .key_names(binding)
+                    .split(' ')
+                    .map(|name| format!("`{name}`")),
+                " ",
+            );
+            let name = binding
+                .command
+                .name()
+                .map(|name| format!("`{name}`"))
+                .unwrap_or_default();
+            page += &format!(
+                "| {keys} | {name} | {} | {screens} | {} |\n",
+                binding.help, binding.needs
+            );
         }
     }
     page

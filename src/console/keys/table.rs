@@ -5,26 +5,8 @@ use crossterm::event::KeyCode;
 use super::Direction::{Backward, Forward};
 use super::Key::{self, Char, Code, Ctrl};
 use super::{Binding, Command, DialogCommand, Field, FormCommand, Group, KeyContext, Motion, PagerCommand, ScreenKind};
-use crate::console::views::TABS;
+use crate::console::views::TAB_KEYS;
 use crate::domain::access::Role;
-
-const DIGITS: &[Key] = &[
-    Char('1'),
-    Char('2'),
-    Char('3'),
-    Char('4'),
-    Char('5'),
-    Char('6'),
-    Char('7'),
-    Char('8'),
-    Char('9'),
-];
-
-/// One digit for each tab.
-const TAB_KEYS: &[Key] = {
-    assert!(TABS.len() <= DIGITS.len(), "there are more tabs than digit keys");
-    DIGITS.split_at(TABS.len()).0
-};
 
 /// These work only on a screen that lists their command, as a view does in `View::COMMANDS`.
 pub const OPTIONAL: &[Binding] = &[
@@ -44,6 +26,17 @@ pub const OPTIONAL: &[Binding] = &[
         .label("cancel")
         .help("Cancel this row or the marked rows")
         .needs(Role::Operator),
+    Binding::new(Group::Act, &[Char('A')], Command::Acknowledge)
+        .label("ack")
+        .help("Acknowledge this or the marked failures")
+        .needs(Role::Operator),
+    Binding::new(Group::Act, &[Char('n')], Command::Note)
+        .help("Leave a note on this row for the next shift")
+        .needs(Role::Operator),
+    Binding::new(Group::Act, &[Char('X')], Command::StopType)
+        .label("stop type")
+        .help("Emergency stop: pause this type, cancel its jobs")
+        .needs(Role::Operator),
     Binding::new(Group::Act, &[Char('R')], Command::Release)
         .label("release name")
         .help("Free the name that a failed callback holds")
@@ -54,7 +47,8 @@ pub const OPTIONAL: &[Binding] = &[
         .needs(Role::Operator),
     Binding::new(Group::Act, &[Char('Z')], Command::PauseAll)
         .help("Pause or resume all launches")
-        .needs(Role::Operator),
+        .needs(Role::Operator)
+        .needing_no_row(),
     Binding::new(Group::Lists, &[Char(' ')], Command::Mark)
         .label("mark")
         .help("Mark this row"),
@@ -84,6 +78,8 @@ pub const IN_LISTS: &[Binding] = &[
     Binding::new(Group::Lists, &[Code(KeyCode::Enter)], Command::Open)
         .label("open")
         .help("Open this row"),
+    Binding::new(Group::Lists, &[Char('w')], Command::Since).help("Show only the rows since a time, such as 8h"),
+    Binding::new(Group::Lists, &[Char('E')], Command::Export).help("Export the matching rows to a CSV file"),
     Binding::new(Group::Lists, &[Char('s')], Command::Sort).help("Sort by the next column"),
     Binding::new(Group::Lists, &[Char('S')], Command::Reverse).help("Reverse the order"),
 ];
@@ -96,22 +92,30 @@ pub const OUTSIDE_DIALOGS: &[Binding] = &[
         .needs(Role::Admin),
     Binding::new(Group::GoTo, &[Char('F')], Command::FindHost)
         .label("find host")
-        .help("Find a host by name, address or MAC"),
+        .help("Find a host or callback by name, address or MAC"),
+    Binding::new(Group::GoTo, &[Char('H')], Command::Report).help("Show the report to hand the shift over"),
+    Binding::new(Group::GoTo, &[Char('O')], Command::OpenLink).help("Open this row in the controller's web UI"),
     Binding::new(Group::GoTo, TAB_KEYS, Command::ShowTab(0)).help("Show the view with that number"),
     Binding::new(Group::GoTo, &[Code(KeyCode::Tab)], Command::CycleTab(Forward)).help("Show the next view"),
     Binding::new(Group::GoTo, &[Code(KeyCode::BackTab)], Command::CycleTab(Backward)).help("Show the previous view"),
     Binding::new(Group::GoTo, &[Char('P')], Command::Profile).help("Switch to another profile"),
     Binding::new(Group::General, &[Char('Y')], Command::Copy).help("Copy the address, id or name (uses OSC 52)"),
+    Binding::new(Group::General, &[Char('U')], Command::CopyLink).help("Copy this row's link to the web UI"),
+    Binding::new(Group::General, &[Char('M')], Command::Mouse).help("Turn the mouse off or on, as to select text"),
     Binding::new(Group::General, &[Ctrl('r')], Command::Refresh).help("Reload this list from the backends"),
     Binding::new(Group::General, &[Code(KeyCode::Esc)], Command::Back)
         .label("back")
         .help("Clear the marks, then the filter, then go back"),
+    Binding::new(Group::General, &[Char(':')], Command::Palette)
+        .label("menu")
+        .help("Find any view or action by a few letters"),
     Binding::new(Group::General, &[Char('?')], Command::Help)
         .label("help")
         .help("Help"),
-    Binding::new(Group::General, &[Char('q'), Ctrl('c')], Command::Quit)
+    Binding::new(Group::General, &[Char('q')], Command::Close)
         .label("quit")
-        .help("Quit"),
+        .help("Close this screen, or from a tab, quit"),
+    Binding::new(Group::General, &[Ctrl('c')], Command::Quit).help("Quit"),
 ];
 
 /// These work everywhere, in dialogs too.
@@ -210,6 +214,13 @@ const DIALOG_KEYS: &[Binding] = &[
     Binding::new(Group::Dialogs, &[Char('y')], Command::Dialog(DialogCommand::Confirm))
         .label("confirm")
         .help("Confirm; Enter never does"),
+    Binding::new(
+        Group::Dialogs,
+        &[Char('w')],
+        Command::Dialog(DialogCommand::ConfirmUnwarned),
+    )
+    .label("without warnings")
+    .help("Approve only the callbacks that have no warning"),
     Binding::new(Group::Dialogs, &[Char('A')], Command::Dialog(DialogCommand::Adopt))
         .label("adopt")
         .help("Take over the host that has the name already"),
@@ -317,6 +328,8 @@ pub const TIMELINE: KeyContext = KeyContext {
         Command::Relaunch,
         Command::Cancel,
         Command::Release,
+        Command::Acknowledge,
+        Command::Note,
         Command::Output,
         Command::Host,
         Command::Results,
@@ -337,6 +350,7 @@ pub const OUTPUT: KeyContext = KeyContext {
     commands: &[
         Command::Relaunch,
         Command::Cancel,
+        Command::Acknowledge,
         Command::Timeline,
         Command::Host,
         Command::Results,

@@ -26,16 +26,29 @@ pub struct Position {
 }
 
 /// The index of the character at which each screen row of a wrapped line starts.
+/// A line is broken after a space, unless one word fills the row.
 pub fn row_starts(chars: impl Iterator<Item = char>, width: usize) -> Vec<usize> {
     let mut starts = vec![0];
     let mut used = 0;
+    // Where the row's last word starts, and how wide the row is up to there.
+    let mut last_word = None;
+    let mut has_text = false;
+
     for (index, character) in chars.enumerate() {
         let needed = character.width().unwrap_or_default();
-        if used + needed > width && used > 0 {
-            starts.push(index);
-            used = 0;
+        while used + needed > width && used > 0 {
+            let (start, width_before) = last_word.take().filter(|_| character != ' ').unwrap_or((index, used));
+            starts.push(start);
+            used -= width_before;
+            has_text = used > 0;
         }
+
         used += needed;
+        if character != ' ' {
+            has_text = true;
+        } else if has_text {
+            last_word = Some((index + 1, used));
+        }
     }
     starts
 }

@@ -2,72 +2,22 @@
 //!
 //! The cursor and the marks stay on their rows when rows arrive, change or leave. In this module an `index` is a
 //! row's place in storage, and a `position` is its place among the rows that are shown.
+//!
+//! Of a list that the engine searches, a table holds only the rows around its cursor, and the marked ones. See `window`.
 
 mod any_table;
-mod sorting;
+mod column;
+mod window;
 
 use std::cell::Cell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 pub use self::any_table::{AnyTable, VisibleRow};
-pub use self::sorting::SortKey;
+pub use self::column::Column;
+use self::window::Window;
 use super::view::View;
-use crate::protocol::filter::{Filter, Haystacks, Searchable};
-
-#[derive(Clone, Copy)]
-pub struct Column {
-    pub title: &'static str,
-    /// The column is as wide as its cells need, up to this.
-    pub max_width: u16,
-    min_screen_width: u16,
-    pub is_optional: bool,
-    pub yields_to_optional: bool,
-}
-
-impl Column {
-    pub const fn new(title: &'static str, max_width: u16) -> Self {
-        Self {
-            title,
-            max_width,
-            min_screen_width: 0,
-            is_optional: false,
-            yields_to_optional: false,
-        }
-    }
-
-    /// The last column, which takes the width that the others leave.
-    pub const fn last(title: &'static str) -> Self {
-        Self::new(title, 0)
-    }
-
-    /// Hides the column on screens that are narrower than `min_screen_width`.
-    pub const fn on_screens_from(self, min_screen_width: u16) -> Self {
-        Self {
-            min_screen_width,
-            ..self
-        }
-    }
-
-    /// Hides the column while it is empty in every row on the screen, as it is at a site that does not use the feature.
-    pub const fn optional(self) -> Self {
-        Self {
-            is_optional: true,
-            ..self
-        }
-    }
-
-    /// Hides the column when an optional one has taken the room, before any other is cut short.
-    pub const fn yielding(self) -> Self {
-        Self {
-            yields_to_optional: true,
-            ..self
-        }
-    }
-
-    pub fn is_shown_at(self, screen_width: u16) -> bool {
-        self.min_screen_width <= screen_width
-    }
-}
+pub use crate::protocol::SortKey;
+use crate::protocol::filter::{Filter, Searchable, is_since};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Sort {
@@ -76,45 +26,68 @@ pub struct Sort {
     pub reversed: bool,
 }
 
+/// What the cursor stays on when the rows change.
+#[derive(PartialEq)]
+enum Anchor<Id> {
+    /// Until the operator moves it or acts on its row.
+    Top,
+    /// Until the engine has sent the last rows.
+    Bottom,
+    Row(Id),
+}
+
+/// What the table knows about one row.
+struct RowState {
+    haystack: String,
+    key: SortKey,
+    is_matching: bool,
+    is_marked: bool,
+    /// It arrived since the cursor was last moved.
+    is_new: bool,
+    /// It lies outside the window, and is held only because it is marked.
+    is_outside: bool,
+}
+
 pub struct Table<V: View> {
-    // These four share their indexes. They are separate so that filtering reads only what it needs.
+    // These two share their indexes.
     rows: Vec<V::Row>,
-    search_texts: Haystacks,
-    is_matching: Vec<bool>,
-    is_marked: Vec<bool>,
+    states: Vec<RowState>,
 
     index_by_id: HashMap<V::RowId, usize>,
-    /// The sort key and index of every row, ascending.
-    order: Vec<(SortKey, usize)>,
-    /// The indexes of the rows that match the filter, in the order of the screen.
+    /// Every index, in the order of the screen.
+    order: Vec<usize>,
+    /// Those of `order` that match the filter.
     shown: Vec<usize>,
-    cursor_id: Option<V::RowId>,
+    anchor: Anchor<V::RowId>,
     cursor_position: usize,
     /// The position of the top row. Drawing updates it, because only drawing knows how many rows fit.
     scroll: Cell<usize>,
     mark_count: usize,
     filter_text: String,
     filter: Filter,
+    /// Why the filter's `since:` cannot be read.
+    filter_problem: Option<String>,
     sort: Sort,
+    window: Option<Window>,
 }
 
 impl<V: View> Default for Table<V> {
     fn default() -> Self {
         Self {
             rows: Vec::new(),
-            search_texts: Haystacks::default(),
-            is_matching: Vec::new(),
-            is_marked: Vec::new(),
+            states: Vec::new(),
             index_by_id: HashMap::new(),
             order: Vec::new(),
             shown: Vec::new(),
-            cursor_id: None,
+            anchor: Anchor::Top,
             cursor_position: 0,
             scroll: Cell::new(0),
             mark_count: 0,
             filter_text: String::new(),
             filter: Filter::default(),
+            filter_problem: None,
             sort: Sort::default(),
+            window: None,
         }
     }
 }
@@ -122,102 +95,99 @@ impl<V: View> Default for Table<V> {
 impl<V: View> Table<V> {
     /// Replaces all rows. A row that is still there keeps its mark.
     pub fn replace(&mut self, rows: Vec<V::Row>) {
-        let marked_ids: Vec<V::RowId> = self.marked_rows().map(V::id).collect();
-
-        self.clear_rows();
-        self.merge(rows);
-
-        for id in &marked_ids {
-            if let Some(&index) = self.index_by_id.get(id) {
-                self.set_mark(index, true);
-            }
-        }
+        self.swap_rows(rows);
+        self.sort_rows();
     }
 
-    fn clear_rows(&mut self) {
-        self.rows = Vec::new();
-        self.search_texts = Haystacks::default();
-        self.is_matching = Vec::new();
-        self.is_marked = Vec::new();
-        self.index_by_id = HashMap::new();
-        self.order = Vec::new();
+    /// Returns the rows that are gone.
+    fn swap_rows(&mut self, rows: Vec<V::Row>) -> Vec<(V::Row, RowState)> {
+        let old_rows = std::mem::take(&mut self.rows)
+            .into_iter()
+            .zip(std::mem::take(&mut self.states));
+        self.index_by_id.clear();
         self.mark_count = 0;
+        for row in rows {
+            self.store(row);
+        }
+
+        let mut gone = Vec::new();
+        for (row, old) in old_rows {
+            let Some(&index) = self.index_by_id.get(&V::id(&row)) else {
+                gone.push((row, old));
+                continue;
+            };
+            self.states[index].is_new = old.is_new;
+            self.set_mark(index, old.is_marked);
+        }
+        gone
     }
 
     /// Adds the rows that are new, and updates the others.
     pub fn merge(&mut self, rows: Vec<V::Row>) {
-        let old_count = self.rows.len();
-        let mut updated = HashSet::new();
         for row in rows {
-            let index = self.store(row);
-            if index < old_count {
-                updated.insert(index);
-            }
+            self.store(row);
         }
-
-        self.remove_from_order(&updated);
-        let column = Self::column_title(self.sort);
-        let unsorted = updated.into_iter().chain(old_count..self.rows.len());
-        self.order
-            .extend(unsorted.map(|index| (V::sort_key(&self.rows[index], column), index)));
-        // The stable sort needs only one pass over the part that is already in order.
-        self.order.sort();
-
-        self.update_shown();
+        self.sort_rows();
     }
 
     /// Inserts or overwrites one row, and returns its index.
     fn store(&mut self, row: V::Row) -> usize {
-        let search_text = row.haystack();
-        let is_matching = self.filter.matches(&search_text);
-        let index = *self.index_by_id.entry(V::id(&row)).or_insert(self.rows.len());
-        self.search_texts.set(index, &search_text);
+        let haystack = row.haystack();
+        let mut state = RowState {
+            is_matching: is_since(&row, self.filter.since) && self.filter.matches(&haystack),
+            haystack,
+            key: V::sort_key(&row, self.sort_column()),
+            is_marked: false,
+            is_new: matches!(self.anchor, Anchor::Row(_)),
+            is_outside: false,
+        };
 
-        if index == self.rows.len() {
-            self.rows.push(row);
-            self.is_matching.push(is_matching);
-            self.is_marked.push(false);
+        let index = *self.index_by_id.entry(V::id(&row)).or_insert(self.rows.len());
+        if let Some(old) = self.states.get_mut(index) {
+            (state.is_marked, state.is_new) = (old.is_marked, old.is_new);
+            (self.rows[index], *old) = (row, state);
         } else {
-            self.rows[index] = row;
-            self.is_matching[index] = is_matching;
+            self.rows.push(row);
+            self.states.push(state);
         }
         index
     }
 
-    fn remove_from_order(&mut self, indexes: &HashSet<usize>) {
-        if indexes.is_empty() {
-            return;
-        }
-
-        // One lookup in a vector for each row is much faster than one in the set.
-        let mut is_removed = vec![false; self.rows.len()];
-        for &index in indexes {
-            is_removed[index] = true;
-        }
-        self.order.retain(|(_, index)| !is_removed[*index]);
+    fn sort_column(&self) -> Option<&'static str> {
+        self.sort.column.map(|column| V::COLUMNS[column].title)
     }
 
-    fn column_title(sort: Sort) -> Option<&'static str> {
-        sort.column.map(|column| V::COLUMNS[column].title)
+    fn sort_rows(&mut self) {
+        self.order = (0..self.rows.len()).collect();
+        self.order.sort_by_key(|index| self.states[*index].key);
+        // The engine's rows come in the order of the screen.
+        if self.sort.reversed && self.window.is_none() {
+            self.order.reverse();
+        }
+        self.update_shown();
     }
 
-    /// Applies the filter and the direction to `order`, and finds the cursor's row in the result.
+    /// Applies the filter to `order`, and finds the cursor's row in the result.
     fn update_shown(&mut self) {
-        let in_order = self.order.iter().map(|(_, index)| *index);
-        self.shown.clear();
-        self.shown.extend(in_order.filter(|index| self.is_matching[*index]));
-        if self.sort.reversed {
-            self.shown.reverse();
-        }
+        let is_shown = |index: &usize| self.states[*index].is_matching && !self.states[*index].is_outside;
+        self.shown = self.order.iter().copied().filter(is_shown).collect();
 
-        let cursor_index = self.cursor_id.as_ref().and_then(|id| self.index_by_id.get(id));
-        let position = cursor_index.and_then(|wanted| self.shown.iter().position(|index| index == wanted));
-        self.place_cursor(position.unwrap_or(self.cursor_position));
+        match &self.anchor {
+            Anchor::Top => self.cursor_position = 0,
+            Anchor::Bottom if !self.holds_last_row() => self.cursor_position = self.shown.len().saturating_sub(1),
+            Anchor::Bottom => self.place_cursor(usize::MAX),
+            Anchor::Row(id) => self.place_cursor(self.position_of(id).unwrap_or(self.cursor_position)),
+        }
+    }
+
+    fn position_of(&self, id: &V::RowId) -> Option<usize> {
+        let wanted = self.index_by_id.get(id)?;
+        self.shown.iter().position(|index| index == wanted)
     }
 
     fn place_cursor(&mut self, position: usize) {
         self.cursor_position = position.min(self.shown.len().saturating_sub(1));
-        self.cursor_id = self.current().map(V::id);
+        self.anchor = self.current().map(V::id).map_or(Anchor::Top, Anchor::Row);
     }
 
     fn row_at(&self, position: usize) -> Option<&V::Row> {
@@ -233,7 +203,7 @@ impl<V: View> Table<V> {
         self.index_by_id.get(id).map(|index| &self.rows[*index])
     }
 
-    /// Every row, in no particular order.
+    /// Every row that is held, in no particular order.
     pub fn all(&self) -> &[V::Row] {
         &self.rows
     }
@@ -248,18 +218,12 @@ impl<V: View> Table<V> {
         if self.mark_count == 0 {
             return self.current().into_iter().collect();
         }
-        self.marked_rows().collect()
-    }
-
-    fn marked_rows(&self) -> impl Iterator<Item = &V::Row> {
-        self.order
-            .iter()
-            .filter(|(_, index)| self.is_marked[*index])
-            .map(|(_, index)| &self.rows[*index])
+        let marked = self.order.iter().filter(|index| self.states[**index].is_marked);
+        marked.map(|index| &self.rows[*index]).collect()
     }
 
     fn set_mark(&mut self, index: usize, is_marked: bool) {
-        let was_marked = std::mem::replace(&mut self.is_marked[index], is_marked);
+        let was_marked = std::mem::replace(&mut self.states[index].is_marked, is_marked);
         self.mark_count = self.mark_count + usize::from(is_marked) - usize::from(was_marked);
     }
 }
@@ -269,6 +233,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::console::time::DisplayClock;
     use crate::console::views::jobs::Jobs;
     use crate::domain::job::JobStatus;
     use crate::domain::job::tests::sample;
@@ -285,6 +250,22 @@ mod tests {
             overdue: false,
             stale: false,
         }
+    }
+
+    #[test]
+    fn a_cursor_that_was_never_moved_stays_at_the_top_and_another_counts_the_new_rows_above() {
+        let clock = DisplayClock::new(jiff::Timestamp::UNIX_EPOCH, jiff::tz::TimeZone::UTC);
+        let mut table = Table::<Jobs>::default();
+        table.replace(vec![row(1, false), row(2, false)]);
+
+        table.merge(vec![row(3, true)]);
+        assert_eq!(table.current().unwrap().job.id.number, 3);
+
+        table.move_cursor(crate::console::keys::Motion::Bottom, 0);
+        let current = table.current().unwrap().job.id;
+        table.merge(vec![row(4, true), row(5, true)]);
+        table.visible_rows(2, &clock);
+        assert_eq!((table.current().unwrap().job.id, table.new_rows_above()), (current, 2));
     }
 
     proptest! {

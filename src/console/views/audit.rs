@@ -2,8 +2,9 @@
 
 use super::prelude::*;
 use crate::domain::audit::{AuditAction, AuditEntry, ENGINE};
-use crate::protocol::ListAudit;
+use crate::protocol::SearchAudit;
 
+#[derive(Default)]
 pub struct Audit;
 
 impl View for Audit {
@@ -22,11 +23,11 @@ impl View for Audit {
     const COMMANDS: &[Command] = &[Command::Timeline];
 
     fn refresh(revisions: &Revisions) -> Refresh {
-        Refresh::paged(revisions.audit)
+        Refresh::Searched(WholeRefresh::at_once(revisions.audit))
     }
 
     fn query(&self, options: FetchOptions) -> Query<AuditEntry> {
-        Query::new(ListAudit { window: options.window })
+        Query::new(SearchAudit { search: options.search })
     }
 
     fn id(entry: &AuditEntry) -> String {
@@ -49,15 +50,8 @@ impl View for Audit {
         ]
     }
 
-    fn sort_key(entry: &AuditEntry, column: Option<&str>) -> SortKey {
-        match column {
-            Some("WHO") => SortKey::text(&entry.actor),
-            Some("ACTION") => SortKey::number(entry.action as i64),
-            Some("TARGET") => SortKey::text(&entry.target),
-            Some("CALLBACK") => SortKey::number(entry.callback.map_or(i64::MAX, |id| id.0)),
-            Some("REASON") => SortKey::text(&entry.reason),
-            _ => SortKey::number(-entry.id.parse().unwrap_or(0)),
-        }
+    fn number(id: &String) -> Option<u64> {
+        id.parse().ok()
     }
 
     fn facts(entry: &AuditEntry, _: &DisplayClock) -> Vec<Fact> {
@@ -92,7 +86,7 @@ impl View for Audit {
 
 fn action_tone(action: AuditAction) -> Tone {
     match action {
-        AuditAction::Fail | AuditAction::Error => Tone::Bad,
+        AuditAction::Fail | AuditAction::Error | AuditAction::Outage | AuditAction::Alert => Tone::Bad,
         AuditAction::Done => Tone::Good,
         AuditAction::Approve
         | AuditAction::Deny

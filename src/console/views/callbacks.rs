@@ -4,8 +4,9 @@ use super::prelude::*;
 use super::refusals::Refusals;
 use super::rules;
 use crate::domain::callback::{CallbackId, State};
-use crate::protocol::{CallbackRow, ListCallbacks, Status};
+use crate::protocol::{CallbackRow, SearchCallbacks, Status};
 
+#[derive(Default)]
 pub struct Callbacks;
 
 const SHOW_REFUSALS: Command = Command::Custom(CustomCommand {
@@ -23,7 +24,7 @@ impl View for Callbacks {
 
     const TITLE: &str = "Callbacks";
     const COLUMNS: &[Column] = &[
-        Column::new("ID", 7).on_screens_from(100),
+        Column::new("ID", 7),
         Column::new("STATE", 8),
         Column::new("HOST", 24),
         Column::new("ADDRESS", 24),
@@ -41,6 +42,9 @@ impl View for Callbacks {
         Command::Relaunch,
         Command::Cancel,
         Command::Release,
+        Command::Acknowledge,
+        Command::Note,
+        Command::StopType,
         Command::PauseType,
         Command::PauseAll,
         Command::Mark,
@@ -53,6 +57,7 @@ impl View for Callbacks {
     ];
     const HELP_ONLY: &[Command] = &[
         Command::Release,
+        Command::StopType,
         Command::PauseType,
         Command::Timeline,
         Command::Results,
@@ -61,20 +66,21 @@ impl View for Callbacks {
     const KEYS: &[Binding] = &[
         Binding::new(Group::GoTo, &[Key::Char('x')], SHOW_REFUSALS)
             .label("refused")
-            .help("Show the calls that were refused"),
+            .help("Show the calls that were refused")
+            .needing_no_row(),
         rules::SHOW,
     ];
 
-    // Other views look up a host's callback in these rows, and the bell must ring on any screen.
+    // Other views look up a host's callback in these rows.
     const REFRESHES_IN_BACKGROUND: bool = true;
     const SHOWS_ACTIVITY_CHART: bool = true;
 
     fn refresh(revisions: &Revisions) -> Refresh {
-        Refresh::paged(revisions.callbacks)
+        Refresh::Searched(WholeRefresh::at_once(revisions.callbacks))
     }
 
     fn query(&self, options: FetchOptions) -> Query<CallbackRow> {
-        Query::new(ListCallbacks { window: options.window })
+        Query::new(SearchCallbacks { search: options.search })
     }
 
     fn id(row: &CallbackRow) -> CallbackId {
@@ -102,21 +108,8 @@ impl View for Callbacks {
         ]
     }
 
-    fn sort_key(row: &CallbackRow, column: Option<&str>) -> SortKey {
-        match column {
-            Some("ID") => SortKey::number(row.id.0),
-            Some("STATE") => SortKey::number(row.state as i64),
-            Some("HOST") => SortKey::text(&row.best_name()),
-            // The temporary host's name is made from the MAC.
-            Some("MAC") => SortKey::text(&row.host_name),
-            Some("ADDRESS") => SortKey::address(row.ip),
-            Some("TYPE") => SortKey::optional_text(row.server_type.as_deref()),
-            Some("FROM") => SortKey::number(row.source as i64),
-            Some("TOKEN") => SortKey::optional_text(row.token.as_deref()),
-            Some("AGE") => SortKey::newest_first(row.first_seen),
-            Some(_) => note_order(row),
-            None => default_order(row),
-        }
+    fn number(id: &CallbackId) -> Option<u64> {
+        Some(id.0.unsigned_abs())
     }
 
     fn facts(row: &CallbackRow, clock: &DisplayClock) -> Vec<Fact> {
@@ -131,6 +124,7 @@ impl View for Callbacks {
         }
 
         let as_fact = |(label, text): (&str, String)| fact(label, plain(text));
+        facts.extend(row.remarks_of_operators(clock.now).into_iter().map(as_fact));
         facts.extend(row.approvers(clock.now).into_iter().map(as_fact));
 
         let (label, evidence) = row.step_of().unwrap_or_else(|| row.evidence());
@@ -184,10 +178,16 @@ impl View for Callbacks {
         }
 
         if status.counts.refused > 0 {
-            lines.push(Tone::Attention.text("Some calls were refused: press x to see why."));
+            lines.push(Tone::Attention.text(format!(
+                "Some calls were refused: press {} to see why.",
+                app.key_for(SHOW_REFUSALS)
+            )));
         }
         lines.push(plain(match &status.controller {
-            Some(controller) => format!("Press 2 for the jobs on {}, or 3 for its inventories.", controller.name),
+            Some(controller) => format!(
+                "To provision through {}, add a type in view 4. Its jobs are in view 2.",
+                controller.name
+            ),
             None => "To provision through AWX or AAP, run `hostgate login URL`.".into(),
         }));
         lines
@@ -199,10 +199,6 @@ impl View for Callbacks {
 
     fn open(app: &mut App) -> CommandResult {
         app.open_timeline()
-    }
-
-    fn rings_bell(row: &CallbackRow) -> bool {
-        row.state == State::Pending
     }
 }
 
@@ -226,26 +222,6 @@ pub fn state_tone(state: State) -> Tone {
         State::Failed => Tone::Bad,
         State::Canceled | State::Denied | State::Expired => Tone::Quiet,
     }
-}
-
-/// Open callbacks come oldest first, like a queue. Ended ones come newest first.
-fn default_order(row: &CallbackRow) -> SortKey {
-    let id = row.id.0;
-    match row.state {
-        State::Pending => SortKey::ranked(0, id),
-        State::Running => SortKey::ranked(1, id),
-        State::Queued => SortKey::ranked(2, id),
-        State::Failed => SortKey::ranked(3, -id),
-        _ => SortKey::ranked(4, -id),
-    }
-}
-
-/// Sorts by the text that the note starts with, because building every note would be slow.
-fn note_order(row: &CallbackRow) -> SortKey {
-    if row.state == State::Pending {
-        return SortKey::optional_text(row.warnings.first().map(|warning| warning.code.label()));
-    }
-    SortKey::optional_text(row.reason.as_deref())
 }
 
 fn how_to_send_a_callback(status: &Status, profile: &str) -> Vec<Text> {

@@ -1,19 +1,63 @@
 //! The Cleanup view: the temporary hosts, each with why it is stale or kept.
 
+use std::time::Duration;
+
 use super::prelude::*;
+use crate::config::values::parse_duration;
 use crate::console::commands::Hint;
 use crate::console::dialog::{Action, Selection, Target, TargetId};
+use crate::console::keep_host;
 use crate::console::table::{AnyTable, Table};
 use crate::console::targets::MAX_MARKS_CHECKED;
 use crate::domain::access::Role;
+use crate::domain::time::brief;
 use crate::protocol::{PreviewPurge, PurgeAction, PurgeRow, Reply};
 
-pub struct Cleanup;
+#[derive(Default)]
+pub struct Cleanup {
+    /// The operator's choice, in place of `cleanup.stale_after`.
+    older_than: Option<Duration>,
+}
 
 const PURGE: Command = Command::Custom(CustomCommand {
     name: "purge",
     run: purge,
     is_useful: can_purge,
+});
+
+const REMOVE: Command = Command::Custom(CustomCommand {
+    name: "remove-host",
+    run: remove_now,
+    is_useful: |app| current(app).is_some_and(|host| host.kept.is_none()),
+});
+
+const KEEP: Command = Command::Custom(CustomCommand {
+    name: "keep-host",
+    run: |app| {
+        let host = current(app).ok_or("there is no host to keep")?.clone();
+        keep_host::open(app, &host)
+    },
+    is_useful: |app| current(app).is_some(),
+});
+
+const STALE_AFTER: Command = Command::Custom(CustomCommand {
+    name: "stale-after",
+    run: |app| {
+        app.ask_question(
+            "stale after",
+            "how long a host must be idle, such as 30m or 7d",
+            |app, text| {
+                let older_than = parse_duration(text).map_err(|problem| problem.message)?;
+                if let Some(list) = app.shown_list_mut::<Cleanup>() {
+                    list.view.older_than = Some(older_than);
+                    list.fetch.force();
+                }
+                Ok(())
+            },
+        );
+        Ok(())
+    },
+    is_useful: |_| true,
 });
 
 impl View for Cleanup {
@@ -35,10 +79,24 @@ impl View for Cleanup {
         Command::Timeline,
         Command::Host,
     ];
-    const KEYS: &[Binding] = &[Binding::new(Group::Act, &[Key::Char('p')], PURGE)
-        .label("purge")
-        .help("Purge the marked hosts, or all stale ones shown")
-        .needs(Role::Operator)];
+    const KEYS: &[Binding] = &[
+        Binding::new(Group::Act, &[Key::Char('p')], PURGE)
+            .label("purge")
+            .help("Purge the marked hosts, or all stale ones shown")
+            .needs(Role::Operator),
+        Binding::new(Group::Act, &[Key::Char('D')], REMOVE)
+            .label("remove now")
+            .help("Remove this or the marked hosts, even if not stale")
+            .needs(Role::Operator),
+        Binding::new(Group::Act, &[Key::Char('K')], KEEP)
+            .label("keep")
+            .help("Spare this host from purges, or lift that")
+            .needs(Role::Operator),
+        Binding::new(Group::Act, &[Key::Char('o')], STALE_AFTER)
+            .label("age")
+            .help("Choose the age at which a host is stale")
+            .needing_no_row(),
+    ];
     const SHOWS_READ_TIME: bool = true;
 
     fn refresh(revisions: &Revisions) -> Refresh {
@@ -47,7 +105,7 @@ impl View for Cleanup {
 
     fn query(&self, options: FetchOptions) -> Query<PurgeRow> {
         Query::new(PreviewPurge {
-            older_than: None,
+            older_than: self.older_than,
             fresh: options.fresh,
         })
     }
@@ -104,11 +162,19 @@ impl View for Cleanup {
     }
 
     fn focus(host: &PurgeRow) -> Focus<'_> {
-        Focus::on_host(&host.id, &host.name)
+        Focus {
+            callback_id: host.callback,
+            ..Focus::on_host(&host.id, &host.name)
+        }
+    }
+
+    fn summary(_: &[PurgeRow], app: &App) -> Vec<Text> {
+        let chosen = app.list_of::<Cleanup>().and_then(|list| list.view.older_than);
+        Vec::from_iter(chosen.map(|age| Tone::Attention.text(format!("stale after {}", brief(age)))))
     }
 
     fn refetches_after(reply: &Reply) -> bool {
-        matches!(reply, Reply::Purge(_))
+        matches!(reply, Reply::Purge(_) | Reply::KeepHost(_))
     }
 }
 
@@ -134,10 +200,43 @@ fn purge(app: &mut App) -> CommandResult {
 
     let hosts = hosts_to_purge(&list.table);
     if hosts.is_empty() {
-        return Err("no host here is stale; to remove newer ones, run `hostgate purge --older-than 0s`".into());
+        return Err(format!(
+            "no host here is stale; {} removes one early, and {} changes the age",
+            app.key_for(REMOVE),
+            app.key_for(STALE_AFTER)
+        ));
     }
 
-    let selection = Selection::of_rows(Action::Purge, "host", hosts.into_iter().map(purge_target))?;
+    let selection = Selection::of_rows(
+        Action::Purge {
+            older_than: list.view.older_than,
+        },
+        "host",
+        hosts.into_iter().map(purge_target),
+    )?;
+    app.open_dialog(selection);
+    Ok(())
+}
+
+fn current(app: &App) -> Option<&PurgeRow> {
+    app.list_of::<Cleanup>()?.table.current()
+}
+
+/// The engine still spares a host that a job or a callback needs.
+fn remove_now(app: &mut App) -> CommandResult {
+    let hosts = app
+        .list_of::<Cleanup>()
+        .map(|list| list.table.chosen())
+        .unwrap_or_default();
+    let target = |host: &PurgeRow| match host.kept {
+        Some(_) => Err(format!("{}; {} lifts that", host.keeping_sentence(), app.key_for(KEEP))),
+        None => Ok(target_of(host)),
+    };
+
+    let action = Action::Purge {
+        older_than: Some(Duration::ZERO),
+    };
+    let selection = Selection::of_rows(action, "host", hosts.into_iter().map(target))?;
     app.open_dialog(selection);
     Ok(())
 }
@@ -154,7 +253,10 @@ fn purge_target(host: &PurgeRow) -> Result<Target, Hint> {
     if !is_stale(host) {
         return Err(format!("{} is kept: {}", host.name, host.reason));
     }
+    Ok(target_of(host))
+}
 
+fn target_of(host: &PurgeRow) -> Target {
     let detail = format!("{} · {}", host.inventory, host.reason);
-    Ok(Target::new(TargetId::Row(host.id.clone()), host.name.clone(), detail))
+    Target::new(TargetId::Row(host.id.clone()), host.name.clone(), detail)
 }

@@ -9,6 +9,7 @@ use crate::domain::access::Role;
 use crate::domain::expected::{ListName, ListSource};
 use crate::protocol::{ListExpectedLists, ListSummary, RemoveExpected, Reply};
 
+#[derive(Default)]
 pub struct Expected;
 
 const IMPORT: Command = Command::Custom(CustomCommand {
@@ -67,7 +68,8 @@ impl View for Expected {
         Binding::new(Group::Act, &[Key::Char('a')], IMPORT)
             .label("import")
             .help("Import a list from a CSV file")
-            .needs(Role::Admin),
+            .needs(Role::Admin)
+            .needing_no_row(),
         Binding::new(Group::Act, &[Key::Char('d')], REMOVE)
             .label("remove")
             .help("Remove this list with its rows")
@@ -158,10 +160,13 @@ impl View for Expected {
         list.name.to_string()
     }
 
-    fn empty_text(&self, _: &App) -> Vec<Text> {
+    fn empty_text(&self, app: &App) -> Vec<Text> {
         advice(
             "No machine is expected yet.",
-            "Press a to import a vendor's CSV file, or name NetBox or an inventory in an [expected.NAME] table.",
+            &format!(
+                "Press {} to import a vendor's CSV file, or name NetBox or an inventory in an [expected.NAME] table.",
+                app.key_for(IMPORT)
+            ),
         )
     }
 

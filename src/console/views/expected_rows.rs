@@ -3,11 +3,10 @@
 use super::prelude::*;
 use crate::console::commands::Hint;
 use crate::console::dialog::{Action, Selection, SimpleAction, Target, TargetId};
-use crate::console::fetch::PagedRefresh;
 use crate::domain::access::Role;
 use crate::domain::expected::{ListName, RowId, RowState};
 use crate::domain::text::joined;
-use crate::protocol::{ListExpectedRows, ListedMachine, ResetExpected};
+use crate::protocol::{ListedMachine, ResetExpected, SearchExpectedRows};
 
 pub struct ExpectedRows {
     pub list: ListName,
@@ -83,17 +82,13 @@ impl View for ExpectedRows {
         .needs(Role::Admin)];
 
     fn refresh(revisions: &Revisions) -> Refresh {
-        Refresh::Paged(PagedRefresh {
-            revision: revisions.callbacks,
-            generation: revisions.expected,
-            has_endless_history: false,
-        })
+        Refresh::Searched(WholeRefresh::at_once(revisions.callbacks + revisions.expected))
     }
 
     fn query(&self, options: FetchOptions) -> Query<ListedMachine> {
-        Query::new(ListExpectedRows {
-            list: Some(self.list.clone()),
-            window: options.window,
+        Query::new(SearchExpectedRows {
+            list: self.list.clone(),
+            search: options.search,
         })
     }
 
@@ -118,15 +113,8 @@ impl View for ExpectedRows {
         ]
     }
 
-    fn sort_key(row: &ListedMachine, column: Option<&str>) -> SortKey {
-        match column {
-            Some("NAME") => SortKey::optional_text(row.name.as_deref()),
-            Some("SERIAL") => SortKey::optional_text(row.serial.as_deref()),
-            Some("TYPE") => SortKey::optional_text(row.server_type.as_deref()),
-            Some("CALLBACK") => SortKey::number(row.callback.map_or(0, |id| id.0)),
-            Some("MACS") => SortKey::optional_text(row.macs.first().map(|mac| mac.hex()).as_deref()),
-            _ => SortKey::ranked(row.state as u8, row.id.0),
-        }
+    fn number(id: &RowId) -> Option<u64> {
+        Some(id.0.unsigned_abs())
     }
 
     fn facts(row: &ListedMachine, _: &DisplayClock) -> Vec<Fact> {

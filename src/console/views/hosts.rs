@@ -2,6 +2,7 @@
 
 use super::groups::{self, Groups};
 use super::prelude::*;
+use crate::console::commands::Hint;
 use crate::console::launch::{self, ChosenHosts};
 use crate::domain::access::Role;
 use crate::domain::host::Host;
@@ -37,6 +38,23 @@ const SHOW_GROUPS: Command = Command::Custom(CustomCommand {
     },
     is_useful: |app| groups_view(app).is_some(),
 });
+
+impl Hosts {
+    pub(super) fn cells_of(host: &Host) -> Vec<Text> {
+        let state = if host.enabled {
+            plain("enabled")
+        } else {
+            Tone::Attention.text("disabled")
+        };
+        vec![
+            plain(&host.name),
+            or_dash(host.address.as_ref()),
+            state,
+            plain(&host.inventory),
+            plain(host.groups.join(", ")),
+        ]
+    }
+}
 
 impl View for Hosts {
     type Row = Host;
@@ -88,18 +106,7 @@ impl View for Hosts {
     }
 
     fn cells(host: &Host, _: &DisplayClock) -> Vec<Text> {
-        let state = if host.enabled {
-            plain("enabled")
-        } else {
-            Tone::Attention.text("disabled")
-        };
-        vec![
-            plain(&host.name),
-            or_dash(host.address.as_ref()),
-            state,
-            plain(&host.inventory),
-            plain(host.groups.join(", ")),
-        ]
+        Self::cells_of(host)
     }
 
     fn sort_key(host: &Host, column: Option<&str>) -> SortKey {
@@ -127,12 +134,15 @@ impl View for Hosts {
         host.address.clone().unwrap_or_else(|| host.name.clone())
     }
 
-    fn empty_text(&self, _: &App) -> Vec<Text> {
+    fn empty_text(&self, app: &App) -> Vec<Text> {
         match self {
             Self::InInventory { .. } => advice("This inventory has no hosts.", "Press esc to go back."),
             Self::Lasting { .. } => advice(
                 "The inventory no longer has this host.",
-                "It was renamed or removed after its hand-over. Press F to look for its address.",
+                &format!(
+                    "It was renamed or removed after its hand-over. Press {} to look for its address.",
+                    app.key_for(Command::FindHost)
+                ),
             ),
             Self::Matching(_) => advice(
                 "No inventory has such a host.",
@@ -166,7 +176,17 @@ fn groups_view(app: &App) -> Option<Groups> {
 
 fn launch_on_chosen(app: &mut App) -> CommandResult {
     let list = app.list_of::<Hosts>().ok_or("this screen has no hosts")?;
-    let hosts = list.table.chosen();
+    let inventory = match &list.view {
+        Hosts::InInventory { id, name } => Some((id.as_str(), name.as_str())),
+        _ => None,
+    };
+    let chosen = hosts_to_launch_on(&list.table.chosen(), inventory)?;
+    launch::open_for_hosts(app, chosen);
+    Ok(())
+}
+
+/// `inventory` is the id and the name of the hosts' inventory, unless a search found them.
+pub(super) fn hosts_to_launch_on(hosts: &[&Host], inventory: Option<(&str, &str)>) -> Result<ChosenHosts, Hint> {
     let first = hosts.first().ok_or("there is no host to launch on")?;
 
     if let Some(other) = hosts.iter().find(|host| host.inventory != first.inventory) {
@@ -180,10 +200,8 @@ fn launch_on_chosen(app: &mut App) -> CommandResult {
     }
 
     let names: Vec<&str> = hosts.iter().map(|host| host.name.as_str()).collect();
-    let chosen = match &list.view {
-        Hosts::InInventory { id, name } => ChosenHosts::new(id, name, &names)?,
-        _ => ChosenHosts::found_by_search(first, &names)?,
-    };
-    launch::open_for_hosts(app, chosen);
-    Ok(())
+    match inventory {
+        Some((id, name)) => ChosenHosts::new(id, name, &names),
+        None => ChosenHosts::found_by_search(first, &names),
+    }
 }

@@ -3,9 +3,11 @@
 use super::groups::{self, Groups};
 use super::hosts::Hosts;
 use super::prelude::*;
+use crate::console::links::WebPage;
 use crate::domain::text::counted;
 use crate::protocol::{InventoryRow, ListInventories};
 
+#[derive(Default)]
 pub struct Inventories;
 
 const SHOW_GROUPS: Command = Command::Custom(CustomCommand {
@@ -100,6 +102,13 @@ impl View for Inventories {
             "There are no inventories to show.",
             "Run `hostgate login URL` to connect AWX or AAP, with an account that can read an inventory.",
         )
+    }
+
+    fn focus(row: &InventoryRow) -> Focus<'_> {
+        Focus {
+            web_page: Some(WebPage::Inventory(&row.summary.id)),
+            ..Focus::default()
+        }
     }
 
     fn open(app: &mut App) -> CommandResult {

@@ -6,6 +6,7 @@ use crate::domain::job::{Job, JobId, JobStatus};
 use crate::domain::time::{age, elapsed};
 use crate::protocol::{JobRow, ListJobs};
 
+#[derive(Default)]
 pub struct Jobs;
 
 impl View for Jobs {
@@ -27,6 +28,9 @@ impl View for Jobs {
     const COMMANDS: &[Command] = &[
         Command::Relaunch,
         Command::Cancel,
+        Command::Acknowledge,
+        Command::Note,
+        Command::StopType,
         Command::Mark,
         Command::MarkAll,
         Command::Output,
@@ -35,7 +39,7 @@ impl View for Jobs {
         Command::Results,
         Command::JobDetails,
     ];
-    const HELP_ONLY: &[Command] = &[Command::Output];
+    const HELP_ONLY: &[Command] = &[Command::Output, Command::Acknowledge, Command::StopType];
 
     // The output screen takes its job's name and status from these rows.
     const REFRESHES_IN_BACKGROUND: bool = true;
@@ -44,7 +48,6 @@ impl View for Jobs {
         Refresh::Paged(PagedRefresh {
             revision: revisions.jobs,
             generation: revisions.jobs_epoch,
-            has_endless_history: true,
         })
     }
 

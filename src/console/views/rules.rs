@@ -8,7 +8,9 @@ use crate::protocol::{ListRules, RuleRow};
 pub struct Rules;
 
 /// The key that opens this view.
-pub const SHOW: Binding = Binding::new(Group::GoTo, &[Key::Char('u')], SHOW_RULES).help("Show the rules");
+pub const SHOW: Binding = Binding::new(Group::GoTo, &[Key::Char('u')], SHOW_RULES)
+    .help("Show the rules")
+    .needing_no_row();
 
 const SHOW_RULES: Command = Command::Custom(CustomCommand {
     name: "show-rules",

@@ -2,12 +2,15 @@
 
 use super::prelude::*;
 use crate::console::launch;
+use crate::console::links::WebPage;
 use crate::domain::access::Role;
+use crate::domain::launch::TemplateKind;
 use crate::protocol::{ListTemplates, TemplateRow};
 
 /// Each survey costs the controller a request, and templates seldom change.
 const REFRESH_SECONDS: u64 = 300;
 
+#[derive(Default)]
 pub struct Templates;
 
 const LAUNCH: Command = Command::Custom(CustomCommand {
@@ -85,6 +88,17 @@ impl View for Templates {
 
     fn copy_text(row: &TemplateRow) -> String {
         row.template.name.clone()
+    }
+
+    fn focus(row: &TemplateRow) -> Focus<'_> {
+        let page = WebPage::Template {
+            id: &row.template.id,
+            is_workflow: row.template.kind == TemplateKind::Workflow,
+        };
+        Focus {
+            web_page: Some(page),
+            ..Focus::default()
+        }
     }
 
     fn empty_text(&self, _: &App) -> Vec<Text> {

@@ -2,7 +2,6 @@
 
 use super::prelude::*;
 use crate::console::add_type;
-use crate::console::app::Link;
 use crate::console::event::Effect;
 use crate::domain::access::Role;
 use crate::domain::health::Level;
@@ -12,18 +11,25 @@ use crate::protocol::{ListTypes, TypeRow};
 /// Checking a type takes several requests to the controller, and mappings seldom change.
 const RECHECK_SECONDS: u64 = 300;
 
+#[derive(Default)]
 pub struct Types;
 
 const EDIT_CONFIG: Command = Command::Custom(CustomCommand {
     name: "edit-config",
-    run: |app| require_local_config(app).map(|()| app.effects.push(Effect::EditConfig)),
-    is_useful: |app| require_local_config(app).is_ok(),
+    run: |app| {
+        app.effects.push(Effect::EditConfig);
+        Ok(())
+    },
+    is_useful: |_| true,
 });
 
 const ADD_TYPE: Command = Command::Custom(CustomCommand {
     name: "add-type",
-    run: |app| require_local_config(app).map(|()| add_type::open(app)),
-    is_useful: |app| require_local_config(app).is_ok(),
+    run: |app| {
+        add_type::open(app);
+        Ok(())
+    },
+    is_useful: |_| true,
 });
 
 impl View for Types {
@@ -39,16 +45,20 @@ impl View for Types {
         Column::new("AUTO-APPROVE", 32).on_screens_from(100),
         Column::last("NOTE"),
     ];
-    const COMMANDS: &[Command] = &[Command::PauseType, Command::PauseAll];
+    const COMMANDS: &[Command] = &[Command::StopType, Command::PauseType, Command::PauseAll];
     const KEYS: &[Binding] = &[
         Binding::new(Group::Act, &[Key::Char('a')], ADD_TYPE)
             .label("add type")
             .help("Add a server type, from what the controller has")
-            .needs(Role::Admin),
+            .needs(Role::Admin)
+            .local_only()
+            .needing_no_row(),
         Binding::new(Group::Act, &[Key::Char('e')], EDIT_CONFIG)
             .label("edit config")
             .help("Edit the config in $EDITOR")
-            .needs(Role::Admin),
+            .needs(Role::Admin)
+            .local_only()
+            .needing_no_row(),
     ];
     const SHOWS_READ_TIME: bool = true;
 
@@ -112,7 +122,10 @@ impl View for Types {
 
         for finding in row.findings.iter().filter(|finding| finding.status == Level::Ok) {
             let text = format!("{}: {}", finding.check, finding.message);
-            facts.push(fact("Checked", Tone::Quiet.text(text)));
+            facts.push(fact(
+                if finding.advice { "Advice" } else { "Checked" },
+                Tone::Quiet.text(text),
+            ));
         }
         facts
     }
@@ -121,10 +134,13 @@ impl View for Types {
         row.name.clone()
     }
 
-    fn empty_text(&self, _: &App) -> Vec<Text> {
+    fn empty_text(&self, app: &App) -> Vec<Text> {
         advice(
             "No server types yet.",
-            "Press a to add one, or run `hostgate types import provision.yml`.",
+            &format!(
+                "Press {} to add one, or run `hostgate types import provision.yml`.",
+                app.key_for(ADD_TYPE)
+            ),
         )
     }
 
@@ -173,11 +189,4 @@ fn approval(row: &TypeRow) -> String {
         "{who}, and only with a known {} proof",
         crate::domain::text::joined(&row.require_proof, " or ")
     )
-}
-
-fn require_local_config(app: &App) -> CommandResult {
-    match &app.site.link {
-        Link::Remote(server) => Err(format!("the config is on {server}; edit it there")),
-        _ => Ok(()),
-    }
 }

@@ -14,6 +14,7 @@ mod lost_launches;
 mod relaunch;
 mod revoked_tokens;
 mod scheduler;
+mod stop;
 #[cfg(test)]
 mod tests;
 mod transitions;

@@ -5,6 +5,7 @@
 //! that no other attempt can start to use it meanwhile.
 
 mod after_attempts;
+mod keep;
 mod on_request;
 mod purge;
 mod retention;

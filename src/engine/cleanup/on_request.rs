@@ -276,7 +276,7 @@ fn record_removed_host(
     mark_host_removed(db, callback)
 }
 
-fn callback_that_added(db: &Db, inventory: &InventoryRef, host: &HostRecord) -> Result<Option<Callback>> {
+pub(super) fn callback_that_added(db: &Db, inventory: &InventoryRef, host: &HostRecord) -> Result<Option<Callback>> {
     for attempt in db.ended_attempts_on(&host.name)? {
         let is_same_inventory = attempt
             .plan

@@ -8,9 +8,10 @@ use futures_util::future::join_all;
 use jiff::Timestamp;
 
 use super::Cleaner;
-use super::on_request::forget_earlier_tries;
+use super::on_request::{callback_that_added, forget_earlier_tries};
 use crate::backends::{Removal, Selection};
 use crate::domain::audit::AuditAction;
+use crate::domain::callback::State;
 use crate::domain::host::{HostRecord, InventoryRef, staleness};
 use crate::domain::pending::{Action, HostRemoval, HostToRemove, PendingAction, PendingActionId};
 use crate::domain::text::counted;
@@ -51,6 +52,10 @@ impl Criteria {
         }
     }
 
+    fn row_id(&self, host: &HostRecord) -> String {
+        format!("{}:{}", self.inventory.backend, host.id)
+    }
+
     /// The host's row, which says whether it would be removed and why.
     fn judge(&self, db: &Db, host: &HostRecord, in_use_by: Option<&str>) -> Result<PurgeRow> {
         let wanted_by = db
@@ -58,13 +63,31 @@ impl Criteria {
             .map(|callback| format!("callback {callback}"));
         let verdict = staleness(host, &self.prefix, wanted_by.as_deref(), self.stale_after, db.now());
 
-        let (action, reason) = match (verdict, in_use_by) {
-            (Ok(why), None) => (PurgeAction::WouldRemove, why),
-            (Ok(_), Some(job)) => (PurgeAction::Kept, job.into()),
-            (Err(why), _) => (PurgeAction::Kept, why),
+        let id = self.row_id(host);
+        let kept = db.kept_host(&id)?;
+        let (action, mut reason) = match (&kept, verdict, in_use_by) {
+            (Some(kept), ..) => (PurgeAction::Kept, kept.to_string()),
+            (None, Ok(why), None) => (PurgeAction::WouldRemove, why),
+            (None, Ok(_), Some(job)) => (PurgeAction::Kept, job.into()),
+            (None, Err(why), _) => (PurgeAction::Kept, why),
         };
+
+        let callback = callback_that_added(db, &self.inventory, host)?;
+        if let Some(callback) = callback
+            .as_ref()
+            .filter(|callback| kept.is_none() && !callback.state.is_open())
+        {
+            let ending = match callback.state {
+                State::Failed => "failed".into(),
+                state => format!("was {state}"),
+            };
+            reason = format!("callback {} {ending}; {reason}", callback.id);
+        }
+
         Ok(PurgeRow {
-            id: format!("{}:{}", self.inventory.backend, host.id),
+            id,
+            kept: kept.map(Box::new),
+            callback: callback.map(|callback| callback.id),
             name: host.name.clone(),
             inventory: self.inventory.name.clone(),
             action,

@@ -57,7 +57,7 @@ impl Expected {
 pub(super) fn summary(db: &Db, list: ExpectedList) -> Result<ListSummary> {
     let counts = db.expected_counts(&list.name)?;
     let count = |state| counts.get(&state).copied().unwrap_or_default();
-    let awaited = db.awaited_rows(&list.name, NAMED_AWAITED_ROWS)?;
+    let awaited = db.awaited_rows(&list.name, NAMED_AWAITED_ROWS.min(count(RowState::Awaited) as usize))?;
 
     Ok(ListSummary {
         rows: counts.values().sum(),

@@ -52,6 +52,18 @@ pub struct JobCache {
 }
 
 impl JobCache {
+    pub fn new() -> Self {
+        // Random, so that a client notices a restart.
+        let revisions = CacheRevisions {
+            jobs: 0,
+            epoch: fastrand::u32(..).into(),
+        };
+        Self {
+            revisions,
+            ..Self::default()
+        }
+    }
+
     pub fn revisions(&self) -> CacheRevisions {
         self.revisions
     }

@@ -51,7 +51,7 @@ impl Jobs {
             controller: services.controller.clone(),
             scope: services.scope.clone(),
             actions,
-            cache: Mutex::default(),
+            cache: JobCache::new().into(),
             poll_signals,
             job_ended: Default::default(),
         }

@@ -9,6 +9,7 @@ use crate::backends::Runner;
 use crate::domain::Result;
 use crate::domain::backoff::Backoff;
 use crate::domain::job::{Backend, Job, JobId};
+use crate::domain::shift::CONTROLLER_TOPIC;
 use crate::engine::services::{FAILURES_BEFORE_ALERT, LoadedConfig};
 use crate::secrets::masking::mask;
 
@@ -83,7 +84,7 @@ impl Jobs {
                 };
                 self.clock.sleep(shortest_rest).await;
             } else if backend.is_controller() {
-                self.alerts.clear("controller");
+                self.alerts.clear(CONTROLLER_TOPIC);
             }
 
             let rest = period.saturating_sub(self.clock.elapsed(started));
@@ -99,7 +100,10 @@ impl Jobs {
 
         if backend.is_controller() && (polled.is_ok() || state.failures >= FAILURES_BEFORE_ALERT) {
             self.alerts
-                .set_from("controller", "the controller cannot be polled", &polled);
+                .set_from(CONTROLLER_TOPIC, "the controller cannot be polled", &polled);
+            if let Some(since) = self.controller.state().down_since {
+                self.alerts.backdate(CONTROLLER_TOPIC, since);
+            }
         }
         let is_busy = polled? || self.cache.lock().is_any_cancelling();
 

@@ -142,6 +142,8 @@ impl RowContext {
             auto_approval: callback.evidence.auto_approval,
             decided_by: callback.decision.map(|decision| decision.by),
             cleanup: callback.cleanup,
+            acknowledged: callback.acknowledged,
+            last_note: callback.last_note,
         })
     }
 

@@ -78,24 +78,25 @@ impl Queries {
         &self,
         work: impl FnOnce(&Db, RowContext) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        let context = self.row_context();
+        self.store.read(move |db| work(db, context(db)?)).await
+    }
+
+    /// Makes a `RowContext` inside a transaction.
+    pub(super) fn row_context(&self) -> impl FnOnce(&Db) -> Result<RowContext> + Send + use<> {
         let config = self.config.get();
         let scope = self.scope.get();
         let waiting_backends = self.attempts.waiting_backends();
 
-        self.store
-            .read(move |db| {
-                work(
-                    db,
-                    RowContext {
-                        config,
-                        pauses: db.pauses()?,
-                        has_expected_lists: db.has_expected_lists()?,
-                        waiting_backends,
-                        scope,
-                    },
-                )
+        move |db| {
+            Ok(RowContext {
+                config,
+                pauses: db.pauses()?,
+                has_expected_lists: db.has_expected_lists()?,
+                waiting_backends,
+                scope,
             })
-            .await
+        }
     }
 }
 

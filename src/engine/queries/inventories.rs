@@ -11,9 +11,10 @@ use crate::domain::mac::Mac;
 use crate::domain::text::quoted;
 use crate::domain::{Problem, Result};
 use crate::engine::services::{Freshness, LoadedConfig};
-use crate::protocol::{InventoryRow, ListHosts, Listing};
+use crate::protocol::{FoundMachine, InventoryRow, ListHosts, Listing, Search};
 
 const SHORTEST_SEARCH: usize = 2;
+const MAX_FOUND_CALLBACKS: usize = 100;
 
 impl Queries {
     pub async fn list_inventories(&self, fresh: bool) -> Listing<InventoryRow> {
@@ -134,6 +135,25 @@ impl Queries {
                 .retain(|host| host.inventory == inventory && host.name == text);
         }
         Ok(found)
+    }
+
+    /// The hosts come first, and then the newest callbacks.
+    pub async fn find_machines(&self, text: &str) -> Result<Listing<FoundMachine>> {
+        let search = Search {
+            filter: format!("\"{}\"", text.trim().replace('"', "")),
+            sort: Some("ID".into()),
+            reversed: true,
+            limit: MAX_FOUND_CALLBACKS,
+            ..Search::default()
+        };
+        let (hosts, callbacks) = tokio::try_join!(self.find_hosts(text, None), self.search_callbacks(search))?;
+
+        let mut rows = Vec::from_iter(hosts.rows.into_iter().map(|host| FoundMachine::Host(host.into())));
+        rows.extend(callbacks.rows.into_iter().map(|row| FoundMachine::Callback(row.into())));
+        Ok(Listing {
+            rows,
+            problems: hosts.problems,
+        })
     }
 
     pub async fn last_job_on(&self, host_id: &str) -> Result<Option<JobId>> {

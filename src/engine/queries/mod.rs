@@ -1,12 +1,15 @@
 //! Answers the requests that only read: callbacks, jobs, the audit trail, inventories, server types, `doctor` and the status.
 
+mod attention;
 mod audit;
 mod callback_rows;
 mod callbacks;
 mod diagnosis;
 mod inventories;
 mod jobs;
+mod report;
 mod rules;
+mod search;
 mod status;
 
 use std::sync::Arc;

@@ -9,7 +9,7 @@ use super::Queries;
 use crate::domain::Result;
 use crate::domain::access::Actor;
 use crate::domain::attempt::Pause;
-use crate::domain::callback::{Source, State};
+use crate::domain::callback::{CallbackId, Source, State};
 use crate::domain::time::earlier;
 use crate::engine::services::{LoadedConfig, recent_incidents};
 use crate::protocol::{Activity, ControllerStatus, Counts, Endpoint, Revisions, Status};
@@ -17,7 +17,7 @@ use crate::store::Db;
 
 /// A client hears from us at least this often, so it can tell a quiet engine from a dead one.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
-const DAY: Duration = Duration::from_secs(24 * 3600);
+pub(super) const DAY: Duration = Duration::from_secs(24 * 3600);
 const ACTIVITY_QUARTERS: usize = 24;
 
 /// One of the two ports that an engine can listen on.
@@ -39,6 +39,7 @@ struct Stored {
     pauses: Vec<Pause>,
     activity: Activity,
     incidents: Vec<String>,
+    newest_pending: Option<CallbackId>,
 }
 
 fn read_stored(db: &Db) -> Result<Stored> {
@@ -67,6 +68,7 @@ fn read_stored(db: &Db) -> Result<Stored> {
         pauses: db.pauses()?,
         activity,
         incidents: recent_incidents(db)?,
+        newest_pending: db.newest_pending()?,
     })
 }
 
@@ -100,6 +102,7 @@ impl Queries {
             pauses,
             activity,
             incidents,
+            newest_pending,
         } = self.store.read(read_stored).await?;
         counts.local_jobs = self.attempts.own_local_jobs().await?;
         counts.active_jobs = self.jobs.active_count();
@@ -125,6 +128,7 @@ impl Queries {
                 .collect(),
             type_gates: type_gates(&config),
             activity,
+            newest_pending,
         })
     }
 

@@ -24,6 +24,7 @@ use crate::secrets::hashing::sha256;
 use crate::store::Db;
 
 /// What every dialect of the listener makes of a request.
+#[derive(Clone)]
 pub struct Call {
     pub source: Source,
     pub claims: Claims,
@@ -47,7 +48,10 @@ impl Queue {
     pub async fn admit(&self, call: Call, bearer: Bearer) -> Result<Callback> {
         let config = self.config.get();
         let has_handovers = config.types.iter().any(|server_type| server_type.handover.is_some());
-        let result = self.store.write(move |db| admit(db, &config, call, bearer.id)).await;
+        let result = self
+            .store
+            .write_repeatable(move |db| admit(db, &config, call.clone(), bearer.id))
+            .await;
         if has_handovers {
             self.signals.deferred_decision.notify_one();
         }
@@ -214,7 +218,7 @@ fn use_token(db: &Db, config: &Config, id: TokenId, token: &mut Token) -> Result
     }
 
     token.uses = token.uses.saturating_add(1);
-    db.save_token(id, token)
+    db.save_token_use(id, token)
 }
 
 fn new_callback(call: Call, key: String, config: &Config, now: Timestamp) -> Callback {

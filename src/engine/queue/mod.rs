@@ -8,6 +8,7 @@ mod automatic;
 mod decisions;
 mod deferred;
 mod expiry;
+mod notes;
 mod notices;
 mod pauses;
 mod preview;

@@ -1,8 +1,9 @@
-//! The leader's loop of small regular jobs: saving refusals, expiring callbacks and applying retention.
+//! The leader's loop of small regular jobs: recording alerts, saving refusals, expiring callbacks and applying retention.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::alert_record::AlertRecord;
 use crate::clock::Clock;
 use crate::config::sections::Retention;
 use crate::domain::Result;
@@ -26,6 +27,7 @@ pub struct Housekeeping {
     queue: Arc<Queue>,
     cleaner: Arc<Cleaner>,
     last_retention: Option<RetentionRun>,
+    alert_record: AlertRecord,
 }
 
 impl Housekeeping {
@@ -37,12 +39,18 @@ impl Housekeeping {
             queue,
             cleaner,
             last_retention: None,
+            alert_record: AlertRecord::new(services),
         }
     }
 
     pub async fn run(mut self) {
         loop {
             self.clock.next_second().await;
+
+            // A failure here would only be one more alert that cannot be recorded.
+            if let Err(problem) = self.alert_record.update().await {
+                tracing::debug!(%problem, "an alert is not on record yet");
+            }
 
             let saved = self.alerts.watch("expiry", self.queue.save_refusals()).await;
             let expired = self.alerts.watch("expiry", self.queue.handle_overdue()).await;

@@ -1,5 +1,6 @@
 //! Builds the parts of the engine, and starts and stops their background loops.
 
+mod alert_record;
 mod housekeeping;
 mod leftovers;
 mod parts;
@@ -57,6 +58,7 @@ impl Runtime {
             cleaner,
             queue,
             expected,
+            queries,
             ..
         } = &self.parts;
         jobs.show_saved().await;
@@ -76,6 +78,7 @@ impl Runtime {
         loops.spawn(expected.clone().run_write_backs());
         loops.spawn(self.reloader.clone().run());
         loops.spawn(housekeeping::Housekeeping::new(&self.services, queue.clone(), cleaner.clone()).run());
+        loops.spawn(queries.clone().run_search_index());
         loops.spawn(cleaner.clone().run_sweeps());
         loops.spawn(cleaner.clone().run_recovery());
         loops.spawn(Notifier::new(&self.services).run());

@@ -29,7 +29,7 @@ pub struct Parts {
     pub queue: Arc<Queue>,
     pub expected: Arc<Expected>,
     pub launches: Launches,
-    pub queries: Queries,
+    pub queries: Arc<Queries>,
 }
 
 impl Parts {
@@ -65,7 +65,7 @@ impl Parts {
             queue,
             expected,
             launches,
-            queries,
+            queries: Arc::new(queries),
         }
     }
 }

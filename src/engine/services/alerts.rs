@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::Revisions;
 use crate::clock::Clock;
 use crate::domain::Result;
+use crate::domain::shift::AlertPeriod;
 use crate::domain::time::{brief, elapsed};
 use crate::secrets::masking::mask;
 use crate::store::Db;
@@ -29,6 +30,8 @@ pub struct Alerts {
     revisions: Arc<Revisions>,
     /// By topic, and then by the subject within the topic that has the fault.
     raised: Mutex<BTreeMap<String, BTreeMap<String, String>>>,
+    /// The latest period of each topic, until the leader has put its end on record.
+    periods: Mutex<BTreeMap<String, AlertPeriod>>,
     rounds: Mutex<Rounds>,
 }
 
@@ -62,6 +65,7 @@ impl Alerts {
             clock,
             revisions,
             raised: Mutex::default(),
+            periods: Mutex::default(),
             rounds: Mutex::default(),
         }
     }
@@ -82,12 +86,22 @@ impl Alerts {
         };
         let alert = mask(&alert.to_string()).into_owned();
 
-        let before = self
-            .raised
-            .lock()
+        let mut raised = self.raised.lock();
+        let before = raised
             .entry(topic.into())
             .or_default()
             .insert(subject.into(), alert.clone());
+        // An alert that comes back before its end is on record has not ended.
+        let mut periods = self.periods.lock();
+        let new = || AlertPeriod {
+            topic: topic.into(),
+            message: alert.clone(),
+            started_at: self.clock.now(),
+            ended_at: None,
+        };
+        periods.entry(topic.into()).or_insert_with(new).ended_at = None;
+        drop((raised, periods));
+
         if before.as_ref() != Some(&alert) {
             tracing::error!(topic, alert);
             self.revisions.status_changed();
@@ -95,13 +109,39 @@ impl Alerts {
     }
 
     pub fn clear_for(&self, topic: &str, subject: &str) {
-        let cleared = self
-            .raised
-            .lock()
-            .get_mut(topic)
-            .and_then(|subjects| subjects.remove(subject));
-        if cleared.is_some() {
-            self.revisions.status_changed();
+        let mut raised = self.raised.lock();
+        let Some(subjects) = raised.get_mut(topic) else { return };
+        if subjects.remove(subject).is_none() {
+            return;
+        }
+
+        if subjects.is_empty()
+            && let Some(period) = self.periods.lock().get_mut(topic)
+        {
+            period.ended_at = Some(self.clock.now());
+        }
+        self.revisions.status_changed();
+    }
+
+    /// For an alert that is raised only after its fault has lasted a while.
+    pub fn backdate(&self, topic: &str, started_at: Timestamp) {
+        if let Some(period) = self.periods.lock().get_mut(topic) {
+            period.started_at = period.started_at.min(started_at);
+        }
+    }
+
+    /// The alerts that are raised, and those whose end is not on record yet.
+    pub fn periods(&self) -> Vec<AlertPeriod> {
+        self.periods.lock().values().cloned().collect()
+    }
+
+    /// Call this once the period's end is on record.
+    pub fn forget_period(&self, ended: &AlertPeriod) {
+        let mut periods = self.periods.lock();
+        match periods.get_mut(&ended.topic) {
+            Some(period) if period == ended => drop(periods.remove(&ended.topic)),
+            Some(raised_again) => raised_again.started_at = self.clock.now(),
+            None => {}
         }
     }
 

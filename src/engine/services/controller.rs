@@ -21,6 +21,8 @@ pub struct LinkState {
     pub last_ok: Option<Timestamp>,
     /// Why the last poll failed, if it did.
     pub problem: Option<String>,
+    /// When the polls began to fail.
+    pub down_since: Option<Timestamp>,
     pub websocket: WebsocketState,
     /// A poll has found a change that no hint announced, and no hint has come since.
     has_missed_hint: bool,
@@ -53,6 +55,7 @@ impl ControllerLink {
             }
             Some(_) => {}
         }
+        state.down_since = failure.map(|_| state.down_since.unwrap_or(self.clock.now()));
         state.problem = failure.map(Problem::to_string);
         self.revisions.status_changed();
     }

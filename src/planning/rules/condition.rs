@@ -1,15 +1,15 @@
 //! One key of a rule's `when`, and the values of a callback that it is compared with.
 
+use std::cell::OnceCell;
 use std::fmt;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use strum::{EnumCount, IntoEnumIterator};
+use strum::EnumCount;
 use wildmatch::WildMatch;
 
 use crate::domain::address;
 use crate::domain::callback::Callback;
-use crate::domain::facts::MachineFacts;
 use crate::domain::text::{joined, quoted};
 use crate::planning::Types;
 use crate::planning::proof::why_unknown;
@@ -94,24 +94,22 @@ impl Condition {
         }
     }
 
-    pub(super) fn holds_for(&self, subject: &Subject) -> bool {
+    pub(super) fn holds_for(&self, subject: &CallbackValues) -> bool {
         match self {
             Self::Text(key, globs) => {
                 let is_matched = |value: &String| globs.iter().any(|glob| glob.in_lower_case.matches(value));
                 subject.values(*key).iter().any(is_matched)
             }
-            Self::Network(networks) => subject.observed.is_some_and(|ip| address::within(ip, networks)),
+            Self::Network(networks) => subject.observed().is_some_and(|ip| address::within(ip, networks)),
         }
     }
 
     /// What the callback has for this key, in words.
-    pub(super) fn found_in(&self, subject: &Subject) -> String {
+    pub(super) fn found_in(&self, subject: &CallbackValues) -> String {
         let found = match self {
-            Self::Text(Key::Proof | Key::Account, _) if subject.unknown_proof.is_some() => {
-                subject.unknown_proof.clone()
-            }
+            Self::Text(Key::Proof | Key::Account, _) if subject.unknown_proof().is_some() => subject.unknown_proof(),
             Self::Text(key, _) => subject.values(*key).first().map(|value| quoted(value)),
-            Self::Network(_) => subject.observed.map(|ip| format!("the address {ip}")),
+            Self::Network(_) => subject.observed().map(|ip| format!("the address {ip}")),
         };
         found.unwrap_or_else(|| "none".into())
     }
@@ -126,45 +124,48 @@ impl fmt::Display for Condition {
     }
 }
 
-/// A callback's values in lower case, worked out once for all rules.
-pub(super) struct Subject {
-    by_key: [Vec<String>; Key::COUNT],
-    observed: Option<IpAddr>,
-    /// Why its first proof that is not known does not count.
-    unknown_proof: Option<String>,
+/// A callback's values in lower case, each worked out when a rule first needs it.
+pub(super) struct CallbackValues<'a> {
+    callback: &'a Callback,
+    types: &'a Types,
+    by_key: [OnceCell<Vec<String>>; Key::COUNT],
 }
 
-impl Subject {
-    pub fn of(callback: &Callback, types: &Types) -> Self {
-        let facts = callback.claims.all_facts();
-        let mut by_key: [Vec<String>; Key::COUNT] = Default::default();
-
-        for key in Key::iter() {
-            let values = values_of(key, callback, &facts, types);
-            by_key[key as usize] = values.iter().map(|value| value.to_lowercase()).collect();
-        }
+impl<'a> CallbackValues<'a> {
+    pub fn of(callback: &'a Callback, types: &'a Types) -> Self {
         Self {
-            by_key,
-            observed: callback.evidence.observed_ip,
-            unknown_proof: callback
-                .evidence
-                .proofs
-                .iter()
-                .find(|proof| !types.known_accounts.is_known(proof))
-                .map(why_unknown),
+            callback,
+            types,
+            by_key: Default::default(),
         }
     }
 
     fn values(&self, key: Key) -> &[String] {
-        &self.by_key[key as usize]
+        self.by_key[key as usize].get_or_init(|| {
+            let values = values_of(key, self.callback, self.types);
+            values.iter().map(|value| value.to_lowercase()).collect()
+        })
+    }
+
+    fn observed(&self) -> Option<IpAddr> {
+        self.callback.evidence.observed_ip
+    }
+
+    /// Why its first proof that is not known does not count.
+    fn unknown_proof(&self) -> Option<String> {
+        let mut proofs = self.callback.evidence.proofs.iter();
+        proofs
+            .find(|proof| !self.types.known_accounts.is_known(proof))
+            .map(why_unknown)
     }
 }
 
-fn values_of(key: Key, callback: &Callback, facts: &MachineFacts, types: &Types) -> Vec<String> {
+fn values_of(key: Key, callback: &Callback, types: &Types) -> Vec<String> {
     fn texts<T: ToString>(values: impl IntoIterator<Item = T>) -> Vec<String> {
         values.into_iter().map(|value| value.to_string()).collect()
     }
     let is_gate = callback.source.is_gate();
+    let facts = &callback.claims.facts;
 
     match key {
         Key::Source => texts([callback.source]),
@@ -174,7 +175,7 @@ fn values_of(key: Key, callback: &Callback, facts: &MachineFacts, types: &Types)
         Key::Expected => texts(callback.expected.as_ref().map(|row| &row.list)),
         Key::Mac => texts(&callback.claims.mac),
         Key::Hostname if is_gate => texts([&callback.host_name]),
-        Key::Hostname => texts(&facts.hostname),
+        Key::Hostname => texts(callback.claims.all_facts().hostname),
         Key::Serial => texts(&facts.serial),
         Key::Uuid => texts(
             facts

@@ -4,7 +4,7 @@ mod condition;
 
 use std::num::NonZeroU32;
 
-use self::condition::Subject;
+use self::condition::CallbackValues;
 pub use self::condition::{Condition, Glob, Key};
 use super::Types;
 use crate::domain::callback::{Callback, Source};
@@ -57,11 +57,11 @@ impl Rules {
         let mut rules = self.0.iter().filter(|rule| rule.applies_to(callback.source)).peekable();
         rules.peek()?;
 
-        let subject = Subject::of(callback, types);
+        let subject = CallbackValues::of(callback, types);
         let mut nearest: Option<(usize, &Rule)> = None;
         for rule in rules {
             // Most rules are left at their first unmet condition. The network is last, and the quickest to compare.
-            let enough_to_lose = nearest.map_or(usize::MAX, |(most_met, _)| {
+            let unmet_limit = nearest.map_or(usize::MAX, |(most_met, _)| {
                 rule.when.len().saturating_sub(most_met).max(1)
             });
             let unmet = rule
@@ -69,9 +69,9 @@ impl Rules {
                 .iter()
                 .rev()
                 .filter(|condition| !condition.holds_for(&subject));
-            match unmet.take(enough_to_lose).count() {
+            match unmet.take(unmet_limit).count() {
                 0 => return Some(Outcome::Matched(rule)),
-                count if count < enough_to_lose => nearest = Some((rule.when.len() - count, rule)),
+                count if count < unmet_limit => nearest = Some((rule.when.len() - count, rule)),
                 _ => {}
             }
         }

@@ -6,6 +6,11 @@
 use crate::store::dialect::Dialect;
 
 pub static DIALECT: Dialect = Dialect {
+    // A failed write is undone whole anyway, and `OR FAIL` spares SQLite a journal for this one statement.
+    insert_callback: "
+        INSERT OR FAIL INTO callbacks (revision, source, key, state, since, token, mac, address, data)
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+
     revision: "SELECT value FROM meta WHERE key = 'revision'",
 
     raise_revision: "UPDATE meta SET value = value + 1 WHERE key = 'revision'",

@@ -15,6 +15,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/005_names_and_launches.sql"),
     include_str!("migrations/006_expected_lists.sql"),
     include_str!("migrations/007_proofs.sql"),
+    include_str!("migrations/008_shift.sql"),
 ];
 
 pub const CURRENT_VERSION: usize = MIGRATIONS.len();

@@ -22,15 +22,17 @@ use super::driver::Connections;
 use super::error::StoreError;
 use crate::domain::{Problem, Result};
 
-/// Opens the store at `path`. No restore can replace it until both connections are closed.
+/// Opens the store at `path`. No restore can replace it until all its connections are closed.
 pub fn open(path: &Path) -> Result<Connections> {
     let lock = Arc::new(guard::share(path)?);
     let writer = Sqlite::open_for_writing(path)?.holding(lock.clone());
-    let reader = Sqlite::open_for_reading(path)?.holding(lock);
+    let reader = Sqlite::open_for_reading(path)?.holding(lock.clone());
+    let scanner = Sqlite::open_for_reading(path)?.holding(lock);
 
     Ok(Connections {
         writer: Box::new(writer),
         reader: Box::new(reader),
+        scanner: Box::new(scanner),
     })
 }
 

@@ -14,7 +14,7 @@ use crate::files;
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(15);
 /// More than the store has statements, so that none is prepared twice.
-const CACHED_STATEMENTS: usize = 128;
+const CACHED_STATEMENTS: usize = 192;
 
 impl Sqlite {
     /// Creates or migrates the store if it needs that.
@@ -33,6 +33,7 @@ impl Sqlite {
             "PRAGMA synchronous = FULL;
              PRAGMA foreign_keys = ON;
              PRAGMA temp_store = MEMORY;
+             PRAGMA wal_autocheckpoint = 4000;
              PRAGMA cache_size = -32768",
         )?;
         Ok(Self::new(connection))

@@ -27,9 +27,20 @@ fn store_that_commits_by(
     place: &Place,
     commit: impl Fn(&dyn Driver) -> Result<(), StoreError> + Send + 'static,
 ) -> Store {
-    let Connections { writer, reader } = place.connect();
+    let Connections {
+        writer,
+        reader,
+        scanner,
+    } = place.connect();
     let writer = Box::new(Intercepted { real: writer, commit });
-    Store::start(Connections { writer, reader }, ManualClock::new().clock())
+    Store::start(
+        Connections {
+            writer,
+            reader,
+            scanner,
+        },
+        ManualClock::new().clock(),
+    )
 }
 
 struct Intercepted<Commit> {

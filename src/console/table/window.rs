@@ -1,0 +1,123 @@
+//! Keeps a table on the part of a long list that its cursor is in. The engine filters and sorts such a list.
+
+use super::{Anchor, SortKey, Table};
+use crate::console::view::View;
+use crate::protocol::{Extent, MAX_MATCHES, Place, Search};
+
+const WINDOW_ROWS: usize = 300;
+/// The next rows are asked for once the cursor is this near an end of the window.
+const MARGIN_ROWS: usize = 100;
+
+/// The search that the rows came from, and where they lie in its result.
+pub(super) struct Window {
+    search: Search,
+    extent: Extent,
+    length: usize,
+}
+
+impl Window {
+    /// A short list is held whole, and filtered here as each key is typed.
+    fn is_whole_list(&self) -> bool {
+        self.length == self.extent.total
+    }
+}
+
+impl<V: View> Table<V> {
+    /// With `wants_all`, the search asks for every matching row that one reply can hold.
+    pub fn wanted_search(&self, wants_all: bool) -> Search {
+        let is_short = self
+            .window
+            .as_ref()
+            .is_some_and(|window| window.extent.total <= WINDOW_ROWS);
+        let around = match &self.anchor {
+            Anchor::Bottom if !wants_all => Place::Bottom,
+            Anchor::Row(id) if !wants_all => V::number(id).map_or(Place::Top, Place::Row),
+            _ => Place::Top,
+        };
+
+        Search {
+            filter: if is_short {
+                String::new()
+            } else {
+                self.filter_text.clone()
+            },
+            since: self.filter.since.filter(|_| !is_short),
+            sort: self.sort_column().map(str::to_owned),
+            reversed: self.sort.reversed,
+            around,
+            limit: if wants_all { MAX_MATCHES } else { WINDOW_ROWS },
+        }
+    }
+
+    /// Whether the rows came from another filter or order than the table has now.
+    pub(super) fn awaits_search(&self) -> bool {
+        self.window.as_ref().is_some_and(|window| {
+            let search = &window.search;
+            let has_filter =
+                window.is_whole_list() || (search.filter == self.filter_text && search.since == self.filter.since);
+            !has_filter || search.sort.as_deref() != self.sort_column() || search.reversed != self.sort.reversed
+        })
+    }
+
+    /// Whether the engine must be asked even though no row has changed.
+    pub fn needs_other_rows(&self) -> bool {
+        let Some(window) = &self.window else { return false };
+        let is_near_gap = match self.anchor {
+            Anchor::Top => window.extent.before > 0,
+            Anchor::Bottom => true,
+            Anchor::Row(_) => {
+                (window.extent.before > 0 && self.cursor_position < MARGIN_ROWS)
+                    || (!self.holds_last_row() && self.cursor_position + MARGIN_ROWS > self.shown.len())
+            }
+        };
+        self.awaits_search() || (is_near_gap && window.search != self.wanted_search(false))
+    }
+
+    pub(super) fn holds_last_row(&self) -> bool {
+        self.window
+            .as_ref()
+            .is_none_or(|window| window.extent.before + window.length >= window.extent.matching)
+    }
+
+    /// Where the rows that are shown lie among all that match.
+    pub(super) fn extent(&self) -> Extent {
+        match &self.window {
+            Some(window) if !window.is_whole_list() && !self.awaits_search() => window.extent,
+            window => Extent {
+                before: 0,
+                matching: self.shown.len(),
+                total: window.as_ref().map_or(self.rows.len(), |window| window.extent.total),
+            },
+        }
+    }
+
+    /// Takes the engine's answer to `search`.
+    pub fn replace_window(&mut self, rows: Vec<V::Row>, search: Search, extent: Extent) {
+        let old = self.window.replace(Window {
+            search,
+            extent,
+            length: rows.len(),
+        });
+        let old_extent = old.map(|window| window.extent).unwrap_or_default();
+        let mut gone = self.swap_rows(rows);
+
+        // Rows that came into the window because it moved are no news.
+        let has_grown_at_top = extent.total > old_extent.total && extent.before == 0 && old_extent.before == 0;
+        for (state, place) in self.states.iter_mut().zip(extent.before..) {
+            state.key = SortKey::count(place as u128);
+            state.is_new &= has_grown_at_top || extent == old_extent;
+        }
+
+        gone.retain(|(_, state)| state.is_marked && extent.total > WINDOW_ROWS);
+        for (row, state) in gone {
+            let index = self.store(row);
+            (self.states[index].key, self.states[index].is_outside) = (state.key, true);
+            self.set_mark(index, true);
+        }
+
+        let moved = |position: usize| (position + old_extent.before).saturating_sub(extent.before);
+        self.scroll.set(moved(self.scroll.get()));
+        self.cursor_position = moved(self.cursor_position);
+        self.sort_rows();
+    }
+}
