@@ -6,10 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use serde_json::json;
 
 use crate::commands::{Controller, TEMPLATE};
-use crate::measure::{cpu_time, mebibytes, median, millis, note, report, report_faster};
+use crate::fixture::route;
+use crate::measure::{cpu_time, mebibytes, median, millis, note, percentile, report, report_faster};
+use crate::support::rig::text;
 use crate::support::terminal::{ENTER, Terminal};
 
 const SIZE: (u16, u16) = (180, 50);
@@ -151,32 +154,42 @@ fn idling(controller: &Controller) {
     report(
         "idle",
         figure,
-        "0.3%, 25 MiB and 30",
-        used.0 <= 0.3 && used.1 <= 25.0 && used.2 <= 30,
+        "0.1%, 20 MiB and 6",
+        used.0 <= 0.1 && used.1 <= 20.0 && used.2 <= 6,
     );
 
-    let lateness = (0..8).map(|round| {
+    outside_jobs(controller, &ours);
+    site.edit_config(&our_counter.url, url);
+}
+
+/// A start is timed from the answer to its launch, and an end from the controller's own `finished` time.
+fn outside_jobs(controller: &Controller, console: &Terminal) {
+    let awx = &controller.awx;
+    let (mut starts, mut ends) = (Vec::new(), Vec::new());
+    for round in 0..8 {
         // Each launch falls at another point between two polls.
         std::thread::sleep(Duration::from_millis(500 * round));
-        let id = format!(
-            "awx:{} ",
-            controller.awx.launch(&controller.template, "nobody", json!({}))["id"]
-        );
-        let launched = Instant::now();
-        let shown = ours
-            .wait_until("the new job", |text| text.contains(&id))
-            .saturating_duration_since(launched);
+        let job = awx.launch(&controller.template, "nobody", json!({}));
+        let (id, launched) = (format!("awx:{} ", job["id"]), Instant::now());
+        let shown = console.wait_until("the new job", |text| text.contains(&id));
+        starts.push(shown.saturating_duration_since(launched));
+
+        let has_ended = |line: &str| line.contains(&id) && !line.contains("waiting") && !line.contains("running");
+        console.wait_until("its end", |text| text.lines().any(has_ended));
+        let shown = Timestamp::now();
+        let finished: Timestamp = text(&awx.get(&route(&job, ""))["finished"]).parse().unwrap();
+        ends.push(shown.duration_since(finished).unsigned_abs());
         controller.settle();
-        shown
-    });
-    let latest = lateness.max().unwrap();
-    report(
-        "a new outside job on screen",
-        format!("at worst {}, of 8", millis(latest)),
-        "5 s",
-        latest.as_secs() < 5,
-    );
-    site.edit_config(&our_counter.url, url);
+    }
+
+    for (work, times) in [
+        ("an outside job's start on screen", starts),
+        ("its end on screen", ends),
+    ] {
+        let latest = percentile(&times, 1.0);
+        let figure = format!("median {}, at worst {}, of 8", millis(median(times)), millis(latest));
+        report(work, figure, "0.5 s", latest.as_millis() <= 500);
+    }
 }
 
 pub fn run(controller: &Controller) {

@@ -73,6 +73,13 @@ pub struct Output {
     pub complete: bool,
 }
 
+/// What may have changed on the controller, as its websocket tells.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Hint {
+    Jobs,
+    Approvals,
+}
+
 /// A backend that gives fewer recent jobs than this has no older ones.
 pub const FEWEST_RECENT_JOBS: usize = 20;
 

@@ -15,6 +15,13 @@ use crate::domain::{Problem, Result};
 const GAP: usize = 2;
 const MIN_WRAPPED_WIDTH: usize = 20;
 
+pub fn require_one_format(json: bool, csv: bool) -> Result<()> {
+    if json && csv {
+        return Err(Problem::invalid("--csv and --json are two formats; give one of them"));
+    }
+    Ok(())
+}
+
 /// Gives the cells of one row.
 type CellsOf<'a, T, const N: usize> = Box<dyn Fn(&T) -> [String; N] + 'a>;
 
@@ -73,9 +80,7 @@ impl<'a, T: Serialize, const N: usize> Table<'a, T, N> {
 
     /// Returns false once nobody is reading.
     fn write(&mut self, rows: &[T]) -> Result<bool> {
-        if self.json && self.csv {
-            return Err(Problem::invalid("--csv and --json are two formats; give one of them"));
-        }
+        require_one_format(self.json, self.csv)?;
         if rows.is_empty() {
             return Ok(true);
         }

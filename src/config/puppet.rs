@@ -48,7 +48,7 @@ fn default_token_lifetime() -> Duration {
 }
 
 pub fn parse_token_lifetime(text: &str) -> Result<Duration> {
-    let lifetime = values::parse_duration(text)?;
+    let lifetime = crate::domain::time::parse_duration(text)?;
     if !(Duration::from_secs(1)..=MAX_TOKEN_LIFETIME).contains(&lifetime) {
         return Err(Problem::invalid(
             "a token lasts from 1s to 24h; choose a time in that range",

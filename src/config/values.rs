@@ -10,14 +10,8 @@ use serde::{Deserialize, Deserializer, de};
 use url::Url;
 
 use crate::domain::text::quoted;
+use crate::domain::time::parse_duration;
 use crate::domain::{Problem, Result, address, serde_as_text};
-
-pub fn parse_duration(text: &str) -> Result<Duration> {
-    humantime::parse_duration(text.trim()).map_err(|error| {
-        let message = format!("{} is not a duration; write one like 90s, 30m, 24h or 7d", quoted(text));
-        Problem::invalid(message).caused_by(error)
-    })
-}
 
 /// Reads a string with `parse`. If the value is not a string at all, the error says what was `expected`.
 pub(super) fn from_text<'de, D: Deserializer<'de>, T>(

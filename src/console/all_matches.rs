@@ -10,6 +10,10 @@ impl App {
     /// If the table holds only some of the rows, the command runs once the engine has sent the rest.
     pub(super) fn run_on_all_matches(&mut self, command: OnAllMatches) -> CommandResult {
         let list = self.list_mut().ok_or("this screen has no rows")?;
+        if let Some(place) = list.where_the_rest_is() {
+            return Err(format!("this view has only the first of many rows; {place}"));
+        }
+
         let table = list.table();
         if table.holds_all_matches() || (table.counts().matching > MAX_MATCHES && !table.is_searching()) {
             return self.run_on_held_matches(command);

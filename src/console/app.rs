@@ -148,7 +148,8 @@ impl App {
     /// Settings that cannot be used leave the present ones in place, and a banner says why.
     pub fn configure(&mut self, table: &ConsoleTable) {
         self.settings_problem = match Settings::from_config(table) {
-            Ok(settings) => {
+            Ok(mut settings) => {
+                settings.chosen_mouse = self.settings.chosen_mouse;
                 self.settings = settings;
                 None
             }

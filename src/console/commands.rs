@@ -168,7 +168,9 @@ impl App {
         } else {
             counts.pending + counts.queued
         };
-        if self.site.link != Link::Own || counts.local_jobs + waiting == 0 {
+        // On a screen that is too small for the question, nobody could answer it.
+        let has_nothing_to_ask = counts.local_jobs == 0 && (waiting == 0 || self.is_too_small());
+        if self.site.link != Link::Own || has_nothing_to_ask {
             self.effects.push(Effect::Leave(leave));
             return;
         }

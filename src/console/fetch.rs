@@ -140,6 +140,8 @@ pub struct Batch<Row> {
     pub problems: Vec<Problem>,
     pub position: Option<PagePosition>,
     pub extent: Option<Extent>,
+    /// The marked rows that lie outside the extent.
+    pub others: Vec<Row>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -155,6 +157,7 @@ impl<Row> From<Vec<Row>> for Batch<Row> {
             problems: Vec::new(),
             position: None,
             extent: None,
+            others: Vec::new(),
         }
     }
 }
@@ -163,6 +166,7 @@ impl<Row> From<Matches<Row>> for Batch<Row> {
     fn from(matches: Matches<Row>) -> Self {
         Self {
             extent: Some(matches.extent),
+            others: matches.others,
             ..matches.rows.into()
         }
     }

@@ -6,8 +6,8 @@ use super::dialog::{Action, Selection, SimpleAction, Target, TargetId, describe}
 use super::event::Effect;
 use super::form::{Field, Form, FormContext, FormHandler, Ticket};
 use super::style::Tone;
-use crate::config::values::parse_duration;
 use crate::domain::Result;
+use crate::domain::time::parse_duration;
 use crate::protocol::{KeepHost, PurgeRow, Reply};
 
 const LIFT: SimpleAction = SimpleAction {

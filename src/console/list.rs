@@ -69,6 +69,7 @@ pub trait AnyList: Any {
     fn info(&self) -> ViewInfo;
     fn heading(&self) -> String;
     fn summary(&self, app: &App) -> Vec<Text>;
+    fn where_the_rest_is(&self) -> Option<&'static str>;
     fn empty_text(&self, app: &App) -> Vec<Text>;
     fn table(&self) -> &dyn AnyTable;
     fn table_mut(&mut self) -> &mut dyn AnyTable;
@@ -108,6 +109,10 @@ impl<V: View> AnyList for List<V> {
 
     fn summary(&self, app: &App) -> Vec<Text> {
         V::summary(self.table.all(), app)
+    }
+
+    fn where_the_rest_is(&self) -> Option<&'static str> {
+        V::where_the_rest_is(self.table.all())
     }
 
     fn empty_text(&self, app: &App) -> Vec<Text> {
@@ -171,7 +176,9 @@ impl<V: View> AnyList for List<V> {
 
         let marks_before = self.table.counts().marked;
         match (batch.extent, kind) {
-            (Some(extent), _) => self.table.replace_window(batch.rows, self.search.clone(), extent),
+            (Some(extent), _) => self
+                .table
+                .replace_window(batch.rows, batch.others, self.search.clone(), extent),
             (None, FetchKind::Whole) => self.table.replace(batch.rows),
             (None, _) => self.table.merge(batch.rows),
         }

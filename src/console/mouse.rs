@@ -62,8 +62,8 @@ impl App {
     }
 
     pub(super) fn toggle_mouse(&mut self) {
-        self.settings.uses_mouse = !self.settings.uses_mouse;
-        self.flash(Tone::Good.text(if self.settings.uses_mouse {
+        self.settings.chosen_mouse = Some(!self.settings.uses_mouse());
+        self.flash(Tone::Good.text(if self.settings.uses_mouse() {
             "the mouse is on; hold shift to select text"
         } else {
             "the mouse is off, so the terminal selects text as usual"

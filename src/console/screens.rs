@@ -26,7 +26,22 @@ fn now() -> Timestamp {
 }
 
 fn recorded_replies() -> Value {
-    serde_json::from_str(REPLIES).unwrap()
+    let mut replies: Value = serde_json::from_str(REPLIES).unwrap();
+
+    // Two replies repeat the rows of others.
+    let callbacks = replies["search_callbacks"]["rows"].clone();
+    let needing = |need, index: usize| json!({"callback": {"need": need, "row": callbacks[index]}});
+    replies["list_attention"] = json!([
+        needing("decision", 0),
+        needing("decision", 1),
+        needing("acknowledgement", 3),
+        {"list": replies["list_expected_lists"][0]},
+        needing("in_progress", 2),
+        needing("ended", 4),
+    ]);
+    replies["find_machines"] =
+        json!({"rows": [{"host": replies["list_hosts"][0]}, {"callback": callbacks[3]}], "problems": []});
+    replies
 }
 
 /// The recorded replies, with no rows in any list.
@@ -37,6 +52,9 @@ fn empty_replies() -> Value {
             *reply = json!([]);
         } else if let Some(rows) = reply.get_mut("rows") {
             *rows = json!([]);
+        }
+        if reply.get("total").is_some() {
+            (reply["total"], reply["matching"]) = (json!(0), json!(0));
         }
     }
     replies
@@ -144,13 +162,13 @@ fn every_tab_with_no_rows() {
 fn other_screens_at_both_sizes() {
     for (name, keys) in [
         ("callback_with_a_warning", "j"),
-        ("callbacks_filtered_and_sorted", "/type:rhel\nss*"),
+        ("now_filtered_and_sorted", "/type:rhel\nss*"),
         ("approve", "ja"),
         ("approve_marked", "*a"),
         ("deny", "jd"),
-        ("relaunch", "jjjr"),
+        ("relaunch", "jjr"),
         ("cancel", "2c"),
-        ("timeline", "jjj\n"),
+        ("timeline", "jj\n"),
         ("refused", "x"),
         ("second_job", "2j"),
         ("output", "2j\n"),
@@ -170,7 +188,7 @@ fn other_screens_at_both_sizes() {
         ("palette", ":"),
         ("palette_narrowed", ":sto"),
         ("report", "H"),
-        ("found", "Fweb\n"),
+        ("found", "F52-54-00-aa-00-02\n"),
         ("stop", "X"),
         ("keep_form", "5K"),
         ("quit", "q"),

@@ -20,7 +20,9 @@ pub struct Settings {
     pub(super) keymap: Keymap,
     /// Each default colour that is replaced, with its replacement.
     colours: Vec<(Color, Color)>,
-    pub(super) uses_mouse: bool,
+    configured_mouse: bool,
+    /// What the operator has switched it to since the console opened.
+    pub(super) chosen_mouse: Option<bool>,
     pub(super) filters: Vec<SavedFilter>,
 }
 
@@ -36,7 +38,8 @@ impl Default for Settings {
         Self {
             keymap: Keymap::default(),
             colours: Vec::new(),
-            uses_mouse: true,
+            configured_mouse: true,
+            chosen_mouse: None,
             filters: Vec::new(),
         }
     }
@@ -63,9 +66,14 @@ impl Settings {
             colours: colours
                 .collect::<Result<_>>()
                 .map_err(|problem| problem.about("console.colors"))?,
-            uses_mouse: table.mouse,
+            configured_mouse: table.mouse,
+            chosen_mouse: None,
             filters,
         })
+    }
+
+    pub(super) fn uses_mouse(&self) -> bool {
+        self.chosen_mouse.unwrap_or(self.configured_mouse)
     }
 
     pub(super) fn colour_for(&self, default: Color) -> Color {

@@ -261,7 +261,7 @@ fn callback_target(row: &CallbackRow) -> Target {
 
     let id = TargetId::Subject(Subject::Callback(row.id));
     Target {
-        plan: row.plan.clone(),
+        plan: row.plan_in_words(),
         has_type: row.source.takes_type(),
         server_type: row.server_type.clone(),
         gate: row.source.gate(),

@@ -58,7 +58,7 @@ impl Terminal {
 
     pub fn draw(&mut self, app: &mut App) -> io::Result<()> {
         match (
-            std::mem::replace(&mut self.has_mouse, app.settings.uses_mouse),
+            std::mem::replace(&mut self.has_mouse, app.settings.uses_mouse()),
             self.has_mouse,
         ) {
             (false, true) => self.send(EnableMouseCapture)?,

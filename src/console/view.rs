@@ -95,6 +95,11 @@ pub trait View: Sized + 'static {
         Vec::new()
     }
 
+    /// For a list that has only the first of many rows.
+    fn where_the_rest_is(_rows: &[Self::Row]) -> Option<&'static str> {
+        None
+    }
+
     /// Whether to fetch these rows again as soon as the operator switches to the tab.
     fn refetches_on_return(_rows: &[Self::Row]) -> bool {
         false

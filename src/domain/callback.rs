@@ -305,11 +305,6 @@ impl Callback {
         self.plan()?.handover.as_deref()
     }
 
-    /// Every step that approving it would start, in words: its gate's, and then those in its plan's `outline`.
-    pub fn steps(&self, outline: Option<String>) -> Option<String> {
-        non_empty(joined(self.consequence.iter().chain(&outline), " → "))
-    }
-
     /// Keeps the first warning of each kind, and returns whether this one was new.
     ///
     /// Whoever approved before it came has not accepted it, so their approval no longer counts.
@@ -427,10 +422,6 @@ impl Callback {
             state => state.is_open(),
         }
     }
-}
-
-fn non_empty(text: String) -> Option<String> {
-    (!text.is_empty()).then_some(text)
 }
 
 /// The temporary host's name. It is safe in a limit, because it has no colon, comma or pattern character.

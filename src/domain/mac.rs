@@ -109,7 +109,13 @@ impl FromStr for Mac {
 
 impl fmt::Display for Mac {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&joined(self.0.iter().map(|octet| format!("{octet:02x}")), ":"))
+        let digits = self.hex();
+        let mut text = String::with_capacity(3 * self.0.len());
+        for start in (0..digits.len()).step_by(2) {
+            text.extend((start > 0).then_some(':'));
+            text += &digits[start..start + 2];
+        }
+        f.write_str(&text)
     }
 }
 

@@ -25,6 +25,7 @@ pub mod mac;
 pub mod machine_notice;
 pub mod name_pattern;
 pub mod new_type;
+pub mod outline;
 pub mod output;
 pub mod pending;
 pub mod plan;

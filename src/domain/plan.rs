@@ -143,22 +143,6 @@ impl JobSpec {
     }
 }
 
-impl fmt::Display for JobSpec {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&steps(self.inventory.as_ref(), &self.action))
-    }
-}
-
-/// The steps of a `JobSpec` in words. With no inventory there is no temporary host.
-pub fn steps(inventory: Option<impl fmt::Display>, action: impl fmt::Display) -> String {
-    match inventory {
-        Some(inventory) => {
-            format!("1. add a temporary host to {inventory}  2. run {action}  3. remove the temporary host")
-        }
-        None => action.to_string(),
-    }
-}
-
 /// The stages of a type, with the machine that they run on. `stages.rs` moves it from one step to the next.
 ///
 /// Keep the order of the fields: an approval names the plan that the operator saw by a hash of its JSON.

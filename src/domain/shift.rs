@@ -27,11 +27,9 @@ pub struct Note {
     pub text: String,
 }
 
-/// A temporary host that sweeps and purges leave alone.
+/// A temporary host that sweeps, purges and later callbacks leave alone.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct KeptHost {
-    /// The id of its row in a purge. A later host of the same name has another.
-    pub id: String,
     pub name: String,
     pub inventory: String,
     pub by: String,

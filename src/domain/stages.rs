@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::handover::Handover;
 use super::is_default;
 use super::job::Backend;
+use super::outline::Outline;
 use super::plan::{JobSpec, Plan};
-use super::text::joined;
 use super::variables::Variables;
 
 /// The stages around a plan's current one.
@@ -111,19 +111,7 @@ impl Plan {
     }
 
     /// Every step in words, without the lasting name.
-    pub fn outline(&self) -> String {
-        outline(self.all_stages(), self.handover.as_deref())
+    pub fn outline(&self) -> Outline {
+        Outline::of(self.all_stages(), self.handover.as_deref())
     }
-}
-
-/// Every step in words. The temporary host is mentioned only where adding and removing it is most of the plan.
-pub fn outline<'a>(stages: impl Iterator<Item = &'a JobSpec>, handover: Option<&Handover>) -> String {
-    let stages: Vec<&JobSpec> = stages.collect();
-    if let ([only], None) = (stages.as_slice(), handover) {
-        return only.to_string();
-    }
-
-    let jobs = stages.iter().map(|stage| stage.action.to_string());
-    let last = handover.map(|handover| format!("hand over to {}", handover.inventory));
-    joined(jobs.chain(last), " → ")
 }

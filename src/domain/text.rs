@@ -1,7 +1,7 @@
 //! Makes text from outside safe to show, and helps to word messages.
 
 use std::borrow::Cow;
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 
 /// Whether it is a control character, or an invisible one that reorders or splits what a reader sees.
 pub fn is_unprintable(c: char) -> bool {
@@ -56,8 +56,12 @@ fn similarity(word: &str, candidate: &str) -> f64 {
 }
 
 pub fn joined<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
-    let texts: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
-    texts.join(separator)
+    let mut text = String::new();
+    for (index, item) in items.into_iter().enumerate() {
+        // Writing to a string cannot fail.
+        let _ = write!(text, "{}{item}", if index == 0 { "" } else { separator });
+    }
+    text
 }
 
 /// The items of a list that a caller has separated by white space, commas or semicolons.

@@ -8,6 +8,28 @@ use jiff::{Timestamp, civil};
 use super::text::quoted;
 use super::{Problem, Result};
 
+/// Within these, no sum comes near the largest `Duration`, at which humantime panics.
+const MAX_DURATION_BYTES: usize = 64;
+const MAX_DURATION_DIGITS: usize = 11;
+
+pub fn parse_duration(text: &str) -> Result<Duration> {
+    let problem = || {
+        Problem::invalid(format!(
+            "{} is not a duration; write one like 90s, 30m, 24h or 7d",
+            quoted(text)
+        ))
+    };
+    let digits = |number: &str| number.bytes().filter(u8::is_ascii_digit).count();
+
+    let has_long_number = text
+        .split(char::is_alphabetic)
+        .any(|number| digits(number) > MAX_DURATION_DIGITS);
+    if has_long_number || text.len() > MAX_DURATION_BYTES {
+        return Err(problem());
+    }
+    humantime::parse_duration(text.trim()).map_err(|error| problem().caused_by(error))
+}
+
 /// A duration in its largest unit: `12s`, `3m`, `5h`, `2d`.
 pub fn brief(duration: Duration) -> String {
     match duration.as_secs() {
@@ -54,7 +76,7 @@ pub fn parse_since(text: &str, now: Timestamp, zone: &TimeZone) -> Result<Timest
         candidates.find(|start| *start <= now)
     };
 
-    let start = humantime::parse_duration(text)
+    let start = parse_duration(text)
         .ok()
         .map(|duration| earlier(now, duration))
         .or_else(|| text.parse().ok())

@@ -11,9 +11,10 @@ use crate::domain::callback::{Callback, Source};
 use crate::domain::connection::{Address, Logins};
 use crate::domain::handover::Handover;
 use crate::domain::job::Backend;
+use crate::domain::outline::Outline;
 use crate::domain::plan::{JobSpec, Plan};
 use crate::domain::provision::SUPPLIED_SECRETS_GONE;
-use crate::domain::stages::{self, Stages};
+use crate::domain::stages::Stages;
 use crate::domain::{Problem, Result};
 
 /// A `[types.NAME]` table of the config, checked and with its defaults filled in.
@@ -82,8 +83,8 @@ impl ServerType {
     }
 
     /// Every step in words.
-    pub fn outline(&self) -> String {
-        stages::outline(self.stages(), self.handover.as_ref())
+    pub fn outline(&self) -> Outline {
+        Outline::of(self.stages(), self.handover.as_ref())
     }
 
     /// What approving or relaunching `callback` as this type will do. A `{n}` in its lasting name is not filled in yet.

@@ -16,7 +16,7 @@ pub const MAX_ATTENTION_ROWS: usize = 200;
 #[serde(rename_all = "snake_case")]
 pub enum Need {
     Decision,
-    /// It failed in the last day, and nobody has acknowledged that.
+    /// It failed in the last week, and nobody has acknowledged that.
     Acknowledgement,
     /// Its job has run for longer than its type's time-out.
     Overdue,

@@ -9,6 +9,7 @@ use crate::domain::approvals::Approval;
 use crate::domain::audit::ENGINE;
 use crate::domain::callback::State;
 use crate::domain::facts::FactName;
+use crate::domain::outline::numbered;
 use crate::domain::text::{clipped, counted, joined};
 use crate::domain::time::age;
 use crate::domain::variables;
@@ -134,6 +135,11 @@ impl CallbackRow {
             )
         });
         seen.chain(note).collect()
+    }
+
+    /// An older engine sends no steps.
+    pub fn plan_in_words(&self) -> Option<String> {
+        numbered(&self.steps).or_else(|| self.plan.clone())
     }
 
     /// The person who decided it, if one did.
@@ -320,9 +326,7 @@ impl CallbackDetail {
         facts.push(("Approval", row.auto_approval.clone()));
         facts.extend(row.approvers(now));
 
-        if let Some(plan) = &row.plan {
-            facts.push(("Plan", plan.clone()));
-        }
+        facts.extend(row.plan_in_words().map(|plan| ("Plan", plan)));
         facts.extend(row.lasting_host());
         for variable in &self.job_variables {
             facts.push(("Given", variable.to_string()));

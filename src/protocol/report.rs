@@ -221,8 +221,9 @@ impl Decisions {
         if more > 0 {
             text += &format!(" and {more} more");
         }
-        if !["", NO_REASON].contains(&self.reason.as_str()) {
-            text += &format!(" ({})", self.reason);
+        let reason = self.reason.trim_end_matches(NO_REASON).trim_end_matches([':', ' ']);
+        if !reason.is_empty() {
+            text += &format!(" ({reason})");
         }
         text
     }
@@ -247,6 +248,7 @@ fn outage_sentence(period: &AlertPeriod, now: Timestamp) -> String {
     };
     let length = age(period.started_at, period.ended_at.unwrap_or(now));
     match period.ended_at {
+        Some(end) if end == period.started_at => period.message.clone(),
         Some(end) => format!("{what} of {length}, until {end:.0}: {}", period.message),
         None => format!("{what} for {length} so far: {}", period.message),
     }
@@ -261,6 +263,8 @@ impl StillOpen {
             failed,
             ..
         } = self.counts;
+        // The count is of one day, and the rows go further back.
+        let failed = failed.max(self.callbacks.iter().filter(|row| row.state == State::Failed).count() as u64);
         let mut texts = vec![format!(
             "{pending} pending, {queued} queued, {running} running, {failed} failed and not acknowledged"
         )];
@@ -313,6 +317,8 @@ fn as_markdown_text(text: &str) -> String {
         let is_markup = match c {
             '_' => !is_in_word(index),
             '#' | '-' | '+' => index == 0,
+            ':' => chars[index..].starts_with(&[':', '/']),
+            '.' => chars[..index].ends_with(&['w'; 3]),
             _ => "\\`*[]<>|~&".contains(c),
         };
         escaped.extend(is_markup.then_some('\\'));
@@ -328,6 +334,7 @@ mod tests {
     #[test]
     fn markup_is_escaped_and_host_names_are_not() {
         assert_eq!(as_markdown_text("prov_52ab web-01"), "prov_52ab web-01");
+        assert_eq!(as_markdown_text("see: http://a www.b"), r"see: http\://a www\.b");
         assert_eq!(as_markdown_text("# ![x](y) <b> _i_"), r"\# !\[x\](y) \<b\> \_i\_");
     }
 }

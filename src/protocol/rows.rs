@@ -22,6 +22,7 @@ use crate::domain::job::{Backend, Job, JobId, JobInputs};
 use crate::domain::job_report::WorkflowStep;
 use crate::domain::mac::Mac;
 use crate::domain::machine_notice::MachineNotice;
+use crate::domain::outline::numbered;
 use crate::domain::proof::ProofKind;
 use crate::domain::shift::{Acknowledgement, KeptHost, Note};
 use crate::domain::stages::StagePosition;
@@ -62,6 +63,9 @@ pub struct CallbackRow {
     pub previous: Option<CallbackId>,
     pub auto_approval: String,
     pub plan: Option<String>,
+    /// The same as `plan`, in full words.
+    #[serde(default)]
+    pub steps: Vec<String>,
     pub decided_by: Option<String>,
     pub cleanup: Option<Cleanup>,
     /// The stage that it has reached, if its type has several.
@@ -126,6 +130,9 @@ pub struct DecisionPreview {
     pub callback: Option<CallbackId>,
     pub server_type: Option<String>,
     pub plan: String,
+    /// The same as `plan`, in full words, if that is a type's.
+    #[serde(default)]
+    pub steps: Vec<String>,
     pub inputs: JobInputs,
     pub warnings: Vec<Warning>,
     /// What the operator should know, but need not accept as a warning must be.
@@ -282,6 +289,12 @@ pub struct TypeRow {
     /// A machine needs a known proof of one of these kinds.
     #[serde(default)]
     pub require_proof: Vec<ProofKind>,
+}
+
+impl DecisionPreview {
+    pub fn plan_in_words(&self) -> String {
+        numbered(&self.steps).unwrap_or_else(|| self.plan.clone())
+    }
 }
 
 impl TypeRow {

@@ -16,6 +16,12 @@ pub struct Search {
     pub reversed: bool,
     pub around: Place,
     pub limit: usize,
+    /// If the row in `around` does not match, the first of these that does takes its place.
+    #[serde(default)]
+    pub neighbours: Vec<u64>,
+    /// Rows to send as well, wherever they are and whether or not they match. At most `MAX_MATCHES`, as of `neighbours`.
+    #[serde(default)]
+    pub also: Vec<u64>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +38,9 @@ pub enum Place {
 pub struct Matches<T> {
     /// In the order that was asked for, with no gaps.
     pub rows: Vec<T>,
+    /// Those of `Search::also` that exist and are not in `rows`.
+    #[serde(default = "Vec::new")]
+    pub others: Vec<T>,
     #[serde(flatten)]
     pub extent: Extent,
 }

@@ -13,6 +13,21 @@ struct Term {
     field: String,
     globs: Vec<WildMatch>,
     negated: bool,
+    /// It is `*`, which picks nothing in particular.
+    is_any: bool,
+}
+
+impl Term {
+    /// None if rows of `T` lack its field.
+    fn is_found_in<T: Searchable>(&self, row: &T, values: &[String]) -> Option<bool> {
+        let index = field_index(&self.field, T::FIELDS)?;
+        let parts = row
+            .parts_of(T::FIELDS[index])
+            .unwrap_or_else(|| vec![values[index].clone()]);
+
+        let is_matched = |part: &String| self.globs.iter().any(|glob| glob.matches(&part.to_lowercase()));
+        Some(parts.iter().filter(|part| !part.is_empty()).any(is_matched))
+    }
 }
 
 pub struct StrictFilter {
@@ -39,6 +54,7 @@ impl StrictFilter {
                     field: field.into(),
                     globs: alternatives.iter().map(|glob| WildMatch::new(glob)).collect(),
                     negated: word.negated,
+                    is_any: alternatives.iter().any(|glob| glob.chars().all(|c| c == '*')),
                 });
             }
         }
@@ -69,9 +85,9 @@ impl StrictFilter {
         }
     }
 
-    /// Whether a term that is not negated names one of these fields of `T`.
+    /// Whether a term that is neither negated nor `*` names one of these fields of `T`.
     pub fn selects_by<T: Searchable>(&self, fields: &[&str]) -> bool {
-        let mut selecting = self.terms.iter().filter(|term| !term.negated);
+        let mut selecting = self.terms.iter().filter(|term| !term.negated && !term.is_any);
         selecting
             .any(|term| field_index(&term.field, T::FIELDS).is_some_and(|index| fields.contains(&T::FIELDS[index])))
     }
@@ -79,18 +95,16 @@ impl StrictFilter {
     /// A row that lacks one of the fields does not match, even if that term is negated.
     pub fn matches<T: Searchable>(&self, row: &T) -> bool {
         let values = row.values();
-        let holds = |term: &Term| {
-            let Some(index) = field_index(&term.field, T::FIELDS) else {
-                return false;
-            };
-            let parts = row
-                .parts_of(T::FIELDS[index])
-                .unwrap_or_else(|| vec![values[index].clone()]);
-
-            let is_matched = |part: &String| term.globs.iter().any(|glob| glob.matches(&part.to_lowercase()));
-            parts.iter().filter(|part| !part.is_empty()).any(is_matched) != term.negated
-        };
+        let holds = |term: &Term| term.is_found_in(row, &values) == Some(!term.negated);
         is_since(row, self.since) && self.terms.iter().all(holds)
+    }
+
+    /// Whether a negated term names this row.
+    pub fn excludes<T: Searchable>(&self, row: &T) -> bool {
+        let values = row.values();
+        self.terms
+            .iter()
+            .any(|term| term.negated && term.is_found_in(row, &values) == Some(true))
     }
 }
 

@@ -9,26 +9,29 @@ use crate::domain::shift::KeptHost;
 
 impl Db<'_> {
     pub fn keep_host(&self, host: &KeptHost) -> Result<()> {
-        let sql = "INSERT INTO kept_hosts (id, until, data) VALUES (?1, ?2, ?3)
-                   ON CONFLICT (id) DO UPDATE SET until = ?2, data = ?3";
-        self.execute(sql, &[&host.id, &host.until.unwrap_or(Timestamp::MAX), &to_json(host)?])
+        let sql = "INSERT INTO kept_hosts (name, until, data) VALUES (?1, ?2, ?3)
+                   ON CONFLICT (name) DO UPDATE SET until = ?2, data = ?3";
+        self.execute(
+            sql,
+            &[&host.name, &host.until.unwrap_or(Timestamp::MAX), &to_json(host)?],
+        )
     }
 
-    pub fn stop_keeping_host(&self, id: &str) -> Result<()> {
-        self.execute("DELETE FROM kept_hosts WHERE id = ?1", &[&id])
+    pub fn stop_keeping_host(&self, name: &str) -> Result<()> {
+        self.execute("DELETE FROM kept_hosts WHERE name = ?1", &[&name])
     }
 
     /// None once its time is over.
-    pub fn kept_host(&self, id: &str) -> Result<Option<KeptHost>> {
+    pub fn kept_host(&self, name: &str) -> Result<Option<KeptHost>> {
         self.record(
-            "SELECT data FROM kept_hosts WHERE id = ?1 AND until > ?2",
-            &[&id, &self.now()],
+            "SELECT data FROM kept_hosts WHERE name = ?1 AND until > ?2",
+            &[&name, &self.now()],
         )
     }
 
     pub fn kept_hosts(&self) -> Result<Vec<KeptHost>> {
         self.records(
-            "SELECT data FROM kept_hosts WHERE until > ?1 ORDER BY id",
+            "SELECT data FROM kept_hosts WHERE until > ?1 ORDER BY name",
             &[&self.now()],
         )
     }

@@ -17,6 +17,7 @@ mod proof;
 mod provision;
 mod puppet;
 mod salt;
+mod shift;
 mod stack;
 mod standin;
 mod standin_faults;

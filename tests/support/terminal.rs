@@ -171,6 +171,20 @@ impl Terminal {
         self
     }
 
+    /// Quits a console whose engine still has machines waiting.
+    pub fn quit_anyway(&mut self) {
+        assert_eq!(self.press("q").see("Leave with").press("y").exit_code(), 0);
+    }
+
+    /// Clicks the first place at which the screen shows `words`.
+    #[track_caller]
+    pub fn click(&mut self, words: &str) -> &mut Self {
+        let text = self.see(words).text();
+        let (row, line) = (1..).zip(text.lines()).find(|(_, line)| line.contains(words)).unwrap();
+        let column = line.split(words).next().unwrap().chars().count() + 1;
+        self.press(&format!("\x1b[<0;{column};{row}M\x1b[<0;{column};{row}m"))
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_raw(self.pid() as i32).unwrap(), signal).unwrap();
     }

@@ -6,9 +6,9 @@ use std::str::FromStr;
 use serde_json::Value;
 
 use super::StackFile;
-use crate::config::values::parse_duration;
 use crate::domain::connection::Connection;
 use crate::domain::provision::ProvisionSpec;
+use crate::domain::time::parse_duration;
 use crate::domain::variables::shown;
 use crate::domain::{Problem, Result};
 use crate::secrets::{Keys, Secret, SecretRef};

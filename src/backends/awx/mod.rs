@@ -37,7 +37,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use login::Credential;
-pub use websocket::{Hint, Websocket};
+pub use websocket::Websocket;
 
 use parking_lot::Mutex;
 

@@ -81,6 +81,7 @@ impl Runner for Awx {
 
     async fn check_beside_host(&self, plan: &Plan, marker: &Marker, may_add_host: &Notify) -> Result<CheckedLaunch> {
         let name = Target::of(&plan.job_spec)?.name;
+        self.require_data_stays_data(plan).await?;
         let has_passed_before = self.passed_templates.lock().contains(name);
         let inventory_found = has_passed_before.then_some(may_add_host);
 
@@ -93,9 +94,7 @@ impl Runner for Awx {
             self.passed_templates.lock().remove(name);
         }
 
-        let checked = checked?;
-        self.require_data_stays_data(plan).await?;
-        Ok(self.prepare_launch(checked, plan, marker))
+        Ok(self.prepare_launch(checked?, plan, marker))
     }
 
     async fn find(&self, plan: &Plan, marker: &Marker, since: jiff::Timestamp) -> Result<Option<Launched>> {

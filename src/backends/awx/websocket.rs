@@ -15,6 +15,7 @@ use tokio_tungstenite::tungstenite::protocol::{Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Bytes, Message};
 
 use super::Awx;
+use crate::backends::Hint;
 use crate::domain::{Problem, Result};
 use crate::net::upstream::quotation;
 
@@ -24,13 +25,6 @@ const MAX_MESSAGE_BYTES: usize = 64 * 1024;
 const READ_BUFFER_BYTES: usize = 4096;
 /// A connection that a firewall has dropped looks like a quiet one, so a ping must be answered within this time too.
 const PING_AFTER: Duration = Duration::from_secs(20);
-
-/// What may have changed on the controller.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Hint {
-    Jobs,
-    Approvals,
-}
 
 /// The fields that matter, of all kinds of message.
 #[derive(Default, Deserialize)]

@@ -8,9 +8,10 @@ use clap::Args;
 use crate::app::call;
 use crate::cli::machine::KeyArgs;
 use crate::cli::{Command, Exit, Options, print};
-use crate::config::values::{BaseUrl, Fingerprint, parse_duration};
+use crate::config::values::{BaseUrl, Fingerprint};
 use crate::domain::Result;
 use crate::domain::proof::ProofKind;
+use crate::domain::time::parse_duration;
 
 /// On a new machine: ask the listener named in provision.ini to provision it
 #[derive(Args)]

@@ -6,9 +6,9 @@ use clap::Args;
 
 use crate::app::Session;
 use crate::cli::{EngineCommand, Exit, Options, print};
-use crate::config::values::parse_duration;
 use crate::domain::Result;
 use crate::domain::text::joined;
+use crate::domain::time::parse_duration;
 use crate::protocol::KeepHost;
 
 /// Spare a temporary host from sweeps and purges, as while you look into it
@@ -48,11 +48,11 @@ impl EngineCommand for Keep {
             )
             .await?;
 
-        print::outcome(
-            options,
-            &rows,
-            &joined(rows.iter().map(|row| row.keeping_sentence()), "; "),
-        )?;
+        let sentence = match rows.as_slice() {
+            [] => "it is no longer kept, and has gone already".into(),
+            rows => joined(rows.iter().map(|row| row.keeping_sentence()), "; "),
+        };
+        print::outcome(options, &rows, &sentence)?;
         Ok(Exit::Success)
     }
 }

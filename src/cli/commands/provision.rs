@@ -9,10 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use crate::app::{Context, provision, signals};
 use crate::cli::{Command, Exit, Options, print};
-use crate::config::values::parse_duration;
 use crate::domain::callback::State;
 use crate::domain::connection::{Address, Connection, HostKey, Logins, Protocol, User};
 use crate::domain::provision::{Group, HostName, PLAYBOOK_TYPE, ProvisionSpec};
+use crate::domain::time::parse_duration;
 use crate::domain::{Code, Problem, Result};
 use crate::secrets;
 

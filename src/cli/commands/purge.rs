@@ -6,10 +6,11 @@ use clap::Args;
 
 use crate::app::{Session, purge};
 use crate::cli::filter::ListArgs;
+use crate::cli::table::require_one_format;
 use crate::cli::{EngineCommand, Exit, Options, input, print};
-use crate::config::values::parse_duration;
 use crate::domain::Result;
 use crate::domain::text::counted;
+use crate::domain::time::parse_duration;
 use crate::protocol::{Listing, PurgeAction, PurgeRow, confirmation_count};
 
 /// Show stale temporary hosts, and remove them once you confirm
@@ -34,6 +35,9 @@ pub struct Purge {
 
 impl EngineCommand for Purge {
     async fn run(self, session: &Session, options: &Options) -> Result<Exit> {
+        // Said before anything is removed.
+        require_one_format(options.json, self.list.is_csv())?;
+
         let is_by_name = !self.hosts.is_empty();
         let purge = purge::Purge {
             older_than: is_by_name.then_some(Duration::ZERO).or(self.older_than),

@@ -89,7 +89,10 @@ impl Dialog {
         let server_type = self.chosen_type_for(target);
 
         // The operator may have pressed `y` before the preview came, having seen only the row's plan.
-        let differs_from_row = target.plan.as_ref().is_some_and(|plan| *plan != preview.plan);
+        let differs_from_row = target
+            .plan
+            .as_ref()
+            .is_some_and(|plan| *plan != preview.plan_in_words());
         if server_type.is_none() && differs_from_row {
             return Err(Problem::refused(
                 "the plan changed after you looked; check the new plan and approve again",

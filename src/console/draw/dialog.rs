@@ -46,6 +46,9 @@ fn title(app: &App, dialog: &Dialog) -> String {
         _ => counted(dialog.targets.len(), dialog.noun),
     };
     let question_mark = if dialog.is_confirmed { "" } else { "?" };
+    if matches!(dialog.action, Action::Leave(_)) {
+        return format!("{} {object}{question_mark}", dialog.action.verb());
+    }
     format!(
         "{} {object} on {}{question_mark}",
         dialog.action.verb(),
@@ -103,7 +106,7 @@ fn warnings(target: &Target) -> Vec<Text> {
 
 fn plan_text(dialog: &Dialog, target: &Target) -> Text {
     match &target.preview {
-        Some(Ok(preview)) => plain(&preview.plan),
+        Some(Ok(preview)) => plain(preview.plan_in_words()),
         Some(Err(problem)) => Tone::Bad.text(problem),
         // The row's plan is for its own type, so it is wrong once another type is chosen.
         None => match &target.plan {
@@ -164,7 +167,7 @@ fn variable_assignments(inputs: &JobInputs) -> impl Iterator<Item = String> {
 
 fn distinct_plans(dialog: &Dialog) -> Vec<Fact> {
     let previews = dialog.targets.iter().filter_map(Target::loaded_preview);
-    let mut plans: Vec<&str> = previews.map(|preview| preview.plan.as_str()).collect();
+    let mut plans = Vec::from_iter(previews.map(DecisionPreview::plan_in_words));
     plans.sort_unstable();
     plans.dedup();
     plans.into_iter().map(|plan| fact("Plan", plain(plan))).collect()

@@ -63,8 +63,15 @@ pub fn wrapped(prefix: Span<'static>, text: &Text, width: usize) -> Vec<Line<'st
 }
 
 /// People compare a fingerprint byte by byte, so it may break after any colon and never inside a byte.
+/// The number of a step stays with its first word.
 fn split_words(line: &str) -> Box<dyn Iterator<Item = Word<'_>> + '_> {
-    Box::new(line.split_inclusive(' ').flat_map(|word| {
+    let mut before = [' '; 3];
+    let ends_word = move |c| {
+        let follows_number = matches!(before, [' ', '1'..='9', '.']);
+        before = [before[1], before[2], c];
+        c == ' ' && !follows_number
+    };
+    Box::new(line.split_inclusive(ends_word).flat_map(|word| {
         let breaks_at_colons = is_fingerprint(word);
         word.split_inclusive(move |c| breaks_at_colons && c == ':')
             .map(Word::from)

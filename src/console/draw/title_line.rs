@@ -33,6 +33,7 @@ pub fn draw(app: &App, frame: &mut Frame, area: Rect) {
         } else {
             left.push(Tone::Busy.text(format!("/{filter}")));
         }
+        left.extend(list.where_the_rest_is().map(|place| Tone::Quiet.text(place)));
         right = list_state(app, list);
     }
 

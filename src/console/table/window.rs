@@ -1,5 +1,7 @@
 //! Keeps a table on the part of a long list that its cursor is in. The engine filters and sorts such a list.
 
+use std::collections::{HashMap, HashSet};
+
 use super::{Anchor, SortKey, Table};
 use crate::console::view::View;
 use crate::protocol::{Extent, MAX_MATCHES, Place, Search};
@@ -35,6 +37,7 @@ impl<V: View> Table<V> {
             _ => Place::Top,
         };
 
+        let number = |row| V::number(&V::id(row));
         Search {
             filter: if is_short {
                 String::new()
@@ -46,7 +49,28 @@ impl<V: View> Table<V> {
             reversed: self.sort.reversed,
             around,
             limit: if wants_all { MAX_MATCHES } else { WINDOW_ROWS },
+            neighbours: self
+                .neighbours()
+                .filter(|_| matches!(around, Place::Row(_)))
+                .filter_map(number)
+                .collect(),
+            also: self
+                .chosen()
+                .into_iter()
+                .filter(|_| self.mark_count > 0)
+                .filter_map(number)
+                .collect(),
         }
+    }
+
+    /// The rows after the cursor and then those before it, each starting with the nearest.
+    fn neighbours(&self) -> impl Iterator<Item = &V::Row> {
+        let (before, after) = self.shown.split_at(self.cursor_position.min(self.shown.len()));
+        after
+            .iter()
+            .skip(1)
+            .chain(before.iter().rev())
+            .map(|index| &self.rows[*index])
     }
 
     /// Whether the rows came from another filter or order than the table has now.
@@ -70,7 +94,9 @@ impl<V: View> Table<V> {
                     || (!self.holds_last_row() && self.cursor_position + MARGIN_ROWS > self.shown.len())
             }
         };
-        self.awaits_search() || (is_near_gap && window.search != self.wanted_search(false))
+        let is_elsewhere =
+            |wanted: Search| (wanted.around, wanted.limit) != (window.search.around, window.search.limit);
+        self.awaits_search() || (is_near_gap && is_elsewhere(self.wanted_search(false)))
     }
 
     pub(super) fn holds_last_row(&self) -> bool {
@@ -92,7 +118,10 @@ impl<V: View> Table<V> {
     }
 
     /// Takes the engine's answer to `search`.
-    pub fn replace_window(&mut self, rows: Vec<V::Row>, search: Search, extent: Extent) {
+    pub fn replace_window(&mut self, rows: Vec<V::Row>, others: Vec<V::Row>, search: Search, extent: Extent) {
+        let asked_for = HashSet::<u64>::from_iter(search.also.iter().copied());
+        let mut others = HashMap::<_, _>::from_iter(others.into_iter().map(|row| (V::id(&row), row)));
+
         let old = self.window.replace(Window {
             search,
             extent,
@@ -109,7 +138,14 @@ impl<V: View> Table<V> {
         }
 
         gone.retain(|(_, state)| state.is_marked && extent.total > WINDOW_ROWS);
-        for (row, state) in gone {
+        for (old_row, state) in gone {
+            let id = V::id(&old_row);
+            let row = match others.remove(&id) {
+                Some(row) => row,
+                None if V::number(&id).is_some_and(|number| asked_for.contains(&number)) => continue,
+                // It was marked after the search had been sent.
+                None => old_row,
+            };
             let index = self.store(row);
             (self.states[index].key, self.states[index].is_outside) = (state.key, true);
             self.set_mark(index, true);

@@ -141,7 +141,7 @@ impl View for Callbacks {
         facts.extend(row.proved().map(as_fact));
         facts.extend(row.expectation().map(as_fact));
         facts.extend(row.claims().map(as_fact));
-        if let Some(plan) = &row.plan {
+        if let Some(plan) = row.plan_in_words() {
             facts.push(fact("Plan", plain(plan)));
         }
         facts.extend(row.lasting_host().map(as_fact));

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use super::prelude::*;
-use crate::config::values::parse_duration;
 use crate::console::commands::Hint;
 use crate::console::dialog::{Action, Selection, Target, TargetId};
 use crate::console::keep_host;
@@ -11,6 +10,7 @@ use crate::console::table::{AnyTable, Table};
 use crate::console::targets::MAX_MARKS_CHECKED;
 use crate::domain::access::Role;
 use crate::domain::time::brief;
+use crate::domain::time::parse_duration;
 use crate::protocol::{PreviewPurge, PurgeAction, PurgeRow, Reply};
 
 #[derive(Default)]

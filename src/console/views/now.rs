@@ -161,7 +161,11 @@ impl View for Now {
 
         let counts = [
             (status.counts.pending, "to decide", Tone::Attention),
-            (status.counts.failed, "failed unseen", Tone::Bad),
+            (
+                status.counts.failed.max(listed(Need::Acknowledgement)),
+                "failed unseen",
+                Tone::Bad,
+            ),
             (listed(Need::Overdue), OVERDUE, Tone::Attention),
             (awaited.sum(), AWAITED, Tone::Attention),
         ];
@@ -172,10 +176,14 @@ impl View for Now {
         if parts.is_empty() {
             parts.push(Tone::Good.text("nothing needs you"));
         }
-        if is_cut_short(rows) {
-            parts.push(Tone::Quiet.text("view 1 has them all"));
-        }
         parts
+    }
+
+    fn where_the_rest_is(rows: &[AttentionRow]) -> Option<&'static str> {
+        let mut groups = rows.chunk_by(|a, b| a.need() == b.need());
+        groups
+            .any(|same| same.len() >= MAX_ATTENTION_ROWS)
+            .then_some("view 1 has them all")
     }
 
     fn focus(row: &AttentionRow) -> Focus<'_> {
@@ -194,11 +202,6 @@ impl View for Now {
         });
         Ok(())
     }
-}
-
-fn is_cut_short(rows: &[AttentionRow]) -> bool {
-    rows.chunk_by(|a, b| a.need() == b.need())
-        .any(|same| same.len() >= MAX_ATTENTION_ROWS)
 }
 
 /// The banners give each fault in full.

@@ -103,8 +103,9 @@ impl View for ShiftReport {
             .help("Choose when the shift started"),
     ];
 
-    fn refresh(revisions: &Revisions) -> Refresh {
-        Refresh::whole(revisions.audit)
+    /// Each reading goes through the whole period, and searches wait for it.
+    fn refresh(_: &Revisions) -> Refresh {
+        Refresh::every(30)
     }
 
     fn query(&self, _: FetchOptions) -> Query<NumberedLine> {

@@ -5,7 +5,7 @@ use crate::console::add_type;
 use crate::console::event::Effect;
 use crate::domain::access::Role;
 use crate::domain::health::Level;
-use crate::domain::plan;
+use crate::domain::outline::{Outline, numbered};
 use crate::protocol::{ListTypes, TypeRow};
 
 /// Checking a type takes several requests to the controller, and mappings seldom change.
@@ -166,11 +166,12 @@ fn level_tone(level: Level) -> Tone {
 }
 
 fn outline(row: &TypeRow) -> String {
-    match &row.handover {
-        Some(handover) => format!("{} → hand over to {}", row.stages(), handover.inventory),
-        None if row.then.is_empty() => plan::steps(Some(&row.inventory).filter(|name| !name.is_empty()), &row.action),
-        None => row.stages(),
-    }
+    let outline = Outline::new(
+        Some(row.inventory.clone()).filter(|name| !name.is_empty()),
+        [&row.action].into_iter().chain(&row.then).cloned(),
+        row.handover.as_ref().map(|handover| handover.inventory.clone()),
+    );
+    numbered(&outline.steps()).unwrap_or_default()
 }
 
 fn approval(row: &TypeRow) -> String {

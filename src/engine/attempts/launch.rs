@@ -49,6 +49,24 @@ struct AddedHost {
     is_new: bool,
 }
 
+/// An earlier stage has added the host, so adding it again would only be refused.
+async fn host_of_earlier_stage(
+    config: &LoadedConfig,
+    attempt: &Attempt,
+    inventory: &InventoryRef,
+) -> Result<Option<Added>> {
+    if attempt.plan.stages_done() == 0 || attempt.host_id.is_none() {
+        return Ok(None);
+    }
+    let same_name = Selection::Names(std::slice::from_ref(&attempt.plan.host_name));
+    let found = config
+        .backends
+        .inventory(attempt.plan.backend())?
+        .records(inventory, same_name)
+        .await?;
+    Ok(found.into_iter().next().map(Added::Taken))
+}
+
 impl Attempts {
     pub(super) async fn prepare_and_launch(&self, mut attempt: Attempt) -> Result<()> {
         let Err(error) = self.try_launch(&mut attempt).await else {
@@ -89,12 +107,12 @@ impl Attempts {
         config
             .backends
             .require_same_controller(attempt.plan.job_spec.controller.as_deref())?;
-        let (checked, added_meanwhile) = self.check_and_start_adding(&config, attempt).await?;
+        let (checked, started) = self.check_and_start_adding(&config, attempt).await?;
         self.wait_for_machine(&config, attempt).await?;
 
         let host_id = match &attempt.plan.job_spec.inventory {
-            Some(inventory) if added_meanwhile.is_none() => Some(self.add_host(&config, attempt, inventory).await?),
-            _ => added_meanwhile,
+            Some(inventory) => Some(self.add_host(&config, attempt, inventory, started).await?),
+            None => None,
         };
         *attempt = self.commit_to_launch(attempt, host_id).await?;
 
@@ -115,12 +133,12 @@ impl Attempts {
         Ok(())
     }
 
-    /// Checks the plan. If the backend lets the temporary host be added meanwhile, its id is returned too.
+    /// Checks the plan. If the backend allows, the first step towards the temporary host is taken meanwhile.
     async fn check_and_start_adding(
         &self,
         config: &LoadedConfig,
         attempt: &Attempt,
-    ) -> Result<(CheckedLaunch, Option<String>), PrepareError> {
+    ) -> Result<(CheckedLaunch, Option<Added>), PrepareError> {
         let runner = config.backends.runner(attempt.plan.backend())?;
         let may_add_host = Notify::new();
         let mut check = runner.check_beside_host(&attempt.plan, &attempt.marker, &may_add_host);
@@ -130,14 +148,32 @@ impl Attempts {
             checked = &mut check => return Ok((checked?, None)),
             () = may_add_host.notified() => attempt.plan.job_spec.require_inventory()?,
         };
-        match tokio::join!(check, self.add_host(config, attempt, inventory)) {
-            (Ok(checked), added) => Ok((checked, Some(added?))),
-            (Err(problem), Ok(host_id)) => {
+        match tokio::join!(check, self.start_adding(config, attempt, inventory)) {
+            (Ok(checked), started) => Ok((checked, started?)),
+            (Err(problem), Ok(Some(Added::New(host_id)))) => {
                 self.record(attempt, Event::HostAdded { host_id }).await?;
                 Err(problem.into())
             }
-            (Err(problem), Err(_)) => Err(problem.into()),
+            (Err(problem), _) => Err(problem.into()),
         }
+    }
+
+    /// Changes no host that exists already, since the check may yet fail.
+    async fn start_adding(
+        &self,
+        config: &LoadedConfig,
+        attempt: &Attempt,
+        inventory: &InventoryRef,
+    ) -> Result<Option<Added>, PrepareError> {
+        let callback = attempt.callback;
+        let is_first = self.store.read(move |db| db.attempts_of(callback)).await?.len() == 1;
+        if !is_first {
+            return Ok(host_of_earlier_stage(config, attempt, inventory).await?);
+        }
+
+        self.save_intent_to_add_host(attempt).await?;
+        let backend = config.backends.inventory(attempt.plan.backend())?;
+        Ok(Some(backend.add(&attempt.plan, &attempt.marker).await?))
     }
 
     /// A machine that was only just let in may take a while to connect to its backend.
@@ -175,10 +211,16 @@ impl Attempts {
         config: &LoadedConfig,
         attempt: &Attempt,
         inventory: &InventoryRef,
+        started: Option<Added>,
     ) -> Result<String, PrepareError> {
+        if let Some(Added::New(id)) = started {
+            self.revisions.hosts_changed();
+            return Ok(id);
+        }
+
         let own_markers = self.save_intent_to_add_host(attempt).await?;
         let host = self
-            .add_or_replace_host(config, attempt, inventory, &own_markers)
+            .add_or_replace_host(config, attempt, inventory, &own_markers, started)
             .await?;
 
         // Only an earlier attempt can have left a removal open.
@@ -220,20 +262,18 @@ impl Attempts {
         attempt: &Attempt,
         inventory: &InventoryRef,
         own_markers: &[Marker],
+        mut started: Option<Added>,
     ) -> Result<AddedHost, PrepareError> {
         let backend = config.backends.inventory(attempt.plan.backend())?;
         let mut has_replaced = false;
 
-        // An earlier stage has added the host, so adding it again would only be refused.
-        let mut expected = None;
-        if attempt.plan.stages_done() > 0 && attempt.host_id.is_some() {
-            let same_name = Selection::Names(std::slice::from_ref(&attempt.plan.host_name));
-            expected = backend.records(inventory, same_name).await?.pop();
+        if started.is_none() {
+            started = host_of_earlier_stage(config, attempt, inventory).await?;
         }
 
         loop {
-            let added = match expected.take() {
-                Some(existing) => Added::Taken(existing),
+            let added = match started.take() {
+                Some(added) => added,
                 None => backend.add(&attempt.plan, &attempt.marker).await?,
             };
             let existing = match added {
@@ -264,6 +304,11 @@ impl Attempts {
         inventory: &InventoryRef,
         record: HostRecord,
     ) -> Result<(), PrepareError> {
+        let name = record.name.clone();
+        if let Some(kept) = self.store.read(move |db| db.kept_host(&name)).await? {
+            return Err(PrepareError::HostInTheWay(format!("it is {kept}")));
+        }
+
         let why = "removed a host of this name that this callback had not added".into();
         let removal = HostRemoval {
             inventory: inventory.clone(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, stream};
 
 use super::Attempts;
-use crate::domain::attempt::Step;
+use crate::domain::attempt::{Attempt, Event, Step};
 use crate::domain::callback::CallbackId;
 use crate::domain::text::counted;
 use crate::domain::{Code, Result};
@@ -16,19 +16,34 @@ use crate::store::Db;
 const CANCELS_AT_ONCE: usize = 8;
 
 /// Those that are under way come first, since they do the harm.
-fn open_callbacks_of(db: &Db, server_type: &str) -> Result<Vec<CallbackId>> {
-    let mut attempts = db.attempts_under_way()?;
-    attempts.extend(db.attempts_at(Step::Waiting)?);
+fn attempts_of_type(db: &Db, server_type: &str) -> Result<Vec<Attempt>> {
+    let mut attempts = [
+        db.attempts_under_way()?,
+        db.attempts_at(Step::Waiting)?,
+        db.attempts_at(Step::Unknown)?,
+    ]
+    .concat();
     attempts.retain(|attempt| attempt.plan.server_type.to_lowercase() == server_type.to_lowercase());
-    Ok(attempts.iter().map(|attempt| attempt.callback).collect())
+    Ok(attempts)
 }
 
 impl Attempts {
+    async fn has_more_steps(&self, id: CallbackId) -> Result<bool> {
+        let last = self.store.read(move |db| db.attempts_of(id)).await?.pop();
+        Ok(last.is_some_and(|attempt| attempt.plan.has_next_step()))
+    }
+
     /// `pause` must be on record already, so that nothing of the type starts meanwhile.
     pub async fn stop_type(self: &Arc<Self>, by: String, request: Stop, pause: PauseChange) -> Result<Stopped> {
         let name = self.config.get().types.canonical(&request.server_type).to_owned();
         let server_type = name.clone();
-        let ids = self.store.read(move |db| open_callbacks_of(db, &server_type)).await?;
+        let attempts = self.store.read(move |db| attempts_of_type(db, &server_type)).await?;
+
+        // A launch that got no answer may still make a job. Once it is abandoned, that job is canceled as it shows up.
+        for attempt in attempts.iter().filter(|attempt| attempt.step == Step::Unknown) {
+            self.record(attempt, Event::Abandoned).await?;
+        }
+        let ids = Vec::from_iter(attempts.iter().map(|attempt| attempt.callback));
 
         let cancel = |id| {
             let cancel = Cancel {
@@ -41,12 +56,15 @@ impl Attempts {
         let results: Vec<_> = stream::iter(ids).map(cancel).buffered(CANCELS_AT_ONCE).collect().await;
 
         let (mut canceled, mut not_canceled) = (Vec::new(), Vec::new());
-        for (id, result) in results {
+        for (id, mut result) in results {
+            // Its next stage may have been queued since, and is canceled in the job's place.
+            if result.as_ref().is_err_and(|problem| problem.code == Code::JobEnded) {
+                result = cancel(id).await.1;
+            }
             match result {
                 Ok(effect) => canceled.push(effect),
                 Err(problem) if problem.code == Code::WrongState => {}
-                // Its next stage may have been queued since, and is canceled in the job's place.
-                Err(problem) if problem.code == Code::JobEnded => canceled.extend(cancel(id).await.1),
+                Err(problem) if problem.code == Code::JobEnded && !self.has_more_steps(id).await? => {}
                 Err(problem) => not_canceled.push(NotCanceled { id, problem }),
             }
         }

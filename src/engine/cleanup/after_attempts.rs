@@ -282,6 +282,7 @@ fn record_progress(db: &Db, config: &Config, mut removal: PendingRemoval, progre
 
     match progress {
         Progress::Removed | Progress::WasGone => {
+            db.stop_keeping_host(&callback.host_name)?;
             record_removed(db, &callback, &removal, matches!(progress, Progress::WasGone))?;
             update_callback(db, callback, Cleanup::Removed, HOST_REMOVED.into())
         }

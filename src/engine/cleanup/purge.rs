@@ -64,7 +64,7 @@ impl Criteria {
         let verdict = staleness(host, &self.prefix, wanted_by.as_deref(), self.stale_after, db.now());
 
         let id = self.row_id(host);
-        let kept = db.kept_host(&id)?;
+        let kept = db.kept_host(&host.name)?;
         let (action, mut reason) = match (&kept, verdict, in_use_by) {
             (Some(kept), ..) => (PurgeAction::Kept, kept.to_string()),
             (None, Ok(why), None) => (PurgeAction::WouldRemove, why),

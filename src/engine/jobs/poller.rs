@@ -64,9 +64,10 @@ impl Jobs {
 
             if let Ok(pace) = config.backends.runner(backend).map(Runner::pace) {
                 let known_before = self.cache.lock().progress(backend);
+                let hint_count = self.controller.state().hint_count;
                 let polled = self.poll_and_report(&config, backend, &mut state).await;
                 if backend.is_controller() && !was_woken && known_before != self.cache.lock().progress(backend) {
-                    self.controller.record_missed_hint();
+                    self.controller.record_missed_hint(hint_count);
                 }
 
                 let gets_hints = backend.is_controller() && polled.is_ok() && self.controller.gets_hints();

@@ -4,9 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Jobs;
-use crate::backends::awx::{Hint, Websocket};
+use crate::backends::Hint;
 use crate::domain::backoff::Backoff;
-use crate::domain::job::Backend;
 use crate::domain::{Problem, Result};
 use crate::engine::services::LoadedConfig;
 use crate::protocol::WebsocketState;
@@ -64,23 +63,29 @@ impl Jobs {
     }
 
     async fn listen(&self, config: &LoadedConfig) -> Result<std::convert::Infallible, Problem> {
-        let mut socket: Websocket = config.backends.require_controller()?.open_websocket().await?;
+        let mut socket = config.backends.require_controller()?.open_websocket().await?;
         self.set_websocket(WebsocketState::Open);
 
         loop {
             let hint = socket.next_hint().await?;
             self.controller.record_hint();
             match hint {
-                Hint::Jobs => self.poll_soon(Backend::Awx),
+                Hint::Jobs => self.poll_controller_soon(),
                 Hint::Approvals => self.controller.approvals_changed.notify_one(),
             }
+        }
+    }
+
+    fn poll_controller_soon(&self) {
+        if let Some(controller) = self.config.get().backends.controller() {
+            self.poll_soon(controller.backend);
         }
     }
 
     fn set_websocket(&self, state: WebsocketState) {
         // What happened just before the websocket opened or closed was not announced.
         if self.controller.set_websocket(state) {
-            self.poll_soon(Backend::Awx);
+            self.poll_controller_soon();
             self.controller.approvals_changed.notify_one();
         }
     }

@@ -7,13 +7,14 @@ use jiff::Timestamp;
 use strum::IntoEnumIterator;
 
 use super::Queries;
-use super::status::DAY;
 use crate::domain::Result;
 use crate::domain::callback::{Callback, CallbackId, State};
 use crate::domain::time::earlier;
 use crate::protocol::{AttentionRow, MAX_ATTENTION_ROWS, Need};
 use crate::store::Db;
 
+/// Longer than a long weekend.
+const UNSEEN_SHOWN_FOR: Duration = Duration::from_hours(7 * 24);
 const MAX_ENDED_ROWS: usize = 50;
 const ENDED_SHOWN_FOR: Duration = Duration::from_hours(12);
 
@@ -62,7 +63,7 @@ pub(super) fn open_and_unseen(db: &Db, limit_per_state: usize) -> Result<Vec<Cal
     for state in [State::Pending, State::Running, State::Queued] {
         callbacks.extend(db.callbacks_in(state, Timestamp::MIN..Timestamp::MAX, limit_per_state)?);
     }
-    callbacks.extend(db.unseen_failures(earlier(db.now(), DAY), limit_per_state)?);
+    callbacks.extend(db.unseen_failures(earlier(db.now(), UNSEEN_SHOWN_FOR), limit_per_state)?);
     Ok(callbacks)
 }
 

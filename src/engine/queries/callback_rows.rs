@@ -7,6 +7,7 @@ use crate::domain::approvals::{Approval, PlanApproval};
 use crate::domain::attempt::Pause;
 use crate::domain::callback::{Callback, State};
 use crate::domain::job::Backend;
+use crate::domain::outline::Outline;
 use crate::domain::plan::Plan;
 use crate::domain::proof::Proof;
 use crate::engine::services::{LoadedConfig, WorkScope};
@@ -26,7 +27,7 @@ pub(super) struct RowContext {
 /// What a callback was approved for, or while it is pending, what approving it would do.
 struct Intention {
     server_type: Option<String>,
-    outline: Option<String>,
+    outline: Option<Outline>,
     handover: Option<HandoverRow>,
 }
 
@@ -51,11 +52,9 @@ fn approvals(callback: &Callback, first: Option<&PlanApproval>) -> Vec<Approval>
     }
 }
 
-fn outline_with_name(plan: &Plan) -> String {
-    match &plan.handover {
-        Some(handover) => format!("{} as {}", plan.outline(), handover.name),
-        None => plan.outline(),
-    }
+fn outline_with_name(plan: &Plan) -> Outline {
+    let name = plan.handover.as_ref().map(|handover| handover.name.to_string());
+    plan.outline().with_lasting_name(name)
 }
 
 /// Puts "2 of 3" before the reason. A failure names its stage itself.
@@ -96,6 +95,7 @@ impl RowContext {
             account: proof.account.clone(),
             known: types.known_accounts.is_known(proof),
         };
+        let outline = outline.unwrap_or_default().after_gate(callback.consequence.as_deref());
         let is_open_call = callback.source.is_call() && callback.state.is_open();
 
         Ok(CallbackRow {
@@ -120,7 +120,8 @@ impl RowContext {
                 .cloned()
                 .chain(types.warning_for(&callback))
                 .collect(),
-            plan: callback.steps(outline),
+            plan: Some(outline.brief()).filter(|brief| !brief.is_empty()),
+            steps: outline.steps(),
             stage: callback.plan().and_then(Plan::position),
             handover: handover.map(Box::new),
             workflow_step: callback.workflow_step,

@@ -1,8 +1,9 @@
 //! Lists and searches the inventories and hosts of every backend.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 
 use super::Queries;
 use crate::domain::host::{Host, InventoryRef, InventorySummary};
@@ -139,17 +140,27 @@ impl Queries {
 
     /// The hosts come first, and then the newest callbacks.
     pub async fn find_machines(&self, text: &str) -> Result<Listing<FoundMachine>> {
-        let search = Search {
-            filter: format!("\"{}\"", text.trim().replace('"', "")),
-            sort: Some("ID".into()),
-            reversed: true,
-            limit: MAX_FOUND_CALLBACKS,
-            ..Search::default()
+        let search_in = |field| {
+            self.search_callbacks(Search {
+                filter: format!("{field}:\"{}\"", text.trim().replace('"', "")),
+                sort: Some("ID".into()),
+                reversed: true,
+                limit: MAX_FOUND_CALLBACKS,
+                ..Search::default()
+            })
         };
-        let (hosts, callbacks) = tokio::try_join!(self.find_hosts(text, None), self.search_callbacks(search))?;
+        let searches = try_join_all(["host", "ip", "mac"].map(search_in));
+        let (hosts, found) = tokio::try_join!(self.find_hosts(text, None), searches)?;
+        let callbacks = BTreeMap::from_iter(found.into_iter().flat_map(|found| found.rows).map(|row| (row.id, row)));
 
         let mut rows = Vec::from_iter(hosts.rows.into_iter().map(|host| FoundMachine::Host(host.into())));
-        rows.extend(callbacks.rows.into_iter().map(|row| FoundMachine::Callback(row.into())));
+        rows.extend(
+            callbacks
+                .into_values()
+                .rev()
+                .take(MAX_FOUND_CALLBACKS)
+                .map(|row| FoundMachine::Callback(row.into())),
+        );
         Ok(Listing {
             rows,
             problems: hosts.problems,

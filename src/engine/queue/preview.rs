@@ -168,13 +168,16 @@ fn preview_without_plan(callback: &Callback) -> DecisionPreview {
 
 fn preview_of_plan(callback: &Callback, plan: &Plan) -> DecisionPreview {
     // A relaunch does not pass the gate again, so only an approval shows the gate's step.
-    let with_gate = callback
-        .steps(Some(plan.outline()))
+    let at_gate = callback
+        .consequence
+        .as_deref()
         .filter(|_| callback.state == State::Pending);
+    let outline = plan.outline().after_gate(at_gate);
 
     DecisionPreview {
         server_type: Some(plan.server_type.clone()),
-        plan: with_gate.unwrap_or_else(|| plan.outline()),
+        plan: outline.brief(),
+        steps: outline.steps(),
         inputs: JobInputs {
             limit: plan.host_name.clone(),
             credentials: plan.job_spec.action.credential_names(),

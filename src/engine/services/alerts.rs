@@ -211,6 +211,15 @@ pub fn raise_incident(db: &Db, alert: &str) -> Result<()> {
     let alert = mask(alert).into_owned();
     let mut incidents: Incidents = db.meta(INCIDENTS_KEY)?.unwrap_or_default();
 
+    let period = AlertPeriod {
+        topic: INCIDENTS_KEY.into(),
+        message: alert.clone(),
+        started_at: db.now(),
+        ended_at: None,
+    };
+    db.start_alert(&period)?;
+    db.end_alert(&period.topic, db.now())?;
+
     incidents.retain(|(_, other)| *other != alert);
     incidents.insert(0, (db.now(), alert));
     incidents.truncate(MAX_INCIDENTS);

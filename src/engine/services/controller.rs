@@ -23,9 +23,22 @@ pub struct LinkState {
     pub problem: Option<String>,
     /// When the polls began to fail.
     pub down_since: Option<Timestamp>,
-    pub websocket: WebsocketState,
+    websocket: WebsocketState,
     /// A poll has found a change that no hint announced, and no hint has come since.
     has_missed_hint: bool,
+    pub hint_count: u64,
+}
+
+impl LinkState {
+    /// For an operator, one that says nothing is as good as none.
+    pub fn useful_websocket(&self) -> WebsocketState {
+        match &self.websocket {
+            WebsocketState::Open if self.has_missed_hint => {
+                WebsocketState::Failed("it is open, but did not announce a job's change".into())
+            }
+            state => state.clone(),
+        }
+    }
 }
 
 pub struct ControllerLink {
@@ -63,18 +76,26 @@ impl ControllerLink {
     /// Returns whether that opened or closed it.
     pub fn set_websocket(&self, websocket: WebsocketState) -> bool {
         let is_open = websocket == WebsocketState::Open;
-        let before = std::mem::replace(&mut self.state.lock().websocket, websocket);
+        let mut state = self.state.lock();
+        let before = std::mem::replace(&mut state.websocket, websocket);
+        state.has_missed_hint = false;
         self.revisions.status_changed();
         is_open != (before == WebsocketState::Open)
     }
 
     pub fn record_hint(&self) {
-        self.state.lock().has_missed_hint = false;
+        let mut state = self.state.lock();
+        state.has_missed_hint = false;
+        state.hint_count += 1;
     }
 
     /// On a cluster whose nodes do not relay their messages, the websocket is open and says nothing.
-    pub fn record_missed_hint(&self) {
-        self.state.lock().has_missed_hint = true;
+    ///
+    /// `hint_count` is from before the poll that found the change, since its hint may have come during that poll.
+    pub fn record_missed_hint(&self, hint_count: u64) {
+        let mut state = self.state.lock();
+        state.has_missed_hint |= state.hint_count == hint_count;
+        self.revisions.status_changed();
     }
 
     pub fn gets_hints(&self) -> bool {

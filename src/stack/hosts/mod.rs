@@ -16,9 +16,9 @@ use super::document::{Checked, Node, Place};
 use super::format::secret_reference;
 use super::scope::{OnNearMiss, Scope};
 use super::term::{Term, Terms};
-use crate::config::values::parse_duration;
 use crate::domain::connection::{Address, HostKey, Outline, Protocol, User};
 use crate::domain::provision::{Group, HostName, VariableName};
+use crate::domain::time::parse_duration;
 use crate::domain::variables::shown;
 use crate::secrets::SecretRef;
 

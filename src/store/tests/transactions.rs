@@ -303,3 +303,25 @@ async fn a_kept_value_of_another_shape_counts_as_absent() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn repeatable_writes_that_share_a_savepoint_each_count_once_when_one_of_them_fails() {
+    let fixture = Fixture::new();
+    let store = &fixture.store;
+    let (all_queued, wait_for_the_rest) = mpsc::channel();
+
+    let (held, first, refused, last, ()) = tokio::join!(
+        biased;
+        store.write(move |_| wait_for_the_rest.recv().map_err(|_| Problem::refused("not queued"))),
+        store.write_repeatable(|db| add_one(db).and_then(|()| counter(db))),
+        store.write_repeatable(|db| add_one(db).and(Err::<(), _>(Problem::refused("no")))),
+        store.write_repeatable(|db| add_one(db).and_then(|()| counter(db))),
+        async { all_queued.send(()).unwrap() },
+    );
+
+    assert_eq!(
+        (held, first, refused, last),
+        (Ok(()), Ok(1), Err(Problem::refused("no")), Ok(2))
+    );
+    assert_eq!(fixture.read(counter).await, 2);
+}

@@ -106,7 +106,7 @@ fn inventories_lead_to_hosts_and_their_variables_and_a_host_is_found_by_its_mac(
         .see_line(&["mac", "52:54:00:ab:cd:ef"]);
     console
         .press("1F52-54-00-AB-CD-EF\r")
-        .see("hosts matching")
+        .see("callbacks matching")
         .see_line(&["edge1", "Production"]);
 }
 
@@ -133,7 +133,7 @@ fn a_purge_of_many_needs_their_count_and_spares_what_is_kept() {
         .press("12y")
         .see("12 of 12")
         .press(ENTER)
-        .see_line(&["kept", "prov_young", "stale after 24h"]);
+        .see_line(&["kept", "prov_young", "not stale until"]);
 
     assert_eq!(awx.host_names(PROVISIONING), ["prov_young"]);
 }

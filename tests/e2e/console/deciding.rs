@@ -159,7 +159,7 @@ fn a_key_that_cannot_act_says_why() {
         .see("only a queued or running one can be canceled")
         .press("l")
         .see("no job has run");
-    fixture.console.press("2a").see("a works in Callbacks");
+    fixture.console.press("2a").see("a works in Now, Callbacks");
 }
 
 #[test]
@@ -254,7 +254,9 @@ fn the_cursor_moves_on_to_the_next_waiting_host_and_hidden_marks_are_pointed_out
 
     fixture
         .console
-        .press("dy")
+        .press("d")
+        .see("Deny 1")
+        .press("y")
         .see(": denied")
         .see_line(&["▸", &machine(2).host]);
 

@@ -67,7 +67,7 @@ fn a_console_takes_the_place_of_a_service_when_it_is_asked_to() {
     other.see(&machine(1).host);
 
     // It quits to let the service start, so the other must not step in.
-    asked.press("q").exit_code();
+    asked.quit_anyway();
     see_it_wait(&mut other);
     let _server = site.serve();
     other.see_no("NO ENGINE");

@@ -79,12 +79,14 @@ fn a_second_console_attaches_and_takes_over_when_the_first_quits() {
     let mut second = Terminal::open(&fixture.site, &[]);
     second.see(&machine(1).host);
 
-    fixture.console.press("q").exit_code();
+    fixture.console.quit_anyway();
     second.see("NO ENGINE").see_no("NO ENGINE");
     eventually(|| fixture.site.listener().ok_or_else(|| "no listener".to_owned())).call(&fixture.token, "web", 2);
     second
         .see(&machine(2).host)
-        .press("ay")
+        .press("a")
+        .see("Approve 1")
+        .press("y")
         .see_line(&["done", &machine(1).host]);
 }
 
@@ -131,11 +133,15 @@ fn switching_profiles_shows_the_other_site_and_a_broken_one_leaves_you_where_you
         .press("P")
         .see("Profiles")
         .press("j\r")
+        .see("1 machine waiting")
+        .press("y")
         .see("unknown key `nonsense`")
         .see(&machine(1).host);
     fixture
         .console
         .press("Pjj\r")
+        .see("1 machine waiting")
+        .press("y")
         .see("hostgate  lab")
         .see("No machine has called in yet")
         .press("4")

@@ -26,7 +26,7 @@ fn control_codes_in_hosts_jobs_and_output_never_reach_the_terminal() {
     let mut is_intact = |keys: &str, words: &str| {
         console.press(keys).see(words).wait_until("an intact frame", |text| {
             let lines: Vec<&str> = text.lines().collect();
-            lines[0].starts_with(" hostgate") && lines[22] == "─".repeat(80) && lines[23].contains("q quit")
+            lines[0].starts_with(" hostgate") && lines[22] == "─".repeat(80) && lines[23].contains("? help")
         });
     };
     is_intact("2", "owned");
@@ -51,7 +51,9 @@ fn written_with(variable: (&str, &str)) -> String {
     fixture
         .console
         .see("pending")
-        .press("ay")
+        .press("a")
+        .see("Approve 1")
+        .press("y")
         .see(": approved")
         .see("done")
         .press("l")

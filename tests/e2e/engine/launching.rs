@@ -236,3 +236,20 @@ fn a_machine_costs_the_controller_a_fixed_number_of_requests() {
     // the host, the active jobs, the host once more and the delete.
     assert_eq!(own.len(), 11, "{own:#?}");
 }
+
+#[test]
+fn a_template_that_stops_asking_for_a_limit_launches_nothing_though_it_passed_before() {
+    let (awx, rig) = Rig::on_awx("");
+    let first = rig.provision("RHEL", 1).0;
+    rig.wait_for(&first, "cleanup", "removed");
+    awx.edit_template(PROVISION_LINUX, |template| template.ask_limit = false);
+
+    let id = rig.start("RHEL", 2);
+    rig.ends(&id, "failed", "ask_limit_on_launch");
+    assert_eq!(awx.launches().len(), 1);
+
+    awx.edit_template(PROVISION_LINUX, |template| template.ask_limit = true);
+    rig.run(&["relaunch", &id, "--wait"]).expect(0, "done");
+    rig.wait_for(&id, "cleanup", "removed");
+    assert_eq!(awx.host_names(PROVISIONING), NO_HOSTS);
+}

@@ -47,7 +47,7 @@ fn purge_shows_its_plan_and_then_removes_only_idle_temporary_hosts() {
     let plan = site.json(&["purge"]);
     assert_eq!(column(&plan, "action"), ["would_remove", "kept", "kept", "kept"]);
     assert_eq!(plan[0]["inventory"], "Provisioning Servers");
-    assert_kept(&plan, "prov_recent", "idle for 2h, stale after");
+    assert_kept(&plan, "prov_recent", "not stale until it has been idle for 24h");
     site.run(&["purge"]).expect(0, "nothing was removed");
     assert_eq!(
         awx.requests().iter().filter(|request| request.method != "GET").count(),

@@ -21,7 +21,7 @@ fn a_machine_ends_in_its_lasting_inventory_and_only_then_loses_its_temporary_hos
     hold.release();
 
     let callback = rig.wait_for(&id, "cleanup", "removed");
-    assert_eq!(callback["reason"], "now web07 in Production");
+    assert_eq!(callback["reason"], "provisioned; now web07 in Production");
     let handover = ["inventory", "name", "groups", "state"].map(|field| callback["handover"][field].clone());
     assert_eq!(json!(handover), json!(["Production", "web07", ["web"], "done"]));
     assert_eq!(

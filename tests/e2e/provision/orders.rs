@@ -15,7 +15,7 @@ fn an_order_streams_its_output_and_leaves_the_usual_records() {
     ));
     assert_eq!(
         ran.expect(0, "").out,
-        "noted prov_web1.example.com at web1.example.com in 7=b\n1 prov_web1.example.com done: host removed\n"
+        "noted prov_web1.example.com at web1.example.com in 7=b\n1 prov_web1.example.com done: provisioned; temporary host removed\n"
     );
     let callback = site.callback("1");
     assert_eq!(

@@ -79,14 +79,21 @@ fn change_everything(story: &mut Story) {
         .master()
         .put(ACCEPTED, "app1.dc1.internal", public_key("app1"));
     let failed = story.notes["failed"].clone();
+    let host = story.site.callback(&failed)["host_name"].as_str().unwrap().to_owned();
     for (command, rest) in [
         ("call", "--ini provision.ini"),
         ("stack destroy", "site.yml --yes"),
         ("salt keygen", "--delete app1.dc1"),
         ("puppet token", "node1.test"),
         ("puppet clean", "node1.test --yes"),
+        ("ack", &format!("{failed} --note seen")),
+        ("note", &format!("{failed} waiting")),
+        ("keep", &format!("{host} --for 1h --reason ticket")),
+        ("report", ""),
+        ("keep", &format!("{host} --lift")),
         ("purge", "--older-than 0s --yes"),
         ("relaunch", &failed),
+        ("stop", "broken"),
         ("resume", "broken"),
         ("types import", "wrapper.yml"),
         ("types add", "added --command true"),

@@ -2,7 +2,7 @@
 
 mod backup;
 #[cfg(target_os = "linux")]
-mod bulk;
+pub mod bulk;
 mod crashes;
 mod debug_log;
 #[cfg(target_os = "linux")]

@@ -12,10 +12,17 @@ const ROLES: [&str; 4] = ["caller", "viewer", "operator", "admin"];
 
 /// One request of each kind, under the least role that may make it.
 pub fn requests() -> Value {
+    let search = json!({"filter": "", "reversed": false, "around": "top", "limit": 5});
     json!({
         "viewer": {
             "get_status": {},
             "list_callbacks": {"window": "open"},
+            "search_callbacks": {"search": search},
+            "search_audit": {"search": search},
+            "search_expected_rows": {"list": "order", "search": search},
+            "list_attention": {},
+            "get_report": {"since": "2026-01-01T00:00:00Z"},
+            "find_machines": {"text": "web"},
             "show_callback": {"id": "1"},
             "list_refusals": {},
             "preview": {"subject": "1", "consult_backend": false},
@@ -49,6 +56,10 @@ pub fn requests() -> Value {
             "relaunch": {"subject": "1", "failed_hosts": false},
             "launch": {"spec": {"template": "Patch"}},
             "release": {"id": "1"},
+            "acknowledge": {"subject": "1"},
+            "add_note": {"subject": "1", "text": "seen"},
+            "stop": {"server_type": "note"},
+            "keep_host": {"host": "prov_absent", "keep": true},
             "cancel": {"subject": "1"},
             "set_pause": {"paused": true},
             "purge": {},

@@ -8,14 +8,15 @@ mod line;
 mod sources;
 mod window;
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use self::line::{Order, Rank};
 use self::sources::{AuditTrail, FirstIds, RowsOfList, Source};
 use self::window::{Centre, Window};
-use super::Queries;
 use crate::domain::Result;
 use crate::domain::audit::AuditEntry;
+use crate::engine::queries::Queries;
 use crate::protocol::filter::{Filter, Searchable};
 use crate::protocol::{CallbackRow, Extent, ListedMachine, MAX_MATCHES, Matches, Place, Search, SearchExpectedRows};
 use crate::store::{Db, SearchBlock, ids_of_block};
@@ -66,11 +67,28 @@ fn search<S: Source>(db: &Db, source: &S, request: &Search) -> Result<Matches<S:
         None => Scan::new(db, source, &filter, order, request, limit)?.run()?,
     };
 
-    let mut rows = Vec::new();
-    for id in ids {
-        rows.extend(source.rows(db, id..id + 1)?);
+    let sent = HashSet::<_>::from_iter(&ids);
+    let others = request.also.iter().take(MAX_MATCHES).filter(|id| !sent.contains(id));
+    Ok(Matches {
+        others: others
+            .filter_map(|id| source.row(db, *id).transpose())
+            .collect::<Result<_>>()?,
+        rows: ids
+            .iter()
+            .filter_map(|id| source.row(db, *id).transpose())
+            .collect::<Result<_>>()?,
+        extent,
+    })
+}
+
+/// A row that has left the filter may have moved far off too, as a denied callback does.
+fn centre_row<S: Source>(db: &Db, source: &S, filter: &Filter, id: u64, neighbours: &[u64]) -> Result<Option<S::Row>> {
+    for candidate in std::iter::once(&id).chain(neighbours).take(MAX_MATCHES) {
+        if let Some(row) = source.row(db, *candidate)?.filter(|row| filter.keeps(row)) {
+            return Ok(Some(row));
+        }
     }
-    Ok(Matches { rows, extent })
+    source.row(db, id)
 }
 
 /// Whether the first rows are the ones around `place`.
@@ -108,7 +126,9 @@ impl<'a, S: Source> Scan<'a, S> {
             Place::Top => Centre::Top,
             Place::Bottom => Centre::Bottom,
             Place::Row(id) => {
-                let lines = lines_of::<S>(&source.rows(db, id..id.saturating_add(1))?, id);
+                let row = centre_row(db, source, filter, id, &request.neighbours)?;
+                let id = row.as_ref().map_or(id, |row| S::head(row).id);
+                let lines = lines_of::<S>(row.as_slice(), id);
                 let rank = line::read(&lines, id)
                     .next()
                     .map(|line| directed(line.rank(order), reversed));

@@ -36,6 +36,10 @@ pub trait Source {
     /// For a column that is not sorted as the text of the field of its name.
     fn special_order(column: &str) -> Option<Order>;
 
+    fn row(&self, db: &Db, id: u64) -> Result<Option<Self::Row>> {
+        Ok(self.rows(db, id..id.saturating_add(1))?.pop())
+    }
+
     /// Stands for all that goes into a line besides its row in the store.
     fn stamp(&self) -> String {
         LINE_FORMAT.to_string()
@@ -109,9 +113,9 @@ impl Source for RowContext {
         sha256(format!("{LINE_FORMAT} {:?} {}", self.config.types, self.has_expected_lists).as_bytes())
     }
 
-    /// A queued row says what it waits for, and a first approval lapses.
+    /// A queued row says what it waits for, a first approval lapses, and a list can come that has a proved key.
     fn is_volatile(row: &CallbackRow) -> bool {
-        row.state == State::Queued || row.needs_second_approver
+        row.state == State::Queued || row.needs_second_approver || (row.state.is_open() && !row.proofs.is_empty())
     }
 
     fn first_ids(&self, db: &Db, limit: usize) -> Result<Option<FirstIds>> {

@@ -2,7 +2,7 @@ ALTER TABLE callbacks ADD COLUMN is_acknowledged INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX unseen_failures ON callbacks (since) WHERE state = 'failed' AND is_acknowledged = 0;
 
 -- `until` is the largest possible time for a host that is kept until someone lifts that.
-CREATE TABLE kept_hosts (id TEXT PRIMARY KEY, until INTEGER NOT NULL, data TEXT NOT NULL) WITHOUT ROWID;
+CREATE TABLE kept_hosts (name TEXT PRIMARY KEY, until INTEGER NOT NULL, data TEXT NOT NULL) WITHOUT ROWID;
 
 CREATE TABLE alerts (
     id INTEGER PRIMARY KEY,
@@ -40,3 +40,18 @@ DROP INDEX expected_rows_by_state;
 DROP INDEX expected_rows_by_revision;
 DROP INDEX expected_rows_by_callback;
 CREATE INDEX expected_rows_by_callback ON expected_rows (callback, list, state, is_spent) WHERE callback IS NOT NULL;
+
+-- An upsert in a trigger makes SQLite copy every page that the insert changes, so that it could undo that one statement.
+DROP TRIGGER callback_added;
+CREATE TRIGGER first_of_total BEFORE INSERT ON callbacks
+WHEN NOT EXISTS (SELECT 1 FROM totals WHERE token = new.token AND state = new.state) BEGIN
+    INSERT INTO totals VALUES (new.token, new.state, 0);
+END;
+CREATE TRIGGER first_of_quarter BEFORE INSERT ON callbacks
+WHEN NOT EXISTS (SELECT 1 FROM activity WHERE quarter = new.since / 900000 AND event = 'arrived') BEGIN
+    INSERT INTO activity VALUES (new.since / 900000, 'arrived', 0);
+END;
+CREATE TRIGGER callback_added AFTER INSERT ON callbacks BEGIN
+    UPDATE totals SET count = count + 1 WHERE token = new.token AND state = new.state;
+    UPDATE activity SET count = count + 1 WHERE quarter = new.since / 900000 AND event = 'arrived';
+END;
