@@ -173,7 +173,14 @@ impl Terminal {
 
     /// Quits a console whose engine still has machines waiting.
     pub fn quit_anyway(&mut self) {
-        assert_eq!(self.press("q").see("Leave with").press("y").exit_code(), 0);
+        assert_eq!(
+            self.see(" pending\n")
+                .press("q")
+                .see("Leave with")
+                .press("y")
+                .exit_code(),
+            0
+        );
     }
 
     /// Clicks the first place at which the screen shows `words`.

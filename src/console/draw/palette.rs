@@ -9,7 +9,7 @@ use crate::console::app::App;
 use crate::console::palette::Palette;
 use crate::console::style::Tone;
 
-const NAME_WIDTH: usize = 19;
+const NAME_WIDTH: usize = 21;
 const KEY_WIDTH: usize = 7;
 const MAX_ROWS: usize = 12;
 

@@ -125,7 +125,7 @@ impl View for Cleanup {
             plain(&host.name),
             plain(&host.inventory),
             clock.age(host.last_active),
-            plain(&host.reason),
+            plain(reason_beside_idle_time(host)),
         ]
     }
 
@@ -175,6 +175,13 @@ impl View for Cleanup {
 
     fn refetches_after(reply: &Reply) -> bool {
         matches!(reply, Reply::Purge(_) | Reply::KeepHost(_))
+    }
+}
+
+fn reason_beside_idle_time(host: &PurgeRow) -> &str {
+    match host.callback {
+        None if is_stale(host) => "no callback on record added it",
+        _ => &host.reason,
     }
 }
 

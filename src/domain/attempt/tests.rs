@@ -239,7 +239,7 @@ fn a_job_that_succeeds_leaves_its_callback_done_and_its_host_to_be_removed() {
     assert_eq!(run.callback.state, State::Done);
     assert_eq!(
         run.callback.reason.as_deref(),
-        Some("a play was skipped; cleanup pending")
+        Some("provisioned; a play was skipped; cleanup pending")
     );
     assert_eq!(
         run.trail(),

@@ -30,7 +30,7 @@ async fn a_record_that_does_not_parse_is_damage() {
 
     let read = store.write(|db| {
         let id = db.insert(
-            "INSERT INTO callbacks VALUES (NULL, 1, '', '', '', 0, 0, NULL, NULL, '{')",
+            "INSERT INTO callbacks VALUES (NULL, 1, '', '', '', 0, 0, NULL, NULL, '{', 0)",
             &[],
         )?;
         db.callback(CallbackId(id))

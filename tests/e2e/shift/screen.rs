@@ -76,6 +76,7 @@ fn q_goes_back_from_a_jobs_output_and_asks_before_it_stops_the_listener() {
     fixture.send_callback("web", 2);
     fixture
         .console
+        .see("1 pending")
         .press("q")
         .see("Leave with 1 machine waiting")
         .press("q")
