@@ -158,6 +158,11 @@ fn idling(controller: &Controller) {
         used.0 <= 0.1 && used.1 <= 20.0 && used.2 <= 6,
     );
 
+    note(
+        "  of that, not mapped from files",
+        format!("{:.0} MiB", mebibytes(ours.pid(), "RssAnon")),
+    );
+
     outside_jobs(controller, &ours);
     site.edit_config(&our_counter.url, url);
 }

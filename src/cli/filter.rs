@@ -70,7 +70,7 @@ impl ListArgs {
         header: [&str; N],
         cells: impl Fn(&T) -> [String; N] + 'a,
     ) -> Table<'a, T, N> {
-        Table::new(options, header, cells).as_csv_if(self.csv)
+        Table::new(options, header, cells).in_csv_if(self.csv)
     }
 
     /// How long ago `time` was. A file is read later, so in CSV it is the time itself.

@@ -50,7 +50,7 @@ impl<'a, T: Serialize, const N: usize> Table<'a, T, N> {
         }
     }
 
-    pub fn as_csv_if(self, csv: bool) -> Self {
+    pub fn in_csv_if(self, csv: bool) -> Self {
         Self { csv, ..self }
     }
 

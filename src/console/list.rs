@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::app::App;
 use super::event::{Effect, Id, Tag};
 use super::fetch::{FetchKind, FetchOptions, FetchState, ReadReply, Refresh};
+use super::keys::Motion;
 use super::style::Text;
 use super::table::{AnyTable, Sort, Table};
 use super::time::DisplayClock;
@@ -200,6 +201,9 @@ impl<V: View> AnyList for List<V> {
     }
 
     fn handle_return(&mut self) {
+        if V::OPENS_AT_TOP {
+            self.table.move_cursor(Motion::Top, 0);
+        }
         if V::refetches_on_return(self.table.all()) {
             self.fetch.force();
         }

@@ -115,16 +115,25 @@ fn approve_target(focus: Focus) -> Result<Target, Hint> {
     let warnings = warnings.filter(|warning| warning.code.can_be_accepted() && !warning.code.is_about_type());
     Ok(Target {
         warnings: warnings.cloned().collect(),
+        is_unexpected: row.unexpected,
         ..callback_target(row)
     })
 }
 
 fn deny_target(focus: Focus) -> Result<Target, Hint> {
     // A denial also ends a relaunch that waits for its second approver.
-    match focus.callback.filter(|row| row.needs_second_approver) {
-        Some(row) => Ok(callback_target(row)),
-        None => pending_callback(focus).map(callback_target),
-    }
+    let row = match focus.callback.filter(|row| row.needs_second_approver) {
+        Some(row) => row,
+        None => pending_callback(focus)?,
+    };
+
+    let mut target = callback_target(row);
+    let warnings = row
+        .warnings
+        .iter()
+        .map(|warning| Tone::Attention.text(&warning.message));
+    target.identity.extend(warnings.map(|text| fact("Warning", text)));
+    Ok(target)
 }
 
 fn pending_callback(focus: Focus<'_>) -> Result<&CallbackRow, Hint> {

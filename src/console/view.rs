@@ -95,6 +95,9 @@ pub trait View: Sized + 'static {
         Vec::new()
     }
 
+    /// Whether the cursor goes to the top each time that the operator switches to the tab.
+    const OPENS_AT_TOP: bool = false;
+
     /// For a list that has only the first of many rows.
     fn where_the_rest_is(_rows: &[Self::Row]) -> Option<&'static str> {
         None

@@ -223,7 +223,7 @@ impl Decisions {
         }
         let reason = self.reason.trim_end_matches(NO_REASON).trim_end_matches([':', ' ']);
         if !reason.is_empty() {
-            text += &format!(" ({reason})");
+            text += &format!("; {reason}");
         }
         text
     }

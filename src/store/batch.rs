@@ -14,9 +14,11 @@ use crate::domain::{Code, Result};
 /// Bounds how long the first write of a batch waits for the rest.
 const MOST_WRITES_PER_COMMIT: usize = 256;
 
+/// Does one caller's work inside the batch. It gets an error in place of the `Db` if the batch could not begin.
+type Work = Box<dyn FnOnce(Result<&Db>) -> Reply + Send>;
+
 pub enum Write {
-    /// Does one caller's work inside the batch. It gets an error in place of the `Db` if the batch could not begin.
-    Once(Box<dyn FnOnce(Result<&Db>) -> Reply + Send>),
+    Once(Work),
     Repeatable(Box<dyn Repeatable>),
 }
 

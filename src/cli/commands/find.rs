@@ -31,7 +31,7 @@ impl EngineCommand for Find {
             }
         }
 
-        let table = host_table(options).as_csv_if(self.list.is_csv());
+        let table = host_table(options).in_csv_if(self.list.is_csv());
         table.print(&self.list.apply(hosts)?, "no host matches")?;
         // Scripts read the list as one of hosts.
         for row in callbacks.iter().filter(|_| !options.json) {

@@ -41,7 +41,7 @@ impl EngineCommand for Hosts {
         }
 
         host_table(options)
-            .as_csv_if(self.filter.is_csv())
+            .in_csv_if(self.filter.is_csv())
             .print(&hosts, &self.filter.if_empty::<Host>("no hosts to show"))?;
         Ok(Exit::Success)
     }

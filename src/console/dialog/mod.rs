@@ -78,10 +78,6 @@ impl Dialog {
         self.targets.iter().filter(|target| is_counted(target)).count()
     }
 
-    pub fn count_warned(&self) -> usize {
-        self.count_targets(|target| !target.warnings.is_empty())
-    }
-
     pub fn only_target(&self) -> Option<&Target> {
         match self.targets.as_slice() {
             [only] => Some(only),
@@ -98,7 +94,9 @@ impl Dialog {
         match command {
             Command::Move(_) | Command::Dialog(DialogCommand::Dismiss) => true,
             _ if self.is_confirmed => false,
-            Command::Dialog(DialogCommand::ConfirmUnwarned) => (1..self.targets.len()).contains(&self.count_warned()),
+            Command::Dialog(DialogCommand::ConfirmUnwarned) => {
+                (1..self.targets.len()).contains(&self.count_targets(Target::is_doubtful))
+            }
             Command::Dialog(DialogCommand::ChooseType(_)) => self.can_choose_type(),
             Command::Dialog(DialogCommand::FailedHosts) => self.can_limit_to_failed_hosts(),
             Command::Dialog(DialogCommand::Edit(field)) => self.offers_field(field),
@@ -166,15 +164,19 @@ impl Dialog {
         Ok(())
     }
 
-    /// The targets with warnings stay in the list, since replies find their target by its place.
+    /// They stay in the list, since replies find their target by its place.
     fn leave_out_warned(&mut self) {
-        for target in self.targets.iter_mut().filter(|target| !target.warnings.is_empty()) {
-            target.progress = Progress::Failed("left pending, since it has warnings".into());
+        for target in self.targets.iter_mut().filter(|target| target.is_doubtful()) {
+            target.progress = Progress::LeftOut(if target.warnings.is_empty() {
+                "left pending, since it is on no list"
+            } else {
+                "left pending, since it has warnings"
+            });
         }
     }
 
     /// Whether the action is running and has targets that it has not reached.
-    fn can_stop(&self) -> bool {
+    pub fn can_stop(&self) -> bool {
         self.is_confirmed
             && self
                 .targets

@@ -103,6 +103,8 @@ pub enum Progress {
     Sent,
     Done(String),
     Failed(String),
+    /// The operator chose to leave it out, for this reason.
+    LeftOut(&'static str),
 }
 
 /// A preview takes two requests: a quick one for the plan, then one that also checks it against the backend.
@@ -122,6 +124,8 @@ pub struct Target {
     pub detail: String,
     /// The warnings that the row showed. Approving accepts these and no others.
     pub warnings: Vec<Warning>,
+    /// Set for an approval of a machine that is on no list, at a site that has lists.
+    pub is_unexpected: bool,
     /// The plan that the row showed. The dialog shows it until the preview arrives.
     pub plan: Option<String>,
     /// False for a job that hostgate did not start, and for a request whose own system decides what runs.
@@ -148,6 +152,7 @@ impl Target {
             name,
             detail,
             warnings: Vec::new(),
+            is_unexpected: false,
             plan: None,
             has_type: false,
             server_type: None,
@@ -182,12 +187,20 @@ impl Target {
             || self.has_problem(Code::NameUnusable)
     }
 
+    /// Whether `w` leaves it pending.
+    pub fn is_doubtful(&self) -> bool {
+        !self.warnings.is_empty() || self.is_unexpected
+    }
+
     pub fn has_failed(&self) -> bool {
         matches!(self.progress, Progress::Failed(_))
     }
 
     pub fn has_ended(&self) -> bool {
-        matches!(self.progress, Progress::Done(_) | Progress::Failed(_))
+        matches!(
+            self.progress,
+            Progress::Done(_) | Progress::Failed(_) | Progress::LeftOut(_)
+        )
     }
 }
 

@@ -209,9 +209,9 @@ fn listed_name(target: &Target) -> String {
 
 fn needs_attention(dialog: &Dialog, target: &Target) -> bool {
     if dialog.is_confirmed {
-        return target.has_failed();
+        return matches!(target.progress, Progress::Failed(_) | Progress::LeftOut(_));
     }
-    !target.warnings.is_empty() || target.preview_problem().is_some()
+    target.is_doubtful() || target.preview_problem().is_some()
 }
 
 /// The target's name, with its detail until it starts and with its result after that.
@@ -221,6 +221,7 @@ fn target_summary(target: &Target, name_width: usize, width: usize) -> Vec<Line<
         Progress::Sent => ('…', Tone::Busy.text("working")),
         Progress::Done(message) => ('✓', Tone::Good.text(message)),
         Progress::Failed(message) => ('✗', Tone::Bad.text(message)),
+        Progress::LeftOut(why) => ('-', Tone::Attention.text(why)),
     };
     let symbol = text.tone.span(&format!(" {symbol} "));
     let name = Tone::Plain.span(&format!("{}  ", fit(&listed_name(target), name_width)));
@@ -293,17 +294,30 @@ fn bulk_notices(dialog: &Dialog) -> Vec<Fact> {
         facts.push(fact("Hidden", Tone::Attention.text(notice)));
     }
 
-    let total = dialog.targets.len();
-    let warned = dialog.count_warned();
-    if warned > 0 && total > 1 {
-        let have = if warned == 1 { "has" } else { "have" };
-        let mut notice = format!("{warned} of {total} {have} warnings. y approves all {total}");
-        if warned < total {
-            notice += &format!("; w only the other {}", total - warned);
-        }
-        facts.push(fact("Warnings", Tone::Attention.text(notice)));
-    }
+    facts.extend(doubts(dialog).map(|notice| fact("Warnings", Tone::Attention.text(notice))));
     facts
+}
+
+fn doubts(dialog: &Dialog) -> Option<String> {
+    let total = dialog.targets.len();
+    let warned = dialog.count_targets(|target| !target.warnings.is_empty());
+    let doubtful = dialog.count_targets(Target::is_doubtful);
+    if doubtful == 0 || total == 1 {
+        return None;
+    }
+
+    let kinds = [
+        (warned, "has warnings", "have warnings"),
+        (doubtful - warned, "is on no list", "are on no list"),
+    ];
+    let counts = kinds.into_iter().filter(|(count, ..)| *count > 0);
+    let counts = counts.map(|(count, one, many)| format!("{count} of {total} {}", if count == 1 { one } else { many }));
+
+    let mut notice = format!("{}. y approves all {total}", joined(counts, ", and "));
+    if doubtful < total {
+        notice += &format!("; w only the other {}", total - doubtful);
+    }
+    Some(notice)
 }
 
 /// The choices that the operator can change before confirming. The reason must come last: see `draw_edited_field`.

@@ -1,5 +1,7 @@
 //! Draws a view: its table, and under it the panel about the current row.
 
+use std::borrow::Cow;
+
 use ratatui::Frame;
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
@@ -137,13 +139,27 @@ fn padded(text: &str, width: usize) -> String {
     fit(text, width) + &" ".repeat(COLUMN_GAP)
 }
 
+/// Names and addresses differ at their ends, so one that is too long loses its middle.
+fn keeping_its_end(text: &str, width: usize) -> Cow<'_, str> {
+    let is_name = text.bytes().all(|byte| byte.is_ascii_graphic()) && text.ends_with(|c: char| c.is_ascii_hexdigit());
+    if !is_name || text.len() <= width || width < MIN_SHRUNK_COLUMN_WIDTH {
+        return text.into();
+    }
+
+    let start = (width - 1) / 2;
+    format!("{}…{}", &text[..start], &text[text.len() - (width - 1 - start)..]).into()
+}
+
 fn row_line(row: &VisibleRow, columns: &[ShownColumn]) -> Line<'static> {
     let mark = if row.is_marked { '*' } else { ' ' };
     let cursor = if row.is_current { '▸' } else { ' ' };
     let mut line = Line::from(Tone::Attention.span(&format!("{mark}{cursor} ")));
     for column in columns {
         let cell = &row.cells[column.index];
-        line.push_span(cell.tone.span(&padded(&cell.text, column.width)));
+        line.push_span(
+            cell.tone
+                .span(&padded(&keeping_its_end(&cell.text, column.width), column.width)),
+        );
     }
 
     // A bar of one colour is easier to read than each cell's colour reversed, on dark and light backgrounds.
@@ -204,4 +220,15 @@ fn important_facts(facts: &[Fact]) -> usize {
         .filter(|fact| fact.value.tone != Tone::Quiet)
         .count()
         .max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_loses_its_middle_and_a_sentence_its_end() {
+        assert_eq!(keeping_its_end("prov_525400000071", 14), "prov_5…0000071");
+        assert_eq!(keeping_its_end("the answer is 42", 14), "the answer is 42");
+    }
 }

@@ -212,8 +212,8 @@ fn closing_keys(dialog: &Dialog) -> Vec<Span<'static>> {
     if dialog.editing.is_some() {
         return Vec::new();
     }
-    if dialog.is_confirmed && !dialog.is_finished() {
-        return key_hint("esc", "stop").into();
+    if dialog.can_stop() {
+        return key_hint("esc", "skip the rest").into();
     }
     if !dialog.is_confirmed && dialog.blocking_problem().is_none() {
         return [key_hint("y", "yes"), key_hint("esc", "no")].concat();

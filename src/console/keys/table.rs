@@ -93,7 +93,9 @@ pub const OUTSIDE_DIALOGS: &[Binding] = &[
     Binding::new(Group::GoTo, &[Char('F')], Command::FindHost)
         .label("find host")
         .help("Find a host or callback by name, address or MAC"),
-    Binding::new(Group::GoTo, &[Char('H')], Command::Report).help("Show the report to hand the shift over"),
+    Binding::new(Group::GoTo, &[Char('H')], Command::Report)
+        .label("report")
+        .help("Show the report to hand the shift over"),
     Binding::new(Group::GoTo, &[Char('O')], Command::OpenLink).help("Open this row in the controller's web UI"),
     Binding::new(Group::GoTo, TAB_KEYS, Command::ShowTab(0)).help("Show the view with that number"),
     Binding::new(Group::GoTo, &[Code(KeyCode::Tab)], Command::CycleTab(Forward)).help("Show the next view"),
@@ -219,8 +221,8 @@ const DIALOG_KEYS: &[Binding] = &[
         &[Char('w')],
         Command::Dialog(DialogCommand::ConfirmUnwarned),
     )
-    .label("without warnings")
-    .help("Approve only the callbacks that have no warning"),
+    .label("only the others")
+    .help("Approve only the callbacks that have no warning and are not unexpected"),
     Binding::new(Group::Dialogs, &[Char('A')], Command::Dialog(DialogCommand::Adopt))
         .label("adopt")
         .help("Take over the host that has the name already"),

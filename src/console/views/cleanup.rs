@@ -66,7 +66,7 @@ impl View for Cleanup {
 
     const TITLE: &str = "Cleanup";
     const COLUMNS: &[Column] = &[
-        Column::new("STATE", 6),
+        Column::new("STATE", 9),
         Column::new("HOST", 32),
         Column::new("INVENTORY", 24),
         Column::new("IDLE", 4),
@@ -117,8 +117,10 @@ impl View for Cleanup {
     fn cells(host: &PurgeRow, clock: &DisplayClock) -> Vec<Text> {
         let state = if is_stale(host) {
             Tone::Attention.text("stale")
+        } else if host.kept.is_some() {
+            plain("kept")
         } else {
-            Tone::Quiet.text(host.action)
+            Tone::Quiet.text("not stale")
         };
         vec![
             state,
@@ -140,7 +142,7 @@ impl View for Cleanup {
     }
 
     fn facts(host: &PurgeRow, clock: &DisplayClock) -> Vec<Fact> {
-        let verdict = if is_stale(host) { "Stale" } else { "Kept" };
+        let verdict = if is_stale(host) { "Stale" } else { "Stays" };
         let last_active = clock.format(host.last_active);
         let last_used = format!("{last_active} (when it was last created, changed or run on)");
         vec![

@@ -64,6 +64,7 @@ impl View for Now {
     const HELP_ONLY: &[Command] = Callbacks::HELP_ONLY;
     const KEYS: &[Binding] = Callbacks::KEYS;
     const SHOWS_ACTIVITY_CHART: bool = true;
+    const OPENS_AT_TOP: bool = true;
 
     fn refresh(revisions: &Revisions) -> Refresh {
         Refresh::Whole(WholeRefresh::at_once(revisions.callbacks + revisions.expected))
@@ -175,6 +176,7 @@ impl View for Now {
 
         if parts.is_empty() {
             parts.push(Tone::Good.text("nothing needs you"));
+            parts.push(Tone::Quiet.text(format!("{} shows the shift's report", app.key_for(Command::Report))));
         }
         parts
     }

@@ -10,7 +10,7 @@ use super::callback_rows::RowContext;
 use crate::domain::Result;
 use crate::domain::access::Actor;
 use crate::domain::audit::{AuditAction, AuditEntry, ENGINE};
-use crate::domain::callback::State;
+use crate::domain::callback::{Source, State};
 use crate::domain::plan::Plan;
 use crate::protocol::report::{Arrivals, Capped, Decisions, Failure, Report, StillOpen};
 use crate::store::Db;
@@ -62,7 +62,7 @@ impl Queries {
     }
 }
 
-/// Types that the config does not have are counted together, since a caller can claim any.
+/// Types that the config does not have are counted together, since a caller can claim any. A workflow's approval is no machine.
 fn arrivals(db: &Db, context: &RowContext, since: Timestamp) -> Result<Vec<Arrivals>> {
     let types = &context.config.types;
     let mut by_type = BTreeMap::<Option<String>, BTreeMap<State, u64>>::new();
@@ -73,7 +73,7 @@ fn arrivals(db: &Db, context: &RowContext, since: Timestamp) -> Result<Vec<Arriv
         before = page.last().map(|last| last.id.0.unsigned_abs());
         page.retain(|callback| callback.evidence.first_seen >= since);
 
-        for callback in &page {
+        for callback in page.iter().filter(|callback| callback.source != Source::AwxApproval) {
             let planned = callback.plan().map(|plan: &Plan| &plan.server_type);
             let name = planned.or_else(|| Some(&types.proposed(callback)?.name));
             *by_type
@@ -133,6 +133,10 @@ fn add_decision(groups: &mut Capped<Decisions>, mut entry: AuditEntry) {
     // A purge's entries say how long each host was idle, and would not group.
     if entry.action == AuditAction::Purge {
         entry.reason.clear();
+    }
+    // Clones have the same name.
+    if let Some(id) = entry.callback {
+        entry.target += &format!(" (callback {id})");
     }
 
     let is_same = |group: &&mut Decisions| {

@@ -122,7 +122,7 @@ fn a_purge_of_many_needs_their_count_and_spares_what_is_kept() {
 
     console
         .press("5")
-        .see("idle for 7d")
+        .see_line(&["stale", "7d"])
         .press("p")
         .see("Purge 12 hosts")
         .press("y")
@@ -133,7 +133,7 @@ fn a_purge_of_many_needs_their_count_and_spares_what_is_kept() {
         .press("12y")
         .see("12 of 12")
         .press(ENTER)
-        .see_line(&["kept", "prov_young", "not stale until"]);
+        .see_line(&["not stale  prov_young", "until it has"]);
 
     assert_eq!(awx.host_names(PROVISIONING), ["prov_young"]);
 }

@@ -105,7 +105,7 @@ fn the_console_keeps_one_host_removes_another_and_changes_the_age() {
         .see("stale after")
         .press("30d")
         .press(ENTER);
-    console.see_line(&["kept", "prov_old"]);
+    console.see_line(&["not stale", "prov_old"]);
     assert_eq!(awx.host_names(PROVISIONING), ["prov_old", "prov_suspect"]);
 }
 

@@ -33,7 +33,7 @@ fn it_says_what_came_who_decided_what_failed_and_what_is_open() {
     let page = rig.run(&["report"]).expect(0, "# Shift report").out;
     for words in [
         "1 pending, 0 queued, 0 running, 1 failed and not acknowledged",
-        &format!("deny by tester: {} (not ours)", machine(4).host),
+        &format!("deny by tester: {} (callback 4); not ours", machine(4).host),
         &format!("{} is kept", machine(3).host),
         "no mirror",
         r"ask !\[the\](x) vendor",

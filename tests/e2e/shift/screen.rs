@@ -232,3 +232,34 @@ fn closing_the_terminal_is_a_clean_exit() {
     let status = crate::support::eventually(|| child.try_wait().unwrap().ok_or("it still runs".to_owned()));
     assert!(status.success(), "{status:?}");
 }
+
+#[test]
+fn w_leaves_a_machine_pending_that_is_on_no_list_and_the_first_screen_opens_at_its_top() {
+    let mut fixture = Fixture::local();
+    fixture.site.write("order.csv", &format!("mac\n{}\n", machine(1).mac));
+    fixture
+        .site
+        .run_line("expected import order.csv --list order")
+        .expect(0, "");
+    let (listed, other) = (fixture.send_callback("web", 1), fixture.send_callback("web", 2));
+
+    let console = fixture
+        .console
+        .press("*a")
+        .see("1 of 2 is on no list. y approves all 2; w only the other 1");
+    console
+        .press("w")
+        .see("left pending, since it is on no list")
+        .see("2 of 2");
+    assert!(!console.text().contains("not done"));
+    fixture.site.wait_for(&listed, "state", "done");
+    assert_eq!(fixture.site.callback(&other)["state"], "pending");
+
+    console
+        .press(ESC)
+        .see_line(&["done", "provisioned"])
+        .press("G")
+        .see_line(&["▸", "done"])
+        .press("20")
+        .see_line(&["▸", "pending"]);
+}
