@@ -10,7 +10,7 @@ use crate::support::site::{Server, Site};
 const ROWS: u32 = 100_000;
 const RULES: u32 = 100;
 const CALLS: u32 = 5000;
-const ROUNDS: u32 = 5;
+const ROUNDS: u32 = 15;
 
 /// A MAC, a serial and a UUID, in no order that an index could gain from.
 fn identifiers(number: u32) -> [String; 3] {

@@ -108,7 +108,39 @@ fn start_times(site: &Site) -> (Duration, Duration) {
     (time(&["serve"], "listening"), time(&[], "prov_"))
 }
 
+/// In turns with the binary that `HOSTGATE_EARLIER` names, so that both meet the same disk and the same noise.
+fn beside_earlier_release() {
+    let Ok(program) = std::env::var("HOSTGATE_EARLIER") else {
+        return;
+    };
+    let mut sites = [roomy_site(), roomy_site()];
+    sites[1].program = program;
+    let engines = sites.each_ref().map(|site| (site.serve(), site.token(&["rack"])));
+
+    let round = |round: u32| {
+        engines
+            .each_ref()
+            .map(|(server, token)| calls(server, token, round * BATCH..(round + 1) * BATCH).rate())
+    };
+    let mut rounds = Vec::from_iter((0..7).map(round));
+    rounds.sort_by(|[a, b], [c, d]| (a / b).total_cmp(&(c / d)));
+
+    let [ours, theirs] = rounds[rounds.len() / 2];
+    let figure = format!(
+        "{ours:.0} a second; the earlier one {theirs:.0}; {:.2} times as many",
+        ours / theirs
+    );
+    report(
+        "callbacks, beside an earlier release",
+        figure,
+        "1.5 times",
+        ours >= 1.5 * theirs,
+    );
+}
+
 pub fn run() {
+    beside_earlier_release();
+
     let site = roomy_site();
     let (server, token) = (site.serve(), site.token(&["rack"]));
     let health = load(&server, 0..5 * BATCH, "200", |_| {

@@ -109,6 +109,13 @@ impl Db<'_> {
         self.row(select_rows!("WHERE id = ?1"), &[&id], read_row)
     }
 
+    /// Calls `visit` with each identifier, in the form of its `Display`, and a row that has it.
+    pub fn for_each_identifier(&self, mut visit: impl FnMut(&str, RowId) -> ControlFlow<()>) -> Result<()> {
+        self.for_each_row("SELECT identifier, row_id FROM expected_identifiers", &[], |row| {
+            Ok(visit(row.text(0)?, RowId(row.integer(1)?)))
+        })
+    }
+
     /// The rows that have any of these identifiers, oldest first.
     pub fn rows_with(&self, identifiers: &[Identifier]) -> Result<Vec<ExpectedRow>> {
         // A caller usually has three, and one statement for them is quicker than one each.

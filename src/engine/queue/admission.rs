@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::automatic::{Planned, carry_out};
+use super::row_index::RowIndex;
 use super::{Queue, deferred};
 use crate::config::Config;
 use crate::domain::access::{Token, TokenId};
@@ -48,9 +49,10 @@ impl Queue {
     pub async fn admit(&self, call: Call, bearer: Bearer) -> Result<Callback> {
         let config = self.config.get();
         let has_handovers = config.types.iter().any(|server_type| server_type.handover.is_some());
+        let row_index = self.row_index.clone();
         let result = self
             .store
-            .write_repeatable(move |db| admit(db, &config, call.clone(), bearer.id))
+            .write_repeatable(move |db| admit(db, &config, &row_index, call.clone(), bearer.id))
             .await;
         if has_handovers {
             self.signals.deferred_decision.notify_one();
@@ -77,7 +79,7 @@ impl Queue {
     }
 }
 
-fn admit(db: &Db, config: &Config, mut call: Call, token_id: TokenId) -> Result<Callback> {
+fn admit(db: &Db, config: &Config, row_index: &RowIndex, mut call: Call, token_id: TokenId) -> Result<Callback> {
     // Read again here, where a revocation or another use cannot slip in between.
     let mut token = db.token(token_id)?;
     token.check_valid(call.observed, db.now())?;
@@ -107,7 +109,7 @@ fn admit(db: &Db, config: &Config, mut call: Call, token_id: TokenId) -> Result<
     callback.evidence.token_id = Some(token_id);
 
     db.mark_listed_keys(&mut callback)?;
-    let rows = matching::fitting_rows(db, &callback)?;
+    let rows = row_index.rows_with(db, &callback.identifiers())?;
     let next = insert_with_warnings(db, &mut callback, |new| {
         proofs::warn_if_instance_was_seen(db, new)?;
         matching::tie(db, new, &rows)?;

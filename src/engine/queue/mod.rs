@@ -15,6 +15,7 @@ mod preview;
 mod provision;
 mod refusals;
 mod release;
+mod row_index;
 #[cfg(test)]
 mod tests;
 
@@ -22,6 +23,7 @@ use std::sync::Arc;
 
 pub use self::admission::Call;
 use self::refusals::UnsavedRefusals;
+use self::row_index::RowIndex;
 use super::gates::Gates;
 use super::names::Names;
 use super::services::{Alerts, ControllerLink, CurrentConfig, CurrentScope, Liveness, Revisions, Services, Signals};
@@ -40,6 +42,7 @@ pub struct Queue {
     names: Arc<Names>,
 
     refusals: UnsavedRefusals,
+    row_index: Arc<RowIndex>,
     controller: Arc<ControllerLink>,
     signals: Arc<Signals>,
 }
@@ -57,6 +60,7 @@ impl Queue {
             gates,
             names,
             refusals: UnsavedRefusals::default(),
+            row_index: Arc::default(),
             controller: services.controller.clone(),
             signals: services.signals.clone(),
         }

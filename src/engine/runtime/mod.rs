@@ -73,6 +73,7 @@ impl Runtime {
             loops.spawn(gates.clone().run_mirror(source));
         }
         loops.spawn(queue.clone().run_deferred_decisions());
+        loops.spawn(queue.clone().run_row_index());
         loops.spawn(queue.clone().run_notices());
         loops.spawn(expected.clone().run_sources());
         loops.spawn(expected.clone().run_write_backs());
