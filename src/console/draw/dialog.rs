@@ -174,11 +174,8 @@ fn distinct_plans(dialog: &Dialog) -> Vec<Fact> {
 }
 
 fn target_list(dialog: &Dialog, width: u16) -> Vec<Line<'static>> {
-    let (mut listed, others): (Vec<&Target>, Vec<&Target>) = dialog
-        .targets
-        .iter()
-        .partition(|target| needs_attention(dialog, target));
-    listed.extend(others);
+    let mut listed = Vec::from_iter(&dialog.targets);
+    listed.sort_by_key(|target| (!needs_attention(dialog, target), !target.is_unexpected));
     listed.truncate(MAX_LISTED_TARGETS);
 
     let longest_name = listed.iter().map(|target| listed_name(target).len()).max().unwrap_or(0);
@@ -211,7 +208,7 @@ fn needs_attention(dialog: &Dialog, target: &Target) -> bool {
     if dialog.is_confirmed {
         return matches!(target.progress, Progress::Failed(_) | Progress::LeftOut(_));
     }
-    target.is_doubtful() || target.preview_problem().is_some()
+    !target.warnings.is_empty() || target.preview_problem().is_some()
 }
 
 /// The target's name, with its detail until it starts and with its result after that.
@@ -239,7 +236,8 @@ fn target_summary(target: &Target, name_width: usize, width: usize) -> Vec<Line<
 fn target_notes(dialog: &Dialog, target: &Target, width: usize) -> Vec<Line<'static>> {
     let mut lines = Vec::new();
     for identity in &target.identity {
-        lines.extend(wrapped(INDENT.into(), &identity.value, width));
+        let label = Tone::Quiet.span(&format!("{INDENT}{} ", identity.label));
+        lines.extend(wrapped(label, &identity.value, width));
     }
 
     if let Some(handover) = target.loaded_preview().and_then(|preview| preview.handover.as_ref()) {

@@ -20,7 +20,7 @@ fn the_demo_lets_you_approve_deny_cancel_relaunch_and_purge_and_leaves_nothing_b
         .see_line(&["Name", "web25"])
         .press("y")
         .see_no("Approve 1")
-        .see_line(&["done", "web25", "now web25"]);
+        .see_line(&["done", "web25", "provisioned"]);
     demo.filter("webb")
         .press("d")
         .see("Deny 1 callback")
@@ -48,7 +48,7 @@ fn the_demo_lets_you_approve_deny_cancel_relaunch_and_purge_and_leaves_nothing_b
         .see("3 of 3");
     demo.press(ESC)
         .see_no("prov_525400de0001")
-        .see_line(&["kept", "prov_525400de0004"]);
+        .see_line(&["not stale", "prov_525400de0004"]);
 
     // The question rests on the engine's status, which can arrive a moment after the rows. The header shows it.
     demo.see_line(&["DEMO", "1 running"]);

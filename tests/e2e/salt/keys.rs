@@ -188,7 +188,7 @@ fn the_console_shows_the_whole_fingerprint_and_offers_only_types_that_suit_a_min
         .see("Fingerprint")
         .see(&fingerprint[..20])
         .see(&fingerprint[80..]);
-    console.press("t").see("accept the key → state web").press("y");
+    console.press("t").see("1. accept the key  2. run state web").press("y");
     assert_eq!(site.wait_for(&id, "state", "done")["jobs"], json!(["salt:1"]));
 }
 

@@ -11,6 +11,7 @@ use crate::support::{column, wait_until};
 fn an_ordinary_users_token_opens_the_websocket_and_a_colleagues_job_shows() {
     let (awx, template, site) = provisioning("provision.yml", "");
     awx.add_host(&awx.inventory, "db01", json!({}));
+    awx.grant(&template, "admin");
     site.run(&["doctor"]).expect(0, "jobs show as soon as they change");
     let mut console = Terminal::open(&site, &[]);
     console.press("2").see("· live");
