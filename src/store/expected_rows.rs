@@ -118,24 +118,12 @@ impl Db<'_> {
 
     /// The rows that have any of these identifiers, oldest first.
     pub fn rows_with(&self, identifiers: &[Identifier]) -> Result<Vec<ExpectedRow>> {
-        // A caller usually has three, and one statement for them is quicker than one each.
-        let sql = "SELECT row_id FROM expected_identifiers WHERE identifier = ?1
-                   UNION ALL SELECT row_id FROM expected_identifiers WHERE identifier = ?2
-                   UNION ALL SELECT row_id FROM expected_identifiers WHERE identifier = ?3 LIMIT ?4";
-        let of_one = "SELECT row_id FROM expected_identifiers WHERE identifier = ?1 ORDER BY row_id LIMIT ?2";
+        let sql = "SELECT row_id FROM expected_identifiers WHERE identifier = ?1 ORDER BY row_id LIMIT ?2";
         let read_id = |row: &dyn Row| Ok(RowId(row.integer(0)?));
 
         let mut ids = Vec::new();
-        for three in identifiers.chunks(3) {
-            let [a, b, c] = [0, 1, 2].map(|index| three.get(index).map(Identifier::to_string));
-            let found = self.rows(sql, &[&a, &b, &c, &MOST_ROWS_PER_IDENTIFIER], read_id)?;
-            if found.len() < MOST_ROWS_PER_IDENTIFIER {
-                ids.extend(found);
-                continue;
-            }
-            for identifier in [a, b, c] {
-                ids.extend(self.rows(of_one, &[&identifier, &MOST_ROWS_PER_IDENTIFIER], read_id)?);
-            }
+        for identifier in identifiers {
+            ids.extend(self.rows(sql, &[&identifier.to_string(), &MOST_ROWS_PER_IDENTIFIER], read_id)?);
         }
         ids.sort_unstable();
         ids.dedup();

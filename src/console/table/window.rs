@@ -31,11 +31,7 @@ impl<V: View> Table<V> {
             .window
             .as_ref()
             .is_some_and(|window| window.extent.total <= WINDOW_ROWS);
-        let around = match &self.anchor {
-            Anchor::Bottom if !wants_all => Place::Bottom,
-            Anchor::Row(id) if !wants_all => V::number(id).map_or(Place::Top, Place::Row),
-            _ => Place::Top,
-        };
+        let around = if wants_all { Place::Top } else { self.cursor_place() };
 
         let number = |row| V::number(&V::id(row));
         Search {
@@ -60,6 +56,14 @@ impl<V: View> Table<V> {
                 .filter(|_| self.mark_count > 0)
                 .filter_map(number)
                 .collect(),
+        }
+    }
+
+    fn cursor_place(&self) -> Place {
+        match &self.anchor {
+            Anchor::Top => Place::Top,
+            Anchor::Bottom => Place::Bottom,
+            Anchor::Row(id) => V::number(id).map_or(Place::Top, Place::Row),
         }
     }
 
@@ -94,9 +98,8 @@ impl<V: View> Table<V> {
                     || (!self.holds_last_row() && self.cursor_position + MARGIN_ROWS > self.shown.len())
             }
         };
-        let is_elsewhere =
-            |wanted: Search| (wanted.around, wanted.limit) != (window.search.around, window.search.limit);
-        self.awaits_search() || (is_near_gap && is_elsewhere(self.wanted_search(false)))
+        let is_around_cursor = window.search.around == self.cursor_place() && window.search.limit == WINDOW_ROWS;
+        self.awaits_search() || (is_near_gap && !is_around_cursor)
     }
 
     pub(super) fn holds_last_row(&self) -> bool {

@@ -139,7 +139,7 @@ impl Queries {
             name: controller.name.clone(),
             url: Some(controller.url.clone()),
             gateway: controller.is_behind_gateway(),
-            websocket: link.useful_websocket(),
+            websocket: link.websocket_state(),
             last_ok: link.last_ok,
             problem: link.problem,
         })

@@ -26,12 +26,13 @@ pub struct LinkState {
     websocket: WebsocketState,
     /// A poll has found a change that no hint announced, and no hint has come since.
     has_missed_hint: bool,
+    /// How many hints have come since this process started.
     pub hint_count: u64,
 }
 
 impl LinkState {
-    /// For an operator, one that says nothing is as good as none.
-    pub fn useful_websocket(&self) -> WebsocketState {
+    /// A websocket that is open but has missed a change counts as failed.
+    pub fn websocket_state(&self) -> WebsocketState {
         match &self.websocket {
             WebsocketState::Open if self.has_missed_hint => {
                 WebsocketState::Failed("it is open, but did not announce a job's change".into())
@@ -99,8 +100,7 @@ impl ControllerLink {
     }
 
     pub fn gets_hints(&self) -> bool {
-        let state = self.state.lock();
-        state.websocket == WebsocketState::Open && !state.has_missed_hint
+        self.state.lock().websocket_state() == WebsocketState::Open
     }
 
     /// The time between two polls that would be `usual` with no websocket.
