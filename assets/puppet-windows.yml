@@ -16,6 +16,44 @@
       $ErrorActionPreference = 'Stop';
       $null = New-Item -ItemType Directory -Force -Path (Split-Path $env:HOSTGATE_FILE);
       [IO.File]::WriteAllText($env:HOSTGATE_FILE, [Console]::In.ReadToEnd())
+    # Saves HOSTGATE_URL as $script, from a server of the CA in HOSTGATE_FILE. Windows Server 2016 has no curl.exe.
+    # The check is in C#, since it runs on a thread where a script block cannot.
+    hostgate_fetch: |
+      $ErrorActionPreference = 'Stop'
+      Add-Type -TypeDefinition @'
+      using System.Net.Security;
+      using System.Security.Cryptography.X509Certificates;
+      public static class HostgateTrust {
+          public static RemoteCertificateValidationCallback For(X509Certificate2[] authorities) {
+              return (sender, certificate, offered, errors) => {
+                  if ((errors & ~SslPolicyErrors.RemoteCertificateChainErrors) != 0) return false;
+                  X509Chain chain = new X509Chain();
+                  chain.ChainPolicy.ExtraStore.AddRange(authorities);
+                  chain.ChainPolicy.RevocationMode = X509RevocationMode.NoCheck;
+                  chain.ChainPolicy.VerificationFlags = X509VerificationFlags.AllowUnknownCertificateAuthority;
+                  if (!chain.Build(new X509Certificate2(certificate))) return false;
+                  string top = System.Convert.ToBase64String(
+                      chain.ChainElements[chain.ChainElements.Count - 1].Certificate.RawData);
+                  return System.Array.Exists(authorities, ca => System.Convert.ToBase64String(ca.RawData) == top);
+              };
+          }
+      }
+      '@
+      $blocks = [regex]::Matches([IO.File]::ReadAllText($env:HOSTGATE_FILE), '(?<=BEGIN CERTIFICATE-----)[^-]+')
+      $authorities = foreach ($block in $blocks) {
+          [Security.Cryptography.X509Certificates.X509Certificate2]::new([Convert]::FromBase64String($block.Value))
+      }
+      if ($PSVersionTable.PSVersion.Major -lt 6) { [Net.ServicePointManager]::SecurityProtocol = 'Tls12' }
+      $request = [Net.WebRequest]::CreateHttp($env:HOSTGATE_URL)
+      $request.AllowAutoRedirect = $false
+      $request.ServerCertificateValidationCallback = [HostgateTrust]::For(@($authorities))
+      $response = $request.GetResponse()
+      if ([int] $response.StatusCode -ne 200) { throw "$env:HOSTGATE_URL answered $($response.StatusCode)" }
+      $script = Join-Path ([IO.Path]::GetTempPath()) "$([guid]::NewGuid()).ps1"
+      $file = [IO.File]::Create($script)
+      $response.GetResponseStream().CopyTo($file)
+      $file.Close()
+      $ErrorActionPreference = 'Continue'
     # The shell that OpenSSH for Windows starts by default. A type's `extra_vars` can name another.
     ansible_shell_type: "{{ 'powershell' if ansible_connection | default('ssh') in ['winrm', 'psrp'] else 'cmd' }}"
   tasks:
@@ -58,10 +96,7 @@
 
         - name: Fetch and run the installer
           ansible.windows.win_shell: |
-            $script = Join-Path ([IO.Path]::GetTempPath()) "$([guid]::NewGuid()).ps1"
-            $trust = '--proto', '=https', '--cacert', $env:HOSTGATE_FILE, '--ssl-no-revoke'
-            curl.exe --fail --silent --show-error @trust --output $script $env:HOSTGATE_URL
-            if (-not (Test-Path $script) -or $LASTEXITCODE) { exit 1 }
+            {{ hostgate_fetch }}
             powershell.exe -NoProfile -ExecutionPolicy Bypass -File $script -UsePuppetCA -PuppetServiceEnsure stopped
             Remove-Item $script
             exit $LASTEXITCODE

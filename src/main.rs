@@ -38,5 +38,5 @@ fn main() -> std::process::ExitCode {
     if first_argument.is_some_and(|argument| argument == supervisor::COMMAND) {
         return supervisor::run();
     }
-    cli::main()
+    platform::with_large_stack(cli::main)
 }

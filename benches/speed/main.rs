@@ -17,6 +17,7 @@ mod keys;
 mod measure;
 mod proofs;
 mod queue;
+mod replicas;
 mod screens;
 
 use self::commands::Controller;
@@ -50,6 +51,12 @@ fn main() {
     }
     if wanted("queue") {
         queue::run();
+    }
+    if wanted("replicas") {
+        replicas::run();
+    }
+    if wanted("full-site") {
+        replicas::full_site();
     }
     if wanted("job-folders") {
         history::job_folders();

@@ -68,8 +68,12 @@ pub fn try_mebibytes(pid: u32, field: &str) -> Option<f64> {
 
 /// User and system time of all threads, past ones included.
 pub fn cpu_time(pid: u32) -> Duration {
+    try_cpu_time(pid).unwrap()
+}
+
+pub fn try_cpu_time(pid: u32) -> Option<Duration> {
     const TICK: Duration = Duration::from_millis(10);
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let ticks = stat.rsplit(')').next().unwrap().split_whitespace().skip(11).take(2);
-    TICK * ticks.map(|count| count.parse::<u32>().unwrap()).sum::<u32>()
+    Some(TICK * ticks.map(|count| count.parse::<u32>().unwrap()).sum::<u32>())
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Envelope;
+use super::failover::Failover;
 use super::http::HttpTransport;
 use crate::config::values::BaseUrl;
 use crate::domain::access::{Actor, Role, local_only};
@@ -16,6 +17,8 @@ use crate::secrets::Secret;
 /// A hostgate server on the network.
 pub struct Remote {
     pub url: BaseUrl,
+    /// Its other replicas.
+    pub fallback_urls: Vec<BaseUrl>,
     pub token: Secret,
     pub trust: Trust,
 }
@@ -23,7 +26,7 @@ pub struct Remote {
 #[derive(Clone)]
 enum Transport {
     InProcess(Arc<Engine>),
-    Http(Arc<HttpTransport>),
+    Http(Arc<Failover>),
 }
 
 #[derive(Clone)]
@@ -55,20 +58,24 @@ impl Client {
 
     /// A client of the process that holds this home's lock, and has announced `address`.
     pub fn attached(address: &str, read_only: bool) -> Result<Self> {
-        Ok(Self::over_http(HttpTransport::local(address)?, read_only))
+        Ok(Self::over_http(vec![HttpTransport::local(address)?], read_only))
     }
 
     /// A client of a server on the network.
     pub fn remote(remote: Remote, read_only: bool) -> Result<Self> {
+        let urls = std::iter::once(&remote.url).chain(&remote.fallback_urls);
+        let servers = urls
+            .map(|url| HttpTransport::remote(&remote, url))
+            .collect::<Result<_>>()?;
         Ok(Self {
             is_remote: true,
-            ..Self::over_http(HttpTransport::remote(remote)?, read_only)
+            ..Self::over_http(servers, read_only)
         })
     }
 
-    fn over_http(transport: HttpTransport, read_only: bool) -> Self {
+    fn over_http(servers: Vec<HttpTransport>, read_only: bool) -> Self {
         Self {
-            transport: Transport::Http(Arc::new(transport)),
+            transport: Transport::Http(Arc::new(Failover::new(servers))),
             actor: Self::local_actor(read_only),
             is_remote: false,
         }

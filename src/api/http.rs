@@ -17,6 +17,7 @@ use crate::secrets::{ExposeSecret, Secret};
 
 /// The engine answers a status request within five seconds, so silence for this long means that it is gone.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(12);
+const HELLO_TIMEOUT: Duration = Duration::from_secs(3);
 /// A large purge waits on the controller many times.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
 /// It is below the server's own limit, so that a request never goes out on a connection that the server is closing.
@@ -47,13 +48,21 @@ impl HttpTransport {
         })
     }
 
-    pub fn remote(remote: Remote) -> Result<Self> {
+    /// To one of the remote's URLs.
+    pub fn remote(remote: &Remote, url: &BaseUrl) -> Result<Self> {
         Ok(Self {
-            http: build(client::builder(&remote.url, &remote.trust)?)?,
-            base_url: remote.url.to_string(),
-            token: Some(remote.token),
-            name: format!("the hostgate server {}", remote.url.authority()),
+            http: build(client::builder(url, &remote.trust)?)?,
+            base_url: url.to_string(),
+            token: Some(remote.token.clone()),
+            name: format!("the hostgate server {}", url.authority()),
         })
+    }
+
+    /// A problem if the server does not react at all. One that refuses new connections may be finishing its requests.
+    pub async fn silence(&self) -> Option<Problem> {
+        let hello = self.http.get(format!("{}{HELLO_PATH}", self.base_url));
+        let error = hello.timeout(HELLO_TIMEOUT).send().await.err()?;
+        error.is_timeout().then(|| self.unreachable(error))
     }
 
     pub async fn send(&self, envelope: &Envelope) -> Result<Reply> {

@@ -58,6 +58,15 @@ fn write_health(page: &mut Page, status: &Status) {
         controller_up.value(is_up.into());
     }
 
+    page.gauge("replicas", "Replicas that share this store; 0 with SQLite.")
+        .value(status.replicas.len() as u64);
+    let is_follower = status
+        .replicas
+        .iter()
+        .any(|replica| replica.answering && !replica.leader);
+    page.gauge("leader", "1 if this engine launches, polls and sweeps.")
+        .value((!is_follower).into());
+
     page.gauge("alerts", "Faults that need an operator; `hostgate status` names them.")
         .value(status.alerts.len() as u64);
 }

@@ -2,6 +2,7 @@
 //! home's private socket, or over the network.
 
 mod client;
+mod failover;
 mod http;
 mod log_reader;
 mod metrics;

@@ -2,7 +2,7 @@
 //! request.
 
 use axum::Json;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
 use crate::domain::{Code, Problem};
@@ -20,7 +20,9 @@ impl From<Problem> for Refusal {
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let Self(problem) = self;
-        (status(&problem), Json(problem)).into_response()
+        let status = status(&problem);
+        let retry_after = (status == StatusCode::SERVICE_UNAVAILABLE).then_some([(header::RETRY_AFTER, "10")]);
+        (status, retry_after, Json(problem)).into_response()
     }
 }
 

@@ -2,34 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Context, remote};
-use crate::config::{Config, Home};
+use super::Context;
+use super::store::{local_home, locate, locate_existing, mask_secrets_for, require_stopped};
+use crate::config::Config;
 use crate::domain::{Problem, Result};
-use crate::engine::HomeLock;
-use crate::platform;
-use crate::store::{self, ConfigOutcome};
+use crate::store::ConfigOutcome;
+use crate::{files, platform};
 
-/// The home, unless its store is on a remote server.
-fn local_home(context: &Context) -> Result<Home> {
-    let home = context.home()?;
-    if let Some(server) = remote::intended_server(&home, &Config::load(&home))? {
-        return Err(Problem::invalid(format!(
-            "the store is on the server {}; run this command on that machine",
-            server.url
-        )));
-    }
-    Ok(home)
-}
-
-pub fn back_up(context: &Context, file: &Path) -> Result<()> {
+pub async fn back_up(context: &Context, file: &Path) -> Result<()> {
     let home = local_home(context)?;
-    let store_file = home.store_file();
-    if !store_file.exists() {
-        return Err(Problem::refused(format!(
-            "there is no store at {} yet; check --profile and HOSTGATE_HOME",
-            store_file.display()
-        )));
-    }
+    let store = locate_existing(&home).await?;
     if file.exists() {
         return Err(Problem::refused(format!(
             "{} exists already; name a new file",
@@ -37,21 +19,23 @@ pub fn back_up(context: &Context, file: &Path) -> Result<()> {
         )));
     }
 
-    store::back_up(&store_file, &home.config_file(), file)?;
-    Ok(())
+    let file = file.to_owned();
+    files::blocking(move || store.back_up(&home.state_dir(), &home.config_file(), &file)).await
 }
 
-/// Returns where the old store was moved to, if there was one.
-pub fn restore(context: &Context, file: &Path) -> Result<Option<PathBuf>> {
+/// Returns where the old store is kept, if there was one.
+pub async fn restore(context: &Context, file: &Path) -> Result<Option<PathBuf>> {
     context.require_writable()?;
     let home = local_home(context)?;
-    let Some(_lock) = HomeLock::take(&home)? else {
-        return Err(Problem::refused("an engine is running on this home; stop it first"));
-    };
+    let _lock = require_stopped(&home)?;
+    let store = locate(&home).await?;
+    mask_secrets_for(&store, context, &home).await?;
+
+    let (file, state_dir, config_file) = (file.to_owned(), home.state_dir(), home.config_file());
+    let restore = move || store.restore(&file, &state_dir, &config_file, &platform::user_name());
+    let restored = files::blocking(restore).await?;
 
     let config_file = home.config_file();
-    let restored = store::restore(file, &home.store_file(), &config_file, &platform::user_name())?;
-
     if restored.set_aside > 0 {
         context.note(&format!(
             "files and jobs in the state folder that differed from the backup were kept, \
@@ -71,6 +55,13 @@ pub fn restore(context: &Context, file: &Path) -> Result<Option<PathBuf>> {
             config_file.display(),
             copy.display()
         )),
+    }
+    if restored.config == ConfigOutcome::Restored && Config::load(&home).is_ok_and(|config| config.store.url.is_some())
+    {
+        context.warn(
+            "that config names a database, and this restore went into SQLite; restore again to fill the database, or \
+             remove store.url",
+        );
     }
     Ok(restored.old_store)
 }

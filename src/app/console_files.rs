@@ -35,9 +35,7 @@ impl Export {
     }
 
     pub fn finish(self) -> Result<PathBuf> {
-        self.draft
-            .persist(&self.path)
-            .map_err(|failure| Problem::io("write", &self.path, failure.error))?;
+        files::put_in_place(self.draft, &self.path).map_err(|error| Problem::io("write", &self.path, error))?;
         Ok(self.path)
     }
 }

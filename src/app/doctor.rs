@@ -107,9 +107,8 @@ fn check_secret_files(config: &Config) -> Vec<Finding> {
             continue;
         };
 
-        let metadata = config.directory.join(path).metadata();
-        if metadata.is_ok_and(|file| platform::is_readable_by_anyone(&file)) {
-            let message = format!("every user can read {reference}; run chmod 600 on it");
+        if platform::is_readable_by_anyone(&config.directory.join(path)) {
+            let message = format!("every user can read {reference}; {}", platform::TO_MAKE_FILE_PRIVATE);
             findings.push(Finding::new(Level::Warning, "secrets", message));
         }
     }

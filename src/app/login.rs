@@ -221,6 +221,7 @@ impl Login {
     async fn verify_on_server(&self, token: Secret, trust: Trust) -> Result<Verified> {
         let remote = Remote {
             url: self.url.clone(),
+            fallback_urls: Vec::new(),
             token: token.clone(),
             trust,
         };
@@ -260,6 +261,10 @@ impl Login {
     fn write_connection(&self, draft: &mut Draft, target: Target, trust: &Trust) -> Result<()> {
         let table = target.table();
 
+        // The new token must not be sent to the replicas of the old server.
+        if !self.has_url_of(target, draft) {
+            draft.remove(table, "fallback_urls");
+        }
         if self.gives_trust() || !self.has_url_of(target, draft) {
             for key in ["ca_file", "fingerprint", "allow_plain_http"] {
                 draft.remove(table, key);

@@ -29,6 +29,7 @@ pub mod session;
 pub mod signals;
 pub mod snippet;
 pub mod stack;
+pub mod store;
 pub mod targets;
 pub mod token;
 pub mod wait;

@@ -64,7 +64,7 @@ pub async fn run(
     // A key that cannot work is refused before anything is recorded.
     ssh::normalised(&request.keys)?;
 
-    let session = Session::for_provision(context, request.keys).await?;
+    let session = Session::for_provision(context, request.keys, request.spec.playbook.is_some()).await?;
     let provision = protocol::Provision {
         provision_spec: request.spec.into(),
         reason: request.reason,

@@ -3,18 +3,16 @@
 //! Terraform asks for the pair at every plan, so an encrypted copy is kept and later calls return that.
 
 use super::{Context, Session, signals};
-use crate::backends::Gate;
 use crate::backends::salt::{KeptCopy, Pair, Salt};
-use crate::clock::Clock;
+use crate::backends::{Gate, StateFiles};
 use crate::config::salt::{DottedName, KeygenMode};
 use crate::config::{Config, Home};
 use crate::domain::audit::AuditAction;
 use crate::domain::callback::Source;
 use crate::domain::{Problem, Result};
-use crate::engine::CommandAction;
+use crate::engine::{CommandAction, IfUnreachable, open_store};
 use crate::protocol::{Expect, FindAdmitted, Revoke};
 use crate::secrets::Secret;
-use crate::store::Store;
 
 /// What `Keygen::delete` found and removed.
 pub struct Deleted {
@@ -182,7 +180,11 @@ impl Minion<'_> {
                 "the config has no [salt] table; add one, or with a hostgate server, set salt_keygen.mode = \"local\"",
             ));
         };
-        let salt = Salt::new(settings, &self.config.directory, &self.session.home.state_dir());
+        let salt = Salt::new(
+            settings,
+            &self.config.directory,
+            StateFiles::in_folder(self.session.home.state_dir()),
+        );
 
         // Everything that could keep the copy from being saved comes before the key is made.
         let secret = self.copy.secret().await?;
@@ -201,8 +203,7 @@ impl Minion<'_> {
 
     async fn generate_and_audit(&self, salt: &Salt, secret: &Secret) -> Result<Pair> {
         let home = &self.session.home;
-        home.prepare()?;
-        let store = Store::open(&home.store_file(), Clock::System)?;
+        let store = open_store(home, self.config, IfUnreachable::Fail).await?;
         let first_entry = (
             AuditAction::Intent,
             "approve: a salt key, to be made by the master".into(),

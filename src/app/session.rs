@@ -8,8 +8,8 @@ use super::{Context, remote};
 use crate::api::{self, Client};
 use crate::config::{Config, Home};
 use crate::domain::callback::CallbackId;
-use crate::domain::{Problem, ProblemKind, Result};
-use crate::engine::{Engine, HomeLock};
+use crate::domain::{Code, Problem, ProblemKind, Result};
+use crate::engine::{Engine, HomeLock, IfUnreachable};
 use crate::protocol::{Ask, GetStatus, ReloadConfig, Status};
 use crate::secrets::Keys;
 use crate::{files, intake};
@@ -127,7 +127,10 @@ impl Session {
         let home = context.home()?;
         let config = Config::load(&home);
         let Some(session) = Self::join(context, &home, &config).await? else {
-            return Ok(Self::standalone(context, Engine::open(home, config?)?));
+            return Ok(Self::standalone(
+                context,
+                Engine::open(home, config?, IfUnreachable::Fail).await?,
+            ));
         };
 
         match &config {
@@ -140,13 +143,15 @@ impl Session {
     }
 
     /// Keys never leave this process, so if there are any, it runs an engine of its own beside the lock's holder.
-    pub async fn for_provision(context: &Context, keys: Keys) -> Result<Self> {
-        if keys.is_empty() {
+    /// So it does for a playbook of its own among replicas, whose leader may be a machine that lacks that file.
+    pub async fn for_provision(context: &Context, keys: Keys, has_own_playbook: bool) -> Result<Self> {
+        let home = context.home()?;
+        let config = Config::load(&home);
+        let has_replicas = config.as_ref().is_ok_and(|config| config.store.url.is_some());
+        if keys.is_empty() && !(has_own_playbook && has_replicas) {
             return Self::for_command(context).await;
         }
 
-        let home = context.home()?;
-        let config = Config::load(&home);
         if let Some(server) = remote::intended_server(&home, &config)? {
             return Err(Problem::invalid(format!(
                 "keys and passwords are never sent to a server; put them in the type's connection on {}, \
@@ -154,7 +159,10 @@ impl Session {
                 server.url
             )));
         }
-        Ok(Self::standalone(context, Engine::open_with_keys(home, config?, keys)?))
+        Ok(Self::standalone(
+            context,
+            Engine::open_with_keys(home, config?, keys).await?,
+        ))
     }
 
     /// Joins the running engine. If none runs, this process becomes the home's engine.
@@ -168,7 +176,7 @@ impl Session {
 
             // A read-only console must not launch, expire or sweep anything, so it only watches.
             if context.read_only {
-                let engine = Engine::open(home.clone(), config?)?;
+                let engine = Engine::open(home.clone(), config?, IfUnreachable::GoOn).await?;
                 engine.watch_only().await;
                 return Ok(Self::standalone(context, engine));
             }
@@ -191,11 +199,11 @@ impl Session {
         // This comes first, so that consoles leave the home to a service that takes several tries to start.
         holder.record(&home)?;
 
-        let engine = Engine::open(home.clone(), config)?;
+        let engine = Engine::open(home.clone(), config, IfUnreachable::GoOn).await?;
         on_port_error.handle(&engine, "listener", intake::start(&engine))?;
         on_port_error.handle(&engine, "api", api::serve_remotely(&engine))?;
 
-        engine.become_leader(&lock).await;
+        engine.serve(&lock).await;
         api::serve_locally(&engine, &lock)?;
 
         let client = Client::in_process(engine.clone(), context.actor());
@@ -291,6 +299,10 @@ async fn attach(home: &Home, read_only: bool) -> Result<Option<Client>> {
             let Err(problem) = client.ask(GetStatus { seen: None }).await else {
                 return Ok(Some(client));
             };
+            // The engine is there, and each request will say what is wrong with its database.
+            if matches!(problem.code, Code::StoreUnreachable | Code::StoreUnusable) {
+                return Ok(Some(client));
+            }
             if problem.kind != ProblemKind::Unavailable || started.elapsed() >= ATTACH_TIMEOUT {
                 return Err(problem);
             }

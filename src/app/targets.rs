@@ -115,6 +115,9 @@ async fn jobs_for(session: &Session, verb: Verb, filter: &StrictFilter) -> Resul
 /// Such a machine may have been provisioned since, and may be in use.
 async fn skip_those_that_called_again(session: &Session, targets: &mut [Target]) -> Result<()> {
     let hosts = HashSet::<_>::from_iter(targets.iter().filter_map(|target| target.host_name.clone()));
+    if hosts.is_empty() {
+        return Ok(());
+    }
     let mut latest = HashMap::new();
 
     let mut callbacks = lists::callbacks(session, true, |row| hosts.contains(&row.host_name), |_| ()).await?;

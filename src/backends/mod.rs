@@ -9,12 +9,13 @@ mod lasting;
 pub mod launcher;
 pub mod local;
 mod netbox;
+mod output;
 pub mod puppet;
 mod registry;
 pub mod salt;
 mod sources;
+mod state_files;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -22,8 +23,10 @@ use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
 
 pub use self::lasting::LastingInventory;
+pub use self::output::{ByteRanges, Output, OutputFile};
 pub use self::registry::{BackendContext, Backends, PollSignals};
 pub use self::sources::MachineSource;
+pub use self::state_files::{Files, StateFiles};
 use crate::domain::attempt::Marker;
 use crate::domain::callback::{Claims, Source};
 use crate::domain::health::Finding;
@@ -63,14 +66,6 @@ pub struct Cancellation {
     /// False if the job had ended already.
     pub accepted: bool,
     pub job: Job,
-}
-
-/// A job's output so far, as a file on this machine.
-pub struct Output {
-    pub path: PathBuf,
-    /// The backend has more that is still being fetched.
-    pub loading: bool,
-    pub complete: bool,
 }
 
 /// What may have changed on the controller, as its websocket tells.
@@ -135,7 +130,7 @@ pub trait Runner: Send + Sync {
     async fn cancel(&self, number: u64) -> Result<Cancellation>;
     /// The backend's own relaunch, for a job that hostgate did not start.
     async fn relaunch(&self, number: u64, failed_hosts: bool) -> Result<Job>;
-    /// Deletes what is kept on this machine of jobs that ended before `cutoff`, and returns how many.
+    /// Deletes what hostgate keeps of jobs that ended before `cutoff`, and returns how many.
     async fn drop_before(&self, _cutoff: jiff::Timestamp) -> Result<usize> {
         Ok(0)
     }

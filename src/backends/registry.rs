@@ -15,7 +15,7 @@ use super::netbox::Netbox;
 use super::puppet::Puppet;
 use super::salt::Salt;
 use super::sources::InventorySource;
-use super::{Gate, Inventory, LastingInventory, MachineSource, Runner};
+use super::{Gate, Inventory, LastingInventory, MachineSource, Runner, StateFiles};
 use crate::config::Config;
 use crate::domain::callback::Source;
 use crate::domain::connection::Logins;
@@ -40,7 +40,7 @@ impl PollSignals {
 
 /// What backends need of their process. It stays the same when the config is reloaded.
 pub struct BackendContext {
-    pub state_dir: PathBuf,
+    pub files: StateFiles,
     /// Removed when this process ends.
     pub scratch_dir: PathBuf,
     pub poll_signals: PollSignals,
@@ -128,7 +128,7 @@ impl Backends {
             .unwrap_or_else(|| {
                 let folders = Folders {
                     config: config.directory.clone(),
-                    state: context.state_dir.clone(),
+                    state: context.files.state_dir.clone(),
                     scratch: context.scratch_dir.clone(),
                 };
                 Arc::new(Awx::new(settings.clone(), folders))
@@ -154,7 +154,7 @@ impl Backends {
         let unchanged = previous.filter(|(old, _)| old.salt == config.salt);
         let salt = unchanged
             .and_then(|(_, old)| old.clients.salt.clone())
-            .unwrap_or_else(|| Arc::new(Salt::new(settings.clone(), &config.directory, &context.state_dir)));
+            .unwrap_or_else(|| Arc::new(Salt::new(settings.clone(), &config.directory, context.files.clone())));
 
         self.runners.insert(Backend::Salt, Arc::new(salt.clone()));
         self.gates.push(salt.clone());
@@ -175,7 +175,7 @@ impl Backends {
     /// Comes after Puppet, since a Puppet enrolment runs as a local playbook.
     fn add_local(&mut self, config: &Config, context: &BackendContext) {
         let mut local = Local::new(
-            &context.state_dir,
+            context.files.clone(),
             config.secret_variables(),
             config.jobs.max_output,
             context.poll_signals.of(Backend::Local).clone(),

@@ -140,7 +140,10 @@ impl OpenProfile {
 async fn connect(console: &mut Console, app: &mut App, context: &Context, home: &Home) -> Result<Session> {
     let server = remote::server_settings(&Config::load(home))?;
     if let Some(server) = &server {
-        app.site.link = Link::Remote(server.url.authority().into());
+        app.site.link = Link::Remote(match server.fallback_urls.len() {
+            0 => server.url.authority().into(),
+            others => format!("{} +{others}", server.url.authority()),
+        });
     }
     console.draw(app)?;
 

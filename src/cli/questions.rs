@@ -136,7 +136,10 @@ fn find<T: Clone>(items: &[Item<T>], answer: &str) -> Result<T> {
 
     if let Some(item) = found {
         return match &item.fault {
-            Some(fault) => Err(Problem::refused(format!("{} cannot be used: {fault}", item.label))),
+            Some(fault) => Err(Problem::refused(format!(
+                "{} cannot be used: {fault}. If that is mended now, press Ctrl-C and start again",
+                item.label
+            ))),
             None => Ok(item.value.clone()),
         };
     }

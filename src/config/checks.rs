@@ -10,6 +10,7 @@ use super::{Config, Mistake};
 pub(super) fn check(config: &Config) -> Result<(), Mistake> {
     check_prefix(&config.cleanup.prefix)?;
     super::proof::check(config)?;
+    super::store::check(&config.store)?;
     if let Some(awx) = &config.awx {
         check_awx(awx)?;
     }

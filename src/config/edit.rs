@@ -6,9 +6,17 @@ use toml_edit::{DocumentMut, Item, Table, TableLike, Value};
 
 use super::{Config, Home};
 use crate::domain::{Code, Problem, Result};
-use crate::files;
+use crate::{files, platform};
 
 pub const STARTER: &str = include_str!("../../assets/starter.toml");
+
+/// The starter config, with a sample command that runs on this system.
+fn starter() -> String {
+    let mut document: DocumentMut = STARTER.parse().expect("a constant document");
+    let words = platform::ECHO.iter().copied().chain(["hello from hostgate"]);
+    document["types"]["hello"]["command"] = toml_edit::value(Value::from_iter(words));
+    document.to_string()
+}
 
 /// Writes the commented starter config, unless there is a config already.
 pub fn ensure_starter(home: &Home) -> Result<()> {
@@ -16,7 +24,7 @@ pub fn ensure_starter(home: &Home) -> Result<()> {
     if path.exists() {
         return Ok(());
     }
-    files::replace(&path, STARTER.as_bytes())
+    files::replace(&path, starter().as_bytes())
 }
 
 /// Waits until no other command is changing the config, and keeps others out until the result is dropped.
@@ -42,7 +50,7 @@ impl<'a> Draft<'a> {
     /// Starts from the home's config, or from the starter config if there is none.
     pub fn open(home: &'a Home) -> Result<Self> {
         let path = home.config_file();
-        let text = files::read_if_present(&path)?.unwrap_or_else(|| STARTER.to_owned());
+        let text = files::read_if_present(&path)?.unwrap_or_else(starter);
 
         let Ok(document) = text.parse() else {
             // This parser's error quotes the line, which may hold a secret. The error of `Config::parse` does not.

@@ -16,6 +16,7 @@ mod rules;
 pub mod salt;
 pub mod sections;
 mod stages;
+pub mod store;
 mod type_table;
 mod types;
 pub mod values;
@@ -47,6 +48,7 @@ pub struct Config {
     pub listener: sections::Listener,
     pub api: Option<sections::Api>,
     pub server: Option<sections::Server>,
+    pub store: store::StoreTable,
     pub awx: Option<sections::Awx>,
     pub salt: Option<salt::Salt>,
     pub salt_keygen: salt::Keygen,
@@ -163,6 +165,7 @@ impl Config {
         if let Some(server) = &self.server {
             references.extend(&server.token);
         }
+        references.extend(&self.store.url);
         references.extend(&self.notify.webhook);
         references.extend(self.expected.values().flat_map(|source| &source.token));
         references.extend(&self.salt_keygen.encrypt_with);

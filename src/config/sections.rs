@@ -91,6 +91,9 @@ impl Default for Api {
 #[serde(deny_unknown_fields)]
 pub struct Server {
     pub url: BaseUrl,
+    /// Other replicas of the same site, which are tried in turn when one does not answer.
+    #[serde(default)]
+    pub fallback_urls: Vec<BaseUrl>,
     pub token: Option<SecretRef>,
     pub ca_file: Option<PathBuf>,
     pub fingerprint: Option<Fingerprint>,
@@ -103,11 +106,16 @@ impl Server {
     pub fn at(url: BaseUrl) -> Self {
         Self {
             url,
+            fallback_urls: Vec::new(),
             token: None,
             ca_file: None,
             fingerprint: None,
             allow_plain_http: false,
         }
+    }
+
+    pub fn urls(&self) -> impl Iterator<Item = &BaseUrl> {
+        std::iter::once(&self.url).chain(&self.fallback_urls)
     }
 }
 

@@ -20,7 +20,7 @@ use super::time::DisplayClock;
 use super::{pager, views};
 use crate::config::console::ConsoleTable;
 use crate::domain::time::until_next_second;
-use crate::domain::{Problem, ProblemKind, Result};
+use crate::domain::{Code, Problem, ProblemKind, Result};
 use crate::protocol::{ReloadConfig, Request, Status};
 
 const FLASH_SECONDS: u64 = 8;
@@ -64,6 +64,8 @@ pub enum Overlay {
 
 /// Why the engine cannot be reached, and since when.
 pub struct Disconnection {
+    /// The engine answers, but has lost its store.
+    pub is_database_down: bool,
     pub reason: String,
     pub since: Timestamp,
     /// The engine answers, and does not accept our token.
@@ -248,6 +250,7 @@ impl App {
         let since = self.disconnection.as_ref().map_or(self.clock.now, |old| old.since);
         self.disconnection = Some(Disconnection {
             is_refusal: matches!(problem.kind, ProblemKind::Unauthorized | ProblemKind::Forbidden),
+            is_database_down: matches!(problem.code, Code::StoreUnreachable | Code::StoreUnusable),
             reason: problem.message,
             since,
         });
@@ -281,7 +284,8 @@ impl App {
     /// Whether this console could become the engine in place of a service that has stopped.
     pub(super) fn may_take_over(&self) -> bool {
         let is_read_only = self.status.as_ref().is_some_and(|status| status.actor.read_only);
-        self.site.link == Link::Service && self.disconnection.is_some() && !is_read_only
+        let is_engine_gone = self.disconnection.as_ref().is_some_and(|lost| !lost.is_database_down);
+        self.site.link == Link::Service && is_engine_gone && !is_read_only
     }
 
     pub(super) fn new_id(&mut self) -> Id {

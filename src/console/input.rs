@@ -1,6 +1,6 @@
 //! Routes a key press or a paste to whatever is in front: a form, a prompt, a dialog, a menu or the screen.
 
-use crossterm::event::{Event as TerminalEvent, KeyCode, KeyEvent, KeyEventKind};
+use crossterm::event::{Event as TerminalEvent, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 use tui_input::backend::crossterm::EventHandler;
 use tui_input::{Input, InputRequest};
 
@@ -23,10 +23,18 @@ pub fn edit_field(input: &mut Input, event: KeyEvent) {
 }
 
 impl App {
-    pub(super) fn handle_key(&mut self, event: KeyEvent) {
+    pub(super) fn handle_key(&mut self, mut event: KeyEvent) {
         // Windows reports each key twice: once down, once up.
         if event.kind == KeyEventKind::Release {
             return;
+        }
+        // Windows reports AltGr as Ctrl and Alt, and many keyboards need it for `@`, `\` or `[`.
+        let alt_gr = KeyModifiers::CONTROL | KeyModifiers::ALT;
+        if crate::platform::REPORTS_ALT_GR
+            && event.modifiers.contains(alt_gr)
+            && matches!(event.code, KeyCode::Char(c) if !c.is_ascii_alphanumeric())
+        {
+            event.modifiers -= alt_gr;
         }
         self.flash = None;
 

@@ -270,10 +270,12 @@ async fn run_editor(path: &Path) -> Result<()> {
     let editor = editor_command();
     let problem = |what: &str| Problem::refused(format!("the editor `{editor}` {what}; set $EDITOR to one that works"));
 
-    let words =
-        shell_words::split(&editor).map_err(|error| problem(&format!("is malformed ({error})")).caused_by(error))?;
+    let words = platform::split_command_line(&editor)
+        .map_err(|error| problem(&format!("is malformed ({error})")).caused_by(error))?;
     let (program, arguments) = words.split_first().ok_or_else(|| problem("is empty"))?;
 
+    // Windows starts `code.cmd` for `code` only if it is given the whole name.
+    let program = platform::find_program(Path::new(program), Path::new(".")).unwrap_or_else(|| program.into());
     let status = tokio::process::Command::new(program)
         .args(arguments)
         .arg(path)

@@ -170,6 +170,7 @@ fn other_screens_at_both_sizes() {
         ("cancel", "2c"),
         ("timeline", "jj\n"),
         ("refused", "x"),
+        ("replicas", "V"),
         ("second_job", "2j"),
         ("output", "2j\n"),
         ("hosts", "3\n"),

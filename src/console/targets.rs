@@ -274,6 +274,7 @@ fn callback_target(row: &CallbackRow) -> Target {
         has_type: row.source.takes_type(),
         server_type: row.server_type.clone(),
         gate: row.source.gate(),
+        has_listed_name: row.expected.as_ref().is_some_and(|listed| listed.name.is_some()),
         handover: row.handover.as_deref().cloned(),
         identity,
         ..Target::new(id, row.host_name.clone(), details.join(" · "))

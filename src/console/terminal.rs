@@ -111,10 +111,11 @@ fn restore() {
     }
 
     // These fail only if the terminal has gone, and then there is nowhere to report it.
+    // On Windows the first also fails if the mouse was never captured, which must not stop the others.
+    let _ = execute!(io::stdout(), DisableMouseCapture);
     let _ = execute!(
         io::stdout(),
         DisableBracketedPaste,
-        DisableMouseCapture,
         LeaveAlternateScreen,
         cursor::Show,
         Print(RESTORE_TITLE)

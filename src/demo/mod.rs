@@ -54,7 +54,8 @@ fn write_config(home: &Home) -> Result<()> {
 }
 
 fn add_old_hosts(home: &Home) -> Result<()> {
-    let hosts = HostFiles::new(&home.state_dir());
+    let state_dir = home.state_dir();
+    let hosts = HostFiles(crate::backends::Files::OnDisk(&state_dir));
     for (name, octet, hours) in OLD_HOSTS {
         let address = IpAddr::from([127, 0, 5, octet]).into();
         let marker = Marker::from_random(octet.into());

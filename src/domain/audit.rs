@@ -78,6 +78,12 @@ pub enum AuditAction {
     /// Any other alert was raised.
     Alert,
     AlertEnd,
+    /// A replica became the leader.
+    Lead,
+    /// This store was made as a copy of another.
+    CopyStore,
+    /// An SSH host key that was trusted on first use is no longer on record.
+    ForgetKey,
 }
 
 /// The reason of an `error` entry. If the other system was unavailable, it may have acted all the same.

@@ -33,6 +33,18 @@ const REPEATS_JOIN_DONE: Duration = Duration::from_secs(10 * 60);
 /// The note on a callback whose temporary host has gone.
 pub const HOST_REMOVED: &str = "temporary host removed";
 
+/// The first word of the reason of a callback that is done.
+const PROVISIONED: &str = "provisioned";
+const DETAIL_SEPARATOR: &str = "; ";
+
+/// What `Callback::with_remarks` put after its first word. Any other reason is returned whole.
+pub fn details_of_reason(reason: &str) -> &str {
+    match reason.split_once(DETAIL_SEPARATOR) {
+        Some((PROVISIONED, details)) => details,
+        _ => reason,
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallbackId(pub i64);
 
@@ -373,7 +385,7 @@ impl Callback {
             .chain(&self.remarks)
             .chain(&cleanup_note)
             .map(String::as_str);
-        Some(joined(std::iter::once("provisioned").chain(details), "; "))
+        Some(joined(std::iter::once(PROVISIONED).chain(details), DETAIL_SEPARATOR))
     }
 
     /// Refuses a second decision, and says who made the first.

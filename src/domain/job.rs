@@ -283,7 +283,7 @@ pub fn judge(job: &Job, host: &str, outcome: &Outcome) -> Verdict {
     if summary.unreachable > 0 && outcome.failure.as_ref().is_some_and(is_host_key_mismatch) {
         return Verdict::Failed(format!(
             "the SSH host key of {host} is not the one on record; if the machine was rebuilt, \
-             remove the old key from known_hosts and relaunch"
+             remove the old key from known_hosts with `hostgate store forget-key {host}`, and relaunch"
         ));
     }
     if summary.unreachable > 0 && summary.ok == 0 && summary.failed == 0 {

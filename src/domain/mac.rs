@@ -13,6 +13,11 @@ pub struct Mac(Vec<u8>);
 serde_as_text!(Mac);
 
 impl Mac {
+    /// For a search. An address such as 192.168.100.200 also reads as twelve hex digits, and is not taken for a MAC.
+    pub fn from_search(text: &str) -> Option<Self> {
+        text.parse().ok().filter(|_| text.parse::<std::net::IpAddr>().is_err())
+    }
+
     pub fn hex(&self) -> String {
         hex::encode(&self.0)
     }

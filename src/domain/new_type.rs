@@ -24,10 +24,10 @@ pub enum Runs {
 }
 
 impl Runs {
-    /// Splits a command line into words as a shell would. No shell ever runs it.
-    pub fn command(line: &str) -> Result<Self> {
+    /// Takes a command line once it has been split into words. No shell ever runs it.
+    pub fn command(words: Result<Vec<String>, shell_words::ParseError>) -> Result<Self> {
         // The line is not repeated, because people put secrets in arguments.
-        match shell_words::split(line) {
+        match words {
             Ok(argv) if argv.is_empty() => Err(Problem::invalid("the command is empty; name a program")),
             Ok(argv) => Ok(Self::Command(argv)),
             Err(_) => Err(Problem::invalid("the command has a quote that is not closed; close it")),

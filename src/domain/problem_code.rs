@@ -34,6 +34,11 @@ pub enum Code {
     StoreFailed,
     /// The store did not confirm a change, which may or may not have been saved; check before repeating it.
     CommitUnknown,
+    /// The store's PostgreSQL does not answer, and nothing was changed; work resumes by itself once it does.
+    StoreUnreachable,
+    /// The store's PostgreSQL refuses hostgate, or is not fit to be its store; the message says what to mend.
+    StoreUnusable,
+
     // The config and its server types.
     /// config.toml has a mistake, whose line the message names.
     ConfigInvalid,
@@ -47,7 +52,7 @@ pub enum Code {
     NotAllowedByType,
 
     // Tokens and roles.
-    /// The token is not one that this hostgate issued, or it has been deleted.
+    /// The token is not one that this hostgate issued.
     TokenUnknown,
     /// The request has no token, or none in a form that can be read.
     TokenMissing,

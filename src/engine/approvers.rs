@@ -33,7 +33,12 @@ pub struct Request<'a> {
 }
 
 /// A second approver who chooses nothing approves what the first one chose, but never without having seen it.
-pub fn proposal_of(config: &Config, callback: &Callback, request: Request, now: Timestamp) -> Result<Proposal> {
+pub fn proposal_and_plan(
+    config: &Config,
+    callback: &Callback,
+    request: Request,
+    now: Timestamp,
+) -> Result<(Proposal, Option<Plan>)> {
     let own = Proposal::new(request.actor, request.server_type, request.choices);
     let has_own_choices = own.has_choices();
     let proposal = config.types.effective_proposal(callback, own, now);
@@ -46,7 +51,9 @@ pub fn proposal_of(config: &Config, callback: &Callback, request: Request, now: 
         ))
         .with_code(Code::SecondApproverNeeded));
     }
-    Ok(proposal)
+
+    let plan = config.types.plan_of(callback, &proposal)?;
+    Ok((proposal, plan))
 }
 
 /// Counts one approval. `settled` is its plan with the name settled, which is what gets queued if that is enough.

@@ -5,11 +5,21 @@ use std::sync::Arc;
 use tracing::Instrument;
 
 use super::runtime::Parts;
+use super::services::under_lease;
 use super::{Engine, auth};
 use crate::domain::access::{Actor, Role};
-use crate::domain::{Code, Problem, Result};
+use crate::domain::{Code, Problem, Result, Retry};
 use crate::protocol::{Reply, Request, SetPause};
 use crate::secrets::commands;
+
+/// The leader finishes the action, as it would after a crash.
+fn lease_ended() -> Problem {
+    let why = "this hostgate lost the store's database during the action, which may have been done; check before you \
+               repeat it";
+    Problem::unavailable(why)
+        .with_code(Code::CommitUnknown)
+        .with_retry(Retry::Never)
+}
 
 impl Engine {
     pub async fn handle(self: &Arc<Self>, actor: Actor, request: Request) -> Result<Reply> {
@@ -54,7 +64,13 @@ impl Engine {
         }
 
         let engine = self.clone();
-        let action = async move { engine.answer(actor, request).await };
+        let action = async move {
+            let answer = under_lease(
+                engine.runtime.services.store.lease()?,
+                Box::pin(engine.answer(actor, request)),
+            );
+            answer.await.unwrap_or_else(|| Err(lease_ended()))
+        };
         match tasks.in_flight.spawn(action.in_current_span()).await {
             Ok(result) => result,
             Err(error) => Err(Problem::unavailable(format!("the action was cut short: {error}")).caused_by(error)),
@@ -101,6 +117,7 @@ impl Engine {
                 let pause = queue.set_pause(by.clone(), pause).await?;
                 Reply::Stop(attempts.stop_type(by, ask, pause).await?.into())
             }
+            Request::ListReplicas(_) => Reply::ListReplicas(queries.list_replicas().into()),
             Request::ListRefusals(_) => Reply::ListRefusals(queue.list_refusals().await?.into()),
 
             Request::Relaunch(ask) => Reply::Relaunch(attempts.relaunch(actor, ask).await?.into()),

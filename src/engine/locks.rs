@@ -2,6 +2,7 @@
 
 use std::fs::{File, TryLockError};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -12,6 +13,7 @@ use crate::config::Home;
 use crate::domain::{Problem, Result};
 use crate::files::{self, DraftFolder, FOLDER_LOCK, is_locked, open_lock, state};
 use crate::secrets::hashing::random_hex;
+use crate::store::Store;
 
 const LOCK_TRIES: usize = 20;
 const LOCK_RETRY_DELAY: Duration = Duration::from_millis(5);
@@ -107,16 +109,24 @@ impl ProcessLock {
         std::fs::create_dir_all(&parent).map_err(failed)?;
 
         // Locked under a hidden name first, so that nobody sweeps it away as abandoned.
-        let draft = DraftFolder::new_in(&parent).map_err(failed)?;
-        std::fs::rename(draft.path(), parent.join(&id)).map_err(failed)?;
+        let mut draft = DraftFolder::new_in(&parent).map_err(failed)?;
+        let lock = draft.rename(&parent.join(&id)).map_err(failed)?;
 
         Ok(Self {
             id,
             parent,
             clock,
             last_fault: Mutex::default(),
-            _lock: draft.into_lock(),
+            _lock: lock,
         })
+    }
+
+    /// How the processes on `store` tell which of them are alive.
+    pub fn liveness_on(self: &Arc<Self>, store: &Store) -> Arc<dyn Liveness> {
+        match store.membership() {
+            Some(membership) => membership.clone(),
+            None => self.clone(),
+        }
     }
 
     pub fn scratch_dir(&self) -> PathBuf {
@@ -153,8 +163,8 @@ impl ProcessLock {
 }
 
 impl Liveness for ProcessLock {
-    fn own_id(&self) -> &str {
-        &self.id
+    fn own_id(&self) -> String {
+        self.id.clone()
     }
 
     fn is_alive(&self, id: &str) -> bool {

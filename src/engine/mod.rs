@@ -20,6 +20,7 @@ mod locks;
 mod matching;
 mod names;
 mod notify;
+mod opening;
 mod proofs;
 mod queries;
 mod queue;
@@ -42,12 +43,13 @@ pub use self::actions::CommandAction;
 pub use self::auth::{Bearer, LoginFailure};
 pub use self::locks::HomeLock;
 use self::locks::ProcessLock;
+pub use self::opening::{IfUnreachable, connect_store, open_store};
 pub use self::proofs::Proved;
 pub use self::queries::Surface;
 pub use self::queue::Call;
 use self::runtime::{Leftovers, Parts, Reloader, Runtime};
 use self::services::{LoadedConfig, Services};
-use crate::backends::{BackendContext, PollSignals};
+use crate::backends::{BackendContext, PollSignals, StateFiles};
 use crate::clock::Clock;
 use crate::config::{Config, Home};
 use crate::domain::Result;
@@ -62,28 +64,32 @@ pub struct Engine {
     home: Home,
     process: Arc<ProcessLock>,
     leftovers: Leftovers,
-    runtime: Runtime,
+    runtime: Arc<Runtime>,
 }
 
 /// Starting and stopping.
 impl Engine {
     /// An engine that answers requests and starts nothing.
-    pub fn open(home: Home, config: Config) -> Result<Arc<Self>> {
-        Self::open_with_keys(home, config, Keys::default())
+    pub async fn open(home: Home, config: Config, if_unreachable: IfUnreachable) -> Result<Arc<Self>> {
+        let store = open_store(&home, &config, if_unreachable).await?;
+        Self::on_store(store, home, config, Keys::default())
     }
 
     /// As `open`, for `hostgate provision`. The keys stay in this engine's memory, so no other can run its job.
-    pub fn open_with_keys(home: Home, config: Config, keys: Keys) -> Result<Arc<Self>> {
+    pub async fn open_with_keys(home: Home, config: Config, keys: Keys) -> Result<Arc<Self>> {
         keys.iter().for_each(|key| masking::remember(key.expose_secret()));
 
+        let store = open_store(&home, &config, IfUnreachable::Fail).await?;
+        Self::on_store(store, home, config, keys)
+    }
+
+    fn on_store(store: Store, home: Home, config: Config, keys: Keys) -> Result<Arc<Self>> {
         let clock = Clock::System;
-        home.prepare()?;
-        let store = Store::open(&home.store_file(), clock.clone())?;
         let process = Arc::new(ProcessLock::new(&home, clock.clone())?);
 
         let interrupt_jobs = CancellationToken::new();
         let context = BackendContext {
-            state_dir: home.state_dir(),
+            files: StateFiles::of(&store, home.state_dir()),
             scratch_dir: process.scratch_dir(),
             poll_signals: PollSignals::default(),
             interrupt: interrupt_jobs.clone(),
@@ -92,12 +98,13 @@ impl Engine {
         let text = files::read_if_present(&home.config_file())?.unwrap_or_default();
         let config = LoadedConfig::new(config, text, None, &context);
 
-        let services = Services::new(store, clock, config, process.clone());
+        let processes = process.liveness_on(&store);
+        let services = Services::new(store, clock, config, processes);
         let parts = Parts::new(&services, context.poll_signals.clone());
         let reloader = Reloader::new(&services, parts.jobs.clone(), home.config_file(), context);
         let leftovers = Leftovers::new(&services, process.clone(), home.state_dir());
 
-        let runtime = Runtime::new(services, parts, reloader, interrupt_jobs);
+        let runtime = Arc::new(Runtime::new(services, parts, reloader, interrupt_jobs));
         Ok(Arc::new(Self {
             home,
             process,
@@ -106,9 +113,9 @@ impl Engine {
         }))
     }
 
-    /// Takes on all work. Holding the home's lock shows that no other engine leads.
-    pub async fn become_leader(&self, _lock: &HomeLock) {
-        self.runtime.become_leader().await;
+    /// Takes on all work, or its share as a replica. Holding the home's lock shows that no other engine serves this home.
+    pub async fn serve(&self, _lock: &HomeLock) {
+        self.runtime.serve().await;
         // Saved now, so that no challenge costs a write. After a failure, the first challenge tries again.
         let _ = self.runtime.parts.proofs.key().await;
         self.runtime.services.tasks.all.spawn(self.leftovers.clone().run());
@@ -118,8 +125,9 @@ impl Engine {
     pub fn drive_only(&self, callbacks: Vec<CallbackId>) {
         self.leftovers.sweep_if_any_was_killed();
 
-        let home = self.home.clone();
-        self.runtime.drive_only(callbacks, move || HomeLock::is_held(&home));
+        let (home, replicas) = (self.home.clone(), self.runtime.services.replicas.clone());
+        let has_leader = move || HomeLock::is_held(&home) || replicas.has_leader();
+        self.runtime.drive_only(callbacks, has_leader);
     }
 
     /// Keeps the jobs up to date for a read-only console, and runs nothing.

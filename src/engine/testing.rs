@@ -56,7 +56,7 @@ impl TestEngine {
         let clock = ManualClock::new();
         let (store, folder) = Store::temporary(clock.clock());
         let context = BackendContext {
-            state_dir: folder.path().into(),
+            files: crate::backends::StateFiles::of(&store, folder.path().into()),
             scratch_dir: folder.path().into(),
             poll_signals: Default::default(),
             interrupt: CancellationToken::new(),
@@ -160,8 +160,8 @@ pub struct FakeProcesses {
 }
 
 impl Liveness for FakeProcesses {
-    fn own_id(&self) -> &str {
-        OWN_ID
+    fn own_id(&self) -> String {
+        OWN_ID.into()
     }
 
     fn is_alive(&self, id: &str) -> bool {

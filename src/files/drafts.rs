@@ -9,7 +9,9 @@ use std::path::Path;
 use tempfile::{Builder, NamedTempFile, TempDir};
 
 use super::locks::FOLDER_LOCK;
+use super::renaming;
 use crate::domain::{Problem, Result};
+use crate::platform;
 
 const PREFIX: &str = ".tmp-hostgate-";
 
@@ -36,6 +38,7 @@ fn lock_new(file: &File, path: &Path) -> io::Result<()> {
 pub fn draft_file(folder: &Path) -> io::Result<NamedTempFile> {
     retry_if_swept(|| {
         let draft = Builder::new().prefix(PREFIX).tempfile_in(folder)?;
+        platform::make_temp_file_private(draft.path());
         match lock_new(draft.as_file(), draft.path()) {
             Err(error) if error.kind() == ErrorKind::NotFound => Err(error),
             // On a file system with no locks it can still be written, and no sweep can take its lock either.
@@ -44,10 +47,20 @@ pub fn draft_file(folder: &Path) -> io::Result<NamedTempFile> {
     })
 }
 
+/// Renames a draft to `path`, in place of any file there.
+pub fn put_in_place(draft: NamedTempFile, path: &Path) -> io::Result<()> {
+    renaming::prepare_file(draft.as_file())?;
+
+    // `NamedTempFile::persist` would fail on Windows whenever a reader has the old file open.
+    let (_open, draft) = draft.keep()?;
+    platform::rename(&draft, path).inspect_err(|_| drop(fs::remove_file(&draft)))
+}
+
 /// A folder that is removed when it is dropped unless it has been renamed. It holds a file named `lock`.
 pub struct DraftFolder {
     folder: TempDir,
-    lock: File,
+    /// `None` only during a rename that needs the file closed.
+    lock: Option<File>,
 }
 
 impl DraftFolder {
@@ -58,7 +71,10 @@ impl DraftFolder {
             let lock = File::create(&lock_path)?;
 
             lock_new(&lock, &lock_path)?;
-            Ok(Self { folder, lock })
+            Ok(Self {
+                folder,
+                lock: Some(lock),
+            })
         })
     }
 
@@ -66,9 +82,19 @@ impl DraftFolder {
         self.folder.path()
     }
 
-    /// For a folder that has been renamed into place. It stays locked for as long as the file is open.
-    pub fn into_lock(self) -> File {
+    /// Renames the folder, and returns its lock. After a failure it is still a draft, and can be given another name.
+    pub fn rename(&mut self, to: &Path) -> io::Result<File> {
+        renaming::prepare_folder(&mut self.lock)?;
+        platform::rename(self.path(), to)?;
         self.lock
+            .take()
+            .map_or_else(|| renaming::lock_again(&to.join(FOLDER_LOCK)), Ok)
+    }
+}
+
+impl Drop for DraftFolder {
+    fn drop(&mut self) {
+        drop(renaming::take_if_in_the_way(&mut self.lock));
     }
 }
 
@@ -79,7 +105,11 @@ pub fn is_draft(name: &str) -> bool {
 /// Holds the lock while it removes, so that a writer that has only just made the draft finds it gone and tries again.
 fn remove_if_unlocked(lock_path: &Path, remove: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     let lock = File::options().read(true).write(true).open(lock_path)?;
-    if lock.try_lock().is_ok() { remove() } else { Ok(()) }
+    if lock.try_lock().is_ok() && !renaming::is_being_renamed(&lock) {
+        remove()
+    } else {
+        Ok(())
+    }
 }
 
 fn remove_folder_if_abandoned(path: &Path) -> io::Result<()> {
@@ -91,14 +121,21 @@ fn remove_folder_if_abandoned(path: &Path) -> io::Result<()> {
 
     let lock_path = path.join(FOLDER_LOCK);
     if lock_path.try_exists()? {
-        remove_if_unlocked(&lock_path, || fs::remove_dir_all(path))
+        // On some of Windows' file systems, the lock file goes only once it is closed, and the folder only then.
+        remove_if_unlocked(&lock_path, || fs::remove_dir_all(path)).or_else(|error| fs::remove_dir(path).or(Err(error)))
     } else {
         fs::remove_dir_all(path)
     }
 }
 
 fn remove_if_abandoned(path: &Path) -> io::Result<()> {
-    let file_type = path.symlink_metadata()?.file_type();
+    let found = path.symlink_metadata()?;
+    // On Windows, a file that is removed can keep its name while it is open, so its writer would not see that it had gone.
+    if renaming::is_in_grace_period(&found) {
+        return Ok(());
+    }
+
+    let file_type = found.file_type();
     if file_type.is_dir() {
         return remove_folder_if_abandoned(path);
     }
@@ -119,6 +156,7 @@ pub fn sweep(folder: &Path, is_candidate: impl Fn(&str) -> bool) -> Result<()> {
             Ok(()) => {}
             // Its writer has finished with it, or has only just begun.
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::DirectoryNotEmpty) => {}
+            Err(error) if platform::is_open_elsewhere(&error) => {}
             Err(error) => outcome = outcome.and(Err(Problem::io("remove", &path, error))),
         }
     }
@@ -136,11 +174,11 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let finished = AtomicBool::new(false);
         let write = |round: u32| -> io::Result<()> {
-            draft_file(folder.path())?.persist(folder.path().join("file"))?;
+            put_in_place(draft_file(folder.path())?, &folder.path().join("file"))?;
 
-            let draft = DraftFolder::new_in(folder.path())?;
+            let mut draft = DraftFolder::new_in(folder.path())?;
             fs::write(draft.path().join("record"), "whole")?;
-            fs::rename(draft.path(), folder.path().join(round.to_string()))?;
+            draft.rename(&folder.path().join(round.to_string()))?;
             fs::remove_file(folder.path().join(round.to_string()).join("record"))?;
             fs::remove_dir_all(folder.path().join(round.to_string()))
         };
@@ -156,5 +194,40 @@ mod tests {
             written
         });
         written.unwrap();
+    }
+
+    #[test]
+    fn a_folder_is_locked_under_its_new_name_until_its_lock_is_dropped() {
+        let parent = tempfile::tempdir().unwrap();
+        let [taken, free] = ["taken", "free"].map(|name| parent.path().join(name));
+        fs::create_dir_all(taken.join("other")).unwrap();
+
+        let mut draft = DraftFolder::new_in(parent.path()).unwrap();
+        assert!(draft.rename(&taken).is_err());
+        sweep(parent.path(), is_draft).unwrap();
+
+        let lock = draft.rename(&free).unwrap();
+        assert!(crate::files::is_locked(&free.join(FOLDER_LOCK)).unwrap());
+        // A child that another test is starting may have a copy of the file, so closing it would not be enough.
+        let _ = lock.unlock();
+        assert!(!crate::files::is_locked(&free.join(FOLDER_LOCK)).unwrap());
+    }
+
+    #[test]
+    fn a_file_is_replaced_while_a_reader_has_it_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file");
+        fs::write(&path, "old").unwrap();
+        let reader = File::open(&path).unwrap();
+
+        std::thread::scope(|scope| {
+            // Only some of Windows' file systems replace an open file. On the others, the rename waits for this.
+            scope.spawn(move || {
+                std::thread::sleep(std::time::Duration::from_millis(100));
+                assert_eq!(io::read_to_string(reader).unwrap(), "old");
+            });
+            crate::files::replace(&path, b"new").unwrap();
+        });
+        assert_eq!(fs::read_to_string(&path).unwrap(), "new");
     }
 }

@@ -4,6 +4,7 @@ use std::fs::{File, TryLockError};
 use std::io::ErrorKind;
 use std::path::Path;
 
+use super::renaming::is_being_renamed;
 use crate::domain::{Problem, Result};
 
 /// The file inside a folder that the folder's owner keeps locked.
@@ -22,7 +23,7 @@ pub fn is_locked(path: &Path) -> Result<bool> {
 
     // Shared, so that two processes that are only looking do not take each other for the holder.
     match file.try_lock_shared() {
-        Ok(()) => Ok(false),
+        Ok(()) => Ok(is_being_renamed(&file)),
         Err(TryLockError::WouldBlock) => Ok(true),
         Err(TryLockError::Error(error)) => Err(Problem::io("check the lock on", path, error)),
     }
@@ -30,6 +31,7 @@ pub fn is_locked(path: &Path) -> Result<bool> {
 
 /// Opens a file that is there to be locked, and makes it if it is missing.
 pub fn open_lock(path: &Path) -> Result<File> {
+    // Windows does not lock a file that is open only for appending.
     File::options()
         .create(true)
         .read(true)

@@ -5,16 +5,17 @@ mod drafts;
 mod locks;
 mod read;
 mod records;
+mod renaming;
 pub mod state;
 mod write;
 
 use std::path::{Path, PathBuf};
 
 pub use disk::DiskSpace;
-pub use drafts::{DraftFolder, draft_file, is_draft, sweep};
+pub use drafts::{DraftFolder, draft_file, is_draft, put_in_place, sweep};
 pub use locks::{FOLDER_LOCK, is_locked, open_lock};
-pub use read::{decode, read, read_bytes, read_if_present, read_up_to};
-pub use records::{entries, read_json, write_json};
+pub use read::{decode, read, read_bytes, read_if_present, read_range, read_up_to};
+pub use records::{entries, read_json, to_record, write_json};
 pub use write::{remove_if_present, replace, require_replaceable, sync_folder};
 
 use crate::domain::{Problem, Result};

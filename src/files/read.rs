@@ -1,7 +1,8 @@
 //! Reading a whole file into memory, within a limit, and decoding text as editors save it.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::Path;
 
 use crate::domain::{Code, Problem, Result};
@@ -34,6 +35,15 @@ fn read_bytes_up_to(path: &Path, limit_mib: usize) -> io::Result<Vec<u8>> {
         .read_to_end(&mut bytes)?;
 
     require_at_most(&bytes, limit_mib)?;
+    Ok(bytes)
+}
+
+/// As much of the range as the file has.
+pub fn read_range(file: &mut File, range: Range<u64>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.seek(SeekFrom::Start(range.start))?;
+    file.take(range.end.saturating_sub(range.start))
+        .read_to_end(&mut bytes)?;
     Ok(bytes)
 }
 

@@ -9,12 +9,16 @@ use serde::de::DeserializeOwned;
 use super::read::{read_bytes, require_within_limit};
 use crate::domain::{Problem, Result};
 
-pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+/// The contents of a record's file. An error names `path`.
+pub fn to_record(path: &Path, value: &impl Serialize) -> Result<Vec<u8>> {
     let json = serde_json::to_vec(value).map_err(|error| Problem::io("write", path, error))?;
     // A record that could not be read back must not replace one that can.
     require_within_limit(&json).map_err(|error| Problem::io("write", path, error))?;
+    Ok(json)
+}
 
-    super::replace(path, &json)
+pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    super::replace(path, &to_record(path, value)?)
 }
 
 /// `None` if there is no such file.

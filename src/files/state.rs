@@ -10,8 +10,15 @@ use crate::domain::job::Backend;
 pub const JOB_FOLDERS: [(Backend, &str); 2] = [(Backend::Local, "jobs"), (Backend::Salt, "salt-jobs")];
 /// The file in a job's folder that describes the job.
 pub const JOB_RECORD: &str = "job.json";
+/// The file in a job's folder that has its output.
+pub const JOB_OUTPUT: &str = "output.log";
+pub const TEMPORARY_HOSTS: &str = "inventory";
+/// The SSH host keys that were trusted on first use.
+pub const HOST_KEYS: &str = "known_hosts";
+pub const BASTION_KEYS: &str = "known_hosts/bastions";
+pub const SALT_KEYS: &str = "salt-keys";
 /// The folders that hold a file for each host or minion.
-pub const HOST_FOLDERS: [&str; 4] = ["inventory", "known_hosts", "known_hosts/bastions", "salt-keys"];
+pub const HOST_FOLDERS: [&str; 4] = [TEMPORARY_HOSTS, HOST_KEYS, BASTION_KEYS, SALT_KEYS];
 /// The folder that holds a folder for each `local:NAME` inventory.
 pub const LASTING_INVENTORIES: &str = "lasting";
 

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use super::{draft_file, folder_of};
+use super::{draft_file, folder_of, put_in_place};
 use crate::domain::{Problem, Result};
 use crate::platform;
 
@@ -22,7 +22,7 @@ pub fn require_replaceable(path: &Path) -> Result<()> {
 }
 
 fn target_of(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.into())
+    dunce::canonicalize(path).unwrap_or_else(|_| path.into())
 }
 
 fn write_and_rename(target: &Path, contents: &[u8]) -> io::Result<()> {
@@ -31,13 +31,10 @@ fn write_and_rename(target: &Path, contents: &[u8]) -> io::Result<()> {
 
     let mut draft = draft_file(folder)?;
     draft.write_all(contents)?;
-    if let Ok(old) = target.metadata() {
-        platform::copy_owner(&old, draft.as_file());
-        draft.as_file().set_permissions(old.permissions())?;
-    }
+    platform::copy_access(target, &draft)?;
     draft.as_file().sync_all()?;
 
-    draft.persist(target)?;
+    put_in_place(draft, target)?;
     sync_folder(folder);
     Ok(())
 }

@@ -3,13 +3,12 @@
 use std::error::Error;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Certificate, ClientBuilder};
 use tokio::sync::OnceCell;
 
+use super::proxy::proxy_for;
 use crate::config::values::{BaseUrl, Fingerprint};
 use crate::domain::{Code, Problem, Result};
 use crate::secrets::{ExposeSecret, Secret};
@@ -48,8 +47,11 @@ fn common_builder() -> ClientBuilder {
         .connect_timeout(CONNECT_TIMEOUT)
 }
 
-fn without_proxy_on_loopback(builder: ClientBuilder, url: &BaseUrl) -> ClientBuilder {
-    if url.is_loopback() { builder.no_proxy() } else { builder }
+fn with_proxy_for(builder: ClientBuilder, url: &BaseUrl) -> ClientBuilder {
+    match proxy_for(url.url()) {
+        Some(_) => builder,
+        None => builder.no_proxy(),
+    }
 }
 
 pub fn builder(url: &BaseUrl, trust: &Trust) -> Result<ClientBuilder> {
@@ -58,12 +60,20 @@ pub fn builder(url: &BaseUrl, trust: &Trust) -> Result<ClientBuilder> {
     } else if let Some(fingerprint) = &trust.fingerprint {
         common_builder().tls_backend_preconfigured(super::pinned::client_config(fingerprint)?)
     } else if let Some(path) = &trust.ca_file {
-        common_builder().tls_certs_merge(read_roots(path)?)
+        // Not left to the system's own check, so that a private CA is held to the same rules on every system.
+        common_builder().tls_certs_only(read_roots(path)?.into_iter().chain(system_roots()))
     } else {
         common_builder()
     };
 
-    Ok(without_proxy_on_loopback(builder, url))
+    Ok(with_proxy_for(builder, url))
+}
+
+fn system_roots() -> impl Iterator<Item = Certificate> {
+    let found = rustls_native_certs::load_native_certs().certs.into_iter();
+    found
+        .filter(|root| webpki::anchor_from_trusted_cert(root).is_ok())
+        .filter_map(|root| Certificate::from_der(&root).ok())
 }
 
 fn read_roots(path: &Path) -> Result<Vec<Certificate>> {
@@ -124,7 +134,7 @@ pub fn mutual_builder(url: &BaseUrl, roots: &str, certificate: &str, key: &Secre
         .map_err(|_| unusable_certificate("the key is not an unencrypted private key in PEM form"))?;
 
     let builder = common_builder().tls_certs_only(roots).identity(identity);
-    Ok(without_proxy_on_loopback(builder, url))
+    Ok(with_proxy_for(builder, url))
 }
 
 pub fn finish(builder: ClientBuilder) -> Result<reqwest::Client> {
@@ -173,19 +183,6 @@ pub fn refused_our_certificate(error: &reqwest::Error) -> Option<String> {
     is_about_certificate.then(|| alert.into())
 }
 
-/// The host and port of the proxy that requests for `url` go through, as the environment or the system sets it.
-pub fn proxy_for(url: &url::Url) -> Option<String> {
-    static PROXIES: LazyLock<Matcher> = LazyLock::new(Matcher::from_system);
-
-    let proxy = PROXIES.intercept(&url.as_str().parse().ok()?)?;
-
-    let origin = url.origin().ascii_serialization();
-    if origin.parse().is_ok_and(|base: BaseUrl| base.is_loopback()) {
-        return None;
-    }
-    proxy.uri().authority().map(ToString::to_string)
-}
-
 /// Says why a request to `server` failed. `trust_hint` names the settings that would make its certificate trusted.
 pub fn describe(error: &reqwest::Error, server: &str, trust_hint: &str) -> Problem {
     let cause = root_cause(error);
@@ -219,7 +216,7 @@ pub async fn shown_fingerprint(url: &BaseUrl) -> Option<Fingerprint> {
         .tls_danger_accept_invalid_certs(true)
         .tls_info(true)
         .timeout(CONNECT_TIMEOUT);
-    let client = without_proxy_on_loopback(builder, url).build().ok()?;
+    let client = with_proxy_for(builder, url).build().ok()?;
 
     let response = client.head(url.url().clone()).send().await.ok()?;
     let tls = response.extensions().get::<reqwest::tls::TlsInfo>()?;

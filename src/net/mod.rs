@@ -7,6 +7,7 @@ mod connections;
 mod conversation;
 pub mod logins;
 mod pinned;
+mod proxy;
 mod reply;
 mod request_log;
 pub mod server;

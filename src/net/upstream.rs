@@ -114,7 +114,7 @@ impl Upstream {
             status: response.status(),
             headers: std::mem::take(response.headers_mut()),
             body: Vec::new(),
-            proxy: client::proxy_for(response.url()),
+            proxy: super::proxy::proxy_for(response.url()),
         };
         self.pause.lock().update(&reply);
 

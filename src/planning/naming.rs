@@ -136,9 +136,12 @@ impl InventoryNames {
     }
 }
 
+/// Starts the message of `host_exists`. A warning, which has its own code, is shown without it.
+pub const HOST_EXISTS_PREFIX: &str = "host_exists: ";
+
 pub fn host_exists(handover: &Handover, name: &str) -> Problem {
     let message = format!(
-        "host_exists: {} has a host called {name}; {CHOOSE_A_NAME}; \
+        "{HOST_EXISTS_PREFIX}{} has a host called {name}; {CHOOSE_A_NAME}; \
          if this machine replaces that one, adopt the host with --adopt, or with A",
         handover.inventory
     );

@@ -2,23 +2,33 @@
 
 use std::path::{Path, PathBuf};
 
-#[cfg(unix)]
-mod local_socket;
-#[cfg(unix)]
-mod private_dir;
-#[cfg(unix)]
-mod process_group;
-#[cfg(unix)]
-mod process_tree;
+#[cfg_attr(not(any(windows, target_os = "macos")), path = "machine/linux.rs")]
+#[cfg_attr(any(windows, target_os = "macos"), path = "machine/others.rs")]
+mod machine;
+mod private_dirs;
+#[cfg(any(target_os = "macos", test))]
+mod scutil;
 #[cfg(unix)]
 mod unix;
-#[cfg(unix)]
-pub use {local_socket::*, private_dir::*, process_group::*, process_tree::ProcessTree, unix::*};
-
 #[cfg(windows)]
 mod windows;
+
+pub use machine::describe_machine;
+pub use private_dirs::sweep_private_dirs;
+#[cfg(unix)]
+pub use unix::*;
 #[cfg(windows)]
 pub use windows::*;
+
+/// What one source, such as the firmware, says of this machine. A value that cannot be read is empty.
+#[derive(Default)]
+pub struct MachineDescription {
+    pub serial: String,
+    pub uuid: String,
+    pub vendor: String,
+    pub model: String,
+    pub os: String,
+}
 
 /// A name with a folder in it starts at `directory`, and any other is looked for in `PATH`.
 pub fn find_program(name: &Path, directory: &Path) -> Option<PathBuf> {
@@ -34,7 +44,7 @@ pub fn user_name() -> String {
 }
 
 pub fn wants_colour() -> bool {
-    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+    std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) && shows_colour()
 }
 
 /// Opens a web page with `$BROWSER`, or else with the desktop's browser. Over SSH there is none.

@@ -41,10 +41,7 @@ impl Machine {
                 given.clone()
             });
         }
-        let folder = match std::env::var_os("ProgramData").filter(|_| cfg!(windows)) {
-            Some(data) => Path::new(&data).join("ssh"),
-            None => "/etc/ssh".into(),
-        };
+        let folder = crate::platform::machine_config_dir().join("ssh");
         let usual = HOST_KEY_TYPES.map(|name| folder.join(format!("ssh_host_{name}_key")));
         usual.into_iter().find(|path| files::with_suffix(path, ".pub").exists())
     }
@@ -84,8 +81,16 @@ impl Machine {
     }
 }
 
-/// Runs a program of `package` in `folder`. Its output is dropped, since tpm2-tools print the secret there.
-pub(super) async fn run(command: &mut Command, folder: &Path, package: &str) -> Result<()> {
+/// What an error says to do about a program that is missing or fails.
+pub(super) struct Requirements {
+    pub package: &'static str,
+    /// Completes "check that the machine has".
+    pub machine_has: &'static str,
+}
+
+/// Runs a program in `folder`. Its output is dropped, since tpm2-tools print the secret there.
+pub(super) async fn run(command: &mut Command, folder: &Path, requirements: &Requirements) -> Result<()> {
+    let Requirements { package, machine_has } = requirements;
     let name = command.as_std().get_program().display().to_string();
     command.current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
 
@@ -100,7 +105,7 @@ pub(super) async fn run(command: &mut Command, folder: &Path, package: &str) -> 
     }
     let said = quotation(&String::from_utf8_lossy(&output.stderr));
     Err(Problem::refused(format!(
-        "{name} failed, and it usually needs root: {said}"
+        "{name} failed; check that this is root, and that the machine has {machine_has}. It said: {said}"
     )))
 }
 

@@ -9,7 +9,7 @@ use ssh_key::{Algorithm, EcdsaCurve, HashAlg, PublicKey, SshSig};
 use tokio::process::Command;
 
 use super::exchange::Binding;
-use super::machine::{run, scratch_folder};
+use super::machine::{Requirements, run, scratch_folder};
 use super::parsers::ecdsa;
 use super::{Context, Machine, Prover, Verifier, made_for_another_call, malformed, not_valid, shaped};
 use crate::domain::proof::{Proof, ProofKind, SshFingerprint};
@@ -18,6 +18,10 @@ use crate::files;
 
 /// A signature for another purpose, such as a git commit, has another.
 const NAMESPACE: &str = "hostgate-join-v1";
+const SSH_KEYGEN: Requirements = Requirements {
+    package: "OpenSSH 8.1 or later",
+    machine_has: "that private host key",
+};
 
 pub(super) struct Ssh;
 
@@ -36,7 +40,7 @@ impl Prover for Ssh {
             .args(["-Y", "sign", "-n", NAMESPACE, "-f"])
             .arg(key)
             .arg("binding");
-        run(&mut command, folder.path(), "OpenSSH 8.1 or later").await?;
+        run(&mut command, folder.path(), &SSH_KEYGEN).await?;
         Ok(files::read(&folder.path().join("binding.sig"))?.into())
     }
 }

@@ -18,7 +18,7 @@ use self::credential::EndorsementKey;
 use super::anchors::{Anchor, CaFile, parse_certificate, unix_time};
 use super::challenge::Challenge;
 use super::exchange::Binding;
-use super::machine::{read_output, run, scratch_folder};
+use super::machine::{Requirements, read_output, run, scratch_folder};
 use super::{Context, Machine, Prover, Verifier, from_base64, malformed, not_valid, shaped};
 use crate::config::proof::TpmTable;
 use crate::domain::health::Finding;
@@ -27,6 +27,10 @@ use crate::domain::{Problem, Result};
 use crate::files;
 use crate::secrets::hashing::sha256;
 
+const TPM_TOOLS: Requirements = Requirements {
+    package: "tpm2-tools",
+    machine_has: "a TPM 2.0 that is switched on in its firmware or its hypervisor",
+};
 const PUBLISHED_AT: &str = "the TPM's maker, or from Microsoft's TrustedTpm.cab, which has those of most makers";
 /// 2.23.133.8.1, the extended key usage of an endorsement key's certificate.
 const ENDORSEMENT_USAGE: &[u8] = &[0x67, 0x81, 0x05, 0x08, 0x01];
@@ -67,6 +71,11 @@ struct Keys {
 
 impl Keys {
     async fn with_endorsement_key(machine: &Machine) -> Result<Self> {
+        if !crate::platform::RUNS_TPM_TOOLS {
+            return Err(Problem::refused(
+                "a TPM proof needs tpm2-tools, which do not run on Windows; prove with ssh, or with the machine's cloud",
+            ));
+        }
         if let Some(chosen) = machine.endorsement_key_type {
             return Self::of_type(chosen).await;
         }
@@ -96,7 +105,7 @@ impl Keys {
         run(
             Command::new(program).args(arguments.split(' ')),
             self.folder.path(),
-            "tpm2-tools",
+            &TPM_TOOLS,
         )
         .await
     }

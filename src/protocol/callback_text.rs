@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{CallbackDetail, CallbackRow};
 use crate::domain::approvals::Approval;
 use crate::domain::audit::ENGINE;
-use crate::domain::callback::State;
+use crate::domain::callback::{State, details_of_reason};
 use crate::domain::facts::FactName;
 use crate::domain::outline::numbered;
 use crate::domain::text::{clipped, counted, joined};
@@ -164,6 +164,8 @@ impl CallbackRow {
         match (&self.workflow_step, &self.reason) {
             (Some(step), Some(reason)) => format!("step {}: {reason}", step.name),
             (Some(step), None) => format!("step {}", step.name),
+            // The column is narrow, and where the machine is now matters most.
+            (None, Some(reason)) if self.lasting_name().is_some() => details_of_reason(reason).to_owned(),
             (None, reason) => reason.clone().unwrap_or_default(),
         }
     }

@@ -1,7 +1,5 @@
 //! The filter language of the console and of `--filter`: words, `field:value`, `a|b` for either, and `!` to negate.
 
-use std::net::IpAddr;
-
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use memchr::memmem::Finder;
@@ -107,9 +105,8 @@ fn spellings(text: &str) -> Vec<String> {
     let is_byte = |part: &str| part.len() == 2 && part.bytes().all(|digit| digit.is_ascii_hexdigit());
 
     let mut all = vec![text.to_owned()];
-    match text.parse::<Mac>() {
-        // An address such as 192.168.100.200 also reads as twelve hex digits.
-        Ok(mac) if text.parse::<IpAddr>().is_err() => all.extend([mac.to_string(), mac.hex()]),
+    match Mac::from_search(text) {
+        Some(mac) => all.extend([mac.to_string(), mac.hex()]),
         _ if text.trim_end_matches('-').split('-').all(is_byte) => all.push(text.replace('-', ":")),
         _ => {}
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{CallbackRow, Counts, ListSummary};
+use super::{CallbackRow, Counts, HandoverRow, ListSummary};
 use crate::domain::attempt::Pause;
 use crate::domain::audit::{AuditAction, AuditEntry, NO_REASON};
 use crate::domain::callback::{CallbackId, State};
@@ -23,6 +23,8 @@ pub struct Report {
     pub until: Timestamp,
     pub arrived: Vec<Arrivals>,
     pub decisions: Capped<Decisions>,
+    #[serde(default)]
+    pub provisioned: Capped<Provisioned>,
     pub failures: Capped<Failure>,
     pub notes: Capped<AuditEntry>,
     /// Of the controller, and every other alert.
@@ -41,11 +43,15 @@ impl<T> Capped<T> {
     pub const MAX_ROWS: usize = 200;
 
     pub fn push(&mut self, row: T) {
-        if self.rows.len() < Self::MAX_ROWS {
-            self.rows.push(row);
-        } else {
+        if self.is_full() {
             self.left_out += 1;
+        } else {
+            self.rows.push(row);
         }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.rows.len() >= Self::MAX_ROWS
     }
 }
 
@@ -78,6 +84,17 @@ pub struct Decisions {
     pub last_at: Timestamp,
 }
 
+/// A machine whose last stage has ended well.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Provisioned {
+    pub at: Timestamp,
+    pub callback: CallbackId,
+    pub name: String,
+    pub server_type: Option<String>,
+    /// None if its type has no lasting inventory.
+    pub handover: Option<HandoverRow>,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub at: Timestamp,
@@ -107,6 +124,7 @@ pub enum Section {
     Open,
     Came,
     Decided,
+    Done,
     Failed,
     Outages,
     Notes,
@@ -168,6 +186,9 @@ impl Report {
             self.open.lines(self.until),
             came,
             Section::Decided.lines(&self.decisions, |group| (group.last_at, None, group.sentence())),
+            Section::Done.lines(&self.provisioned, |machine| {
+                (machine.at, Some(machine.callback), machine.sentence())
+            }),
             Section::Failed.lines(&self.failures, |failure| {
                 (failure.at, Some(failure.callback), failure.sentence())
             }),
@@ -226,6 +247,16 @@ impl Decisions {
             text += &format!("; {reason}");
         }
         text
+    }
+}
+
+impl Provisioned {
+    fn sentence(&self) -> String {
+        let server_type = self.server_type.as_deref().unwrap_or("no type");
+        match &self.handover {
+            Some(handover) => format!("{handover} (callback {}, {server_type})", self.callback),
+            None => format!("{} (callback {}, {server_type})", self.name, self.callback),
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use super::report::Report;
 use super::rows::*;
 use super::rules::{RuleRow, RuleTest};
 use super::search::{Matches, Search};
-use super::status::{Revisions, Status};
+use super::status::{Replica, Revisions, Status};
 use crate::domain::access::Role;
 use crate::domain::audit::{AuditEntry, Refusal};
 use crate::domain::callback::{CallbackId, Source};
@@ -101,6 +101,7 @@ requests! {
     FindMachines { text: String } -> Listing<FoundMachine>;
     ShowCallback { id: CallbackId } -> CallbackDetail;
     ListRefusals {} -> Vec<Refusal>;
+    ListReplicas {} -> Vec<Replica>;
     /// What approving or relaunching would do, without doing it.
     Preview {
         subject: Subject,
@@ -239,7 +240,7 @@ impl Request {
             GetStatus(_) | ListCallbacks(_) | ShowCallback(_) | ListRefusals(_) | Preview(_) | ListJobs(_)
             | ShowJob(_) | ReadLog(_) | SearchLog(_) | ListInventories(_) | ListHosts(_) | FindHosts(_)
             | ListTypes(_) | PreviewPurge(_) | ListAudit(_) | ListTokens(_) | Diagnose(_) | FindAdmitted(_)
-            | FindLastJob(_) => Role::Viewer,
+            | FindLastJob(_) | ListReplicas(_) => Role::Viewer,
             Approve(_) | Provision(_) | Deny(_) | Relaunch(_) | Cancel(_) | SetPause(_) | Purge(_) | Expect(_)
             | Revoke(_) => Role::Operator,
             DescribeJob(_) | ListTemplates(_) | MatchHosts(_) | PreviewLaunch(_) => Role::Viewer,

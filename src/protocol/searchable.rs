@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::filter::Searchable;
 use super::rows::*;
+use super::status::Replica;
 use crate::domain::audit::{AuditEntry, Refusal};
 use crate::domain::host::Host;
 use crate::domain::text::joined;
@@ -237,6 +238,14 @@ impl Searchable for Refusal {
             self.status.to_string(),
             self.reason.clone(),
         ]
+    }
+}
+
+impl Searchable for Replica {
+    const FIELDS: &[&str] = &["name", "role", "version"];
+
+    fn values(&self) -> Vec<String> {
+        vec![self.name.clone(), self.role().into(), self.version.clone()]
     }
 }
 

@@ -91,6 +91,27 @@ pub struct Counts {
     pub active_jobs: u64,
 }
 
+/// One of the engines that share a store in PostgreSQL.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Replica {
+    pub name: String,
+    pub leader: bool,
+    /// Whether it is the one that gave this answer.
+    pub answering: bool,
+    pub version: String,
+    pub started_at: Timestamp,
+    /// Where it takes operators, if it does.
+    pub api_url: Option<String>,
+    /// Its own alerts. Those of all replicas are also in the status.
+    pub alerts: Vec<String>,
+}
+
+impl Replica {
+    pub fn role(&self) -> &'static str {
+        if self.leader { "leader" } else { "follower" }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Status {
     pub version: String,
@@ -114,4 +135,7 @@ pub struct Status {
     /// The pending callback that arrived last.
     #[serde(default)]
     pub newest_pending: Option<CallbackId>,
+    /// By name. It is empty with SQLite.
+    #[serde(default)]
+    pub replicas: Vec<Replica>,
 }

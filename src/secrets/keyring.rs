@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
-use keyring_core::{Entry, Error};
+use keyring_core::Error;
 
+use super::keyring_parts::Entries;
 use super::{ExposeSecret, Secret};
 use crate::domain::{Code, Problem, Result};
 use crate::platform;
-
-const SERVICE: &str = "hostgate";
 
 /// Long enough for someone to answer an unlock dialog.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -38,15 +37,19 @@ fn to_problem(error: Error) -> Problem {
 
 /// Gives `None` if there is no such entry. The keyring is opened for each use, so that one that is unlocked later works
 /// without a restart.
-async fn with_entry<T: Send + 'static>(
+async fn with_entries<T: Send + 'static>(
     name: &str,
-    work: impl FnOnce(Entry) -> keyring_core::Result<T> + Send + 'static,
+    work: impl FnOnce(Entries) -> keyring_core::Result<T> + Send + 'static,
 ) -> Result<Option<T>> {
     let name = name.to_owned();
     // The Secret Service client blocks on a runtime of its own, which panics on an async thread.
     let task = tokio::task::spawn_blocking(move || {
-        let entry = platform::keyring_store()?.build(SERVICE, &name, None)?;
-        work(entry)
+        let store = platform::keyring_store()?;
+        work(Entries {
+            store: &*store,
+            name: &name,
+            longest: platform::LONGEST_KEYRING_ENTRY,
+        })
     });
 
     let Ok(joined) = tokio::time::timeout(TIMEOUT, task).await else {
@@ -62,7 +65,7 @@ async fn with_entry<T: Send + 'static>(
 }
 
 pub async fn find(name: &str) -> Result<Option<Secret>> {
-    let password = with_entry(name, |entry| entry.get_password()).await?;
+    let password = with_entries(name, |entries| entries.read()).await?;
     Ok(password.map(Secret::from))
 }
 
@@ -80,12 +83,12 @@ pub fn missing(name: &str) -> Problem {
 }
 
 pub async fn set(name: &str, secret: Secret) -> Result<()> {
-    let stored = with_entry(name, move |entry| entry.set_password(secret.expose_secret())).await?;
+    let stored = with_entries(name, move |entries| entries.write(secret.expose_secret())).await?;
     stored.ok_or_else(|| unusable("it has no default collection"))
 }
 
 pub async fn delete(name: &str) -> Result<()> {
-    with_entry(name, |entry| entry.delete_credential()).await.map(drop)
+    with_entries(name, |entries| entries.delete()).await.map(drop)
 }
 
 /// Writes, reads and deletes an item. A read alone proves nothing: a missing keyring reads as "not saved yet".
@@ -96,4 +99,16 @@ pub async fn probe() -> Result<()> {
     let read = get(&name).await;
     delete(&name).await?;
     read.map(drop)
+}
+
+#[cfg(all(test, windows))]
+#[tokio::test]
+async fn the_credential_manager_holds_a_secret_as_long_as_an_rsa_key() {
+    let (name, key) = (format!("test-{:08x}", fastrand::u32(..)), "0123456789".repeat(340));
+    set(&name, key.as_str().into()).await.unwrap();
+
+    let read = get(&name).await;
+    delete(&name).await.unwrap();
+    assert_eq!(read.unwrap().expose_secret(), key);
+    assert!(find(&name).await.unwrap().is_none());
 }

@@ -104,6 +104,21 @@ pub fn blank_out(text: &mut [u8]) -> bool {
     !found.is_empty()
 }
 
+/// Reads a range of a longer text with every secret blanked out, even one that the range starts or ends in the middle of.
+pub fn read_blanked<E>(
+    range: std::ops::Range<u64>,
+    read: impl FnOnce(std::ops::Range<u64>) -> Result<Vec<u8>, E>,
+) -> Result<Vec<u8>, E> {
+    let margin = longest_secret() as u64;
+    let from = range.start.saturating_sub(margin);
+    let mut bytes = read(from..range.end + margin)?;
+    blank_out(&mut bytes);
+
+    bytes.truncate((range.end - from) as usize);
+    bytes.drain(..bytes.len().min((range.start - from) as usize));
+    Ok(bytes)
+}
+
 /// How far a secret can reach past either end of a piece of text.
 pub fn longest_secret() -> usize {
     KNOWN

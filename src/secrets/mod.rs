@@ -3,6 +3,7 @@
 pub mod commands;
 pub mod hashing;
 pub mod keyring;
+mod keyring_parts;
 pub mod masking;
 mod reference;
 mod resolve;

@@ -21,7 +21,9 @@ pub enum ReadError {
     #[error("the variable {0} is not set; export it")]
     VariableNotSet(String),
 
-    #[error("systemd passed this process no credentials; add LoadCredential={0}:PATH to the unit")]
+    #[error(
+        "systemd passed this process no credentials; add LoadCredential={0}:PATH to the unit, or before systemd 247 use file:PATH"
+    )]
     NoCredentials(String),
 
     #[error("{}: {source}", path.display())]
@@ -77,8 +79,8 @@ pub async fn read_file(path: PathBuf) -> Result<Vec<u8>, ReadError> {
 
 fn read_private_file(path: &Path) -> io::Result<Vec<u8>> {
     let file = std::fs::File::open(path)?;
-    if platform::is_readable_by_anyone(&file.metadata()?) {
-        tracing::warn!(path = %path.display(), "every user can read this secret; run chmod 600 on it");
+    if platform::is_readable_by_anyone(path) {
+        tracing::warn!(path = %path.display(), "every user can read this secret; {}", platform::TO_MAKE_FILE_PRIVATE);
     }
     text::read_limited(file)
 }
@@ -92,7 +94,7 @@ pub async fn read_command(line: &str, directory: &Path) -> Result<Vec<u8>, ReadE
 }
 
 fn spawn(line: &str, directory: &Path) -> Result<Child, ReadError> {
-    let words = shell_words::split(line)?;
+    let words = platform::split_command_line(line)?;
     let (name, arguments) = words.split_first().ok_or(ReadError::CommandEmpty)?;
     let program = platform::find_program(Path::new(name), directory);
     let program = program.ok_or_else(|| ReadError::ProgramNotFound(name.clone()))?;

@@ -89,8 +89,9 @@ fn wrong_host_key(hop: &Hop) -> LoginError {
         ));
     }
 
-    let record = hop.known_hosts.display();
+    let name = hop.known_hosts.file_name().unwrap_or_default().display();
     LoginError::WrongHostKey(format!(
-        "{hop}: its host key is not the one first seen; if it was rebuilt, pin the new one or remove {record}"
+        "{hop}: its host key is not the one first seen; if it was rebuilt, pin the new one or run \
+         `hostgate store forget-key {name}`"
     ))
 }

@@ -59,9 +59,9 @@ pub fn bastion_of(connection: &Connection) -> Option<(Address, u16)> {
     Some((connection.bastion_host.clone()?, port))
 }
 
-/// The file in `folder` that holds a bastion's host key.
-pub fn bastion_record(folder: &Path, address: &Address, port: u16) -> PathBuf {
-    folder.join("bastions").join(format!("{address}_{port}"))
+/// The name of the file that holds a bastion's host key.
+pub fn bastion_record_name(address: &Address, port: u16) -> String {
+    format!("{address}_{port}")
 }
 
 pub struct Hop {
@@ -112,7 +112,7 @@ impl Hop {
 
         Some(Self {
             role: "bastion",
-            known_hosts: bastion_record(key_folder, &address, port),
+            known_hosts: key_folder.join("bastions").join(bastion_record_name(&address, port)),
             address,
             port,
             user: user.map(str::to_owned),

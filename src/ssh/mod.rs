@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 pub use agent::Agent;
-pub use hop::{bastion_of, bastion_record, known_hosts_options};
+pub use hop::{bastion_of, bastion_record_name, known_hosts_options};
 pub use key::normalised;
 pub use route::Route;
 use tokio::process::Command;

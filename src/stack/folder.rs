@@ -71,7 +71,8 @@ fn require_ours_or_free(path: &Path) -> Result<()> {
     if names_in(path).next().is_some() && !platform::is_private_dir(path) {
         return Err(Problem::invalid(format!(
             "other users can enter {folder}, and the state will hold secrets; \
-             run chmod 700 on it, or choose a new folder with --dir"
+             {}, or choose a new folder with --dir",
+            platform::TO_MAKE_FOLDER_PRIVATE
         )));
     }
     Ok(())
@@ -104,7 +105,8 @@ impl Folder {
         let lock = lock(path)?;
 
         Ok(Self {
-            path: path.canonicalize().map_err(failed)?,
+            // On Windows, `Path::canonicalize` gives a `\\?\` path, in which Terraform cannot run.
+            path: dunce::canonicalize(path).map_err(failed)?,
             _lock: lock,
         })
     }
@@ -142,7 +144,10 @@ pub fn rebase_sources(stack: &mut Stack, base: &Path, folder: &Path) -> Checked<
     let folder = resolved(folder);
     for module in stack.modules.iter_mut().filter(|module| module.is_local()) {
         let target = resolved(&base.join(&module.source));
-        if target.is_dir() {
+        if target.is_dir() && target.iter().next() != folder.iter().next() {
+            let message = "the module and the working folder are on different drives; choose a folder with --dir";
+            return Err(module.source_place.note(message));
+        } else if target.is_dir() {
             module.source = path_between(&folder, &target);
         } else if !resolved(&folder.join(&module.source)).is_dir() {
             let message = format!("there is no folder {}; fix the path", target.display());
@@ -168,9 +173,14 @@ pub fn resolved(path: &Path) -> PathBuf {
             Component::ParentDir => {
                 found.pop();
             }
+            // A drive's letter alone stands for the current folder on that drive.
+            Component::Prefix(_) => {
+                found.push(part);
+                continue;
+            }
             part => found.push(part),
         }
-        found = found.canonicalize().unwrap_or(found);
+        found = dunce::canonicalize(&found).unwrap_or(found);
     }
     found
 }

@@ -124,8 +124,11 @@ impl Log {
 
         end.extend(self.end_after(length, KEPT_END));
         end.drain(..end.len().saturating_sub(KEPT_END as usize));
-        // If this fails, the next cut tries again.
-        let _ = self.file.set_len(length);
+        // If this fails, the next cut tries again. Windows does not cut a file that is open only for appending.
+        let _ = File::options()
+            .write(true)
+            .open(&self.path)
+            .and_then(|file| file.set_len(length));
     }
 
     fn say_that_it_was_cut(&self, end: &[u8]) -> Result<()> {

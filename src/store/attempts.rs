@@ -60,6 +60,14 @@ impl Db<'_> {
         self.records(self.dialect().ended_attempts_on_host, &[&host_name])
     }
 
+    /// The callback's last attempt, if its launch got no answer.
+    pub fn unanswered_attempt(&self, callback: CallbackId) -> Result<Option<Attempt>> {
+        Ok(self
+            .attempts_of(callback)?
+            .pop()
+            .filter(|last| last.step == Step::Unknown))
+    }
+
     /// Oldest first.
     pub fn attempts_of(&self, callback: CallbackId) -> Result<Vec<Attempt>> {
         self.records(

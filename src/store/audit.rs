@@ -7,6 +7,9 @@ use crate::domain::Result;
 use crate::domain::audit::{AuditAction, AuditEntry};
 use crate::domain::callback::{Callback, CallbackId};
 
+pub(super) const ADD_ENTRY: &str =
+    "INSERT INTO audit (at, actor, action, target, callback, reason) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+
 /// Reads the columns `id, at, actor, action, target, callback, reason`.
 fn read_entry(row: &dyn Row) -> Result<AuditEntry> {
     Ok(AuditEntry {
@@ -38,9 +41,8 @@ impl Db<'_> {
         callback: Option<CallbackId>,
         reason: &str,
     ) -> Result<()> {
-        let sql = "INSERT INTO audit (at, actor, action, target, callback, reason) VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
         self.execute(
-            sql,
+            ADD_ENTRY,
             &[&self.now(), &actor, &action.to_string(), &target, &callback, &reason],
         )
     }

@@ -5,8 +5,8 @@ use std::sync::mpsc;
 
 use tokio::sync::watch;
 
-use super::Db;
 use super::driver::{Driver, Scope};
+use super::{CallLookup, Db};
 use crate::clock::Clock;
 use crate::domain::audit::AuditEntry;
 use crate::domain::{Code, Result};
@@ -24,6 +24,8 @@ pub enum Write {
 
 /// Work that can be undone and run again.
 pub trait Repeatable: Send {
+    /// What it will probably look for.
+    fn lookup(&self) -> Option<CallLookup>;
     /// Keeps its result for the reply. It does not undo itself if it fails.
     fn run(&mut self, db: &Db) -> Result<()>;
     /// `outcome` is an error if the work failed or was not committed.
@@ -88,12 +90,22 @@ impl Writer {
     /// that is changed under it. If any of them fails, all are undone, and each is run again by itself.
     fn run_together(&self, first: Box<dyn Repeatable>, rest: &mut Peekable<impl Iterator<Item = Write>>) -> Vec<Reply> {
         let mut group = vec![first];
-        let together = self.db().atomically(Scope::Write, |db| {
-            group[0].run(db)?;
-            while let Some(Write::Repeatable(work)) = rest.next_if(|write| matches!(write, Write::Repeatable(_))) {
-                group.push_mut(work).run(&self.db())?;
+        let together = self.db().atomically(Scope::Write, |_| {
+            let mut done = 0;
+            loop {
+                // More may have come while the last ones ran.
+                while let Some(Write::Repeatable(work)) = rest.next_if(|write| matches!(write, Write::Repeatable(_))) {
+                    group.push(work);
+                }
+                let new = &mut group[done..];
+                if new.is_empty() {
+                    return Ok(());
+                }
+
+                self.driver.prefetch(&mut new.iter().filter_map(|work| work.lookup()))?;
+                new.iter_mut().try_for_each(|work| work.run(&self.db()))?;
+                done = group.len();
             }
-            Ok(())
         });
 
         let reply_to = |mut work: Box<dyn Repeatable>| -> Reply {

@@ -15,7 +15,14 @@ use crate::domain::{Problem, Result};
 const QUARTER_HOUR_MILLIS: i64 = 15 * 60 * 1000;
 
 /// How many callbacks with one MAC or address are looked at. A thousand clones must not cost a million reads.
-const MOST_RELATED: usize = 8;
+pub(super) const MOST_RELATED: usize = 8;
+
+// Every call makes these queries, so PostgreSQL's driver knows them by name.
+pub(super) const BY_KEY: &str = "SELECT id, data FROM callbacks WHERE key = ?1 ORDER BY id DESC LIMIT 1";
+pub(super) const BY_MAC: &str = "SELECT id, data FROM callbacks WHERE mac = ?1 ORDER BY id DESC LIMIT ?2";
+pub(super) const BY_ADDRESS: &str = "SELECT id, data FROM callbacks WHERE address = ?1 ORDER BY id DESC LIMIT ?2";
+pub(super) const OPEN_FOR_TOKEN: &str =
+    "SELECT CAST(sum(count) AS BIGINT) FROM totals WHERE token = ?1 AND state IN ('pending', 'queued', 'running')";
 
 /// The `token` column of a callback that came with no token, as at a gate.
 const NO_TOKEN: TokenId = TokenId(0);
@@ -36,6 +43,23 @@ fn mac_column(callback: &Callback) -> Option<String> {
 
 fn address_column(callback: &Callback) -> Option<String> {
     callback.address().map(|address| address.to_string())
+}
+
+/// The values by which a new callback looks for earlier ones.
+pub struct CallLookup {
+    pub(super) key: String,
+    pub(super) mac: Option<String>,
+    pub(super) address: Option<String>,
+}
+
+impl CallLookup {
+    pub fn of(callback: &Callback) -> Self {
+        Self {
+            key: callback.key.clone(),
+            mac: mac_column(callback),
+            address: address_column(callback),
+        }
+    }
 }
 
 /// Reads the columns `id, data`. The id in the JSON is stale, since a callback is serialised before it gets its id.
@@ -111,17 +135,13 @@ impl Db<'_> {
     }
 
     pub fn latest_with_key(&self, key: &str) -> Result<Option<Callback>> {
-        let sql = "SELECT id, data FROM callbacks WHERE key = ?1 ORDER BY id DESC LIMIT 1";
-        self.row(sql, &[&key], read_callback)
+        self.row(BY_KEY, &[&key], read_callback)
     }
 
     /// The newest other callbacks with this one's MAC or address, newest first.
     pub fn related_callbacks(&self, of: &Callback) -> Result<Vec<Callback>> {
-        let by_mac = "SELECT id, data FROM callbacks WHERE mac = ?1 ORDER BY id DESC LIMIT ?2";
-        let by_address = "SELECT id, data FROM callbacks WHERE address = ?1 ORDER BY id DESC LIMIT ?2";
-
-        let mut related = self.rows(by_mac, &[&mac_column(of), &MOST_RELATED], read_callback)?;
-        related.extend(self.rows(by_address, &[&address_column(of), &MOST_RELATED], read_callback)?);
+        let mut related = self.rows(BY_MAC, &[&mac_column(of), &MOST_RELATED], read_callback)?;
+        related.extend(self.rows(BY_ADDRESS, &[&address_column(of), &MOST_RELATED], read_callback)?);
 
         related.sort_by_key(|callback| Reverse(callback.id));
         related.dedup_by_key(|callback| callback.id);
@@ -149,10 +169,19 @@ impl Db<'_> {
         Ok((changed, reached))
     }
 
+    /// The oldest of the pending callbacks, then of the running ones, and then of the queued ones.
+    pub fn open_callbacks(&self, limit_per_state: usize) -> Result<Vec<Callback>> {
+        let mut callbacks = Vec::new();
+        for state in [State::Pending, State::Running, State::Queued] {
+            callbacks.extend(self.callbacks_in(state, Timestamp::MIN..Timestamp::MAX, limit_per_state)?);
+        }
+        Ok(callbacks)
+    }
+
     /// The callbacks in `state` that arrived in the period, or for a closed state, that closed in it. Oldest first.
     pub fn callbacks_in(&self, state: State, period: Range<Timestamp>, limit: usize) -> Result<Vec<Callback>> {
         let sql = "SELECT id, data FROM callbacks
-                   WHERE state = ?1 AND since >= ?2 AND since < ?3 ORDER BY since LIMIT ?4";
+                   WHERE state = ?1 AND since >= ?2 AND since < ?3 ORDER BY since, id LIMIT ?4";
         self.rows(
             sql,
             &[&state.to_string(), &period.start, &period.end, &limit],
@@ -214,8 +243,13 @@ impl Db<'_> {
     /// The newest of those that `failed_since` counts.
     pub fn unseen_failures(&self, time: Timestamp, limit: usize) -> Result<Vec<Callback>> {
         let sql = "SELECT id, data FROM callbacks WHERE state = 'failed' AND is_acknowledged = 0 AND since >= ?1
-                   ORDER BY since DESC LIMIT ?2";
+                   ORDER BY since DESC, id DESC LIMIT ?2";
         self.rows(sql, &[&time, &limit], read_callback)
+    }
+
+    /// 0 if there is none.
+    pub fn last_callback_id(&self) -> Result<u64> {
+        self.count("SELECT max(id) FROM callbacks", &[])
     }
 
     /// The pending callback that arrived last.
@@ -242,9 +276,7 @@ impl Db<'_> {
     }
 
     pub fn open_for_token(&self, token: TokenId) -> Result<u64> {
-        let sql = "SELECT CAST(sum(count) AS BIGINT) FROM totals
-                   WHERE token = ?1 AND state IN ('pending', 'queued', 'running')";
-        self.count(sql, &[&token])
+        self.count(OPEN_FOR_TOKEN, &[&token])
     }
 
     /// How often `event` (`arrived`, `done` or `failed`) happened in each of the last quarters of an hour, oldest first.

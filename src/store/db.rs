@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
 use super::dialect::Dialect;
-use super::driver::{Driver, Scope};
+use super::driver::{Driver, Scope, Visit};
+use super::error::StoreError;
 use super::value::{Params, Row, from_json};
 use crate::domain::Result;
 
@@ -45,7 +46,7 @@ impl<'a> Db<'a> {
     }
 
     pub(super) fn execute(&self, sql: &'static str, params: Params) -> Result<()> {
-        self.execute_counting(sql, params).map(drop)
+        Ok(self.driver.send(sql, params)?)
     }
 
     /// Returns how many rows changed.
@@ -58,21 +59,14 @@ impl<'a> Db<'a> {
         Ok(self.driver.insert(sql, params)?)
     }
 
-    /// Stops at the first row for which `visit` breaks or fails.
+    /// For any number of rows. Stops at the first for which `visit` breaks or fails.
     pub(super) fn for_each_row(
         &self,
         sql: &'static str,
         params: Params,
-        mut visit: impl FnMut(&dyn Row) -> Result<ControlFlow<()>>,
+        visit: impl FnMut(&dyn Row) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
-        let mut outcome = Ok(());
-        self.driver.query(sql, params, &mut |row| {
-            visit(row).unwrap_or_else(|problem| {
-                outcome = Err(problem);
-                ControlFlow::Break(())
-            })
-        })?;
-        outcome
+        until_failure(visit, |visit| self.driver.stream(sql, params, visit))
     }
 
     pub(super) fn rows<T>(
@@ -82,10 +76,11 @@ impl<'a> Db<'a> {
         read: impl Fn(&dyn Row) -> Result<T>,
     ) -> Result<Vec<T>> {
         let mut rows = Vec::new();
-        self.for_each_row(sql, params, |row| {
+        let keep = |row: &dyn Row| {
             rows.push(read(row)?);
             Ok(ControlFlow::Continue(()))
-        })?;
+        };
+        until_failure(keep, |visit| self.driver.query(sql, params, visit))?;
         Ok(rows)
     }
 
@@ -98,10 +93,11 @@ impl<'a> Db<'a> {
     ) -> Result<Option<T>> {
         let mut found = None;
         // A statement with RETURNING can still fail after its last row, so this reads on to the end.
-        self.for_each_row(sql, params, |row| {
+        let keep = |row: &dyn Row| {
             found = Some(read(row)?);
             Ok(ControlFlow::Continue(()))
-        })?;
+        };
+        until_failure(keep, |visit| self.driver.query(sql, params, visit))?;
         Ok(found)
     }
 
@@ -131,4 +127,19 @@ impl<'a> Db<'a> {
     pub(super) fn count(&self, sql: &'static str, params: Params) -> Result<u64> {
         Ok(self.integer(sql, params)?.unwrap_or_default().unsigned_abs())
     }
+}
+
+/// Lets a driver run a `visit` that can fail.
+fn until_failure(
+    mut visit: impl FnMut(&dyn Row) -> Result<ControlFlow<()>>,
+    run: impl FnOnce(Visit) -> Result<(), StoreError>,
+) -> Result<()> {
+    let mut outcome = Ok(());
+    run(&mut |row| {
+        visit(row).unwrap_or_else(|problem| {
+            outcome = Err(problem);
+            ControlFlow::Break(())
+        })
+    })?;
+    outcome
 }

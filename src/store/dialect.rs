@@ -45,4 +45,10 @@ pub struct Dialect {
     // This has an offset and no limit.
     /// A count. Deletes all refusals but that many of the latest.
     pub trim_refusals: &'static str,
+
+    // These reach the counters from which ids are given.
+    /// A table. The last id that it has given, or null.
+    pub last_id: &'static str,
+    /// A table and an id, for each statement. Together they make that its last id.
+    pub set_last_id: &'static [&'static str],
 }

@@ -1,7 +1,8 @@
-//! What the store needs from a database. A second kind of store implements this trait and fills in a `Dialect`.
+//! What the store needs from a database. Each kind of store implements this trait and fills in a `Dialect`.
 
 use std::ops::ControlFlow;
 
+use super::callbacks::CallLookup;
 use super::dialect::Dialect;
 use super::error::StoreError;
 use super::value::{Params, Row};
@@ -17,6 +18,9 @@ pub enum Scope {
     Write,
 }
 
+/// Is shown each row of a query, until the rows end or it breaks.
+pub type Visit<'a> = &'a mut dyn FnMut(&dyn Row) -> ControlFlow<()>;
+
 /// One connection to a database, which one thread uses.
 ///
 /// Statements are constants, so a driver can prepare each one once. Their parameters are written `?1`, `?2` and so on.
@@ -29,16 +33,27 @@ pub trait Driver: Send {
     /// Runs a statement that returns no rows, and returns how many rows it changed.
     fn execute(&self, sql: &'static str, params: Params) -> Result<usize, StoreError>;
 
+    /// As `execute`, for a caller that needs no count. A failure may show only in a later statement of the same scope,
+    /// or in its commit.
+    fn send(&self, sql: &'static str, params: Params) -> Result<(), StoreError> {
+        self.execute(sql, params).map(drop)
+    }
+
     /// Runs an `INSERT` of one row, and returns the `id` that the row was given.
     fn insert(&self, sql: &'static str, params: Params) -> Result<i64, StoreError>;
 
-    /// Shows each row to `visit`, until the rows end or `visit` breaks.
-    fn query(
-        &self,
-        sql: &'static str,
-        params: Params,
-        visit: &mut dyn FnMut(&dyn Row) -> ControlFlow<()>,
-    ) -> Result<(), StoreError>;
+    /// Runs a statement whose rows fit in memory.
+    fn query(&self, sql: &'static str, params: Params, visit: Visit) -> Result<(), StoreError>;
+
+    /// Runs a `SELECT` with any number of rows, of which `visit` may want only the first few.
+    fn stream(&self, sql: &'static str, params: Params, visit: Visit) -> Result<(), StoreError> {
+        self.query(sql, params, visit)
+    }
+
+    /// Says what the next writes will look for, to a driver for which each query costs a round trip.
+    fn prefetch(&self, _lookups: &mut dyn Iterator<Item = CallLookup>) -> Result<(), StoreError> {
+        Ok(())
+    }
 
     fn begin(&self, scope: Scope) -> Result<(), StoreError>;
 
@@ -52,10 +67,10 @@ pub trait Driver: Send {
     fn change_count(&self) -> u64;
 }
 
-/// The two connections of an open store.
+/// The connections of an open store.
 pub struct Connections {
     pub writer: Box<dyn Driver>,
-    pub reader: Box<dyn Driver>,
-    /// A second reader, for long reads.
+    pub readers: Vec<Box<dyn Driver>>,
+    /// One more reader, for long reads.
     pub scanner: Box<dyn Driver>,
 }

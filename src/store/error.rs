@@ -28,6 +28,20 @@ pub enum StoreError {
     #[error("the store has stopped; restart hostgate")]
     Stopped,
 
+    #[error("the store's database cannot be reached ({0}); check PostgreSQL and the network, and hostgate will resume")]
+    Unreachable(String),
+
+    /// The text says what is wrong, and how to mend it.
+    #[error("the store's database cannot be used: {0}")]
+    Unusable(String),
+
+    /// Why the last try for a lease failed.
+    #[error("{0}")]
+    NoLease(Problem),
+
+    #[error("this process lost touch with the store's database, and others have taken over its work; try again")]
+    LeaseEnded,
+
     /// SQLite's driver never gives this. It runs in this process, so its answer to a commit cannot be lost.
     #[error("the store did not confirm the change ({0}), which may have been saved; check before you repeat it")]
     CommitUnknown(#[source] Cause),
@@ -43,6 +57,9 @@ impl StoreError {
             Self::Full(_) | Self::RolledBack => Code::StoreFull,
             Self::Damaged(_) | Self::UnreadableRecord(_) => Code::StoreDamaged,
             Self::Failed(_) | Self::Stopped => Code::StoreFailed,
+            Self::Unreachable(_) | Self::LeaseEnded => Code::StoreUnreachable,
+            Self::Unusable(_) => Code::StoreUnusable,
+            Self::NoLease(problem) => problem.code,
             Self::CommitUnknown(_) => Code::CommitUnknown,
         }
     }
@@ -62,7 +79,12 @@ impl StoreError {
             | Self::UnreadableRecord(cause)
             | Self::Failed(cause)
             | Self::CommitUnknown(cause) => Some(cause),
-            Self::RolledBack | Self::Stopped => None,
+            Self::RolledBack
+            | Self::Stopped
+            | Self::Unreachable(_)
+            | Self::Unusable(_)
+            | Self::NoLease(_)
+            | Self::LeaseEnded => None,
         }
     }
 }

@@ -13,6 +13,11 @@ use crate::domain::name_pattern::Counter;
 /// A value that many rows share is a conflict whichever of them are named.
 const MOST_ROWS_PER_IDENTIFIER: usize = 4;
 
+pub(super) const ADD_ROW: &str =
+    "INSERT INTO expected_rows (list, name, state, is_spent, revision, data) VALUES (?1, ?2, 'awaited', 0, 0, ?3)";
+pub(super) const ADD_IDENTIFIER: &str =
+    "INSERT INTO expected_identifiers (identifier, row_id) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
+
 /// A query for whole rows, in the columns that `read_row` reads.
 macro_rules! select_rows {
     ($rest:literal) => {
@@ -41,12 +46,10 @@ fn name_column(machine: &ExpectedMachine) -> Option<String> {
 /// Changes to a list.
 impl Db<'_> {
     pub fn add_expected_rows(&self, list: &ListName, machines: impl Iterator<Item = ExpectedMachine>) -> Result<()> {
-        let sql = "INSERT INTO expected_rows (list, name, state, is_spent, revision, data)
-                   VALUES (?1, ?2, 'awaited', 0, 0, ?3)";
         let mut identifiers = Vec::new();
 
         for machine in machines {
-            let id = RowId(self.insert(sql, &[list, &name_column(&machine), &to_json(&machine)?])?);
+            let id = RowId(self.insert(ADD_ROW, &[list, &name_column(&machine), &to_json(&machine)?])?);
             identifiers.extend(
                 machine
                     .identifiers()
@@ -63,8 +66,7 @@ impl Db<'_> {
     }
 
     fn add_identifier(&self, identifier: &str, id: RowId) -> Result<()> {
-        let sql = "INSERT INTO expected_identifiers (identifier, row_id) VALUES (?1, ?2) ON CONFLICT DO NOTHING";
-        self.execute(sql, &[&identifier, &id])
+        self.execute(ADD_IDENTIFIER, &[&identifier, &id])
     }
 
     fn drop_identifiers(&self, row: &ExpectedRow) -> Result<()> {

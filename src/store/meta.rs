@@ -30,6 +30,6 @@ impl Db<'_> {
     pub fn set_meta(&self, key: &str, value: &impl Serialize) -> Result<()> {
         let sql = "INSERT INTO meta (key, value) VALUES (?1, ?2)
                    ON CONFLICT (key) DO UPDATE SET value = ?2 WHERE meta.value != ?2";
-        self.execute(sql, &[&key, &to_json(value)?])
+        self.execute_counting(sql, &[&key, &to_json(value)?]).map(drop)
     }
 }

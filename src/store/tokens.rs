@@ -5,6 +5,9 @@ use super::value::{Row, from_json, to_json};
 use crate::domain::access::{Token, TokenId};
 use crate::domain::{Code, Problem, Result};
 
+pub(super) const TOKEN: &str = "SELECT data FROM tokens WHERE id = ?1";
+pub(super) const SAVE_TOKEN_USE: &str = "UPDATE tokens SET data = ?1 WHERE id = ?2";
+
 /// Reads the columns `id, data`.
 fn read_token(row: &dyn Row) -> Result<(TokenId, Token)> {
     Ok((TokenId(row.integer(0)?), from_json(row.text(1)?)?))
@@ -29,7 +32,7 @@ impl Db<'_> {
 
     /// As `save_token` for one that has only been used, which leaves the table's indexes alone.
     pub fn save_token_use(&self, id: TokenId, token: &Token) -> Result<()> {
-        self.execute("UPDATE tokens SET data = ?1 WHERE id = ?2", &[&to_json(token)?, &id])
+        self.execute(SAVE_TOKEN_USE, &[&to_json(token)?, &id])
     }
 
     /// Oldest first.
@@ -38,7 +41,7 @@ impl Db<'_> {
     }
 
     pub fn token(&self, id: TokenId) -> Result<Token> {
-        let found = self.record("SELECT data FROM tokens WHERE id = ?1", &[&id])?;
+        let found = self.record(TOKEN, &[&id])?;
         found.ok_or_else(|| {
             Problem::unauthorized("this token is no longer on record; ask an operator for a new one")
                 .with_code(Code::TokenUnknown)

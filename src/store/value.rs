@@ -19,6 +19,7 @@ pub enum Value<'a> {
     Bool(bool),
     Integer(i64),
     Text(&'a str),
+    Bytes(&'a [u8]),
 }
 
 /// A statement's parameters, in the order of their numbers.
@@ -26,6 +27,18 @@ pub type Params<'a> = &'a [&'a dyn Param];
 
 pub trait Param {
     fn value(&self) -> Value<'_>;
+}
+
+impl Param for Value<'_> {
+    fn value(&self) -> Value<'_> {
+        *self
+    }
+}
+
+impl Param for [u8] {
+    fn value(&self) -> Value<'_> {
+        Value::Bytes(self)
+    }
 }
 
 impl Param for bool {
@@ -123,7 +136,7 @@ pub trait Row {
         match self.value(column)? {
             Value::Null => Ok(None),
             Value::Integer(number) => Ok(Some(number)),
-            Value::Bool(_) | Value::Text(_) => Err(wrong_type(column)),
+            Value::Bool(_) | Value::Text(_) | Value::Bytes(_) => Err(wrong_type(column)),
         }
     }
 
@@ -131,7 +144,7 @@ pub trait Row {
         match self.value(column)? {
             Value::Null => Ok(None),
             Value::Text(text) => Ok(Some(text)),
-            Value::Bool(_) | Value::Integer(_) => Err(wrong_type(column)),
+            Value::Bool(_) | Value::Integer(_) | Value::Bytes(_) => Err(wrong_type(column)),
         }
     }
 
@@ -141,6 +154,13 @@ pub trait Row {
 
     fn text(&self, column: usize) -> Result<&str, StoreError> {
         self.optional_text(column)?.ok_or_else(|| wrong_type(column))
+    }
+
+    fn bytes(&self, column: usize) -> Result<&[u8], StoreError> {
+        match self.value(column)? {
+            Value::Bytes(bytes) => Ok(bytes),
+            _ => Err(wrong_type(column)),
+        }
     }
 
     fn timestamp(&self, column: usize) -> Result<Timestamp, StoreError> {

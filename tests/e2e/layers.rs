@@ -56,7 +56,13 @@ fn holding(folder: &str, text: &str) -> BTreeSet<String> {
         .into_iter()
         .filter(|path| std::fs::read_to_string(path).unwrap().contains(text));
     paths
-        .map(|path| path.strip_prefix(&folder).unwrap().display().to_string())
+        .map(|path| {
+            path.strip_prefix(&folder)
+                .unwrap()
+                .display()
+                .to_string()
+                .replace('\\', "/")
+        })
         .collect()
 }
 

@@ -7,6 +7,7 @@ use crate::support::site::{Site, machine};
 use crate::support::{assert_contains, column};
 
 #[test]
+#[cfg(unix)]
 fn a_machine_is_approved_provisioned_by_a_command_and_cleaned_up() {
     let site = Site::new(
         "[types.note]\ncommand = [\"sh\", \"-c\", \"echo $HOSTGATE_HOST $HOSTGATE_IP $HOSTGATE_MAC $HOSTGATE_TYPE\"]",

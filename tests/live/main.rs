@@ -13,6 +13,7 @@ mod proof;
 mod provision;
 mod puppet;
 mod reasons;
+mod replicas;
 mod salt;
 mod ssh;
 mod terraform;

@@ -3,14 +3,22 @@
 #![allow(dead_code)]
 
 pub mod awx;
+pub mod database;
 pub mod loopback;
 pub mod netbox;
+#[cfg(unix)]
+pub mod postgres;
 pub mod proofs;
 pub mod puppet;
 pub mod rack;
+pub mod relay;
+#[cfg(unix)]
+pub mod replicas;
 pub mod rig;
 pub mod salt;
 pub mod site;
+// What Windows' pseudo-console sends is not what the program wrote.
+#[cfg(unix)]
 pub mod terminal;
 
 use std::sync::LazyLock;

@@ -3,18 +3,22 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use reqwest::blocking::{Client, RequestBuilder};
+#[cfg(unix)]
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
 use super::awx::FakeAwx;
+use super::database::Database;
 use super::eventually;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_hostgate");
+
+/// The first line of a config whose store is in PostgreSQL.
+pub const STORE_URL: &str = "store.url = \"env:DATABASE_URL\"\n";
 
 /// A finished command.
 #[derive(Debug)]
@@ -65,6 +69,8 @@ pub struct Site {
     pub env: BTreeMap<String, String>,
     /// `HOSTGATE_UNDER_TEST` puts another build in the place of `BINARY`, such as an installed one.
     pub program: String,
+    /// Under `tests/live/with-postgres`, the store of each config that `configure` writes.
+    pub database: Option<Database>,
 }
 
 impl Site {
@@ -81,7 +87,16 @@ impl Site {
 
     pub fn in_folder(folder: tempfile::TempDir) -> Self {
         let home = folder.path().display().to_string();
-        let path = std::env::var("PATH").unwrap();
+        let path = if cfg!(windows) {
+            // With `true` and `false`, and without any other Unix tools that this machine may have.
+            let system = std::env::var("SystemRoot").unwrap();
+            format!(
+                r"{}/tests/support/windows;{system}\System32",
+                env!("CARGO_MANIFEST_DIR")
+            )
+        } else {
+            std::env::var("PATH").unwrap()
+        };
         let env = [
             ("PATH", path.as_str()),
             ("HOME", &home),
@@ -98,9 +113,17 @@ impl Site {
             .map(|(name, value)| (name.to_owned(), value.to_owned()))
             .collect();
         env.insert("DBUS_SESSION_BUS_ADDRESS".into(), format!("unix:path={home}/no-bus"));
+        // No program can use the network on Windows without the first, and none finds `cmd` as `cmd.exe` without the last.
+        for name in ["SystemRoot", "TEMP", "PATHEXT"] {
+            env.extend(std::env::var(name).map(|value| (name.to_owned(), value)));
+        }
+
+        let database = Database::if_wanted();
+        env.extend(database.iter().map(|database| ("DATABASE_URL".into(), database.url())));
         Self {
             folder,
             env,
+            database,
             program: std::env::var("HOSTGATE_UNDER_TEST").unwrap_or_else(|_| BINARY.into()),
         }
     }
@@ -122,6 +145,14 @@ impl Site {
             "config.toml",
             &format!("[listener]\nbind = \"127.0.0.1:0\"\n{config}\n"),
         );
+        if self.env.contains_key("DATABASE_URL") {
+            self.use_database();
+        }
+    }
+
+    /// Has the config name the database at `DATABASE_URL`.
+    pub fn use_database(&self) {
+        self.write("config.toml", &format!("{STORE_URL}{}", self.read("config.toml")));
     }
 
     /// Replaces the first `old` in the config.
@@ -145,7 +176,8 @@ impl Site {
         let (path, draft) = (self.path(name), self.path(".draft"));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&draft, text).unwrap();
-        fs::set_permissions(&draft, fs::Permissions::from_mode(0o700)).unwrap();
+        #[cfg(unix)]
+        fs::set_permissions(&draft, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
         fs::rename(draft, &path).unwrap();
         path
     }
@@ -272,6 +304,9 @@ pub fn machine(number: u16) -> Machine {
 /// A client that calls from the given loopback address.
 pub fn client_at(ip: &str) -> Client {
     let from: std::net::IpAddr = ip.parse().unwrap();
+    if let Err(error) = std::net::UdpSocket::bind((from, 0)) {
+        panic!("this machine lacks the address {ip} ({error}); on macOS, run tests/support/macos-loopback first");
+    }
     let builder = Client::builder()
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
@@ -343,15 +378,18 @@ impl Server {
         self.child.id()
     }
 
+    #[cfg(unix)]
     pub fn send_sigterm(&self) {
         kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
     }
 
     /// Stops the process where it is, as a paused virtual machine would be.
+    #[cfg(unix)]
     pub fn freeze(&self) {
         kill_process(Pid::from_child(&self.child), Signal::STOP).unwrap();
     }
 
+    #[cfg(unix)]
     pub fn thaw(&self) {
         kill_process(Pid::from_child(&self.child), Signal::CONT).unwrap();
     }

@@ -9,17 +9,16 @@ mod table;
 use std::path::{Path, PathBuf};
 
 use super::Session;
+use super::store::config_for_store;
 use crate::api::Client;
-use crate::clock::Clock;
 use crate::config::Home;
 use crate::config::edit::{self, Draft};
 use crate::domain::audit::{AuditAction, not_done};
 use crate::domain::new_type::{NewType, Runs};
 use crate::domain::{Code, Problem, Result};
-use crate::engine::CommandAction;
+use crate::engine::{CommandAction, IfUnreachable, open_store};
 use crate::protocol::{AddedType, CheckType, ListGroups, ListTypeChoices, ReloadConfig};
 use crate::secrets::SecretRef;
-use crate::store::Store;
 
 /// Refuses a session that may not change the config, before anyone is asked a question.
 pub fn require_allowed(session: &Session) -> Result<()> {
@@ -142,7 +141,7 @@ async fn prepare_controller(client: &Client, new_type: &NewType) -> Result<Optio
 /// Returns whether a type was overwritten.
 async fn save_and_audit(home: &Home, new_type: &NewType) -> Result<bool> {
     let summary = new_type.summary();
-    let store = Store::open(&home.store_file(), Clock::System)?;
+    let store = open_store(home, &config_for_store(home)?, IfUnreachable::Fail).await?;
     let intent = (AuditAction::Intent, format!("{}: {summary}", AuditAction::AddType));
     let audit = CommandAction::begin(home, store, new_type.name.clone(), intent, AuditAction::Error).await?;
 

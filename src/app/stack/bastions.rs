@@ -3,23 +3,23 @@
 use serde_json::Value;
 
 use super::machine;
-use crate::config::{Config, Home};
+use crate::backends::StateFiles;
+use crate::backends::local::host_keys;
+use crate::config::Config;
 use crate::domain::Result;
+use crate::ssh;
 use crate::stack::hosts::{self, Hosts};
 use crate::stack::run::{Plan, Run};
-use crate::{files, ssh};
 
 /// `hosts_output` is the tool's output for the stack's `hosts` before the apply. After a failed apply it may be gone.
-pub fn forget_removed(
-    run: &Run,
+pub async fn forget_removed(
+    run: &Run<'_>,
     plan: &Plan,
     is_destroy: bool,
     hosts_output: &Value,
     config: &Config,
-    home: &Home,
+    files: &StateFiles,
 ) -> Result<()> {
-    let known_hosts = home.state_dir().join("known_hosts");
-
     for machine in hosts::machines(hosts_output).iter().flatten() {
         let Some(entry) = run.stack.hosts.get(machine.entry) else {
             continue;
@@ -40,7 +40,8 @@ pub fn forget_removed(
             continue;
         };
 
-        if files::remove_if_present(&ssh::bastion_record(&known_hosts, &address, port))? {
+        let name = ssh::bastion_record_name(&address, port);
+        if files.write(move |files| host_keys::forget(files, &name)).await? {
             let line = format!("forgot the host key of the bastion {address} port {port}");
             run.log.say(&line)?;
         }

@@ -11,21 +11,20 @@ use super::echo::Echo;
 use super::onboard::{self, HostResult, Onboarding};
 use super::{StackFile, bastions, machine};
 use crate::app::{Context, remote, signals};
+use crate::backends::StateFiles;
 use crate::backends::local::OwnJob;
-use crate::clock::Clock;
 use crate::config::{Config, Home};
 use crate::domain::audit::AuditAction;
 use crate::domain::job::{JobId, JobStatus};
 use crate::domain::text::{counted, printable};
 use crate::domain::{Problem, Result};
-use crate::engine::CommandAction;
+use crate::engine::{CommandAction, IfUnreachable, open_store};
 use crate::platform;
 use crate::stack::folder::{self, Folder};
 use crate::stack::hosts::OnboardedHosts;
 use crate::stack::log::Log;
 use crate::stack::run::{self, Plan, Run};
 use crate::stack::tool::{Change, Outputs};
-use crate::store::Store;
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
@@ -77,12 +76,12 @@ pub async fn run(
 
     // The folder stays claimed until the machines are onboarded.
     let folder = Folder::claim(&file.working_dir)?;
-    home.prepare()?;
-    let store = Store::open(&home.store_file(), Clock::System)?;
+    let store = open_store(&home, &config, IfUnreachable::Fail).await?;
+    let files = StateFiles::of(&store, home.state_dir());
     let stop = cancel_on_signal()?;
 
     let name = format!("stack {goal} {}", folder.path.file_name().unwrap_or_default().display());
-    let record = OwnJob::start_stack(&home.state_dir(), name, platform::user_name())?;
+    let record = OwnJob::start_stack(&files, name, platform::user_name()).await?;
     let id = record.id();
     let log = Log::open(record.output(), config.jobs.max_output)?;
     let echo = Echo::start(log.reader()?, context.clone());
@@ -104,7 +103,7 @@ pub async fn run(
         audit: CommandAction::begin(&home, store, id.to_string(), first_entry, AuditAction::Fail).await?,
         warnings: &file.warnings,
         config: &config,
-        home: &home,
+        files: &files,
     };
 
     let result = tokio::select! {
@@ -207,7 +206,7 @@ struct Job<'a> {
     /// About the stack file.
     warnings: &'a [String],
     config: &'a Config,
-    home: &'a Home,
+    files: &'a StateFiles,
 }
 
 impl Job<'_> {
@@ -306,7 +305,7 @@ impl Job<'_> {
         if !run.stack.hosts.is_empty() {
             onboarded.save()?;
         }
-        bastions::forget_removed(run, plan, self.is_destroy(), before.hosts(), self.config, self.home)?;
+        bastions::forget_removed(run, plan, self.is_destroy(), before.hosts(), self.config, self.files).await?;
 
         run.apply().await?;
         run.outputs()
@@ -357,7 +356,7 @@ impl Job<'_> {
             Err(problem) => problem.message.clone(),
         };
 
-        let saved = record.end(status, status.is_failure().then(|| reason.clone()));
+        let saved = record.end(status, status.is_failure().then(|| reason.clone())).await;
         let audited = self.audit.end(action, reason).await;
         saved.and(audited)
     }

@@ -203,7 +203,7 @@ impl Awx {
         }
 
         Ok(Output {
-            path: output.file.path().into(),
+            file: crate::backends::OutputFile::OnDisk(output.file.path().into()),
             loading: output.caught_up_at.is_none(),
             complete: output.complete,
         })

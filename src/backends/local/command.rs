@@ -22,6 +22,8 @@ pub struct Launch {
     pub marker: Marker,
     pub inputs: JobInputs,
     pub keys: Keys,
+    /// Those of a playbook's temporary host, which are read as the job starts. `None` if that host has gone.
+    pub host_variables: Option<crate::domain::variables::Variables>,
     pub enrolment: Option<Enrolment>,
 }
 
@@ -41,6 +43,11 @@ pub struct Program<'a> {
 impl<'a> Program<'a> {
     pub fn of(job_spec: &'a JobSpec) -> Result<Self> {
         match &job_spec.action {
+            action if action.is_playbook() && !platform::RUNS_ANSIBLE => Err(Problem::refused(
+                "playbook and Puppet types need Ansible, which does not run on Windows; use a template on a \
+                 controller or a command, or run hostgate on Linux, macOS or in WSL",
+            )
+            .with_code(Code::JobProgramNotFound)),
             Action::Playbook { path, .. } if !path.is_file() => {
                 let message = format!(
                     "the playbook {} does not exist; fix the path in the config",

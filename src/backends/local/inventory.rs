@@ -2,14 +2,12 @@
 //!
 //! The lists and the search take in the lasting inventories too. Nothing that adds or removes a host here reaches them.
 
-use std::path::{Path, PathBuf};
-
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Local;
-use crate::backends::{Added, IfLocked, Inventory, Removal, Selection};
+use super::{Local, host_keys, lasting};
+use crate::backends::{Added, Files, IfLocked, Inventory, Removal, Selection};
 use crate::domain::Result;
 use crate::domain::attempt::Marker;
 use crate::domain::connection::Address;
@@ -18,7 +16,7 @@ use crate::domain::host::{self, Host, HostRecord, InventoryRef, InventorySummary
 use crate::domain::plan::Plan;
 use crate::domain::text::joined;
 use crate::domain::variables::{self, Variables};
-use crate::files::{entries, read_json, remove_if_present, write_json};
+use crate::files::state::TEMPORARY_HOSTS;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct StoredHost {
@@ -47,27 +45,15 @@ impl StoredHost {
     }
 }
 
-#[derive(Clone)]
-pub struct HostFiles(PathBuf);
+fn file_of(name: &str) -> String {
+    format!("{TEMPORARY_HOSTS}/{name}.json")
+}
 
-impl HostFiles {
-    pub fn new(state_dir: &Path) -> Self {
-        Self(state_dir.join("inventory"))
-    }
+pub struct HostFiles<'a>(pub Files<'a>);
 
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.join(format!("{name}.json"))
-    }
-
+impl HostFiles<'_> {
     pub(super) fn get(&self, name: &str) -> Result<Option<StoredHost>> {
-        read_json(&self.path(name))
-    }
-
-    fn all(&self) -> Result<Vec<StoredHost>> {
-        let mut files = entries(&self.0)?;
-        files.sort();
-
-        self.named(files.iter().filter_map(|file| file.strip_suffix(".json")))
+        self.0.read_json(&file_of(name))
     }
 
     /// The hosts with these names. A name that has no host is skipped.
@@ -83,7 +69,7 @@ impl HostFiles {
             variables: Variables::from_iter([("ansible_host".into(), address.to_string().into())]),
             last_active,
         };
-        write_json(&self.path(name), &host)
+        self.0.write_json(&file_of(name), &host)
     }
 
     /// Records that a job on the host has just ended.
@@ -91,32 +77,27 @@ impl HostFiles {
         let Some(mut host) = self.get(name)? else { return Ok(()) };
 
         host.last_active = Timestamp::now();
-        write_json(&self.path(name), &host)
+        self.0.write_json(&file_of(name), &host)
     }
 
-    /// Returns whether the host was there.
-    fn delete(&self, name: &str) -> Result<bool> {
-        remove_if_present(&self.path(name))
+    fn forget_host_key(&self, name: &str) {
+        let _ = self.0.remove(&host_keys::file_of_host(name));
+    }
+
+    fn remove(&self, name: &str) -> Removal {
+        self.forget_host_key(name);
+
+        match self.0.remove(&file_of(name)) {
+            Ok(true) => Removal::Removed,
+            Ok(false) => Removal::WasGone,
+            Err(problem) => Removal::Failed(problem),
+        }
     }
 }
 
 impl Local {
     async fn stored_hosts(&self) -> Result<Vec<StoredHost>> {
-        self.on_disk(|local| local.hosts.all()).await
-    }
-
-    fn forget_host_key(&self, name: &str) {
-        let _ = std::fs::remove_file(self.known_hosts.join(name));
-    }
-
-    fn remove_host(&self, name: &str) -> Removal {
-        self.forget_host_key(name);
-
-        match self.hosts.delete(name) {
-            Ok(true) => Removal::Removed,
-            Ok(false) => Removal::WasGone,
-            Err(problem) => Removal::Failed(problem),
-        }
+        self.files.read(|files| files.read_all_json(TEMPORARY_HOSTS, "")).await
     }
 }
 
@@ -131,7 +112,7 @@ impl Inventory for Local {
             hosts,
         }];
 
-        summaries.extend(self.on_disk(|local| local.lasting.summaries()).await?);
+        summaries.extend(self.files.read(lasting::summaries).await?);
         Ok(summaries)
     }
 
@@ -145,7 +126,7 @@ impl Inventory for Local {
     async fn hosts(&self, inventory: &InventoryRef) -> Result<Vec<Host>> {
         if *inventory != InventoryRef::local() {
             let inventory = inventory.clone();
-            return self.on_disk(move |local| local.lasting.hosts(&inventory)).await;
+            return self.files.read(move |files| lasting::hosts(files, &inventory)).await;
         }
 
         let stored = self.stored_hosts().await?;
@@ -154,7 +135,7 @@ impl Inventory for Local {
 
     async fn search(&self, spellings: &[String]) -> Result<Vec<Host>> {
         let mut hosts = self.hosts(&InventoryRef::local()).await?;
-        hosts.extend(self.on_disk(|local| local.lasting.hosts_everywhere()).await?);
+        hosts.extend(self.files.read(lasting::hosts_everywhere).await?);
 
         hosts.retain(|host| {
             let values = joined(host.variables.values().map(variables::shown), " ");
@@ -169,7 +150,8 @@ impl Inventory for Local {
             Selection::Prefix(_) | Selection::Ids(_) => self.stored_hosts().await?,
             Selection::Names(names) => {
                 let names = names.to_vec();
-                self.on_disk(move |local| local.hosts.named(names.iter().map(String::as_str)))
+                self.files
+                    .read(move |files| HostFiles(files).named(names.iter().map(String::as_str)))
                     .await?
             }
         };
@@ -183,17 +165,19 @@ impl Inventory for Local {
         let address = plan.require_address()?.clone();
         let marker = marker.clone();
 
-        self.on_disk(move |local| {
-            if let Some(existing) = local.hosts.get(&name)? {
-                return Ok(Added::Taken(existing.into_record()));
-            }
+        self.files
+            .write(move |files| {
+                let hosts = HostFiles(files);
+                if let Some(existing) = hosts.get(&name)? {
+                    return Ok(Added::Taken(existing.into_record()));
+                }
 
-            // This may be a rebuilt machine, which rightly has another key than the last host of this name.
-            local.forget_host_key(&name);
-            local.hosts.put(&name, &address, &marker, Timestamp::now())?;
-            Ok(Added::New(marker.to_string()))
-        })
-        .await
+                // This may be a rebuilt machine, which rightly has another key than the last host of this name.
+                hosts.forget_host_key(&name);
+                hosts.put(&name, &address, &marker, Timestamp::now())?;
+                Ok(Added::New(marker.to_string()))
+            })
+            .await
     }
 
     async fn reclaim(&self, _: &HostRecord, plan: &Plan, marker: &Marker) -> Result<()> {
@@ -201,7 +185,8 @@ impl Inventory for Local {
         let address = plan.require_address()?.clone();
         let marker = marker.clone();
 
-        self.on_disk(move |local| local.hosts.put(&name, &address, &marker, Timestamp::now()))
+        self.files
+            .write(move |files| HostFiles(files).put(&name, &address, &marker, Timestamp::now()))
             .await
     }
 
@@ -212,7 +197,8 @@ impl Inventory for Local {
 
     async fn remove(&self, _: &InventoryRef, hosts: &[HostRecord], _: IfLocked) -> Result<Vec<Removal>> {
         let names: Vec<String> = hosts.iter().map(|host| host.name.clone()).collect();
-        self.on_disk(move |local| Ok(names.iter().map(|name| local.remove_host(name)).collect()))
+        self.files
+            .write(move |files| Ok(names.iter().map(|name| HostFiles(files).remove(name)).collect()))
             .await
     }
 }

@@ -1,22 +1,22 @@
 //! Stores the records of local jobs, and passes cancel requests between processes.
 //!
-//! The process that runs a job holds its lock. A running job whose lock is free has lost that process.
+//! The process that runs a job owns it, by a file lock or a lease. A running job with no owner has lost that process.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Local;
 use super::events::Events;
-pub use crate::backends::job_folders::OUTPUT;
+use crate::backends::Files;
 use crate::backends::job_folders::{JobFolders, JobRecord, LOCK};
 use crate::domain::attempt::Marker;
 use crate::domain::job::{Artifacts, Backend, HostSummary, Job, JobInputs, JobStatus, TaskFailure};
 use crate::domain::{Problem, Result, is_default, output};
-use crate::files;
+use crate::files::state::JOB_OUTPUT;
 use crate::secrets::masking::mask;
 
 pub const PLAYBOOK_KIND: &str = "playbook";
@@ -28,7 +28,6 @@ pub const TAIL_BYTES: u64 = 256 * 1024;
 const CURRENT_TASK_BYTES: u64 = 8 * 1024;
 
 const CANCEL: &str = "cancel";
-const CANCEL_CHECK: Duration = Duration::from_millis(200);
 const INTERRUPTED: &str = "interrupted: hostgate stopped while it ran; check the machine, then relaunch";
 const STACK_INTERRUPTED: &str = "interrupted: hostgate stopped while it ran; `hostgate stack plan` shows what is left";
 
@@ -58,6 +57,7 @@ pub struct TaskResults {
 
 impl JobRecord for Record {
     const BACKEND: Backend = Backend::Local;
+    const FOLDER: &str = "jobs";
 
     fn job(&self) -> &Job {
         &self.job
@@ -89,6 +89,7 @@ impl Record {
     pub fn end(&mut self, status: JobStatus, reason: Option<String>) {
         let reason = reason.map(|reason| mask(&reason).into_owned());
         self.job.end(status, reason, Timestamp::now());
+        self.job.task = None;
         self.events_file = None;
     }
 
@@ -109,114 +110,119 @@ fn make_read_only(path: &Path) -> io::Result<()> {
     std::fs::set_permissions(path, permissions)
 }
 
-fn read_end(path: &Path, bytes: u64) -> io::Result<Vec<u8>> {
-    let mut file = File::open(path)?;
-    let start = file.metadata()?.len().saturating_sub(bytes);
-    file.seek(SeekFrom::Start(start))?;
+/// Asks a job to stop, in a way that any process can.
+///
+/// If the disk has no room even for an empty file, the job's lock is made read-only instead.
+pub fn request_cancel(files: Files, number: u64) -> Result<()> {
+    let root = match files {
+        Files::OnDisk(root) => root,
+        Files::InStore(db) => return db.request_job_cancel(Record::FOLDER, number),
+    };
 
-    let mut end = Vec::new();
-    file.take(bytes).read_to_end(&mut end)?;
-    Ok(end)
+    let request = root.join(Record::file(number, CANCEL));
+    let Err(error) = File::create(&request) else {
+        return Ok(());
+    };
+    make_read_only(&root.join(Record::file(number, LOCK))).map_err(|_| Problem::io("write", &request, error))
 }
 
-#[derive(Clone)]
-pub struct JobFiles {
-    pub folders: JobFolders<Record>,
+/// For a job whose folder is on disk.
+pub fn is_cancel_requested(folder: &Path) -> bool {
+    let is_read_only = |lock: std::fs::Metadata| lock.permissions().readonly();
+    folder.join(CANCEL).exists() || folder.join(LOCK).metadata().is_ok_and(is_read_only)
 }
 
-impl JobFiles {
-    pub fn in_state(state_dir: &Path) -> Self {
-        Self {
-            folders: JobFolders::at(state_dir.join("jobs")),
+/// The end of the output in the file `name`, without its colours. It is empty if the output cannot be read.
+pub fn tail(files: Files, name: &str, bytes: u64) -> String {
+    let end = files.read_end(name, bytes).unwrap_or_default();
+    output::plain(&String::from_utf8_lossy(&end))
+}
+
+/// For a job that runs on this machine, and has its output in `folder`.
+pub fn current_task(folder: &Path, events_file: Option<&Path>) -> Option<String> {
+    match events_file {
+        // An error is ignored here, because the job reports it when it ends.
+        Some(file) => Events::read(file).ok()??.task(),
+        None => output::current_task(&tail(Files::OnDisk(folder), JOB_OUTPUT, CURRENT_TASK_BYTES)),
+    }
+}
+
+/// A record as it was found.
+enum Found {
+    Current(Record),
+    /// It says that the job runs, but the job's process has gone.
+    Abandoned(Record),
+}
+
+fn look_up(folders: &JobFolders<Record>, number: u64) -> Result<Option<Found>> {
+    let Some(mut record) = folders.read(number)? else {
+        return Ok(None);
+    };
+    if record.job.status.is_active() {
+        if !folders.has_owner(number, LOCK)? {
+            return Ok(Some(Found::Abandoned(record)));
+        }
+        // In the store, the job's own process keeps its task up to date.
+        if let Files::OnDisk(root) = folders.files {
+            record.job.task = current_task(&root.join(Record::file(number, "")), record.events_file.as_deref());
         }
     }
+    Ok(Some(Found::Current(record)))
+}
 
-    /// Asks a job to stop. The request is a file, so that any process can make it.
-    ///
-    /// If the disk has no room even for an empty file, the job's lock is made read-only instead.
-    pub fn request_cancel(&self, number: u64) -> Result<()> {
-        let request = self.file(number, CANCEL);
-        let Err(error) = File::create(&request) else {
-            return Ok(());
+fn save_as_interrupted(files: Files, seen: Record) -> Result<Record> {
+    let folders = JobFolders::among(files);
+
+    // The job may have ended properly between the first read and the check of its owner.
+    let mut record = folders.read(seen.job.id.number)?.unwrap_or(seen);
+    if record.job.status.is_active() {
+        record.interrupt();
+        folders.save(&record)?;
+    }
+    Ok(record)
+}
+
+impl Local {
+    /// Reads the jobs whose numbers `pick` gives, as they are now. A number that has no job is skipped, and a running
+    /// job whose process has gone is saved as interrupted.
+    async fn job_records(
+        &self,
+        pick: impl FnOnce(&JobFolders<Record>) -> Result<Vec<u64>> + Send + 'static,
+    ) -> Result<Vec<Record>> {
+        let read = |files: Files| {
+            let folders = JobFolders::among(files);
+            let numbers = pick(&folders)?.into_iter();
+            numbers
+                .filter_map(|number| look_up(&folders, number).transpose())
+                .collect()
         };
+        let all: Vec<Found> = self.files.read(read).await?;
 
-        make_read_only(&self.file(number, LOCK)).map_err(|_| Problem::io("write", &request, error))
-    }
-
-    fn is_cancel_requested(&self, number: u64) -> bool {
-        if self.file(number, CANCEL).exists() {
-            return true;
+        let mut records = Vec::new();
+        for found in all {
+            records.push(match found {
+                Found::Current(record) => record,
+                Found::Abandoned(seen) => self.files.write(|files| save_as_interrupted(files, seen)).await?,
+            });
         }
-
-        let lock = self.file(number, LOCK).metadata();
-        lock.is_ok_and(|lock| lock.permissions().readonly())
+        Ok(records)
     }
 
-    /// Resolves once the job is asked to stop.
-    pub async fn canceled(&self, number: u64) {
-        while !self.is_cancel_requested(number) {
-            tokio::time::sleep(CANCEL_CHECK).await;
-        }
+    /// As `job_records`.
+    pub(super) async fn jobs(
+        &self,
+        pick: impl FnOnce(&JobFolders<Record>) -> Result<Vec<u64>> + Send + 'static,
+    ) -> Result<Vec<Job>> {
+        Ok(self
+            .job_records(pick)
+            .await?
+            .into_iter()
+            .map(|record| record.job)
+            .collect())
     }
 
-    pub fn file(&self, number: u64, name: &str) -> PathBuf {
-        self.folders.file(number, name)
-    }
-
-    /// Reads a job as it is now. A running job whose process has exited is saved as interrupted.
-    pub fn read(&self, number: u64) -> Result<Option<Record>> {
-        let Some(mut record) = self.folders.read(number)? else {
-            return Ok(None);
-        };
-        if !record.job.status.is_active() {
-            return Ok(Some(record));
-        }
-        if files::is_locked(&self.file(number, LOCK))? {
-            record.job.task = self.current_task(&record);
-            return Ok(Some(record));
-        }
-
-        // The job may have ended properly between the first read and the check of its lock.
-        let mut record = self.folders.read(number)?.unwrap_or(record);
-        if record.job.status.is_active() {
-            record.interrupt();
-            self.folders.save(&record)?;
-        }
-        Ok(Some(record))
-    }
-
-    fn current_task(&self, record: &Record) -> Option<String> {
-        match &record.events_file {
-            // An error is ignored here, because the job reports it when it ends.
-            Some(file) => Events::read(file).ok()??.task(),
-            None => output::current_task(&self.tail(record.job.id.number, CURRENT_TASK_BYTES)),
-        }
-    }
-
-    pub fn require(&self, number: u64) -> Result<Record> {
-        self.read(number)?.ok_or_else(|| JobFolders::<Record>::missing(number))
-    }
-
-    /// The jobs with these numbers. A number that has no job is skipped.
-    pub fn jobs(&self, numbers: impl IntoIterator<Item = u64>) -> Result<Vec<Job>> {
-        let mut jobs = Vec::new();
-        for number in numbers {
-            jobs.extend(self.read(number)?.map(|record| record.job));
-        }
-        Ok(jobs)
-    }
-
-    /// The end of the output, without its colours. It is empty if the output cannot be read.
-    pub fn tail(&self, number: u64, bytes: u64) -> String {
-        let end = read_end(&self.file(number, OUTPUT), bytes).unwrap_or_default();
-        output::plain(&String::from_utf8_lossy(&end))
-    }
-
-    /// Adds a line from hostgate to a job's output.
-    pub fn add_notice(&self, number: u64, line: &str) {
-        // An error is ignored, because a job goes on whatever happens to its output.
-        if let Ok(mut output) = File::options().append(true).open(self.file(number, OUTPUT)) {
-            let _ = writeln!(output, "hostgate: {line}");
-        }
+    pub(super) async fn require_record(&self, number: u64) -> Result<Record> {
+        let found = self.job_records(move |_| Ok(vec![number])).await?.pop();
+        found.ok_or_else(|| JobFolders::<Record>::missing(number))
     }
 }

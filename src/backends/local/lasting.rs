@@ -1,18 +1,15 @@
-//! Implements [`LastingInventory`] for the inventories named `local:NAME`, which hostgate keeps in its state folder.
+//! Implements [`LastingInventory`] for the inventories named `local:NAME`, which hostgate keeps itself.
 //!
 //! Each has a folder, with one file for each host and each group. A hand-over therefore reads only the files of its own
 //! names, and a file is replaced whole or not at all. File names are in lower case, so names compare in any case.
-
-use std::fs::File;
-use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Local;
-use crate::backends::LastingInventory;
 use crate::backends::lasting::{self, Namesake, variable_changes};
+use crate::backends::{Files, LastingInventory};
 use crate::domain::health::Finding;
 use crate::domain::host::{Host, InventoryRef, InventorySummary, LOCAL_PREFIX};
 use crate::domain::job::Backend;
@@ -21,9 +18,8 @@ use crate::domain::provision::Group;
 use crate::domain::text::{counted, quoted};
 use crate::domain::variables::Variables;
 use crate::domain::{Problem, Result};
+use crate::files;
 use crate::files::state::{self, LASTING_INVENTORIES};
-use crate::files::{self, read_json, write_json};
-use crate::platform;
 
 const HOST_FILES: &str = "host-";
 const GROUP_FILES: &str = "group-";
@@ -44,34 +40,57 @@ struct StoredGroup {
 }
 
 /// The files of one inventory. Its folder is made by its first hand-over.
-struct Folder {
+struct Folder<'a> {
+    files: Files<'a>,
     inventory: InventoryRef,
-    path: PathBuf,
+    path: String,
 }
 
-impl Folder {
-    fn file(&self, kind: &str, name: &str) -> PathBuf {
-        self.path.join(format!("{kind}{}.json", name.to_lowercase()))
+impl<'a> Folder<'a> {
+    fn named(files: Files<'a>, name: &str) -> Self {
+        Self {
+            files,
+            inventory: InventoryRef {
+                backend: Backend::Local,
+                name: format!("{LOCAL_PREFIX}{name}"),
+                organization: None,
+            },
+            path: format!("{LASTING_INVENTORIES}/{name}"),
+        }
     }
 
-    fn files(&self, kind: &str) -> Result<Vec<String>> {
-        let mut names = files::entries(&self.path)?;
-        names.retain(|name| name.starts_with(kind) && name.ends_with(".json"));
-        names.sort();
-        Ok(names)
+    fn of(files: Files<'a>, inventory: &InventoryRef) -> Result<Self> {
+        match inventory.name.strip_prefix(LOCAL_PREFIX) {
+            Some(name) if state::is_inventory_name(name) => Ok(Self::named(files, name)),
+            _ => Err(Problem::invalid(format!(
+                "{} is not a local lasting inventory; write local:NAME, with lower-case letters, digits, _ and -",
+                quoted(&inventory.name)
+            ))),
+        }
+    }
+
+    fn of_each_inventory(files: Files<'a>) -> Result<Vec<Self>> {
+        let names = match files {
+            Files::OnDisk(state_dir) => state::lasting_inventories(state_dir)?,
+            Files::InStore(db) => db.folder_names(LASTING_INVENTORIES)?,
+        };
+        Ok(names.iter().map(|name| Self::named(files, name)).collect())
+    }
+
+    fn file(&self, kind: &str, name: &str) -> String {
+        format!("{}/{kind}{}.json", self.path, name.to_lowercase())
     }
 
     fn all<T: DeserializeOwned>(&self, kind: &str) -> Result<Vec<T>> {
-        let read = |name: &String| read_json(&self.path.join(name)).transpose();
-        self.files(kind)?.iter().filter_map(read).collect()
+        self.files.read_all_json(&self.path, kind)
     }
 
     fn host(&self, name: &str) -> Result<Option<StoredHost>> {
-        read_json(&self.file(HOST_FILES, name))
+        self.files.read_json(&self.file(HOST_FILES, name))
     }
 
     fn group(&self, name: &str) -> Result<Option<StoredGroup>> {
-        read_json(&self.file(GROUP_FILES, name))
+        self.files.read_json(&self.file(GROUP_FILES, name))
     }
 
     fn host_id(&self, host: &StoredHost) -> String {
@@ -102,19 +121,6 @@ impl Folder {
         })
     }
 
-    /// Waits until no other thread or process is changing the inventory. Dropping the file frees it again.
-    fn lock(&self) -> Result<File> {
-        if !self.path.is_dir() {
-            platform::create_private_dir(&self.path).map_err(|error| Problem::io("create", &self.path, error))?;
-            self.path.ancestors().skip(1).take(2).for_each(files::sync_folder);
-        }
-
-        let path = self.path.join(LOCK);
-        let lock = files::open_lock(&path)?;
-        lock.lock().map_err(|error| Problem::io("lock", &path, error))?;
-        Ok(lock)
-    }
-
     fn require_no_host_named_like(&self, groups: &[Group]) -> Result<()> {
         for group in groups {
             if self.host(group)?.is_some() {
@@ -130,7 +136,8 @@ impl Folder {
             return Ok(group.name);
         }
 
-        write_json(&self.file(GROUP_FILES, name), &StoredGroup { name: name.into() })?;
+        self.files
+            .write_json(&self.file(GROUP_FILES, name), &StoredGroup { name: name.into() })?;
         Ok(name.into())
     }
 
@@ -156,7 +163,7 @@ impl Folder {
 
     fn hand_over(&self, host: &LastingHost) -> Result<HandedOver> {
         lasting::require_distinct_names(host)?;
-        let _lock = self.lock()?;
+        let _lock = self.files.lock(&format!("{}/{LOCK}", self.path))?;
 
         let mut stored = self.our_host(host)?;
         if let Some(group) = self.group(&host.name)? {
@@ -173,9 +180,13 @@ impl Folder {
         stored.variables.extend(variable_changes(host, &stored.variables));
 
         let file = self.file(HOST_FILES, &host.name);
-        write_json(&file, &stored)?;
+        self.files.write_json(&file, &stored)?;
         if self.host(&host.name)?.as_ref() != Some(&stored) {
-            return Err(Problem::io("write", &file, "it read back differently; check the disk"));
+            return Err(Problem::io(
+                "write",
+                &self.files.shown_path(&file),
+                "it read back differently; check the disk",
+            ));
         }
         Ok(HandedOver {
             host_id: self.host_id(&stored),
@@ -188,93 +199,59 @@ impl Folder {
         self.require_no_host_named_like(groups)?;
 
         // Before the first hand-over, it is the state folder that must be writable.
-        if let Some(existing) = self.path.ancestors().find(|folder| folder.is_dir()) {
+        if let Files::OnDisk(state_dir) = self.files
+            && let Some(existing) = state_dir.join(&self.path).ancestors().find(|folder| folder.is_dir())
+        {
             files::draft_file(existing).map_err(|error| Problem::io("write in", existing, error))?;
         }
         Ok(format!("hosts can be added to {}, which has {hosts}", self.inventory))
     }
 }
 
-/// All of the local lasting inventories.
-#[derive(Clone)]
-pub struct LastingFiles {
-    state_dir: PathBuf,
+pub fn summaries(files: Files) -> Result<Vec<InventorySummary>> {
+    let summary = |folder: Folder| {
+        Ok(InventorySummary {
+            id: folder.inventory.name.clone(),
+            hosts: files.json_names(&folder.path, HOST_FILES)?.len() as u64,
+            inventory: folder.inventory,
+        })
+    };
+    Folder::of_each_inventory(files)?.into_iter().map(summary).collect()
 }
 
-impl LastingFiles {
-    pub fn in_state(state_dir: &Path) -> Self {
-        Self {
-            state_dir: state_dir.into(),
-        }
-    }
+pub fn hosts(files: Files, inventory: &InventoryRef) -> Result<Vec<Host>> {
+    Folder::of(files, inventory)?.hosts()
+}
 
-    fn folder_named(&self, name: &str) -> Folder {
-        Folder {
-            inventory: InventoryRef {
-                backend: Backend::Local,
-                name: format!("{LOCAL_PREFIX}{name}"),
-                organization: None,
-            },
-            path: self.state_dir.join(LASTING_INVENTORIES).join(name),
-        }
+pub fn hosts_everywhere(files: Files) -> Result<Vec<Host>> {
+    let mut hosts = Vec::new();
+    for folder in Folder::of_each_inventory(files)? {
+        hosts.extend(folder.hosts()?);
     }
-
-    fn folder(&self, inventory: &InventoryRef) -> Result<Folder> {
-        match inventory.name.strip_prefix(LOCAL_PREFIX) {
-            Some(name) if state::is_inventory_name(name) => Ok(self.folder_named(name)),
-            _ => Err(Problem::invalid(format!(
-                "{} is not a local lasting inventory; write local:NAME, with lower-case letters, digits, _ and -",
-                quoted(&inventory.name)
-            ))),
-        }
-    }
-
-    fn folders(&self) -> Result<Vec<Folder>> {
-        let names = state::lasting_inventories(&self.state_dir)?;
-        Ok(names.iter().map(|name| self.folder_named(name)).collect())
-    }
-
-    pub fn summaries(&self) -> Result<Vec<InventorySummary>> {
-        let summary = |folder: Folder| {
-            Ok(InventorySummary {
-                id: folder.inventory.name.clone(),
-                hosts: folder.files(HOST_FILES)?.len() as u64,
-                inventory: folder.inventory,
-            })
-        };
-        self.folders()?.into_iter().map(summary).collect()
-    }
-
-    pub fn hosts(&self, inventory: &InventoryRef) -> Result<Vec<Host>> {
-        self.folder(inventory)?.hosts()
-    }
-
-    pub fn hosts_everywhere(&self) -> Result<Vec<Host>> {
-        let mut hosts = Vec::new();
-        for folder in self.folders()? {
-            hosts.extend(folder.hosts()?);
-        }
-        Ok(hosts)
-    }
+    Ok(hosts)
 }
 
 #[async_trait]
 impl LastingInventory for Local {
     async fn diagnose_handover(&self, inventory: &InventoryRef, groups: &[Group], _: bool) -> Vec<Finding> {
         let (inventory, groups) = (inventory.clone(), groups.to_vec());
-        let checked = self.on_disk(move |local| local.lasting.folder(&inventory)?.check(&groups));
+        let checked = self
+            .files
+            .read(move |files| Folder::of(files, &inventory)?.check(&groups));
         vec![Finding::from_result("hand-over", checked.await)]
     }
 
     async fn taken_names(&self, inventory: &InventoryRef) -> Result<TakenNames> {
         let inventory = inventory.clone();
-        self.on_disk(move |local| local.lasting.folder(&inventory)?.taken_names())
+        self.files
+            .read(move |files| Folder::of(files, &inventory)?.taken_names())
             .await
     }
 
     async fn hand_over(&self, host: &LastingHost) -> Result<HandedOver> {
         let host = host.clone();
-        self.on_disk(move |local| local.lasting.folder(&host.inventory)?.hand_over(&host))
+        self.files
+            .write(move |files| Folder::of(files, &host.inventory)?.hand_over(&host))
             .await
     }
 }
@@ -301,11 +278,12 @@ mod tests {
     #[test]
     fn of_many_that_want_one_name_at_once_exactly_one_gets_it() {
         let state = tempfile::tempdir().unwrap();
-        let folder = &LastingFiles::in_state(state.path()).folder_named("fleet");
+        let open = || Folder::named(Files::OnDisk(state.path()), "fleet");
+        let folder = &open();
         let hosts = Vec::from_iter((0..8).map(|n| wanted(folder, ["web1", "WEB1"][n % 2], "web", n as u64)));
 
         let results: Vec<_> = std::thread::scope(|scope| {
-            let threads = Vec::from_iter(hosts.iter().map(|host| scope.spawn(move || folder.hand_over(host))));
+            let threads = Vec::from_iter(hosts.iter().map(|host| scope.spawn(move || open().hand_over(host))));
             threads.into_iter().map(|thread| thread.join().unwrap()).collect()
         });
 
@@ -320,7 +298,7 @@ mod tests {
     #[test]
     fn no_name_is_both_a_hosts_and_a_groups() {
         let state = tempfile::tempdir().unwrap();
-        let folder = LastingFiles::in_state(state.path()).folder_named("fleet");
+        let folder = Folder::named(Files::OnDisk(state.path()), "fleet");
         folder.hand_over(&wanted(&folder, "web1", "web", 1)).unwrap();
         let before = folder.taken_names();
 

@@ -2,11 +2,13 @@
 //!
 //! It keeps its own records, as a controller does, so the engine treats both alike and any process can read them.
 
+mod active_job;
 mod ansible_config;
 mod artifacts;
 mod capped_log;
 mod command;
 mod events;
+pub mod host_keys;
 mod inventory;
 mod jobs;
 mod lasting;
@@ -17,8 +19,9 @@ mod program_log;
 mod runner;
 mod supervised;
 pub mod supervisor;
+mod upload;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use inventory::HostFiles;
@@ -26,17 +29,17 @@ pub use own_job::OwnJob;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use crate::backends::StateFiles;
 use crate::backends::puppet::Puppet;
-use crate::domain::Result;
 use crate::domain::connection::Logins;
+use crate::files::state::HOST_KEYS;
+use crate::platform;
 use crate::secrets::{ExposeSecret, Keys};
-use crate::{files, platform};
 
 #[derive(Clone)]
 pub struct Local {
-    hosts: HostFiles,
-    lasting: lasting::LastingFiles,
-    jobs: jobs::JobFiles,
+    files: StateFiles,
+    /// The folder in which ssh finds and records host keys.
     known_hosts: PathBuf,
     /// Environment variables that jobs must not inherit.
     hidden_variables: Vec<String>,
@@ -55,7 +58,7 @@ pub struct Local {
 impl Local {
     /// Also removes the private folders that a killed hostgate has left.
     pub fn new(
-        state_dir: &Path,
+        files: StateFiles,
         hidden_variables: Vec<String>,
         max_output: u64,
         job_ended: Arc<Notify>,
@@ -64,10 +67,8 @@ impl Local {
         platform::sweep_private_dirs();
 
         Self {
-            hosts: HostFiles::new(state_dir),
-            lasting: lasting::LastingFiles::in_state(state_dir),
-            jobs: jobs::JobFiles::in_state(state_dir),
-            known_hosts: state_dir.join("known_hosts"),
+            known_hosts: files.state_dir.join(HOST_KEYS),
+            files,
             hidden_variables,
             max_output,
             keys: Keys::default(),
@@ -97,11 +98,5 @@ impl Local {
 
     pub fn supplied_secrets(&self) -> Logins<bool> {
         self.keys.map(|_| true)
-    }
-
-    /// Runs file work off the async threads.
-    async fn on_disk<T: Send + 'static>(&self, work: impl FnOnce(&Self) -> Result<T> + Send + 'static) -> Result<T> {
-        let local = self.clone();
-        files::blocking(move || work(&local)).await
     }
 }

@@ -1,21 +1,22 @@
-//! A job that a command runs itself, step by step. Any engine on the home lists it, shows its output and can cancel it.
+//! A job that a command runs itself, step by step. Any engine on the store lists it, shows its output and can cancel it.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::jobs::{JobFiles, OUTPUT, Record, STACK_KIND};
+use super::active_job::ActiveJob;
+use super::jobs::{Record, STACK_KIND};
+use super::upload::WorkFolder;
+use crate::backends::StateFiles;
 use crate::domain::Result;
 use crate::domain::attempt::Marker;
 use crate::domain::job::{Backend, Job, JobId, JobInputs, JobStatus};
 
 pub struct OwnJob {
-    files: JobFiles,
+    active: ActiveJob,
     record: Record,
-    _lock: File,
 }
 
 impl OwnJob {
-    pub fn start_stack(state_dir: &Path, name: String, by: String) -> Result<Self> {
+    pub async fn start_stack(files: &StateFiles, name: String, by: String) -> Result<Self> {
         let job = Job {
             started_by: Some(by),
             ..Job::starting(Backend::Local, name, STACK_KIND, jiff::Timestamp::now())
@@ -23,13 +24,8 @@ impl OwnJob {
         let marker = Marker::from_random(fastrand::u64(..));
         let mut record = Record::new(job, marker, JobInputs::default());
 
-        let files = JobFiles::in_state(state_dir);
-        let lock = files.folders.create(&mut record)?;
-        Ok(Self {
-            files,
-            record,
-            _lock: lock,
-        })
+        let active = ActiveJob::create(files, WorkFolder::new(files, None).await?, &mut record).await?;
+        Ok(Self { active, record })
     }
 
     pub fn id(&self) -> JobId {
@@ -37,15 +33,19 @@ impl OwnJob {
     }
 
     pub fn output(&self) -> PathBuf {
-        self.files.file(self.id().number, OUTPUT)
+        self.active.output()
     }
 
+    /// Resolves once the job must stop.
     pub async fn canceled(&self) {
-        self.files.canceled(self.id().number).await;
+        tokio::select! {
+            () = self.active.canceled() => {}
+            () = self.active.disowned() => {}
+        }
     }
 
-    pub fn end(mut self, status: JobStatus, reason: Option<String>) -> Result<()> {
+    pub async fn end(mut self, status: JobStatus, reason: Option<String>) -> Result<()> {
         self.record.end(status, reason);
-        self.files.folders.save(&self.record)
+        self.active.save_result(self.record, |_| Ok(())).await
     }
 }

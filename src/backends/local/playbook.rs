@@ -95,14 +95,14 @@ impl Local {
         private: &Path,
     ) -> Result<Option<Route>> {
         let plan = &launch.plan;
-        let Some(host) = self.hosts.get(&plan.host_name)? else {
+        let Some(host_variables) = launch.host_variables.clone() else {
             return Err(Problem::refused(format!(
                 "{} is no longer in the local inventory; relaunch to add it again",
                 plan.host_name
             )));
         };
 
-        let mut host_vars = host.variables;
+        let mut host_vars = host_variables;
         let route = self.add_connection_variables(&mut host_vars, plan, &launch.keys, private)?;
         command.envs(route.as_ref().and_then(Route::environment));
 

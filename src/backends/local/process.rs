@@ -1,29 +1,33 @@
 //! Starts a local job, waits for it to end, and saves its result.
 
 use std::fmt::Display;
-use std::fs::File;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tokio::process::Command;
 use tracing::Instrument;
 
+use super::active_job::ActiveJob;
 use super::command::{JobCommand, Launch};
 use super::events::{self, Events};
-use super::jobs::{COMMAND_KIND, OUTPUT, PLAYBOOK_KIND, Record, TAIL_BYTES, TaskResults};
+use super::jobs::{COMMAND_KIND, PLAYBOOK_KIND, Record, TAIL_BYTES, TaskResults};
 use super::program_log::ProgramLog;
 use super::supervised::Supervised;
 use super::supervisor::Exit;
-use super::{Local, artifacts};
+use super::upload::WorkFolder;
+use super::{HostFiles, Local, artifacts};
 use crate::backends::puppet::Enrolment;
-use crate::domain::job::{Backend, Job, JobStatus};
+use crate::domain::job::{Backend, Job, JobStatus, TaskFailure};
 use crate::domain::plan::Plan;
 use crate::domain::text::clipped;
 use crate::domain::time::brief;
 use crate::domain::{Problem, Result, audit, output};
 use crate::files;
+use crate::files::state::HOST_KEYS;
 use crate::platform::{self, PrivateDir};
+use crate::secrets::masking::mask;
 use crate::ssh::Agent;
 
 const SAVE_AGAIN_AFTER: Duration = Duration::from_secs(3);
@@ -69,15 +73,11 @@ struct Running {
     process: Option<Supervised>,
     /// Why some of the output is missing, if it is.
     output_cut: Option<String>,
-    _lock: File,
+    job: Arc<ActiveJob>,
     private: PrivateDir,
 }
 
 impl Running {
-    fn number(&self) -> u64 {
-        self.record.job.id.number
-    }
-
     fn events(&self) -> Result<Option<Events>> {
         match &self.record.events_file {
             Some(path) => Events::read(path),
@@ -95,6 +95,14 @@ impl Running {
         if let Some(agent) = self.agent.take() {
             agent.end().await;
         }
+    }
+}
+
+/// The record may go into a database that others read.
+fn masked(failure: TaskFailure) -> TaskFailure {
+    TaskFailure {
+        task: mask(&failure.task).into_owned(),
+        message: mask(&failure.message).into_owned(),
     }
 }
 
@@ -116,14 +124,28 @@ fn new_record(launch: &Launch, private: &Path) -> Record {
 
 impl Local {
     /// Creates the job and runs it in the background. An error means that nothing was started.
-    pub(super) fn start(&self, launch: Launch) -> Result<Job> {
-        // The folder's path is short, because ssh's control sockets go there and their paths are limited.
-        let private =
-            platform::private_temp_dir().map_err(|error| Problem::io("write in", &std::env::temp_dir(), error))?;
-        let command = self.job_command(&launch, private.path())?;
+    pub(super) async fn start(mut self, mut launch: Launch) -> Result<Job> {
+        let work_folder = WorkFolder::new(&self.files, Some(&launch.plan)).await?;
+        if let Some(folder) = &work_folder {
+            self.known_hosts = folder.path().join(HOST_KEYS);
+        }
+        if launch.plan.job_spec.action.is_playbook() {
+            let name = launch.plan.host_name.clone();
+            let host = self.files.read(move |files| HostFiles(files).get(&name)).await?;
+            launch.host_variables = host.map(|host| host.variables);
+        }
+
+        let local = self.clone();
+        let prepare = move || {
+            // The folder's path is short, because ssh's control sockets go there and their paths are limited.
+            let private =
+                platform::private_temp_dir().map_err(|error| Problem::io("write in", &std::env::temp_dir(), error))?;
+            Ok((local.job_command(&launch, private.path())?, launch, private))
+        };
+        let (command, launch, private) = files::blocking(prepare).await?;
 
         let mut record = new_record(&launch, private.path());
-        let lock = self.jobs.folders.create(&mut record)?;
+        let active = ActiveJob::create(&self.files, work_folder, &mut record).await?;
         let job = record.job.clone();
 
         let running = Running {
@@ -132,24 +154,25 @@ impl Local {
             enrolment: launch.enrolment,
             process: None,
             output_cut: None,
-            _lock: lock,
+            job: Arc::new(active),
             private,
         };
         let span = tracing::debug_span!("local_job", job = %job.id);
-        tokio::spawn(self.clone().run_to_end(running, command, launch.plan).instrument(span));
+        tokio::spawn(self.run_to_end(running, command, launch.plan).instrument(span));
         Ok(job)
     }
 
     async fn run_to_end(self, mut running: Running, command: JobCommand, plan: Plan) {
-        let number = running.number();
+        let job = running.job.clone();
         let timeout = plan.job_spec.timeout;
 
         let ending = tokio::select! {
             ending = self.run(&mut running, command, &plan) => ending.unwrap_or_else(|problem| {
-                self.jobs.add_notice(number, &problem.message);
+                job.add_notice(&problem.message);
                 Ending::Aborted { status: JobStatus::Failed, why: problem.message }
             }),
-            () = self.jobs.canceled(number) => Ending::Canceled,
+            () = job.canceled() => Ending::Canceled,
+            () = job.disowned() => Ending::Interrupted,
             () = tokio::time::sleep(timeout) => Ending::TimedOut,
             () = self.stop.cancelled() => Ending::Interrupted,
         };
@@ -160,18 +183,18 @@ impl Local {
             running.record.artifacts = artifacts::read(running.private.path());
         }
         running.record.remarks.extend(running.output_cut);
-        self.record_ending(&mut running.record, ending, timeout);
+        record_ending(&job, &mut running.record, ending, timeout);
         drop(running.private);
 
-        self.save_result_until_done(&running.record).await;
+        self.save_result_until_done(&job, &running.record).await;
         self.job_ended.notify_one();
     }
 
     /// Runs the job's steps. The future may be dropped at any point, because all that it starts is kept in `running`.
     async fn run(&self, running: &mut Running, job_command: JobCommand, plan: &Plan) -> Result<Ending> {
         let JobCommand { mut command, route } = job_command;
-        let number = running.number();
-        let notice = |line: &str| self.jobs.add_notice(number, line);
+        let job = running.job.clone();
+        let notice = |line: &str| job.add_notice(line);
 
         if let Some(route) = route {
             route.load_keys(&mut running.agent).await?;
@@ -209,7 +232,7 @@ impl Local {
         let notice = enrolment
             .set_up_second_run(&mut command, report.as_deref(), marker)
             .await?;
-        self.jobs.add_notice(running.number(), &notice);
+        running.job.add_notice(&notice);
 
         Ok(self.execute(running, &command).await)
     }
@@ -239,8 +262,7 @@ impl Local {
 
     /// An error means that the program was started, but that its end was not seen.
     async fn supervise(&self, running: &mut Running, command: &Command) -> std::io::Result<Exit> {
-        let output = self.jobs.file(running.number(), OUTPUT);
-        let process = match Supervised::start(command, &output, self.max_output, running.private.path()).await {
+        let process = match Supervised::start(command, &running.job, self.max_output, running.private.path()).await {
             Ok(process) => running.process.insert(process),
             Err(error) => return Ok(Exit::NotStarted(error.to_string())),
         };
@@ -256,7 +278,6 @@ impl Local {
 
     /// Puts a playbook's results in its record. If its events cannot be read, a job that succeeded ends as an error.
     fn record_events(&self, running: &mut Running, ending: Ending) -> Ending {
-        let number = running.number();
         let has_succeeded = matches!(ending, Ending::Succeeded);
         let events = running.events();
         let record = &mut running.record;
@@ -265,14 +286,14 @@ impl Local {
             Ok(Some(events)) => {
                 record.tasks = Some(TaskResults {
                     summary: events.summary(),
-                    failure: events.failure(),
+                    failure: events.failure().map(masked),
                 });
                 for remark in events.remarks() {
-                    self.jobs.add_notice(number, &remark);
+                    running.job.add_notice(&remark);
                     record.remarks.push(remark);
                 }
             }
-            Ok(None) if has_succeeded && record.events_file.is_some() => self.jobs.add_notice(number, NO_EVENTS),
+            Ok(None) if has_succeeded && record.events_file.is_some() => running.job.add_notice(NO_EVENTS),
             Ok(None) => {}
             Err(problem) => {
                 record.tasks = Some(TaskResults::default());
@@ -284,58 +305,54 @@ impl Local {
         ending
     }
 
-    fn record_ending(&self, record: &mut Record, ending: Ending, timeout: Duration) {
-        match ending {
-            Ending::Succeeded => record.end(JobStatus::Successful, None),
-            Ending::Failed(how) => record.end(JobStatus::Failed, Some(self.why_failed(record, how))),
-            Ending::Aborted { status, why } => record.end(status, Some(why)),
-            Ending::Canceled => record.end(JobStatus::Canceled, None),
-            Ending::TimedOut => {
-                let why = format!(
-                    "timed out after {}; raise the type's `timeout` if it needs longer",
-                    brief(timeout)
-                );
-                record.end(JobStatus::Failed, Some(why));
-            }
-            Ending::Interrupted => record.interrupt(),
-        }
-    }
-
-    /// `how` says how the program ended, such as `exit 2`.
-    fn why_failed(&self, record: &Record, how: String) -> String {
-        if let Some(failure) = record.tasks.as_ref().and_then(|tasks| tasks.failure.as_ref()) {
-            return failure.to_string();
-        }
-
-        // A command has no events, and Ansible sends none for an error of its own, such as a syntax error.
-        let tail = self.jobs.tail(record.job.id.number, TAIL_BYTES);
-        if let Some(failure) = output::last_failure(&tail) {
-            return failure.to_string();
-        }
-
-        match tail.lines().rev().map(str::trim).find(|line| !line.is_empty()) {
-            Some(last_line) => format!("{how}: {}", clipped(last_line, LONGEST_QUOTED_LINE)),
-            None => how,
-        }
-    }
-
-    /// On a full disk the result waits here until there is space, and the job stays locked meanwhile.
-    async fn save_result_until_done(&self, record: &Record) {
-        while let Err(problem) = self.save_result(record.clone()).await {
+    /// On a full disk the result waits here until there is space, and the job keeps its owner meanwhile.
+    async fn save_result_until_done(&self, job: &ActiveJob, record: &Record) {
+        loop {
+            let host = record.job.limit.clone();
+            let saved = job.save_result(record.clone(), move |files| HostFiles(files).touch(&host));
+            let Err(problem) = saved.await else { return };
             tracing::error!(job = record.job.id.number, %problem, "cannot save a job's result");
 
-            let delay = tokio::time::sleep(SAVE_AGAIN_AFTER);
-            if self.stop.run_until_cancelled(delay).await.is_none() {
-                return;
+            tokio::select! {
+                () = tokio::time::sleep(SAVE_AGAIN_AFTER) => {}
+                () = self.stop.cancelled() => return,
+                () = job.disowned() => return,
             }
         }
     }
+}
 
-    async fn save_result(&self, record: Record) -> Result<()> {
-        self.on_disk(move |local| {
-            local.hosts.touch(&record.job.limit)?;
-            local.jobs.folders.save(&record)
-        })
-        .await
+fn record_ending(job: &ActiveJob, record: &mut Record, ending: Ending, timeout: Duration) {
+    match ending {
+        Ending::Succeeded => record.end(JobStatus::Successful, None),
+        Ending::Failed(how) => record.end(JobStatus::Failed, Some(why_failed(job, record, how))),
+        Ending::Aborted { status, why } => record.end(status, Some(why)),
+        Ending::Canceled => record.end(JobStatus::Canceled, None),
+        Ending::TimedOut => {
+            let why = format!(
+                "timed out after {}; raise the type's `timeout` if it needs longer",
+                brief(timeout)
+            );
+            record.end(JobStatus::Failed, Some(why));
+        }
+        Ending::Interrupted => record.interrupt(),
+    }
+}
+
+/// `how` says how the program ended, such as `exit 2`.
+fn why_failed(job: &ActiveJob, record: &Record, how: String) -> String {
+    if let Some(failure) = record.tasks.as_ref().and_then(|tasks| tasks.failure.as_ref()) {
+        return failure.to_string();
+    }
+
+    // A command has no events, and Ansible sends none for an error of its own, such as a syntax error.
+    let tail = job.tail(TAIL_BYTES);
+    if let Some(failure) = output::last_failure(&tail) {
+        return failure.to_string();
+    }
+
+    match tail.lines().rev().map(str::trim).find(|line| !line.is_empty()) {
+        Some(last_line) => format!("{how}: {}", clipped(last_line, LONGEST_QUOTED_LINE)),
+        None => how,
     }
 }

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 
 use super::Local;
 use super::command::{Launch, Program};
-use super::jobs::{COMMAND_KIND, OUTPUT, Record, STACK_KIND, TAIL_BYTES, TaskResults};
-use crate::backends::job_folders::RECENT_JOBS;
+use super::jobs::{self, COMMAND_KIND, Record, STACK_KIND, TAIL_BYTES, TaskResults};
+use crate::backends::job_folders::{self, JobRecord, RECENT_JOBS};
 use crate::backends::puppet::Enrolment;
 use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launched, Output, Runner};
 use crate::domain::attempt::Marker;
@@ -18,6 +18,7 @@ use crate::domain::job::{Job, JobInputs, Outcome, TaskFailure};
 use crate::domain::job_report::JobReport;
 use crate::domain::plan::{Action, JobSpec, Plan};
 use crate::domain::{Problem, Result, output, variables};
+use crate::files::state::JOB_OUTPUT;
 use crate::{secrets, ssh};
 
 impl Local {
@@ -32,39 +33,42 @@ impl Local {
             .map(Some)
     }
 
-    fn task_results(&self, record: &Record) -> TaskResults {
+    async fn task_results(&self, record: &Record) -> Result<TaskResults> {
         if let Some(tasks) = &record.tasks {
-            return tasks.clone();
+            return Ok(tasks.clone());
         }
 
         // Our plugin never ran: an older hostgate started the job, or a wrapper kept the plugin from Ansible.
-        let tail = self.jobs.tail(record.job.id.number, TAIL_BYTES);
-        match output::recap(&tail, &record.inputs.limit) {
+        let name = Record::file(record.job.id.number, JOB_OUTPUT);
+        let tail = self.files.read(move |files| Ok(jobs::tail(files, &name, TAIL_BYTES)));
+        let tail = tail.await?;
+
+        Ok(match output::recap(&tail, &record.inputs.limit) {
             Some(summary) => TaskResults {
                 summary: Some(summary),
                 failure: output::last_failure(&tail),
             },
             // The run was cut short, and the job's own reason says why.
             None => TaskResults::default(),
-        }
+        })
     }
 
-    fn outcome_of(&self, record: Record) -> Outcome {
+    async fn outcome_of(&self, record: Record) -> Result<Outcome> {
         let exit_code_decides = record.job.kind == COMMAND_KIND;
         let tasks = if exit_code_decides {
             TaskResults::default()
         } else {
-            self.task_results(&record)
+            self.task_results(&record).await?
         };
 
-        Outcome {
+        Ok(Outcome {
             exit_code_decides,
             summary: tasks.summary,
             failure: tasks.failure,
             interrupted: record.interrupted,
             remarks: record.remarks,
             artifacts: record.artifacts,
-        }
+        })
     }
 
     /// Warns of the site's own Ansible settings that a playbook's jobs would not get.
@@ -140,11 +144,12 @@ impl Runner for Local {
             marker: marker.clone(),
             inputs: inputs.clone(),
             keys,
+            host_variables: None,
             enrolment: enrolment.map(|enrolment| enrolment.for_plan(plan)),
         };
         let local = self.clone();
         let send = Box::pin(async move {
-            let started = local.on_disk(move |local| local.start(launch)).await;
+            let started = local.start(launch).await;
             started.map(Launched::from).map_err(LaunchFailure::NotLaunched)
         });
         Ok(CheckedLaunch { inputs, send })
@@ -152,11 +157,8 @@ impl Runner for Local {
 
     async fn find(&self, _: &Plan, marker: &Marker, since: Timestamp) -> Result<Option<Launched>> {
         let marker = marker.clone();
-        self.on_disk(move |local| {
-            let number = local.jobs.folders.find(&marker, since)?;
-            Ok(local.jobs.jobs(number)?.pop().map(Launched::from))
-        })
-        .await
+        let found = self.jobs(move |folders| folders.find(&marker, since).map(Vec::from_iter));
+        Ok(found.await?.pop().map(Launched::from))
     }
 
     /// An older job that still runs belongs to an attempt, and the engine asks for those by number.
@@ -166,72 +168,63 @@ impl Runner for Local {
 
     async fn poll(&self, newest: u64, also: &[u64]) -> Result<Vec<Job>> {
         let also = also.to_vec();
-        self.on_disk(move |local| local.jobs.jobs(local.jobs.folders.numbers_after(newest, &also)))
-            .await
+        self.jobs(move |folders| folders.numbers_after(newest, &also)).await
     }
 
     async fn older(&self, before: Option<u64>, limit: usize) -> Result<Vec<Job>> {
-        self.on_disk(move |local| local.jobs.jobs(local.jobs.folders.numbers_before(before, limit)?))
-            .await
+        self.jobs(move |folders| folders.numbers_before(before, limit)).await
     }
 
     async fn job(&self, number: u64) -> Result<Job> {
-        self.on_disk(move |local| Ok(local.jobs.require(number)?.job)).await
+        Ok(self.require_record(number).await?.job)
     }
 
     async fn inputs(&self, number: u64) -> Result<JobInputs> {
-        self.on_disk(move |local| Ok(local.jobs.require(number)?.inputs)).await
+        Ok(self.require_record(number).await?.inputs)
     }
 
     async fn report(&self, job: &Job, _: bool) -> Result<JobReport> {
-        let job = job.clone();
-        self.on_disk(move |local| {
-            let record = local.jobs.require(job.id.number)?;
-            let inputs = record.inputs.clone();
-            Ok(JobReport::of_one_host(&job, inputs, local.outcome_of(record).summary))
-        })
-        .await
+        let record = self.require_record(job.id.number).await?;
+        let inputs = record.inputs.clone();
+        Ok(JobReport::of_one_host(
+            job,
+            inputs,
+            self.outcome_of(record).await?.summary,
+        ))
     }
 
     async fn failure(&self, number: u64) -> Result<Option<TaskFailure>> {
-        self.on_disk(move |local| Ok(local.task_results(&local.jobs.require(number)?).failure))
-            .await
+        let record = self.require_record(number).await?;
+        Ok(self.task_results(&record).await?.failure)
     }
 
     async fn outcome(&self, job: &Job, _: &Plan) -> Result<Option<Outcome>> {
-        let number = job.id.number;
-        self.on_disk(move |local| {
-            let record = local.jobs.require(number)?;
-            Ok(Some(local.outcome_of(record)))
-        })
-        .await
+        let record = self.require_record(job.id.number).await?;
+        self.outcome_of(record).await.map(Some)
     }
 
     async fn output(&self, number: u64) -> Result<Output> {
         let complete = !self.job(number).await?.status.is_active();
         Ok(Output {
-            path: self.jobs.file(number, OUTPUT),
+            file: Record::output(&self.files, number),
             loading: false,
             complete,
         })
     }
 
     async fn cancel(&self, number: u64) -> Result<Cancellation> {
-        self.on_disk(move |local| {
-            let job = local.jobs.require(number)?.job;
-            if job.status.is_active() {
-                local.jobs.request_cancel(number)?;
-            }
-            Ok(Cancellation {
-                accepted: job.status.is_active(),
-                job,
-            })
-        })
-        .await
+        let job = self.job(number).await?;
+        let accepted = job.status.is_active();
+        if accepted {
+            self.files
+                .write(move |files| jobs::request_cancel(files, number))
+                .await?;
+        }
+        Ok(Cancellation { accepted, job })
     }
 
     async fn drop_before(&self, cutoff: Timestamp) -> Result<usize> {
-        self.on_disk(move |local| local.jobs.folders.drop_before(cutoff)).await
+        job_folders::drop_before::<Record>(&self.files, cutoff).await
     }
 
     async fn relaunch(&self, number: u64, _: bool) -> Result<Job> {

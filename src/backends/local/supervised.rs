@@ -8,6 +8,7 @@ use std::process::Stdio;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
+use super::active_job::ActiveJob;
 use super::supervisor::{COMMAND, Report, Request};
 use crate::platform;
 
@@ -40,8 +41,8 @@ fn spawn_supervisor(command: &std::process::Command) -> io::Result<Child> {
 }
 
 impl Supervised {
-    /// Starts what `command` describes. Its output is appended to the file `output`.
-    pub async fn start(command: &Command, output: &Path, max_output: u64, private: &Path) -> io::Result<Self> {
+    /// Starts what `command` describes. Its output is appended to that of `job`.
+    pub async fn start(command: &Command, job: &ActiveJob, max_output: u64, private: &Path) -> io::Result<Self> {
         let command = command.as_std();
         let mut supervisor = spawn_supervisor(command)?;
         let mut instructions = supervisor.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
@@ -50,7 +51,8 @@ impl Supervised {
         let request = Request {
             program: command.get_program().into(),
             arguments: command.get_args().map(OsStr::to_owned).collect(),
-            output: output.into(),
+            output: job.output().into(),
+            heartbeat: job.heartbeat().map(Into::into),
             max_output,
             private: private.into(),
         };

@@ -12,7 +12,7 @@ use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::process::{ExitCode, Stdio};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,9 @@ const GRACE: Duration = Duration::from_secs(3);
 /// How long the output may stay open after the program has ended. A daemon that it started never closes it.
 const LAST_OUTPUT: Duration = Duration::from_secs(1);
 
+/// About as long as other replicas take to decide that the job was interrupted.
+const LONGEST_SILENCE: Duration = Duration::from_secs(6);
+
 /// The program gets the supervisor's own environment and folder.
 #[derive(Serialize, Deserialize)]
 pub struct Request {
@@ -39,6 +42,8 @@ pub struct Request {
     pub max_output: u64,
     /// The job's private folder, which is removed if hostgate dies.
     pub private: OsString,
+    /// If this file's time stops changing, hostgate is frozen, and the job is ended.
+    pub heartbeat: Option<OsString>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -135,6 +140,21 @@ fn next_instruction() -> io::Result<impl Future<Output = bool>> {
     })
 }
 
+async fn heartbeat_stopped(file: Option<&OsString>) {
+    let Some(file) = file else {
+        return std::future::pending().await;
+    };
+
+    let last_beat = || std::fs::metadata(file).and_then(|file| file.modified()).ok();
+    let (mut seen, mut seen_at) = (last_beat(), Instant::now());
+    while seen_at.elapsed() < LONGEST_SILENCE {
+        tokio::time::sleep(LONGEST_SILENCE / 12).await;
+        if last_beat() != seen {
+            (seen, seen_at) = (last_beat(), Instant::now());
+        }
+    }
+}
+
 async fn supervise(request: Request) -> io::Result<()> {
     let mut instruction = std::pin::pin!(next_instruction()?);
     let (mut tree, copier) = match start(&request) {
@@ -150,6 +170,7 @@ async fn supervise(request: Request) -> io::Result<()> {
     let exited = tokio::select! {
         status = tree.wait() => status?.code(),
         _ = &mut instruction => None,
+        () = heartbeat_stopped(request.heartbeat.as_ref()) => None,
     };
     let reported = match exited {
         Some(code) => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use yasna::{ASN1Result, BERReader, Tag};
 
-use super::x509::extension_text;
+use super::x509::{extension_parts, extension_text};
 use crate::domain::puppet::{Attribute, extension_name};
 use crate::domain::text::quoted;
 use crate::net::ber;
@@ -13,13 +13,8 @@ use crate::net::ber;
 pub type Extension = (String, String);
 
 fn read_extension(reader: BERReader) -> ASN1Result<Extension> {
-    reader.read_sequence(|fields| {
-        let oid = fields.next().read_oid()?.to_string();
-        let _is_critical = fields.read_optional(|flag| flag.read_bool())?;
-        let value = fields.next().read_bytes()?;
-
-        Ok((oid, extension_text(&value)))
-    })
+    let (oid, value) = extension_parts(reader)?;
+    Ok((oid, extension_text(&value)))
 }
 
 /// Returns `None` if the text is not a certificate.

@@ -51,6 +51,15 @@ fn oid(reader: BERReader) -> ASN1Result<String> {
     Ok(reader.read_oid()?.to_string())
 }
 
+/// An extension's OID, and its value still encoded.
+pub(super) fn extension_parts(extension: BERReader) -> ASN1Result<(String, Vec<u8>)> {
+    extension.read_sequence(|fields| {
+        let oid = oid(fields.next())?;
+        let _is_critical = fields.read_optional(|flag| flag.read_bool())?;
+        Ok((oid, fields.next().read_bytes()?))
+    })
+}
+
 fn text(value: &TaggedDerValue) -> String {
     String::from_utf8_lossy(value.value()).into_owned()
 }
@@ -128,19 +137,14 @@ impl Contents {
     }
 
     fn read_extension(&mut self, extension: BERReader) -> ASN1Result<()> {
-        extension.read_sequence(|fields| {
-            let oid = oid(fields.next())?;
-            let _is_critical = fields.read_optional(|flag| flag.read_bool())?;
-            let value = fields.next().read_bytes()?;
-
-            if oid == ALTERNATIVE_NAMES {
-                let names = ber::parse(&value, |all| all.collect_sequence_of(|name| name.read_tagged_der()))?;
-                self.alternative_names.extend(names.iter().map(alternative_name));
-            } else {
-                self.extensions.push((oid, extension_text(&value)));
-            }
-            Ok(())
-        })
+        let (oid, value) = extension_parts(extension)?;
+        if oid == ALTERNATIVE_NAMES {
+            let names = ber::parse(&value, |all| all.collect_sequence_of(|name| name.read_tagged_der()))?;
+            self.alternative_names.extend(names.iter().map(alternative_name));
+        } else {
+            self.extensions.push((oid, extension_text(&value)));
+        }
+        Ok(())
     }
 }
 

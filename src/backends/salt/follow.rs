@@ -51,7 +51,7 @@ impl Salt {
                 .filter_map(|number| job_folders.read(number).transpose())
                 .collect()
         };
-        let stored: Vec<Record> = self.on_disk(read).await?;
+        let stored: Vec<Record> = self.read_jobs(read).await?;
         let results = join_all(stored.iter().map(|record| self.advance(record.clone()))).await;
 
         let active_count = stored.iter().filter(|record| record.job.status.is_active()).count();
@@ -72,14 +72,22 @@ impl Salt {
         Ok(jobs.collect())
     }
 
+    /// Only the leader and the process that launched it judge a run, since another may see the master differently.
+    fn leaves_to_leader(&self, record: &Record) -> bool {
+        self.files.is_led_by_another() && self.own_run(record.number()).is_none()
+    }
+
     async fn advance(&self, record: Record) -> Result<Record> {
+        if self.leaves_to_leader(&record) {
+            return Ok(record);
+        }
         let record = self.refresh(record).await?;
         self.publish_if_free(record).await
     }
 
     /// Like `refresh`, for readers that ask often. The master takes about a second over each question.
     pub(super) async fn refresh_if_due(&self, record: Record) -> Result<Record> {
-        if self.asked_master_within(record.number(), FRESH_FOR) {
+        if self.leaves_to_leader(&record) || self.asked_master_within(record.number(), FRESH_FOR) {
             return Ok(record);
         }
         self.refresh(record).await

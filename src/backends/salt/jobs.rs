@@ -7,12 +7,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Salt;
-use crate::backends::job_folders::{JobFolders, JobRecord, LOCK, OUTPUT};
+use crate::backends::StateFiles;
+use crate::backends::job_folders::{JobFolders, JobRecord, LOCK};
+use crate::domain::Result;
 use crate::domain::attempt::Marker;
 use crate::domain::job::{Backend, HostSummary, Job, JobInputs, JobStatus};
 use crate::domain::text::printable;
-use crate::domain::{Problem, Result};
-use crate::files::{self, blocking};
+use crate::secrets::masking::mask;
 
 /// A file in the job's folder, which the process that launched the job keeps locked.
 const LAUNCHER_LOCK: &str = "launcher.lock";
@@ -36,6 +37,7 @@ pub struct Record {
 
 impl JobRecord for Record {
     const BACKEND: Backend = Backend::Salt;
+    const FOLDER: &str = "salt-jobs";
 
     fn job(&self) -> &Job {
         &self.job
@@ -85,68 +87,84 @@ pub fn new_jid() -> String {
     time.strftime("%Y%m%d%H%M%S%6f").to_string()
 }
 
-/// Waits until no other process is changing the job's record, and locks it.
-fn lock_record(job_folders: &JobFolders<Record>, number: u64) -> Result<File> {
-    let path = job_folders.file(number, LOCK);
-    let failed = |error| Problem::io("lock", &path, error);
-
-    let file = File::open(&path).map_err(failed)?;
-    file.lock().map_err(failed)?;
-    Ok(file)
+/// Shows other processes that the one that launched a job still has it. Dropping this tells them that it has not.
+pub struct Ownership {
+    number: u64,
+    files: StateFiles,
+    _lock: Option<File>,
 }
 
-fn take_launcher_lock(job_folders: &JobFolders<Record>, number: u64) -> Result<File> {
-    let path = job_folders.file(number, LAUNCHER_LOCK);
-    let failed = |error| Problem::io("lock", &path, error);
+impl Drop for Ownership {
+    fn drop(&mut self) {
+        let number = self.number;
+        if let Some(store) = self.files.store() {
+            // If this fails, the end of the lease says the same.
+            drop(store.start_write(move |db| db.disown_job(Record::FOLDER, number)));
+        }
+    }
+}
 
-    let file = File::create(&path).map_err(failed)?;
-    file.lock().map_err(failed)?;
-    Ok(file)
+/// Waits until no other process is changing the job's record, and locks it.
+fn lock_record(job_folders: &JobFolders<Record>, number: u64) -> Result<Option<File>> {
+    job_folders.files.lock(&Record::file(number, LOCK))
 }
 
 impl Salt {
-    /// Runs file work off the async threads.
-    pub(super) async fn on_disk<T: Send + 'static>(
+    pub(super) async fn read_jobs<T: Send + 'static>(
         &self,
         work: impl FnOnce(&JobFolders<Record>) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let job_folders = self.job_folders.clone();
-        blocking(move || work(&job_folders)).await
+        self.files.read(move |files| work(&JobFolders::among(files))).await
+    }
+
+    async fn write_jobs<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&JobFolders<Record>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.files.write(move |files| work(&JobFolders::among(files))).await
     }
 
     pub(super) async fn require_job(&self, number: u64) -> Result<Record> {
-        let record = self.on_disk(move |job_folders| job_folders.read(number)).await?;
+        let record = self.read_jobs(move |job_folders| job_folders.read(number)).await?;
         record.ok_or_else(|| JobFolders::<Record>::missing(number))
     }
 
-    /// Gives the record its number. The lock that comes with it shows other processes that this one is still alive.
-    pub(super) async fn create_job(&self, mut record: Record) -> Result<(Record, File)> {
-        self.on_disk(move |job_folders| {
-            let _record_lock = job_folders.create(&mut record)?;
-            files::replace(&job_folders.file(record.number(), OUTPUT), record.heading().as_bytes())?;
+    /// Gives the record its number.
+    pub(super) async fn create_job(&self, mut record: Record) -> Result<(Record, Ownership)> {
+        let lease = self.files.lease()?;
+        let create = move |job_folders: &JobFolders<Record>| {
+            let _record_lock = job_folders.create(&mut record, lease.as_ref())?;
+            job_folders.replace_output(record.number(), &record.heading())?;
 
-            let launcher_lock = take_launcher_lock(job_folders, record.number())?;
-            Ok((record, launcher_lock))
-        })
-        .await
+            let lock = job_folders.files.lock(&Record::file(record.number(), LAUNCHER_LOCK))?;
+            Ok((record, lock))
+        };
+
+        let (record, lock) = self.write_jobs(create).await?;
+        let ownership = Ownership {
+            number: record.number(),
+            files: self.files.clone(),
+            _lock: lock,
+        };
+        Ok((record, ownership))
     }
 
     pub(super) async fn is_launcher_alive(&self, number: u64) -> Result<bool> {
-        self.on_disk(move |job_folders| {
+        self.read_jobs(move |job_folders| {
             // The launcher takes its own lock before it releases this one.
             let _record_lock = lock_record(job_folders, number)?;
-            files::is_locked(&job_folders.file(number, LAUNCHER_LOCK))
+            job_folders.has_owner(number, LAUNCHER_LOCK)
         })
         .await
     }
 
-    /// Saves `new` and its `output`, unless the record has changed since `seen` was read. Returns the record on disk.
+    /// Saves `new` and its `output`, unless the record has changed since `seen` was read. Returns the saved record.
     pub(super) async fn save_if_unchanged(&self, seen: &Record, new: Record, output: String) -> Result<Record> {
         let number = seen.number();
         let seen = seen.clone();
         self.watches.lock().remove(&number);
 
-        self.on_disk(move |job_folders| {
+        self.write_jobs(move |job_folders| {
             let _record_lock = lock_record(job_folders, number)?;
             if let Some(saved) = job_folders.read(number)?
                 && !saved.is_at_same_step_as(&seen)
@@ -154,8 +172,7 @@ impl Salt {
                 return Ok(saved);
             }
 
-            let output = new.heading() + &output;
-            files::replace(&job_folders.file(number, OUTPUT), output.as_bytes())?;
+            job_folders.replace_output(number, &(new.heading() + &mask(&output)))?;
             job_folders.save(&new)?;
             Ok(new)
         })

@@ -3,7 +3,6 @@
 //! Salt's own `queue` argument is not used. With it, older minions overlook the run that `startup_states` begins and
 //! start ours beside it, and newer ones keep ours in a file, where a cancel has no process to kill.
 
-use std::fs::File;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,7 +10,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Salt;
-use super::jobs::{Record, new_jid};
+use super::jobs::{Ownership, Record, new_jid};
 use super::keys::{Key, List};
 use crate::domain::attempt::Marker;
 use crate::domain::job::{Backend, HostSummary, Job, JobInputs, JobStatus};
@@ -39,7 +38,7 @@ pub struct OwnRun {
     run: StateRun,
     launched_at: Instant,
     minion_asked_at: Instant,
-    _launcher_lock: File,
+    _ownership: Ownership,
 }
 
 /// Locked while the run is being published.
@@ -97,13 +96,13 @@ impl Salt {
 
     /// Launches a run on the minion that `inputs.limit` names. An error means that nothing was or will be published.
     pub(super) async fn launch(&self, run: StateRun, marker: Marker, inputs: JobInputs) -> Result<Job> {
-        let (record, launcher_lock) = self.create_job(self.new_record(&run, marker, inputs)).await?;
+        let (record, ownership) = self.create_job(self.new_record(&run, marker, inputs)).await?;
         let now = Instant::now();
         let own = OwnRun {
             run,
             launched_at: now,
             minion_asked_at: now,
-            _launcher_lock: launcher_lock,
+            _ownership: ownership,
         };
 
         // An error is ignored here, because a busy minion also refuses the run itself.

@@ -17,13 +17,13 @@ use std::path::Path;
 pub use pairs::{KeptCopy, Pair};
 use parking_lot::Mutex;
 
-use super::job_folders::JobFolders;
+use super::StateFiles;
 use crate::config::salt::Salt as Settings;
 
 pub struct Salt {
     http: http::Http,
     /// hostgate numbers and stores Salt jobs itself, because jids are long and the master forgets them in a day.
-    job_folders: JobFolders<jobs::Record>,
+    files: StateFiles,
     /// The last listing of keys, so that describing each of many new minions needs no request.
     listed: Mutex<keys::Keys>,
     /// The jobs whose result this process is waiting for, by number.
@@ -33,10 +33,10 @@ pub struct Salt {
 }
 
 impl Salt {
-    pub fn new(settings: Settings, config_dir: &Path, state_dir: &Path) -> Self {
+    pub fn new(settings: Settings, config_dir: &Path, files: StateFiles) -> Self {
         Self {
             http: http::Http::new(settings, config_dir),
-            job_folders: JobFolders::at(state_dir.join("salt-jobs")),
+            files,
             listed: Mutex::default(),
             watches: Mutex::default(),
             own_runs: Mutex::default(),

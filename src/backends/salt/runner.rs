@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::Salt;
 use super::jobs::Record;
 use super::launch::StateRun;
-use crate::backends::job_folders::{OUTPUT, RECENT_JOBS};
+use crate::backends::job_folders::{self, JobRecord, RECENT_JOBS};
 use crate::backends::{Cancellation, CheckedLaunch, JobPace, LaunchFailure, Launched, Output, Runner};
 use crate::domain::attempt::Marker;
 use crate::domain::health::Finding;
@@ -142,7 +142,7 @@ impl Runner for Arc<Salt> {
 
     async fn poll(&self, newest: u64, also: &[u64]) -> Result<Vec<Job>> {
         let also = also.to_vec();
-        self.current_jobs(move |job_folders| Ok(job_folders.numbers_after(newest, &also)))
+        self.current_jobs(move |job_folders| job_folders.numbers_after(newest, &also))
             .await
     }
 
@@ -187,7 +187,7 @@ impl Runner for Arc<Salt> {
     async fn output(&self, number: u64) -> Result<Output> {
         let complete = !self.job(number).await?.status.is_active();
         Ok(Output {
-            path: self.job_folders.file(number, OUTPUT),
+            file: Record::output(&self.files, number),
             loading: false,
             complete,
         })
@@ -225,6 +225,6 @@ impl Runner for Arc<Salt> {
     }
 
     async fn drop_before(&self, cutoff: Timestamp) -> Result<usize> {
-        self.on_disk(move |job_folders| job_folders.drop_before(cutoff)).await
+        job_folders::drop_before::<Record>(&self.files, cutoff).await
     }
 }

@@ -22,7 +22,7 @@ pub struct Backup {
 
 impl Command for Backup {
     async fn run(self, options: &Options) -> Result<Exit> {
-        backup::back_up(&options.context(), &self.file)?;
+        backup::back_up(&options.context(), &self.file).await?;
 
         let file = self.file.to_string_lossy();
         print::outcome(options, &json!({"file": file}), &format!("backed up to {file}"))?;

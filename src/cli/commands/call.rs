@@ -21,7 +21,7 @@ use crate::domain::time::parse_duration;
 )]
 pub struct Call {
     /// The INI file with hostname, server_type, and either token or username and password
-    #[arg(long, value_name = "PATH", default_value = "/etc/ansible/provision.ini")]
+    #[arg(long, value_name = "PATH", default_value_os_t = default_ini_file())]
     ini: PathBuf,
     /// Accept only the certificate with this SHA-256
     #[arg(long, value_name = "SHA256")]
@@ -52,6 +52,12 @@ pub struct Call {
     /// Delete the INI file once the call is accepted or, with --wait, once provisioning has succeeded
     #[arg(long)]
     remove_ini: bool,
+}
+
+fn default_ini_file() -> PathBuf {
+    crate::platform::machine_config_dir()
+        .join("ansible")
+        .join("provision.ini")
 }
 
 impl Command for Call {

@@ -88,6 +88,11 @@ async fn read_secret(kind: SecretKind, is_piped: bool) -> Result<Secret> {
     match kind {
         SecretKind::Password => input::secret("Password: ").await,
         // A token copied from a web page often brings a space with it. A password may really hold one.
-        SecretKind::Token => Ok(input::secret("Token: ").await?.expose_secret().trim().into()),
+        SecretKind::Token => {
+            if input::is_terminal() {
+                print::note("Paste a token. To log in to a controller with a password, add --username NAME.");
+            }
+            Ok(input::secret("Token: ").await?.expose_secret().trim().into())
+        }
     }
 }

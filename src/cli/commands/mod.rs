@@ -46,6 +46,7 @@ super::command::register_commands! {
     #[command(subcommand)] puppet::Puppet,
     backup::Backup,
     restore::Restore,
+    #[command(subcommand)] store::Store,
     keys::Keys,
     completions::Completions,
     man::Man,

@@ -21,7 +21,7 @@ pub struct Restore {
 
 impl Command for Restore {
     async fn run(self, options: &Options) -> Result<Exit> {
-        let old_store = backup::restore(&options.context(), &self.file)?;
+        let old_store = backup::restore(&options.context(), &self.file).await?;
 
         let file = self.file.to_string_lossy();
         let old_store = old_store.as_ref().map(|path| path.to_string_lossy());

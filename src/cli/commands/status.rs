@@ -35,6 +35,11 @@ fn facts_of(status: protocol::Status) -> Vec<(&'static str, String)> {
     let you = format!("{} ({})", status.actor.name, status.actor.role);
     let mut facts = vec![("Engine", engine), ("You", you)];
 
+    for replica in &status.replicas {
+        let answering = if replica.answering { ", answering" } else { "" };
+        let about = format!("{}, version {}{answering}", replica.role(), replica.version);
+        facts.push(("Replica", format!("{} ({about})", replica.name)));
+    }
     if let Some(listener) = status.listener {
         facts.push(("Listener", address_of(listener)));
     }

@@ -102,6 +102,7 @@ fn safe_line(event: &str) -> String {
 /// Opens the file for each line, since several consoles share it and any of them may rename it.
 fn append(path: &Path, line: &str) -> io::Result<()> {
     if path.metadata().is_ok_and(|log| log.len() > MAX_FILE_BYTES) {
+        // On Windows a reader can prevent this. The file then grows by a line, and the next line tries again.
         let _ = std::fs::rename(path, path.with_extension("log.old"));
     }
 

@@ -9,6 +9,7 @@ use crate::domain::connection::User;
 use crate::domain::new_type::{NewType, Runs, parse_variables};
 use crate::domain::type_choices::{Choice, Kind, TemplateChoice, TypeChoices};
 use crate::domain::variables::Assignment;
+use crate::platform::split_command_line;
 
 const NAME: &str = "name";
 const RUNS: &str = "runs";
@@ -96,7 +97,7 @@ pub fn settings_fields(job: &Job, choices: Option<&TypeChoices>) -> Vec<Field> {
         _ => vec![
             Field::text(PROGRAM, "Command")
                 .hint("a program and its arguments; no shell runs it")
-                .check(|line| Runs::command(line).map(drop).map_err(message))
+                .check(|line| Runs::command(split_command_line(line)).map(drop).map_err(message))
                 .required(),
         ],
     }
@@ -136,7 +137,7 @@ pub fn read_settings(name: &str, job: &Job, form: &Form, choices: Option<&TypeCh
     let runs = match job {
         Job::Template(template) => template.runs(),
         Job::Playbook => Runs::Playbook(form.text(PROGRAM).into()),
-        Job::Command => Runs::command(form.text(PROGRAM)).map_err(message)?,
+        Job::Command => Runs::command(split_command_line(form.text(PROGRAM))).map_err(message)?,
     };
 
     let mut draft = Draft {

@@ -84,6 +84,14 @@ impl Dialog {
         }
     }
 
+    /// With several targets, each one's number depends on how those before it fare, so none is held to its name.
+    fn seen_to_enforce(&self, seen: Seen) -> Seen {
+        Seen {
+            name: seen.name.filter(|_| self.only_target().is_some()),
+            ..seen
+        }
+    }
+
     fn approve_request(&self, target: &Target) -> Result<Request> {
         let preview = target.preview.clone().ok_or_else(wrong_target)??;
         let server_type = self.chosen_type_for(target);
@@ -101,9 +109,7 @@ impl Dialog {
 
         let seen = Seen {
             warnings: target.warnings.iter().map(|warning| warning.code).collect(),
-            // Each machine's number depends on how those before it fare, so the results give the names.
-            name: preview.seen.name.filter(|_| self.only_target().is_some()),
-            plan: preview.seen.plan,
+            ..self.seen_to_enforce(preview.seen)
         };
         let request = protocol::Approve {
             id: callback_id(target)?,
@@ -123,7 +129,7 @@ impl Dialog {
             server_type: self.chosen_type_for(target),
             reason: self.typed_reason(),
             failed_hosts: self.only_failed_hosts && !target.has_type,
-            seen: Some(preview.seen),
+            seen: Some(self.seen_to_enforce(preview.seen)),
             choices: Box::new(self.choices_for(target)),
         };
         Ok(request.into())

@@ -5,6 +5,7 @@ use tui_input::Input;
 use super::{Action, Dialog, Target};
 use crate::console::keys::Field;
 use crate::domain::choices::{Choices, variables_from};
+use crate::domain::new_type::parse_groups;
 use crate::domain::provision::Group;
 use crate::domain::text::joined;
 use crate::domain::{Code, Problem, Result};
@@ -152,8 +153,7 @@ impl Dialog {
     }
 
     fn set_groups(&mut self, text: &str) -> Result<()> {
-        let names = text.split([' ', ',']).filter(|name| !name.is_empty());
-        let wanted: Vec<Group> = names.map(str::parse).collect::<Result<_>>()?;
+        let wanted = parse_groups(text)?;
         let shown = self.common_groups();
 
         let changes = &mut self.choices.groups;

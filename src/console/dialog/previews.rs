@@ -49,11 +49,15 @@ impl Dialog {
     fn numbered_before(&self, index: usize) -> u32 {
         let target = &self.targets[index];
         let has_same_type = |other: &&Target| self.server_type.is_some() || other.server_type == target.server_type;
-        if !matches!(self.action, Action::Approve) || (self.server_type.is_none() && target.handover.is_none()) {
+        // A relaunch as the same type keeps the name that it has.
+        let takes_number =
+            self.server_type.is_some() || (matches!(self.action, Action::Approve) && target.handover.is_some());
+        if !takes_number {
             return 0;
         }
 
         let earlier = self.targets[..index].iter().filter(has_same_type);
+        let earlier = earlier.filter(|other| !other.has_listed_name);
         u32::try_from(earlier.count()).unwrap_or(u32::MAX)
     }
 

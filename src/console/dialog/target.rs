@@ -126,6 +126,8 @@ pub struct Target {
     pub warnings: Vec<Warning>,
     /// Set for an approval of a machine that is on no list, at a site that has lists.
     pub is_unexpected: bool,
+    /// Its row in an expected list names it, so it takes no number from its type's pattern.
+    pub has_listed_name: bool,
     /// The plan that the row showed. The dialog shows it until the preview arrives.
     pub plan: Option<String>,
     /// False for a job that hostgate did not start, and for a request whose own system decides what runs.
@@ -153,6 +155,7 @@ impl Target {
             detail,
             warnings: Vec::new(),
             is_unexpected: false,
+            has_listed_name: false,
             plan: None,
             has_type: false,
             server_type: None,

@@ -25,6 +25,9 @@ fn messages(app: &App) -> Vec<Text> {
             let advice = "then run `hostgate login` with it, and open the console again";
             return vec![Tone::Bad.text(format!("{}, {advice}", disconnection.reason))];
         }
+        if disconnection.is_database_down {
+            return vec![Tone::Bad.text(&disconnection.reason)];
+        }
         return vec![Tone::Bad.text(disconnection_message(app, &disconnection.reason))];
     }
     let Some(status) = &app.status else { return Vec::new() };

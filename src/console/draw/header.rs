@@ -60,7 +60,12 @@ fn connection_state(app: &App) -> Text {
         if disconnection.is_refusal {
             return Tone::Bad.text("TOKEN REFUSED");
         }
-        return Tone::Bad.text(format!("NO ENGINE for {}", age(disconnection.since)));
+        let missing = if disconnection.is_database_down {
+            "DATABASE"
+        } else {
+            "ENGINE"
+        };
+        return Tone::Bad.text(format!("NO {missing} for {}", age(disconnection.since)));
     }
     let Some(status) = &app.status else {
         return Tone::Quiet.text("connecting…");

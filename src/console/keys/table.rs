@@ -95,7 +95,7 @@ pub const OUTSIDE_DIALOGS: &[Binding] = &[
         .help("Find a host or callback by name, address or MAC"),
     Binding::new(Group::GoTo, &[Char('H')], Command::Report)
         .label("report")
-        .help("Show the report to hand the shift over"),
+        .help("Show the report for the next shift"),
     Binding::new(Group::GoTo, &[Char('O')], Command::OpenLink).help("Open this row in the controller's web UI"),
     Binding::new(Group::GoTo, TAB_KEYS, Command::ShowTab(0)).help("Show the view with that number"),
     Binding::new(Group::GoTo, &[Code(KeyCode::Tab)], Command::CycleTab(Forward)).help("Show the next view"),

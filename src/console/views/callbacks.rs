@@ -69,6 +69,7 @@ impl View for Callbacks {
             .help("Show the calls that were refused")
             .needing_no_row(),
         rules::SHOW,
+        super::replicas::SHOW,
     ];
 
     // Other views look up a host's callback in these rows.
@@ -185,7 +186,7 @@ impl View for Callbacks {
         }
         lines.push(plain(match &status.controller {
             Some(controller) => format!(
-                "To provision through {}, add a type in view 4. Its jobs are in view 2.",
+                "The types are in view 4, and the jobs of {} in view 2.",
                 controller.name
             ),
             None => "To provision through AWX or AAP, run `hostgate login URL`.".into(),

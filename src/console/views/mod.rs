@@ -48,6 +48,7 @@ register_views! {
         report::ShiftReport,
         groups::Groups,
         refusals::Refusals,
+        replicas::Replicas,
         nodes::Nodes,
         results::Results,
         job_details::JobDetails,

@@ -1,5 +1,7 @@
 //! Audit entries for a command that works without an engine, such as `stack`. A killed one still gets a result.
 
+use std::sync::Arc;
+
 use crate::clock::Clock;
 use crate::config::Home;
 use crate::domain::Result;
@@ -29,7 +31,7 @@ pub struct CommandAction {
     id: PendingActionId,
     target: String,
     /// Shows other processes that this one is alive.
-    _process: ProcessLock,
+    _process: Arc<dyn Liveness>,
 }
 
 impl CommandAction {
@@ -41,14 +43,14 @@ impl CommandAction {
         (first_entry, reason): (AuditAction, String),
         if_interrupted: AuditAction,
     ) -> Result<Self> {
-        let process = ProcessLock::new(home, Clock::System)?;
+        let process = Arc::new(ProcessLock::new(home, Clock::System)?).liveness_on(&store);
         let mut orphans = store.read(|db| db.pending_actions()).await?;
         orphans.retain(|(_, pending)| pending.owner.as_ref().is_none_or(|id| !process.is_alive(id)));
 
         let pending = PendingAction {
             by: platform::user_name(),
             reason,
-            owner: Some(process.own_id().into()),
+            owner: Some(process.own_id()),
             controller: None,
             action: Action::Command {
                 target: target.clone(),

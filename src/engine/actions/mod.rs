@@ -37,7 +37,7 @@ impl Actions {
         PendingAction {
             by: by.into(),
             reason: reason.into(),
-            owner: Some(self.processes.own_id().into()),
+            owner: Some(self.processes.own_id()),
             controller: self.config.get().backends.controller_url(),
             action,
         }

@@ -59,7 +59,7 @@ impl Actions {
     /// Returns false if another engine took it first.
     async fn take_ownership(&self, id: PendingActionId, seen: &PendingAction) -> Result<bool> {
         let seen = seen.clone();
-        let owner = Some(self.processes.own_id().to_owned());
+        let owner = Some(self.processes.own_id());
 
         let take = move |db: &Db| {
             if db.pending_action(id)?.as_ref() != Some(&seen) {

@@ -54,7 +54,7 @@ impl Attempts {
 
     async fn take_step(&self, marker: &Marker) -> Result<Progress> {
         let attempt = self.read_attempt(marker).await?;
-        if attempt.owner.as_deref() != Some(self.processes.own_id()) {
+        if attempt.owner != Some(self.processes.own_id()) {
             return Ok(Progress::Stop);
         }
 

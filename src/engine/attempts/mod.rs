@@ -93,6 +93,11 @@ impl Attempts {
         self.backend_backoff.reasons()
     }
 
+    /// For when the cancels that were waiting to be saved have been dropped, with the lease that they ran under.
+    pub fn forget_unsaved_cancels(&self) {
+        self.unsaved_cancels.lock().clear();
+    }
+
     /// How many jobs would be interrupted if this process stopped now.
     pub async fn own_local_jobs(&self) -> Result<u64> {
         let owner = self.own_id();
@@ -100,6 +105,6 @@ impl Attempts {
     }
 
     fn own_id(&self) -> String {
-        self.processes.own_id().into()
+        self.processes.own_id()
     }
 }

@@ -7,7 +7,7 @@ use super::transitions::{apply_unless_moved, enqueue};
 use crate::config::Config;
 use crate::domain::access::Actor;
 use crate::domain::approvals::{Approval, PlanApproval, Proposal};
-use crate::domain::attempt::{Attempt, Cause, Event, Step};
+use crate::domain::attempt::{Attempt, Cause, Event};
 use crate::domain::callback::{Callback, CallbackId, State};
 use crate::domain::handover::HandoverProgress;
 use crate::domain::plan::Plan;
@@ -110,7 +110,7 @@ impl Attempts {
 
     /// If the callback's last launch got no answer, looks once more for its job. Returns that attempt.
     async fn require_no_job_from_unanswered_launch(&self, id: CallbackId) -> Result<Option<Attempt>> {
-        let Some(attempt) = self.store.read(move |db| unanswered_attempt(db, id)).await? else {
+        let Some(attempt) = self.store.read(move |db| db.unanswered_attempt(id)).await? else {
             return Ok(None);
         };
 
@@ -122,10 +122,6 @@ impl Attempts {
             }
         }
     }
-}
-
-fn unanswered_attempt(db: &Db, id: CallbackId) -> Result<Option<Attempt>> {
-    Ok(db.attempts_of(id)?.pop().filter(|last| last.step == Step::Unknown))
 }
 
 fn plan_again(
@@ -141,9 +137,7 @@ fn plan_again(
         choices: &request.choices,
         has_seen_plan: request.seen.is_some(),
     };
-    let proposal = approvers::proposal_of(config, callback, asked, now)?;
-
-    let plan = config.types.plan_of(callback, &proposal)?;
+    let (proposal, plan) = approvers::proposal_and_plan(config, callback, asked, now)?;
     Ok((
         proposal,
         plan.ok_or_else(|| Problem::refused("no job has run for this callback"))?,
@@ -179,7 +173,7 @@ fn queue_again(
     if let Some(attempt) = unanswered {
         apply_unless_moved(db, config, attempt, Event::Abandoned)?;
     }
-    if unanswered_attempt(db, id)?.is_some() {
+    if db.unanswered_attempt(id)?.is_some() {
         let why = format!(
             "the last launch of callback {id} got no answer and may have started a job; \
              run `hostgate relaunch {id}` again, which looks for that job first"

@@ -170,7 +170,7 @@ impl Attempts {
     fn readiness(&self) -> Readiness {
         let only = match self.scope.get() {
             WorkScope::Only(callbacks) => Some(callbacks),
-            WorkScope::Nothing | WorkScope::Everything => None,
+            WorkScope::Nothing | WorkScope::Follower | WorkScope::Everything => None,
         };
         Readiness {
             now: self.clock.now(),

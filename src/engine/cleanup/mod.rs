@@ -109,6 +109,6 @@ impl Cleaner {
     }
 
     fn own_id(&self) -> String {
-        self.processes.own_id().into()
+        self.processes.own_id()
     }
 }

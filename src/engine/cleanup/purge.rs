@@ -17,7 +17,7 @@ use crate::domain::pending::{Action, HostRemoval, HostToRemove, PendingAction, P
 use crate::domain::text::counted;
 use crate::domain::time::elapsed;
 use crate::domain::{ProblemKind, Result};
-use crate::engine::callbacks::recorded_reason;
+use crate::engine::callbacks::given_reason;
 use crate::engine::services::{Freshness, LoadedConfig};
 use crate::protocol::{Listing, PreviewPurge, Purge, PurgeAction, PurgeRow};
 use crate::store::Db;
@@ -141,11 +141,12 @@ impl InventoryPurge {
         let mut stale = Vec::new();
 
         for host in hosts {
-            let row = self.criteria.judge(db, &host, None)?;
-            if self.only.as_ref().is_some_and(|only| !only.contains(&row.id)) {
+            let is_left_out = |only: &HashSet<String>| !only.contains(&self.criteria.row_id(&host));
+            if self.only.as_ref().is_some_and(is_left_out) {
                 continue;
             }
 
+            let row = self.criteria.judge(db, &host, None)?;
             if row.action != PurgeAction::WouldRemove {
                 kept.push(row);
             } else if stale.len() >= self.max_hosts {
@@ -297,10 +298,7 @@ impl Cleaner {
             tracing::warn!(%problem, "an interrupted action is not finished yet");
         }
 
-        let reason = match request.reason.as_deref().map(str::trim) {
-            None | Some("") => String::new(),
-            given => recorded_reason(given),
-        };
+        let reason = given_reason(request.reason.as_deref()).unwrap_or_default();
         let mut results = Vec::new();
         for inventory in config.provisioning_inventories() {
             let purge = InventoryPurge {

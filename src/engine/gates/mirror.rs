@@ -159,6 +159,11 @@ impl Gates {
         }
     }
 
+    /// For a follower, which leaves the mirroring to the leader.
+    pub async fn show_mirrored_approvals(&self) -> Result<()> {
+        self.publish_waiting_workflows(Source::AwxApproval).await
+    }
+
     /// Tells `jobs` which workflows wait at this gate.
     pub(super) async fn publish_waiting_workflows(&self, source: Source) -> Result<()> {
         if !source.is_in_controller() {

@@ -96,6 +96,7 @@ impl Jobs {
             cache.put(job);
             cache.touch(id);
         });
+        self.revisions.job_launched();
         self.poll_soon(id.backend);
     }
 

@@ -1,13 +1,12 @@
 //! Reads and searches a job's output by byte ranges, so that its size costs no memory.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::ops::Range;
 
 use regex::bytes::{Regex, RegexBuilder};
 
 use super::Jobs;
-use crate::backends::Output;
+use crate::backends::{ByteRanges, Output};
 use crate::domain::job::JobId;
 use crate::domain::{Problem, Result, output};
 use crate::protocol::{LogChunk, LogLine, LogPlace, LogQuery, ReadLog, SearchLog};
@@ -18,29 +17,14 @@ const SEARCH_BLOCK: u64 = 1024 * 1024;
 /// A longer line is served in pieces.
 const LONGEST_LINE: u64 = 16 * 1024;
 
-fn read_range(file: &mut File, start: u64, end: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(end.saturating_sub(start) as usize);
-    file.seek(SeekFrom::Start(start))?;
-    file.take(end.saturating_sub(start)).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
-/// As `read_range`, with our secrets blanked out, even one that the range starts or ends in the middle of.
-fn read_masked(file: &mut File, start: u64, end: u64) -> io::Result<Vec<u8>> {
-    let margin = masking::longest_secret() as u64;
-    let from = start.saturating_sub(margin);
-    let mut bytes = read_range(file, from, end + margin)?;
-    masking::blank_out(&mut bytes);
-
-    bytes.truncate((end - from) as usize);
-    bytes.drain(..bytes.len().min((start - from) as usize));
-    Ok(bytes)
+fn read_masked(file: &mut dyn ByteRanges, start: u64, end: u64) -> io::Result<Vec<u8>> {
+    masking::read_blanked(start..end, |range| file.range(range))
 }
 
 /// The start of the line that holds `offset`, or within a very long line, the offset itself.
-fn line_start(file: &mut File, offset: u64) -> io::Result<u64> {
+fn line_start(file: &mut dyn ByteRanges, offset: u64) -> io::Result<u64> {
     let from = offset.saturating_sub(LONGEST_LINE);
-    let before = read_range(file, from, offset)?;
+    let before = file.range(from..offset)?;
 
     Ok(match memchr::memrchr(b'\n', &before) {
         Some(newline) => from + newline as u64 + 1,
@@ -50,7 +34,7 @@ fn line_start(file: &mut File, offset: u64) -> io::Result<u64> {
 }
 
 /// The byte range to read for `place`, in a file of `size` bytes.
-fn chunk_range(file: &mut File, place: LogPlace, size: u64) -> io::Result<Range<u64>> {
+fn chunk_range(file: &mut dyn ByteRanges, place: LogPlace, size: u64) -> io::Result<Range<u64>> {
     Ok(match place {
         LogPlace::From(offset) => offset.min(size)..offset.saturating_add(CHUNK).min(size),
         LogPlace::End => line_start(file, size.saturating_sub(CHUNK))?..size,
@@ -76,8 +60,8 @@ fn first_line_length(bytes: &[u8]) -> Option<usize> {
     Some((1..=longest).rev().take(4).find(starts_character).unwrap_or(longest))
 }
 
-fn read_chunk(file: &mut File, place: LogPlace, is_complete: bool) -> io::Result<LogChunk> {
-    let size = file.metadata()?.len();
+fn read_chunk(file: &mut dyn ByteRanges, place: LogPlace, is_complete: bool) -> io::Result<LogChunk> {
+    let size = file.size()?;
     let range = chunk_range(file, place, size)?;
     let bytes = read_masked(file, range.start, range.end)?;
 
@@ -126,8 +110,8 @@ fn pattern(query: &LogQuery) -> Result<Regex> {
 }
 
 /// The offset of the nearest matching line that starts at or after `from`, or `backwards`, before it.
-fn search(file: &mut File, pattern: &Regex, from: u64, backwards: bool) -> io::Result<Option<u64>> {
-    let size = file.metadata()?.len();
+fn search(file: &mut dyn ByteRanges, pattern: &Regex, from: u64, backwards: bool) -> io::Result<Option<u64>> {
+    let size = file.size()?;
     let last_edge = if backwards { 0 } else { size };
 
     // Blocks are cut at line starts, so that a match is never split.
@@ -164,63 +148,50 @@ fn search(file: &mut File, pattern: &Regex, from: u64, backwards: bool) -> io::R
 
 impl Jobs {
     pub async fn read_output(&self, ReadLog { job, place }: ReadLog) -> Result<LogChunk> {
-        self.with_output(job, move |file, output| {
-            // An output that is being fetched again has not reached the reader's place yet, and must not send it back.
-            if let LogPlace::From(offset) = place
-                && output.loading
-                && offset > file.metadata()?.len()
-            {
-                return Ok(LogChunk {
-                    next: offset,
-                    size: offset,
-                    loading: true,
-                    ..LogChunk::default()
-                });
-            }
+        let output = self.output_of(job).await?;
+        output
+            .file
+            .read(move |file| {
+                // An output that is being fetched again has not reached the reader's place yet, and must not send it back.
+                if let LogPlace::From(offset) = place
+                    && output.loading
+                    && offset > file.size()?
+                {
+                    return Ok(LogChunk {
+                        next: offset,
+                        size: offset,
+                        loading: true,
+                        ..LogChunk::default()
+                    });
+                }
 
-            let chunk = read_chunk(file, place, output.complete)?;
-            Ok(LogChunk {
-                loading: output.loading,
-                complete: output.complete,
-                ..chunk
+                let chunk = read_chunk(file, place, output.complete)?;
+                Ok(LogChunk {
+                    loading: output.loading,
+                    complete: output.complete,
+                    ..chunk
+                })
             })
-        })
-        .await
+            .await
     }
 
     pub async fn search_output(&self, request: SearchLog) -> Result<Option<u64>> {
         let pattern = pattern(&request.query)?;
-        self.with_output(request.job, move |file, _| {
-            search(file, &pattern, request.from, request.backwards)
-        })
-        .await
+        let output = self.output_of(request.job).await?;
+        output
+            .file
+            .read(move |file| search(file, &pattern, request.from, request.backwards))
+            .await
     }
 
-    /// Runs `work` on the job's output file, off the async threads.
-    async fn with_output<T: Send + 'static>(
-        &self,
-        job: JobId,
-        work: impl FnOnce(&mut File, &Output) -> io::Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let output = self
-            .config
-            .get()
-            .backends
-            .runner(job.backend)?
-            .output(job.number)
-            .await?;
-
-        let read = move || {
-            File::open(&output.path)
-                .and_then(|mut file| work(&mut file, &output))
-                .map_err(|error| Problem::io("read", &output.path, error))
-        };
-        crate::files::blocking(read).await
+    async fn output_of(&self, job: JobId) -> Result<Output> {
+        self.config.get().backends.runner(job.backend)?.output(job.number).await
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs::File;
     use std::io::Write;
 
     use proptest::prelude::*;

@@ -108,11 +108,11 @@ impl Jobs {
         }
         let is_busy = polled? || self.cache.lock().is_any_cancelling();
 
-        if self.scope.is_leader() {
+        if self.scope.is_serving() {
             self.explain_failures(config, backend).await;
-            if backend.is_controller() {
-                self.save_latest(config, backend, state).await;
-            }
+        }
+        if self.scope.is_leader() && backend.is_controller() {
+            self.save_latest(config, backend, state).await;
         }
         Ok(is_busy)
     }

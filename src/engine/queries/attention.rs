@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use strum::IntoEnumIterator;
 
 use super::Queries;
@@ -20,7 +19,7 @@ const ENDED_SHOWN_FOR: Duration = Duration::from_hours(12);
 
 impl Queries {
     pub async fn list_attention(&self) -> Result<Vec<AttentionRow>> {
-        if !self.scope.is_leader() {
+        if !self.scope.is_serving() {
             self.gates.refresh_all().await;
         }
         let overdue = self.overdue_callbacks().await?;
@@ -59,10 +58,7 @@ impl Queries {
 
 /// The oldest open callbacks, and the failures that nobody has acknowledged.
 pub(super) fn open_and_unseen(db: &Db, limit_per_state: usize) -> Result<Vec<Callback>> {
-    let mut callbacks = Vec::new();
-    for state in [State::Pending, State::Running, State::Queued] {
-        callbacks.extend(db.callbacks_in(state, Timestamp::MIN..Timestamp::MAX, limit_per_state)?);
-    }
+    let mut callbacks = db.open_callbacks(limit_per_state)?;
     callbacks.extend(db.unseen_failures(earlier(db.now(), UNSEEN_SHOWN_FOR), limit_per_state)?);
     Ok(callbacks)
 }

@@ -216,7 +216,7 @@ impl RowContext {
             WorkScope::Only(_) if db.slots_in_use()? >= self.config.jobs.slots() => {
                 "waiting for one of the jobs.max_running slots; `hostgate serve` frees any that a stopped engine left"
             }
-            WorkScope::Only(_) | WorkScope::Everything => "waiting for its turn",
+            WorkScope::Only(_) | WorkScope::Follower | WorkScope::Everything => "waiting for its turn",
         })
     }
 }

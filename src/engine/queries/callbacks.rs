@@ -1,12 +1,11 @@
 //! Lists callbacks by pages, and shows one with its timeline.
 
-use jiff::Timestamp;
-
 use super::callback_rows::RowContext;
 use super::{LARGEST_PAGE, Queries, row_id};
-use crate::domain::callback::{Callback, CallbackId, State};
+use crate::domain::callback::{Callback, CallbackId};
 use crate::domain::plan::Plan;
 use crate::domain::{Problem, Result};
+use crate::engine::services::WorkScope;
 use crate::protocol::{CallbackDetail, CallbackRow, FROM_THE_TOP, Page, Window};
 use crate::store::Db;
 
@@ -30,7 +29,7 @@ impl Queries {
                     ..
                 }
         );
-        if is_first_page && !self.scope.is_leader() {
+        if is_first_page && !self.scope.is_serving() {
             self.gates.refresh_all().await;
         }
 
@@ -85,8 +84,10 @@ impl Queries {
     /// Makes a `RowContext` inside a transaction.
     pub(super) fn row_context(&self) -> impl FnOnce(&Db) -> Result<RowContext> + Send + use<> {
         let config = self.config.get();
-        let scope = self.scope.get();
-        let waiting_backends = self.attempts.waiting_backends();
+        let (scope, waiting_backends) = match self.replicas.other_leader() {
+            Some(leader) => (WorkScope::Follower, leader.waiting_backends),
+            None => (self.scope.get(), self.attempts.waiting_backends()),
+        };
 
         move |db| {
             Ok(RowContext {
@@ -110,7 +111,7 @@ fn select(db: &Db, window: Window) -> Result<Page<Callback>> {
         }),
         Window::Newest { limit } => {
             let mut page = older(db, None, limit)?;
-            page.rows.extend(open(db, limit.min(LARGEST_PAGE))?);
+            page.rows.extend(db.open_callbacks(limit.min(LARGEST_PAGE))?);
             Ok(page)
         }
         Window::Older { cursor, limit } => older(db, row_id(cursor), limit),
@@ -140,14 +141,6 @@ fn older(db: &Db, before: Option<u64>, limit: usize) -> Result<Page<Callback>> {
     })
 }
 
-fn open(db: &Db, limit_per_state: usize) -> Result<Vec<Callback>> {
-    let mut callbacks = Vec::new();
-    for state in [State::Pending, State::Queued, State::Running] {
-        callbacks.extend(db.callbacks_in(state, Timestamp::MIN..Timestamp::MAX, limit_per_state)?);
-    }
-    Ok(callbacks)
-}
-
 fn all_open(db: &Db) -> Result<Vec<Callback>> {
     let count: u64 = db
         .totals()?
@@ -161,5 +154,5 @@ fn all_open(db: &Db) -> Result<Vec<Callback>> {
              server's version of hostgate"
         )));
     }
-    open(db, usize::MAX)
+    db.open_callbacks(usize::MAX)
 }

@@ -90,11 +90,7 @@ impl Queries {
 
     pub async fn diagnose(&self, store_file: &Path) -> Result<Vec<Finding>> {
         let config = self.config.get();
-        let store = self
-            .check_ready()
-            .await
-            .map(|()| format!("{} can be written", store_file.display()));
-        let mut findings = vec![Finding::from_result("store", store)];
+        let mut findings = self.diagnose_store(store_file).await;
 
         let mut can_use_controller = true;
         if let Some(controller) = config.backends.controller() {

@@ -1,7 +1,6 @@
 //! Lists and searches the inventories and hosts of every backend.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
 use futures_util::future::{join_all, try_join_all};
 
@@ -183,11 +182,10 @@ fn split_id(id: &str) -> Option<(Backend, &str)> {
 
 /// A MAC is looked for in each of its usual spellings.
 fn spellings_of(text: &str) -> Vec<String> {
-    match text.parse::<Mac>() {
-        // An address such as 192.168.100.200 also reads as twelve hex digits.
-        Ok(mac) if text.parse::<IpAddr>().is_err() => {
+    match Mac::from_search(text) {
+        Some(mac) => {
             vec![mac.hex(), mac.to_string(), mac.to_string().replace(':', "-")]
         }
-        _ => vec![text.to_owned()],
+        None => vec![text.to_owned()],
     }
 }

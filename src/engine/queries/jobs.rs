@@ -33,7 +33,7 @@ impl Queries {
     /// Only the leader keeps mirroring the approvals.
     async fn read_approvals_if_unwatched(&self, rows: &mut [JobRow]) {
         let may_wait = |row: &JobRow| row.job.is_workflow() && row.job.status.is_active();
-        if !self.scope.is_leader() && rows.iter().any(may_wait) {
+        if !self.scope.is_serving() && rows.iter().any(may_wait) {
             self.gates.refresh_approvals().await;
             self.jobs.add_awaited_approvals(rows);
         }

@@ -7,6 +7,7 @@ mod callbacks;
 mod diagnosis;
 mod inventories;
 mod jobs;
+mod replicas;
 mod report;
 mod rules;
 mod search;
@@ -23,7 +24,9 @@ use super::attempts::Attempts;
 use super::expected::Expected;
 use super::gates::Gates;
 use super::jobs::Jobs;
-use super::services::{Alerts, Cache, ControllerLink, CurrentConfig, CurrentScope, Revisions, Services, Tasks};
+use super::services::{
+    Alerts, Cache, ControllerLink, CurrentConfig, CurrentScope, Replicas, Revisions, Services, Tasks,
+};
 use crate::clock::Clock;
 use crate::domain::health::Finding;
 use crate::domain::host::{Host, InventoryRef, InventorySummary};
@@ -42,6 +45,7 @@ pub struct Queries {
     revisions: Arc<Revisions>,
     controller: Arc<ControllerLink>,
     scope: Arc<CurrentScope>,
+    replicas: Replicas,
     tasks: Tasks,
     jobs: Arc<Jobs>,
     attempts: Arc<Attempts>,
@@ -70,6 +74,7 @@ impl Queries {
             revisions: services.revisions.clone(),
             controller: services.controller.clone(),
             scope: services.scope.clone(),
+            replicas: services.replicas.clone(),
             tasks: services.tasks.clone(),
             jobs,
             attempts,

@@ -12,7 +12,8 @@ use crate::domain::access::Actor;
 use crate::domain::audit::{AuditAction, AuditEntry, ENGINE};
 use crate::domain::callback::{Source, State};
 use crate::domain::plan::Plan;
-use crate::protocol::report::{Arrivals, Capped, Decisions, Failure, Report, StillOpen};
+use crate::protocol::CallbackRow;
+use crate::protocol::report::{Arrivals, Capped, Decisions, Failure, Provisioned, Report, StillOpen};
 use crate::store::Db;
 
 const PAGE_ROWS: usize = 1000;
@@ -33,6 +34,7 @@ impl Queries {
                 until: db.now(),
                 arrived: arrivals(db, &context, since)?,
                 decisions: Capped::default(),
+                provisioned: Capped::default(),
                 failures: Capped::default(),
                 notes: Capped::default(),
                 outages: Capped::default(),
@@ -53,6 +55,7 @@ impl Queries {
 
             // They were gathered newest first, so that a cap leaves out the oldest.
             report.decisions.rows.reverse();
+            report.provisioned.rows.reverse();
             report.failures.rows.reverse();
             report.notes.rows.reverse();
             report.outages.rows.reverse();
@@ -105,7 +108,8 @@ fn add_audit_trail(db: &Db, context: &RowContext, report: &mut Report) -> Result
 
         for entry in page {
             match entry.action {
-                AuditAction::Fail => add_failure(db, context, &mut report.failures, entry)?,
+                AuditAction::Done => add_callback(db, context, &mut report.provisioned, entry, provisioned)?,
+                AuditAction::Fail => add_callback(db, context, &mut report.failures, entry, failure)?,
                 AuditAction::Note => report.notes.push(entry),
                 _ if is_decision(&entry) => add_decision(&mut report.decisions, entry),
                 _ => {}
@@ -160,21 +164,47 @@ fn add_decision(groups: &mut Capped<Decisions>, mut entry: AuditEntry) {
     }
 }
 
-fn add_failure(db: &Db, context: &RowContext, failures: &mut Capped<Failure>, entry: AuditEntry) -> Result<()> {
+/// Adds a line about the entry's callback, if it has one.
+fn add_callback<T>(
+    db: &Db,
+    context: &RowContext,
+    lines: &mut Capped<T>,
+    entry: AuditEntry,
+    line: fn(&AuditEntry, CallbackRow) -> T,
+) -> Result<()> {
     let Some(id) = entry.callback.map(|id| id.0.unsigned_abs()) else {
         return Ok(());
     };
+    // A busy shift has many thousands, which need not be read to be counted.
+    if lines.is_full() {
+        lines.left_out += 1;
+        return Ok(());
+    }
 
     // Retention drops a callback before its entries.
     for row in context.rows(db, db.callbacks_with_ids(id..id + 1)?)? {
-        failures.push(Failure {
-            at: entry.at,
-            callback: row.id,
-            name: row.best_name().into(),
-            reason: entry.reason.clone(),
-            state: row.state,
-            acknowledged: row.acknowledged.map(|seen| *seen),
-        });
+        lines.push(line(&entry, row));
     }
     Ok(())
+}
+
+fn provisioned(entry: &AuditEntry, row: CallbackRow) -> Provisioned {
+    Provisioned {
+        at: entry.at,
+        callback: row.id,
+        name: row.best_name().into(),
+        server_type: row.server_type,
+        handover: row.handover.map(|handover| *handover),
+    }
+}
+
+fn failure(entry: &AuditEntry, row: CallbackRow) -> Failure {
+    Failure {
+        at: entry.at,
+        callback: row.id,
+        name: row.best_name().into(),
+        reason: entry.reason.clone(),
+        state: row.state,
+        acknowledged: row.acknowledged.map(|seen| *seen),
+    }
 }

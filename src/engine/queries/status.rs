@@ -11,7 +11,7 @@ use crate::domain::access::Actor;
 use crate::domain::attempt::Pause;
 use crate::domain::callback::{CallbackId, Source, State};
 use crate::domain::time::earlier;
-use crate::engine::services::{LoadedConfig, recent_incidents};
+use crate::engine::services::{LoadedConfig, recent_incidents, with_alerts_of_others};
 use crate::protocol::{Activity, ControllerStatus, Counts, Endpoint, Revisions, Status};
 use crate::store::Db;
 
@@ -29,8 +29,8 @@ pub enum Surface {
 
 #[derive(Clone, Default)]
 pub(super) struct Endpoints {
-    listener: Option<Endpoint>,
-    api: Option<Endpoint>,
+    pub listener: Option<Endpoint>,
+    pub api: Option<Endpoint>,
 }
 
 /// The part of the status that comes from the store.
@@ -109,18 +109,19 @@ impl Queries {
 
         let config = self.config.get();
         let endpoints = self.endpoints.lock().clone();
+        let replicas = self.replicas.rows();
         Ok(Status {
             version: env!("CARGO_PKG_VERSION").into(),
             now: self.clock.now(),
             revisions,
             actor,
-            engine_running: self.scope.is_leader(),
+            engine_running: self.scope.is_serving() || self.replicas.has_leader(),
             listener: endpoints.listener,
             api: endpoints.api,
             controller: self.controller_status(&config),
             counts,
             pauses,
-            alerts: [self.alerts.lines(), incidents].concat(),
+            alerts: [with_alerts_of_others(self.alerts.lines(), &replicas), incidents].concat(),
             types: config
                 .types
                 .iter()
@@ -129,6 +130,7 @@ impl Queries {
             type_gates: type_gates(&config),
             activity,
             newest_pending,
+            replicas,
         })
     }
 
@@ -155,7 +157,7 @@ impl Queries {
             tokio::select! {
                 _ = store_changes.changed() => {}
                 _ = memory_changes.changed() => {}
-                // Other processes' commits raise no signal here.
+                // Other processes' commits may raise no signal here.
                 () = self.clock.next_second() => {}
                 () = self.tasks.closing.cancelled() => break,
             }
@@ -181,7 +183,21 @@ impl Queries {
     }
 
     /// Whether a callback could be saved now.
+    ///
+    /// A replica writes only after a write has failed. Otherwise one long import would make all replicas wait for the
+    /// write lock together, and a load balancer would drop them all.
     pub async fn check_ready(&self) -> Result<()> {
+        if self.store.membership().is_none() {
+            return self.check_writable().await;
+        }
+        if self.alerts.is_raised("store") {
+            self.check_writable().await?;
+            self.alerts.clear("store");
+        }
+        self.store.read(|db| db.revision()).await.map(drop)
+    }
+
+    pub(super) async fn check_writable(&self) -> Result<()> {
         self.store
             .write(|db| db.set_meta("ready_at", &db.now().as_second()))
             .await

@@ -1,6 +1,7 @@
 //! Takes a machine's call: applies its token's terms, joins repeats, and decides it if the evidence is enough.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::json;
@@ -22,7 +23,7 @@ use crate::engine::proofs::{self, Proved};
 use crate::engine::rules::judge_call;
 use crate::planning::approval::Verdict;
 use crate::secrets::hashing::sha256;
-use crate::store::Db;
+use crate::store::{CallLookup, Db};
 
 /// What every dialect of the listener makes of a request.
 #[derive(Clone)]
@@ -50,10 +51,18 @@ impl Queue {
         let config = self.config.get();
         let has_handovers = config.types.iter().any(|server_type| server_type.handover.is_some());
         let row_index = self.row_index.clone();
-        let result = self
-            .store
-            .write_repeatable(move |db| admit(db, &config, &row_index, call.clone(), bearer.id))
-            .await;
+        let arrival = Arc::new((config, call, bearer));
+        let for_lookup = arrival.clone();
+        let lookup = move || {
+            let (config, call, bearer) = &*for_lookup;
+            likely_lookup(config, call.clone(), bearer)
+        };
+        let save = move |db: &Db| {
+            let (config, call, bearer) = &*arrival;
+            admit(db, config, &row_index, call.clone(), bearer.id)
+        };
+
+        let result = self.store.write_repeatable(lookup, save).await;
         if has_handovers {
             self.signals.deferred_decision.notify_one();
         }
@@ -61,6 +70,8 @@ impl Queue {
 
         match &result {
             Ok(_) => self.alerts.clear("store"),
+            // An outage of the database is an alert of its own, which ends with it.
+            Err(problem) if matches!(problem.code, Code::StoreUnreachable | Code::CommitUnknown) => {}
             Err(problem) if problem.kind == ProblemKind::Unavailable => self.alerts.set("store", Some(problem)),
             Err(_) => {}
         }
@@ -79,6 +90,21 @@ impl Queue {
     }
 }
 
+/// What `admit` will look for, unless the token has changed since the login.
+fn likely_lookup(config: &Config, mut call: Call, bearer: &Bearer) -> Option<CallLookup> {
+    apply_token_terms(&mut call, &bearer.token, config).ok()?;
+    apply_proved_host_key(&mut call);
+
+    let key = repeat_key(&call, bearer.id);
+    Some(CallLookup::of(&new_callback(call, key, config, Timestamp::UNIX_EPOCH)))
+}
+
+fn apply_proved_host_key(call: &mut Call) {
+    if let Some(proved) = &call.proved {
+        call.claims.ssh_host_keys = proved.host_key.iter().map(ToString::to_string).collect();
+    }
+}
+
 fn admit(db: &Db, config: &Config, row_index: &RowIndex, mut call: Call, token_id: TokenId) -> Result<Callback> {
     // Read again here, where a revocation or another use cannot slip in between.
     let mut token = db.token(token_id)?;
@@ -86,8 +112,8 @@ fn admit(db: &Db, config: &Config, row_index: &RowIndex, mut call: Call, token_i
     apply_token_terms(&mut call, &token, config)?;
     if let Some(proved) = &call.proved {
         proved.spend_challenge(db)?;
-        call.claims.ssh_host_keys = proved.host_key.iter().map(ToString::to_string).collect();
     }
+    apply_proved_host_key(&mut call);
 
     let key = repeat_key(&call, token_id);
     if let Some(mut known) = db.latest_with_key(&key)?.filter(|known| known.accepts_repeat(db.now())) {

@@ -103,9 +103,7 @@ fn plan_approval(
         choices: &request.choices,
         has_seen_plan: request.seen.is_some(),
     };
-    let proposal = approvers::proposal_of(config, callback, asked, now)?;
-    let plan = config.types.plan_of(callback, &proposal)?;
-    Ok((proposal, plan))
+    approvers::proposal_and_plan(config, callback, asked, now)
 }
 
 fn approve_call(db: &Db, config: &Config, actor: &Actor, request: &Approve, lookup: &Lookup) -> Result<()> {

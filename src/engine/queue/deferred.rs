@@ -17,6 +17,7 @@ use crate::domain::{Code, Problem, Result};
 use crate::engine::names::{self, Lookup};
 use crate::engine::rules::{self, judge_call};
 use crate::planning::approval::Verdict;
+use crate::planning::naming::HOST_EXISTS_PREFIX;
 use crate::store::Db;
 
 const PAGE_SIZE: usize = 200;
@@ -146,6 +147,6 @@ fn warn_if_name_is_taken(callback: &mut Callback, problem: &Problem) -> Result<b
         return Err(problem.clone());
     }
 
-    let message = problem.message.trim_start_matches("host_exists: ");
+    let message = problem.message.trim_start_matches(HOST_EXISTS_PREFIX);
     Ok(problem.code == Code::HostExists && callback.add_warning(Warning::new(WarningCode::HostExists, message)))
 }

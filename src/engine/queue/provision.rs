@@ -36,8 +36,8 @@ impl Queue {
         let mut plan = server_type.plan_for(&callback, None)?;
 
         // Keys cannot follow the job to another process, and nor can the environment that the command was given.
-        if plan.stage_backends().any(Backend::runs_child_processes) && !self.scope.is_leader() {
-            plan.pinned_process = Some(self.processes.own_id().into());
+        if plan.stage_backends().any(Backend::runs_child_processes) && !self.scope.is_serving() {
+            plan.pinned_process = Some(self.processes.own_id());
         }
 
         let lookup = self.names.look_up(&config, &plan).await?;

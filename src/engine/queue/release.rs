@@ -1,7 +1,6 @@
 //! Frees the lasting name and the expected row of a callback that will not be relaunched.
 
 use super::Queue;
-use crate::domain::attempt::Step;
 use crate::domain::audit::AuditAction;
 use crate::domain::callback::{CallbackId, State};
 use crate::domain::{Code, Problem, Result};
@@ -36,11 +35,7 @@ fn release(db: &Db, id: CallbackId, by: &str, reason: &str) -> Result<String> {
             callback.state
         ));
     }
-    if db
-        .attempts_of(id)?
-        .last()
-        .is_some_and(|last| last.step == Step::Unknown)
-    {
+    if db.unanswered_attempt(id)?.is_some() {
         return refuse(format!(
             "the last launch of callback {id} got no answer, so it may yet go on; release it 15 minutes after that launch"
         ));

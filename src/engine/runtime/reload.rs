@@ -105,8 +105,8 @@ impl Reloader {
         if settings == **old {
             return Ok(None);
         }
-        if !has_same_sockets(&settings, &old) {
-            let alert = "restart hostgate for the change of address or certificate to take effect";
+        if !has_same_connections(&settings, &old) {
+            let alert = "restart hostgate for the change of address, certificate or store to take effect";
             self.alerts.set("sockets", Some(alert));
         }
 
@@ -124,6 +124,9 @@ impl Reloader {
     }
 }
 
-fn has_same_sockets(a: &Config, b: &Config) -> bool {
-    a.listener.bind == b.listener.bind && a.listener_certificate() == b.listener_certificate() && a.api == b.api
+fn has_same_connections(a: &Config, b: &Config) -> bool {
+    a.listener.bind == b.listener.bind
+        && a.listener_certificate() == b.listener_certificate()
+        && a.api == b.api
+        && a.store.url == b.store.url
 }

@@ -20,7 +20,7 @@ async fn is_done_within(engine: &TestEngine, id: CallbackId, ticks: usize) -> bo
 #[tokio::test]
 async fn an_engine_launches_only_while_it_leads() {
     let engine = TestEngine::with_stopped_clock("");
-    engine.runtime.become_leader().await;
+    engine.runtime.become_leader(None).await;
     assert!(is_done_within(&engine, engine.approved(1).await, MAX_TICKS).await);
 
     engine.runtime.stop_work();
@@ -28,6 +28,6 @@ async fn an_engine_launches_only_while_it_leads() {
     assert!(!is_done_within(&engine, waiting, 100).await);
     assert_eq!(engine.runner.launches(), 1);
 
-    engine.runtime.become_leader().await;
+    engine.runtime.become_leader(None).await;
     assert!(is_done_within(&engine, waiting, MAX_TICKS).await);
 }

@@ -123,6 +123,23 @@ impl Alerts {
         self.revisions.status_changed();
     }
 
+    pub fn is_raised(&self, topic: &str) -> bool {
+        self.raised
+            .lock()
+            .get(topic)
+            .is_some_and(|subjects| !subjects.is_empty())
+    }
+
+    /// For when the work that would have cleared the others has stopped.
+    pub fn clear_all_but(&self, topics: &[&str]) {
+        let mut raised = self.raised.lock().clone();
+        raised.retain(|topic, _| !topics.contains(&topic.as_str()));
+
+        for (topic, subjects) in &raised {
+            subjects.keys().for_each(|subject| self.clear_for(topic, subject));
+        }
+    }
+
     /// For an alert that is raised only after its fault has lasted a while.
     pub fn backdate(&self, topic: &str, started_at: Timestamp) {
         if let Some(period) = self.periods.lock().get_mut(topic) {

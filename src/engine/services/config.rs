@@ -1,12 +1,13 @@
 //! The config that is in force, with the backends that were built from it.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 
 use crate::backends::{BackendContext, Backends};
-use crate::config::Config;
+use crate::config::{Config, store};
 use crate::domain::Result;
 use crate::domain::attempt::Attempt;
 use crate::domain::job::JobId;
@@ -22,6 +23,7 @@ pub struct LoadedConfig {
     pub verifiers: Verifiers,
     /// How many reloads came before it.
     pub(super) generation: u64,
+    digests: OnceLock<BTreeMap<String, String>>,
 }
 
 impl LoadedConfig {
@@ -37,7 +39,13 @@ impl LoadedConfig {
             text,
             backends,
             generation: previous.map_or(0, |old| old.generation + 1),
+            digests: OnceLock::new(),
         }
+    }
+
+    /// A hash of each table that all replicas must agree on.
+    pub fn shared_digests(&self) -> &BTreeMap<String, String> {
+        self.digests.get_or_init(|| store::shared_digests(&self.text))
     }
 
     /// The attempt that launched this job. One on another controller, whose job had the same number, does not count.

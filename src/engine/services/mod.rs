@@ -5,6 +5,7 @@ mod cache;
 mod config;
 mod controller;
 mod liveness;
+mod replicas;
 mod revisions;
 mod scope;
 mod signals;
@@ -18,10 +19,11 @@ pub use self::cache::{Cache, Freshness};
 pub use self::config::{CurrentConfig, LoadedConfig};
 pub use self::controller::ControllerLink;
 pub use self::liveness::Liveness;
-pub use self::revisions::Revisions;
+pub use self::replicas::{Announcement, Replicas, with_alerts_of_others};
+pub use self::revisions::{Counters, Revisions};
 pub use self::scope::{CurrentScope, WorkScope};
 pub use self::signals::Signals;
-pub use self::tasks::{TaskGroup, Tasks};
+pub use self::tasks::{TaskGroup, Tasks, under_lease};
 pub use self::writer::RetryingWriter;
 use crate::clock::Clock;
 use crate::store::Store;
@@ -35,6 +37,7 @@ pub struct Services {
     pub revisions: Arc<Revisions>,
     pub controller: Arc<ControllerLink>,
     pub processes: Arc<dyn Liveness>,
+    pub replicas: Replicas,
     pub scope: Arc<CurrentScope>,
     pub signals: Arc<Signals>,
     pub tasks: Tasks,
@@ -50,6 +53,7 @@ impl Services {
         let writer = RetryingWriter::new(store.clone(), clock.clone(), alerts.clone(), tasks.clone());
 
         Self {
+            replicas: Replicas::of(&store),
             store,
             clock,
             config: Arc::new(CurrentConfig::new(config)),

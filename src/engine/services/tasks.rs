@@ -3,23 +3,40 @@
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::store::Lease;
+
+/// `None` if the lease ended first. Work on SQLite needs none.
+pub async fn under_lease<T>(lease: Option<Lease>, work: impl Future<Output = T>) -> Option<T> {
+    match lease {
+        Some(lease) => lease.run(work).await,
+        None => Some(work.await),
+    }
+}
+
 /// Tasks that are stopped together.
 #[derive(Clone, Default)]
-pub struct TaskGroup(CancellationToken);
+pub struct TaskGroup {
+    stop: CancellationToken,
+    lease: Option<Lease>,
+}
 
 impl TaskGroup {
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.0.clone().run_until_cancelled_owned(task));
+        let task = under_lease(self.lease.clone(), Box::pin(task));
+        tokio::spawn(self.stop.clone().run_until_cancelled_owned(task));
     }
 
-    /// A group that can be stopped by itself, and that also stops with this one.
-    pub fn subgroup(&self) -> Self {
-        Self(self.0.child_token())
+    /// A group that can be stopped by itself, and that also stops with this one, and with the lease if there is one.
+    pub fn subgroup(&self, lease: Option<Lease>) -> Self {
+        Self {
+            stop: self.stop.child_token(),
+            lease,
+        }
     }
 
     /// Drops each task at its next await.
     pub fn stop(&self) {
-        self.0.cancel();
+        self.stop.cancel();
     }
 }
 

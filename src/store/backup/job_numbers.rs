@@ -20,6 +20,12 @@ impl Db<'_> {
         self.count(self.dialect().highest_job_in_audit, &[&backend.to_string()])
     }
 
+    pub(super) fn highest_job_on_record(&self, backend: Backend) -> Result<u64> {
+        Ok(self
+            .highest_job_of_attempts(backend)?
+            .max(self.highest_job_in_audit(backend)?))
+    }
+
     /// Version 0.1.0 could give a job number twice. The job is then visited with the later attempt's marker.
     pub(in crate::store) fn for_each_job(
         &self,
@@ -38,7 +44,7 @@ impl Db<'_> {
 }
 
 /// A new job gets the number above the highest folder's, so an empty folder is enough.
-fn reserve_up_to(jobs: &Path, highest: u64) -> Result<()> {
+pub(super) fn reserve_up_to(jobs: &Path, highest: u64) -> Result<()> {
     if highest == 0 {
         return Ok(());
     }
@@ -63,14 +69,12 @@ pub fn reserve_lost_job_numbers(db: &Db, state_dir: &Path) -> Result<()> {
 /// Makes sure that no job id in a restored store stands for another job, now or later.
 pub fn claim_job_numbers(db: &Db, unpacker: &mut Unpacker) -> Result<()> {
     for (backend, name) in JOB_FOLDERS {
-        let jobs = unpacker.state_dir.join(name);
+        let jobs = unpacker.folders.of_store.join(name);
         db.for_each_job(backend, |job, marker| {
             unpacker.set_aside_other_job(&jobs.join(job.number.to_string()), &marker)
         })?;
 
-        let of_attempts = db.highest_job_of_attempts(backend)?;
-        let in_audit = db.highest_job_in_audit(backend)?;
-        reserve_up_to(&jobs, of_attempts.max(in_audit))?;
+        reserve_up_to(&jobs, db.highest_job_on_record(backend)?)?;
     }
     Ok(())
 }

@@ -2,18 +2,43 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::domain::text::quoted;
 use crate::domain::{Problem, Result};
 use crate::files::entries;
-use crate::files::state::{self, HOST_FOLDERS, JOB_FOLDERS, LASTING_INVENTORIES, job_numbers};
+use crate::files::state::{self, HOST_FOLDERS, JOB_FOLDERS, LASTING_INVENTORIES, SALT_KEYS, job_numbers};
 use crate::store::sqlite::{Archive, ArchiveWriter};
 
 /// The config's name in a backup. Every other name is a path from the state folder, with `/` between its parts.
 pub const CONFIG: &str = "config.toml";
 /// Part of the name of whatever a restore has replaced and kept.
 pub const SET_ASIDE: &str = ".before-";
+
+/// Where a home's files are. The two differ only for a store in PostgreSQL, whose files are then in a passing copy.
+#[derive(Clone, Copy)]
+pub struct Folders<'a> {
+    /// Has the store, the jobs, the hosts and their keys.
+    pub of_store: &'a Path,
+    /// Has the private keys, which never go into PostgreSQL.
+    pub state_dir: &'a Path,
+}
+
+impl Folders<'_> {
+    pub fn path_of(&self, name: &str) -> PathBuf {
+        let root = if is_private(name) {
+            self.state_dir
+        } else {
+            self.of_store
+        };
+        root.join(name)
+    }
+}
+
+/// For a generated certificate or a minion's key pair, and for the folders that hold those.
+pub fn is_private(name: &str) -> bool {
+    name.split_once('/').is_none_or(|(top, _)| top == SALT_KEYS)
+}
 
 /// What a name in a backup stands for.
 #[derive(PartialEq)]
@@ -75,34 +100,32 @@ pub fn require_known_names(archive: &Archive) -> Result<()> {
 }
 
 /// Adds the config and the state folder's files to the archive.
-pub fn pack(archive: &ArchiveWriter, state_dir: &Path, config_file: &Path) -> Result<()> {
+pub fn pack(archive: &ArchiveWriter, folders: Folders, config_file: &Path) -> Result<()> {
     add_file(archive, CONFIG, config_file)?;
-    add_folder(archive, state_dir, "")?;
-
-    for folder in HOST_FOLDERS {
-        add_folder(archive, state_dir, &format!("{folder}/"))?;
-    }
-    for name in state::lasting_inventories(state_dir)? {
-        add_folder(archive, state_dir, &format!("{LASTING_INVENTORIES}/{name}/"))?;
-    }
-    for (_, folder) in JOB_FOLDERS {
-        for number in job_numbers(&state_dir.join(folder))? {
-            add_folder(archive, state_dir, &format!("{folder}/{number}/"))?;
-        }
-    }
-    Ok(())
+    for_each_member(folders, |name| add_file(archive, name, &folders.path_of(name)))
 }
 
-/// `prefix` is empty, or a folder's path from the state folder with a `/` at its end.
-fn add_folder(archive: &ArchiveWriter, state_dir: &Path, prefix: &str) -> Result<()> {
-    let mut files = entries(&state_dir.join(prefix))?;
-    // A job's record sorts before its output, so a job that has ended is never saved with only half of its output.
-    files.sort();
+/// Visits the name of each file that belongs in a backup, but for the config.
+pub fn for_each_member(folders: Folders, mut visit: impl FnMut(&str) -> Result<()>) -> Result<()> {
+    let mut prefixes = vec![String::new()];
+    prefixes.extend(HOST_FOLDERS.map(|folder| format!("{folder}/")));
+    for name in state::lasting_inventories(folders.of_store)? {
+        prefixes.push(format!("{LASTING_INVENTORIES}/{name}/"));
+    }
+    for (_, folder) in JOB_FOLDERS {
+        let numbers = job_numbers(&folders.of_store.join(folder))?;
+        prefixes.extend(numbers.iter().map(|number| format!("{folder}/{number}/")));
+    }
 
-    for file in files {
-        let name = format!("{prefix}{file}");
-        if Member::named(&name).is_some_and(|member| member != Member::Config) {
-            add_file(archive, &name, &state_dir.join(&name))?;
+    for prefix in prefixes {
+        let mut files = entries(&folders.path_of(&prefix))?;
+        // A job's record sorts before its output, so a job that has ended is never saved with only half of its output.
+        files.sort();
+
+        for name in files.iter().map(|file| format!("{prefix}{file}")) {
+            if Member::named(&name).is_some_and(|member| member != Member::Config) {
+                visit(&name)?;
+            }
         }
     }
     Ok(())
@@ -123,7 +146,7 @@ fn add_file(archive: &ArchiveWriter, name: &str, path: &Path) -> Result<()> {
     archive.add(name, file.take(size), path)
 }
 
-fn open_if_regular(path: &Path) -> io::Result<Option<File>> {
+pub fn open_if_regular(path: &Path) -> io::Result<Option<File>> {
     if !path.metadata()?.is_file() {
         return Ok(None);
     }

@@ -1,14 +1,20 @@
-//! Backing up a home into one SQLite file, and putting such a file back.
+//! Backing up a home into one SQLite file, putting such a file back, and copying a store to another kind of database.
 
+mod database;
 mod job_numbers;
+mod location;
 mod members;
+mod pieces;
+mod summary;
+mod tables;
 mod unpack;
 
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 pub use job_numbers::reserve_lost_job_numbers;
-use members::SET_ASIDE;
+pub use location::{Copied, Location};
+use members::{Folders, SET_ASIDE};
 pub use unpack::ConfigOutcome;
 use unpack::Unpacker;
 
@@ -28,7 +34,7 @@ fn drafts_in(folder: &Path) -> Result<DraftFolder> {
 }
 
 /// Writes the store, the files beside it and the config into a new file at `to`.
-pub fn back_up(store: &Path, config_file: &Path, to: &Path) -> Result<()> {
+fn back_up(store: &Path, state_dir: &Path, config_file: &Path, to: &Path) -> Result<()> {
     let _lock = guard::share_if_present(store)?;
 
     let source = Sqlite::open_checked(store)?;
@@ -38,7 +44,8 @@ pub fn back_up(store: &Path, config_file: &Path, to: &Path) -> Result<()> {
 
     // The files are added after the store is copied, so that every job that the copy names is among them.
     let archive = ArchiveWriter::open(copy.path())?;
-    members::pack(&archive, folder_of(store), config_file)?;
+    let of_store = folder_of(store);
+    members::pack(&archive, Folders { of_store, state_dir }, config_file)?;
     archive.finish()?;
 
     let synced = copy.as_file().sync_all();
@@ -138,7 +145,7 @@ pub struct Restored {
 }
 
 /// Makes `backup` the store, and puts its files back. The store changes last, so a restore that fails can be repeated.
-pub fn restore(backup: &Path, store: &Path, config_file: &Path, by: &str) -> Result<Restored> {
+fn restore(backup: &Path, store: &Path, state_dir: &Path, config_file: &Path, by: &str) -> Result<Restored> {
     let _lock = guard::exclude_others(store)?;
     let source = Sqlite::open_checked(backup)?;
     let archive = checked_archive(&source).map_err(|problem| problem.about(backup.display()))?;
@@ -158,7 +165,10 @@ pub fn restore(backup: &Path, store: &Path, config_file: &Path, by: &str) -> Res
 
     let suffix = format!("{SET_ASIDE}{}", db.now().as_millisecond());
     let mut unpacker = Unpacker {
-        state_dir: folder_of(store),
+        folders: Folders {
+            of_store: folder_of(store),
+            state_dir,
+        },
         suffix: &suffix,
         is_another_site: old.is_another_site_than(&db)?,
         set_aside: 0,

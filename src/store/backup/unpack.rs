@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::members::{CONFIG, Member};
+use super::members::{CONFIG, Folders, Member};
 use crate::domain::attempt::Marker;
 use crate::domain::{Problem, Result};
 use crate::files::state::JOB_RECORD;
@@ -32,7 +32,7 @@ struct JobIdentity {
 }
 
 pub struct Unpacker<'a> {
-    pub state_dir: &'a Path,
+    pub folders: Folders<'a>,
     /// Added to the name of whatever is moved aside.
     pub suffix: &'a str,
     /// Whether the home's files belong to another store than the backup's. If not, they are the same or newer.
@@ -124,14 +124,14 @@ impl Unpacker<'_> {
             return Ok(());
         }
 
-        fs::rename(path, with_suffix(path, self.suffix)).map_err(|error| Problem::io("move", path, error))?;
+        platform::rename(path, &with_suffix(path, self.suffix)).map_err(|error| Problem::io("move", path, error))?;
         self.set_aside += 1;
         Ok(())
     }
 
     /// A job that is there already stays, since it may have gone on after the backup.
     fn restore_job(&mut self, archive: &Archive, name: &str) -> Result<()> {
-        let folder = self.state_dir.join(name);
+        let folder = self.folders.path_of(name);
         let saved = marker_of_saved_job(archive, name)?;
         if saved.is_some() && saved == marker_of_job_in(&folder) {
             return Ok(());
@@ -140,7 +140,7 @@ impl Unpacker<'_> {
         let failed = |error| Problem::io("write", &folder, error);
         let jobs = files::folder_of(&folder);
         create_folder(jobs)?;
-        let draft = DraftFolder::new_in(jobs).map_err(failed)?;
+        let mut draft = DraftFolder::new_in(jobs).map_err(failed)?;
 
         let prefix = format!("{name}/");
         archive.for_each_name(&prefix, |member| {
@@ -155,11 +155,11 @@ impl Unpacker<'_> {
         })?;
 
         self.move_aside(&folder)?;
-        fs::rename(draft.path(), &folder).map_err(failed)
+        draft.rename(&folder).map(drop).map_err(failed)
     }
 
     fn restore_single(&mut self, archive: &Archive, name: &str) -> Result<()> {
-        let path = self.state_dir.join(name);
+        let path = self.folders.path_of(name);
         let saved = extract_to_memory(archive, name)?;
         if is_present(&path)? && (!self.is_another_site || holds(&path, &saved)) {
             return Ok(());
@@ -181,7 +181,7 @@ impl Unpacker<'_> {
             return Ok(ConfigOutcome::Restored);
         }
 
-        let copy = self.state_dir.join("config-from-backup.toml");
+        let copy = self.folders.state_dir.join("config-from-backup.toml");
         files::replace(&copy, &saved)?;
         Ok(ConfigOutcome::SavedAs(copy))
     }

@@ -10,6 +10,7 @@ use super::Sqlite;
 use super::migrate::{not_a_store, usable_version};
 use crate::domain::{Code, Problem, Result};
 use crate::files::{self, DraftFolder, with_suffix};
+use crate::platform;
 use crate::store::proofs::CHALLENGE_KEY;
 
 /// The database, its write-ahead log, and the index of that log.
@@ -38,6 +39,7 @@ impl Sqlite {
     pub fn copy_into(&self, drafts: &DraftFolder) -> Result<NamedTempFile> {
         let folder = drafts.path();
         let copy = NamedTempFile::new_in(folder).map_err(|error| Problem::io("write in", folder, error))?;
+        platform::make_temp_file_private(copy.path());
 
         // The path is passed as bytes, since it need not be UTF-8.
         let path = copy.path().as_os_str().as_encoded_bytes();
@@ -73,13 +75,13 @@ pub fn replace_store(store: &Path, draft: &Path, kept_suffix: &str) -> Result<Op
         }
 
         let moved = match &kept {
-            Some(kept) => fs::rename(&old, with_suffix(kept, suffix)),
+            Some(kept) => platform::rename(&old, &with_suffix(kept, suffix)),
             None => fs::remove_file(&old),
         };
         moved.map_err(|error| Problem::io("move", &old, error))?;
     }
 
-    fs::rename(draft, store).map_err(|error| Problem::io("create", store, error))?;
+    platform::rename(draft, store).map_err(|error| Problem::io("create", store, error))?;
     files::sync_folder(files::folder_of(store));
     Ok(kept)
 }

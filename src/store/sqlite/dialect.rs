@@ -60,4 +60,12 @@ pub static DIALECT: Dialect = Dialect {
     trim_refusals: "
         DELETE FROM refusals WHERE (address, reason) IN
           (SELECT address, reason FROM refusals ORDER BY last_seen DESC LIMIT -1 OFFSET ?1)",
+
+    last_id: "SELECT seq FROM sqlite_sequence WHERE name = ?1",
+
+    // That table has no key, so an upsert cannot be used.
+    set_last_id: &[
+        "DELETE FROM sqlite_sequence WHERE name = ?1 AND seq != ?2",
+        "INSERT INTO sqlite_sequence SELECT ?1, ?2 WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = ?1)",
+    ],
 };

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use rusqlite::Connection;
@@ -10,7 +9,7 @@ use rusqlite::types::ValueRef;
 
 use super::dialect::DIALECT;
 use crate::store::dialect::Dialect;
-use crate::store::driver::{Driver, Scope};
+use crate::store::driver::{Driver, Scope, Visit};
 use crate::store::error::StoreError;
 use crate::store::value::{Params, Row, Value, wrong_type};
 
@@ -97,12 +96,7 @@ impl Driver for Sqlite {
         Ok(self.connection.last_insert_rowid())
     }
 
-    fn query(
-        &self,
-        sql: &'static str,
-        params: Params,
-        visit: &mut dyn FnMut(&dyn Row) -> ControlFlow<()>,
-    ) -> Result<(), StoreError> {
+    fn query(&self, sql: &'static str, params: Params, visit: Visit) -> Result<(), StoreError> {
         let mut statement = self.connection.prepare_cached(sql)?;
         let mut rows = statement.query(to_sqlite(params))?;
 
@@ -161,6 +155,7 @@ fn to_sqlite(params: Params<'_>) -> impl rusqlite::Params {
         Value::Bool(flag) => ValueRef::Integer(flag.into()),
         Value::Integer(number) => ValueRef::Integer(number),
         Value::Text(text) => ValueRef::Text(text.as_bytes()),
+        Value::Bytes(bytes) => ValueRef::Blob(bytes),
     }))
 }
 
@@ -170,7 +165,8 @@ impl Row for rusqlite::Row<'_> {
             ValueRef::Null => Ok(Value::Null),
             ValueRef::Integer(number) => Ok(Value::Integer(number)),
             ValueRef::Text(bytes) => str::from_utf8(bytes).map(Value::Text).map_err(StoreError::unreadable),
-            ValueRef::Real(_) | ValueRef::Blob(_) => Err(wrong_type(column)),
+            ValueRef::Blob(bytes) => Ok(Value::Bytes(bytes)),
+            ValueRef::Real(_) => Err(wrong_type(column)),
         }
     }
 }

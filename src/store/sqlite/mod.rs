@@ -31,7 +31,7 @@ pub fn open(path: &Path) -> Result<Connections> {
 
     Ok(Connections {
         writer: Box::new(writer),
-        reader: Box::new(reader),
+        readers: vec![Box::new(reader)],
         scanner: Box::new(scanner),
     })
 }

@@ -28,9 +28,11 @@ impl Sqlite {
         };
 
         use_write_ahead_log(&connection)?;
-        // FULL syncs at every commit, because an acknowledged callback must survive a power cut.
+        // FULL syncs at every commit, because an acknowledged callback must survive a power cut. On macOS, only
+        // `fullfsync` makes a sync empty the disk's own cache.
         connection.execute_batch(
             "PRAGMA synchronous = FULL;
+             PRAGMA fullfsync = ON;
              PRAGMA foreign_keys = ON;
              PRAGMA temp_store = MEMORY;
              PRAGMA wal_autocheckpoint = 4000;

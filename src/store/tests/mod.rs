@@ -1,11 +1,12 @@
 //! The behaviour that every kind of store must have.
 //!
-//! These tests use only `Store` and `Db`, and get their store from `Place`. To run them on another kind of store, have
-//! `Place` open that kind.
+//! These tests use only `Store` and `Db`, and get their store from `Place`. That is SQLite, unless
+//! `HOSTGATE_TEST_POSTGRES` names a server, as it does under `tests/live/with-postgres`.
 
 mod attempts;
 mod audit;
 mod callbacks;
+mod calls;
 mod pending;
 mod retention;
 mod tokens;
@@ -18,7 +19,8 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::driver::Connections;
-use super::{Db, Store, sqlite};
+use super::postgres::tests::TestDatabase;
+use super::{Db, Store, postgres, sqlite};
 use crate::clock::ManualClock;
 use crate::domain::Result;
 use crate::domain::attempt::{Attempt, Marker, Step};
@@ -30,15 +32,21 @@ use crate::domain::time::later;
 const MINUTE: Duration = Duration::from_secs(60);
 
 /// Where one test's store is kept.
-struct Place(TempDir);
+enum Place {
+    Sqlite(TempDir),
+    Postgres(TestDatabase),
+}
 
 impl Place {
     fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        TestDatabase::if_wanted().map_or_else(|| Self::Sqlite(tempfile::tempdir().unwrap()), Self::Postgres)
     }
 
     fn connect(&self) -> Connections {
-        sqlite::open(&self.0.path().join("hostgate.db")).unwrap()
+        match self {
+            Self::Sqlite(folder) => sqlite::open(&folder.path().join("hostgate.db")).unwrap(),
+            Self::Postgres(database) => postgres::connections(database.open().membership().unwrap()),
+        }
     }
 }
 
@@ -53,13 +61,13 @@ impl Fixture {
     fn new() -> Self {
         let place = Place::new();
         let clock = ManualClock::new();
-        let store = Store::start(place.connect(), clock.clock());
+        let store = Store::start(place.connect(), clock.clock(), Default::default());
         Self { store, clock, place }
     }
 
     /// The same store, as another process would open it.
     fn open_again(&self) -> Store {
-        Store::start(self.place.connect(), self.clock.clock())
+        Store::start(self.place.connect(), self.clock.clock(), Default::default())
     }
 
     async fn write<T: Send + 'static>(&self, work: impl FnOnce(&Db) -> Result<T> + Send + 'static) -> T {

@@ -29,17 +29,18 @@ fn store_that_commits_by(
 ) -> Store {
     let Connections {
         writer,
-        reader,
+        readers,
         scanner,
     } = place.connect();
     let writer = Box::new(Intercepted { real: writer, commit });
     Store::start(
         Connections {
             writer,
-            reader,
+            readers,
             scanner,
         },
         ManualClock::new().clock(),
+        Default::default(),
     )
 }
 
@@ -313,9 +314,9 @@ async fn repeatable_writes_that_share_a_savepoint_each_count_once_when_one_of_th
     let (held, first, refused, last, ()) = tokio::join!(
         biased;
         store.write(move |_| wait_for_the_rest.recv().map_err(|_| Problem::refused("not queued"))),
-        store.write_repeatable(|db| add_one(db).and_then(|()| counter(db))),
-        store.write_repeatable(|db| add_one(db).and(Err::<(), _>(Problem::refused("no")))),
-        store.write_repeatable(|db| add_one(db).and_then(|()| counter(db))),
+        store.write_repeatable(|| None, |db| add_one(db).and_then(|()| counter(db))),
+        store.write_repeatable(|| None, |db| add_one(db).and(Err::<(), _>(Problem::refused("no")))),
+        store.write_repeatable(|| None, |db| add_one(db).and_then(|()| counter(db))),
         async { all_queued.send(()).unwrap() },
     );
 
@@ -324,4 +325,45 @@ async fn repeatable_writes_that_share_a_savepoint_each_count_once_when_one_of_th
         (Ok(()), Ok(1), Err(Problem::refused("no")), Ok(2))
     );
     assert_eq!(fixture.read(counter).await, 2);
+}
+
+#[tokio::test]
+async fn text_comes_back_with_every_control_character() {
+    in_one_write(|db| {
+        let text = String::from_iter(('\0'..='\x1f').chain("\x01\x02 \\u0000 é".chars()));
+        db.audit("ann", AuditAction::Note, &text, &text)?;
+
+        let entry = db.audit_after(0, 1)?.remove(0);
+        assert_eq!([entry.target, entry.reason], [text.clone(), text]);
+        Ok(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_long_query_can_be_left_early_and_can_make_queries_of_its_own() {
+    let fixture = Fixture::new();
+    let fill = |db: &Db| (0..300).try_for_each(|_| db.audit("ann", AuditAction::Note, "", ""));
+    fixture.write(fill).await;
+
+    let sql = "SELECT id FROM audit WHERE id <= ?1 ORDER BY id";
+    let sums = fixture.read(move |db| {
+        let mut sums = Vec::new();
+        db.for_each_row("SELECT id FROM audit ORDER BY id", &[], |outer| {
+            let (last, mut sum) = (outer.integer(0)?, 0);
+            db.for_each_row(sql, &[&last], |inner| {
+                sum += inner.integer(0)?;
+                Ok(ControlFlow::Continue(()))
+            })?;
+            sums.push(sum);
+            Ok(if last == 100 {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
+            })
+        })?;
+        Ok(sums)
+    });
+
+    assert_eq!(sums.await, Vec::from_iter((1..=100).map(|last| last * (last + 1) / 2)));
 }

@@ -57,6 +57,7 @@ fn run_with_bytes(site: &Site, args: &[&str], input: &[u8]) -> Ran {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_token_is_read_however_its_file_was_saved() {
     let (gate, token) = server_for_operators();
     for reference in REFERENCES {
@@ -67,6 +68,7 @@ fn a_token_is_read_however_its_file_was_saved() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_token_file_that_cannot_be_used_is_named_with_the_cause_and_never_quoted() {
     let (gate, token) = server_for_operators();
     for reference in REFERENCES {
@@ -182,6 +184,7 @@ fn a_password_for_a_machine_must_be_one_line() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn secret_commands_take_no_value_as_an_argument_and_change_nothing_when_read_only() {
     let site = Site::without_config();
     let ran = site

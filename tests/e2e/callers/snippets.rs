@@ -43,6 +43,7 @@ fn run_script(site: &Site, script: &str, token: &str) -> Ran {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_curl_script_and_the_unit_deliver_awkward_values_with_no_secret_in_an_argument() {
     let gate = odd_gate("tls = true");
     let unit = odd_snippet(&gate, "systemd");
@@ -65,6 +66,7 @@ fn the_curl_script_and_the_unit_deliver_awkward_values_with_no_secret_in_an_argu
 }
 
 #[test]
+#[cfg(unix)]
 fn with_no_token_built_in_the_script_reads_it_from_the_environment() {
     let gate = Gate::open();
     let script = gate
@@ -86,6 +88,7 @@ fn with_no_token_built_in_the_script_reads_it_from_the_environment() {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_script_sends_nothing_to_a_listener_with_another_certificate() {
     let (ours, other) = (Gate::with_listener("tls = true"), Gate::with_listener("tls = true"));
     let script = ours.site.run(&["snippet", "curl", "--url", &other.server.url]).out;
@@ -150,6 +153,7 @@ fn the_token_is_all_that_envsubst_or_terraform_would_fill_in_in_the_user_data() 
 }
 
 #[test]
+#[cfg(unix)]
 fn the_script_takes_a_token_with_its_files_line_ends_and_names_a_second_line() {
     let gate = Gate::open();
     let script = gate.site.run(&["snippet", "curl"]).expect(0, "").out;

@@ -20,7 +20,7 @@ fn the_demo_lets_you_approve_deny_cancel_relaunch_and_purge_and_leaves_nothing_b
         .see_line(&["Name", "web25"])
         .press("y")
         .see_no("Approve 1")
-        .see_line(&["done", "web25", "provisioned"]);
+        .see_line(&["done", "web25", "now web25 in local:fleet"]);
     demo.filter("webb")
         .press("d")
         .see("Deny 1 callback")

@@ -87,6 +87,7 @@ fn no_color_means_no_colour_at_all() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn with_no_session_bus_the_console_starts_and_takes_its_secret_from_the_environment() {
     let awx = FakeAwx::start();
     let mut site = Site::on_awx(&awx, "");
@@ -140,8 +141,10 @@ fn every_screen_survives_any_size() {
     }
     fixture.console.resize((150, 40));
 
+    // A key is dropped for as long as the console takes the screen to be too small.
     fixture
         .console
+        .see("0 Now  1 Callbacks  8 Expected  2 Jobs  7 Templates  3 Inventories  5 Cleanup  6 Audit  4 Types")
         .press("1")
         .see_line(&[&machine(1).host, &machine(1).mac])
         .see("last 6 hours");

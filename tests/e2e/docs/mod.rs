@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 mod links;
 pub mod tables;
+#[cfg(unix)]
 mod tutorial;
 
 /// A file or folder of this repository.

@@ -61,6 +61,7 @@ fn a_password_works_where_the_controller_gives_no_tokens() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_private_ca_is_trusted_from_the_config_or_the_system_store_and_otherwise_the_setting_is_named() {
     let awx = FakeAwx::start_with(Options {
         tls: Some(Tls::PrivateCa),

@@ -1,5 +1,6 @@
 //! `doctor` names the checkbox, role or line to fix, before any machine calls.
 
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
@@ -89,6 +90,7 @@ fn each_missing_role_is_named() {
 }
 
 #[test]
+#[cfg(unix)]
 fn objects_that_cannot_serve_are_named() {
     names("inventory", "smart", |awx, _| {
         awx.edit_inventory(PROVISIONING, |inventory| inventory.kind = "smart")
@@ -124,6 +126,7 @@ fn a_bad_config_is_a_finding_and_exit_2() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_types_key_that_every_user_can_read_is_named() {
     let site = Site::new("[types.lab]\nplaybook = \"base.yml\"\nconnection.private_key = \"file:lab.key\"");
     std::fs::set_permissions(site.write("lab.key", "key"), PermissionsExt::from_mode(0o644)).unwrap();

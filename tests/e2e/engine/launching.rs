@@ -225,7 +225,15 @@ fn a_machine_costs_the_controller_a_fixed_number_of_requests() {
     rig.provision("RHEL", 1).1.expect(0, "done");
     let before = awx.requests().len();
     rig.provision("RHEL", 2).1.expect(0, "done");
-    let is_shared = |target: &str| target.contains("or__id__gt") || target.contains("workflow_approvals");
+    // The polls, and the reading of lasting inventories for the notices of whichever calls wait at that moment.
+    let shared = [
+        "or__id__gt",
+        "workflow_approvals",
+        "inventories/?order_by",
+        "name=Production",
+        "inventories/3/",
+    ];
+    let is_shared = |target: &str| shared.iter().any(|part| target.contains(part));
     let own: Vec<_> = awx
         .requests()
         .split_off(before)

@@ -8,8 +8,11 @@ mod connecting;
 mod doctor;
 mod following;
 mod launching;
+#[cfg(unix)]
 pub mod local;
+#[cfg(unix)]
 mod local_output;
+#[cfg(target_os = "linux")]
 mod local_processes;
 mod purge;
 mod queue;

@@ -175,6 +175,7 @@ fn a_pause_also_holds_a_launch_that_was_being_prepared() {
 }
 
 #[test]
+#[cfg(unix)]
 fn failures_in_a_row_pause_the_type_and_only_a_relaunch_gets_through() {
     let rig = Rig::new(Site::new(
         "[jobs]\npause_after_failures = 2\n[types.note]\ncommand = [\"test\", \"-e\", \"fixed\"]",

@@ -138,6 +138,7 @@ fn an_unknown_outcome_keeps_its_host_and_is_looked_into_before_a_relaunch() {
 }
 
 #[test]
+#[cfg(unix)]
 fn stopping_lets_a_launch_finish_and_the_next_engine_follows_its_job() {
     let (awx, mut rig) = Rig::behaving(Behavior::succeed().stay_running(), AUTOMATIC);
     let hold = awx.hold_before("POST", LAUNCH);

@@ -8,6 +8,7 @@ use crate::support::{column, wait_until};
 const SAY_OLD: &str = "[types.note]\ncommand = [\"echo\", \"old\"]";
 
 #[test]
+#[cfg(unix)]
 fn what_was_approved_is_what_runs_whatever_the_config_becomes() {
     let rig = Rig::new(Site::new(SAY_OLD));
     rig.run(&["pause"]).expect(0, "");
@@ -23,6 +24,7 @@ fn what_was_approved_is_what_runs_whatever_the_config_becomes() {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_engine_notices_an_edit_by_itself_and_a_new_type_clears_the_warning() {
     let rig = Rig::new(Site::new(""));
     let id = rig.call("note", 1);
@@ -38,6 +40,7 @@ fn the_engine_notices_an_edit_by_itself_and_a_new_type_clears_the_warning() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_bad_config_raises_an_alert_and_the_old_one_stays_in_force() {
     let rig = Rig::new(Site::new(SAY_OLD));
     rig.edit_config("command", "comand");

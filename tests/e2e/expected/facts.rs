@@ -109,6 +109,7 @@ fn a_name_from_a_fact_needs_a_person() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn hostgate_call_sends_what_it_can_read() {
     let rig = with_web("");
     let ini = format!(

@@ -1,9 +1,14 @@
 //! Facts, expected lists, rules, notices and two-person approval.
 
+#[cfg(unix)]
 mod approvers;
+#[cfg(unix)]
 mod console;
+#[cfg(unix)]
 mod facts;
+#[cfg(unix)]
 mod importing;
+#[cfg(unix)]
 mod matching;
 mod notices;
 mod rules;

@@ -32,6 +32,7 @@ fn call(rig: &Rig, number: u16, facts: Value) -> Value {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_first_rule_that_matches_decides_before_auto_approve() {
     let rig = with_web(&format!("{RULES}{NOTE}"));
 
@@ -69,6 +70,7 @@ fn the_first_rule_that_matches_decides_before_auto_approve() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_rule_that_has_reached_its_limit_holds_even_after_a_restart() {
     let mut rig = with_web(&format!("{RULES}{NOTE}"));
     for number in [1, 2] {
@@ -87,6 +89,7 @@ fn a_rule_that_has_reached_its_limit_holds_even_after_a_restart() {
 }
 
 #[test]
+#[cfg(unix)]
 fn neither_a_rule_nor_a_row_overrides_the_type_of_a_token() {
     let mut rig = with_web(&format!("{RULES}{NOTE}"));
     rig.token = rig.token(&["for-web", "--type", "web"]);
@@ -103,6 +106,7 @@ fn neither_a_rule_nor_a_row_overrides_the_type_of_a_token() {
 }
 
 #[test]
+#[cfg(unix)]
 fn rules_test_says_what_would_happen_and_changes_nothing() {
     let rig = with_web(NOTE);
     call(&rig, 1, json!({"model": "ThinkPad T14"}));
@@ -198,6 +202,7 @@ fn a_rule_decides_requests_at_a_gate_and_two_people_accept_a_key() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_test_holds_what_cannot_be_planned_and_a_row_that_is_dropped_takes_its_ruling_with_it() {
     let rig = with_web(RULE);
     rig.write("order.csv", "name,serial,groups\nnode01,G0WQ001,admins\n");

@@ -35,6 +35,7 @@ fn wait_for_alert(site: &Site, words: &str) {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_rack_goes_from_netbox_to_the_fleet_and_its_devices_end_as_active() {
     let (netbox, rig) = (netbox_with(rack::ORDERED + 1), with_web(RULE));
     netbox.contents().devices[40]["site"]["slug"] = "dc2".into();
@@ -61,6 +62,7 @@ fn a_rack_goes_from_netbox_to_the_fleet_and_its_devices_end_as_active() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_page_that_repeats_a_device_is_read_again_or_reported() {
     let (netbox, site) = (netbox_with(20), Site::new(WEB));
     netbox.contents().shifted_pages = 3;
@@ -80,6 +82,7 @@ fn a_page_that_repeats_a_device_is_read_again_or_reported() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_source_that_is_down_keeps_its_rows_and_is_an_alert() {
     let (netbox, rig) = (netbox_with(2), with_web(RULE));
     netbox.add_device("Rack 7 spare", "A1B", "52:54:00:ff:00:01");
@@ -103,6 +106,7 @@ fn a_source_that_is_down_keeps_its_rows_and_is_an_alert() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_write_back_is_owed_until_netbox_accepts_it_or_has_lost_the_device() {
     let (netbox, mut rig) = (netbox_with(2), with_web(RULE));
     follow(&rig, &netbox, "web");

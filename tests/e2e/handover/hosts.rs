@@ -22,6 +22,8 @@ fn a_machine_ends_in_its_lasting_inventory_and_only_then_loses_its_temporary_hos
 
     let callback = rig.wait_for(&id, "cleanup", "removed");
     assert_eq!(callback["reason"], "provisioned; now web07 in Production");
+    rig.run(&["report"])
+        .expect(0, "web07 in Production, group web (callback 1, RHEL)");
     let handover = ["inventory", "name", "groups", "state"].map(|field| callback["handover"][field].clone());
     assert_eq!(json!(handover), json!(["Production", "web07", ["web"], "done"]));
     assert_eq!(

@@ -1,10 +1,13 @@
 //! Stages, variables for one machine, and the hand-over to a lasting inventory.
 
+#[cfg(unix)]
 mod console;
 mod hosts;
+#[cfg(unix)]
 mod local;
 mod names;
 mod remote;
+#[cfg(unix)]
 mod stages;
 mod variables;
 

@@ -1,5 +1,6 @@
 //! Launching any template, and following a job or a workflow.
 
+#[cfg(unix)]
 mod console;
 mod once;
 mod refusals;

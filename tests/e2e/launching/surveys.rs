@@ -73,7 +73,7 @@ fn a_password_reaches_the_controller_and_nothing_else() {
     let _server = site.serve();
 
     let ran = site.run_line(&format!(
-        "{LAUNCH} --secret-var passphrase=file:{} --wait --json",
+        "{LAUNCH} --secret-var 'passphrase=file:{}' --wait --json",
         file.display()
     ));
 

@@ -1,5 +1,6 @@
 //! An attempt launches at most one job, whatever stands between hostgate and the controller.
 
+#[cfg(unix)]
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
@@ -95,6 +96,7 @@ fn a_job_that_lands_after_an_operators_relaunch_is_recorded_and_canceled() {
 }
 
 #[test]
+#[cfg(unix)]
 fn an_engine_that_wakes_to_find_its_attempt_taken_over_launches_nothing() {
     let steps = [("GET", LAUNCH), ("POST", "/hosts/")];
     at_once(

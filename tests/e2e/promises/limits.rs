@@ -132,6 +132,7 @@ fn notifying(answer: Fault) -> (Webhook, Rig) {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_webhook_reply_that_is_too_large_is_an_alert_that_names_the_limit() {
     let (hook, rig) = notifying(Fault::Computed(|_| oversized(500)));
     wait_for_alert(&rig, "32 MiB");
@@ -183,6 +184,7 @@ fn the_controller_gets_no_request_for_as_long_as_retry_after_asks() {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_webhook_gets_no_request_for_as_long_as_retry_after_asks() {
     at_once(pauses(), |pause| {
         let (hook, _rig) = notifying(pause);

@@ -83,6 +83,7 @@ fn look_around_as_viewer(rig: &Rig) {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_viewer_neither_runs_the_command_of_a_secret_nor_sees_its_arguments() {
     let site = Site::new(&format!(
         "[notify]\nwebhook = {SECRET_COMMAND}\n\
@@ -100,6 +101,7 @@ fn a_viewer_neither_runs_the_command_of_a_secret_nor_sees_its_arguments() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_viewer_does_not_see_the_arguments_of_a_command_that_fails() {
     let awx = FakeAwx::start();
     let site = Site::on_awx(&awx, API);
@@ -224,6 +226,7 @@ fn a_credential_that_a_proxy_or_the_controller_quotes_is_masked() {
 }
 
 #[test]
+#[cfg(unix)]
 fn our_secrets_are_masked_in_what_a_failed_job_printed() {
     at_once(["RHEL", "leaky"], |server_type| {
         let (awx, hook) = (FakeAwx::start(), Webhook::start());

@@ -4,6 +4,7 @@ use super::*;
 use crate::support::awx::Behavior;
 use crate::support::proofs::SSH_NAMESPACE;
 use crate::support::proofs::keys::{HostKey, SoftTpm};
+#[cfg(unix)]
 use crate::support::terminal::Terminal;
 
 fn import(rig: &Rig, csv: &str) {
@@ -96,6 +97,7 @@ fn require_proof_cannot_be_forced_and_a_list_that_comes_later_meets_it() {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_console_says_which_machine_is_proved_and_the_dialog_says_by_what() {
     let (rig, tpm) = (Rig::new(Site::new(WEB)), SoftTpm::generate());
     import(&rig, &format!("name,tpm_key\nweb07,{}\n", tpm.key));

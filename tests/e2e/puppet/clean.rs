@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::support::puppet::{FakeCa, Request, fingerprint};
+#[cfg(unix)]
 use crate::support::terminal::Terminal;
 
 #[test]
@@ -23,6 +24,7 @@ fn cleaning_revokes_and_removes_exactly_that_name_and_is_audited() {
 }
 
 #[test]
+#[cfg(unix)]
 fn nothing_is_cleaned_until_the_name_is_typed_and_only_the_certificate_that_was_shown() {
     let ca = FakeCa::start();
     let (site, clean) = (ca.site(""), ["puppet", "clean", "web1.test"]);

@@ -3,10 +3,12 @@
 use serde_json::json;
 
 use crate::support::puppet::{Asks, CHALLENGE_PASSWORD, CLI_AUTH, FakeCa, PRESHARED_KEY, ROLE, Request, queued};
+#[cfg(unix)]
 use crate::support::terminal::Terminal;
 use crate::support::{assert_contains, column, wait_until};
 
 #[test]
+#[cfg(unix)]
 fn a_request_shows_what_it_asks_for_and_none_of_its_secrets() {
     let ca = FakeCa::start();
     let site = ca.site("");

@@ -15,6 +15,7 @@ fn assert_held(ca: &FakeCa, site: &Site, request: Request, why: &str) {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_token_signs_once_even_across_a_restart() {
     let ca = FakeCa::start();
     let site = ca.site(SIGNING);

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{WEB, arrive, record_of, site_with_salt};
 use crate::support::salt::{ACCEPTED, DENIED, PENDING, Twist, public_key};
+#[cfg(unix)]
 use crate::support::terminal::Terminal;
 use crate::support::{column, wait_until};
 
@@ -174,6 +175,7 @@ fn a_dead_token_costs_one_login_and_a_refused_login_holds_the_work_and_says_so()
 }
 
 #[test]
+#[cfg(unix)]
 fn the_console_shows_the_whole_fingerprint_and_offers_only_types_that_suit_a_minion() {
     let (salt, site) = site_with_salt(&format!("[types.a-script]\ncommand = [\"true\"]\n{WEB}"));
     let id = arrive(&salt, &site, "db1\x1b[2J");

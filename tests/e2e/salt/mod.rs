@@ -1,6 +1,7 @@
 //! Salt, against a stand-in. tests/live/salt has the real one.
 
 mod busy;
+#[cfg(target_os = "linux")]
 mod keygen;
 mod keys;
 mod results;

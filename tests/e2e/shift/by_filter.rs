@@ -7,6 +7,7 @@ use crate::support::awx::{Behavior, FakeAwx, OutsideJob, PRODUCTION};
 use crate::support::column;
 use crate::support::rig::Rig;
 use crate::support::site::{Site, machine};
+#[cfg(unix)]
 use crate::support::terminal::Terminal;
 
 fn states(rig: &Rig) -> Vec<String> {
@@ -14,6 +15,7 @@ fn states(rig: &Rig) -> Vec<String> {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_targets_are_shown_and_nothing_is_done_without_yes_or_a_confirmation() {
     let rig = local_rig();
     rig.call("note", 1);
@@ -38,6 +40,7 @@ fn the_targets_are_shown_and_nothing_is_done_without_yes_or_a_confirmation() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_term_must_name_a_field_and_match_its_whole_value_or_a_glob() {
     let rig = local_rig();
     for (number, server_type) in [(1, "note"), (2, "notebook"), (3, "broken"), (4, "other")] {
@@ -65,6 +68,7 @@ fn a_term_must_name_a_field_and_match_its_whole_value_or_a_glob() {
 }
 
 #[test]
+#[cfg(unix)]
 fn an_approval_by_filter_skips_clones() {
     let rig = local_rig();
     rig.call("note", 1);
@@ -81,6 +85,7 @@ fn an_approval_by_filter_skips_clones() {
 }
 
 #[test]
+#[cfg(unix)]
 fn failures_are_relaunched_and_acknowledged_by_filter() {
     let rig = local_rig();
     let (first, second) = (fail(&rig, 1), fail(&rig, 2));
@@ -135,6 +140,7 @@ fn a_negated_term_spares_a_callback_and_its_job_alike() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_relaunch_skips_a_machine_that_called_again_and_jobs_that_were_not_asked_for() {
     let (awx, rig) = Rig::on_awx(crate::team::shared::BROKEN);
     fail(&rig, 1);

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::support::awx::{Behavior, FakeAwx, Host, OutsideJob, PROVISIONING};
 use crate::support::rig::row;
 use crate::support::site::Site;
+#[cfg(unix)]
 use crate::support::terminal::{ENTER, ESC, Terminal};
 use crate::support::{assert_contains, column, wait_until};
 
@@ -77,6 +78,7 @@ fn a_named_host_goes_early_but_never_a_lasting_or_a_busy_one() {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_console_keeps_one_host_removes_another_and_changes_the_age() {
     let (awx, site) = site_with_hosts("");
     let mut console = Terminal::open(&site, &[]);
@@ -110,6 +112,7 @@ fn the_console_keeps_one_host_removes_another_and_changes_the_age() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_keep_outlasts_a_relaunch_and_holds_a_later_callback_back() {
     let rig = super::local_rig();
     let (first, host) = (super::fail(&rig, 1), crate::support::site::machine(1).host);

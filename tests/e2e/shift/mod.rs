@@ -1,12 +1,17 @@
 //! An operator's shift, in the commands and in the console.
 
 mod by_filter;
+#[cfg(unix)]
 mod customising;
 mod keeping;
+#[cfg(unix)]
 mod lists;
+#[cfg(unix)]
 mod notes;
 mod report;
+#[cfg(unix)]
 mod screen;
+#[cfg(target_os = "linux")]
 mod search;
 mod stopping;
 mod websocket;

@@ -3,10 +3,12 @@
 use super::{fail, local_rig, saved_file};
 use crate::support::rig::{Rig, let_polls_pass, row, text};
 use crate::support::site::machine;
+#[cfg(unix)]
 use crate::support::terminal::Terminal;
 use crate::support::{assert_contains, column, wait_until};
 
 #[test]
+#[cfg(unix)]
 fn it_says_what_came_who_decided_what_failed_and_what_is_open() {
     let rig = local_rig();
     rig.provision("note", 1);
@@ -30,11 +32,14 @@ fn it_says_what_came_who_decided_what_failed_and_what_is_open() {
         "bad disk"
     );
 
+    assert_eq!(column(&report["provisioned"]["rows"], "callback"), ["1"]);
+
     let page = rig.run(&["report"]).expect(0, "# Shift report").out;
     for words in [
         "1 pending, 0 queued, 0 running, 1 failed and not acknowledged",
         &format!("deny by tester: {} (callback 4); not ours", machine(4).host),
         &format!("{} is kept", machine(3).host),
+        &format!("{} (callback 1, note)", machine(1).host),
         "no mirror",
         r"ask !\[the\](x) vendor",
     ] {
@@ -73,6 +78,7 @@ fn an_outage_is_on_record_once_with_its_start_and_end_even_across_a_restart() {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_console_shows_it_and_writes_it_to_a_file() {
     let rig = local_rig();
     fail(&rig, 1);

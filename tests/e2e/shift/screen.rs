@@ -204,6 +204,7 @@ fn output_wraps_between_words() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_huge_terminal_gets_a_bounded_frame() {
     let site = Site::new(TYPES);
     let script = format!("stty rows 5000 cols 5000; exec {}", site.program);

@@ -2,6 +2,7 @@
 
 use crate::support::awx::{Behavior, Fault, PROVISION_LINUX};
 use crate::support::rig::{Rig, let_polls_pass};
+#[cfg(unix)]
 use crate::support::terminal::Terminal;
 use crate::support::{assert_contains, column};
 use crate::team::shared::NOTE;
@@ -54,6 +55,7 @@ fn a_job_that_could_not_be_canceled_is_named_and_the_type_is_paused_all_the_same
 }
 
 #[test]
+#[cfg(unix)]
 fn the_console_stops_the_type_of_the_row_under_the_cursor() {
     let (_awx, rig) = Rig::behaving(Behavior::succeed().stay_running(), "");
     let (id, _) = rig.start_job("RHEL", 1);

@@ -3,6 +3,7 @@
 use crate::support::awx::{Behavior, FakeAwx, Options, OutsideJob, PRODUCTION, PROVISION_LINUX, Websocket};
 use crate::support::rig::{Rig, awx_job, let_polls_pass};
 use crate::support::site::Site;
+#[cfg(unix)]
 use crate::support::terminal::Terminal;
 use crate::support::wait_until;
 
@@ -21,6 +22,7 @@ fn polls(awx: &FakeAwx) -> usize {
 }
 
 #[test]
+#[cfg(unix)]
 fn an_idle_engine_stops_polling_and_a_hint_makes_it_look() {
     let (awx, unhinted) = (FakeAwx::start(), Rig::on_awx(""));
     set(&awx, Websocket::Working);
@@ -45,6 +47,7 @@ fn an_idle_engine_stops_polling_and_a_hint_makes_it_look() {
 }
 
 #[test]
+#[cfg(unix)]
 fn when_it_drops_the_header_and_doctor_say_so_and_machines_are_still_provisioned() {
     let awx = FakeAwx::start();
     set(&awx, Websocket::Working);

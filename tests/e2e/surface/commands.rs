@@ -118,6 +118,7 @@ fn facts_of(help: &str) -> BTreeSet<String> {
 }
 
 #[test]
+#[cfg(unix)]
 fn every_command_flag_argument_and_variable_is_kept() {
     let all: Vec<_> = HELP
         .iter()
@@ -170,6 +171,7 @@ fn every_command_has_a_man_page_with_its_flags_and_examples_even_when_the_config
 }
 
 #[test]
+#[cfg(unix)]
 fn bash_completes_commands_flags_and_values_but_nothing_hidden() {
     let site = Site::without_config();
     let script = site.run(&["completions", "bash"]).expect(0, "").out;

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::story::{KEYGEN_QUERY, Outside, Story, WAITING_MINION, id_of};
 use crate::support::awx::{Behavior, Host, PROVISION_LINUX, PROVISIONING};
 use crate::support::salt::{PENDING, public_key};
-use crate::support::site::{Site, machine};
+use crate::support::site::{STORE_URL, Site, machine};
 use crate::support::{assert_contains, column};
 use crate::team::shared::{Api, claims, files_under, rows, text};
 
@@ -62,6 +62,11 @@ fn print(site: &Site, command: &str) -> Value {
             .cloned()
             .collect(),
         "status" => json!({"pauses": printed["pauses"]}),
+        "audit" => rows(&printed)
+            .iter()
+            .filter(|entry| entry["action"] != "copy_store")
+            .cloned()
+            .collect(),
         _ => printed,
     }
 }
@@ -195,6 +200,7 @@ impl Opened {
                 .iter()
                 .for_each(|(old, new)| assert!(store.execute(&update, [old, new]).unwrap() > 0));
         }
+        drop(store);
         let printed = serde_json::from_str(&moved(&kept.join("printed.json"))).unwrap();
         let opened = Self {
             site,
@@ -203,6 +209,12 @@ impl Opened {
             notes: read_json(&kept.join("notes.json")),
         };
         opened.put_back_what_was_outside();
+
+        if opened.site.database.is_some() {
+            opened.site.json(&["store", "copy", "--to", "env:DATABASE_URL"]);
+            opened.site.use_database();
+            set_store_aside(&opened.site);
+        }
         opened
     }
 
@@ -239,6 +251,22 @@ impl Opened {
     }
 }
 
+/// So that nothing can be read from the state folder by mistake.
+fn set_store_aside(site: &Site) {
+    let parts = [
+        "hostgate.db",
+        "hostgate.db-wal",
+        "jobs",
+        "salt-jobs",
+        "inventory",
+        "lasting",
+        "known_hosts",
+    ];
+    for name in parts.into_iter().filter(|name| site.path("state").join(name).exists()) {
+        fs::rename(site.path("state").join(name), site.path(&format!("old-{name}"))).unwrap();
+    }
+}
+
 /// Objects may have gained fields. All else is the same.
 #[track_caller]
 fn assert_holds(now: &Value, then: &Value, place: &str) {
@@ -271,6 +299,41 @@ fn all_that_a_release_printed_for_its_home_is_still_there() {
         printed
             .iter()
             .for_each(|(command, then)| assert_holds(&print(&site, command), then, &format!("`{command}` ")));
+    }
+}
+
+#[test]
+fn it_is_still_there_after_a_backup_and_a_restore_and_after_leaving_postgresql() {
+    for home in Opened::all() {
+        let site = &home.site;
+        let assert_whole = || {
+            // A restore pauses all launches, which also shows in the trail and in what is queued.
+            for (command, then) in &home.printed {
+                if ["token list", "jobs", "hosts local", "callbacks --refused"].contains(&command.as_str())
+                    || command.starts_with("logs")
+                {
+                    assert_holds(&print(site, command), then, &format!("`{command}` "));
+                }
+            }
+            let trail = print(site, "audit");
+            let (then, now) = (rows(&home.printed["audit"]), rows(&trail));
+            assert_holds(&json!(now[..then.len()]), &json!(then), "the audit trail");
+            for field in ["id", "state", "host_name", "jobs"] {
+                let all = "callbacks --all";
+                assert_eq!(column(&print(site, all), field), column(&home.printed[all], field));
+            }
+        };
+
+        site.json(&["backup", "copy.db"]);
+        site.token(&["made-after-the-backup"]);
+        site.json(&["restore", "copy.db"]);
+        assert_whole();
+
+        if site.database.is_some() {
+            site.json(&["store", "copy", "--to", "sqlite"]);
+            site.edit_config(STORE_URL, "");
+            assert_whole();
+        }
     }
 }
 
@@ -394,7 +457,8 @@ fn a_spent_voucher_stays_spent() {
     for home in Opened::all().filter(|home| home.notes.get("spent a voucher").is_some()) {
         drop(home.site.serve());
         // Its token ran out long ago, and would be refused for that, so only the store can tell.
-        let store = Connection::open(home.site.path(STORE)).unwrap();
+        home.site.json(&["backup", "copy.db"]);
+        let store = Connection::open(home.site.path("copy.db")).unwrap();
         let spender: u32 = store
             .query_row("SELECT callback FROM spent", [], |row| row.get(0))
             .unwrap();

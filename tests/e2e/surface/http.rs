@@ -136,6 +136,7 @@ fn every_kind_of_request_and_every_metric_is_kept() {
 }
 
 #[test]
+#[cfg(unix)]
 fn every_field_of_the_webhook_is_kept() {
     let mut facts = Facts::default();
     for format in ["json", "slack"] {

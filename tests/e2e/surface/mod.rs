@@ -3,9 +3,11 @@
 mod codes;
 mod commands;
 mod config;
+#[cfg(unix)]
 mod homes;
 mod http;
 mod lists;
+#[cfg(target_os = "linux")]
 mod outputs;
 mod story;
 

@@ -17,6 +17,8 @@ use crate::team::shared::{API, BROKEN, NOTE, Process};
 const WITHOUT_JSON: [&str; 3] = ["", "demo", "keys"];
 /// These need a real keyring, so tests/live/keyring.rs holds them to their fields.
 const NEED_A_KEYRING: [&str; 3] = ["secret set", "secret check", "secret delete"];
+/// This needs PostgreSQL, so tests/live/replicas/moving.rs holds it to its fields.
+const NEEDS_A_DATABASE: &str = "store copy";
 const WRAPPER: &str = "stypes:\n  Fedora:\n    Template: Provision Linux\n    Credentials: [Linux Default Root]\n";
 
 fn read_everything(story: &mut Story) {
@@ -74,6 +76,9 @@ fn change_everything(story: &mut Story) {
     story.site.write("provision.ini", &ini);
     story.site.write("wanted", "{}");
     story
+        .site
+        .write("state/known_hosts/old-host", "old-host ssh-ed25519 AAAA\n");
+    story
         .outside
         .salt
         .master()
@@ -98,6 +103,7 @@ fn change_everything(story: &mut Story) {
         ("types import", "wrapper.yml"),
         ("types add", "added --command true"),
         ("expected remove", "order"),
+        ("store forget-key", "old-host"),
         ("backup", "copy.db"),
     ] {
         story.json(command, rest);
@@ -150,7 +156,9 @@ fn every_field_that_a_command_prints_is_kept_with_its_type() {
     use_a_second_home(&mut story);
     story.facts.pin("json");
 
-    let is_exempt = |command: &str| WITHOUT_JSON.contains(&command) || NEED_A_KEYRING.contains(&command);
+    let is_exempt = |command: &str| {
+        WITHOUT_JSON.contains(&command) || NEED_A_KEYRING.contains(&command) || command == NEEDS_A_DATABASE
+    };
     for (command, help) in HELP.iter().filter(|(command, _)| !is_exempt(command)) {
         let is_run = story
             .facts

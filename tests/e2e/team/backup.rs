@@ -1,7 +1,9 @@
 //! Backup, restore, and stores that this version must leave alone.
 
 use std::ffi::OsStr;
+#[cfg(unix)]
 use std::os::unix::ffi::OsStrExt;
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -17,6 +19,7 @@ use crate::support::{column, wait_until};
 const STORE: &str = "state/hostgate.db";
 
 #[test]
+#[cfg(unix)]
 fn a_backup_made_while_calls_arrive_restores_on_another_machine() {
     let site = Site::new(NOTE);
     let (server, rack) = (site.serve(), site.token(&["rack"]));
@@ -145,6 +148,7 @@ fn a_store_from_a_newer_version_is_refused_with_its_bytes_untouched() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 fn a_file_name_need_not_be_utf_8() {
     let site = Site::new(NOTE);
     site.token(&["rack"]);

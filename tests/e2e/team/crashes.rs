@@ -146,6 +146,7 @@ fn a_launch_that_may_have_been_sent_is_repeated_only_by_an_operator_and_only_if_
 }
 
 #[test]
+#[cfg(unix)]
 fn a_kill_during_a_local_job_fails_it_as_interrupted_and_never_runs_it_again() {
     let command = "command = [\"sh\", \"-c\", \"echo started >> runs; exec sleep 600\"]";
     let site = Site::new(&format!("[types.slow]\n{command}\n{APPROVE_ALL}"));
@@ -163,6 +164,7 @@ fn a_kill_during_a_local_job_fails_it_as_interrupted_and_never_runs_it_again() {
 }
 
 #[test]
+#[cfg(unix)]
 fn sigterm_finishes_the_launch_in_flight_and_then_exits() {
     at_once(["/hosts/", "/launch/"], |part| {
         let awx = FakeAwx::start();

@@ -52,6 +52,7 @@ fn assert_not_logged(site: &Site, secrets: &[&str]) {
 }
 
 #[test]
+#[cfg(unix)]
 fn requests_and_programs_are_logged_with_their_status_and_time_and_no_secret() {
     let awx = FakeAwx::start();
     let hook = Webhook::start();

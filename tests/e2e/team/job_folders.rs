@@ -1,6 +1,7 @@
 //! The work for a job does not grow with the jobs before it.
 
 use std::fs;
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 
 use super::bulk::copy_first_job;
@@ -13,11 +14,13 @@ fn provision(site: &Site) -> Vec<String> {
     serde_json::from_value(done["jobs"].clone()).unwrap()
 }
 
+#[cfg(unix)]
 fn set_mode_of_jobs(site: &Site, mode: u32) {
     fs::set_permissions(site.path("state/jobs"), fs::Permissions::from_mode(mode)).unwrap();
 }
 
 #[test]
+#[cfg(unix)]
 fn a_job_and_a_listing_do_not_list_the_folder_of_all_jobs() {
     let mut site = Site::new(NOTE);
     if rustix::process::geteuid().is_root() {

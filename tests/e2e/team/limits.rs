@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+#[cfg(unix)]
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::{Value, json};
 
@@ -12,16 +13,17 @@ use super::shared::{API, Api, NOTE, at_once, claims, rows, text};
 use crate::support::site::{Server, Site, client_at, send};
 use crate::support::{PATIENCE, assert_contains, eventually, wait_until};
 
-fn connect(url: &str) -> TcpStream {
+#[cfg(unix)]
+fn allow_many_open_files() {
     let limit = getrlimit(Resource::Nofile);
-    setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: limit.maximum,
-            ..limit
-        },
-    )
-    .unwrap();
+    // macOS has no hard limit, and refuses a soft limit above this.
+    let current = limit.maximum.or(Some(10_240));
+    setrlimit(Resource::Nofile, Rlimit { current, ..limit }).unwrap();
+}
+
+fn connect(url: &str) -> TcpStream {
+    #[cfg(unix)]
+    allow_many_open_files();
     let stream = TcpStream::connect(url.split_once("://").unwrap().1).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream.set_write_timeout(Some(PATIENCE)).unwrap();

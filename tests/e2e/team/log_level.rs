@@ -5,6 +5,7 @@ use serde_json::Value;
 use super::shared::{API, Api, NOTE};
 use crate::support::awx::FakeAwx;
 use crate::support::site::{Site, send};
+#[cfg(unix)]
 use crate::support::terminal::Terminal;
 use crate::support::{assert_contains, wait_until};
 
@@ -77,6 +78,7 @@ fn the_level_applies_to_the_service() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_console_logs_to_its_file_and_never_to_the_screen() {
     for args in [&[][..], &["--read-only"]] {
         let site = site_at("debug");
@@ -107,7 +109,9 @@ fn at_debug_level_a_failed_command_prints_the_code_and_the_causes() {
     let args = ["man", "--dir", "config.toml"];
 
     let debug = site_at("debug").run(&args).expect(1, "hostgate: cannot write pages");
-    assert_contains(&debug.err, "\n  code: file_error\n  caused by: File exists");
+    // Windows words the cause in its own way, and in the user's language.
+    let cause = if cfg!(windows) { "" } else { "File exists" };
+    assert_contains(&debug.err, &format!("\n  code: file_error\n  caused by: {cause}"));
 
     let usual = Site::new(NOTE).run(&args).expect(1, "hostgate: cannot write pages");
     assert_eq!(usual.err.lines().count(), 1);

@@ -6,6 +6,7 @@ use super::bulk::{add_audit_entries, copy_first_callback, peak_memory, peak_memo
 use super::shared::{API, Api, NOTE, rows};
 use crate::support::column;
 use crate::support::site::Site;
+#[cfg(unix)]
 use crate::support::terminal::{ENTER, Terminal};
 
 /// Over what the same command takes for a short list. Holding any of these lists whole takes more.
@@ -105,6 +106,7 @@ fn site_with_one_job() -> Site {
 }
 
 #[test]
+#[cfg(unix)]
 fn one_huge_line_of_output_is_streamed_as_json_and_into_a_saved_log() {
     let site = site_with_one_job();
     write_long_line(&site, 1);

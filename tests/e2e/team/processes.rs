@@ -8,6 +8,7 @@ use rusqlite::Connection;
 
 use super::shared::{NOTE, Process};
 use crate::support::site::Site;
+#[cfg(unix)]
 use crate::support::terminal::Terminal;
 use crate::support::{column, eventually, wait_until};
 
@@ -30,6 +31,7 @@ fn lock(path: &Path) -> File {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_process_whose_lock_cannot_be_opened_keeps_its_work_and_that_is_an_alert() {
     let site = Site::new(SLOW);
     let mut provision = start_slow_provision(&site);
@@ -55,6 +57,7 @@ fn a_process_whose_lock_cannot_be_opened_keeps_its_work_and_that_is_an_alert() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_restore_is_refused_while_any_process_has_the_store_open() {
     let site = Site::new(SLOW);
     site.token(&["rack"]);
@@ -122,6 +125,7 @@ fn an_older_store_is_not_migrated_under_a_process_that_uses_it() {
 }
 
 #[test]
+#[cfg(unix)]
 fn drafts_that_kills_left_are_swept_and_those_in_use_are_not() {
     let site = Site::new(NOTE);
     site.run(&["provision", "--type", "note", "--host", "127.0.0.1", "--name", "one"])
@@ -166,6 +170,7 @@ fn drafts_that_kills_left_are_swept_and_those_in_use_are_not() {
 }
 
 #[test]
+#[cfg(unix)]
 fn with_no_service_a_command_sweeps_up_after_one_that_was_killed() {
     let site = Site::new(&format!("{NOTE}{SLOW}"));
     drop(start_slow_provision(&site));

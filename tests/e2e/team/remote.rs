@@ -1,5 +1,6 @@
 //! Commands on another machine, working the server's queue and never one of their own.
 
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -10,6 +11,7 @@ use crate::support::site::Site;
 use crate::support::{assert_contains, column};
 
 #[test]
+#[cfg(unix)]
 fn three_variables_attach_a_jump_host_and_leave_nothing_on_it() {
     let site = Site::new(&format!(
         "{API}[types.note]\ncommand = [\"echo\", \"ran on the server\"]"
@@ -62,6 +64,45 @@ fn a_stored_token_is_not_sent_to_a_server_named_in_the_environment() {
         .insert("MINE".into(), site.token(&["ada", "--role", "viewer"]));
     laptop.configure(&format!("[server]\nurl = \"{}/other\"\ntoken = \"env:MINE\"", api.url));
     laptop.run(&["status"]).expect(2, "there is no token");
+}
+
+#[test]
+fn a_stored_token_goes_only_to_the_addresses_that_were_configured_with_it() {
+    let site = Site::new(API);
+    let _server = site.serve();
+    let (api, mut laptop, down) = (Api::of(&site), Site::without_config(), "https://127.0.0.1:9");
+    laptop
+        .env
+        .insert("MINE".into(), site.token(&["ada", "--role", "viewer"]));
+    laptop.write(
+        "config.toml",
+        &format!(
+            "[server]\nurl = {down:?}\nfallback_urls = [{:?}]\ntoken = \"env:MINE\"\nfingerprint = {:?}",
+            api.url, api.fingerprint
+        ),
+    );
+    assert_eq!(laptop.json(&["status"])["actor"]["name"], "ada");
+
+    laptop
+        .run(&[
+            "login",
+            &api.url,
+            "--fingerprint",
+            &api.fingerprint,
+            "--secret",
+            "env:MINE",
+        ])
+        .expect(0, "ada");
+    assert!(!laptop.read("config.toml").contains("fallback_urls"));
+
+    laptop
+        .env
+        .insert("HOSTGATE_SERVER".into(), format!("{},{down}", api.url));
+    laptop
+        .run(&["status"])
+        .expect(2, "list the others in server.fallback_urls");
+    laptop.env.insert("HOSTGATE_SERVER".into(), ", ".into());
+    laptop.run(&["status"]).expect(2, "HOSTGATE_SERVER");
 }
 
 #[test]
@@ -133,6 +174,7 @@ fn two_operators_deciding_at_once_make_one_decision_and_the_other_is_told_by_who
 }
 
 #[test]
+#[cfg(unix)]
 fn the_local_socket_lies_in_a_folder_that_only_its_owner_can_enter() {
     // The second home's path is too long for a socket, which then goes elsewhere.
     for home in ["home".to_owned(), "deep".repeat(30)] {

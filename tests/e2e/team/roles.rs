@@ -25,6 +25,7 @@ pub fn requests() -> Value {
             "find_machines": {"text": "web"},
             "show_callback": {"id": "1"},
             "list_refusals": {},
+            "list_replicas": {},
             "preview": {"subject": "1", "consult_backend": false},
             "list_jobs": {"window": "open", "fresh": false},
             "show_job": {"id": "local:9"},

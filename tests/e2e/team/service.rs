@@ -14,6 +14,7 @@ fn setting(name: &str) -> &str {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_credential_that_the_unit_loads_logs_in_and_is_not_named_to_local_jobs() {
     let (awx, name) = (FakeAwx::start(), setting("LoadCredential").split(':').next().unwrap());
     let reference = format!("credential:{name}");

@@ -36,6 +36,7 @@ fn a_host_that_waits_too_long_is_told_of_once_even_across_a_restart() {
 }
 
 #[test]
+#[cfg(unix)]
 fn failed_jobs_and_the_pause_that_they_cause_are_told() {
     let (site, hook) = (
         Site::new(&format!("[jobs]\npause_after_failures = 2{BROKEN}{APPROVE_ALL}")),
@@ -82,6 +83,7 @@ fn a_storm_is_told_in_one_short_slack_message() {
 }
 
 #[test]
+#[cfg(unix)]
 fn what_follows_a_post_waits_for_the_batch_and_goes_together() {
     let (site, hook) = (Site::new(&format!("{BROKEN}{APPROVE_ALL}")), Webhook::start());
     hook.connect(&site, "batch = \"1h\"");
@@ -97,6 +99,7 @@ fn what_follows_a_post_waits_for_the_batch_and_goes_together() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_refused_post_raises_an_alert_and_is_retried_even_after_a_kill() {
     let (site, hook) = (Site::new(&format!("{BROKEN}{APPROVE_ALL}")), Webhook::start());
     hook.connect(&site, "");

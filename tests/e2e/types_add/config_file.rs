@@ -1,6 +1,7 @@
 //! What adding a type does to config.toml.
 
 use std::fs;
+#[cfg(unix)]
 use std::os::unix::fs::{MetadataExt, chown};
 
 use super::*;
@@ -14,6 +15,7 @@ const ADDED: &str = "[types.\"RHEL 9.4\"]\ncommand = [\"echo\", \"a b\"]\n";
 const ADD: &str = "'RHEL 9.4' --command 'echo \"a b\"'";
 
 #[test]
+#[cfg(unix)]
 fn the_type_goes_below_all_that_the_file_holds_however_that_ends_or_was_saved() {
     let wanted = format!("{COMMENTED}\n{ADDED}");
     for text in [COMMENTED, COMMENTED.trim_end(), &format!("{COMMENTED}\n")] {
@@ -47,6 +49,7 @@ fn types_that_are_written_inline_or_with_dots_get_another() {
 }
 
 #[test]
+#[cfg(unix)]
 fn with_no_config_it_starts_from_the_starter_and_a_broken_one_is_left_alone() {
     let site = Site::without_config();
     add(&site, ADD).expect(0, "");
@@ -81,6 +84,7 @@ fn a_type_is_overwritten_only_with_replace_and_keeps_its_other_settings() {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_playbook_is_found_from_the_current_folder_and_written_as_the_config_finds_it() {
     let site = Site::new("");
     site.write("plays/site.yml", "");
@@ -107,6 +111,7 @@ fn types_that_are_added_at_once_are_all_kept_and_one_name_is_given_once() {
 }
 
 #[test]
+#[cfg(unix)]
 fn the_file_keeps_its_owner_and_its_mode() {
     let site = Site::new("");
     let path = site.path("config.toml");

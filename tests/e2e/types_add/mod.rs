@@ -1,8 +1,10 @@
 //! `hostgate types add`, and its form in the console.
 
 mod config_file;
+#[cfg(unix)]
 mod console;
 mod flags;
+#[cfg(unix)]
 mod questions;
 
 use serde_json::Value;

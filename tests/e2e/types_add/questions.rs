@@ -23,6 +23,31 @@ pub fn answer(terminal: &mut Terminal, question: &str, typed: &str) {
 }
 
 #[test]
+fn the_answers_are_kept_while_a_missing_role_is_given() {
+    let awx = FakeAwx::start();
+    let site = logged_in(&awx, "inventory = \"Gate\"");
+    let terminal = &mut start(&site, &["web"]);
+
+    answer(terminal, "Run", "Provision Linux");
+    for question in [
+        "Credentials",
+        "Provisioning inventory [1]",
+        "Name of the new inventory",
+        "Hand over to",
+    ] {
+        answer(terminal, question, "");
+    }
+    awx.configure(|settings| settings.superuser = false);
+    answer(terminal, "Add it?", "");
+
+    terminal.see("may not create inventories");
+    awx.configure(|settings| settings.superuser = true);
+    answer(terminal, "Try again with the same answers?", "y");
+    terminal.exit_code();
+    assert!(site.read("config.toml").contains("\n[types.web]"));
+}
+
+#[test]
 fn it_offers_what_the_controller_has_and_says_what_cannot_be_used() {
     let awx = FakeAwx::start();
     let everywhere = awx.add_template(Template {

@@ -7,7 +7,7 @@ use super::provisioning;
 use crate::support::rig::{Rig, text};
 use crate::support::{assert_contains, wait_until};
 
-const TO_WEB: &str = "handover = { inventory = \"Production\", groups = [\"web\"], name = \"web{n:02}\" }\n";
+pub const TO_WEB: &str = "handover = { inventory = \"Production\", groups = [\"web\"], name = \"web{n:02}\" }\n";
 
 #[test]
 fn a_new_user_takes_five_machines_to_production_without_opening_awx() {

@@ -148,7 +148,7 @@ fn a_job_that_waits_in_awx_is_canceled_but_someone_elses_needs_a_role() {
     let server = site.serve();
     let id = server.call(&site.token(&["rack"]), "RHEL", 1);
     site.json(&["approve", &id]);
-    site.wait_for(&id, "reason", "waiting");
+    site.wait_for(&id, "reason", "is waiting in the controller");
 
     site.json(&["cancel", &id]);
     site.wait_for(&id, "state", "canceled");

@@ -8,6 +8,7 @@ mod jobs;
 mod launching;
 mod lists;
 mod proxied;
+mod replicas;
 mod shift;
 mod templates;
 mod workflows;

@@ -82,3 +82,17 @@ fn with_a_ca_file_only_a_tpm_of_that_maker_is_taken() {
     run(program(&ours.site, "sh").args(["-c", hash])).expect(0, text(&proofs[0]["subject"]));
     assert_eq!(column(proofs, "kind"), ["tpm", "ssh"]);
 }
+
+#[test]
+fn a_machine_with_no_tpm_is_told_what_it_lacks() {
+    let rig = Rig::new(Site::new(BY_RULE));
+    let mut machine = Site::without_config();
+    let missing = machine.path("no-tpm");
+    machine
+        .env
+        .insert("TPM2TOOLS_TCTI".into(), format!("device:{}", missing.display()));
+    make_ssh_key(&machine, "key");
+
+    call(&machine, &rig, "--prove tpm --host-key key").expect(1, "has a TPM 2.0 that is switched on");
+    assert_eq!(column(&rig.json(&["callbacks"]), "id"), [""; 0]);
+}

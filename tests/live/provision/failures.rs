@@ -65,6 +65,12 @@ fn keys_are_trusted_on_first_use_and_a_bastion_that_changes_its_key_is_refused()
     );
     let rebuilt = network.bastion.files.read("keys/rebuilt.pub");
     run(&mut network.provision("quick", &["--bastion-host-key", &rebuilt])).expect(0, "done");
+
+    let forget = format!("store forget-key {}_{}", network.bastion.ip, network.bastion.port);
+    network.fails(&[], &forget);
+    network.site.run_line(&forget).expect(0, "forgot");
+    network.site.run_line(&forget).expect(1, "no host key is on record");
+    run(&mut network.provision("quick", &[])).expect(0, "done");
 }
 
 #[test]

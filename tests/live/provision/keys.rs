@@ -67,7 +67,7 @@ impl Network {
         let mut texts = vec!["PRIVATE KEY-----"];
         for name in ["KEY", "BASTION_KEY"] {
             let line = self.site.env[name].lines().nth(1).unwrap();
-            assert_eq!(processes_with("cmdline", line), [Path::new(""); 0]);
+            assert_eq!(processes_with("cmdline", line), Vec::<PathBuf>::new());
             texts.push(line);
         }
         for folder in [&self.site, &self.bastion.files, &self.target.files] {
@@ -76,7 +76,7 @@ impl Network {
                 .flat_map(|text| files_holding(folder.root(), text))
                 .collect();
             found.retain(|file| !file.ends_with("keys/host") && !file.ends_with("keys/rebuilt"));
-            assert_eq!(found, [Path::new(""); 0]);
+            assert_eq!(found, Vec::<PathBuf>::new());
         }
     }
 }
@@ -98,7 +98,7 @@ fn a_playbook_goes_through_the_bastion_with_keys_that_are_in_no_file_or_argument
     assert_eq!(network.agents().len(), 1);
     let mut with_key = processes_with("environ", site.env["KEY"].lines().nth(1).unwrap());
     with_key.retain(|process| holds(&process.join("cmdline"), &format!("{}/", site.root().display())));
-    assert_eq!(with_key, [Path::new(""); 0], "the job does not inherit the key");
+    assert_eq!(with_key, Vec::<PathBuf>::new(), "the job does not inherit the key");
 
     network.release();
     assert_eq!(command.exit_code(), 0, "{}", site.read("out.log"));

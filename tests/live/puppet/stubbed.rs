@@ -43,6 +43,29 @@ fn the_enterprise_installer_runs_only_from_a_server_of_our_ca_and_only_exits_0_a
     );
 }
 
+#[test]
+fn windows_fetches_the_installer_only_from_a_server_of_our_ca_under_its_own_name() {
+    let (ours, other, site) = (FakeCa::start(), FakeCa::start(), home());
+    (ours.state().installer, other.state().installer) = (INSTALLER.into(), INSTALLER.into());
+    let text = std::fs::read_to_string(source("assets/puppet-windows.yml")).unwrap();
+    let playbook: Value = serde_saphyr::from_str(&text).unwrap();
+    let script = format!(
+        "{}\nGet-Content -Raw $script",
+        playbook[0]["vars"]["hostgate_fetch"].as_str().unwrap()
+    );
+    let authority = site.write("ca.pem", &ours.authority);
+
+    let fetch = |host: &str, port: u16| {
+        let url = format!("https://{host}:{port}/packages/current/install.bash");
+        run(powershell(&site, &script)
+            .env("HOSTGATE_FILE", &authority)
+            .env("HOSTGATE_URL", url))
+    };
+    fetch("localhost", ours.port).expect(0, INSTALLER);
+    fetch("localhost", other.port).expect(1, "could not be established");
+    fetch("[::ffff:127.0.0.1]", ours.port).expect(1, "could not be established");
+}
+
 /// Every script that a task hands to PowerShell.
 fn scripts(part: &Value) -> Vec<String> {
     match part {
@@ -72,7 +95,7 @@ fn the_windows_playbook_loads_and_powershell_parses_its_scripts() {
                 playbook[0]["vars"][name].as_str().unwrap(),
             )
         };
-        ["hostgate_find", "hostgate_write"]
+        ["hostgate_find", "hostgate_write", "hostgate_fetch"]
             .into_iter()
             .fold(script.clone(), fill)
     };

@@ -17,6 +17,7 @@ use crate::domain::provision::Group;
 use crate::domain::time::parse_duration;
 use crate::domain::variables::Variables;
 use crate::domain::{Problem, Result, address};
+use crate::platform::split_command_line;
 use crate::protocol::AddedType;
 
 /// Add a server type to the config and check it; with no flags, offer what the controller has
@@ -134,7 +135,8 @@ impl Add {
     pub async fn run(&self, session: &Session, options: &Options) -> Result<Exit> {
         add_type::require_allowed(session)?;
 
-        let new_type = if self.flags == Flags::default() && input::can_ask(options) {
+        let is_interview = self.flags == Flags::default() && input::can_ask(options);
+        let new_type = if is_interview {
             interview::run(session, self.name.as_deref(), self.replace).await?
         } else {
             Some(self.described_by_flags()?)
@@ -144,9 +146,16 @@ impl Add {
             return Ok(Exit::Failure);
         };
 
-        let step = session.context.slow_step("adding and checking");
-        let added = add_type::add(&session.client, &session.home, new_type).await?;
-        drop(step);
+        let added = loop {
+            let step = session.context.slow_step("adding and checking");
+            let outcome = add_type::add(&session.client, &session.home, new_type.clone()).await;
+            drop(step);
+
+            match outcome {
+                Err(problem) if is_interview && interview::wants_another_try(&problem).await? => {}
+                outcome => break outcome?,
+            }
+        };
 
         print_result(options, &added)?;
         Ok(Exit::success_if(added.row.health != Level::Error))
@@ -186,7 +195,8 @@ impl Add {
 
 impl RunsArgs {
     fn runs(&self) -> Result<Option<Runs>> {
-        let command = self.command.as_deref().map(Runs::command).transpose()?;
+        let words = self.command.as_deref().map(split_command_line);
+        let command = words.map(Runs::command).transpose()?;
         Ok(command
             .or(self.template.clone().map(Runs::Template))
             .or(self.workflow.clone().map(Runs::Workflow))

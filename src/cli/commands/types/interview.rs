@@ -9,7 +9,8 @@ use crate::domain::new_type::{NewHandover, NewType, Runs, parse_groups, parse_va
 use crate::domain::text::{clipped, joined, quoted};
 use crate::domain::type_choices::{Choice, Kind, Needs, TemplateChoice, TypeChoices};
 use crate::domain::variables::Assignment;
-use crate::domain::{Problem, Result};
+use crate::domain::{Code, Problem, Result};
+use crate::platform::split_command_line;
 use crate::protocol::ListTypeChoices;
 use crate::secrets::SecretRef;
 
@@ -47,6 +48,15 @@ pub async fn run(session: &Session, name: Option<&str>, replace: bool) -> Result
     };
     explain(&format!("Type {name} {}.{creation}", new_type.summary()));
     Ok(confirm(&format!("{verb} it?"), true).await?.then_some(new_type))
+}
+
+/// A role can be given while the question waits, which saves answering everything again.
+pub async fn wants_another_try(problem: &Problem) -> Result<bool> {
+    if problem.code != Code::BackendPermissionMissing {
+        return Ok(false);
+    }
+    explain(&problem.message);
+    confirm("Try again with the same answers?", false).await
 }
 
 struct Interview<'a> {
@@ -120,7 +130,10 @@ impl<'a> Interview<'a> {
             Job::Playbook => self.ask_about_playbook(name).await,
             Job::Command => Ok(NewType::new(
                 name,
-                ask("Program and arguments", "", Runs::command).await?,
+                ask("Program and arguments", "", |line| {
+                    Runs::command(split_command_line(line))
+                })
+                .await?,
             )),
         }
     }

@@ -5,10 +5,8 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-const PREFIX: &str = "hostgate-";
-const RANDOM_LETTERS: usize = 6;
-/// The folders of older versions lack this suffix. They have no lock either and may be in use, so a sweep leaves them.
-const SUFFIX: &str = ".tmp";
+use crate::platform::private_dirs;
+
 /// Under a longer path, the path of a socket in the folder could pass the system's limit.
 const LONGEST_PARENT: usize = 40;
 
@@ -24,7 +22,7 @@ impl PrivateDir {
     }
 }
 
-fn parent() -> PathBuf {
+pub fn private_dirs_parent() -> PathBuf {
     let usual = std::env::temp_dir();
     if usual.as_os_str().len() > LONGEST_PARENT {
         PathBuf::from("/tmp")
@@ -35,15 +33,11 @@ fn parent() -> PathBuf {
 
 /// A folder that only its owner can enter, with a path short enough for sockets inside it.
 pub fn private_temp_dir() -> io::Result<PrivateDir> {
-    let mut builder = tempfile::Builder::new();
-    builder
-        .prefix(PREFIX)
-        .rand_bytes(RANDOM_LETTERS)
-        .suffix(SUFFIX)
-        .permissions(Permissions::from_mode(0o700));
+    let mut builder = private_dirs::builder();
+    builder.permissions(Permissions::from_mode(0o700));
 
     loop {
-        let folder = builder.tempdir_in(parent())?;
+        let folder = builder.tempdir_in(private_dirs_parent())?;
         let opened = File::open(folder.path());
         // Where folders cannot be locked, a sweep cannot lock this one either, and so leaves it.
         let _ = opened.as_ref().map(File::lock);
@@ -70,23 +64,5 @@ pub fn remove_if_abandoned(path: &Path) {
     {
         // What cannot be removed now is found again by the next sweep.
         let _ = std::fs::remove_dir_all(path);
-    }
-}
-
-fn is_private_dir_name(name: &str) -> bool {
-    let random = name.strip_prefix(PREFIX).and_then(|rest| rest.strip_suffix(SUFFIX));
-    random.is_some_and(|random| random.len() == RANDOM_LETTERS)
-}
-
-/// Removes the private folders of processes that were killed, with the sockets and job variables in them.
-pub fn sweep_private_dirs() {
-    let Ok(entries) = std::fs::read_dir(parent()) else {
-        return;
-    };
-
-    for entry in entries.flatten() {
-        if entry.file_name().to_str().is_some_and(is_private_dir_name) {
-            remove_if_abandoned(&entry.path());
-        }
     }
 }
