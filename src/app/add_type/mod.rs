@@ -15,6 +15,7 @@ use crate::config::Home;
 use crate::config::edit::{self, Draft};
 use crate::domain::audit::{AuditAction, not_done};
 use crate::domain::new_type::{NewType, Runs};
+use crate::domain::type_choices::Choice;
 use crate::domain::{Code, Problem, Result};
 use crate::engine::{CommandAction, IfUnreachable, open_store};
 use crate::protocol::{AddedType, CheckType, ListGroups, ListTypeChoices, ReloadConfig};
@@ -89,8 +90,11 @@ pub async fn add(client: &Client, home: &Home, mut new_type: NewType) -> Result<
     table::write(&mut draft, &new_type)?;
     draft.require_writable()?;
 
-    let created_inventory = prepare_controller(client, &new_type).await?;
-    let replaced = save_and_audit(home, &new_type)
+    let Prepared {
+        created_inventory,
+        lacks_default_inventory,
+    } = prepare_controller(client, &new_type).await?;
+    let replaced = save_and_audit(home, &new_type, lacks_default_inventory)
         .await
         .map_err(|problem| match &created_inventory {
             Some(inventory) => problem.about(format!(
@@ -113,10 +117,18 @@ pub async fn add(client: &Client, home: &Home, mut new_type: NewType) -> Result<
     })
 }
 
-/// Checks the type's names on the controller. Returns the name of the provisioning inventory if that was created.
-async fn prepare_controller(client: &Client, new_type: &NewType) -> Result<Option<String>> {
+#[derive(Default)]
+struct Prepared {
+    /// The name of the provisioning inventory, if that was created.
+    created_inventory: Option<String>,
+    /// Whether the controller had no inventory with the name that `[awx]` gives.
+    lacks_default_inventory: bool,
+}
+
+/// Checks the type's names on the controller, and creates its provisioning inventory if it may.
+async fn prepare_controller(client: &Client, new_type: &NewType) -> Result<Prepared> {
     if !new_type.runs.is_on_controller() && new_type.handover_to_controller().is_none() {
-        return Ok(None);
+        return Ok(Prepared::default());
     }
     let Some(choices) = client.ask(ListTypeChoices { check_templates: false }).await? else {
         let message = "the engine has no controller; run `hostgate login URL` first";
@@ -130,22 +142,25 @@ async fn prepare_controller(client: &Client, new_type: &NewType) -> Result<Optio
         names::check_groups(handover, &groups_of(client, new_type, &handover.inventory).await?)?;
     }
 
-    let Some(request) = creation else {
-        return Ok(None);
+    let is_default = |inventory: &Choice| inventory.name == choices.default_inventory;
+    let prepared = Prepared {
+        created_inventory: creation.as_ref().map(|request| request.name.clone()),
+        lacks_default_inventory: !choices.inventories.iter().any(is_default),
     };
-    let name = request.name.clone();
-    client.ask(request).await?;
-    Ok(Some(name))
+    if let Some(request) = creation {
+        client.ask(request).await?;
+    }
+    Ok(prepared)
 }
 
 /// Returns whether a type was overwritten.
-async fn save_and_audit(home: &Home, new_type: &NewType) -> Result<bool> {
+async fn save_and_audit(home: &Home, new_type: &NewType, lacks_default_inventory: bool) -> Result<bool> {
     let summary = new_type.summary();
     let store = open_store(home, &config_for_store(home)?, IfUnreachable::Fail).await?;
     let intent = (AuditAction::Intent, format!("{}: {summary}", AuditAction::AddType));
     let audit = CommandAction::begin(home, store, new_type.name.clone(), intent, AuditAction::Error).await?;
 
-    match save(home, new_type).await {
+    match save(home, new_type, lacks_default_inventory).await {
         Ok(replaced) => {
             let lead = if replaced { "replaced, and now " } else { "" };
             audit.end(AuditAction::AddType, format!("{lead}{summary}")).await?;
@@ -162,10 +177,13 @@ async fn save_and_audit(home: &Home, new_type: &NewType) -> Result<bool> {
 }
 
 /// Reads the file again, because it may have been edited while the controller answered.
-async fn save(home: &Home, new_type: &NewType) -> Result<bool> {
+async fn save(home: &Home, new_type: &NewType, lacks_default_inventory: bool) -> Result<bool> {
     let _lock = edit::lock(home).await?;
 
     let mut draft = Draft::open(home)?;
+    if lacks_default_inventory {
+        table::replace_unused_default_inventory(&mut draft, new_type)?;
+    }
     let replaced = table::write(&mut draft, new_type)?;
     draft.save()?;
     Ok(replaced)

@@ -7,6 +7,7 @@ use toml_edit::Value;
 use crate::config::Config;
 use crate::config::edit::Draft;
 use crate::config::wrapper::as_toml;
+use crate::domain::job::Backend;
 use crate::domain::new_type::{NewHandover, NewType, Runs};
 use crate::domain::text::quoted;
 use crate::domain::variables::Variables;
@@ -69,6 +70,20 @@ pub fn write(draft: &mut Draft, new_type: &NewType) -> Result<bool> {
         .check()
         .map_err(|problem| problem.about("the config would not load with this type, so nothing was written"))?;
     Ok(replaced.is_some())
+}
+
+/// Makes the first type's provisioning inventory that of `[awx]`, unless the config names one there. Otherwise `doctor`
+/// and every purge would look for an inventory with the built-in name, which nobody chose.
+pub fn replace_unused_default_inventory(draft: &mut Draft, new_type: &NewType) -> Result<()> {
+    let config = draft.check()?;
+    let is_first = config.types.inventories().all(|used| used.backend != Backend::Awx);
+
+    match &new_type.inventory {
+        Some(inventory) if is_first && new_type.runs.is_on_controller() && draft.text("awx", "inventory").is_none() => {
+            draft.set(&["awx"], "inventory", inventory)
+        }
+        _ => Ok(()),
+    }
 }
 
 /// One table of a draft.

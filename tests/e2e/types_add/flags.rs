@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::support::awx::{Credential, Fault, Inventory, Node, PROVISION_LINUX, Template};
+use crate::support::awx::{Credential, Fault, Inventory, Node, PROVISION_LINUX, PROVISIONING, Template};
 use crate::support::rig::{Rig, only_launch};
 use crate::support::{assert_contains, column, wait_until};
 use crate::team::shared::{API, Api};
@@ -215,4 +215,28 @@ fn it_is_refused_when_read_only_and_over_the_network_even_to_an_admin_who_sends_
 
     assert_eq!(site.read("config.toml"), config);
     assert!(awx.requests_to("POST", "/").is_empty());
+}
+
+#[test]
+fn the_first_types_inventory_becomes_the_default_only_in_place_of_a_built_in_one_that_is_missing() {
+    let add_first_type = |awx: &FakeAwx, settings: &str| {
+        let site = logged_in(awx, settings);
+        add(&site, &format!("{WEB} --inventory Staging --create-inventory")).expect(0, "added type web");
+        let defaults = site.read("config.toml").replace(&type_tables(&site), "");
+        (site, defaults)
+    };
+
+    let awx = FakeAwx::start();
+    let (_, defaults) = add_first_type(&awx, "");
+    assert!(!defaults.contains("inventory"), "{defaults}");
+
+    awx.edit_inventory(PROVISIONING, |inventory| inventory.name = "Renamed".into());
+    let (site, defaults) = add_first_type(&awx, "");
+    assert_contains(&defaults, "inventory = \"Staging\"");
+    let doctor = site.run(&["doctor"]).expect(0, "Staging");
+    assert!(!doctor.stdout.contains("Provisioning Servers"), "{}", doctor.stdout);
+    site.run(&["purge", "--yes"]).expect(0, "");
+
+    let (_, defaults) = add_first_type(&awx, "inventory = \"Later\"\n");
+    assert_contains(&defaults, "inventory = \"Later\"");
 }
