@@ -94,7 +94,7 @@ impl DraftFolder {
 
 impl Drop for DraftFolder {
     fn drop(&mut self) {
-        drop(renaming::take_if_in_the_way(&mut self.lock));
+        drop(renaming::take_lock_that_blocks_rename(&mut self.lock));
     }
 }
 

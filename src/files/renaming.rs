@@ -36,13 +36,13 @@ pub(super) fn prepare_file(file: &File) -> io::Result<()> {
 }
 
 /// Takes a folder's lock out of `lock` if the folder cannot be renamed or removed while that file is open.
-pub(super) fn take_if_in_the_way(lock: &mut Option<File>) -> Option<File> {
+pub(super) fn take_lock_that_blocks_rename(lock: &mut Option<File>) -> Option<File> {
     lock.take_if(|_| !RENAMES_LOCKED_FILES)
 }
 
 /// Makes a folder ready to be renamed. A lock file that has to be closed is marked, by no longer being empty.
 pub(super) fn prepare_folder(lock: &mut Option<File>) -> io::Result<()> {
-    let Some(mut lock) = take_if_in_the_way(lock) else {
+    let Some(mut lock) = take_lock_that_blocks_rename(lock) else {
         return Ok(());
     };
     lock.write_all(b"renaming")?;

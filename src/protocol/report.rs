@@ -253,10 +253,11 @@ impl Decisions {
 impl Provisioned {
     fn sentence(&self) -> String {
         let server_type = self.server_type.as_deref().unwrap_or("no type");
-        match &self.handover {
-            Some(handover) => format!("{handover} (callback {}, {server_type})", self.callback),
-            None => format!("{} (callback {}, {server_type})", self.name, self.callback),
-        }
+        let host = self
+            .handover
+            .as_ref()
+            .map_or_else(|| self.name.to_string(), ToString::to_string);
+        format!("{host} (callback {}, {server_type})", self.callback)
     }
 }
 
