@@ -21,8 +21,10 @@ pub(super) const MOST_RELATED: usize = 8;
 pub(super) const BY_KEY: &str = "SELECT id, data FROM callbacks WHERE key = ?1 ORDER BY id DESC LIMIT 1";
 pub(super) const BY_MAC: &str = "SELECT id, data FROM callbacks WHERE mac = ?1 ORDER BY id DESC LIMIT ?2";
 pub(super) const BY_ADDRESS: &str = "SELECT id, data FROM callbacks WHERE address = ?1 ORDER BY id DESC LIMIT ?2";
-pub(super) const OPEN_FOR_TOKEN: &str =
-    "SELECT CAST(sum(count) AS BIGINT) FROM totals WHERE token = ?1 AND state IN ('pending', 'queued', 'running')";
+/// For an `IN` of three values, SQLite would build a temporary table at each call.
+pub(super) const OPEN_FOR_TOKEN: &str = "
+    SELECT CAST(sum(count) FILTER (WHERE state = 'pending' OR state = 'queued' OR state = 'running') AS BIGINT)
+    FROM totals WHERE token = ?1";
 
 /// The `token` column of a callback that came with no token, as at a gate.
 const NO_TOKEN: TokenId = TokenId(0);
