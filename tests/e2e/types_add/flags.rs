@@ -234,7 +234,7 @@ fn the_first_types_inventory_becomes_the_default_only_in_place_of_a_built_in_one
     let (site, defaults) = add_first_type(&awx, "");
     assert_contains(&defaults, "inventory = \"Staging\"");
     let doctor = site.run(&["doctor"]).expect(0, "Staging");
-    assert!(!doctor.stdout.contains("Provisioning Servers"), "{}", doctor.stdout);
+    assert!(!doctor.out.contains("Provisioning Servers"), "{}", doctor.out);
     site.run(&["purge", "--yes"]).expect(0, "");
 
     let (_, defaults) = add_first_type(&awx, "inventory = \"Later\"\n");
