@@ -26,7 +26,7 @@ const CURRENT_VERSION: i64 = MIGRATIONS.len() as i64;
 const OLDEST_SERVER: i32 = 13_0000;
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 const MIGRATION_TIMEOUT: Duration = Duration::from_secs(3600);
-const POOLER_ROUNDS: usize = 4;
+const POOLER_QUERIES: usize = 24;
 
 pub fn require_new_enough(oldest_usable: i64) -> Result<(), StoreError> {
     if oldest_usable <= CURRENT_VERSION {
@@ -49,23 +49,33 @@ async fn server_process(connection: &mut Connection) -> Result<Option<String>, S
     }))
 }
 
-/// Behind a pooler in transaction mode, two connections that take turns share a server process, or change theirs.
+/// Behind a pooler in transaction mode, two connections share a server process, or change theirs.
+///
+/// They ask in a random order. In strict turns, each can get the same process every time: from a pool that hands out two
+/// in rotation, or while another replica makes this check in step with ours.
 pub async fn require_own_session(first: &mut Connection, settings: &Settings) -> Result<(), StoreError> {
-    let mut second = Connection::open(settings, |_| {}).await?;
-    let mut seen = Vec::new();
-    for _ in 0..POOLER_ROUNDS {
-        seen.push((server_process(first).await?, server_process(&mut second).await?));
+    let second = &mut Connection::open(settings, |_| {}).await?;
+    let processes = [server_process(first).await?, server_process(second).await?];
+    if processes[0] == processes[1] {
+        return Err(shared_sessions());
     }
 
-    seen.dedup();
-    match seen.as_slice() {
-        [(of_first, of_second)] if of_first != of_second => Ok(()),
-        _ => Err(StoreError::Unusable(
-            "it is behind a pooler in transaction mode, such as PgBouncer, which breaks leases and LISTEN; connect to \
-             PostgreSQL directly, or set pool_mode = session"
-                .into(),
-        )),
+    let connections = [first, second];
+    for _ in 0..POOLER_QUERIES {
+        let chosen = fastrand::usize(..connections.len());
+        if server_process(connections[chosen]).await? != processes[chosen] {
+            return Err(shared_sessions());
+        }
     }
+    Ok(())
+}
+
+fn shared_sessions() -> StoreError {
+    StoreError::Unusable(
+        "it is behind a pooler in transaction mode, such as PgBouncer, which breaks leases and LISTEN; connect to \
+         PostgreSQL directly, or set pool_mode = session"
+            .into(),
+    )
 }
 
 pub async fn require_suitable_server(connection: &mut Connection) -> Result<(), StoreError> {

@@ -225,23 +225,67 @@ fn with_both_servers_in_the_url_a_replica_follows_a_failover_of_the_database() {
     site.run(&["approve", &id, "--wait"]).expect(0, "done");
 }
 
+/// PgBouncer, with the pool `shared` in transaction mode and the pool `whole` in session mode.
+struct Pooler {
+    address: String,
+    _daemon: Daemon,
+    files: Site,
+}
+
+impl Pooler {
+    fn start(postgres: &Postgres, database: &str, settings: &str) -> Self {
+        let (files, (ip, port)) = (Site::without_config(), free_address());
+        let target = format!("host={} port={} dbname={database}", postgres.ip, postgres.port);
+        let config = format!(
+            "[databases]\nshared = {target} pool_mode=transaction\nwhole = {target} pool_mode=session\n\
+             [pgbouncer]\nlisten_addr = {ip}\nlisten_port = {port}\nunix_socket_dir =\nauth_type = trust\n\
+             auth_file = {}\n{settings}",
+            files.write("users", "\"tester\" \"\"\n").display()
+        );
+        let mut pgbouncer = unprivileged("proxies/usr/sbin/pgbouncer");
+        let pooler = Self {
+            address: format!("{ip}:{port}"),
+            _daemon: Daemon::start(&files, pgbouncer.arg(files.write("pgbouncer.ini", &config)), "log"),
+            files,
+        };
+        eventually(|| query(&pooler.url("shared"), "SELECT 1").map_err(|_| pooler.files.read("log")));
+        pooler
+    }
+
+    fn url(&self, pool: &str) -> String {
+        format!("postgres://tester@{}/{pool}?sslmode=disable", self.address)
+    }
+}
+
+#[test]
+fn a_pooler_that_hands_out_two_sessions_in_rotation_is_refused() {
+    let postgres = Postgres::started();
+    let database = postgres.database();
+    let pooler = Pooler::start(
+        &postgres,
+        &database.name,
+        "server_round_robin = 1\ndefault_pool_size = 2\n",
+    );
+    let url = pooler.url("shared");
+
+    // Two queries at once make it open its second session.
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| query(&url, "SELECT pg_sleep(1)::text").unwrap());
+        }
+    });
+    site_on(&url)
+        .run(&["callbacks"])
+        .expect(1, "pooler in transaction mode");
+}
+
 #[test]
 fn a_pooler_in_transaction_mode_is_refused_by_name_and_one_in_session_mode_works() {
     let postgres = Postgres::started();
     let database = postgres.database();
-    let (files, (ip, port)) = (Site::without_config(), free_address());
-    let target = format!("host={} port={} dbname={}", postgres.ip, postgres.port, database.name);
-    let config = format!(
-        "[databases]\nshared = {target} pool_mode=transaction\nwhole = {target} pool_mode=session\n\
-         [pgbouncer]\nlisten_addr = {ip}\nlisten_port = {port}\nunix_socket_dir =\nauth_type = trust\nauth_file = {}\n",
-        files.write("users", "\"tester\" \"\"\n").display()
-    );
-    let mut pgbouncer = unprivileged("proxies/usr/sbin/pgbouncer");
-    let _pooler = Daemon::start(&files, pgbouncer.arg(files.write("pgbouncer.ini", &config)), "log");
-    let url = |pool: &str| format!("postgres://tester@{ip}:{port}/{pool}?sslmode=disable");
-    eventually(|| query(&url("shared"), "SELECT 1").map_err(|_| files.read("log")));
+    let pooler = Pooler::start(&postgres, &database.name, "");
 
-    let sites = [(); 2].map(|()| site_on(&url("shared")));
+    let sites = [(); 2].map(|()| site_on(&pooler.url("shared")));
     for _restart in 0..3 {
         std::thread::scope(|scope| {
             for site in &sites {
@@ -251,7 +295,7 @@ fn a_pooler_in_transaction_mode_is_refused_by_name_and_one_in_session_mode_works
     }
     sites[0].run(&["doctor"]).expect(1, "pool_mode = session");
 
-    let sites = [(); 2].map(|()| site_on(&url("whole")));
+    let sites = [(); 2].map(|()| site_on(&pooler.url("whole")));
     let [first, second] = sites.each_ref().map(Site::serve);
     drop(first);
     let id = second.call(&sites[1].token(&["rack"]), "note", 1);
