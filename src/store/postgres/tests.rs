@@ -145,8 +145,12 @@ async fn a_newer_schema_stops_an_older_process_only_if_it_says_so() {
     assert_eq!(database.open().write(note).await, Ok(()));
 
     database.run("UPDATE hostgate.schema_version SET oldest_usable = 99");
+    // The lease can end in the middle of this write, which then fails as a closed connection and not with the cause.
+    running.write(note).await.unwrap_err();
+
+    wait_for(&running, |standing| standing.lease.is_err()).await;
     for refusal in [running.write(note).await.err(), database.open().lease().err()].map(Option::unwrap) {
-        assert_eq!(refusal.code, Code::StoreUnusable);
+        assert_eq!(refusal.code, Code::StoreUnusable, "{refusal}");
         assert!(refusal.message.contains("upgrade hostgate"), "{refusal}");
     }
 }
