@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
 
 use reqwest::blocking::{Client, RequestBuilder};
 #[cfg(unix)]
@@ -19,6 +21,9 @@ pub const BINARY: &str = env!("CARGO_BIN_EXE_hostgate");
 
 /// The first line of a config whose store is in PostgreSQL.
 pub const STORE_URL: &str = "store.url = \"env:DATABASE_URL\"\n";
+
+/// Longer than any command of the tests and the benchmarks, some of which wait for many real jobs.
+const LONGEST_COMMAND: Duration = Duration::from_secs(600);
 
 /// A finished command.
 #[derive(Debug)]
@@ -54,13 +59,37 @@ pub fn finish(command: &mut Command, input: &str) -> Ran {
         .unwrap();
     // A command that fails early never reads its input.
     let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
-    let output = child.wait_with_output().unwrap();
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ran {
-        code: output.status.code().unwrap_or(-1),
-        out: text(&output.stdout),
-        err: text(&output.stderr),
-    }
+    wait_for_end(child)
+}
+
+/// Ends a command that takes too long and fails, so that a `serve` that should have refused to start cannot hang the run.
+#[track_caller]
+pub fn wait_for_end(mut child: Child) -> Ran {
+    let deadline = Instant::now() + LONGEST_COMMAND;
+    let [out, err] = [read_to_end(child.stdout.take()), read_to_end(child.stderr.take())].map(|text| {
+        text.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+            .ok()
+    });
+    let (Some(out), Some(err)) = (out, err) else {
+        child.kill().unwrap();
+        child.wait().unwrap();
+        panic!("the command had not ended after {LONGEST_COMMAND:?}");
+    };
+    let code = child.wait().unwrap().code().unwrap_or(-1);
+    Ran { code, out, err }
+}
+
+/// Gives the text once the pipe has closed. With no pipe, the text is empty.
+fn read_to_end(pipe: Option<impl Read + Send + 'static>) -> Receiver<String> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut bytes = Vec::new();
+        if let Some(mut pipe) = pipe {
+            pipe.read_to_end(&mut bytes).unwrap();
+        }
+        sender.send(String::from_utf8_lossy(&bytes).into_owned())
+    });
+    receiver
 }
 
 pub struct Site {

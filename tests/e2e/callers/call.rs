@@ -6,6 +6,7 @@ use std::process::{Child, Stdio};
 use serde_json::json;
 
 use super::*;
+use crate::support::site::wait_for_end;
 use crate::support::wait_until;
 
 /// Starts a call, and returns once it has said `words`.
@@ -21,12 +22,8 @@ fn start_until(site: &Site, flags: &[&str], words: &str) -> Child {
 }
 
 fn assert_ends(child: Child, code: i32, out: &str) {
-    let ended = child.wait_with_output().unwrap();
-    assert_eq!(
-        (ended.status.code(), &*String::from_utf8_lossy(&ended.stdout)),
-        (Some(code), out),
-        "{ended:?}"
-    );
+    let ended = wait_for_end(child);
+    assert_eq!((ended.code, ended.out.as_str()), (code, out), "{ended:?}");
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use super::{PASSWORD, ended, site, start_with_password};
-use crate::support::site::Site;
+use super::{PASSWORD, site, start_with_password};
+use crate::support::site::{Ran, Site, wait_for_end};
 use crate::support::{assert_contains, column, wait_until};
 use crate::team::shared::files_under;
 
@@ -17,8 +17,8 @@ fn wait_for_playbook(site: &Site, name: &str) {
 #[test]
 fn a_password_reaches_the_playbook_and_no_file_or_argument() {
     let site = site("");
-    let (code, out) = ended(start_with_password(&site, "win1"));
-    assert_eq!(code, Some(0), "{out}");
+    let Ran { code, out, .. } = wait_for_end(start_with_password(&site, "win1"));
+    assert_eq!(code, 0, "{out}");
     assert_contains(&out, &format!("password: {} bytes, inherited: []", PASSWORD.len()));
 
     let files = files_under(site.root());
@@ -49,8 +49,8 @@ fn many_run_at_once_within_max_running_each_in_its_own_process() {
         });
         std::fs::remove_file(site.path("hold")).unwrap();
         for (number, child) in children.into_iter().enumerate() {
-            let (pid, (code, out)) = (child.id(), ended(child));
-            assert_eq!(code, Some(0), "{out}");
+            let (pid, Ran { code, out, .. }) = (child.id(), wait_for_end(child));
+            assert_eq!(code, 0, "{out}");
             assert_eq!(site.read(&format!("seen/win{number}/parent")).trim(), pid.to_string());
         }
         assert_eq!(site.json(&["hosts", "local"]), json!([]));
@@ -62,13 +62,13 @@ fn the_retry_of_an_unreachable_host_stays_with_the_password() {
     let site = site("[jobs]\nretry_delay = \"1s\"");
     let _server = site.serve();
     site.write("unreachable", "");
-    let (code, out) = ended(start_with_password(&site, "win1"));
+    let Ran { code, out, .. } = wait_for_end(start_with_password(&site, "win1"));
     assert_eq!(
         (
             code,
             out.matches(&format!("password: {} bytes", PASSWORD.len())).count()
         ),
-        (Some(0), 2),
+        (0, 2),
         "{out}"
     );
 }
@@ -103,7 +103,7 @@ fn with_no_engine_a_killed_command_does_not_block_the_next() {
     first.wait().unwrap();
 
     std::fs::remove_file(site.path("hold")).unwrap();
-    assert_eq!(ended(start_with_password(&site, "win1")).0, Some(0));
+    assert_eq!(wait_for_end(start_with_password(&site, "win1")).code, 0);
     assert_contains(&site.callback("1")["reason"].to_string(), "its keys are gone");
 }
 
@@ -120,8 +120,8 @@ fn it_is_canceled_by_an_interrupt_or_from_another_process() {
     kill_process(Pid::from_child(&interrupted), Signal::INT).unwrap();
     site.json(&["cancel", "2"]);
     for child in [interrupted, canceled] {
-        let (code, out) = ended(child);
-        assert_eq!(code, Some(1), "{out}");
+        let Ran { code, out, .. } = wait_for_end(child);
+        assert_eq!(code, 1, "{out}");
         assert_contains(&out, "canceled: by tester");
     }
 }

@@ -61,15 +61,6 @@ fn start_with_password(site: &Site, name: &str) -> Child {
         .unwrap()
 }
 
-/// The exit code and the output.
-fn ended(child: Child) -> (Option<i32>, String) {
-    let output = child.wait_with_output().unwrap();
-    (
-        output.status.code(),
-        String::from_utf8_lossy(&output.stdout).into_owned(),
-    )
-}
-
 fn seen(site: &Site, host: &str, file: &str) -> Value {
     serde_json::from_str(&site.read(&format!("seen/{host}/{file}.json"))).unwrap()
 }
