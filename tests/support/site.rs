@@ -62,7 +62,8 @@ pub fn finish(command: &mut Command, input: &str) -> Ran {
     wait_for_end(child)
 }
 
-/// Ends a command that takes too long and fails, so that a `serve` that should have refused to start cannot hang the run.
+/// Waits for the command to end. After `LONGEST_COMMAND` it kills the command and panics. Otherwise a `serve` that starts when
+/// it should have refused would hang the whole run.
 #[track_caller]
 pub fn wait_for_end(mut child: Child) -> Ran {
     let deadline = Instant::now() + LONGEST_COMMAND;
