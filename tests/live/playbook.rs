@@ -1,11 +1,10 @@
 //! `playbook` types, run by the real ansible-playbook on this machine. Each test runs on 2.18 and on the newest.
 
-use std::net::TcpListener;
-
 use serde_json::json;
 
 use crate::programs::{installed, playbook_key, program, run, site_with};
 use crate::reasons;
+use crate::support::ports::free_port;
 use crate::support::site::{Ran, Server, Site, machine};
 use crate::support::{assert_contains, column, eventually, wait_until};
 
@@ -100,7 +99,7 @@ fn play(tasks: &str) -> String {
 }
 
 fn a_machine_that_is_never_reached_is_retried_even_if_the_playbook_ignores_that(ansible: &str) {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = free_port("127.0.0.1");
     let probe = "{name: Probe, ping: , ignore_unreachable: true}";
     let site = site_running(
         ansible,

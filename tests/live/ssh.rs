@@ -1,13 +1,12 @@
 //! Local playbooks against a real sshd on loopback: machines that are not up yet, and host keys.
 
-use std::net::TcpListener;
-
 use serde_json::json;
 
 use crate::programs::{
     Daemon, make_ssh_key, phone_home, playbook_key, program, run, site_with_ansible, source, start_sshd,
     users_ssh_folder,
 };
+use crate::support::ports::free_port;
 use crate::support::site::{Server, Site};
 use crate::support::{assert_contains, column};
 
@@ -28,11 +27,7 @@ impl Lab {
     /// `config` goes on from the type's extra_vars.
     fn new(number: u8, config: &str) -> Self {
         let (site, ip) = (site_with_ansible(""), format!("127.3.0.{number}"));
-        let port = TcpListener::bind((ip.as_str(), 0))
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
+        let port = free_port(&ip);
         for key in [HOST_KEY, OTHER_KEY, "keys/login"] {
             make_ssh_key(&site, key);
         }

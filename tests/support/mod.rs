@@ -6,6 +6,7 @@ pub mod awx;
 pub mod database;
 pub mod loopback;
 pub mod netbox;
+pub mod ports;
 #[cfg(unix)]
 pub mod postgres;
 pub mod proofs;

@@ -1,35 +1,18 @@
 //! A real PostgreSQL of one test's own, on loopback and in a scratch folder. `tests/live/install` provides it.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Write;
-use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::sync::Mutex;
 
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use tempfile::TempDir;
 
 use super::database::{Database, query};
 use super::eventually;
+use super::ports::free_address;
 use super::site::finish;
-
-/// A port that is free now. Each caller has a loopback address of its own, so no other test takes it meanwhile.
-/// No port number is given twice, since hostgate refuses one number for its listener and its API, even on two addresses.
-pub fn free_address() -> (String, u16) {
-    static GIVEN: Mutex<BTreeSet<u16>> = Mutex::new(BTreeSet::new());
-
-    let ip = format!("127.77.{}.{}", fastrand::u8(..), fastrand::u8(1..255));
-    loop {
-        let listener = TcpListener::bind((ip.as_str(), 0)).unwrap();
-        let port = listener.local_addr().unwrap().port();
-        if GIVEN.lock().unwrap().insert(port) {
-            return (ip, port);
-        }
-    }
-}
 
 /// An installed program that refuses to run as root. Root takes another user id in a namespace of its own.
 pub fn unprivileged(program: &str) -> Command {

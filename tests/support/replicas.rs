@@ -4,7 +4,8 @@ use serde_json::Value;
 
 use super::database::Database;
 use super::eventually;
-use super::postgres::{Postgres, free_address};
+use super::ports::free_address;
+use super::postgres::Postgres;
 use super::relay::Relay;
 use super::rig::text;
 use super::site::{Listener, Server, Site};

@@ -1,6 +1,7 @@
 //! `hostgate call`: trust, retries, waiting and removing its file.
 
 use std::io::{BufRead, BufReader, Read};
+use std::net::TcpListener;
 use std::process::{Child, Stdio};
 
 use serde_json::json;

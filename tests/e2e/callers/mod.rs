@@ -15,11 +15,10 @@ mod secret_files;
 mod snippets;
 mod tokens;
 
-use std::net::TcpListener;
-
 use reqwest::blocking::RequestBuilder;
 use serde_json::{Value, json};
 
+use crate::support::ports::free_port;
 use crate::support::site::{Ran, Server, Site, client_at, send};
 use crate::support::{assert_contains, column};
 
@@ -70,7 +69,7 @@ fn assert_fields(row: &Value, wanted: Value) {
 
 /// A loopback port that nothing listens on yet. The address is the test's own, so no other test takes the port.
 fn unused_address(ip: &str) -> String {
-    TcpListener::bind((ip, 0)).unwrap().local_addr().unwrap().to_string()
+    format!("{ip}:{}", free_port(ip))
 }
 
 /// Gives the site `own.pem` and `own.key`, signed by `ca.pem`, and returns the listener's settings for them.

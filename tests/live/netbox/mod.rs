@@ -4,6 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::programs::{Daemon, installed, program, source};
+use crate::support::ports::free_port;
 use crate::support::rack::{self, ARRIVING, ORDERED, RULE};
 use crate::support::rig::{Rig, row, text};
 use crate::support::site::{Site, client_at, machine, send};
@@ -29,11 +30,7 @@ impl Drop for Netbox {
 impl Netbox {
     fn start() -> Self {
         let folder = Site::without_config();
-        let port = std::net::TcpListener::bind("127.0.0.1:0")
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
+        let port = free_port("127.0.0.1");
         let mut command = program(&folder, source("tests/live/netbox/server"));
         command.arg(installed("")).arg(folder.root()).arg(port.to_string());
         let server = Daemon::start(&folder, &mut command, "server.log");

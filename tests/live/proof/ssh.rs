@@ -1,9 +1,10 @@
 //! Host keys that ssh-keygen signs with, and jobs that then accept no other.
 
-use std::net::TcpListener;
+use std::net::SocketAddr;
 
 use super::*;
 use crate::programs::{make_ssh_key, playbook_key, powershell, program, run, site_with_ansible, start_sshd};
+use crate::support::ports::free_port;
 use crate::support::rig::text;
 
 #[test]
@@ -59,7 +60,7 @@ fn the_snippets_prove_through_hostgate_call_over_tls() {
 
 /// Another machine takes the address between the call and the job. The site's last table is the type that is `web`.
 pub fn check_takeover(site: Site) {
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let address = SocketAddr::from(([127, 0, 0, 1], free_port("127.0.0.1")));
     for key in ["keys/impostor", "keys/login"] {
         make_ssh_key(&site, key);
     }

@@ -4,13 +4,13 @@ mod failures;
 mod keys;
 mod passwords;
 
-use std::net::TcpListener;
 use std::process::Command;
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
 use crate::programs::{Daemon, installed, make_ssh_key, playbook_key, program, run, site_with_ansible, start_sshd};
+use crate::support::ports::free_port;
 use crate::support::site::Site;
 
 /// The attributes of a `tls_private_key` of each algorithm and curve. Their state file is gone once they are read.
@@ -54,11 +54,7 @@ struct Machine {
 impl Machine {
     fn new(ip: String, login: &str) -> Self {
         let files = Site::without_config();
-        let port = TcpListener::bind((ip.as_str(), 0))
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
+        let port = free_port(&ip);
         files.write("keys/login.pub", key(login, "public_key_openssh"));
         let mut machine = Self {
             host_key: make_ssh_key(&files, "keys/host"),

@@ -1,10 +1,10 @@
 //! A machine to enrol: a private copy of this system, with a name and an sshd of its own.
 
-use std::net::TcpListener;
 use std::process::Command;
 
 use crate::programs::{Daemon, installed, make_ssh_key, program, run, source, start_sshd_as};
 use crate::support::eventually;
+use crate::support::ports::free_port;
 use crate::support::site::{Ran, Site};
 
 pub enum Agent {
@@ -39,7 +39,7 @@ impl Machine {
                 .ok_or(files.read("machine.log"))
         });
 
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = free_port("127.0.0.1");
         make_ssh_key(&files, "keys/login");
         let mut machine = Self {
             sshd: None,

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::NOTE;
 use crate::programs::{Daemon, installed, program, source};
 use crate::support::eventually;
-use crate::support::postgres::free_address;
+use crate::support::ports::free_address;
 use crate::support::replicas::Replicas;
 use crate::support::rig::text;
 use crate::support::site::{Listener, Site, client_at, machine, send};

@@ -1,12 +1,12 @@
 //! Keys from `tls_private_key` take the real ansible-playbook through a bastion to a target, both real sshd.
 
 use std::collections::BTreeSet;
-use std::net::TcpListener;
 
 use serde_json::{Value, json};
 
 use super::{files_holding, site_with, state_of, with_both_tools};
 use crate::programs::{Daemon, make_ssh_key, playbook_key, program, run, source, start_sshd};
+use crate::support::ports::free_port;
 use crate::support::site::Site;
 use crate::support::{assert_contains, column};
 
@@ -43,11 +43,7 @@ impl Lab {
     fn new(tool: &str, number: u8) -> Self {
         let site = site_with(tool, &format!("[types.web]\n{}", playbook_key("wait.yml")));
         let [bastion, web] = [1, 2].map(|last| format!("127.6.{}.{last}", number * 2 + u8::from(tool == "tofu")));
-        let port = TcpListener::bind((web.as_str(), 0))
-            .unwrap()
-            .local_addr()
-            .unwrap()
-            .port();
+        let port = free_port(&web);
         let user = run(program(&site, "id").arg("-un")).out;
         let mut facts = json!({"port": port.to_string(), "user": user.trim()});
         let only_to_web = format!("PermitOpen {web}:{port}\n");
